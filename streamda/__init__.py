@@ -1,0 +1,26 @@
+"""Keeps one classifier accurate on every camera of a fleet, without new labels."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from streamda.adaptation.adapter import Adapter
+    from streamda.adaptation.source import SourceModel
+    from streamda.subspace.estimator import SubspaceAlignment
+    from streamda.wire.client import Client
+
+__all__ = ["Adapter", "Client", "SourceModel", "SubspaceAlignment"]
+
+# Loaded on first use, so that a camera that imports Client pays for nothing else.
+_HOMES = {
+    "Adapter": "adaptation.adapter",
+    "Client": "wire.client",
+    "SourceModel": "adaptation.source",
+    "SubspaceAlignment": "subspace.estimator",
+}
+
+
+def __getattr__(name: str) -> object:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'streamda' has no attribute {name!r}")
+    return getattr(import_module(f"streamda.{_HOMES[name]}"), name)

@@ -1,0 +1,1 @@
+"""One stream: its source model, adapter, memory, guard, drift and status."""

@@ -1,0 +1,1 @@
+"""Work without cameras: feature files, replay and its report, and the demo."""

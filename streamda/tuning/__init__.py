@@ -1,0 +1,1 @@
+"""DANN fine-tuning, and models as ONNX."""

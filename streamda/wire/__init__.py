@@ -1,0 +1,1 @@
+"""The messages between cameras and the daemon, and the client."""
