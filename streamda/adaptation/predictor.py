@@ -1,0 +1,69 @@
+"""What serves a stream: an immutable map from raw rows to class probabilities."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Literal, Protocol
+
+import numpy as np
+
+from streamda.arrays import Matrix, State, Vector
+
+Kind = Literal["source", "aligned", "tuned"]
+
+_LARGEST_LOGIT = 1e30
+
+
+class Network(Protocol):
+    """A tuned model, from raw rows to logits."""
+
+    @property
+    def onnx(self) -> bytes: ...
+
+    def logits(self, rows: Matrix) -> Matrix: ...
+
+
+LoadNetwork = Callable[[bytes], Network]
+
+
+def softmax(logits: Matrix) -> Matrix:
+    """Probabilities along the last axis. scipy's would add 0.3 s to the server's start."""
+    odds: Matrix = np.exp(logits - logits.max(axis=-1, keepdims=True))
+    odds /= odds.sum(axis=-1, keepdims=True)
+    return odds
+
+
+@dataclass(frozen=True, eq=False)
+class Predictor:
+    """One affine map, blended in logit space with `share` of a tuned network if there is one.
+
+    The centre stays apart from the bias: folding it in would cancel away float32's digits on
+    features with a large mean. An open stream has one more output than classes, "unknown".
+    """
+
+    version: int
+    kind: Kind
+    centre: Vector
+    weights: Matrix
+    bias: Vector
+    network: Network | None = None
+    share: float = 0.0
+
+    def logits(self, rows: Matrix) -> Matrix:
+        with np.errstate(over="ignore", invalid="ignore"):
+            logits: Matrix = (rows - self.centre) @ self.weights + self.bias
+            if self.network is not None:
+                logits += self.share * (self.network.logits(rows) - logits)
+        # A finite row near float32's limit overflows, and still has to get an answer.
+        return np.fmin(np.fmax(logits, -_LARGEST_LOGIT), _LARGEST_LOGIT)
+
+    def probabilities(self, rows: Matrix, prior: Vector | None = None) -> Matrix:
+        logits = self.logits(rows)
+        return softmax(logits if prior is None else logits + prior)
+
+    def state(self) -> State:
+        return {**vars(self), "network": None if self.network is None else self.network.onnx}
+
+    @classmethod
+    def from_state(cls, state: State, load_network: LoadNetwork) -> "Predictor":
+        network = None if state["network"] is None else load_network(state["network"])
+        return cls(**{**state, "network": network})

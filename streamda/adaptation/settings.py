@@ -1,0 +1,33 @@
+"""What a user may change about adaptation."""
+
+from dataclasses import dataclass
+from typing import Literal, get_args
+
+Setting = Literal["closed", "partial", "open"]
+
+
+@dataclass(frozen=True)
+class AdapterSettings:
+    """
+    setting: whether a stream holds all of the source's classes, some of them, or others too.
+    observe_only: the source model answers, and status shows what adaptation would have changed.
+    gamma: the deviation that the eigengap rule tolerates, for rows scaled into the unit ball.
+    delta: the chance that the deviation bound does not hold.
+    half_life: after this many rows, a row counts half in the stream's basis.
+    """
+
+    setting: Setting = "closed"
+    observe_only: bool = False
+    gamma: float = 3e7
+    delta: float = 0.1
+    half_life: float = 2048.0
+
+    def __post_init__(self) -> None:
+        if self.setting not in get_args(Setting):
+            raise ValueError(f"setting is {self.setting!r}; choose closed, partial or open")
+        if not self.gamma > 0:
+            raise ValueError(f"gamma is {self.gamma}; it must be above 0")
+        if not 0 < self.delta < 1:
+            raise ValueError(f"delta is {self.delta}; it must lie between 0 and 1")
+        if not self.half_life >= 32:
+            raise ValueError(f"half_life is {self.half_life}; it must be at least 32 rows")

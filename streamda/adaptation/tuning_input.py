@@ -1,0 +1,29 @@
+"""What a trainer gets to see of a stream."""
+
+from dataclasses import dataclass
+
+from streamda.adaptation.predictor import Predictor
+from streamda.adaptation.settings import Setting
+from streamda.arrays import Indices, Matrix, Vector
+
+
+@dataclass(frozen=True, eq=False)
+class TuningInput:
+    """Plain arrays, for another process or machine. Rows are standardised: (raw − centre) / scale.
+
+    It never holds a tuned network, so that errors cannot pile up from one tuning to the next.
+    """
+
+    scene: int
+    setting: Setting
+    aligned: Predictor
+    centre: Vector
+    scale: Vector
+    source_rows: Matrix
+    source_labels: Indices
+    target_rows: Matrix  # oldest first
+    target_labels: Indices  # labelled feedback, or −1
+    offset: Vector  # target_rows * gain − offset looks like source rows
+    gain: Vector
+    basis: Matrix  # the stream's axes and the class directions, orthonormal
+    mix: Vector  # the stream's estimated share of each class
