@@ -1,0 +1,31 @@
+"""The `streamda` command."""
+
+import sys
+from importlib import import_module, util
+
+import typer
+
+from streamda.cli.output import errors, plain
+
+app = typer.Typer(
+    help="Keeps one classifier accurate on every camera of a fleet, without new labels.",
+    add_completion=False,
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+)
+for name in ("demo", "fit", "serve", "send", "replay", "status", "stream", "export", "keygen"):
+    if util.find_spec(f"streamda.cli.{name}"):
+        app.command(name)(getattr(import_module(f"streamda.cli.{name}"), name))
+
+
+@app.callback()
+def options() -> None:
+    pass
+
+
+def main() -> None:
+    try:
+        app(prog_name="streamda")
+    except (ValueError, OSError) as error:
+        errors.print(plain(f"streamda: {error}", "red"), soft_wrap=True)
+        sys.exit(1)
