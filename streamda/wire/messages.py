@@ -1,0 +1,240 @@
+"""Wire version 1: what a request may say, how it is checked, and how it is answered.
+
+A message is an envelope, a JSON header and a payload. `decode` is on the path of every reply,
+so a good request costs one typed JSON parse and a view of the payload; only a bad one pays for
+a second look at its header.
+"""
+
+import json
+import re
+from collections.abc import Sequence
+from typing import Any, Literal, TypeVar, get_args
+
+import msgspec
+import numpy as np
+from numpy.typing import NDArray
+
+VERSION = 1
+DEFAULT_ENDPOINT = "tcp://127.0.0.1:5555"
+
+MAX_HEADER_BYTES = 1 << 20  # Room for a label on each of MAX_ROWS rows.
+MAX_PAYLOAD_BYTES = 32 << 20
+MAX_ROWS = 16_384
+MAX_NAME_LENGTH = 256
+# ZeroMQ cuts a peer off without a word past its own limit, so that one stays well above ours.
+MAX_FRAME_BYTES = 2 * MAX_PAYLOAD_BYTES
+
+Op = Literal["predict", "learn", "sync", "status", "export", "control"]
+Action = Literal["freeze", "resume", "reset", "rollback", "tune", "forget"]
+Format = Literal["onnx", "arrays"]
+Label = int | str
+RequestId = int | float | str
+Rows = NDArray[Any]
+Frame = TypeVar("Frame", bound=Any)  # bytes, or a zmq.Frame that has not been copied
+
+OPS: tuple[str, ...] = get_args(Op)
+ACTIONS: tuple[str, ...] = get_args(Action)
+FORMATS: tuple[str, ...] = get_args(Format)
+DTYPES = {
+    name: np.dtype(name).newbyteorder("<")
+    for name in (
+        *("float16", "float32", "float64"),
+        *("int8", "int16", "int32", "int64"),
+        *("uint8", "uint16", "uint32", "uint64"),
+    )
+}
+NO_ROWS: Rows = np.empty((0, 0), np.float32)
+
+# Control characters, line separators and lone surrogates: each breaks a log line or a scrape.
+_NOT_TEXT = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\ud800-\udfff]")
+
+
+class Refusal(ValueError):
+    """A request that changed nothing: a `code` for programs and a `message` for people."""
+
+    def __init__(self, code: str, message: str, id: RequestId | None = None) -> None:
+        super().__init__(code, message, id)
+        self.code, self.message, self.id = code, message, id
+
+    def __str__(self) -> str:
+        return self.message
+
+
+class Request(msgspec.Struct, omit_defaults=True, gc=False):
+    """A request's header. Fields that this version does not know are ignored."""
+
+    v: int
+    op: str
+    stream: str | None = None
+    shape: tuple[int, int] | None = None
+    dtype: str | None = None
+    id: RequestId | None = None
+    labels: list[Label | None] | None = None
+    client: str | int | None = None
+    seq: int | None = None
+    extractor: str | None = None
+    action: str | None = None
+    format: str = "onnx"
+    have: int | None = None
+
+
+_parse = msgspec.json.Decoder(Request).decode
+encode = msgspec.json.Encoder().encode
+
+
+def split(frames: list[Frame]) -> tuple[list[Frame], list[Frame]]:
+    """Cut what a ROUTER received into the envelope to echo and the body to decode."""
+    cut = max(len(frames) - 2, 1)
+    # A header is never empty, so an empty frame in its place is REQ's delimiter.
+    if not len(frames[cut]) and len(frames[cut - 1]):
+        cut += 1
+    return frames[:cut], frames[cut:]
+
+
+def decode(body: Sequence[Any]) -> tuple[Request, Rows]:
+    """Check a message's body, and return its header and a view of its rows in their own type.
+
+    Raises a `Refusal` that carries the request's id wherever it can be read. Whether the rows
+    suit the model (their width, finite values, known labels) is for the caller to judge.
+    """
+    try:
+        request = _header(body)
+        if request.op in ("predict", "learn"):
+            return request, _rows(request, body[1])
+        _check_command(request)
+        return request, NO_ROWS
+    except Refusal as refusal:
+        raise Refusal(refusal.code, refusal.message, _readable_id(body)) from None
+
+
+def check_stream_name(name: str | None) -> str:
+    """Any text on one line is a stream's name."""
+    if not name:
+        raise Refusal("bad_stream", 'the request names no stream: add a "stream" that is not empty')
+    if len(name) > MAX_NAME_LENGTH:
+        raise Refusal(
+            "bad_stream",
+            f"the stream's name has {len(name):,} characters; the limit is {MAX_NAME_LENGTH}",
+        )
+    if _NOT_TEXT.search(name):
+        raise Refusal(
+            "bad_stream",
+            f"the stream's name {_quoted(name)} holds a control character or broken Unicode",
+        )
+    return name
+
+
+def ok(id: RequestId | None, **fields: Any) -> bytes:
+    """The header of a successful reply. Fields are plain data or msgspec Structs."""
+    if id is None:
+        return encode({"v": VERSION, "ok": True, **fields})
+    return encode({"v": VERSION, "ok": True, "id": id, **fields})
+
+
+def refused(id: RequestId | None, refusal: Refusal) -> bytes:
+    """The header of an error reply. Without an `id`, the one that `decode` could read is used."""
+    id = refusal.id if id is None else id
+    error = {"code": refusal.code, "message": refusal.message.encode(errors="replace").decode()}
+    return encode({"v": VERSION, "ok": False, **({} if id is None else {"id": id}), "error": error})
+
+
+def _header(body: Sequence[Any]) -> Request:
+    if len(body) != 2:
+        raise Refusal(
+            "bad_frames",
+            "a message ends in two frames, a JSON header and a payload (which may be empty); "
+            f"this one has {len(body)}",
+        )
+    if len(body[0]) > MAX_HEADER_BYTES:
+        raise Refusal(
+            "too_large", f"the header has {len(body[0]):,} bytes; the limit is {MAX_HEADER_BYTES:,}"
+        )
+    try:
+        request = _parse(body[0])
+    except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
+        # Another version may shape its fields otherwise, and then the version is the cause.
+        _check_version(_loosely(body[0]).get("v", VERSION))
+        raise Refusal("bad_header", f"the header is not a valid request: {error}") from None
+    _check_version(request.v)
+    return request
+
+
+def _check_version(version: object) -> None:
+    if version != VERSION:
+        raise Refusal(
+            "bad_version", f'"v" is {_quoted(version)}; this daemon speaks wire version {VERSION}'
+        )
+
+
+def _rows(request: Request, payload: Any) -> Rows:
+    check_stream_name(request.stream)
+    if request.shape is None:
+        raise Refusal("bad_shape", f'{request.op} needs a "shape", as [rows, width]')
+    count, width = request.shape
+    if count < 0 or width < 1:
+        raise Refusal("bad_shape", f'"shape" is {_quoted([count, width])}; give [rows, width]')
+    dtype = DTYPES.get(request.dtype or "")
+    if dtype is None:
+        raise _not_among("dtype", request.dtype, list(DTYPES))
+    if count > MAX_ROWS or (count or 1) * width * dtype.itemsize > MAX_PAYLOAD_BYTES:
+        raise Refusal(
+            "too_large",
+            f"shape {_quoted([count, width])} is past the limit of {MAX_ROWS:,} rows and "
+            f"{MAX_PAYLOAD_BYTES >> 20} MiB a message: send fewer rows at a time",
+        )
+    if len(payload) != (size := count * width * dtype.itemsize):
+        raise Refusal(
+            "bad_payload",
+            f"shape [{count}, {width}] of {request.dtype} takes {size:,} bytes, "
+            f"but the payload has {len(payload):,}",
+        )
+    if request.labels is not None and len(request.labels) != count:
+        raise Refusal(
+            "bad_labels",
+            f"{len(request.labels)} labels for {count} rows: give one a row, null where unknown",
+        )
+    if isinstance(request.client, str) and len(request.client) > MAX_NAME_LENGTH:
+        raise Refusal("too_large", f'"client" is longer than {MAX_NAME_LENGTH} characters')
+    if request.seq is not None and not 0 <= request.seq < 1 << 63:
+        raise Refusal("bad_header", '"seq" must lie between 0 and 2^63 - 1')
+    return np.ndarray(request.shape, dtype, payload)
+
+
+def _check_command(request: Request) -> None:
+    if request.op not in OPS:
+        raise _not_among("op", request.op, OPS)
+    if request.stream is not None or request.op in ("export", "control"):
+        check_stream_name(request.stream)
+    if request.op == "control" and request.action not in ACTIONS:
+        raise _not_among("action", request.action, ACTIONS)
+    if request.op == "export" and request.format not in FORMATS:
+        raise _not_among("format", request.format, FORMATS)
+
+
+def _not_among(field: str, value: str | None, choices: Sequence[str]) -> Refusal:
+    found = "missing" if value is None else _quoted(value)
+    return Refusal(f"bad_{field}", f'"{field}" is {found}; use one of {", ".join(choices)}')
+
+
+def _quoted(value: object) -> str:
+    """A sender's value, short and in plain ASCII, to be named in an error."""
+    text = ascii(value)
+    return text if len(text) <= 60 else text[:57] + "..."
+
+
+def _loosely(header: Any) -> dict[str, Any]:
+    """What a forgiving parser makes of a header that the strict one refused."""
+    if len(header) > MAX_HEADER_BYTES:
+        return {}
+    try:
+        fields = json.loads(bytes(header).decode(errors="replace"))
+    except (ValueError, RecursionError):
+        return {}
+    return fields if isinstance(fields, dict) else {}
+
+
+def _readable_id(body: Sequence[Any]) -> RequestId | None:
+    id = _loosely(body[0]).get("id") if body else None
+    if isinstance(id, str):
+        return id.encode(errors="replace").decode()
+    return id if type(id) in (int, float) else None
