@@ -1,0 +1,62 @@
+"""A stream's model as a file that an edge device can run without streamda."""
+
+import io
+import json
+from collections.abc import Iterable
+
+import numpy as np
+
+from streamda.adaptation.predictor import Predictor
+from streamda.tuning.graph import INPUT, Graph
+
+
+def to_onnx(predictor: Predictor, classes: Iterable[object], **metadata: object) -> bytes:
+    """One self-contained ONNX file, from raw `features` to `probabilities`.
+
+    Its metadata holds `classes` (a JSON list, in the order of the columns), `version`, `kind`,
+    and as text whatever else is given and is not None.
+    """
+    width, outputs = predictor.weights.shape
+    graph = Graph(width)
+    # Folding the centre into the bias would cost float32 its digits on features far from zero.
+    centred = graph.apply("Sub", INPUT, predictor.centre)
+    logits = graph.affine(centred, predictor.weights, predictor.bias)
+    if predictor.network is not None:
+        tuned = graph.include(predictor.network.onnx, prefix="tuned/")
+        logits = graph.apply(
+            "Add",
+            graph.apply("Mul", logits, 1 - predictor.share),
+            graph.apply("Mul", tuned, predictor.share),
+        )
+    return graph.finish(
+        graph.apply("Softmax", logits, axis=1),
+        "probabilities",
+        outputs,
+        classes=json.dumps(_plain(classes)),
+        version=str(predictor.version),
+        kind=predictor.kind,
+        **{key: str(value) for key, value in metadata.items() if value is not None},
+    )
+
+
+def to_arrays(predictor: Predictor, classes: Iterable[object]) -> bytes:
+    """An .npz file for devices without ONNX: softmax((features - centre) @ weights + bias)."""
+    if predictor.network is not None:
+        raise ValueError(
+            "this stream is served by a tuned network, which plain weight arrays cannot hold; "
+            "export it as ONNX, or turn tuning off to keep every model affine"
+        )
+    file = io.BytesIO()
+    np.savez(
+        file,
+        centre=predictor.centre.astype(np.float32),
+        weights=predictor.weights.astype(np.float32),
+        bias=predictor.bias.astype(np.float32),
+        classes=np.array(_plain(classes)),
+        version=predictor.version,
+    )
+    return file.getvalue()
+
+
+def _plain(classes: Iterable[object]) -> list[object]:
+    return [label.item() if isinstance(label, np.generic) else label for label in classes]

@@ -1,0 +1,54 @@
+"""One tuning as plain data, and the call that turns it into a network."""
+
+from dataclasses import dataclass
+from importlib.util import find_spec
+
+from streamda.adaptation.tuning_input import TuningInput
+
+
+@dataclass(frozen=True)
+class TuningSettings:
+    """How a network is trained.
+
+    rounds: rounds of training; each but the first adds the last one's pseudo-labels.
+    threshold: the probability above which a stream's row takes its predicted class as a label.
+    adversarial: the weight of the reversed gradient of the domain loss; 0 turns it off.
+    steps: gradient steps in a round.
+    """
+
+    rounds: int = 5
+    threshold: float = 0.98
+    adversarial: float = 0.1
+    steps: int = 30
+
+    def __post_init__(self) -> None:
+        if self.rounds < 1 or self.steps < 1:
+            raise ValueError("a tuning needs at least one round of at least one step")
+        if not 0 < self.threshold <= 1:
+            raise ValueError(f"the threshold is a probability above 0, not {self.threshold}")
+        if not self.adversarial >= 0:
+            raise ValueError(f"the adversarial weight is 0 or more, not {self.adversarial}")
+
+
+@dataclass(frozen=True)
+class Job:
+    """All that a trainer needs. The same job gives the same network on the same machine."""
+
+    input: TuningInput
+    settings: TuningSettings = TuningSettings()
+    seed: int = 0
+
+
+def run(job: Job) -> bytes:
+    """Train in this process, and return the ONNX network once it is seen to agree with torch.
+
+    Raises ValueError if training diverged.
+    """
+    from streamda.tuning.dann import tune  # here, so that only a trainer pays for torch
+
+    return tune(job)
+
+
+def torch_installed() -> bool:
+    """Whether `run` can work here, found out without importing torch."""
+    return find_spec("torch") is not None

@@ -1,0 +1,170 @@
+"""Where jobs run: the interface, and the trainer that uses a process on this machine."""
+
+import os
+import queue
+import subprocess
+import sys
+import threading
+from collections.abc import Callable
+from concurrent.futures import Future
+from multiprocessing import Pipe
+from typing import Protocol
+
+from streamda.tuning.job import Job, run
+
+Work = Callable[[Job], bytes]
+
+
+class TrainerError(RuntimeError):
+    """A job failed, or whatever ran it died. Later jobs are not affected."""
+
+
+class Trainer(Protocol):
+    """Runs jobs away from the caller's process."""
+
+    slots: int  # jobs that it runs at once; a caller that keeps to this decides their order
+
+    def submit(self, job: Job) -> Future[bytes]:
+        """Never blocks. The future gives the ONNX network, a TimeoutError or a TrainerError."""
+
+    def close(self) -> None:
+        """Abandon the jobs that are left."""
+
+
+class ProcessTrainer:
+    """One job at a time, in a child process of the lowest priority.
+
+    The child uses at most `cpu_share` of one core, and is killed when a job has taken
+    `time_limit` seconds on the clock. It stays for the next job, since importing torch costs more
+    than training does, and is let go with its memory after `idle_limit` seconds without one.
+    """
+
+    slots = 1
+
+    def __init__(
+        self,
+        time_limit: float = 120,
+        cpu_share: float = 0.5,
+        *,
+        idle_limit: float = 60,
+        work: Work = run,
+    ) -> None:
+        if not time_limit > 0:
+            raise ValueError(f"a tuning's time limit must be above 0 seconds, not {time_limit}")
+        if not 0 < cpu_share <= 1:
+            raise ValueError(f"the trainer's share of a core is from 0 to 1, not {cpu_share}")
+        self._time_limit, self._idle_limit = time_limit, idle_limit
+        self._cpu_share, self._work = cpu_share, work
+        self._jobs: queue.SimpleQueue[tuple[Job, Future[bytes]] | None] = queue.SimpleQueue()
+        self._lock = threading.Lock()  # so that no job or child can slip in behind `close`
+        self._closed = False
+        self._child: _Child | None = None
+        self._thread = threading.Thread(target=self._supervise, name="trainer", daemon=True)
+        self._thread.start()
+
+    def submit(self, job: Job) -> Future[bytes]:
+        future: Future[bytes] = Future()
+        with self._lock:
+            if self._closed:
+                future.set_exception(TrainerError("the trainer is closed"))
+            else:
+                self._jobs.put((job, future))
+        return future
+
+    def close(self) -> None:
+        with self._lock:
+            self._closed = True
+            self._jobs.put(None)
+            if self._child is not None:
+                self._child.process.kill()
+        self._thread.join()
+
+    def _supervise(self) -> None:
+        while True:
+            try:
+                entry = self._jobs.get(timeout=self._idle_limit if self._child else None)
+            except queue.Empty:
+                self._dismiss_child()
+                continue
+            if entry is None:
+                self._dismiss_child()
+                return
+            self._settle(*entry)
+            del entry  # a job's rows would otherwise be held until the next one
+
+    def _settle(self, job: Job, future: Future[bytes]) -> None:
+        if not future.set_running_or_notify_cancel():
+            return
+        try:
+            future.set_result(self._living_child().call(self._work, job, self._time_limit))
+        except (TimeoutError, TrainerError) as error:
+            future.set_exception(error)
+        except Exception as error:  # such as no memory left to start a process
+            future.set_exception(TrainerError(f"the job could not be started: {error}"))
+
+    def _living_child(self) -> "_Child":
+        if self._child is not None and self._child.process.poll() is not None:
+            self._dismiss_child()
+        with self._lock:
+            if self._closed:
+                raise TrainerError("the trainer is closed")
+            self._child = self._child or _Child(self._cpu_share)
+            return self._child
+
+    def _dismiss_child(self) -> None:
+        with self._lock:
+            child, self._child = self._child, None
+        if child is not None:
+            child.close()
+
+
+class _Child:
+    """The parent's end of `streamda.tuning.worker`.
+
+    It is a subprocess because multiprocessing lets no daemonic process, such as a Dask worker,
+    have children.
+    """
+
+    def __init__(self, cpu_share: float) -> None:
+        self._connection, theirs = Pipe()
+        worker = ["-m", "streamda.tuning.worker", str(theirs.fileno()), str(cpu_share)]
+        one_thread = {f"{pool}_NUM_THREADS": "1" for pool in ("OMP", "OPENBLAS", "MKL")}
+        with theirs:
+            self.process = subprocess.Popen(
+                [sys.executable, "-P", *worker],
+                stdin=subprocess.PIPE,  # never written to: it closes when this process dies
+                pass_fds=[theirs.fileno()],
+                env=os.environ | one_thread | {"PYTHONPATH": os.pathsep.join(sys.path)},
+                process_group=0,  # Ctrl-C is for the parent to handle
+            )
+
+    def call(self, work: Work, job: Job, time_limit: float) -> bytes:
+        late = threading.Event()
+
+        def give_up() -> None:
+            late.set()
+            self.process.kill()  # which also ends a `send` to a child that does not read
+
+        timer = threading.Timer(time_limit, give_up)
+        timer.daemon = True
+        timer.start()
+        try:
+            self._connection.send((work, job))
+            answer: bytes | str = self._connection.recv()
+        except (EOFError, OSError):
+            code = self.process.wait()
+            if late.is_set():
+                raise TimeoutError(
+                    f"the job was stopped at its limit of {time_limit:g} s"
+                ) from None
+            cause = f"was killed by signal {-code}" if code < 0 else f"exited with status {code}"
+            raise TrainerError(f"the training process {cause}") from None
+        finally:
+            timer.cancel()
+        if isinstance(answer, str):
+            raise TrainerError(answer)
+        return answer
+
+    def close(self) -> None:
+        with self._connection, self.process:
+            self.process.kill()
