@@ -1,0 +1,1 @@
+"""Feature files as people have them, read into one plain `Recording`."""
