@@ -1,0 +1,187 @@
+"""Who may connect, and what each key may do once it has."""
+
+import ipaddress
+import logging
+import threading
+from collections import Counter
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import zmq
+from zmq.auth.thread import ThreadAuthenticator
+
+from streamda.wire import keys
+from streamda.wire.keys import Key
+from streamda.wire.messages import Refusal
+
+log = logging.getLogger(__name__)
+
+RESCAN_SECONDS = 1.0
+_DOMAIN = "streamda"
+_Listing = set[tuple[Path, tuple[int, ...]]]  # Files, each with a stamp that any edit changes.
+
+
+class Access:
+    """The daemon's door. Without a keys folder, whoever can reach the socket may do anything.
+
+    A peer's id is the "User-Id" property of a frame that it sent: its public key, as proved in
+    the CURVE handshake.
+    """
+
+    def __init__(self, keys_folder: Path | None, insecure: bool = False) -> None:
+        self._insecure = insecure
+        self._keyring = None if keys_folder is None else Keyring(Path(keys_folder))
+        self._authenticator: ThreadAuthenticator | None = None
+
+    def check_endpoint(self, endpoint: str) -> None:
+        """Refuse to listen beyond this machine without keys, unless that was asked for."""
+        if self._keyring is not None or is_local(endpoint):
+            return
+        if not self._insecure:
+            raise ValueError(
+                f"{endpoint} is not a loopback address, so anyone on the network could read and "
+                "control every stream. Pass --keys DIR (see `streamda keygen --help`), "
+                "or --insecure to allow that"
+            )
+        log.warning("%s is open to anyone who can reach it, and is not encrypted.", endpoint)
+
+    def secure(self, socket: zmq.Socket[Any]) -> None:
+        """Before binding: admit only the folder's keys. `close` before the socket's context."""
+        if self._keyring is None:
+            return
+        keys.wear(socket, self._keyring.secret_file)
+        socket.curve_server = True
+        # Without both of these, libzmq admits any key whenever no authenticator is running.
+        socket.zap_domain = _DOMAIN.encode()
+        socket.zap_enforce_domain = True
+        self._authenticator = ThreadAuthenticator(socket.context)
+        self._authenticator.configure_curve_callback(_DOMAIN, self._keyring)
+        self._authenticator.start()
+        self._keyring.watch()
+
+    def authorise(self, peer_id: str | None, op: str, stream: str | None) -> None:
+        """Raise a Refusal unless this peer may make this request.
+
+        Asked for every message, because libzmq keeps a connection whose key has been removed.
+        """
+        if self._keyring is None:
+            return
+        key = self._keyring.get(peer_id)
+        if key is None:
+            raise Refusal("forbidden", "this key has been removed from the daemon's keys folder")
+        if key.role == "operator":
+            return
+        if op == "control":
+            raise Refusal("forbidden", "control needs an operator's key, and this is a camera's")
+        if stream is not None and stream not in key.streams:
+            raise Refusal(
+                "forbidden",
+                f"this camera's key does not reach the stream {stream!r}; "
+                "list it under `streams` in the daemon's copy of the public key",
+            )
+
+    def visible(self, peer_id: str | None, stream: str) -> bool:
+        """Whether a stream belongs in this peer's view of the fleet."""
+        if self._keyring is None:
+            return True
+        key = self._keyring.get(peer_id)
+        return key is not None and (key.role == "operator" or stream in key.streams)
+
+    def close(self) -> None:
+        if self._authenticator is not None:
+            self._authenticator.stop()
+        if self._keyring is not None:
+            self._keyring.close()
+
+
+class Keyring:
+    """The public keys in a folder, read again in a thread so that no reply waits for a disk.
+
+    Whatever cannot be read grants nothing.
+    """
+
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+        self.secret_file = folder / (keys.DAEMON + keys.SECRET)
+        if not self.secret_file.is_file():
+            raise FileNotFoundError(
+                f"the daemon's own key, {self.secret_file}, is missing; "
+                f"create it with `streamda keygen {keys.DAEMON} --keys {folder}`"
+            )
+        self._keys: dict[str | None, Key] = {}
+        self._listing: _Listing = set()
+        self._stranger: str | None = None
+        self._closed = threading.Event()
+        self.rescan()
+
+    def get(self, public_key: str | None) -> Key | None:
+        return self._keys.get(public_key)
+
+    def callback(self, domain: str, public_key: bytes) -> bool:
+        """pyzmq's question at each handshake: may this key connect?"""
+        known = public_key.decode() in self._keys
+        if not known:
+            self._stranger = public_key.decode()
+        return known
+
+    def rescan(self) -> None:
+        """Read the keys again if any file has come, gone or changed."""
+        listing = self._list()
+        if listing == self._listing:
+            return
+        found = []
+        for path, stamp in sorted(listing):
+            try:
+                found.append((path, keys.read(path)))
+            except (PermissionError, ValueError) as error:
+                log.warning("A key file grants nothing: %s", error)
+            except OSError as error:
+                # Running out of file descriptors, say, passes without the file changing.
+                log.warning("A key file grants nothing, and will be read again: %s", error)
+                listing.remove((path, stamp))
+        copies = Counter(key.public_key for _, key in found)
+        admitted: dict[str | None, Key] = {}
+        for path, key in found:
+            if copies[key.public_key] > 1:
+                # Otherwise deleting one file would seem to remove a key that still works.
+                log.warning("%s grants nothing while another file holds the same key.", path)
+            elif key.role != "daemon":
+                admitted[key.public_key] = key
+        self._keys, self._listing = admitted, listing
+        log.info("Keys admitted from %s: %d.", self.folder, len(admitted))
+
+    def watch(self) -> None:
+        threading.Thread(target=self._watch, name="keys", daemon=True).start()
+
+    def close(self) -> None:
+        self._closed.set()
+
+    def _watch(self) -> None:
+        while not self._closed.wait(RESCAN_SECONDS):
+            self.rescan()
+            # Reported from here, so that a flood of handshakes cannot flood the log.
+            if stranger := self._stranger:
+                self._stranger = None
+                log.warning("Refused a connection: the key %s is not in %s.", stranger, self.folder)
+
+    def _list(self) -> _Listing:
+        listing: _Listing = set()
+        with suppress(OSError):
+            for path in self.folder.glob("*" + keys.PUBLIC):
+                with suppress(OSError):
+                    status = path.stat()
+                    listing.add((path, (status.st_ino, status.st_size, status.st_ctime_ns)))
+        return listing
+
+
+def is_local(endpoint: str) -> bool:
+    """Whether only this machine can reach a ZeroMQ endpoint. No name is looked up."""
+    transport, _, address = endpoint.partition("://")
+    if transport != "tcp":
+        return transport in ("ipc", "inproc")
+    host = address.rpartition(":")[0]
+    try:
+        return ipaddress.ip_address(host.strip("[]")).is_loopback
+    except ValueError:
+        return host in ("localhost", "lo")

@@ -1,0 +1,90 @@
+"""CURVE key files: NAME.key is public and says what its holder may do; NAME.key_secret is not.
+
+Both are TOML that `zmq.auth.load_certificate` also reads, so that a sender needs only pyzmq.
+"""
+
+import json
+import os
+import re
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+import msgspec
+import zmq
+
+from streamda.wire.messages import check_stream_name
+
+DAEMON = "daemon"  # The name of the daemon's own pair in a keys folder.
+PUBLIC, SECRET = ".key", ".key_secret"
+MAX_FILE_BYTES = 1 << 20
+
+Role = Literal["camera", "operator", "daemon"]
+_Z85 = Annotated[str, msgspec.Meta(pattern=r"^[0-9a-zA-Z.\-:+=^!/*?&<>()\[\]{}@%$#]{40}\Z")]
+
+
+class Key(msgspec.Struct, frozen=True, rename="kebab", forbid_unknown_fields=True):
+    """What a key file holds. The role and streams count only in the daemon's copy."""
+
+    public_key: _Z85
+    secret_key: _Z85 | None = None
+    role: Role = "camera"
+    streams: frozenset[str] = frozenset()
+
+
+def create(folder: Path, name: str, role: Role, streams: Sequence[str] = ()) -> tuple[Path, Path]:
+    """Write a new pair and return its public and its secret file. Never overwrites either."""
+    if not re.fullmatch(r"\w[\w.@-]{0,99}", name, re.ASCII):
+        raise ValueError(
+            f"{name!r} cannot name a key file: use up to 100 letters, digits and . _ - @, "
+            "and name the camera's stream with --stream"
+        )
+    # A JSON list of one-line strings is also a TOML one.
+    listed = json.dumps([check_stream_name(stream) for stream in streams], ensure_ascii=False)
+    public_key, secret_key = (key.decode() for key in zmq.curve_keypair())
+    public, secret = folder / (name + PUBLIC), folder / (name + SECRET)
+    for path in (public, secret):
+        if os.path.lexists(path):
+            raise FileExistsError(f"{path} exists; choose another name, or delete that pair first")
+    folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+    identity = f'public-key = "{public_key}"\n'
+    grant = f'role = "{role}"\n' + (f"streams = {listed}\n" if role == "camera" else "")
+    _write_new(secret, f'# Keep this file secret.\n{identity}secret-key = "{secret_key}"\n', 0o600)
+    _write_new(public, identity + grant, 0o644)
+    return public, secret
+
+
+def read(path: Path | str) -> Key:
+    """Either file of a pair."""
+    with Path(path).open("rb") as file:
+        content = file.read(MAX_FILE_BYTES + 1)
+    if len(content) > MAX_FILE_BYTES:
+        raise ValueError(f"{path} is too large to be a key file")
+    try:
+        return msgspec.toml.decode(content, type=Key)
+    except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
+        raise ValueError(f"{path} is not a key file from `streamda keygen`: {error}") from None
+
+
+def wear(socket: zmq.Socket[Any], secret_file: Path | str) -> None:
+    """Give a socket the identity in a secret key file."""
+    key = read(secret_file)
+    if key.secret_key is None:
+        raise ValueError(f"{secret_file} holds only a public key; use the pair's {SECRET} file")
+    socket.curve_publickey = key.public_key.encode()
+    socket.curve_secretkey = key.secret_key.encode()
+
+
+def secure_client(
+    socket: zmq.Socket[Any], key_file: Path | str, server_key_file: Path | str
+) -> None:
+    """Before connecting: encrypt, prove who we are, and accept only that daemon."""
+    wear(socket, key_file)
+    socket.curve_serverkey = read(server_key_file).public_key.encode()
+
+
+def _write_new(path: Path, text: str, mode: int) -> None:
+    with open(
+        path, "x", encoding="utf-8", opener=lambda path, flags: os.open(path, flags, mode)
+    ) as file:
+        file.write(text)

@@ -1,0 +1,128 @@
+import shutil
+
+import pytest
+import zmq
+from zmq.utils.monitor import recv_monitor_message
+
+from streamda.daemon.access import Access, Keyring
+from streamda.wire import keys
+from streamda.wire.messages import OPS, Refusal
+
+# These are only ever judged as text: no test binds or connects to one.
+BEYOND_THIS_MACHINE = [
+    "tcp://*:5555",
+    "tcp://0.0.0.0:5555",
+    "tcp://[::]:5555",
+    "tcp://192.0.2.1:5555",
+    "tcp://eth0:5555",
+    "tcp://127.0.0.1.example.com:5555",
+    "tcp://127.0.0.1:0;0.0.0.0:5555",
+    "tcp://0:5555",
+    "ws://0.0.0.0:5555",
+]
+
+
+@pytest.fixture
+def folder(tmp_path):
+    keys.create(tmp_path, "daemon", "daemon")
+    keys.create(tmp_path, "operator", "operator")
+    keys.create(tmp_path, "camera", "camera", ["gate", "lobby-*"])
+    return tmp_path
+
+
+def peer(folder, name):
+    return keys.read(folder / f"{name}.key_secret").public_key
+
+
+def allowed(access, *request):
+    try:
+        access.authorise(*request)
+    except Refusal as refusal:
+        assert refusal.code == "forbidden"
+        return False
+    return True
+
+
+@pytest.mark.parametrize(
+    "endpoint",
+    ["tcp://127.0.0.1:5555", "tcp://127.8.9.1:*", "tcp://[::1]:5555", "tcp://lo:1", "ipc://socket"],
+)
+def test_loopback_needs_no_keys(endpoint):
+    Access(None).check_endpoint(endpoint)
+
+
+@pytest.mark.parametrize("endpoint", BEYOND_THIS_MACHINE)
+def test_any_other_address_needs_keys_or_the_insecure_flag(endpoint, folder, caplog):
+    with pytest.raises(ValueError, match=r"--keys.*--insecure"):
+        Access(None).check_endpoint(endpoint)
+    Access(folder).check_endpoint(endpoint)
+    assert not caplog.text
+    Access(None, insecure=True).check_endpoint(endpoint)
+    assert "open to anyone" in caplog.text
+
+
+def test_a_folder_without_the_daemons_key_says_how_to_make_it(tmp_path):
+    with pytest.raises(FileNotFoundError, match="streamda keygen daemon"):
+        Access(tmp_path)
+
+
+@pytest.mark.parametrize("insecure", [False, True])
+def test_each_key_may_do_exactly_what_its_role_says(folder, insecure):
+    access = Access(folder, insecure)
+    requests = {(op, stream) for op in OPS for stream in ("gate", "Gate", "lobby-1")}
+
+    def granted(peer_id):
+        return {request for request in requests if allowed(access, peer_id, *request)}
+
+    assert granted(peer(folder, "operator")) == requests
+    assert granted(peer(folder, "camera")) == {(op, "gate") for op in OPS if op != "control"}
+    assert granted(peer(folder, "daemon")) == granted(None) == granted("") == set()
+    assert access.visible(peer(folder, "camera"), "gate")
+    assert not access.visible(peer(folder, "camera"), "lobby-1")
+    assert access.visible(peer(folder, "operator"), "lobby-1")
+
+
+def test_an_edited_broken_or_copied_key_file_takes_effect_and_spares_the_others(folder):
+    keyring, camera, path = Keyring(folder), peer(folder, "camera"), folder / "camera.key"
+    text = path.read_text()
+    path.write_text(text.replace('"gate", "lobby-*"', '"yard"'))
+    keyring.rescan()
+    assert keyring.get(camera).streams == {"yard"}
+    path.write_text(text[:-4])
+    keyring.rescan()
+    assert keyring.get(camera) is None
+    path.write_text(text)
+    shutil.copy(path, folder / "copy.key")
+    (folder / "dangling.key").symlink_to(folder / "nowhere")
+    keyring.rescan()
+    assert keyring.get(camera) is None
+    assert keyring.get(peer(folder, "operator")).role == "operator"
+
+
+def test_a_keys_folder_that_vanishes_admits_nobody(folder):
+    keyring, operator = Keyring(folder), peer(folder, "operator")
+    shutil.rmtree(folder)
+    keyring.rescan()
+    assert keyring.get(operator) is None
+
+
+def test_the_door_stays_shut_when_the_authenticator_is_gone(folder):
+    access = Access(folder)
+    outcomes = []
+    with zmq.Context() as context, context.socket(zmq.ROUTER) as server:
+        access.secure(server)
+        with server.get_monitor_socket(
+            zmq.EVENT_HANDSHAKE_SUCCEEDED
+            | zmq.EVENT_HANDSHAKE_FAILED_NO_DETAIL
+            | zmq.EVENT_HANDSHAKE_FAILED_AUTH
+        ) as monitor:
+            monitor.rcvtimeo = 10_000
+            port = server.bind_to_random_port("tcp://127.0.0.1")
+            for _ in range(2):
+                with context.socket(zmq.DEALER) as client:
+                    keys.secure_client(client, folder / "camera.key_secret", folder / "daemon.key")
+                    client.connect(f"tcp://127.0.0.1:{port}")
+                    outcomes.append(recv_monitor_message(monitor)["event"])
+                access.close()
+            server.disable_monitor()
+    assert [outcome == zmq.EVENT_HANDSHAKE_SUCCEEDED for outcome in outcomes] == [True, False]
