@@ -72,6 +72,8 @@ def max_dims(
 
     Gaps are not monotone, so a smaller d may fail where this one passes.
     """
+    if not gamma > 0:
+        raise ValueError(f"gamma is a tolerated deviation and must be positive, not {gamma}")
     dims = np.arange(1, min(len(source_variances), len(target_variances)))
     gaps = np.minimum(eigengaps(source_variances, dims), eigengaps(target_variances, dims))
     evidence = gaps * np.sqrt(min(source_rows, target_rows))
