@@ -18,3 +18,18 @@ def spread(scores: Matrix) -> float:
 def unit(rows: Matrix) -> Matrix:
     directions: Matrix = rows / (np.linalg.norm(rows, axis=1, keepdims=True) + 1e-9)
     return directions
+
+
+def span(columns: Matrix) -> Matrix:
+    """An orthonormal basis for columns of about unit length, without the redundant ones."""
+    sizes, mixtures = np.linalg.eigh((columns.T @ columns).astype(np.float64))
+    real = sizes > 1e-4
+    basis: Matrix = columns @ (mixtures[:, real] / np.sqrt(sizes[real])).astype(np.float32)
+    return basis
+
+
+def radius(rows: Matrix) -> float:
+    """A bound on the length of centred rows that a few outliers cannot inflate."""
+    centred = rows - rows.mean(0)
+    lengths = np.sort(np.einsum("ij,ij->i", centred, centred))
+    return float(np.sqrt(lengths[int(0.9 * (len(rows) - 1))])) + 1e-12

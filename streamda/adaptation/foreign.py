@@ -1,0 +1,49 @@
+"""Recognises vectors that have nothing to do with the source, such as another extractor's."""
+
+from functools import lru_cache
+
+import numpy as np
+
+from streamda.adaptation.scores import radius, span, unit
+from streamda.adaptation.source import SourceModel
+from streamda.arrays import Matrix
+
+LARGEST_RADIUS = 20.0  # the source's is about 1
+
+
+def why_foreign(source: SourceModel, rows: Matrix) -> str | None:
+    """A camera may shift and bend the source's structure, but it keeps some of it.
+
+    Rows are looked at twice: around their own mean, which forgives any offset, and around the
+    source's, which forgives a stream of one class.
+    """
+    size = radius(rows)
+    if size > LARGEST_RADIUS:
+        return f"they spread {size:.0f} times as widely"
+    if _shares_structure(source, rows - rows.mean(0)) or _shares_structure(source, rows):
+        return None
+    return "they follow its principal axes no better than chance"
+
+
+def _shares_structure(source: SourceModel, rows: Matrix) -> bool:
+    dims, own_excess = _own_structure(source)
+    directions = unit(rows)
+    excess = _excess(directions, source.axes[:, :dims])
+    # The standard deviation of that excess, had the rows been turned at random.
+    noise = np.sqrt(2 * dims * np.square(directions @ directions.T).mean()) / source.width
+    if own_excess < 3 * noise:  # the source has too little structure to judge by
+        return True
+    return bool(excess > min(0.04 * own_excess + 3 * noise, 0.5 * own_excess))
+
+
+def _excess(directions: Matrix, axes: Matrix) -> float:
+    """The share of unit rows that lies along the axes, beyond the share of random axes."""
+    return float(np.square(directions @ axes).sum() / len(directions) - axes.shape[1] / len(axes))
+
+
+@lru_cache(maxsize=8)
+def _own_structure(source: SourceModel) -> tuple[int, float]:
+    """How many axes to look at, and the excess of held-out source rows along them."""
+    fitted, held_out = np.array_split(unit(source.sample[:512]), 2)
+    dims = min(32, max(source.width // 8, 1), source.axes.shape[1])
+    return dims, _excess(held_out, span(fitted.T)[:, -dims:])
