@@ -5,118 +5,126 @@ from typing import NamedTuple
 import numpy as np
 
 from streamda.adaptation.drift_history import CELL, History, Level
-from streamda.adaptation.drift_move import Comparison, Move
-from streamda.adaptation.drift_slow import RiseDetector
+from streamda.adaptation.drift_ruler import Residuals, Ruler
+from streamda.adaptation.drift_slow import ReplayedADWIN
 from streamda.adaptation.source import SourceModel
 from streamda.arrays import Matrix, State
 
-# Lengths of time, in cells.
-ARMED = 10
-SHORTEST = 3
-RECENT = 8
-SETTLED = 32
-SLOW = 16
-EVERY = 2
-SLOW_EVERY = 4
+# Lengths of time, in cells of 16 rows.
+ARMED = 10  # of a scene, before it is first tested
+SHORTEST = 4  # of a scene; anything briefer is something passing by
+STRIDE = 4  # between tests
+RECENT = 8  # whose class mix is compared with the earlier one
+STRETCH = 16  # at either end of a slow drift: the first of the scene, and the latest
 
+# By what share of the stream's variance a move must exceed chance.
+SMALLEST_STEP = 0.004
+SMALLEST_DRIFT = 0.05
+
+CHECKS = 16  # that follow a sign from ADWIN: the history may have to turn over before one passes
 SCENES = 8
-SAME_SCENE = 0.25
+SAME_SCENE = 1 / 3  # a known scene is at most this far off, as a share of the size of the move
 
 
 class Change(NamedTuple):
     new: bool  # False for a scene that the camera has shown before
     size: float  # squared move of the class-corrected mean, over the stream's total variance
-    rows_ago: int
+    rows_ago: int  # how many of the latest rows belong to the scene that has begun
     reason: str
 
 
 class DriftDetector:
+    """Watches the class-corrected mean of one stream for steps and for slow drift.
+
+    `score` is near 0 on a stationary stream and reaches 1 with a `Change`. `mix_shift` runs from
+    0 to 1 with the change in class mix, which never raises an alarm by itself.
+
+    Memory is fixed: 64 cells and 8 scenes of 128 numbers each, and under 16 waiting rows. A row
+    costs O(width × classes).
+    """
+
     def __init__(self, source: SourceModel) -> None:
         self.score = 0.0
         self.mix_shift = 0.0
         self._history = History(source)
         self._untested = 0
-        self._unwatched = 0
         self._anchor: Level | None = None
-        self._rise = RiseDetector()
+        self._adwin = ReplayedADWIN()
+        self._checks_left = 0
         self._scenes: list[Level] = []
 
     def update(self, rows: Matrix, beliefs: Matrix) -> Change | None:
-        cells = self._history.add(rows, beliefs)
-        self._untested += cells
-        self._unwatched += cells
-        if self._untested < EVERY:
+        """Take a block of standardised rows, with the frozen model's probabilities for them."""
+        history = self._history
+        self._untested += history.add(rows, beliefs)
+        if len(history) < ARMED:
+            self.score = self.mix_shift = 0.0
+            return None
+        if self._untested < STRIDE:
             return None
         self._untested = 0
-        if len(self._history) < ARMED:
-            self.score = 0.0
-            return None
-        comparison = Comparison(self._history)
-        mixes = self._history.mixes
-        half = min(RECENT, len(mixes) // 2)
-        self.mix_shift = float(
-            np.linalg.norm(mixes[-half:].mean(0) - mixes[:-half].mean(0)) / 2**0.5
-        )
-        return self._step(comparison) or self._slow_drift(comparison)
+        recent = min(RECENT, len(history) // 2)
+        self.mix_shift = history.mix_shift(history.level(0, -recent), history.level(-recent))
+        residuals = Residuals(history)
+        return self._slow_drift(residuals) or self._step(residuals)
 
-    def _step(self, comparison: Comparison) -> Change | None:
-        history, step = self._history, comparison.likeliest_step()
-        count = len(history)
-        before, after = history.level(slice(step)), history.level(slice(step, None))
-        design = np.zeros((2, count), np.float32)
-        design[0, :step], design[1, step:] = step**-0.5, (count - step) ** -0.5
-        move = comparison.move(before, after, design)
-        self.debug = comparison.debug
-        if min(before.cells, after.cells) < SHORTEST:
+    def _step(self, residuals: Residuals) -> Change | None:
+        history, step = self._history, residuals.likeliest_step()
+        before, after = history.level(0, step), history.level(step)
+        if after.cells < SHORTEST:
             return None
-        self.score = move.score
-        if move.score < 1:
+        ruler = Ruler(residuals, (np.arange(len(history)) >= step).astype(np.float32))
+        score = ruler.score(before, after, SMALLEST_STEP)
+        if before.cells < SHORTEST:
+            if score >= 1:  # the tail of an earlier disturbance, which would hide the next step
+                history.keep(after.cells)
             return None
-        return self._leave(comparison, before, after.cells, move, "a sudden change")
+        self.score = score
+        if score < 1:
+            return None
+        # The cells on either side of the step may each hold rows of both scenes.
+        before, after = history.level(0, step - 1), history.level(step + 1)
+        return self._leave(before, after, ruler, "a sudden change")
 
-    def _slow_drift(self, comparison: Comparison) -> Change | None:
-        history = self._history
-        count = len(history)
-        if self._anchor is None:
-            if count >= SETTLED:
-                self._anchor = history.level(slice(None))
+    def _slow_drift(self, residuals: Residuals) -> Change | None:
+        history, anchor = self._history, self._anchor
+        if anchor is None:
+            if len(history) >= STRETCH:
+                self._anchor = history.level(0)
             return None
-        if self._unwatched < SLOW_EVERY:
+        # In units of a block's sampling noise, since ADWIN's delay depends on its input's scale.
+        move = residuals.move(anchor, history.level(-STRIDE))
+        noise = history.variances.sum() / len(history) / (STRIDE * CELL)
+        if self._adwin.update(float(move @ move) / float(noise)):
+            self._checks_left = CHECKS
+        if not self._checks_left:
             return None
-        self._unwatched = 0
-        difference = comparison.difference(self._anchor, history.level(slice(-SLOW_EVERY, None)))
-        if not self._rise.update(
-            float(difference @ difference) / (float(history.variances.mean()) + 1e-12) * 1000
-        ):
+        self._checks_left -= 1
+        ruler = Ruler(residuals, np.arange(len(history), dtype=np.float32))
+        now = history.level(-STRETCH)
+        score = ruler.score(anchor, now, SMALLEST_DRIFT)
+        if score < 1:
             return None
-        time = np.arange(count) - (count - 1) / 2
-        design = np.stack([np.full(count, count**-0.5), time / np.linalg.norm(time)])
-        move = comparison.move(self._anchor, history.level(slice(-SLOW, None)), design)
-        self.debug = comparison.debug
-        if move.score < 1:
-            return None
-        self.score = move.score
-        return self._leave(comparison, self._anchor, SLOW, move, "a slow drift")
+        self.score = score
+        return self._leave(anchor, now, ruler, "a slow drift")
 
-    def _leave(
-        self, comparison: Comparison, old: Level, cells: int, move: Move, kind: str
-    ) -> Change:
-        history = self._history
-        history.keep(cells - 1)
-        now = history.level(slice(None))
-        distances = [
-            float(np.square(comparison.difference(s, now)).sum()) for s in (old, *self._scenes)
-        ]
-        d = comparison.debug
-        noise = d["chance"] / d["sq"] * distances[0]
-        nearest = int(np.argmin(distances))
-        new = nearest == 0 or distances[nearest] - noise > SAME_SCENE * (distances[0] - noise)
+    def _leave(self, old: Level, now: Level, ruler: Ruler, cause: str) -> Change:
+        """Put the old scene in the library, take the present one out of it, and start afresh."""
+        size = ruler.size(old, now)
+        sizes = {
+            place: ruler.size(scene, now)
+            for place, scene in enumerate(self._scenes)
+            if ruler.score(scene, now, SMALLEST_DRIFT) < 1
+        }
+        new = min(sizes.values(), default=np.inf) > SAME_SCENE * size
         if not new:
-            del self._scenes[nearest - 1]
+            del self._scenes[min(sizes, key=sizes.__getitem__)]
         self._scenes = [*self._scenes, old][-SCENES:]
-        self._anchor, self._rise = None, RiseDetector()
-        rows_ago = cells * CELL + len(history.waiting_rows)
-        return Change(new, move.size, rows_ago, f"{kind} to a {'new' if new else 'known'} scene")
+        self._history.keep(now.cells)
+        self._anchor, self._adwin, self._checks_left = None, ReplayedADWIN(), 0
+        scene = "a new scene" if new else "a scene seen before"
+        rows_ago = now.cells * CELL + len(self._history.waiting_rows)
+        return Change(new, size, rows_ago, f"{cause} to {scene} (size {size:.2f})")
 
     def state(self) -> State:
         return {
@@ -124,16 +132,17 @@ class DriftDetector:
             "mix_shift": self.mix_shift,
             "history": self._history.state(),
             "untested": self._untested,
-            "unwatched": self._unwatched,
             "anchor": self._anchor and self._anchor._asdict(),
-            "rise": self._rise.state(),
+            "adwin": self._adwin.state(),
+            "checks_left": self._checks_left,
             "scenes": [scene._asdict() for scene in self._scenes],
         }
 
     def restore(self, state: State) -> None:
         self.score, self.mix_shift = state["score"], state["mix_shift"]
         self._history.restore(state["history"])
-        self._untested, self._unwatched = state["untested"], state["unwatched"]
+        self._untested = state["untested"]
         self._anchor = state["anchor"] and Level(**state["anchor"])
-        self._rise.restore(state["rise"])
+        self._adwin.restore(state["adwin"])
+        self._checks_left = state["checks_left"]
         self._scenes = [Level(**scene) for scene in state["scenes"]]

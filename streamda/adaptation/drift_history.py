@@ -1,4 +1,4 @@
-"""What drift detection remembers of a stream: the means of its recent cells of rows, in a sketch."""
+"""What drift detection remembers of a stream: sketched means of its recent cells of rows."""
 
 from typing import NamedTuple
 from weakref import WeakKeyDictionary
@@ -14,8 +14,9 @@ SKETCH = 128  # coordinates kept of a row, whatever its width
 EXACT = 32  # at most so many of them follow the classes, and as many the source's leading axes
 CLASS_ROWS = 20  # a class's own residual counts half when it has been seen on this many rows
 CLASS_HALF_LIFE = 2048  # rows
-RIDGE = 1.0
-CLASSW = 1.0
+LOUDEST = 1e12  # a cell of a greater mean squared length is left out, so that no sum overflows
+
+_AVERAGE = np.full(CELL, 1 / CELL, np.float32)
 
 
 class Sketch:
@@ -35,8 +36,7 @@ class Sketch:
         if source.width > SKETCH:
             axes[:, exact.shape[1] :] *= np.sqrt((source.width - exact.shape[1]) / random.shape[1])
         variances = (source.sample @ axes).var(0)
-        self.weights: Vector = (1 + variances / variances.mean() / RIDGE).astype(np.float32) ** -0.5
-        self.weights[: contrasts.shape[1]] *= CLASSW
+        self.weights: Vector = (1 + variances / variances.mean()).astype(np.float32) ** -0.5
         self.projection: Matrix = axes.astype(np.float32) * self.weights
         self.class_means: Matrix = source.class_means @ self.projection
 
@@ -74,38 +74,58 @@ class History:
 
     def add(self, rows: Matrix, beliefs: Matrix) -> int:
         """Take rows in, and return how many cells they completed."""
-        rows = np.concatenate([self.waiting_rows, rows], dtype=np.float32)
-        beliefs = np.concatenate([self.waiting_beliefs, beliefs], dtype=np.float32)
+        if len(self.waiting_rows):
+            rows = np.concatenate([self.waiting_rows, rows])
+            beliefs = np.concatenate([self.waiting_beliefs, beliefs])
+        rows, beliefs = np.asarray(rows, np.float32), np.asarray(beliefs, np.float32)
         cells = len(rows) // CELL
         whole = cells * CELL
         self.waiting_rows, self.waiting_beliefs = rows[whole:].copy(), beliefs[whole:].copy()
-        if cells:
-            self._add_cells(rows[:whole], beliefs[:whole])
-        return cells
+        return self._add_cells(rows[:whole], beliefs[:whole]) if cells else 0
 
-    def _add_cells(self, rows: Matrix, beliefs: Matrix) -> None:
-        means, mixes = _centre_cells(rows), _centre_cells(beliefs)
-        flat = rows.reshape(len(means), -1)
-        self.means = np.concatenate([self.means, means @ self.sketch.projection])[-CELLS:]
-        self.mixes = np.concatenate([self.mixes, mixes])[-CELLS:]
-        self.variances = np.concatenate([self.variances, np.vecdot(flat, flat) / CELL])[-CELLS:]
+    def _add_cells(self, rows: Matrix, beliefs: Matrix) -> int:
+        width, classes = rows.shape[1], beliefs.shape[1]
+        cells, votes = rows.reshape(-1, CELL, width), beliefs.reshape(-1, CELL, classes)
+        with np.errstate(over="ignore", invalid="ignore"):
+            powers = np.vecdot(cells, cells) @ _AVERAGE
+        mixes = _AVERAGE @ votes
+        sound = powers + mixes.sum(1) < LOUDEST  # false for NaN too
+        if not sound.all():
+            cells, votes, powers, mixes = cells[sound], votes[sound], powers[sound], mixes[sound]
+        means = _AVERAGE @ cells
+        # The floor is the rounding error of the difference.
+        variances = np.maximum(powers - np.vecdot(means, means), 1e-6 * (1 + powers))
 
-        # Each class's residual on this camera is learned from contrasts inside a cell. A change
-        # of the camera moves a whole cell, so it cannot be mistaken for that.
-        overlaps = beliefs.T @ (beliefs @ self.sketch.class_means)
-        sums = beliefs.T @ rows @ self.sketch.projection - overlaps
-        squares = np.square(beliefs).sum(0) + CELL * np.square(mixes).sum(0)
-        kept = 0.5 ** (len(rows) / CLASS_HALF_LIFE)
+        # Each class's own residual on this camera is learned from contrasts inside a cell. A
+        # change of the camera moves the whole cell, so the one is never taken for the other.
+        contrasts = (votes - mixes[:, None]).reshape(-1, classes)
+        sums = contrasts.T @ cells.reshape(-1, width)
+        sketched = np.concatenate([means, sums]) @ self.sketch.projection
+        means, sums = sketched[:-classes], sketched[-classes:]
+        sums -= contrasts.T @ (contrasts @ self.sketch.class_means)
+        kept = 0.5 ** (len(contrasts) / CLASS_HALF_LIFE)
         self.class_sums = kept * self.class_sums + sums
-        self.class_rows = kept * self.class_rows + squares
+        self.class_rows = kept * self.class_rows + np.square(votes).sum((0, 1))
+
+        self.means = np.concatenate([self.means, means])[-CELLS:]
+        self.mixes = np.concatenate([self.mixes, mixes])[-CELLS:]
+        self.variances = np.concatenate([self.variances, variances])[-CELLS:]
+        return len(means)
 
     def class_means(self) -> Matrix:
         """The classes as this camera shows them, but for an offset that they all share."""
         return self.sketch.class_means + self.class_sums / (self.class_rows[:, None] + CLASS_ROWS)
 
-    def level(self, cells: slice) -> Level:
-        means = self.means[cells]
-        return Level(means.mean(0), self.mixes[cells].mean(0), len(means))
+    def level(self, start: int, stop: int | None = None) -> Level:
+        means, mixes = self.means[start:stop], self.mixes[start:stop]
+        average = np.full(len(means), 1 / len(means), np.float32)
+        return Level(average @ means, average @ mixes, len(means))
+
+    def mix_shift(self, before: Level, after: Level) -> float:
+        """Distance between two class mixes beyond sampling noise: 1 from one class to another."""
+        steps, shift = self.mixes[1:] - self.mixes[:-1], after.mix - before.mix
+        chance = np.vdot(steps, steps) / (2 * len(steps)) * (1 / before.cells + 1 / after.cells)
+        return min(max(float(shift @ shift - chance) / 2, 0.0) ** 0.5, 1.0)
 
     def keep(self, cells: int) -> None:
         """Forget all but the last cells."""
@@ -113,16 +133,8 @@ class History:
         self.variances = self.variances[-cells:]
 
     def state(self) -> State:
-        return {name: value for name, value in vars(self).items() if name != "sketch"}
+        return {name: array for name, array in vars(self).items() if name != "sketch"}
 
     def restore(self, state: State) -> None:
         for name in self.state():
             setattr(self, name, state[name])
-
-
-def _centre_cells(rows: Matrix) -> Matrix:
-    """Subtract each cell's mean from its rows, in place, and return the means."""
-    cells = rows.reshape(-1, CELL, rows.shape[1])
-    means: Matrix = np.full(CELL, 1 / CELL, np.float32) @ cells
-    cells -= means[:, None]
-    return means

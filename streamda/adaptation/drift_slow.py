@@ -9,18 +9,19 @@ from streamda.arrays import State
 if TYPE_CHECKING:
     from river.drift import ADWIN
 
+BASELINE = 8  # zeros to begin with, or a rise that is already under way would have no "before"
 MOST_VALUES = 1024
 
 
-class RiseDetector:
-    """Tells when the level of a series has risen.
+class ReplayedADWIN:
+    """Tells when the level of a series of distances has changed.
 
     ADWIN has no public state, so its inputs since it last started are kept and replayed. To bound
     them, it is started again on the later half whenever there are `MOST_VALUES`.
     """
 
     def __init__(self) -> None:
-        self._values: list[float] = []
+        self._values = [0.0] * BASELINE
         self._adwin: ADWIN | None = None
 
     def update(self, value: float) -> bool:
@@ -28,10 +29,9 @@ class RiseDetector:
             self._values, self._adwin = self._values[MOST_VALUES // 2 :], None
         if self._adwin is None:
             self._adwin = _replay(self._values)
-        level = self._adwin.estimation
         self._adwin.update(value)
         self._values.append(value)
-        return self._adwin.drift_detected and self._adwin.estimation > level
+        return self._adwin.drift_detected
 
     def state(self) -> State:
         return {"values": np.array(self._values)}
@@ -43,7 +43,7 @@ class RiseDetector:
 def _replay(values: list[float]) -> "ADWIN":
     from river.drift import ADWIN  # takes a second to import, and a short stream never needs it
 
-    adwin = ADWIN(clock=1)
+    adwin = ADWIN(delta=0.1, clock=1)  # eager, since each detection is checked before it counts
     for value in values:
         adwin.update(value)
     return adwin
