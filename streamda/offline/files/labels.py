@@ -2,6 +2,7 @@
 
 import math
 import re
+import unicodedata
 from collections import Counter
 from collections.abc import Sequence
 from typing import TypeAlias
@@ -49,7 +50,8 @@ def _text(cell: object, row: int) -> str:
         return ""
     if isinstance(cell, list | tuple | dict | np.ndarray):
         raise Unreadable("the label is a list, but a row takes one label", row)
-    return (cell.decode() if isinstance(cell, bytes) else str(cell)).strip("\0").strip()
+    text = cell.decode() if isinstance(cell, bytes) else str(cell)
+    return unicodedata.normalize("NFC", text).strip("\0").strip()
 
 
 def _whole(text: str) -> int | None:

@@ -1,0 +1,196 @@
+"""`streamda replay`: what adaptation would have done on recorded streams."""
+
+from collections import Counter, defaultdict
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from streamda.adaptation.settings import AdapterSettings, Setting
+from streamda.cli import reading
+from streamda.cli.output import console, errors, plain
+
+if TYPE_CHECKING:
+    from streamda.adaptation.source import SourceModel
+    from streamda.offline.files.layout import Layout
+    from streamda.offline.replay import Replay, ReplaySettings
+    from streamda.offline.summary import Summary
+
+TUNE_EVERY = 500
+
+
+def replay(
+    model: Annotated[Path, typer.Argument(help="The source model, from `streamda fit`.")],
+    files: Annotated[list[Path], typer.Argument(help="Feature files, one for each stream.")],
+    setting: Annotated[
+        Setting,
+        typer.Option(help="Streams hold the source's classes, some of them, or others too."),
+    ] = "closed",
+    tune: Annotated[bool, typer.Option("--tune", help="Also fine-tune. Needs torch.")] = False,
+    tune_every: Annotated[
+        int | None,
+        typer.Option(
+            metavar="ROWS",
+            min=1,
+            help="Rows between tunings. Implies --tune.",
+            show_default=str(TUNE_EVERY),
+        ),
+    ] = None,
+    feedback: Annotated[
+        float,
+        typer.Option(
+            metavar="SHARE", help="Learn from this share of the labels. At 0 they only score."
+        ),
+    ] = 0.0,
+    as_json: Annotated[bool, typer.Option("--json", help="Print JSON, not a table.")] = False,
+    predictions: Annotated[
+        Path | None, typer.Option(metavar="OUT.csv", help="Write every row's answers.")
+    ] = None,
+    report: Annotated[
+        Path | None, typer.Option(metavar="OUT.html", help="Write a page with plots over time.")
+    ] = None,
+    features: reading.Features = None,
+    labels: reading.Labels = None,
+    ignore: reading.Ignore = None,
+    classes: reading.Classes = None,
+    decimal: reading.DecimalMark = None,
+) -> None:
+    """Play recordings through adaptation, and compare it with the frozen model."""
+    import json
+
+    import msgspec
+
+    from streamda.adaptation.source import SourceModel
+    from streamda.offline.files.layout import Layout
+    from streamda.offline.predictions import write_predictions
+    from streamda.offline.replay import ReplaySettings
+    from streamda.offline.summary import summarise
+
+    every = tune_every or (TUNE_EVERY if tune else None)
+    settings = ReplaySettings(AdapterSettings(setting=setting), feedback, every)
+    layout = Layout(features, labels, ignore, classes, decimal)
+    source = SourceModel.load(model)
+    replays = _play_all(source, model, files, layout, settings, [predictions, report])
+    summary = summarise(replays)
+
+    _print_notes(summary)
+    if as_json:
+        print(json.dumps(msgspec.to_builtins(summary), indent=2))
+    else:
+        _print_table(summary, tuned=every is not None)
+    if predictions:
+        write_predictions(predictions, replays)
+    if report:
+        from streamda.offline.report import write_report
+
+        write_report(report, replays, summary, _describe(source, model, settings))
+    for path in filter(None, (predictions, report)):
+        errors.print(plain(f"Wrote {path}"), soft_wrap=True)
+
+
+def _play_all(
+    source: "SourceModel",
+    model: Path,
+    files: list[Path],
+    layout: "Layout",
+    settings: "ReplaySettings",
+    outputs: list[Path | None],
+) -> list["Replay"]:
+    """One file at a time, so that only one is in memory."""
+    from functools import partial
+
+    from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn
+    from threadpoolctl import threadpool_limits
+
+    from streamda.offline.files.recording import read_recording
+    from streamda.offline.outputs import check_outputs
+    from streamda.offline.replay import play
+
+    for file in files:
+        file.open("rb").close()  # a misspelt last file should not cost the whole run
+    stems = Counter(file.stem for file in files)
+    columns = TextColumn("{task.description}", markup=False), BarColumn(), MofNCompleteColumn()
+    progress = Progress(*columns, console=errors, transient=True, disable=not errors.is_terminal)
+    replays = []
+    # One thread, as in the daemon: the blocks are too small to gain from more.
+    with progress, threadpool_limits(1):
+        for number, file in enumerate(files, 1):
+            name = file.stem if stems[file.stem] == 1 else str(file)
+            task = progress.add_task(f"{number}/{len(files)} {plain(name)}", total=None)
+            recording = read_recording(file, layout, width=source.width, columns=source.columns)
+            if layout.labels and recording.labels_file and len(files) > 1:
+                raise ValueError(
+                    f"{layout.labels} cannot label {len(files)} recordings; put the labels of "
+                    f"each beside it, as in {file.with_suffix('.labels.txt')}"
+                )
+            check_outputs(outputs, inputs=[model, *files, recording.labels_file])
+            progress.update(task, total=len(recording.features))
+            advance = partial(progress.advance, task)
+            replays.append(play(source, recording, settings, name=name, advance=advance))
+            progress.remove_task(task)
+    return replays
+
+
+def _describe(source: "SourceModel", model: Path, settings: "ReplaySettings") -> str:
+    labels = "Labels were used for scoring only"
+    if settings.feedback:
+        labels = f"{100 * settings.feedback:g}% of the labels were fed back after scoring"
+    tuning = f"tuned every {settings.tune_every:,} rows" if settings.tune_every else "no tuning"
+    return (
+        f"Source model {model.name}: {len(source.classes):,} classes, {source.width:,} values a "
+        f"row, fitted on {source.rows:,} rows. {settings.adapter.setting.capitalize()} setting, "
+        f"{tuning}. {labels}."
+    )
+
+
+def _print_notes(summary: "Summary") -> None:
+    from streamda.offline.files.table import listing
+
+    streams_by_note = defaultdict(list)
+    for stream in summary.streams:
+        for note in stream.notes:
+            streams_by_note[note].append(stream.name)
+    for note, names in streams_by_note.items():
+        errors.print(plain(f"{listing(names, 4)}: {note}", "dim"), soft_wrap=True)
+
+
+def _print_table(summary: "Summary", *, tuned: bool) -> None:
+    from rich import box
+    from rich.table import Table
+
+    from streamda.offline.summary import decimals, percent, points
+
+    scored = summary.gain is not None
+    headings = ["rows", *(["frozen", "adapted", "gain"] if scored else []), "agree", "TDAS"]
+    headings += ["drift", "alarms", *(["promoted"] if tuned else []), "serving"]
+    table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, padding=(0, 1, 0, 0))
+    table.add_column("stream", overflow="fold")
+    for heading in headings:
+        table.add_column(heading, justify="left" if heading == "serving" else "right", no_wrap=True)
+
+    lines: list[tuple[str, dict[str, str]]] = [
+        (
+            stream.name,
+            {
+                "rows": f"{stream.rows:,}",
+                "frozen": percent(stream.frozen_accuracy),
+                "adapted": percent(stream.adapted_accuracy),
+                "gain": points(stream.gain),
+                "agree": percent(stream.agreement),
+                "TDAS": decimals(stream.tdas),
+                "drift": decimals(stream.drift_score),
+                "alarms": str(stream.drift_events),
+                "promoted": f"{stream.promotions} of {stream.tunings}",
+                "serving": stream.serving,
+            },
+        )
+        for stream in summary.streams
+    ]
+    for name, cells in lines:
+        table.add_row(plain(name), *(cells[heading] for heading in headings))
+    if scored and len(lines) > 1:
+        means = percent(summary.frozen_accuracy), percent(summary.adapted_accuracy)
+        table.add_row("mean", "", *means, points(summary.gain), style="bold")
+    console.print(table)
+    if not scored:
+        console.print("Without labels there is no accuracy. Agreement is with the frozen model.")
