@@ -1,7 +1,7 @@
 """The Python client. It loads only zmq, msgspec and numpy."""
 
 import weakref
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from functools import partial
 from hashlib import blake2b
 from math import inf
@@ -30,6 +30,8 @@ from streamda.wire.messages import (
     check_stream_name,
     encode,
 )
+
+Labels = ArrayLike | Sequence[Label | None] | None
 
 _WIRE_TYPES = {(dtype.kind, dtype.itemsize): (name, dtype) for name, dtype in DTYPES.items()}
 _WIRE_TYPES["b", 1] = _WIRE_TYPES["u", 1]
@@ -90,7 +92,7 @@ class Client:
         # A program that ends without `close` still delivers its last rows.
         self._close = weakref.finalize(self, self._courier.close)
 
-    def predict(self, stream: str, rows: ArrayLike, labels: ArrayLike | None = None) -> Prediction:
+    def predict(self, stream: str, rows: ArrayLike, labels: Labels = None) -> Prediction:
         """Classify rows, which the stream then learns from. A label of None is unknown.
 
         After a time-out, it is safe to call again with the same rows: they are learned once.
@@ -112,7 +114,7 @@ class Client:
             raise
         return Prediction(answers, confidence, header["model"])
 
-    def send(self, stream: str, rows: ArrayLike, labels: ArrayLike | None = None) -> None:
+    def send(self, stream: str, rows: ArrayLike, labels: Labels = None) -> None:
         """Hand rows over for learning, without waiting. What does not arrive is in `dropped`."""
         for request, payload in self._messages("learn", stream, rows, labels):
             self._courier.post(request, payload)
@@ -199,7 +201,7 @@ class Client:
         self.close()
 
     def _messages(
-        self, op: str, stream: str, rows: ArrayLike, labels: ArrayLike | None
+        self, op: str, stream: str, rows: ArrayLike, labels: Labels
     ) -> Iterator[tuple[Request, bytes]]:
         """Rows as messages within the wire's limits."""
         check_stream_name(stream)

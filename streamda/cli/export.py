@@ -1,0 +1,57 @@
+"""`streamda export`: a stream's current model as a file for an edge device."""
+
+from pathlib import Path
+from typing import Annotated
+from uuid import uuid4
+
+import typer
+
+from streamda.cli import connecting
+from streamda.cli.output import console, plain
+
+
+def export(
+    id: Annotated[str, typer.Argument(metavar="ID", help="The stream's name.")],
+    output: Annotated[
+        Path,
+        typer.Option(
+            "--output", "-o", metavar="FILE", help="NAME.onnx, or NAME.npz for plain weight arrays."
+        ),
+    ],
+    to: connecting.To = None,
+    key: connecting.Key = None,
+    server_key: connecting.ServerKey = None,
+    timeout: connecting.Timeout = connecting.TIMEOUT,
+) -> None:
+    """Write a stream's current model as ONNX, or as plain weight arrays."""
+    from streamda.offline.outputs import check_outputs
+
+    suffix = output.suffix.lower()
+    if suffix not in (".onnx", ".npz"):
+        raise ValueError(f"{output}: end the name in .onnx, or in .npz for plain weight arrays")
+    check_outputs([output], inputs=[])
+    if suffix == ".npz" and output.exists() and not _is_export(output):
+        raise ValueError(f"{output} is not an earlier export and may hold data; use another name")
+    with connecting.connect(to, key, server_key, timeout) as client:
+        model = client.export(id, "onnx" if suffix == ".onnx" else "arrays")
+
+    # A device may load the file at any moment, so it is swapped in whole.
+    draft = output.with_name(f".{uuid4().hex}{suffix}")
+    try:
+        draft.write_bytes(model.content)
+        draft.replace(output)
+    finally:
+        draft.unlink(missing_ok=True)
+    size = f"{len(model.content) / 1e3:,.0f} kB"
+    message = f"Wrote {output} ({size}): version {model.model} of {id}, the {model.kind} model."
+    console.print(plain(message), soft_wrap=True)
+
+
+def _is_export(path: Path) -> bool:
+    from zipfile import BadZipFile, ZipFile
+
+    try:
+        with ZipFile(path) as archive:
+            return {"centre.npy", "weights.npy", "version.npy"} <= set(archive.namelist())
+    except BadZipFile:
+        return not path.stat().st_size

@@ -1,0 +1,102 @@
+"""`streamda send`: play a feature file at the daemon, as a camera would."""
+
+import time
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from streamda.cli import connecting, reading
+from streamda.cli.output import console, errors, plain
+
+LEARNING_TIMEOUT = 120.0  # The learner has a low priority, and may be behind on other streams.
+
+
+def send(
+    file: Annotated[Path, typer.Argument(help="Vectors in the order in which they were seen.")],
+    stream: Annotated[str, typer.Option(metavar="ID", help="The stream to send them to.")],
+    batch: Annotated[int, typer.Option(min=1, metavar="ROWS", help="Rows a message.")] = 8,
+    rate: Annotated[
+        float | None,
+        typer.Option(
+            min=0.001, metavar="ROWS", help="Rows a second.", show_default="as fast as it learns"
+        ),
+    ] = None,
+    feedback: Annotated[
+        float,
+        typer.Option(
+            min=0,
+            max=1,
+            metavar="SHARE",
+            help="The share of rows whose label is sent too. Otherwise labels only score.",
+        ),
+    ] = 0.0,
+    extractor: Annotated[
+        str | None,
+        typer.Option(metavar="NAME", help="What made the vectors, for the daemon to check."),
+    ] = None,
+    to: connecting.To = None,
+    key: connecting.Key = None,
+    server_key: connecting.ServerKey = None,
+    timeout: connecting.Timeout = connecting.TIMEOUT,
+    features: reading.Features = None,
+    labels: reading.Labels = None,
+    ignore: reading.Ignore = None,
+    classes: reading.Classes = None,
+    decimal: reading.DecimalMark = None,
+) -> None:
+    """Send a file's vectors to a stream, and score the answers if the file has labels."""
+    from rich.progress import track
+
+    from streamda.offline.files.layout import Layout
+    from streamda.offline.files.recording import read_recording
+
+    with connecting.connect(to, key, server_key, timeout, extractor) as client:
+        daemon = client.status()["daemon"]
+        layout = Layout(features, labels, ignore, classes, decimal)
+        recording = read_recording(file, layout, width=daemon["width"], columns=daemon["columns"])
+        for note in recording.notes:
+            errors.print(plain(f"{file}: {note}"), soft_wrap=True)
+        if feedback and not recording.labelled:
+            raise ValueError(f"{file} has no labels for --feedback; name them with --labels")
+        rows, truth = recording.features, recording.labels_as(daemon["classes"])
+        # Evenly spaced, so that every part of the recording gets its share.
+        told = [
+            label if int((row + 1) * feedback) > int(row * feedback) else None
+            for row, label in enumerate(truth)
+        ]
+
+        answers = []
+        began = time.monotonic()
+        starts = range(0, len(rows), batch)
+        for start in track(
+            starts, "Sending", console=errors, transient=True, disable=not errors.is_terminal
+        ):
+            part = slice(start, start + batch)
+            if rate:
+                time.sleep(max(began + start / rate - time.monotonic(), 0))
+            else:
+                # Or the file would be over before its first adapted model had served.
+                client.sync(stream, timeout=LEARNING_TIMEOUT)
+            try:
+                answers += client.predict(
+                    stream, rows[part], told[part] if feedback else None
+                ).labels
+            except (ValueError, TimeoutError) as error:
+                raise ValueError(
+                    f"{file}, after {start:,} of {len(rows):,} rows: {error}"
+                ) from None
+        client.sync(stream, timeout=LEARNING_TIMEOUT)
+        record = client.status(stream)["streams"][stream]
+
+    lines = [f"Sent {len(rows):,} rows to {stream} in {time.monotonic() - began:.1f} s."]
+    if hits := [a == label for a, label in zip(answers, truth, strict=True) if label is not None]:
+        sent = sum(label is not None for label in told)
+        use = f"{sent:,} labels were sent as feedback" if sent else "the labels were not sent"
+        lines.append(f"Accuracy {sum(hits) / len(hits):.1%} on {len(hits):,} labelled rows; {use}.")
+    if strangers := sum(label is not None for label in recording.labels) - len(hits):
+        lines.append(f"Not scored: {strangers:,} rows whose label is no class of the model.")
+    serving = f"The {record['serving']} model serves (version {record['version']})"
+    lines.append(f"{serving}: {record['error'] or record['reason']}")
+    for line in lines:
+        console.print(plain(line), soft_wrap=True)

@@ -1,0 +1,62 @@
+"""`streamda status`: the fleet with the worst stream first, or one stream in full."""
+
+import json
+import time
+from contextlib import nullcontext, suppress
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from streamda.cli import connecting
+from streamda.cli.output import console, plain
+from streamda.cli.status_view import view
+
+if TYPE_CHECKING:
+    from streamda.wire.client import Client
+
+WATCH_SECONDS = 2
+
+
+def status(
+    id: Annotated[
+        str | None, typer.Argument(metavar="[ID]", help="One stream, with its recent decisions.")
+    ] = None,
+    watch: Annotated[
+        bool, typer.Option("--watch", help=f"Refresh every {WATCH_SECONDS} s, until Ctrl-C.")
+    ] = False,
+    as_json: Annotated[
+        bool, typer.Option("--json", help="Print every figure as JSON; with --watch, a line each.")
+    ] = False,
+    to: connecting.To = None,
+    key: connecting.Key = None,
+    server_key: connecting.ServerKey = None,
+    timeout: connecting.Timeout = connecting.TIMEOUT,
+) -> None:
+    """Show which streams need attention, or what one stream is doing and why."""
+    with connecting.connect(to, key, server_key, timeout) as client:
+        if watch:
+            with suppress(KeyboardInterrupt):
+                _watch(client, id, as_json)
+        elif as_json:
+            print(json.dumps(client.status(id), indent=2))
+        else:
+            console.print(view(client.status(id), id, console.width))
+
+
+def _watch(client: "Client", id: str | None, as_json: bool) -> None:
+    """Outlasts a restart of the daemon, which is when an operator watches."""
+    on_screen = console.is_terminal and not as_json
+    with console.screen() if on_screen else nullcontext() as screen:
+        while True:
+            try:
+                report = client.status(id)
+                page = view(report, id, console.width, console.height if screen else None)
+            except (TimeoutError, ValueError) as error:
+                report, page = {"error": str(error)}, plain(error, "red")
+            if screen:
+                screen.update(page)
+            elif as_json:
+                print(json.dumps(report), flush=True)
+            else:
+                console.print(page)
+            time.sleep(WATCH_SECONDS)

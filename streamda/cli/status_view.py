@@ -1,0 +1,201 @@
+"""A status report, laid out for a terminal."""
+
+from collections import Counter
+from collections.abc import Callable, Iterator
+from math import degrees
+from typing import Any, NamedTuple
+
+from rich import box
+from rich.console import Group, RenderableType
+from rich.table import Column, Table
+from rich.text import Text
+
+from streamda.cli.output import plain
+
+Record = dict[str, Any]
+
+SILENT_SECONDS = 300
+WIDE = 110  # From this many columns on, the fleet's table has room for every figure.
+
+
+class Condition(NamedTuple):
+    name: str
+    style: str
+    holds: Callable[[Record], Any]
+
+
+# Worst first. A stream is in the first condition that holds.
+CONDITIONS = (
+    Condition("error", "bold red", lambda r: r["error"]),
+    Condition("silent", "red", lambda r: (r["last_seen_seconds"] or 0) > SILENT_SECONDS),
+    Condition("stuck", "red", lambda r: r["feed"] == "stuck"),
+    Condition("foreign", "red", lambda r: r["feed"] == "foreign"),
+    Condition("drifting", "yellow", lambda r: r["drift_score"] >= 1),
+    Condition("fell back", "yellow", lambda r: r["fallbacks"] and r["serving"] == "source"),
+    Condition("changed", "yellow", lambda r: r["drift_events"]),
+    Condition("frozen", "cyan", lambda r: r["frozen"]),
+    Condition("observing", "cyan", lambda r: r["observe_only"]),
+    Condition("ok", "green", lambda r: True),
+)
+
+
+def view(
+    report: Record, stream: str | None, width: int, height: int | None = None
+) -> RenderableType:
+    """The fleet, or one stream. With a `height`, the least urgent lines are left out to fit."""
+    warnings = [plain(line, "red") for line in _warnings(report)]
+    if height is not None:
+        height -= sum(len(line) // width + 1 for line in warnings)
+    if stream is None:
+        return Group(*warnings, _fleet(report, width, height))
+    return Group(*warnings, _stream(stream, report["streams"][stream]))
+
+
+def condition(record: Record) -> Condition:
+    return next(each for each in CONDITIONS if each.holds(record))
+
+
+def _warnings(report: Record) -> Iterator[str]:
+    for endpoint, reason in report["unreachable"].items():
+        yield f"No answer from {endpoint} ({reason})"
+    for endpoint, daemon in report["daemons"].items():
+        if daemon["checkpoint_error"]:
+            yield f"{endpoint} cannot save its state: {daemon['checkpoint_error']}"
+    if len({daemon["fingerprint"] for daemon in report["daemons"].values()}) > 1:
+        yield "The daemons serve different source models."
+
+
+def _fleet(report: Record, width: int, height: int | None) -> RenderableType:
+    def urgency(name: str) -> tuple[int, float, str]:
+        record = streams[name]
+        return CONDITIONS.index(condition(record)), -record["drift_score"], name
+
+    streams = report["streams"]
+    names = sorted(streams, key=urgency)
+    tuning = plain(f"Tuning: {report['daemon']['tuning']}", "dim")
+    if not names:
+        return Group(Text("No streams yet. One appears with its first rows."), tuning)
+    counts = Counter(condition(streams[name]).name for name in names)
+    summary = f"{len(names):,} stream{'s' * (len(names) > 1)}: "
+    summary += ", ".join(f"{count:,} {name}" for name, count in counts.items())
+
+    shown = names if height is None else names[: max(height - 6, 1)]
+    if len(shown) < len(names):
+        summary += f" (the worst {len(shown)} shown)"
+    rows = [_cells(streams[name], width >= WIDE) for name in shown]
+    # Only the name may be folded, so it gets the room that the figures leave.
+    widths = {head: max(len(head), *(len(row[head]) for row in rows)) for head in rows[0]}
+    room = max(width - sum(widths.values()) - 2 * len(widths), 8)
+    table = _table(Column("stream", max_width=room, overflow="fold", no_wrap=height is not None))
+    for head in widths:
+        table.add_column(head, justify="left" if head in ("state", "serving") else "right")
+    for name, row in zip(shown, rows, strict=True):
+        state = Text(row.pop("state"), condition(streams[name]).style)
+        table.add_row(plain(name), state, *map(plain, row.values()))
+    return Group(Text(summary, "bold"), table, tuning)
+
+
+def _cells(record: Record, wide: bool) -> dict[str, str]:
+    cells = {
+        "state": condition(record).name,
+        "serving": f"{record['serving']} v{record['version']}",
+        "drift": _figure(record["drift_score"]),
+        "alarms": _count(record["drift_events"]),
+        "TDAS": _figure(record["tdas"]),
+    }
+    if wide:
+        cells["d"] = f"{record['dims']}/{record['max_dims']}"
+        cells["agree"] = _figure(record["agreement"], ".0%")
+        cells["accuracy"] = _figure(record["accuracy"], ".0%")
+        cells["skipped"] = _count(record["rows_skipped"])
+    cells["rows"] = _count(record["rows"] + record["rows_skipped"])
+    cells["seen"] = _age(record["last_seen_seconds"])
+    return cells
+
+
+def _stream(name: str, record: Record) -> RenderableType:
+    state = condition(record)
+    facts = Table.grid(Column(style="bold", no_wrap=True), Column(overflow="fold"), padding=(0, 2))
+    for heading, text in _facts(record).items():
+        if text:
+            facts.add_row(heading, plain(text, "red" if heading == "Error" else ""))
+    title = Text.assemble(plain(name, "bold"), "  ", (state.name, state.style))
+    if not record["decisions"]:
+        return Group(title, facts)
+    decisions = _table(
+        Column("at row", justify="right"),
+        Column("version", justify="right"),
+        Column("decision"),
+        Column("why (newest first)", overflow="fold"),
+    )
+    for each in reversed(record["decisions"]):
+        cells = f"{each['row']:,}", each["version"], each["kind"], each["reason"]
+        decisions.add_row(*map(plain, cells))
+    return Group(title, facts, "", decisions)
+
+
+def _facts(r: Record) -> dict[str, str | None]:
+    """A heading each, and None where there is nothing to say."""
+    labelled, measured = r["accuracy"] is not None, r["tdas"] is not None
+    verdicts = f"; {r['promotions']:,} promoted, {r['refusals']:,} refused"
+    return {
+        "Error": r["error"],
+        "Serving": f"the {r['serving']} model, version {r['version']}: {r['reason']}",
+        "Held back": r["held_back"],
+        "Frozen": "nothing is learned until `streamda stream resume`" if r["frozen"] else None,
+        "Feed": f"{r['feed']}; last seen {_age(r['last_seen_seconds'])} ago by {r['endpoint']}",
+        "Rows": (
+            f"{r['rows_answered']:,} answered, {r['rows_learned']:,} learned, "
+            f"{r['rows_ignored']:,} ignored, {r['rows_skipped']:,} skipped"
+        ),
+        "Subspace": (
+            f"d {r['dims']} of at most {r['max_dims']}, "
+            f"deviation bound {_figure(r['bound'], '.3g')}, refreshes {r['refreshes']:,}"
+        ),
+        "Guard": (
+            f"influence {r['influence']:.0%}, fallbacks {r['fallbacks']:,}, "
+            f"agreement with the frozen model {_figure(r['agreement'], '.0%')}"
+        ),
+        "Distance": _distance(r) if measured else None,
+        "Drift": (
+            f"score {r['drift_score']:.2f} (alarm at 1), alarms {r['drift_events']:,}, "
+            f"class mix shift {r['mix_shift']:.2f}"
+        ),
+        "Accuracy": _accuracy(r) if labelled else None,
+        "Tuning": r["tuning"] + (verdicts if r["promotions"] or r["refusals"] else ""),
+    }
+
+
+def _distance(r: Record) -> str:
+    angle = _figure(r["angle"] and degrees(r["angle"]), ".0f")
+    tdas = f"TDAS {r['tdas']:.2f} ({_figure(r['tdas_unaligned'])} unaligned)"
+    return f"{tdas}, HΔH {_figure(r['hdh'], '.0%')}, angle {angle}°"
+
+
+def _accuracy(r: Record) -> str:
+    frozen = _figure(r["frozen_accuracy"], ".1%")
+    return f"{r['accuracy']:.1%} (frozen {frozen}) on the latest of {r['labelled_rows']:,} labels"
+
+
+def _table(*columns: Column) -> Table:
+    return Table(
+        *columns, box=box.SIMPLE_HEAD, show_edge=False, padding=(0, 1, 0, 0), pad_edge=False
+    )
+
+
+def _figure(value: float | None, form: str = ".2f") -> str:
+    return "-" if value is None else format(value, form)
+
+
+def _count(value: int) -> str:
+    for size, unit in ((1e9, "G"), (1e6, "M"), (1e3, "k")):
+        if value >= 10 * size:
+            return f"{value / size:.0f}{unit}"
+    return f"{value:,}"
+
+
+def _age(seconds: float | None) -> str:
+    for size, unit in ((86_400, "d"), (3_600, "h"), (60, "m")):
+        if seconds and seconds >= 2 * size:
+            return f"{seconds / size:.0f}{unit}"
+    return "-" if seconds is None else f"{seconds:.0f}s"

@@ -1,0 +1,40 @@
+"""`streamda stream`: an operator's commands for one stream."""
+
+from enum import StrEnum
+from typing import Annotated
+
+import typer
+
+from streamda.cli import connecting
+from streamda.cli.output import console, plain
+
+
+class Action(StrEnum):
+    freeze = "freeze"
+    resume = "resume"
+    reset = "reset"
+    rollback = "rollback"
+    tune = "tune"
+    forget = "forget"
+
+
+def stream(
+    action: Annotated[Action, typer.Argument(metavar="ACTION", help="One of those above.")],
+    id: Annotated[str, typer.Argument(metavar="ID", help="The stream's name.")],
+    to: connecting.To = None,
+    key: connecting.Key = None,
+    server_key: connecting.ServerKey = None,
+    timeout: connecting.Timeout = connecting.TIMEOUT,
+) -> None:
+    """Freeze, resume, reset, roll back, tune or forget a stream.
+
+    \b
+    freeze    keep the current model, and stop learning
+    resume    learn again
+    reset     start again from the source model
+    rollback  go back to the previous model, and freeze
+    tune      fine-tune as soon as a trainer is free
+    forget    delete the stream, with every stored row and its metrics
+    """
+    with connecting.connect(to, key, server_key, timeout) as client:
+        console.print(plain(f"{id}: {client.control(id, action.value)}"), soft_wrap=True)
