@@ -1,0 +1,159 @@
+import json
+import os
+import shlex
+import subprocess
+import sys
+from contextlib import contextmanager
+from pathlib import Path
+
+import numpy as np
+import onnx
+import pytest
+
+from streamda import Client
+from streamda.wire import keys
+from tests.daemons import running_daemon, wait_for
+
+EXAMPLES = Path(__file__).parents[2] / "examples"
+# CI names a Python 3.10 that has pyzmq and nothing else.
+OLD_PYTHON = os.environ.get("STREAMDA_OLD_PYTHON", sys.executable)
+
+
+def run(*words, python=sys.executable, **options):
+    command = [python, *map(str, words)]
+    return subprocess.run(command, capture_output=True, text=True, timeout=120, **options)
+
+
+def as_lines(rows):
+    return "".join(json.dumps(row) + "\n" for row in np.asarray(rows).tolist())
+
+
+def answers(done):
+    assert done.returncode == 0, done.stderr
+    return [json.loads(line) for line in done.stdout.splitlines()]
+
+
+def test_the_sender_predicts_learns_and_reports_refusals(model_path, model, world, tmp_path):
+    keys.create(tmp_path, "daemon", "daemon")
+    keys.create(tmp_path, "gate", "camera", ["gate"])
+    pair = [str(tmp_path / "gate.key_secret"), str(tmp_path / "daemon.key")]
+    rows, _ = world.draw(6, np.random.default_rng(0))
+    with running_daemon(model_path, "--keys", tmp_path) as daemon:
+        program = EXAMPLES / "sender.py", "gate", "--to", daemon.endpoint, "--keys", *pair
+        served = answers(run(*program, python=OLD_PYTHON, input=as_lines(rows)))
+        assert [answer["label"] for answer in served] == model.predict(rows).tolist()
+        assert "takes 48" in run(*program, python=OLD_PYTHON, input="[1, 2]").stderr
+
+        probe = f"""
+from sender import Sender
+sender = Sender({daemon.endpoint!r}, "gate", *{pair!r})
+for number in range(100):
+    sender.learn([number] * 48)
+sender.learn([1, 2])
+sender.close(timeout=60)
+print(sender.dropped)
+"""
+        assert answers(run("-c", probe, python=OLD_PYTHON, cwd=EXAMPLES)) == [1]
+        assert daemon.metric("streamda_rows_total", stream="gate") == 106
+
+
+@contextmanager
+def edge_device(endpoint, model_file):
+    """Yields a function that has the running example classify one row."""
+    command = [sys.executable, EXAMPLES / "edge.py", "gate", "--to", endpoint]
+    command += ["--model", model_file, "--share", "0.5", "--check-every", "0.2"]
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True, "bufsize": 1}
+    with subprocess.Popen(command, **pipes) as device:
+
+        def classify(row):
+            device.stdin.write(as_lines([row]))
+            return json.loads(device.stdout.readline())
+
+        try:
+            yield classify
+        finally:
+            device.kill()
+
+
+def test_the_edge_device_swaps_in_new_models_and_outlasts_the_daemon(
+    model_path, model, world, tmp_path
+):
+    rows, labels = world.draw(600, np.random.default_rng(0))
+    rows += 2 * (world.means[0] - world.means[1]).astype(np.float32)
+    with (
+        running_daemon(model_path) as daemon,
+        Client(daemon.endpoint, 30) as operator,
+        edge_device(daemon.endpoint, tmp_path / "gate.onnx") as classify,
+    ):
+        versions = [classify(row)["model"] for row in rows]
+        operator.sync()
+        assert 200 < operator.status("gate")["streams"]["gate"]["rows"] < 400
+        operator.control("gate", "freeze")
+        served = operator.predict("gate", rows[:100])
+        wait_for(lambda: classify(rows[0])["model"] == served.model)
+        assert versions[0] == 0 < served.model
+        daemon.stop()
+        assert [classify(row)["label"] for row in rows[:100]] == served.labels
+    with edge_device(daemon.endpoint, tmp_path / "gate.onnx") as classify:
+        assert [classify(row)["label"] for row in rows[:100]] == served.labels
+    assert np.mean(served.labels == labels[:100]) > np.mean(model.predict(rows) == labels)
+
+
+def tiny_backbone(path, shape="[1, 3, 16, 16]", body="features = Conv<strides=[4, 4]>(x, w)"):
+    model = onnx.parser.parse_model(f"""
+        <ir_version: 7, opset_import: ["": 13]>
+        backbone (float{shape} x) => (float[] features) {{ {body} }}""")
+    weights = np.random.default_rng(0).normal(size=(12, 3, 4, 4)).astype(np.float32)
+    model.graph.initializer.append(onnx.numpy_helper.from_array(weights, "w"))
+    onnx.save(model, path)
+    return path
+
+
+def picture(colour, rng):
+    bgr = {"red": (40, 40, 200), "blue": (200, 40, 40)}[colour]
+    noise = rng.normal(0, 10, 3) + rng.normal(0, 10, (48, 64, 3))
+    return np.clip(bgr + noise, 0, 255).astype(np.uint8)
+
+
+@pytest.fixture(scope="module")
+def cv2():
+    return pytest.importorskip("cv2", reason="the camera example needs opencv-python-headless")
+
+
+@pytest.fixture
+def photos(cv2, tmp_path):
+    rng = np.random.default_rng(0)
+    for colour in ("red", "blue"):
+        (tmp_path / "photos" / colour).mkdir(parents=True)
+        for number in range(30):
+            cv2.imwrite(tmp_path / "photos" / colour / f"{number}.png", picture(colour, rng))
+    (tmp_path / "photos" / "red" / "notes.txt").write_text("not a picture")
+    return tmp_path / "photos"
+
+
+def test_the_camera_script_goes_from_photos_to_a_classified_video(cv2, photos, tmp_path):
+    camera, backbone = EXAMPLES / "camera.py", tiny_backbone(tmp_path / "net.onnx")
+    made = run(camera, "source", backbone, photos, "-o", tmp_path / "source.npz")
+    assert "notes.txt" in made.stderr
+    fitted = run("-m", *shlex.split(made.stdout.partition("Next: ")[2]), cwd=tmp_path)
+    assert fitted.returncode == 0, fitted.stderr
+
+    rng, colours = np.random.default_rng(1), ["red", "red", "blue", "blue"] * 3
+    video = cv2.VideoWriter(tmp_path / "gate.avi", cv2.VideoWriter_fourcc(*"MJPG"), 10, (64, 48))
+    for colour in colours:
+        video.write(picture(colour, rng))
+    video.release()
+    with running_daemon(tmp_path / "model.sda") as daemon:
+        play = camera, "stream", backbone, tmp_path / "gate.avi", "--stream", "gate"
+        served = answers(run(*play, "--to", daemon.endpoint, "--every", 2))
+        assert [answer["label"] for answer in served] == colours[::2]
+        assert "fitted on" in run(*play, "--to", daemon.endpoint, "--pixels", "unit").stderr
+
+
+def test_a_channels_last_backbone_sees_pixels_in_rgb_order(photos, tmp_path):
+    backbone = tiny_backbone(tmp_path / "net.onnx", "[n, h, w, 3]", "features = Identity(x)")
+    output = tmp_path / "source.npz"
+    run(EXAMPLES / "camera.py", "source", backbone, photos, "-o", output, "--pixels", "raw")
+    source = np.load(output)
+    red = source["features"][source["labels"] == "red"]
+    np.testing.assert_allclose(red.mean(0), (200, 40, 40), atol=6)
