@@ -1,0 +1,183 @@
+"""The server's view of the streams: it answers their rows, and queues them for the learner."""
+
+import time
+from math import exp
+from typing import Any
+
+import numpy as np
+
+from streamda.adaptation.predictor import Predictor, softmax
+from streamda.adaptation.rows import BadRows, as_rows
+from streamda.adaptation.source import SourceModel
+from streamda.arrays import Matrix, Vector
+from streamda.daemon.backlog import Backlog, Queue
+from streamda.daemon.link import Link, Open, Parcel, Ready, Receipts, Update
+from streamda.daemon.settings import Settings
+from streamda.daemon.tally import (
+    ALL_ANSWERED,
+    ANSWERED,
+    LAST_SEEN,
+    RECEIVED,
+    UNKNOWN,
+    Counts,
+    Tally,
+)
+from streamda.wire.messages import Label, Refusal, Request, Rows
+
+MAX_CLIENTS = 32  # whose retries a stream recognises; the one longest unheard makes room
+# The prior follows runs of one class. With more rows than this unlearned, it describes a run that
+# may be over, and would do harm.
+FRESH_ROWS = 32
+
+
+class Stream(Queue):
+    """What the server holds of one stream."""
+
+    def __init__(self, name: str, slot: int, counts: Counts, predictor: Predictor) -> None:
+        super().__init__(counts)
+        self.name, self.slot, self.predictor = name, slot, predictor
+        self.prior: Vector | None = None
+        self.receipts: Receipts = {}
+        self.rows_at_learner = 0
+
+    def apply(self, update: Update) -> None:
+        self.predictor = update.predictor or self.predictor
+        self.prior = update.prior
+
+    def is_retry(self, client: str, seq: int) -> bool:
+        """Whether this request was accepted before. From now on, it was."""
+        highest = self.receipts.pop(client, -1)
+        self.receipts[client] = max(highest, seq)
+        if len(self.receipts) > MAX_CLIENTS:
+            del self.receipts[next(iter(self.receipts))]
+        return seq <= highest
+
+
+class Fleet:
+    """Every check comes before the first change, so a refused request leaves no trace."""
+
+    def __init__(
+        self,
+        model: SourceModel,
+        settings: Settings,
+        tally: Tally,
+        link: Link,
+        ready: Ready,
+    ) -> None:
+        self._model, self._tally, self._link = model, tally, link
+        self._width, self._max_streams = model.width, settings.max_streams
+        self._known_labels = {*model.classes.tolist(), None}
+        # Only an open stream's predictor has an output past the model's classes.
+        self._outputs: list[Label] = [*model.classes.tolist(), "unknown"]
+        self._unknown = len(model.classes)
+        self._first_predictor = ready.first_predictor
+        self._free_slots = list(reversed(range(len(ready.streams), settings.max_streams)))
+        self._batch: list[Stream] = []
+        self.backlog = Backlog[Stream](settings.queue_memory, model.width)
+        self.streams: dict[str, Stream] = {}
+        for each in ready.streams:
+            stream = self._add(each.name, each.slot)
+            stream.apply(each.update)
+            stream.receipts = each.receipts
+
+    def accept(self, request: Request, sent: Rows) -> dict[str, Any]:
+        """Take the rows of a predict or learn request, and return the fields of its reply."""
+        assert request.stream is not None
+        rows = self._checked(request, sent)
+        stream = self.streams.get(request.stream) or self._open(request.stream)
+        counts, size = stream.counts, len(rows)
+        counts[LAST_SEEN] = time.time()
+
+        reply: dict[str, Any] = {}
+        outputs: list[int] = []
+        if request.op == "predict":
+            fresh = stream.rows + stream.rows_at_learner <= FRESH_ROWS
+            outputs, confidence = classify(stream.predictor, rows, stream.prior if fresh else None)
+            reply = {
+                "labels": [self._outputs[output] for output in outputs],
+                "confidence": confidence,
+                "model": stream.predictor.version,
+            }
+
+        numbered = request.client is not None and request.seq is not None
+        if size and not (numbered and stream.is_retry(str(request.client), request.seq or 0)):
+            counts[RECEIVED] += size
+            counts[ANSWERED] += len(outputs)
+            counts[UNKNOWN] += outputs.count(self._unknown)
+            self._tally.daemon[ALL_ANSWERED] += len(outputs)
+            self.backlog.add(stream, rows, request.labels)
+        return reply
+
+    def next_batch(self) -> list[Parcel]:
+        """Rows for the learner, which must answer with `learned` before it is given more."""
+        parcels = []
+        for stream, rows, labels in self.backlog.take():
+            stream.rows_at_learner = len(rows)
+            self._batch.append(stream)
+            parcels.append(Parcel(stream.name, rows, labels, stream.receipts))
+        return parcels
+
+    def learned(self, updates: list[Update]) -> None:
+        for stream, update in zip(self._batch, updates, strict=True):
+            stream.apply(update)
+            stream.rows_at_learner = 0
+        self._batch = []
+
+    def forget(self, stream: Stream) -> None:
+        if self.streams.get(stream.name) is stream:
+            self.backlog.skip(stream)
+            del self.streams[stream.name]
+            self._free_slots.append(stream.slot)
+
+    def _checked(self, request: Request, sent: Rows) -> Matrix:
+        named, expected = request.extractor, self._model.extractor
+        if named is not None and expected is not None and named != expected:
+            raise Refusal(
+                "wrong_extractor",
+                f"these rows come from {named!r:.80}, but the model was fitted on rows from "
+                f"{expected!r}; send them to a daemon whose model was fitted on that extractor",
+            )
+        try:
+            rows = as_rows(sent, self._width)
+        except BadRows as error:
+            raise Refusal(error.code, str(error)) from None
+        if request.labels and not self._known_labels.issuperset(request.labels):
+            label = next(each for each in request.labels if each not in self._known_labels)
+            raise Refusal(
+                "bad_labels",
+                f"the model has no class {label!r:.80}; its classes are "
+                f"{self._outputs[:-1]!r:.400}, and null marks a row without a label",
+            )
+        return rows
+
+    def _open(self, name: str) -> Stream:
+        if not self._free_slots:
+            raise Refusal(
+                "too_many_streams",
+                f"this daemon holds {self._max_streams:,} streams, which is its limit; "
+                "retire one with `streamda stream forget`, or raise --max-streams",
+            )
+        stream = self._add(name, self._free_slots.pop())
+        np.asarray(stream.counts)[:] = 0
+        stream.counts[LAST_SEEN] = time.time()
+        self._link.send(Open(name, stream.slot))
+        return stream
+
+    def _add(self, name: str, slot: int) -> Stream:
+        self.streams[name] = Stream(name, slot, self._tally.stream(slot), self._first_predictor)
+        return self.streams[name]
+
+
+def classify(
+    predictor: Predictor, rows: Matrix, prior: Vector | None
+) -> tuple[list[int], list[float]]:
+    """Each row's most likely output, and its probability."""
+    logits = predictor.logits(rows)
+    if prior is not None:
+        logits = logits + prior
+    if logits.size <= 64 and len(logits) == 1:
+        # On so few numbers, each numpy call costs more than all of the arithmetic in Python.
+        values = logits[0].tolist()
+        top = max(values)
+        return [values.index(top)], [1 / sum([exp(value - top) for value in values])]
+    return logits.argmax(1).tolist(), softmax(logits).max(1).tolist()

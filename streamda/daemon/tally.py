@@ -1,0 +1,62 @@
+"""The server's counters, in memory that it shares with the learner.
+
+The server adds to them and the learner reads them, so a scrape is always up to date and costs the
+reply path nothing. Each number has one writer at a time, and needs no lock.
+"""
+
+import time
+from bisect import bisect_left
+from multiprocessing.sharedctypes import RawArray
+from typing import Any, TypeAlias
+
+Counts: TypeAlias = "memoryview[float]"
+
+# Places in a stream's counts. LAST_SEEN is a Unix time.
+RECEIVED, ANSWERED, SKIPPED, UNKNOWN, LAST_SEEN = range(5)
+_PER_STREAM = 5
+
+# Places in the daemon's counts. HEARTBEAT is on the monotonic clock; SERVING is 0 or 1.
+ALL_ANSWERED, DROPPED_REPLIES, REPLY_SECONDS, QUEUED_ROWS, HEARTBEAT, SERVING = range(6)
+_PER_DAEMON = 6
+
+REPLY_BOUNDS = (25e-6, 50e-6, 1e-4, 2.5e-4, 5e-4, 1e-3, 2.5e-3, 5e-3, 0.01, 0.025, 0.1, 1.0)
+
+# Listed ahead, so that each series starts at 0 and its first rejection shows as an increase.
+CODES = (
+    *("bad_frames", "bad_header", "bad_version", "bad_op", "bad_stream", "bad_shape"),
+    *("bad_dtype", "bad_payload", "bad_labels", "bad_action", "bad_format", "too_large"),
+    *("wrong_width", "not_finite", "wrong_extractor", "too_many_streams", "unknown_stream"),
+    *("forbidden", "busy", "not_possible", "not_saved", "internal"),
+)
+_CODE_PLACES = {code: place for place, code in enumerate(CODES)}
+
+
+class Tally:
+    """Pass it to a process as that starts, and both see the same numbers."""
+
+    def __init__(self, max_streams: int) -> None:
+        sizes = (_PER_DAEMON, len(REPLY_BOUNDS) + 1, len(CODES), max_streams * _PER_STREAM)
+        self.__setstate__([RawArray("d", size) for size in sizes])
+
+    def __getstate__(self) -> list[Any]:
+        return self._arrays
+
+    def __setstate__(self, arrays: list[Any]) -> None:
+        self._arrays = arrays
+        # Adding to a memoryview's item takes half the time that ctypes or numpy do.
+        self.daemon, self.replies, self.rejections, self._streams = (
+            memoryview(array).cast("B").cast("d") for array in arrays
+        )
+
+    def stream(self, slot: int) -> Counts:
+        return self._streams[slot * _PER_STREAM : (slot + 1) * _PER_STREAM]
+
+    def count_reply(self, seconds: float) -> None:
+        self.replies[bisect_left(REPLY_BOUNDS, seconds)] += 1
+        self.daemon[REPLY_SECONDS] += seconds
+
+    def count_rejection(self, code: str) -> None:
+        self.rejections[_CODE_PLACES[code]] += 1
+
+    def beat(self) -> None:
+        self.daemon[HEARTBEAT] = time.monotonic()

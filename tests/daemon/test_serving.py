@@ -1,0 +1,238 @@
+"""The daemon as a camera sees it, through a real socket."""
+
+import json
+import shutil
+import subprocess
+import urllib.error
+from uuid import uuid4
+
+import numpy as np
+import pytest
+import zmq
+
+from streamda import Adapter, Client, SourceModel
+from streamda.wire.messages import Refusal
+from tests.daemons import fetch, running_daemon, wait_for
+
+
+@pytest.fixture(scope="module")
+def daemon(world, tmp_path_factory):
+    features, labels = world.draw(1500, np.random.default_rng(1))
+    model = SourceModel.fit(features, labels, extractor="resnet")
+    model.save(path := tmp_path_factory.mktemp("serving") / "source.sda")
+    with running_daemon(path) as daemon:
+        daemon.model = model
+        yield daemon
+
+
+@pytest.fixture
+def client(daemon):
+    with Client(daemon.endpoint, timeout=60) as client:
+        yield client
+
+
+@pytest.fixture
+def name():
+    return uuid4().hex
+
+
+@pytest.fixture
+def camera(world):
+    """Rows and labels of a camera that is offset from the source."""
+    rows, labels = world.draw(1200, np.random.default_rng(2))
+    return rows + 0.8 * (world.means[0] - world.means[1]).astype(np.float32), labels
+
+
+@pytest.fixture
+def ask(daemon):
+    """Send one hand-made request through a REQ socket, and return the reply's header."""
+    with zmq.Context() as context, context.socket(zmq.REQ) as socket:
+        socket.linger, socket.rcvtimeo = 0, 60_000
+        socket.connect(daemon.endpoint)
+
+        def ask(rows, **fields):
+            header = {"v": 1, "op": "predict", "shape": rows.shape, "dtype": rows.dtype.name}
+            socket.send_multipart([json.dumps(header | fields).encode(), rows.tobytes()])
+            return json.loads(socket.recv_multipart()[0])
+
+        yield ask
+
+
+def record(client, name):
+    client.sync(name)
+    return client.status(name)["streams"][name]
+
+
+@pytest.mark.parametrize("size", [1, 8, 700])
+def test_replies_equal_those_of_an_offline_adapter(daemon, client, name, camera, size):
+    adapter, rows = Adapter(daemon.model), camera[0][: 300 * size]
+    for start in range(0, len(rows), size):
+        batch = rows[start : start + size]
+        reply = client.predict(name, batch)
+        assert reply.labels == adapter.predict(batch).tolist()
+        assert reply.confidence == pytest.approx(adapter.predict_proba(batch).max(1), abs=1e-5)
+        assert reply.model == adapter.status().version
+        adapter.partial_fit(batch)
+        client.sync(name)
+    assert adapter.status().serving == "aligned"
+
+
+def test_a_recording_sent_as_fast_as_replies_come_loses_no_row(client, name, world):
+    rows, _ = world.draw(12_000, np.random.default_rng(3))
+    for batch in np.split(rows, 60):
+        client.predict(name, batch)
+    found = record(client, name)
+    assert (found["rows"], found["rows_answered"], found["rows_skipped"]) == (12_000, 12_000, 0)
+
+
+def test_labelled_rows_are_scored(daemon, client, name, camera):
+    rows, labels = camera
+    client.send(name, rows[:30])
+    client.send(name, rows[30:60], [None, *labels[31:60]])
+    found = record(client, name)
+    assert found["labelled_rows"] == 29
+    adapter = Adapter(daemon.model).partial_fit(rows[:60], [None] * 31 + labels[31:60].tolist())
+    assert found["frozen_accuracy"] == pytest.approx(adapter.status().frozen_accuracy)
+
+
+@pytest.mark.parametrize(
+    ("code", "rows", "fields"),
+    [
+        ("not_finite", np.full((1, 48), np.nan, np.float32), {}),
+        ("not_finite", np.r_[np.ones((2, 48)), np.full((1, 48), -np.inf)].astype("f4"), {}),
+        ("not_finite", np.full((1, 48), 1e300), {}),
+        ("wrong_width", np.ones((2, 47), np.float32), {}),
+        ("wrong_extractor", np.ones((2, 48), np.float32), {"extractor": "clip"}),
+        ("bad_labels", np.ones((2, 48), np.float32), {"labels": [0, "cat"]}),
+        ("bad_version", np.ones((2, 48), np.float32), {"v": 2}),
+    ],
+)
+def test_a_refused_message_is_counted_and_changes_nothing(
+    daemon, client, ask, name, camera, code, rows, fields
+):
+    client.predict(name, camera[0][:50])
+    before = record(client, name)
+    counted = daemon.metric("streamda_rejected_messages_total", code=code)
+
+    for stream in (name, f"new-{name}"):
+        reply = ask(rows, stream=stream, id=7, **fields)
+        assert (reply["ok"], reply["id"], reply["error"]["code"]) == (False, 7, code)
+
+    assert daemon.metric("streamda_rejected_messages_total", code=code) == counted + 2
+    assert f"new-{name}" not in client.status()["streams"]
+    after = record(client, name)
+    assert after.pop("last_seen_seconds") > before.pop("last_seen_seconds")
+    assert after == before
+
+
+def test_extreme_but_finite_rows_are_answered_and_leave_the_stream_sound(client, ask, name, camera):
+    rng = np.random.default_rng(4)
+    for rows in (
+        rng.uniform(65_000, 65_504, (40, 48)).astype(np.float16),
+        rng.integers(0, 256, (40, 48), dtype=np.uint8),
+        np.zeros((40, 48), np.float32),
+        np.full((1, 48), 3e38, np.float32),
+        np.full((3, 48), -3e38, np.float32),
+        np.zeros((0, 48), np.float32),
+        camera[0],
+    ):
+        reply = ask(rows, stream=name, extractor="resnet")
+        assert len(reply["labels"]) == len(rows)
+        assert all(0 < confidence <= 1 for confidence in reply["confidence"])
+        client.sync(name)
+    assert record(client, name)["error"] is None
+
+
+def test_unnamed_rows_of_another_extractor_are_reported_and_not_adapted_to(
+    daemon, client, name, world
+):
+    rng = np.random.default_rng(5)
+    rows = world.draw(600, rng)[0] @ np.linalg.qr(rng.normal(size=(48, 48)))[0]
+    client.send(name, rows)
+    found = record(client, name)
+    assert (found["feed"], found["serving"]) == ("foreign", "source")
+    assert daemon.metric("streamda_feed_foreign", stream=name) == 1
+
+
+def test_a_retry_is_answered_again_but_learned_once(client, ask, name, camera):
+    rows = camera[0]
+    for sender, seq in [("a", 0), ("a", 0), ("a", 1), ("b", 0), ("a", 0), ("a", 1)]:
+        assert len(ask(rows[:5], stream=name, client=sender, seq=seq)["labels"]) == 5
+    assert record(client, name)["rows"] == 15
+
+
+def test_learn_is_acknowledged_only_when_it_has_an_id(daemon, name, camera):
+    header = {"v": 1, "op": "learn", "stream": name, "shape": [1, 48], "dtype": "float32"}
+    with zmq.Context() as context, context.socket(zmq.DEALER) as socket:
+        socket.linger, socket.rcvtimeo = 0, 60_000
+        socket.connect(daemon.endpoint)
+        for fields in ({}, {"id": 0}):
+            hop = [b"proxy", b""]
+            socket.send_multipart([*hop, json.dumps(header | fields).encode(), camera[0][0]])
+        *envelope, reply, payload = socket.recv_multipart()
+    assert (envelope, json.loads(reply), payload) == (hop, {"v": 1, "ok": True, "id": 0}, b"")
+
+
+def test_commands_on_a_stream_that_is_not_there_create_none(client, name):
+    client.sync(name)
+    for command in (client.status, client.export, lambda name: client.control(name, "forget")):
+        with pytest.raises(Refusal) as refusal:
+            command(name)
+        assert refusal.value.code == "unknown_stream"
+    assert name not in client.status()["streams"]
+
+
+def test_each_decision_is_logged_once(daemon, client, name, camera):
+    for batch in np.split(camera[0][:200], 10):
+        client.predict(name, batch)
+    client.sync(name)
+    client.control(name, "freeze")
+    decisions = record(client, name)["decisions"]
+    logged = [event for event in daemon.events("decision") if event["stream"] == name]
+    assert [event["number"] for event in logged] == list(range(1, decisions[-1]["number"] + 1))
+    assert decisions[-1].items() <= logged[-1].items()
+
+
+def test_metrics_agree_with_status_and_pass_promtool(daemon, client, camera):
+    name = 'lobby "ü" \\ {x}'
+    client.predict(name, *camera)
+    found = record(client, name)
+    own = {each.name: each for each in daemon.samples() if each.labels.get("stream") == name}
+    assert len(own) == 25
+    assert own["streamda_rows_total"].value == 1200
+    assert own["streamda_alignment_refreshes_total"].value == found["refreshes"] > 0
+    assert own["streamda_tdas"].value == found["tdas"]
+    assert own["streamda_model_info"].labels["serving"] == found["serving"]
+    if not shutil.which("promtool"):
+        pytest.skip("promtool is not installed")
+    check = subprocess.run(
+        ["promtool", "check", "metrics"], input=daemon.scrape(), capture_output=True, text=True
+    )
+    assert (check.returncode, check.stdout + check.stderr) == (0, "")
+
+
+def test_probes_pass_and_other_paths_are_not_found(daemon):
+    for path in ("healthz", "readyz"):
+        with fetch(daemon.metrics_url.replace("metrics", path)) as response:
+            assert response.status == 200
+    with pytest.raises(urllib.error.HTTPError, match="404"):
+        fetch(daemon.metrics_url.replace("metrics", "other"))
+
+
+def test_observe_only_answers_with_the_source_model(model, model_path, camera):
+    rows = camera[0]
+    with running_daemon(model_path, "--observe-only") as daemon, Client(daemon.endpoint, 60) as c:
+        c.send("gate", rows)
+        assert record(c, "gate")["agreement"] < 1
+        reply = c.predict("gate", rows)
+    assert (reply.labels, reply.model) == (model.predict(rows).tolist(), 0)
+
+
+def test_an_open_stream_says_unknown_from_its_first_reply(model, model_path, camera):
+    rows = camera[0]
+    expected = Adapter(model, setting="open").predict(rows).tolist()
+    with running_daemon(model_path, "--setting", "open") as daemon:
+        with Client(daemon.endpoint, 60) as client:
+            assert client.predict("gate", rows).labels == expected
+        counted = wait_for(lambda: daemon.metric("streamda_unknown_rows_total"))
+    assert counted == expected.count("unknown")
