@@ -1,0 +1,40 @@
+# From the repository's root:
+#   docker build -f deploy/Dockerfile -t streamda .                        without torch
+#   docker build -f deploy/Dockerfile -t streamda-train --target train .   with it
+
+FROM python:3.11-slim-bookworm AS base
+ENV PATH=/opt/streamda/bin:$PATH
+
+FROM base AS build
+ENV PIP_NO_CACHE_DIR=1
+RUN python -m venv /opt/streamda
+COPY pyproject.toml README.md /src/
+COPY streamda /src/streamda
+RUN pip install "/src[dask]"
+
+FROM build AS build-train
+# PyPI's torch for Linux brings several gigabytes of CUDA, and the trainer uses only the CPU.
+RUN pip install --index-url https://download.pytorch.org/whl/cpu torch \
+    && pip install "/src[dask,train]"
+
+FROM base AS runtime
+RUN groupadd --gid 10001 streamda \
+    && useradd --uid 10001 --gid 10001 --no-create-home --shell /usr/sbin/nologin streamda \
+    && install -d -o 10001 -g 10001 -m 700 /var/lib/streamda
+# The daemon refuses to listen on this address until it is given --keys or --insecure.
+ENV STREAMDA_BIND=tcp://0.0.0.0:5555 \
+    STREAMDA_METRICS=0.0.0.0:9555 \
+    STREAMDA_STATE=/var/lib/streamda \
+    STREAMDA_LOG_FORMAT=json
+USER 10001:10001
+VOLUME /var/lib/streamda
+EXPOSE 5555 9555
+HEALTHCHECK --start-period=5m --timeout=10s CMD ["python", "-c", "import http.client, sys; web = http.client.HTTPConnection('127.0.0.1:9555'); web.request('GET', '/readyz'); sys.exit(web.getresponse().status != 200)"]
+ENTRYPOINT ["streamda"]
+CMD ["serve", "/etc/streamda/source.sda"]
+
+FROM runtime AS train
+COPY --from=build-train /opt/streamda /opt/streamda
+
+FROM runtime AS serve
+COPY --from=build /opt/streamda /opt/streamda

@@ -1,0 +1,55 @@
+# One daemon with Prometheus and Grafana. docs/deployment.md says how to prepare /etc/streamda.
+name: streamda
+
+x-confined: &confined
+  restart: unless-stopped
+  cap_drop: [ALL]
+  security_opt: ["no-new-privileges:true"]
+  logging: {driver: local}  # unlike the default driver, it rotates
+
+services:
+  streamda:
+    <<: *confined
+    build:
+      context: ..
+      dockerfile: deploy/Dockerfile
+      target: ${IMAGE_TARGET:-serve}  # or train, with torch
+    environment:
+      STREAMDA_KEYS: /etc/streamda/keys
+      STREAMDA_MAX_STREAMS: "1000"
+    ports: ["5555:5555"]
+    volumes:
+      - ${SITE_FOLDER:-/etc/streamda}:/etc/streamda:ro
+      - state:/var/lib/streamda
+    read_only: true
+    tmpfs: [/tmp]
+    init: true
+    mem_limit: 5g
+    stop_grace_period: 2m  # a stop first saves every changed stream
+
+  prometheus:
+    <<: *confined
+    image: prom/prometheus:v3.5.0
+    ports: ["127.0.0.1:9090:9090"]
+    volumes:
+      - ./prometheus:/etc/prometheus:ro
+      - prometheus:/prometheus
+
+  grafana:
+    <<: *confined
+    image: grafana/grafana:12.1.0
+    environment:
+      GF_SECURITY_ADMIN_PASSWORD: ${GRAFANA_PASSWORD:?set it to a password for the user admin}
+      GF_DASHBOARDS_DEFAULT_HOME_DASHBOARD_PATH: /etc/grafana/dashboards/fleet.json
+      GF_FEATURE_TOGGLES_ENABLE: prometheusSpecialCharsInLabelValues  # quotes in a camera's name
+      GF_ANALYTICS_REPORTING_ENABLED: "false"
+    ports: ["127.0.0.1:3000:3000"]
+    volumes:
+      - ./grafana/provisioning:/etc/grafana/provisioning:ro
+      - ./grafana/dashboards:/etc/grafana/dashboards:ro
+      - grafana:/var/lib/grafana
+
+volumes:
+  state:
+  prometheus:
+  grafana:

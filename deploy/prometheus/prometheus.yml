@@ -1,0 +1,11 @@
+# For compose.yml. Beside a daemon on the same host, the target is 127.0.0.1:9555.
+global:
+  scrape_interval: 30s
+  evaluation_interval: 30s
+
+rule_files: [rules.yml]
+
+scrape_configs:
+  - job_name: streamda
+    static_configs:
+      - targets: ["streamda:9555"]

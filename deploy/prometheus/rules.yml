@@ -1,0 +1,183 @@
+# One Prometheus job is one fleet. docs/runbook.md has an entry for each alert.
+# No rule reads streamda_class_mix_shift: a car park that fills up is not a fault.
+groups:
+  # These rules depend on each other, so they stay in one group and in this order.
+  - name: streamda-cameras
+    rules:
+      # After a failover several daemons know a camera, and the latest to hear from it is right.
+      - record: stream:streamda_silence:seconds
+        expr: time() - max by (job, stream) (streamda_last_seen_timestamp_seconds)
+
+      # A camera's troubles, each a series that is 1 while it lasts and absent otherwise.
+      # Not increase(): a crash can set this counter back to its checkpoint, and increase() would
+      # take that for a restart from zero and report every past change again.
+      - record: stream:streamda_trouble:info
+        labels: {trouble: changed}
+        expr: |
+          group by (job, stream) (
+            streamda_drift_events_total > min_over_time(streamda_drift_events_total[30m])
+          )
+      - record: stream:streamda_trouble:info
+        labels: {trouble: stuck}
+        expr: group by (job, stream) (streamda_feed_stuck == 1)
+      - record: stream:streamda_trouble:info
+        labels: {trouble: foreign}
+        expr: group by (job, stream) (streamda_feed_foreign == 1)
+      - record: stream:streamda_trouble:info
+        labels: {trouble: silent}
+        expr: group by (job, stream) (stream:streamda_silence:seconds > 15 * 60)
+
+      # The number of cameras with a trouble, if that is at least 5 and at least 30% of the fleet.
+      - record: job:streamda_fleet_trouble:count
+        expr: |
+          (count by (job, trouble) (stream:streamda_trouble:info) >= 5)
+          >= on (job) group_left () 0.3 * count by (job) (stream:streamda_silence:seconds)
+
+      # What is left for the per-camera alerts. The 10 minutes keep the last cameras of a
+      # fleet-wide event from paging one by one as it ends.
+      - record: stream:streamda_own_trouble:info
+        expr: |
+          stream:streamda_trouble:info
+          unless on (job, trouble) last_over_time(job:streamda_fleet_trouble:count[10m])
+
+      - alert: StreamdaFleetChanged
+        expr: job:streamda_fleet_trouble:count{trouble="changed"}
+        for: 2m
+        labels: {severity: page}
+        annotations:
+          summary: "{{ $value }} cameras changed within 30 minutes; look for a common cause."
+          runbook: docs/runbook.md#streamdafleetchanged
+
+      - alert: StreamdaFleetFeedsFailing
+        expr: job:streamda_fleet_trouble:count{trouble!="changed"}
+        for: 2m
+        labels: {severity: page}
+        annotations:
+          summary: "{{ $value }} cameras are {{ $labels.trouble }}; look for a common cause."
+          runbook: docs/runbook.md#streamdafleetfeedsfailing
+
+      # The wait of each per-camera alert gives a fleet-wide event time to show as one.
+      - alert: StreamdaCameraChanged
+        expr: |
+          stream:streamda_own_trouble:info{trouble="changed"}
+          unless on (job, stream) stream:streamda_trouble:info{trouble=~"stuck|foreign"}
+        for: 5m
+        labels: {severity: page}
+        annotations:
+          summary: "Camera {{ $labels.stream }} shows a scene that it has not shown before."
+          runbook: docs/runbook.md#streamdacamerachanged
+
+      - alert: StreamdaCameraStuck
+        expr: stream:streamda_own_trouble:info{trouble="stuck"}
+        for: 10m
+        labels: {severity: page}
+        annotations:
+          summary: "Camera {{ $labels.stream }} keeps sending the same vectors."
+          runbook: docs/runbook.md#streamdacamerastuck
+
+      - alert: StreamdaCameraForeign
+        expr: stream:streamda_own_trouble:info{trouble="foreign"}
+        for: 10m
+        labels: {severity: page}
+        annotations:
+          summary: "Camera {{ $labels.stream }} sends vectors that are nothing like the source's."
+          runbook: docs/runbook.md#streamdacameraforeign
+
+      - alert: StreamdaCameraSilent
+        expr: stream:streamda_own_trouble:info{trouble="silent"}
+        for: 5m
+        labels: {severity: page}
+        annotations:
+          summary: "Camera {{ $labels.stream }} has stopped sending."
+          runbook: docs/runbook.md#streamdacamerasilent
+
+  - name: streamda-daemons
+    rules:
+      - alert: StreamdaDaemonDown
+        expr: up{job=~"streamda.*"} == 0
+        for: 2m
+        labels: {severity: page}
+        annotations:
+          summary: "The daemon {{ $labels.instance }} cannot be scraped."
+          runbook: docs/runbook.md#streamdadaemondown
+
+      - alert: StreamdaNoDaemons
+        expr: absent(up{job=~"streamda.*"})
+        for: 5m
+        labels: {severity: page}
+        annotations:
+          summary: "Prometheus has no target in a job whose name starts with streamda."
+          runbook: docs/runbook.md#streamdanodaemons
+
+      - alert: StreamdaDaemonRestarting
+        expr: |
+          max by (job, instance) (changes(process_start_time_seconds{job=~"streamda.*"}[30m])) >= 3
+        labels: {severity: page}
+        annotations:
+          summary: "The daemon {{ $labels.instance }} restarted {{ $value }} times in 30 minutes."
+          runbook: docs/runbook.md#streamdadaemonrestarting
+
+      # One failure that the next try mends is no news. A disk that hangs counts no failure at all.
+      - alert: StreamdaCheckpointsFailing
+        expr: |
+          streamda_checkpoint_age_seconds > 10 * 60
+            and increase(streamda_checkpoint_failures_total[15m]) > 0
+          or streamda_checkpoint_age_seconds > 60 * 60
+        for: 5m
+        labels: {severity: page}
+        annotations:
+          summary: "A crash of {{ $labels.instance }} would lose {{ $value | humanizeDuration }} of learning."
+          runbook: docs/runbook.md#streamdacheckpointsfailing
+
+      - alert: StreamdaRepliesSlow
+        expr: histogram_quantile(0.99, rate(streamda_reply_duration_seconds_bucket[5m])) > 0.025
+        for: 15m
+        labels: {severity: ticket}
+        annotations:
+          summary: "Over 1% of the replies of {{ $labels.instance }} take more than 25 ms."
+          runbook: docs/runbook.md#streamdarepliesslow
+
+      - alert: StreamdaOverloaded
+        expr: |
+          sum by (job, instance) (rate(streamda_rows_skipped_total[5m]))
+          / sum by (job, instance) (rate(streamda_rows_total[5m])) > 0.1
+        for: 15m
+        labels: {severity: ticket}
+        annotations:
+          summary: "Learning on {{ $labels.instance }} skips {{ $value | humanizePercentage }} of the rows."
+          runbook: docs/runbook.md#streamdaoverloaded
+
+      - alert: StreamdaStreamLimitNear
+        expr: streamda_streams / streamda_max_streams >= 0.9
+        for: 15m
+        labels: {severity: ticket}
+        annotations:
+          summary: "{{ $labels.instance }} holds {{ $value | humanizePercentage }} of the streams that it may."
+          runbook: docs/runbook.md#streamdastreamlimitnear
+
+      # The wait is longer than the window, so that an operator's one typing error passes.
+      - alert: StreamdaMessagesRejected
+        expr: rate(streamda_rejected_messages_total[5m]) > 0
+        for: 15m
+        labels: {severity: ticket}
+        annotations:
+          summary: "{{ $labels.instance }} keeps refusing messages with {{ $labels.code }}."
+          runbook: docs/runbook.md#streamdamessagesrejected
+
+      - alert: StreamdaLearningStopped
+        expr: increase(streamda_learning_errors_total[6h]) > 0
+        labels: {severity: ticket}
+        annotations:
+          summary: "An error stopped learning for camera {{ $labels.stream }}; the source model answers."
+          runbook: docs/runbook.md#streamdalearningstopped
+
+      # A candidate that the guard refuses is a tuning that worked.
+      - alert: StreamdaTuningsFailing
+        expr: |
+          (sum by (job, instance) (increase(streamda_tunings_total{outcome=~"failed|timeout"}[6h])) >= 3)
+          > sum by (job, instance) (increase(streamda_tunings_total{outcome=~"promoted|refused"}[6h]))
+        for: 15m
+        labels: {severity: ticket}
+        annotations:
+          summary: "Most tunings of {{ $labels.instance }} fail or run out of time."
+          runbook: docs/runbook.md#streamdatuningsfailing

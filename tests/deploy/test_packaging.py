@@ -1,0 +1,165 @@
+"""The unit, image, compose file and manifests: each against its validator and the real settings."""
+
+import json
+import os
+import shlex
+import sys
+import tomllib
+from pathlib import Path
+
+import pytest
+import yaml
+
+from streamda.daemon.access import Access, is_local
+from streamda.daemon.settings import Settings, read_settings
+from tests.deploy.shipped import DEPLOY, ROOT, image_environment, image_instructions, run
+
+UNIT = DEPLOY / "systemd/streamda.service"
+
+
+@pytest.fixture
+def settings_in_image(monkeypatch):
+    """What the daemon makes of the image's environment with some variables added."""
+
+    def read(added):
+        for name in [name for name in os.environ if name.startswith("STREAMDA_")]:
+            monkeypatch.delenv(name)
+        for name, value in (image_environment() | added).items():
+            if name.startswith("STREAMDA_"):
+                # The daemon would pass over a misspelt one in silence.
+                assert name.removeprefix("STREAMDA_").lower() in Settings.model_fields
+                monkeypatch.setenv(name, value)
+        return read_settings(None, {})
+
+    return read
+
+
+def port_of(endpoint):
+    return int(endpoint.rpartition(":")[2])
+
+
+def test_systemd_accepts_the_unit_without_a_warning(tmp_path):
+    unit = tmp_path / UNIT.name
+    unit.write_text(UNIT.read_text().replace("/opt/streamda/bin/streamda", sys.executable))
+    # With this option, a warning about the unit itself is a failure.
+    run("systemd-analyze", "verify", "--recursive-errors=no", unit)
+
+
+def test_the_unit_is_confined():
+    report = run("systemd-analyze", "security", "--offline=true", "--threshold=15", UNIT)
+    assert "Overall exposure level" in report
+
+
+def test_the_units_settings_keep_to_loopback_and_its_state_directory():
+    settings = read_settings(DEPLOY / "systemd/streamda.toml", {})
+    assert is_local(settings.bind)
+    assert f"\nStateDirectory={settings.state.relative_to('/var/lib')}\n" in UNIT.read_text()
+
+
+@pytest.mark.parametrize("stage", ["serve", "train"])
+def test_the_image_does_not_run_as_root(stage):
+    assert dict(image_instructions(stage))["USER"] == "10001:10001"
+
+
+def test_the_image_is_built_from_files_and_extras_that_exist():
+    project = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
+    let_in = (DEPLOY / "Dockerfile.dockerignore").read_text().splitlines()
+    instructions = image_instructions("build-train")
+    copied = [name for word, rest in instructions if word == "COPY" for name in rest.split()[:-1]]
+    assert project["readme"] in copied
+    assert all((ROOT / name).exists() and f"!{name}" in let_in for name in copied)
+    extras = shlex.split(dict(instructions)["RUN"])[-1].removeprefix("/src").strip("[]")
+    assert set(extras.split(",")) <= project["optional-dependencies"].keys()
+
+
+def test_the_image_will_not_listen_without_keys(settings_in_image):
+    settings = settings_in_image({})
+    with pytest.raises(ValueError, match="--keys"):
+        Access(settings.keys, settings.insecure).check_endpoint(settings.bind)
+
+
+def test_compose_wires_its_services_together_and_publishes_only_the_keyed_port(settings_in_image):
+    arguments = "-f", DEPLOY / "compose.yml", "config", "--format", "json"
+    environment = {"GRAFANA_PASSWORD": "test", "SITE_FOLDER": str(DEPLOY)}
+    services = json.loads(run("docker-compose", *arguments, env=environment))["services"]
+    settings = settings_in_image(services["streamda"]["environment"])
+    ports = [port for service in services.values() for port in service["ports"]]
+    assert [port["target"] for port in ports if "host_ip" not in port] == [port_of(settings.bind)]
+    assert settings.keys is not None
+
+    mounts = [mount for service in services.values() for mount in service["volumes"]]
+    assert all(Path(mount["source"]).is_dir() for mount in mounts if mount["type"] == "bind")
+    provider = yaml.safe_load((DEPLOY / "grafana/provisioning/dashboards/streamda.yml").read_text())
+    wanted = {str(settings.state), provider["providers"][0]["options"]["path"]}
+    assert wanted <= {mount["target"] for mount in mounts}
+    assert f"streamda:{settings.metrics[1]}" in (DEPLOY / "prometheus/prometheus.yml").read_text()
+
+
+def manifests(variant):
+    documents = yaml.safe_load_all(run("kustomize", "build", DEPLOY / "kubernetes" / variant))
+    return list(documents)
+
+
+def find(documents, kind, name):
+    return next(d for d in documents if d["kind"] == kind and d["metadata"]["name"] == name)
+
+
+@pytest.mark.parametrize("variant", ["base", "dask"])
+def test_the_manifests_match_the_kubernetes_schemas(variant, tmp_path):
+    documents, path = manifests(variant), tmp_path / "all.yml"
+    path.write_text(yaml.safe_dump_all(documents))
+    assert run("kubernetes-validate", "--strict", path).count(" passed ") == len(documents)
+
+
+def test_every_pod_meets_the_restricted_standard_that_the_namespace_enforces():
+    pods = [
+        d["spec"]["template"]["spec"] for d in manifests("dask") if "template" in d.get("spec", {})
+    ]
+    assert len(pods) == 3
+    for pod in pods:
+        (container,) = pod["containers"]
+        context = pod["securityContext"] | container["securityContext"]
+        assert context["runAsNonRoot"] and context["allowPrivilegeEscalation"] is False
+        assert context["capabilities"] == {"drop": ["ALL"]}
+        assert context["seccompProfile"] == {"type": "RuntimeDefault"}
+
+
+@pytest.mark.parametrize("variant", ["base", "dask"])
+def test_a_pod_has_the_ports_and_volumes_that_its_settings_name(variant, settings_in_image):
+    documents = manifests(variant)
+    (container,) = find(documents, "StatefulSet", "streamda")["spec"]["template"]["spec"][
+        "containers"
+    ]
+    variables = find(documents, "ConfigMap", container["envFrom"][0]["configMapRef"]["name"])
+    settings = settings_in_image(variables["data"])
+    ports = {port["name"]: port["containerPort"] for port in container["ports"]}
+    assert ports == {"wire": port_of(settings.bind), "metrics": settings.metrics[1]}
+    folders = {settings.state, settings.keys}
+    if variant == "dask":
+        folders |= {settings.dask_tls_ca.parent, settings.dask_tls_key.parent}
+    assert folders <= {Path(mount["mountPath"]) for mount in container["volumeMounts"]}
+
+
+def test_clients_are_given_the_address_of_every_daemon():
+    documents = manifests("base")
+    daemons = find(documents, "StatefulSet", "streamda")["spec"]
+    assert find(documents, "Service", daemons["serviceName"])["spec"]["clusterIP"] == "None"
+    assert find(documents, "ConfigMap", "streamda-fleet")["data"]["STREAMDA_TO"].split() == [
+        f"tcp://streamda-{number}.{daemons['serviceName']}.streamda.svc:5555"
+        for number in range(daemons["replicas"])
+    ]
+
+
+@pytest.mark.parametrize("role", ["scheduler", "worker"])
+def test_dask_understands_its_command_lines(role, tmp_path):
+    program = pytest.importorskip(f"distributed.cli.dask_{role}").main
+    pod = find(manifests("dask"), "Deployment", f"dask-{role}")["spec"]["template"]["spec"]
+    for name in "ca.crt", "tls.crt", "tls.key":
+        (tmp_path / name).touch()
+    words = [
+        word.replace("/etc/dask-tls", str(tmp_path)) for word in pod["containers"][0]["command"]
+    ]
+    # Only parsed: nothing is started. Dask hands options that it does not know to its preloads.
+    options = program.make_context(role, words[2:]).params
+    assert options["protocol"] == "tls"
+    assert not options["preload_argv"]
