@@ -14,7 +14,7 @@ from streamda.cli.output import plain
 
 Record = dict[str, Any]
 
-SILENT_SECONDS = 300
+RECENT_SECONDS = 24 * 3600  # How long a drift alarm keeps a camera above the healthy ones.
 WIDE = 110  # From this many columns on, the fleet's table has room for every figure.
 
 
@@ -27,12 +27,12 @@ class Condition(NamedTuple):
 # Worst first. A stream is in the first condition that holds.
 CONDITIONS = (
     Condition("error", "bold red", lambda r: r["error"]),
-    Condition("silent", "red", lambda r: (r["last_seen_seconds"] or 0) > SILENT_SECONDS),
+    Condition("silent", "red", lambda r: r["last_seen_seconds"] > r["stale_after"]),
     Condition("stuck", "red", lambda r: r["feed"] == "stuck"),
     Condition("foreign", "red", lambda r: r["feed"] == "foreign"),
     Condition("drifting", "yellow", lambda r: r["drift_score"] >= 1),
     Condition("fell back", "yellow", lambda r: r["fallbacks"] and r["serving"] == "source"),
-    Condition("changed", "yellow", lambda r: r["drift_events"]),
+    Condition("changed", "yellow", lambda r: _is_recent(r["drift_age_seconds"])),
     Condition("frozen", "cyan", lambda r: r["frozen"]),
     Condition("observing", "cyan", lambda r: r["observe_only"]),
     Condition("ok", "green", lambda r: True),
@@ -46,13 +46,22 @@ def view(
     warnings = [plain(line, "red") for line in _warnings(report)]
     if height is not None:
         height -= sum(len(line) // width + 1 for line in warnings)
-    if stream is None:
-        return Group(*warnings, _fleet(report, width, height))
-    return Group(*warnings, _stream(stream, report["streams"][stream]))
+    streams = {
+        name: record | {"stale_after": report["daemons"][record["endpoint"]]["stale_after"]}
+        for name, record in report["streams"].items()
+    }
+    if stream is not None:
+        return Group(*warnings, _stream(stream, streams[stream]))
+    tuning = plain(f"Tuning: {report['daemon']['tuning']}", "dim")
+    return Group(*warnings, _fleet(streams, width, height), tuning)
 
 
 def condition(record: Record) -> Condition:
     return next(each for each in CONDITIONS if each.holds(record))
+
+
+def _is_recent(age: float | None) -> bool:
+    return age is not None and age < RECENT_SECONDS
 
 
 def _warnings(report: Record) -> Iterator[str]:
@@ -65,16 +74,14 @@ def _warnings(report: Record) -> Iterator[str]:
         yield "The daemons serve different source models."
 
 
-def _fleet(report: Record, width: int, height: int | None) -> RenderableType:
+def _fleet(streams: dict[str, Record], width: int, height: int | None) -> RenderableType:
     def urgency(name: str) -> tuple[int, float, str]:
         record = streams[name]
         return CONDITIONS.index(condition(record)), -record["drift_score"], name
 
-    streams = report["streams"]
     names = sorted(streams, key=urgency)
-    tuning = plain(f"Tuning: {report['daemon']['tuning']}", "dim")
     if not names:
-        return Group(Text("No streams yet. One appears with its first rows."), tuning)
+        return Text("No streams yet. One appears with its first rows.")
     counts = Counter(condition(streams[name]).name for name in names)
     summary = f"{len(names):,} stream{'s' * (len(names) > 1)}: "
     summary += ", ".join(f"{count:,} {name}" for name, count in counts.items())
@@ -92,7 +99,7 @@ def _fleet(report: Record, width: int, height: int | None) -> RenderableType:
     for name, row in zip(shown, rows, strict=True):
         state = Text(row.pop("state"), condition(streams[name]).style)
         table.add_row(plain(name), state, *map(plain, row.values()))
-    return Group(Text(summary, "bold"), table, tuning)
+    return Group(Text(summary, "bold"), table)
 
 
 def _cells(record: Record, wide: bool) -> dict[str, str]:
@@ -137,6 +144,7 @@ def _stream(name: str, record: Record) -> RenderableType:
 def _facts(r: Record) -> dict[str, str | None]:
     """A heading each, and None where there is nothing to say."""
     labelled, measured = r["accuracy"] is not None, r["tdas"] is not None
+    last_alarm = f" (the last {_age(age)} ago)" if (age := r["drift_age_seconds"]) else ""
     verdicts = f"; {r['promotions']:,} promoted, {r['refusals']:,} refused"
     return {
         "Error": r["error"],
@@ -158,7 +166,7 @@ def _facts(r: Record) -> dict[str, str | None]:
         ),
         "Distance": _distance(r) if measured else None,
         "Drift": (
-            f"score {r['drift_score']:.2f} (alarm at 1), alarms {r['drift_events']:,}, "
+            f"score {r['drift_score']:.2f} (alarm at 1), alarms {r['drift_events']:,}{last_alarm}, "
             f"class mix shift {r['mix_shift']:.2f}"
         ),
         "Accuracy": _accuracy(r) if labelled else None,

@@ -99,12 +99,6 @@ class Store:
             _sync(folder)
         return bool(paths)
 
-    def set_aside(self, name: str, reason: str) -> None:
-        """Keep a stream's checkpoints, whole but unusable, from being overwritten by later ones."""
-        for suffix in (_NEWEST, _PREVIOUS):
-            with suppress(FileNotFoundError):
-                _set_aside(self._own / (_stem(name) + suffix), reason)
-
     def _checkpoints(self) -> list[Path]:
         return [path for path in self._own.iterdir() if path.suffix in (_NEWEST, _PREVIOUS)]
 
@@ -119,7 +113,9 @@ class Store:
         except (Damaged, OSError) as error:
             if not _is_damage(error):
                 raise
-            _set_aside(path, str(error))
+            # Replaces an earlier damaged file of that name, which bounds a stream at four files.
+            aside = path.replace(path.with_name(path.name + _DAMAGED))
+            log.warning("A checkpoint was set aside as %s: %s.", aside, error)
             return None
         return name, state
 
@@ -162,12 +158,6 @@ def _stem(name: str) -> str:
 def _is_damage(error: Exception) -> bool:
     """A bad sector is damage. A missing permission is the operator's to mend, and loses nothing."""
     return not isinstance(error, OSError) or error.errno == errno.EIO
-
-
-def _set_aside(path: Path, reason: str) -> None:
-    # Replaces an earlier damaged file of that name, which bounds a stream at four files.
-    aside = path.replace(path.with_name(path.name + _DAMAGED))
-    log.warning("A checkpoint was set aside as %s: %s.", aside, reason)
 
 
 def _take_lock(folder: Path, patience: float) -> BinaryIO:

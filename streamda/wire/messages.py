@@ -8,7 +8,7 @@ a second look at its header.
 import json
 import re
 from collections.abc import Sequence
-from typing import Any, Literal, TypeVar, get_args
+from typing import Annotated, Any, Literal, TypeVar, get_args
 
 import msgspec
 import numpy as np
@@ -28,7 +28,9 @@ Op = Literal["predict", "learn", "sync", "status", "export", "control"]
 Action = Literal["freeze", "resume", "reset", "rollback", "tune", "forget"]
 Format = Literal["onnx", "arrays"]
 Label = int | str
-RequestId = int | float | str
+# Short, because the daemon keeps a client's name, and queues an id with each unread reply.
+ShortText = Annotated[str, msgspec.Meta(max_length=MAX_NAME_LENGTH)]
+RequestId = int | float | ShortText
 Rows = NDArray[Any]
 Frame = TypeVar("Frame", bound=Any)  # bytes, or a zmq.Frame that has not been copied
 
@@ -70,7 +72,7 @@ class Request(msgspec.Struct, omit_defaults=True, gc=False):
     dtype: str | None = None
     id: RequestId | None = None
     labels: list[Label | None] | None = None
-    client: str | int | None = None
+    client: ShortText | int | None = None
     seq: int | None = None
     extractor: str | None = None
     action: str | None = None
@@ -193,8 +195,6 @@ def _rows(request: Request, payload: Any) -> Rows:
             "bad_labels",
             f"{len(request.labels)} labels for {count} rows: give one a row, null where unknown",
         )
-    if isinstance(request.client, str) and len(request.client) > MAX_NAME_LENGTH:
-        raise Refusal("too_large", f'"client" is longer than {MAX_NAME_LENGTH} characters')
     if request.seq is not None and not 0 <= request.seq < 1 << 63:
         raise Refusal("bad_header", '"seq" must lie between 0 and 2^63 - 1')
     return np.ndarray(request.shape, dtype, payload)
@@ -235,6 +235,6 @@ def _loosely(header: Any) -> dict[str, Any]:
 
 def _readable_id(body: Sequence[Any]) -> RequestId | None:
     id = _loosely(body[0]).get("id") if body else None
-    if isinstance(id, str):
+    if isinstance(id, str) and len(id) <= MAX_NAME_LENGTH:
         return id.encode(errors="replace").decode()
     return id if type(id) in (int, float) else None

@@ -275,8 +275,8 @@ def test_a_folder_has_one_user_at_a_time(store):
 
 
 def test_forget_deletes_every_copy_under_every_model_and_nothing_else(store):
-    save_twice(store)
-    store.set_aside("gate", "it cannot be restored")
+    save_twice(store)[0].write_bytes(b"damaged")
+    assert steps(store) == {"gate": 1}
     save_twice(store)
     lobby = save_twice(store, "lobby")
     store.close()
@@ -285,3 +285,13 @@ def test_forget_deletes_every_copy_under_every_model_and_nothing_else(store):
         assert other.forget("gate")
         assert not other.forget("gate")
     assert set(contents(store.folder)) == {*lobby, store.folder / "lock"}
+
+
+def test_a_crash_between_the_two_renames_leaves_the_last_finished_checkpoint(store):
+    newest, previous = save_twice(store)
+    store.close()
+    newest.replace(previous)
+    newest.with_suffix(".partial").write_bytes(b"never renamed")
+    with Store(store.folder, MODEL) as reopened:
+        assert steps(reopened) == {"gate": 2}
+    assert list(newest.parent.iterdir()) == [previous]

@@ -77,6 +77,7 @@ def test_the_routing_id_and_the_delimiter_always_stay_in_the_envelope(frames, en
         (body(b"", shape=[0, 10**30]), "too_large", "32 MiB"),
         (body(dtype="object"), "bad_dtype", "float16, float32"),
         (body(labels=["a"]), "bad_labels", "1 labels for 2 rows"),
+        (body(client="c" * 257), "bad_header", "client"),
         (body(seq=-1), "bad_header", "seq"),
         (body(op="control", action="explode"), "bad_action", "freeze"),
         (body(op="export", format="pickle"), "bad_format", "onnx, arrays"),
@@ -99,6 +100,10 @@ def test_an_error_names_its_cause_and_echoes_the_id(frames, code, cause):
 )
 def test_an_absurd_header_is_refused(header, code):
     assert error_reply([header, b""])["error"]["code"] == code
+
+
+def test_a_long_id_is_refused_and_not_echoed():
+    assert "id" not in error_reply(body(id="x" * 257))
 
 
 def test_a_reply_has_an_id_only_if_the_request_had_one():

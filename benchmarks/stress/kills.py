@@ -1,0 +1,120 @@
+"""kill -9 at random moments under load, with checkpoints written back to back.
+
+A checkpoint counts as whole if the restarted stream answers exactly as does an adapter in this
+process, which is never killed and is given the rows that the stream says it has learned.
+"""
+
+import itertools
+import random
+import time
+from contextlib import suppress
+from pathlib import Path
+
+import psutil
+
+from benchmarks.stress.rig import (
+    PATIENCE,
+    Camera,
+    Check,
+    Rig,
+    all_of,
+    none_of,
+    processes,
+    some_of,
+)
+from streamda import Adapter, Client, SourceModel
+from tests.daemons import running_daemon, wait_for
+
+LOAD_SECONDS = (0.05, 0.5)
+VICTIMS = (["server"], ["learner"], ["learner", "server"])
+
+
+class Twin:
+    """What a camera's stream must be like."""
+
+    def __init__(self, camera: Camera, model: SourceModel) -> None:
+        self.camera, self.adapter, self.batches = camera, Adapter(model), 0
+
+    def catch_up(self, rows: int) -> None:
+        while self.batches * Camera.ROWS < rows:
+            self.adapter.partial_fit(self.camera.batch(self.batches))
+            self.batches += 1
+
+    def matches(self, client: Client, status: dict | None) -> bool:
+        """False too if the stream is missing, or has lost rows that an earlier restart had."""
+        if status is None or status["error"]:
+            return False
+        self.catch_up(status["rows"])
+        rows, expected = self.camera.batch(self.batches), self.adapter.status()
+        reply = client.predict(self.camera.name, rows)
+        return (
+            (status["rows"], status["rows_learned"]) == (expected.rows, expected.rows_learned)
+            and reply.model == expected.version
+            and reply.labels == self.adapter.predict(rows).tolist()
+            and reply.confidence == self.adapter.predict_proba(rows).max(1).tolist()
+        )
+
+
+def run(rig: Rig, kills: int, streams: int) -> list[Check]:
+    chance, state = random.Random(rig.seed), rig.folder / "state"
+    model = SourceModel.load(rig.model_path)
+    twins = [Twin(camera, model) for camera in rig.cameras(streams)]
+    with (
+        running_daemon(rig.model_path, state=state) as daemon,
+        Client(daemon.endpoint, PATIENCE) as client,
+    ):
+        for twin in twins:
+            client.predict(twin.camera.name, twin.camera.batch(0))
+            twin.catch_up(Camera.ROWS)
+
+    whole, interrupted = [], 0
+    for cycle in range(kills + 1):
+        with (
+            running_daemon(rig.model_path, "--checkpoint-every", 0.001, state=state) as daemon,
+            Client(daemon.endpoint, PATIENCE) as client,
+        ):
+            restored = client.status()["streams"]
+            matches = [twin.matches(client, restored.get(twin.camera.name)) for twin in twins]
+            if cycle > 0:
+                whole += matches
+            if cycle < kills:
+                family = processes(daemon)
+                _load(client, twins, chance.uniform(*LOAD_SECONDS))
+                _kill(family, chance.choice(VICTIMS))
+                interrupted += _was_writing(state)
+
+    kept = sum(twin.batches - 1 for twin in twins) * Camera.ROWS
+    return [
+        Check("kills", f"{kills}, of which {interrupted} in mid-checkpoint", kills > 0),
+        all_of("streams that answered after a restart as one never killed does", whole),
+        none_of("damaged checkpoints", len(list(state.rglob("*.damaged")))),
+        some_of("rows learned between kills and kept", kept),
+    ]
+
+
+def _load(client: Client, twins: list[Twin], seconds: float) -> None:
+    deadline = time.monotonic() + seconds
+    for ahead in itertools.count(1):
+        for twin in twins:
+            client.predict(twin.camera.name, twin.camera.batch(twin.batches + ahead))
+            if time.monotonic() > deadline:
+                return
+
+
+def _kill(family: dict[str, psutil.Process], victims: list[str]) -> None:
+    """Raises TimeoutError if any process of the daemon outlives the victims."""
+    for victim in victims:
+        with suppress(psutil.NoSuchProcess):
+            family[victim].kill()
+    wait_for(lambda: all(map(_has_ended, family.values())))
+
+
+def _has_ended(process: psutil.Process) -> bool:
+    try:
+        return process.status() == psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return True
+
+
+def _was_writing(state: Path) -> bool:
+    return any(state.rglob("*.partial"))

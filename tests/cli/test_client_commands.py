@@ -1,0 +1,163 @@
+import json
+import os
+import signal
+import subprocess
+import sys
+
+import numpy as np
+import pandas as pd
+import pytest
+from typer.testing import CliRunner
+
+from streamda import Adapter, Client, SourceModel
+from streamda.cli.main import app
+from streamda.wire.routing import rank
+from tests.daemons import running_daemon
+from tests.wire.scripted import unused_endpoint
+
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+
+import onnxruntime
+
+CLASSES = np.array(["bike", "bus", "car", "person", "van"])
+COLUMNS = [f"f{number}" for number in range(48)]
+
+
+@pytest.fixture(scope="module")
+def named_model(world):
+    rows, labels = world.draw(600, np.random.default_rng(1))
+    return SourceModel.fit(rows, CLASSES[labels], columns=COLUMNS, extractor="net-a")
+
+
+@pytest.fixture(scope="module")
+def endpoints(named_model, tmp_path_factory):
+    path = tmp_path_factory.mktemp("model") / "named.sda"
+    named_model.save(path)
+    with running_daemon(path) as one, running_daemon(path) as other:
+        yield [one.endpoint, other.endpoint]
+
+
+@pytest.fixture(scope="module")
+def recording(world, tmp_path_factory):
+    """A shifted camera's rows and labels, and a file with its columns in reverse order."""
+    rows, labels = world.draw(400, np.random.default_rng(2))
+    rows += 2 * (world.means[0] - world.means[1]).astype(np.float32)
+    path = tmp_path_factory.mktemp("recording") / "gate.parquet"
+    pd.DataFrame(rows, columns=COLUMNS).assign(label=CLASSES[labels]).iloc[:, ::-1].to_parquet(path)
+    return rows, CLASSES[labels], path
+
+
+@pytest.fixture
+def streamda(endpoints):
+    def run(*words, to=endpoints):
+        flags = [word for endpoint in to for word in ("--to", endpoint)]
+        words = [*map(str, words), *flags, "--timeout", "30"]
+        return CliRunner().invoke(app, words, catch_exceptions=False).stdout
+
+    return run
+
+
+def record(streamda, name, **to):
+    return json.loads(streamda("status", name, "--json", **to))["streams"][name]
+
+
+def test_send_matches_columns_by_name_and_only_scores_with_the_labels(
+    streamda, recording, named_model
+):
+    rows, labels, path = recording
+    adapter, answers = Adapter(named_model), []
+    for batch in np.split(rows, 50):
+        answers += list(adapter.predict(batch))
+        adapter.partial_fit(batch)
+    assert f"Accuracy {np.mean(answers == labels):.1%}" in streamda("send", path, "--stream", "a")
+    status = record(streamda, "a")
+    assert (status["rows"], status["labelled_rows"]) == (400, 0)
+
+
+def test_send_passes_on_the_share_of_labels_that_is_asked_for(streamda, recording):
+    assert "100 labels" in streamda("send", recording[2], "--stream", "b", "--feedback", 0.25)
+    assert 90 <= record(streamda, "b")["labelled_rows"] <= 100  # The last block is not full.
+
+
+def test_send_says_how_far_it_came_before_a_refusal(streamda, recording):
+    with pytest.raises(ValueError, match=r"after 0 of 400 rows.*net-b"):
+        streamda("send", recording[2], "--stream", "c", "--extractor", "net-b")
+
+
+def test_status_and_control_span_the_fleet(streamda, endpoints, recording):
+    for endpoint in endpoints:
+        with Client(endpoint, 30) as client:
+            client.send("both", recording[0][:8])
+            client.send(f"only {endpoint}", recording[0][:8])
+    streams = json.loads(streamda("status", "--json"))["streams"]
+    assert [streams[f"only {endpoint}"]["endpoint"] for endpoint in endpoints] == endpoints
+    assert streams["both"]["endpoint"] == endpoints[-1]
+
+    streamda("stream", "freeze", "both")
+    assert all(record(streamda, "both", to=[endpoint])["frozen"] for endpoint in endpoints)
+    streamda("stream", "forget", "both")
+    with pytest.raises(ValueError, match="no stream called 'both'"):
+        streamda("status", "both")
+
+
+def test_status_names_a_daemon_that_is_away_and_shows_the_rest(streamda, endpoints):
+    away = unused_endpoint()
+    report = json.loads(streamda("status", "--json", to=[away, *endpoints]))
+    assert (list(report["unreachable"]), list(report["daemons"])) == ([away], endpoints)
+
+
+def test_status_puts_a_stuck_camera_first_and_prints_names_as_they_are(
+    streamda, endpoints, recording
+):
+    with Client(endpoints, 30) as client:
+        client.send("[bold]fine", recording[0][:64])
+        client.send("z[/red]", np.tile(recording[0][0], (300, 1)))
+        client.sync()
+    table = streamda("status")
+    assert table.splitlines()[3].split()[:2] == ["z[/red]", "stuck"]
+    assert "[bold]fine" in table
+    why = record(streamda, "z[/red]")["decisions"][-1]["reason"]
+    assert why in " ".join(streamda("status", "z[/red]").split())
+
+
+def test_watch_keeps_printing_while_the_daemon_is_away_and_ends_on_ctrl_c():
+    command = [sys.executable, "-m", "streamda", "status", "--watch", "--json"]
+    command += ["--to", unused_endpoint(), "--timeout", "0.1"]
+    with subprocess.Popen(command, stdout=subprocess.PIPE) as watcher:
+        lines = [watcher.stdout.readline() for _ in range(2)]
+        watcher.send_signal(signal.SIGINT)
+    assert watcher.returncode == 0
+    assert all("no answer" in json.loads(line)["error"] for line in lines)
+
+
+def test_both_kinds_of_export_answer_as_the_frozen_stream_does(
+    streamda, endpoints, recording, tmp_path
+):
+    rows, _, path = recording
+    streamda("send", path, "--stream", "e", "--batch", 50)
+    streamda("stream", "freeze", "e")
+    assert "the aligned model" in streamda("export", "e", "-o", tmp_path / "e.onnx")
+    for _ in range(2):  # An export may replace an earlier one.
+        streamda("export", "e", "-o", tmp_path / "e.npz")
+    with Client(rank(endpoints, "e")[0], 30) as client:
+        served = client.predict("e", rows)
+        assert client.export("e", have=served.model).content == b""
+
+    session = onnxruntime.InferenceSession(tmp_path / "e.onnx")
+    (probabilities,) = session.run(None, {"features": rows})
+    np.testing.assert_allclose(probabilities.max(1), served.confidence, atol=1e-4)
+    arrays = np.load(tmp_path / "e.npz")
+    logits = (rows - arrays["centre"]) @ arrays["weights"] + arrays["bias"]
+    assert arrays["classes"][logits.argmax(1)].tolist() == served.labels
+    assert sorted(file.name for file in tmp_path.iterdir()) == ["e.npz", "e.onnx"]
+
+
+@pytest.mark.parametrize(
+    ("name", "cause"),
+    [("data.npz", "may hold data"), ("model.sda", "end the name in"), ("old.onnx", "no stream")],
+)
+def test_an_export_that_fails_leaves_the_file_as_it_was(streamda, tmp_path, name, cause):
+    (tmp_path / name).write_bytes(b"precious")
+    with pytest.raises(ValueError, match=cause):
+        streamda("export", "missing", "-o", tmp_path / name)
+    assert (tmp_path / name).read_bytes() == b"precious"

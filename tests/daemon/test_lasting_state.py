@@ -1,0 +1,202 @@
+"""What a real daemon keeps, and what it gives up, from one run to the next."""
+
+import fcntl
+import os
+import select
+import sys
+from contextlib import contextmanager
+
+import numpy as np
+import psutil
+import pytest
+
+from benchmarks.stress.rig import Camera, processes
+from streamda import Client, SourceModel
+from streamda.wire.messages import Refusal
+from tests.daemons import running_daemon, wait_for
+
+linux_only = pytest.mark.skipif(sys.platform != "linux", reason="needs Linux's process limits")
+
+
+@pytest.fixture
+def state(tmp_path):
+    return tmp_path / "state"
+
+
+@pytest.fixture
+def serve(model_path, state):
+    @contextmanager
+    def serve(*flags, model_path=model_path):
+        with (
+            running_daemon(model_path, *flags, state=state) as daemon,
+            Client(daemon.endpoint, timeout=60) as client,
+        ):
+            yield daemon, client
+
+    return serve
+
+
+@pytest.fixture
+def feed(world):
+    """Each call gives a stream 400 rows that it has not seen."""
+    camera, batches = Camera(world, 0, seed=0), iter(range(10_000))
+
+    def feed(client, stream):
+        client.predict(stream, np.vstack([camera.batch(next(batches)) for _ in range(20)]))
+        client.sync()
+
+    return feed
+
+
+def status(client, stream):
+    return client.status(stream)["streams"][stream]
+
+
+def kill(daemon):
+    for process in processes(daemon).values():
+        process.kill()
+
+
+def contents(folder):
+    return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
+
+
+def test_each_control_outlasts_a_kill_straight_after_it(serve, feed):
+    actions = ["freeze", "resume", "reset", "rollback"]
+    with serve() as (daemon, client):
+        for stream in actions:
+            feed(client, stream)
+        client.control("resume", "freeze")
+        for action in actions:
+            client.control(action, action)
+        models = {stream: client.export(stream, "arrays") for stream in actions}
+        kill(daemon)
+    with serve() as (_, client):
+        assert {stream: client.export(stream, "arrays") for stream in actions} == models
+        assert [model.kind == "source" for model in models.values()][:3] == [False, False, True]
+        before = client.status()["streams"]
+        for stream in actions:
+            feed(client, stream)
+        learning = {
+            stream: status(client, stream)["rows_learned"] > before[stream]["rows_learned"]
+            for stream in actions
+        }
+    assert learning == {"freeze": False, "resume": True, "reset": True, "rollback": False}
+
+
+def test_a_rollback_works_on_versions_from_before_a_restart(serve, feed):
+    with serve() as (_, client):
+        feed(client, "gate")
+        newest = client.export("gate", "arrays")
+    with serve() as (_, client):
+        client.control("gate", "rollback")
+        assert client.export("gate", "arrays").content != newest.content
+
+
+def test_forget_leaves_no_file_and_no_stream_even_after_a_kill(serve, feed, state):
+    with serve("--checkpoint-every", 0.001) as (daemon, client):
+        for stream in ("gate", "gate", "lobby", "lobby"):
+            feed(client, stream)
+        wait_for(lambda: len(list(state.glob("*/*.previous"))) == 2)
+        client.control("gate", "forget")
+        feed(client, "lobby")
+        kill(daemon)
+    assert not list(state.glob("*/gate-*"))
+    with serve() as (_, client):
+        assert list(client.status()["streams"]) == ["lobby"]
+
+
+@linux_only
+def test_a_kill_in_the_middle_of_a_checkpoint_restarts_from_the_one_before(serve, feed, state):
+    with serve() as (_, client):
+        feed(client, "gate")
+        saved = client.export("gate", "arrays")
+    (checkpoint,) = state.glob("*/*.state")
+    partial = checkpoint.with_suffix(".partial")
+
+    with serve("--checkpoint-every", 0.001) as (daemon, client):
+        # A small pipe in the file's place holds the writer still, part of the way through.
+        os.mkfifo(partial)
+        with open(os.open(partial, os.O_RDONLY | os.O_NONBLOCK), "rb") as pipe:
+            fcntl.fcntl(pipe, fcntl.F_SETPIPE_SZ, 4096)
+            feed(client, "gate")
+            assert select.select([pipe], [], [], 60)[0]
+            assert status(client, "gate")["rows"] == 800
+            kill(daemon)
+            written = pipe.read(4096)
+    assert written.startswith(b"STREAMDA")
+    partial.unlink()
+    partial.write_bytes(written)
+
+    with serve() as (_, client):
+        assert status(client, "gate")["rows"] == 400
+        assert client.export("gate", "arrays") == saved
+    assert list(checkpoint.parent.iterdir()) == [checkpoint]
+
+
+def test_a_damaged_checkpoint_costs_only_that_streams_last_one(serve, feed, state):
+    with serve() as (_, client):
+        for stream in ("gate", "lobby"):
+            feed(client, stream)
+        client.control("gate", "resume")  # a control is saved at once
+        for stream in ("gate", "lobby"):
+            feed(client, stream)
+    (checkpoint,) = state.glob("*/gate-*.state")
+    os.truncate(checkpoint, 1000)
+    with serve() as (daemon, client):
+        assert [status(client, stream)["rows"] for stream in ("gate", "lobby")] == [400, 800]
+        assert f"{checkpoint.name}.damaged" in daemon.log
+
+
+@linux_only
+def test_a_full_disk_is_reported_while_serving_goes_on_and_saving_recovers(serve, feed, state):
+    with serve("--checkpoint-every", 0.05) as (daemon, client):
+        feed(client, "gate")
+        wait_for(lambda: daemon.metric("streamda_checkpoint_age_seconds") == 0)
+        (checkpoint,) = state.glob("*/*.state")
+        before, learner = contents(state), processes(daemon)["learner"]
+
+        # Under this limit the kernel fails each write half-way, as on a disk with a little room.
+        usual = learner.rlimit(psutil.RLIMIT_FSIZE)
+        learner.rlimit(psutil.RLIMIT_FSIZE, (len(before[checkpoint]) // 2, usual[1]))
+        feed(client, "gate")
+        wait_for(lambda: daemon.metric("streamda_checkpoint_failures_total") >= 2)
+        assert str(state) in client.status()["daemon"]["checkpoint_error"]
+        assert daemon.events("checkpoint failed")
+        with pytest.raises(Refusal, match="a restart would undo that"):
+            client.control("gate", "resume")
+        feed(client, "gate")
+        assert {path: path.read_bytes() for path in before} == before
+
+        learner.rlimit(psutil.RLIMIT_FSIZE, usual)
+        wait_for(lambda: daemon.metric("streamda_checkpoint_age_seconds") == 0)
+        assert client.status()["daemon"]["checkpoint_error"] is None
+        kill(daemon)
+    with serve() as (_, client):
+        assert status(client, "gate")["rows"] == 1200
+
+
+def test_a_second_daemon_on_one_folder_says_why_it_stops_and_spares_the_first(serve, feed):
+    with serve() as (_, client):
+        with pytest.raises(RuntimeError, match=r"with 1:\n.*another streamda daemon"), serve():
+            pass
+        feed(client, "gate")
+        assert status(client, "gate")["rows"] == 400
+
+
+def test_a_new_source_model_starts_afresh_and_going_back_finds_the_old_state(
+    serve, feed, world, state, tmp_path
+):
+    SourceModel.fit(*world.draw(500, np.random.default_rng(2))).save(tmp_path / "new.sda")
+    with serve() as (_, client):
+        for stream in ("gate", "lobby"):
+            feed(client, stream)
+        old_model = client.export("gate", "arrays")
+    with serve(model_path=tmp_path / "new.sda") as (daemon, client):
+        assert "another source model" in daemon.log
+        assert client.status()["streams"] == {}
+        feed(client, "gate")
+        client.control("lobby", "forget")
+    with serve() as (_, client):
+        assert list(client.status()["streams"]) == ["gate"]
+        assert client.export("gate", "arrays") == old_model

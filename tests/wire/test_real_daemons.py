@@ -1,0 +1,88 @@
+import signal
+
+import numpy as np
+import pytest
+
+from benchmarks import failover
+from streamda import Client
+from streamda.wire import keys
+from streamda.wire.messages import Refusal
+from tests.daemons import running_daemon, wait_for
+
+
+def test_killing_one_of_three_daemons_loses_no_reply_and_disturbs_no_other_stream(
+    model_path, world
+):
+    cameras = failover.run(
+        model_path, world, "killed", cameras_each=2, messages=10, interval=0.01, timeout=20
+    )
+    assert [camera.lost for camera in cameras] == [0] * 6
+    half = 10 * failover.ROWS
+    assert [(c.rows_home, c.rows_elsewhere) for c in cameras if c.orphan] == [(0, half)] * 2
+    assert [(c.rows_home, c.rows_elsewhere) for c in cameras if not c.orphan] == [(2 * half, 0)] * 4
+
+
+@pytest.fixture(scope="module")
+def locked(model_path, tmp_path_factory):
+    """A daemon with keys, and a function that connects to it with the named one."""
+    folder = tmp_path_factory.mktemp("keys")
+    keys.create(folder, "daemon", "daemon")
+    keys.create(folder, "gate", "camera", ["gate", "slow"])
+    keys.create(folder / "elsewhere", "late", "camera", ["late"])
+    with running_daemon(model_path, "--keys", folder) as daemon:
+
+        def connect(name, timeout=20):
+            key, server_key = folder / f"{name}.key_secret", folder / "daemon.key"
+            return Client(daemon.endpoint, timeout, key=key, server_key=server_key)
+
+        yield daemon, folder, connect
+
+
+def test_a_key_reaches_its_own_stream_and_refusals_come_through(locked, model, world):
+    *_, connect = locked
+    rows, _ = world.draw(8, np.random.default_rng(0))
+    with connect("gate") as client:
+        assert client.predict("gate", rows).labels == model.predict(rows).tolist()
+        with pytest.raises(Refusal, match="rows have 3 values"):
+            client.predict("gate", rows[:, :3])
+        client.send("lobby", rows)
+    assert (client.dropped, client.last_refusal.code) == (8, "forbidden")
+
+
+def test_a_client_without_keys_is_told_of_the_handshake(locked):
+    daemon, *_ = locked
+    with Client(daemon.endpoint, 1) as client, pytest.raises(TimeoutError, match="handshake"):
+        client.status()
+
+
+def test_a_key_that_was_turned_away_works_once_it_is_admitted(locked):
+    def is_admitted():
+        try:
+            return client.status()
+        except TimeoutError:
+            return False
+
+    _, folder, connect = locked
+    with connect("elsewhere/late", timeout=1) as client:
+        client.send("late", np.ones(48))
+        with pytest.raises(TimeoutError, match="does not admit this key"):
+            client.status()
+        (folder / "elsewhere/late.key").rename(folder / "late.key")
+        assert wait_for(is_admitted)["streams"] == {}
+        assert client.dropped == 1
+
+
+def test_rows_retried_after_a_time_out_are_learned_once(locked, world):
+    daemon, _, connect = locked
+    rows, _ = world.draw(8, np.random.default_rng(0))
+    with connect("gate", timeout=1) as client:
+        client.sync(timeout=20)
+        daemon.process.send_signal(signal.SIGSTOP)
+        try:
+            for _ in range(2):
+                with pytest.raises(TimeoutError):
+                    client.predict("slow", rows)
+        finally:
+            daemon.process.send_signal(signal.SIGCONT)
+        client.sync(timeout=20)
+    assert daemon.metric("streamda_rows_total", stream="slow") == 8
