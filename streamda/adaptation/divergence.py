@@ -1,12 +1,14 @@
 """How far a stream's recent rows are from the source, in figures that compare across streams."""
 
+from functools import lru_cache
 from typing import NamedTuple
-from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from streamda.adaptation.source import SourceModel
+from streamda.adaptation.scores import span, unit
+from streamda.adaptation.source import AXES, SourceModel
 from streamda.arrays import Matrix, Vector
+from streamda.subspace.incremental import IncrementalPCA
 
 HALF = 512  # source rows on each side of the calibration, at most
 NEIGHBOURS = 256  # of which so many are compared with a stream's rows
@@ -30,13 +32,11 @@ def measure(
     `corrected` holds the same rows without the camera's offset and scale, `basis` the stream's
     d leading axes, and `mix` the window's share of each class.
     """
-    if source not in _references:
-        _references[source] = _Reference(source)
-    reference, dims = _references[source], basis.shape[1]
+    halves, dims = _halves(source), basis.shape[1]
     return Divergence(
-        tdas=reference.tdas(corrected, dims, basis, mix),
-        tdas_unaligned=reference.tdas(rows, dims, None, mix),
-        hdh=reference.hdh(corrected, mix),
+        tdas=halves.tdas(corrected, dims, basis, mix),
+        tdas_unaligned=halves.tdas(rows, dims, None, mix),
+        hdh=halves.hdh(corrected, mix),
         angle=_mean_angle(source.axes[:, :dims], basis),
     )
 
@@ -46,7 +46,7 @@ class _Calibration(NamedTuple):
     shares: Vector  # for each class, the share of source rows close to a held-out row of it
 
 
-class _Reference:
+class _Halves:
     """What the measures need of one source, shared by all its streams.
 
     One half of the source's sample plays the source and the other a stream. Each half has axes
@@ -57,11 +57,11 @@ class _Reference:
         half = min(len(source.sample) // 2, HALF)
         own, self.held_out = source.sample[:half], source.sample[half : 2 * half]
         self.held_out_labels = source.sample_labels[half : 2 * half]
-        self.held_out_axes = _principal_axes(self.held_out)
+        self.held_out_axes = _principal_axes(self.held_out, AXES)
 
         self.class_means = source.class_means
-        self.class_axes = _principal_axes(source.class_means)[:, :CLASS_AXES]
-        self.axes = np.linalg.qr(np.c_[self.class_axes, _principal_axes(own)])[0]
+        self.class_axes = _principal_axes(source.class_means, CLASS_AXES)
+        self.axes = np.linalg.qr(np.c_[self.class_axes, _principal_axes(own, AXES)])[0]
         self.rows, self.labels = own[:NEIGHBOURS], source.sample_labels[:half][:NEIGHBOURS]
         self.points = self.rows @ self.axes
         self.calibrations: dict[tuple[int, bool], _Calibration] = {}
@@ -94,10 +94,10 @@ class _Reference:
         kept = self.class_axes.shape[1] + dims
         points, axes = self.points[:, :kept], self.axes[:, :kept]
         if basis is not None:
-            beyond = _span(self.class_axes - basis @ (basis.T @ self.class_axes))
+            beyond = span(self.class_axes - basis @ (basis.T @ self.class_axes))
             target = np.concatenate([basis, beyond], axis=1)
             points, axes = points @ (axes.T @ target), target
-        similarities: Matrix = (points / _lengths(points)) @ (rows @ axes / _lengths(rows)).T
+        similarities: Matrix = unit(points) @ (unit(rows) @ axes).T
         return similarities
 
     def hdh(self, rows: Matrix, mix: Vector) -> float:
@@ -119,7 +119,7 @@ class _Reference:
         return float(np.clip(accuracy, 0.5, 1))
 
 
-_references: WeakKeyDictionary[SourceModel, _Reference] = WeakKeyDictionary()
+_halves = lru_cache(maxsize=8)(_Halves)
 
 
 def _mean_angle(source_axes: Matrix, basis: Matrix) -> float:
@@ -131,19 +131,7 @@ def _mean_angle(source_axes: Matrix, basis: Matrix) -> float:
     return float(np.arccos(np.sqrt(min(overlap, 1))))
 
 
-def _principal_axes(rows: Matrix) -> Matrix:
-    centred = rows - rows.mean(0)
-    return _span(centred.T / (np.linalg.norm(centred) + TINY))[:, :128]
-
-
-def _span(columns: Matrix) -> Matrix:
-    """Orthonormal axes, the strongest first, for columns no longer than 1."""
-    squares, vectors = np.linalg.eigh((columns.T @ columns).astype(np.float64))
-    kept = np.flatnonzero(squares > 1e-6)[::-1]
-    axes: Matrix = columns @ (vectors[:, kept] / np.sqrt(squares[kept])).astype(np.float32)
-    return axes
-
-
-def _lengths(rows: Matrix) -> Matrix:
-    lengths: Matrix = np.sqrt(np.vecdot(rows, rows))[:, None] + TINY
-    return lengths
+def _principal_axes(rows: Matrix, count: int) -> Matrix:
+    pca = IncrementalPCA(count)
+    pca.update(rows)
+    return pca.basis

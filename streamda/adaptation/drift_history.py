@@ -1,7 +1,7 @@
 """What drift detection remembers of a stream: sketched means of its recent cells of rows."""
 
+from functools import lru_cache
 from typing import NamedTuple
-from weakref import WeakKeyDictionary
 
 import numpy as np
 
@@ -41,7 +41,7 @@ class Sketch:
         self.class_means: Matrix = source.class_means @ self.projection
 
 
-_sketches: WeakKeyDictionary[SourceModel, Sketch] = WeakKeyDictionary()
+_shared_sketch = lru_cache(maxsize=8)(Sketch)
 
 
 class Level(NamedTuple):
@@ -56,9 +56,7 @@ class History:
     """The last `CELLS` cells, oldest first: each one's sketched mean, class mix and variance."""
 
     def __init__(self, source: SourceModel) -> None:
-        if source not in _sketches:
-            _sketches[source] = Sketch(source)
-        self.sketch = _sketches[source]
+        self.sketch = _shared_sketch(source)
         classes, size = self.sketch.class_means.shape
         # Every array is replaced and never written to, so a snapshot can share it.
         self.means: Matrix = np.empty((0, size), np.float32)

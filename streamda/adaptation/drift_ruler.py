@@ -3,7 +3,7 @@
 import numpy as np
 from scipy.special import stdtrit
 
-from streamda.adaptation.drift_history import History, Level
+from streamda.adaptation.drift_history import CELLS, History, Level
 from streamda.arrays import Matrix, Vector
 
 RISK = 1e-6  # the tail of Student's t at which the alarm line is drawn
@@ -16,6 +16,8 @@ SHIFT_ERROR = 16.0
 MOST_SHIFT_ERROR = 1.5
 MOST_CORRELATION = 0.95  # between cells, which is about 0.995 between rows
 TINY = 1e-20
+
+_CUMULATIVE = np.tri(CELLS, dtype=np.float32)  # twice as fast as np.cumsum down the rows
 
 
 class Residuals:
@@ -39,7 +41,7 @@ class Residuals:
         """The cell at which a step explains most: the peak of the standardised CUSUM."""
         count = len(self.cells)
         before = np.arange(1, count)
-        sums = np.cumsum(self.cells[:-1] - self.cells.sum(0) / count, axis=0)
+        sums = _CUMULATIVE[: count - 1, :count] @ (self.cells - self.cells.sum(0) / count)
         return 1 + int(np.argmax(np.vecdot(sums, sums) / (before * (count - before))))
 
 
