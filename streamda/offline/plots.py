@@ -11,20 +11,15 @@ from matplotlib.ticker import MaxNLocator, PercentFormatter, StrMethodFormatter
 from streamda.arrays import Mask, Vector
 from streamda.offline.replay import MOMENTS, Replay
 
-BLUE, GREY, GREEN, RED, AMBER, PURPLE = (
-    "#1f63c6",
-    "#8a93a0",
-    "#17834f",
-    "#cf3434",
-    "#c77700",
-    "#8250c8",
-)
+BLUE, GREY, PALE = "#1f63c6", "#8a93a0", "#e3e7ec"
+GREEN, RED, AMBER, PURPLE = "#17834f", "#cf3434", "#c77700", "#8250c8"
 EVENTS = {
     "scene": (AMBER, "change of scene"),
     "fallback": (RED, "fallback"),
     "promote": (PURPLE, "promotion"),
 }
 _STYLE = {
+    "axes.axisbelow": True,
     "axes.edgecolor": "#c9ced6",
     "axes.grid": True,
     "axes.grid.axis": "y",
@@ -60,10 +55,10 @@ def timeline(replay: Replay) -> str:
 
         subspace.set_title("Subspace dimensions")
         subspace.step(rows, dims, where="post", color=BLUE, label="d", zorder=3)
-        subspace.step(rows, max_dims, where="post", color=GREY, label="eigengap limit")
+        subspace.fill_between(rows, max_dims, step="post", color=PALE, label="eigengap limit")
         refreshes = [decision.row for decision in replay.decisions if decision.kind == "refresh"]
         subspace.plot(
-            refreshes, [0] * len(refreshes), "|", color=GREEN, label="refresh", clip_on=False
+            refreshes, [0] * len(refreshes), "^", ms=5, color=GREEN, label="refresh", clip_on=False
         )
         subspace.set_ylim(0, 1.1 * max(dims.max(), max_dims.max(), 1))
         subspace.yaxis.set_major_locator(MaxNLocator(3, integer=True))

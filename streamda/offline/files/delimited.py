@@ -41,7 +41,7 @@ def read_delimited(path: Path) -> Table:
     if names.fold(first_cell) in _SUMMARIES:
         raise Unreadable(f"{first_cell!r} is a summary, not a vector; delete the row", numbers[-1])
 
-    table = Table({}, named=header is not None, lines=numbers)
+    table = Table({}, named=header is not None, lines=numbers, semicolons=separator == ";")
     if titles:
         table.notes.append(f"skipped the title above row {head[titles][0]}")
     for place, column in enumerate(np.stack(rows, axis=1), 1):

@@ -135,10 +135,9 @@ def _plain_notation(text: Column, table: Table, decimal: str | None) -> Column:
     """Numbers as Python spells them. One decimal mark holds for the whole file."""
     if np.any(np.strings.find(text, "−") >= 0):
         text = np.strings.replace(text, "−", "-")
-    with_comma = np.strings.find(text, ",") >= 0
-    if decimal != "," and not with_comma.any():
+    if not (decimal == "," or table.semicolons or np.any(np.strings.find(text, ",") >= 0)):
         return text
-    decimal = decimal or _decimal_mark(text, with_comma, table)
+    decimal = decimal or _decimal_mark(text, table)
     for thousands in ("," if decimal == "." else ".", "\u00a0", "\u202f"):
         grouped = np.strings.find(text, thousands) >= 0
         for index, place in np.argwhere(grouped):
@@ -160,15 +159,20 @@ def _is_grouped(digits: str, mark: str) -> bool:
     return re.fullmatch(rf"[-+]?[1-9]\d{{0,2}}({re.escape(mark)}\d{{3}})+", digits) is not None
 
 
-def _decimal_mark(text: Column, with_comma: Column, table: Table) -> str:
+def _decimal_mark(text: Column, table: Table) -> str:
     """The mark of the first number that can be read one way only, such as 0,5 or 1,234.5."""
-    for cell in text.flat:
+    doubt = None
+    for (index, _), cell in np.ndenumerate(text):
         last = max(cell.rfind("."), cell.rfind(","))
-        if last >= 0 and looks_like_number(cell) and not _is_grouped(cell, cell[last]):
+        if last < 0 or not looks_like_number(cell):
+            continue
+        if not _is_grouped(cell, cell[last]):
             return str(cell[last])
-    index, place = np.argwhere(with_comma)[0]
-    raise Unreadable(
-        f"the comma in {brief(text[index, place])!r} may mark decimals or thousands; "
-        "name the decimal mark with --decimal , or --decimal .",
-        table.row_number(index),
-    )
+        doubt = doubt or Unreadable(
+            f"the {_MARK_NAMES[cell[last]]} in {brief(cell)!r} may mark decimals or thousands; "
+            "name the decimal mark with --decimal , or --decimal .",
+            table.row_number(index),
+        )
+    if doubt:
+        raise doubt
+    return "."

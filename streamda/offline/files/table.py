@@ -26,6 +26,7 @@ class Table:
     columns: dict[str, Column]
     named: bool = True  # without a header, columns are called "1", "2", ...
     lines: Sequence[int] | None = None  # where each row stands in a text file
+    semicolons: bool = False  # the separator of countries where a point may mark thousands
     counts_from: int = 0  # the format's number for a first class
     notes: list[str] = field(default_factory=list)
 
