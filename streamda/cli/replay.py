@@ -6,14 +6,15 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from streamda.adaptation.settings import AdapterSettings, Setting
+from streamda.adaptation.settings import Setting
 from streamda.cli import reading
 from streamda.cli.output import console, errors, plain
 
 if TYPE_CHECKING:
     from streamda.adaptation.source import SourceModel
     from streamda.offline.files.layout import Layout
-    from streamda.offline.replay import Replay, ReplaySettings
+    from streamda.offline.playback import PlaybackSettings
+    from streamda.offline.replay import Replay
     from streamda.offline.summary import Summary
 
 TUNE_EVERY = 500
@@ -23,9 +24,18 @@ def replay(
     model: Annotated[Path, typer.Argument(help="The source model, from `streamda fit`.")],
     files: Annotated[list[Path], typer.Argument(help="Feature files, one for each stream.")],
     setting: Annotated[
-        Setting,
-        typer.Option(help="Streams hold the source's classes, some of them, or others too."),
-    ] = "closed",
+        Setting | None,
+        typer.Option(
+            help="Streams hold the source's classes, some of them, or others too.",
+            show_default="closed",
+        ),
+    ] = None,
+    config: Annotated[
+        Path | None,
+        typer.Option(
+            metavar="FILE", envvar="STREAMDA_CONFIG", help="Adapt with a daemon's TOML settings."
+        ),
+    ] = None,
     tune: Annotated[bool, typer.Option("--tune", help="Also fine-tune. Needs torch.")] = False,
     tune_every: Annotated[
         int | None,
@@ -39,7 +49,10 @@ def replay(
     feedback: Annotated[
         float,
         typer.Option(
-            metavar="SHARE", help="Learn from this share of the labels. At 0 they only score."
+            min=0,
+            max=1,
+            metavar="SHARE",
+            help="Learn from this share of the labels. At 0 they only score.",
         ),
     ] = 0.0,
     as_json: Annotated[bool, typer.Option("--json", help="Print JSON, not a table.")] = False,
@@ -61,16 +74,19 @@ def replay(
     import msgspec
 
     from streamda.adaptation.source import SourceModel
+    from streamda.daemon.settings import read_settings
     from streamda.offline.files.layout import Layout
+    from streamda.offline.playback import PlaybackSettings
     from streamda.offline.predictions import write_predictions
-    from streamda.offline.replay import ReplaySettings
     from streamda.offline.summary import summarise
 
     every = tune_every or (TUNE_EVERY if tune else None)
-    settings = ReplaySettings(AdapterSettings(setting=setting), feedback, every)
+    # A daemon that only observes would show no gain, and the gain is what a replay is for.
+    daemon = read_settings(config, {"setting": setting, "observe_only": False})
+    settings = PlaybackSettings(daemon.adaptation(), daemon.tuning(), every)
     layout = Layout(features, labels, ignore, classes, decimal)
     source = SourceModel.load(model)
-    replays = _play_all(source, model, files, layout, settings, [predictions, report])
+    replays = _play_all(source, model, files, layout, settings, feedback, [predictions, report])
     summary = summarise(replays)
 
     _print_notes(summary)
@@ -83,7 +99,7 @@ def replay(
     if report:
         from streamda.offline.report import write_report
 
-        write_report(report, replays, summary, _describe(source, model, settings))
+        write_report(report, replays, summary, _describe(source, model, settings, feedback))
     for path in filter(None, (predictions, report)):
         errors.print(plain(f"Wrote {path}"), soft_wrap=True)
 
@@ -93,7 +109,8 @@ def _play_all(
     model: Path,
     files: list[Path],
     layout: "Layout",
-    settings: "ReplaySettings",
+    settings: "PlaybackSettings",
+    feedback: float,
     outputs: list[Path | None],
 ) -> list["Replay"]:
     """One file at a time, so that only one is in memory."""
@@ -104,7 +121,7 @@ def _play_all(
 
     from streamda.offline.files.recording import read_recording
     from streamda.offline.outputs import check_outputs
-    from streamda.offline.replay import play
+    from streamda.offline.replay import replay_recording
 
     for file in files:
         file.open("rb").close()  # a misspelt last file should not cost the whole run
@@ -126,15 +143,21 @@ def _play_all(
             check_outputs(outputs, inputs=[model, *files, recording.labels_file])
             progress.update(task, total=len(recording.features))
             advance = partial(progress.advance, task)
-            replays.append(play(source, recording, settings, name=name, advance=advance))
+            replays.append(
+                replay_recording(
+                    source, recording, settings, name=name, feedback=feedback, advance=advance
+                )
+            )
             progress.remove_task(task)
     return replays
 
 
-def _describe(source: "SourceModel", model: Path, settings: "ReplaySettings") -> str:
+def _describe(
+    source: "SourceModel", model: Path, settings: "PlaybackSettings", feedback: float
+) -> str:
     labels = "Labels were used for scoring only"
-    if settings.feedback:
-        labels = f"{100 * settings.feedback:g}% of the labels were fed back after scoring"
+    if feedback:
+        labels = f"{100 * feedback:g}% of the labels were fed back after scoring"
     tuning = f"tuned every {settings.tune_every:,} rows" if settings.tune_every else "no tuning"
     return (
         f"Source model {model.name}: {len(source.classes):,} classes, {source.width:,} values a "

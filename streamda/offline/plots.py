@@ -9,7 +9,8 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, PercentFormatter, StrMethodFormatter
 
 from streamda.arrays import Mask, Vector
-from streamda.offline.replay import MOMENTS, Replay
+from streamda.offline.playback import MOMENTS
+from streamda.offline.replay import Replay
 
 BLUE, GREY, PALE = "#1f63c6", "#8a93a0", "#e3e7ec"
 GREEN, RED, AMBER, PURPLE = "#17834f", "#cf3434", "#c77700", "#8250c8"

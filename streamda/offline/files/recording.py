@@ -78,6 +78,17 @@ class Recording:
         spelled = dict(enumerate(classes))
         return [spelled.get(place) for place in self.class_numbers(classes).tolist()]
 
+    def feedback(self, classes: Sequence[Label], share: float) -> list[Label] | None:
+        """A share of the labels, as a model spells them, to learn from. None for a share of 0."""
+        if share == 0:
+            return None
+        if not self.labelled:
+            raise ValueError(f"{self.path} has no labels for --feedback; name them with --labels")
+        # At random, since every n-th row may always be the same parking slot or lane.
+        draws = np.random.default_rng(0).random(len(self.labels))
+        labels = self.labels_as(classes)
+        return [label if draw < share else None for label, draw in zip(labels, draws, strict=True)]
+
 
 def read_recording(
     path: Path,
