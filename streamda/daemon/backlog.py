@@ -4,8 +4,6 @@ import heapq
 from collections import deque
 from typing import Generic, TypeVar
 
-import numpy as np
-
 from streamda.arrays import Matrix
 from streamda.daemon.tally import SKIPPED, Counts
 from streamda.wire.messages import Label
@@ -21,12 +19,17 @@ ROW_OVERHEAD_BYTES = 1024
 
 
 class Queue:
-    """One stream's waiting rows, in chunks of at most a turn."""
+    """One stream's waiting rows, in chunks of at most a turn.
+
+    They are kept as bytes of their own. A view would hold on to ZeroMQ's receive buffer, which may
+    be far larger, and arrays take several times as long to join and to pickle.
+    """
 
     def __init__(self, counts: Counts) -> None:
         self.counts = counts
-        self.chunks: deque[tuple[int, Matrix, Labels]] = deque()  # arrival number, rows, labels
+        self.chunks: deque[tuple[int, bytes, Labels]] = deque()  # arrival number, rows, labels
         self.rows = 0
+        self.taken = 0  # the rows of its last turn, until the learner is done with them
 
 
 Q = TypeVar("Q", bound=Queue)
@@ -37,35 +40,35 @@ class Backlog(Generic[Q]):
     rows, so a stream that sends less than its share loses none."""
 
     def __init__(self, megabytes: float, width: int) -> None:
-        self.capacity = max(int(megabytes * 1e6) // (4 * width + ROW_OVERHEAD_BYTES), TURN_ROWS)
+        self._row_bytes = 4 * width
+        room = int(megabytes * 1e6) // (self._row_bytes + ROW_OVERHEAD_BYTES)
+        self.capacity = max(room, TURN_ROWS)
         self.rows = 0
         self.arrivals = 0
         self._line: dict[Q, None] = {}  # the queues that hold rows, next turn first
 
     def add(self, queue: Q, rows: Matrix, labels: Labels) -> None:
+        """`rows` are float32, and there is at least one."""
         self.arrivals += 1
         if len(rows) <= TURN_ROWS:
-            queue.chunks.append((self.arrivals, rows, labels))
+            queue.chunks.append((self.arrivals, rows.tobytes(), labels))
         else:
-            # Copies, because the last view of a long message would hold all of its memory.
             for start in range(0, len(rows), TURN_ROWS):
                 part = slice(start, start + TURN_ROWS)
-                queue.chunks.append((self.arrivals, rows[part].copy(), labels and labels[part]))
+                queue.chunks.append((self.arrivals, rows[part].tobytes(), labels and labels[part]))
         queue.rows += len(rows)
         self.rows += len(rows)
         self._line[queue] = None
         if self.rows > self.capacity:
             self._shed()
 
-    def take(self) -> list[tuple[Q, Matrix, Labels]]:
+    def take(self) -> list[tuple[Q, bytes, Labels]]:
         """The next batch: a turn each for the streams at the front of the line."""
-        batch: list[tuple[Q, Matrix, Labels]] = []
-        size = 0
+        batch, before = [], self.rows
         for _ in range(min(len(self._line), BATCH_STREAMS)):
             queue = next(iter(self._line))
-            rows, labels = self._turn(queue)
-            batch.append((queue, rows, labels))
-            if (size := size + len(rows)) >= BATCH_ROWS:
+            batch.append((queue, *self._turn(queue)))
+            if before - self.rows >= BATCH_ROWS:
                 break
         return batch
 
@@ -83,21 +86,21 @@ class Backlog(Generic[Q]):
         queues = self._line if queue is None else (queue,)
         return any(each.chunks and each.chunks[0][0] <= arrivals for each in queues)
 
-    def _turn(self, queue: Q) -> tuple[Matrix, Labels]:
-        chunks, size = [], 0
-        while queue.chunks and size + len(queue.chunks[0][1]) <= TURN_ROWS:
+    def _turn(self, queue: Q) -> tuple[bytes, Labels]:
+        chunks, room = [], TURN_ROWS * self._row_bytes
+        while queue.chunks and (room := room - len(queue.chunks[0][1])) >= 0:
             chunks.append(queue.chunks.popleft())
-            size += len(chunks[-1][1])
-        queue.rows -= size
-        self.rows -= size
+        _, parts, labels = zip(*chunks, strict=True)
+        rows = b"".join(parts)
+        queue.taken = self._count(rows)
+        queue.rows -= queue.taken
+        self.rows -= queue.taken
         del self._line[queue]
         if queue.chunks:
             self._line[queue] = None
-        _, tables, labels = zip(*chunks, strict=True)
-        rows = tables[0] if len(tables) == 1 else np.concatenate(tables)
         if not any(labels):
             return rows, None
-        padded = (given or [None] * len(table) for _, table, given in chunks)
+        padded = (given or [None] * self._count(part) for _, part, given in chunks)
         return rows, [label for part in padded for label in part]
 
     def _shed(self) -> None:
@@ -111,9 +114,12 @@ class Backlog(Generic[Q]):
             heapq.heapreplace(longest, (-queue.rows, place, queue))
 
     def _skip_oldest(self, queue: Q) -> None:
-        size = len(queue.chunks.popleft()[1])
+        size = self._count(queue.chunks.popleft()[1])
         queue.counts[SKIPPED] += size
         queue.rows -= size
         self.rows -= size
         if not queue.chunks:
             del self._line[queue]
+
+    def _count(self, rows: bytes) -> int:
+        return len(rows) // self._row_bytes

@@ -22,7 +22,7 @@ from streamda.daemon.tally import (
     Counts,
     Tally,
 )
-from streamda.wire.messages import Label, Refusal, Request, Rows
+from streamda.wire.messages import Refusal, Request, Rows
 
 MAX_CLIENTS = 32  # whose retries a stream recognises; the one longest unheard makes room
 # The prior follows runs of one class. With more rows than this unlearned, it describes a run that
@@ -38,7 +38,6 @@ class Stream(Queue):
         self.name, self.slot, self.predictor = name, slot, predictor
         self.prior: Vector | None = None
         self.receipts: Receipts = {}
-        self.rows_at_learner = 0
 
     def apply(self, update: Update) -> None:
         self.predictor = update.predictor or self.predictor
@@ -66,10 +65,8 @@ class Fleet:
     ) -> None:
         self._model, self._tally, self._link = model, tally, link
         self._width, self._max_streams = model.width, settings.max_streams
-        self._known_labels = {*model.classes.tolist(), None}
-        # Only an open stream's predictor has an output past the model's classes.
-        self._outputs: list[Label] = [*model.classes.tolist(), "unknown"]
-        self._unknown = len(model.classes)
+        self._outputs, self._known_labels = ready.classes, {*ready.classes, None}
+        self._unknown = len(model.classes)  # only an open stream has this output
         self._first_predictor = ready.first_predictor
         self._free_slots = list(reversed(range(len(ready.streams), settings.max_streams)))
         self._batch: list[Stream] = []
@@ -91,7 +88,7 @@ class Fleet:
         reply: dict[str, Any] = {}
         outputs: list[int] = []
         if request.op == "predict":
-            fresh = stream.rows + stream.rows_at_learner <= FRESH_ROWS
+            fresh = stream.rows + stream.taken <= FRESH_ROWS
             outputs, confidence = classify(stream.predictor, rows, stream.prior if fresh else None)
             reply = {
                 "labels": [self._outputs[output] for output in outputs],
@@ -112,7 +109,6 @@ class Fleet:
         """Rows for the learner, which must answer with `learned` before it is given more."""
         parcels = []
         for stream, rows, labels in self.backlog.take():
-            stream.rows_at_learner = len(rows)
             self._batch.append(stream)
             parcels.append(Parcel(stream.name, rows, labels, stream.receipts))
         return parcels
@@ -120,7 +116,7 @@ class Fleet:
     def learned(self, updates: list[Update]) -> None:
         for stream, update in zip(self._batch, updates, strict=True):
             stream.apply(update)
-            stream.rows_at_learner = 0
+            stream.taken = 0
         self._batch = []
 
     def forget(self, stream: Stream) -> None:
@@ -146,7 +142,7 @@ class Fleet:
             raise Refusal(
                 "bad_labels",
                 f"the model has no class {label!r:.80}; its classes are "
-                f"{self._outputs[:-1]!r:.400}, and null marks a row without a label",
+                f"{self._outputs!r:.400}, and null marks a row without a label",
             )
         return rows
 

@@ -1,14 +1,13 @@
 """The learner process: one thread owns every adapter, and carries out the server's orders."""
 
 import gc
-import os
+import select
+import socket
 import sys
-import threading
 import time
 from contextlib import ExitStack, closing, suppress
-from queue import Empty, SimpleQueue
 
-from streamda.adaptation.adapter import source_predictor
+from streamda.adaptation.adapter import source_predictor, stream_classes
 from streamda.adaptation.source import SourceModel
 from streamda.daemon import logs
 from streamda.daemon.checkpoints import Checkpoints
@@ -28,6 +27,7 @@ HUNG_SECONDS = 60
 def run(link: Link, model: SourceModel, settings: Settings, tally: Tally) -> None:
     # numpy gives up the GIL at every call, and a scrape would keep it for 5 ms each time.
     sys.setswitchinterval(0.0005)
+    # The link breaks when the server has given up, and it has said why.
     with ExitStack() as resources, suppress(ConnectionError):
         try:
             store = resources.enter_context(Store(settings.state, model.fingerprint))
@@ -36,9 +36,10 @@ def run(link: Link, model: SourceModel, settings: Settings, tally: Tally) -> Non
             web = resources.enter_context(
                 Web(settings.metrics, metrics, learner.is_healthy, learner.is_ready)
             )
-            first = source_predictor(model, settings.adaptation())
+            adaptation = settings.adaptation()
+            first, classes = source_predictor(model, adaptation), stream_classes(model, adaptation)
             gc.freeze()
-            link.send(Ready(learner.restore(), first, web.url, learner.tunings.words))
+            link.send(Ready(learner.restore(), first, classes, web.url, learner.tunings.words))
         except (ValueError, OSError) as error:
             link.send(error)
             return
@@ -49,7 +50,7 @@ class Learner:
     def __init__(self, model: SourceModel, settings: Settings, tally: Tally, store: Store) -> None:
         self._model, self._settings, self._tally, self._store = model, settings, tally, store
         self._adaptation = settings.adaptation()
-        self._inbox: SimpleQueue[Order | None] = SimpleQueue()
+        self._bell, self._rope = socket.socketpair()  # other threads ring it to end a wait
         self._heartbeat = time.monotonic()
         self.pupils: dict[str, Pupil] = {}
         self.checkpoints = Checkpoints(store, settings.checkpoint_every, self._wake)
@@ -87,26 +88,31 @@ class Learner:
 
     def obey(self, link: Link) -> None:
         """Until the order to stop. Between orders, keep checkpoints and tunings going."""
-        threading.Thread(target=self._listen, args=(link,), name="orders", daemon=True).start()
         while True:
             self._heartbeat = time.monotonic()
             for pupil in self.tunings.advance(self.pupils.values()):
                 self.checkpoints.changed(pupil)
-            try:
-                order = self._inbox.get(timeout=min(self.checkpoints.advance(), LOOK_EVERY_SECONDS))
-            except Empty:
-                continue
-            match order:
-                case list(parcels):
-                    link.send([self._learn(parcel) for parcel in parcels])
-                case Open(name, slot):
-                    self._open(name, slot)
-                    logs.info("stream opened", stream=name)
-                case Command():
-                    link.send(self._commands.answer(order))
-                case Stop():
-                    link.send(self.checkpoints.close())
-                    return
+            for order in self._wait(link, min(self.checkpoints.advance(), LOOK_EVERY_SECONDS)):
+                match order:
+                    case list(parcels):
+                        link.send([self._learn(parcel) for parcel in parcels])
+                    case Open(name, slot):
+                        self._open(name, slot)
+                        logs.info("stream opened", stream=name)
+                    case Command():
+                        link.send(self._commands.answer(order))
+                    case Stop():
+                        link.send(self.checkpoints.close())
+                        return
+
+    def _wait(self, link: Link, seconds: float) -> list[Order]:
+        readable, _, _ = select.select([link.connection, self._bell], [], [], seconds)
+        if self._bell in readable:
+            self._bell.recv(1024)
+        return link.receive() if link.connection in readable else []
+
+    def _wake(self) -> None:
+        self._rope.send(b"!")
 
     def _open(self, name: str, slot: int) -> Pupil:
         counts = self._tally.stream(slot)
@@ -119,16 +125,3 @@ class Learner:
         pupil.learn(parcel)
         self.checkpoints.changed(pupil)
         return pupil.update()
-
-    def _wake(self) -> None:
-        self._inbox.put(None)
-
-    def _listen(self, link: Link) -> None:
-        try:
-            while True:
-                for order in link.receive():
-                    self._inbox.put(order)
-                    if isinstance(order, Stop):
-                        return
-        except ConnectionError:
-            os._exit(1)  # the server has given up, and has said why

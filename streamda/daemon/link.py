@@ -13,7 +13,7 @@ from typing import Any
 from msgspec import Struct
 
 from streamda.adaptation.predictor import Predictor
-from streamda.arrays import Matrix, Vector
+from streamda.arrays import Vector
 from streamda.wire.messages import Label, Refusal, Request
 
 # For each client of a stream, named as text, the highest `seq` that was accepted.
@@ -31,7 +31,7 @@ class Parcel(Struct):
     """One stream's next rows. A list of parcels is answered with a list of updates."""
 
     name: str
-    rows: Matrix
+    rows: bytes  # float32
     labels: list[Label | None] | None
     receipts: Receipts
 
@@ -74,6 +74,7 @@ class Ready(Struct):
 
     streams: list[Restored]
     first_predictor: Predictor  # what serves a stream that has learned nothing
+    classes: list[Label]  # of a predictor's outputs
     metrics_url: str
     tuning: str
 

@@ -34,7 +34,6 @@ STREAM_COUNTERS: Series = {
     "unknown_rows": ("Rows answered with unknown.", lambda pupil: pupil.counts[tally.UNKNOWN]),
     "alignment_refreshes": ("Refreshes of the alignment.", _status("refreshes")),
     "fallbacks": ("Returns to the source model on signs of harm.", _status("fallbacks")),
-    "learning_errors": ("Errors that stopped learning.", lambda pupil: pupil.errors),
     "drift_events": ("Changes of the camera, not of its class mix.", _status("drift_events")),
 }
 # These describe a live stream, so they vanish when it falls silent.
@@ -55,11 +54,12 @@ STREAM_GAUGES: Series = {
     "feed_foreign": ("1 while far from the source.", lambda pupil: pupil.status.feed == "foreign"),
     "learning_frozen": ("1 while an operator has frozen the stream.", _status("frozen")),
 }
-LAST_SEEN: Series = {
+LASTING_GAUGES: Series = {
+    "learning_stopped": ("1 after an error in learning.", lambda pupil: pupil.error is not None),
     "last_seen_timestamp_seconds": (
         "When the stream last sent rows.",
         lambda pupil: pupil.counts[tally.LAST_SEEN],
-    )
+    ),
 }
 
 
@@ -93,7 +93,7 @@ class Metrics(Collector):
         live = [pupil for pupil in pupils if pupil.counts[tally.LAST_SEEN] >= recently]
         for kind, series, members in (
             (Counter, STREAM_COUNTERS, pupils),
-            (Gauge, LAST_SEEN, pupils),
+            (Gauge, LASTING_GAUGES, pupils),
             (Gauge, STREAM_GAUGES, live),
         ):
             for name, (words, read) in series.items():

@@ -44,7 +44,6 @@ class Pupil:
         self._model, self._settings, self._verdicts = model, settings, verdicts
         self.receipts: Receipts = {}
         self.error: str | None = None
-        self.errors = 0
         self._rows_lost = 0  # to errors; what overload costs is in `counts`
         self.tuned, self.tuned_at = Mark(), time.time()
         self._drifted_at: float | None = None
@@ -57,13 +56,14 @@ class Pupil:
 
     def learn(self, parcel: Parcel) -> None:
         self.receipts = parcel.receipts
+        rows = np.frombuffer(parcel.rows, np.float32).reshape(-1, self._model.width)
         if self.error is None:
             labels = None if parcel.labels is None else np.array(parcel.labels, dtype=object)
             with self.contained():
-                self.adapter.partial_fit(parcel.rows, labels)
+                self.adapter.partial_fit(rows, labels)
                 self.take_note()
         if self.error is not None:
-            self._rows_lost += len(parcel.rows)
+            self._rows_lost += len(rows)
 
     def update(self) -> Update:
         """What the server has to know now."""
@@ -90,7 +90,6 @@ class Pupil:
             yield
         except Exception as error:
             logs.error("learning failed", error, stream=self.name)
-            self.errors += 1
             self.error = (
                 f"learning stopped on {error!r:.300}. The source model answers. `streamda stream "
                 "reset` starts this stream afresh; a restart goes back to its last checkpoint"

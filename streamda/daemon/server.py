@@ -148,7 +148,7 @@ class Server:
         if request.stream is None:
             waits = backlog.rows or self._learning
         else:
-            waits = stream is not None and (stream.rows or stream.rows_at_learner)
+            waits = stream is not None and (stream.rows or stream.taken)
         if not waits:
             self._reply(envelope, messages.ok(request.id))
         elif len(self._syncs) < MAX_SYNCS:

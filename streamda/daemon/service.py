@@ -7,9 +7,11 @@ of its own.
 import gc
 import multiprocessing
 import os
+import resource
 import signal
 import socket
 import threading
+from contextlib import suppress
 from importlib import import_module
 
 from threadpoolctl import threadpool_limits
@@ -36,6 +38,7 @@ def run(model: SourceModel, settings: Settings) -> None:
     # The matrices are small: a second BLAS thread would only spin on the other process's core.
     os.environ.update({f"{pool}_NUM_THREADS": "1" for pool in ("OMP", "OPENBLAS", "MKL")})
     threadpool_limits(1)
+    _allow_all_descriptors()
 
     tally = Tally(settings.max_streams)
     ours, theirs = socket.socketpair()
@@ -61,8 +64,9 @@ def run(model: SourceModel, settings: Settings) -> None:
 def _serve(
     model: SourceModel, settings: Settings, access: Access, tally: Tally, link: Link
 ) -> None:
-    # Now, while the learner starts: the first tuned model would otherwise load it between replies.
-    import_module("streamda.tuning.runtime")
+    if settings.tune_every:
+        # Now, while the learner starts: the first tuned model would load it between replies.
+        import_module("streamda.tuning.runtime")
     while not (received := link.receive()):
         pass
     ready: Ready | Exception = received.pop()
@@ -98,6 +102,13 @@ def _learn(connection: socket.socket, model: SourceModel, settings: Settings, ta
 
     os.nice(LEARNER_NICENESS)
     learner.run(Link(connection), model, settings, tally)
+
+
+def _allow_all_descriptors() -> None:
+    """Each camera's connection takes one, and the usual soft limit is 1,024."""
+    _, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    with suppress(ValueError):  # macOS names a hard limit that it does not grant
+        resource.setrlimit(resource.RLIMIT_NOFILE, (hard, hard))
 
 
 def _exit_with_server() -> None:

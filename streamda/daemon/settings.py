@@ -4,7 +4,14 @@ import tomllib
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
-from pydantic import BeforeValidator, Field, NonNegativeFloat, PositiveFloat, ValidationError
+from pydantic import (
+    AfterValidator,
+    BeforeValidator,
+    Field,
+    NonNegativeFloat,
+    PositiveFloat,
+    ValidationError,
+)
 from pydantic_settings import BaseSettings, EnvSettingsSource, NoDecode, SettingsConfigDict
 
 from streamda.adaptation.settings import AdapterSettings, Setting
@@ -23,6 +30,7 @@ def _host_and_port(address: object) -> tuple[str, int]:
 
 
 Address = Annotated[tuple[str, int], NoDecode, BeforeValidator(_host_and_port)]
+Place = Annotated[Path, AfterValidator(Path.expanduser)]  # no shell does that for a TOML file
 
 
 class Settings(BaseSettings):
@@ -39,11 +47,11 @@ class Settings(BaseSettings):
 
     bind: str = DEFAULT_ENDPOINT
     metrics: Address = ("127.0.0.1", 9555)
-    keys: Path | None = None
+    keys: Place | None = None
     insecure: bool = False
     log_format: LogFormat = "text"
 
-    state: Path = Field(default_factory=default_folder)
+    state: Place = Field(default_factory=default_folder)
     checkpoint_every: PositiveFloat = 300
     max_streams: int = Field(2000, ge=1, le=1_000_000)
     queue_memory: PositiveFloat = 256
@@ -62,9 +70,9 @@ class Settings(BaseSettings):
     tune_threshold: float = TuningSettings.threshold
     tune_adversarial: float = TuningSettings.adversarial
     dask: str | None = None
-    dask_tls_ca: Path | None = None
-    dask_tls_cert: Path | None = None
-    dask_tls_key: Path | None = None
+    dask_tls_ca: Place | None = None
+    dask_tls_cert: Place | None = None
+    dask_tls_key: Place | None = None
 
     def adaptation(self) -> AdapterSettings:
         return AdapterSettings(
