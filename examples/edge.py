@@ -8,6 +8,7 @@ numbers a line and prints one prediction a line:
 Only the very first start waits for the daemon. From then on the file holds the latest model.
 """
 
+import hashlib
 import json
 import logging
 import os
@@ -34,6 +35,7 @@ class Model:
         self._session = onnxruntime.InferenceSession(content, options, ["CPUExecutionProvider"])
         metadata = self._session.get_modelmeta().custom_metadata_map
         self.classes, self.version = json.loads(metadata["classes"]), int(metadata["version"])
+        self.digest = hashlib.sha256(content).hexdigest()
 
     def classify(self, vector):
         features = np.asarray([vector], np.float32)
@@ -48,7 +50,6 @@ class Edge:
         self._sender, self._path = sender, path
         self._share, self._check_every = share, check_every
         self._model = Model(path.read_bytes()) if path.exists() else None
-        self._have = None  # The file may be from another daemon, so the first check fetches.
         self._next_check = 0.0
 
     def classify(self, vector):
@@ -60,7 +61,7 @@ class Edge:
             self._take(*reply)
         if time.monotonic() >= self._next_check:
             self._next_check = time.monotonic() + self._check_every
-            self._sender.ask("export", have=self._have)
+            self._sender.ask("export", have=self._model.digest)
         return self._model.classify(vector)
 
     def _fetch_first(self, vector):
@@ -77,7 +78,7 @@ class Edge:
         if not header["ok"]:
             log.warning("No new model: %s", header["error"]["message"])
         elif content:
-            self._model, self._have = Model(content), header["model"]
+            self._model = Model(content)
             log.info("Now on version %d, the %s model.", header["model"], header["kind"])
             try:
                 save(self._path, content)

@@ -41,7 +41,7 @@ class Twin:
             self.batches += 1
 
     def matches(self, client: Client, status: dict | None) -> bool:
-        """False too if the stream is missing, or has lost rows that an earlier restart had."""
+        """False too if the stream is missing, or has lost rows that were saved before the kill."""
         if status is None or status["error"]:
             return False
         self.catch_up(status["rows"])
@@ -78,23 +78,32 @@ def run(rig: Rig, kills: int, streams: int) -> list[Check]:
             if cycle > 0:
                 whole += matches
             if cycle < kills:
+                _settle(daemon, client, twins)
                 family = processes(daemon)
                 _load(client, twins, chance.uniform(*LOAD_SECONDS))
                 _kill(family, chance.choice(VICTIMS))
                 interrupted += _was_writing(state)
 
-    kept = sum(twin.batches - 1 for twin in twins) * Camera.ROWS
+    kept = sum(twin.batches for twin in twins) * Camera.ROWS
     return [
         Check("kills", f"{kills}, of which {interrupted} in mid-checkpoint", kills > 0),
         all_of("streams that answered after a restart as one never killed does", whole),
         none_of("damaged checkpoints", len(list(state.rglob("*.damaged")))),
-        some_of("rows learned between kills and kept", kept),
+        some_of("rows that the streams had learned at the end", kept),
     ]
+
+
+def _settle(daemon, client: Client, twins: list[Twin]) -> None:
+    """Let the batch that `matches` sent be saved, so that a restart must not lack it."""
+    client.sync()
+    wait_for(lambda: daemon.metric("streamda_checkpoint_age_seconds") == 0)
+    for twin in twins:
+        twin.catch_up((twin.batches + 1) * Camera.ROWS)
 
 
 def _load(client: Client, twins: list[Twin], seconds: float) -> None:
     deadline = time.monotonic() + seconds
-    for ahead in itertools.count(1):
+    for ahead in itertools.count():
         for twin in twins:
             client.predict(twin.camera.name, twin.camera.batch(twin.batches + ahead))
             if time.monotonic() > deadline:

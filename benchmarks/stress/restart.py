@@ -14,6 +14,12 @@ def run(rig: Rig, restarts: int, streams: int) -> list[Check]:
     stops = sorted(random.Random(rig.seed).sample(range(1, BATCHES), restarts))
     expected_replies, expected_status = _play(rig, streams, [], "unbroken")
     replies, status = _play(rig, streams, stops, "restarted")
+    differing = {
+        field
+        for name, expected in expected_status.items()
+        for field in expected
+        if status[name][field] != expected[field]
+    }
     return [
         some_of("clean restarts", len(stops)),
         some_of("replies from an adapted model", sum(reply.model > 0 for reply in replies)),
@@ -21,10 +27,7 @@ def run(rig: Rig, restarts: int, streams: int) -> list[Check]:
             "replies equal to an unbroken run's, to the last bit",
             [found == expected for found, expected in zip(replies, expected_replies, strict=True)],
         ),
-        all_of(
-            "streams whose final status and decisions are equal too",
-            [status[name] == expected for name, expected in expected_status.items()],
-        ),
+        Check("fields of the final status that differ", ", ".join(differing) or "0", not differing),
     ]
 
 
@@ -43,5 +46,5 @@ def _play(rig: Rig, streams: int, stops: list[int], state: str) -> tuple[list, d
             for camera in cameras:
                 status |= client.status(camera.name)["streams"]
     for record in status.values():
-        del record["last_seen_seconds"], record["endpoint"]
+        del record["last_seen_seconds"], record["drift_age_seconds"], record["endpoint"]
     return replies, status

@@ -69,7 +69,7 @@ def run(rig: Rig, seconds: float, warm_up: float, streams: int) -> list[Check]:
             some_of("replies dropped unread", metric("streamda_dropped_replies_total")),
             some_of("tunings judged", tunings["promoted"] + tunings["refused"]),
             none_of("tunings that failed", tunings["failed"] + tunings["timeout"]),
-            none_of("learning errors", metric("streamda_learning_errors_total")),
+            none_of("streams stopped by an error", metric("streamda_learning_stopped")),
             *_memory(samples),
         ]
 

@@ -24,12 +24,11 @@ def export(
     timeout: connecting.Timeout = connecting.TIMEOUT,
 ) -> None:
     """Write a stream's current model as ONNX, or as plain weight arrays."""
-    from streamda.offline.outputs import check_outputs
-
     suffix = output.suffix.lower()
     if suffix not in (".onnx", ".npz"):
         raise ValueError(f"{output}: end the name in .onnx, or in .npz for plain weight arrays")
-    check_outputs([output], inputs=[])
+    if output.is_dir() or not output.parent.is_dir():
+        raise ValueError(f"cannot write {output}: name a file in a folder that exists")
     if suffix == ".npz" and output.exists() and not _is_export(output):
         raise ValueError(f"{output} is not an earlier export and may hold data; use another name")
     with connecting.connect(to, key, server_key, timeout) as client:

@@ -57,14 +57,8 @@ def send(
         recording = read_recording(file, layout, width=daemon["width"], columns=daemon["columns"])
         for note in recording.notes:
             errors.print(plain(f"{file}: {note}"), soft_wrap=True)
-        if feedback and not recording.labelled:
-            raise ValueError(f"{file} has no labels for --feedback; name them with --labels")
         rows, truth = recording.features, recording.labels_as(daemon["classes"])
-        # Evenly spaced, so that every part of the recording gets its share.
-        told = [
-            label if int((row + 1) * feedback) > int(row * feedback) else None
-            for row, label in enumerate(truth)
-        ]
+        told = recording.feedback(daemon["classes"], feedback) or []
 
         answers = []
         began = time.monotonic()
@@ -79,9 +73,7 @@ def send(
                 # Or the file would be over before its first adapted model had served.
                 client.sync(stream, timeout=LEARNING_TIMEOUT)
             try:
-                answers += client.predict(
-                    stream, rows[part], told[part] if feedback else None
-                ).labels
+                answers += client.predict(stream, rows[part], told[part] or None).labels
             except (ValueError, TimeoutError) as error:
                 raise ValueError(
                     f"{file}, after {start:,} of {len(rows):,} rows: {error}"

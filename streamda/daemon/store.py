@@ -122,10 +122,10 @@ class Store:
     def _check_origin(self, path: Path) -> None:
         try:
             header = store_format.peek(path)
-            if header.format != store_format.FORMAT:
+            if not 1 <= header.format <= store_format.FORMAT:
                 problem = (
-                    f"has state format {header.format}, and this streamda reads format "
-                    f"{store_format.FORMAT}; run the version that wrote it"
+                    f"has state format {header.format}, and this streamda reads formats up to "
+                    f"{store_format.FORMAT}; run the release that wrote it"
                 )
             elif header.model != store_format.model_digest(self._fingerprint):
                 problem = "was learned with another source model; move it out of that folder"

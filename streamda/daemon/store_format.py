@@ -6,6 +6,7 @@ import json
 import os
 import struct
 import zlib
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -15,7 +16,10 @@ from numpy.typing import NDArray
 
 from streamda.arrays import State
 
-FORMAT = 1
+# Every release reads the state of all earlier ones. To change what a checkpoint holds, add the
+# function that turns a stream's state of the last format into the new one.
+UPGRADES: list[Callable[[State], State]] = []
+FORMAT = 1 + len(UPGRADES)
 MAX_BYTES = 256 * 2**20
 
 _MAGIC = b"STREAMDA"
@@ -60,8 +64,8 @@ def peek(path: Path) -> Header:
         return _parse_header(file.read(_SEAL.size + _HEADER.size))
 
 
-def verify(path: Path) -> tuple[bytes, bytes]:
-    """A checkpoint's tree and arrays, read only if their declared sizes are sane and true."""
+def verify(path: Path) -> tuple[Header, bytes, bytes]:
+    """A checkpoint's header, tree and arrays, read only if the declared sizes are sane and true."""
     with path.open("rb") as file:
         start = file.read(_SEAL.size + _HEADER.size)
         header = _parse_header(start)
@@ -74,12 +78,12 @@ def verify(path: Path) -> tuple[bytes, bytes]:
         tree, tensors = file.read(header.tree_bytes), file.read(header.array_bytes)
     if _SEAL.pack(_MAGIC, _checksum(start[_SEAL.size :], tree, tensors)) != start[: _SEAL.size]:
         raise Damaged("its checksum does not match")
-    return tree, tensors
+    return header, tree, tensors
 
 
 def read(path: Path) -> tuple[str, State]:
-    """The stream's name and its state."""
-    tree, tensors = verify(path)
+    """The stream's name and its state, in the current format."""
+    header, tree, tensors = verify(path)
     try:
         content = json.loads(tree)
         name = content["stream"]
@@ -95,6 +99,8 @@ def read(path: Path) -> tuple[str, State]:
         raise Damaged(f"its content cannot be decoded ({type(error).__name__})") from error
     if not (isinstance(name, str) and isinstance(state, dict)):
         raise Damaged("it does not hold a stream's name and state")
+    for upgrade in UPGRADES[header.format - 1 :]:
+        state = upgrade(state)
     return name, state
 
 

@@ -3,7 +3,7 @@
 import weakref
 from collections.abc import Iterable, Iterator, Sequence
 from functools import partial
-from hashlib import blake2b
+from hashlib import sha256
 from math import inf
 from pathlib import Path
 from typing import Any, NamedTuple, Self
@@ -30,6 +30,7 @@ from streamda.wire.messages import (
     check_stream_name,
     encode,
 )
+from streamda.wire.routing import rank
 
 Labels = ArrayLike | Sequence[Label | None] | None
 
@@ -46,7 +47,7 @@ class Prediction(NamedTuple):
 
 
 class Export(NamedTuple):
-    """A stream's model as a file. `content` is empty if the caller has this version already."""
+    """A stream's model as a file. Its version is `model`."""
 
     model: int
     kind: str
@@ -133,12 +134,9 @@ class Client:
 
     def sync(self, stream: str | None = None, timeout: float | None = None) -> None:
         """Wait until every whole block sent so far has been learned from or skipped."""
-        timeout = timeout or self._courier.timeout
-        replies = self._courier.ask_all(_request("sync", stream), timeout)
-        for reply in replies.values():
+        request = _request("sync", stream)
+        for reply in self._courier.ask_all(request, timeout or self._courier.timeout).values():
             _accepted(reply)
-        if busy := [x for x in self._absent(replies) if self._courier.links[x].up]:
-            raise TimeoutError(f"{', '.join(busy)} did not finish learning within {timeout:g} s")
 
     def status(self, stream: str | None = None) -> dict[str, Any]:
         """The whole fleet, or one stream with its recent decisions.
@@ -159,35 +157,43 @@ class Client:
             "streams": streams,
             "daemon": next(iter(daemons.values())),
             "daemons": daemons,
-            "unreachable": {x: self._courier.links[x].trouble for x in self._absent(replies)},
+            "unreachable": self._absent(replies),
         }
 
-    def export(self, stream: str, format: Format = "onnx", have: int | None = None) -> Export:
-        """The stream's current model, as ONNX or as an .npz file of plain arrays."""
-        request = _request("export", stream, format=format, have=have)
+    def export(self, stream: str, format: Format = "onnx", have: bytes | None = None) -> Export:
+        """The stream's current model, as ONNX or as an .npz file of plain arrays.
+
+        `have` is the content of an earlier export. If it is current, it is not sent again.
+        """
+        digest = None if have is None else sha256(have).hexdigest()
+        request = _request("export", stream, format=format, have=digest)
         holders = self._holders(self._courier.ask_all(request, self._courier.timeout))
         header, content = next(iter(holders.values()))
-        return Export(header["model"], header["kind"], content)
+        return Export(header["model"], header["kind"], content or have or b"")
 
     def control(self, stream: str, action: Action) -> str:
         """Act on a stream, on every daemon that holds it, and return what was done in words.
 
-        `forget` fails unless every daemon answers, since any of them may hold the stream's rows.
+        Raises ConnectionError if it missed the stream's home, to which the stream will return,
+        or if `forget` missed any daemon, since each may hold rows.
         """
         request = _request("control", stream, action=action)
         replies = self._courier.ask_all(request, self._courier.timeout)
         holders = self._holders(replies)
         message: str = next(iter(holders.values())).header["message"]
-        missed = self._absent(replies) + [
-            endpoint
+        missed = self._absent(replies) | {
+            endpoint: reply.refusal.message
             for endpoint, reply in replies.items()
-            if reply.refusal and not _is_unknown(reply)
-        ]
+            if reply.refusal and not reply.lacks_stream
+        }
         if not missed:
             return message
-        message = f"{action} was done on {', '.join(holders)}, but not on {', '.join(missed)}"
+        others = ", ".join(f"{endpoint} ({cause})" for endpoint, cause in missed.items())
+        message = f"{message}, on {', '.join(holders)} but not on {others}"
         if action == "forget":
-            raise ConnectionError(f"{message}, which may still hold rows: try again later")
+            raise ConnectionError(f"{message}, which may still hold rows: repeat this later")
+        if (home := rank(self.endpoints, stream)[0]) in missed:
+            raise ConnectionError(f"{message}. Repeat this on {home}, the stream's home")
         return message
 
     def close(self) -> None:
@@ -234,12 +240,14 @@ class Client:
             )
             yield request, part.astype(dtype, copy=False).tobytes()
 
-    def _absent(self, replies: dict[str, Reply]) -> list[str]:
-        return [endpoint for endpoint in self.endpoints if endpoint not in replies]
+    def _absent(self, replies: dict[str, Reply]) -> dict[str, str]:
+        """The daemons that did not answer, each with the likely reason."""
+        links = self._courier.links
+        return {name: link.trouble for name, link in links.items() if name not in replies}
 
     def _holders(self, replies: dict[str, Reply]) -> dict[str, Reply]:
         """The successful replies. Of the daemons that know the stream, the first one decides."""
-        first = next((reply for reply in replies.values() if not _is_unknown(reply)), None)
+        first = next((reply for reply in replies.values() if not reply.lacks_stream), None)
         if first is None and (absent := self._absent(replies)):
             raise TimeoutError(
                 f"no daemon that answered holds this stream, and {', '.join(absent)} did not answer"
@@ -258,16 +266,12 @@ def _accepted(reply: Reply) -> Reply:
     return reply
 
 
-def _is_unknown(reply: Reply) -> bool:
-    return reply.refusal is not None and reply.refusal.code == "unknown_stream"
-
-
 def _age(record: dict[str, Any]) -> float:
     return inf if record["last_seen_seconds"] is None else float(record["last_seen_seconds"])
 
 
 def _digest(messages: list[tuple[Request, bytes]]) -> bytes:
-    digest = blake2b()
+    digest = sha256()
     for request, payload in messages:
         digest.update(encode([request.shape, request.dtype, request.labels]) + payload)
     return digest.digest()

@@ -37,6 +37,7 @@ class Courier:
         self._outbox: deque[tuple[Request, bytes]] = deque()
         self._held_bytes = 0
         self._seq = 0
+        self._moves = 0  # Of posted rows from one daemon to another.
         self._context, self._poller = zmq.Context(), zmq.Poller()
         grace = min(timeout / 2, 1.0)
         links: dict[str, Link] = {}
@@ -68,7 +69,7 @@ class Courier:
                 if not link.connected:
                     self._catch_up(deadline - now)
                     continue
-                spare = any(other.up for other in self.links.values() if other is not link)
+                spare = self._has_stand_in(link)
                 until = (now + deadline) / 2 if spare else deadline
                 connection, id = link.connection, link.transmit(self._numbered(request), payload)
                 while link.connection == connection and (now := monotonic()) < until:
@@ -89,30 +90,28 @@ class Courier:
         asked: dict[Link, tuple[int, int]] = {}
         replies: dict[Link, Reply] = {}
         with self._my_turn():
-            while (now := monotonic()) < deadline:
-                waiting = [link for link in links if link not in replies]
-                if replies and not any(link.up for link in waiting):
+            while (late := _awaited(request, links, replies)) or not replies:
+                if (left := deadline - monotonic()) <= 0:
                     break
-                for link in waiting:
+                for link in links:
                     lost = link in asked and asked[link][0] != link.connection
                     # A second rollback would undo one version more, so a command goes only once.
-                    if link.connected and (link not in asked or (lost and request.op != "control")):
+                    due = link not in asked or (lost and request.op != "control")
+                    if due and link.connected and link not in replies:
                         asked[link] = link.connection, link.transmit(request)
-                for (link, id), reply in self._catch_up(deadline - now).items():
+                moves = self._moves
+                for (link, id), reply in self._catch_up(left).items():
                     if link in asked and asked[link][1] == id:
                         replies[link] = reply
-        if not replies:
-            raise self._no_answer(timeout)
+                if request.op == "sync" and self._moves != moves:
+                    asked, replies = {}, {}  # It has to queue behind the rows that have moved.
+            if request.op == "sync" and (busy := [x.endpoint for x in late if x.connected]):
+                raise TimeoutError(f"{', '.join(busy)} did not finish learning in {timeout:g} s")
+            if not replies:
+                raise self._no_answer(timeout)
+            for link in late:
+                link.suspect()
         return {link.endpoint: replies[link] for link in links if link in replies}
-
-    def _flush(self) -> None:
-        """Wait until all posted rows are accounted for, or none has been for a time-out."""
-        with self._my_turn():
-            held, deadline = 0, 0.0
-            while self._held_bytes and (held != self._held_bytes or monotonic() < deadline):
-                if held != self._held_bytes:
-                    held, deadline = self._held_bytes, monotonic() + self.timeout
-                self._catch_up(deadline - monotonic())
 
     def refresh(self) -> None:
         """Catch up, unless another thread has the turn and will."""
@@ -136,6 +135,15 @@ class Courier:
                         self._lose(self._release(link), link)
                     link.close()
                 self._context.term()
+
+    def _flush(self) -> None:
+        """Wait until all posted rows are accounted for, or none has been for a time-out."""
+        with self._my_turn():
+            held, deadline = 0, 0.0
+            while self._held_bytes and (held != self._held_bytes or monotonic() < deadline):
+                if held != self._held_bytes:
+                    held, deadline = self._held_bytes, monotonic() + self.timeout
+                self._catch_up(deadline - monotonic())
 
     @contextmanager
     def _my_turn(self) -> Iterator[None]:
@@ -183,7 +191,7 @@ class Courier:
     def _review(self, link: Link) -> None:
         """Keep calling a daemon that is down, and move the rows that wait for it to others."""
         now = monotonic()
-        spare = any(other.up for other in self.links.values() if other is not link)
+        spare = self._has_stand_in(link)
         if spare and link.up and link.parcels:
             waited = now - max(link.heard_at, link.parcels[0].sent_at)
             if waited > self.timeout / 2:
@@ -200,12 +208,16 @@ class Courier:
             ranked = self.ranked(parcel.request.stream)
             if stand_in := next((x for x in ranked[ranked.index(link) + 1 :] if x.up), None):
                 self._hold(stand_in, parcel.request, parcel.payload)
+                self._moves += 1
             else:
                 self._lose(parcel, link)
 
     def _choose(self, stream: str | None) -> Link:
         links = self.ranked(stream)
         return max(links, key=lambda link: 2 if link.up else link.connected)
+
+    def _has_stand_in(self, link: Link) -> bool:
+        return any(other.up for other in self.links.values() if other is not link)
 
     def _numbered(self, request: Request) -> Request:
         if request.seq is None:
@@ -233,3 +245,19 @@ class Courier:
     def _no_answer(self, timeout: float) -> TimeoutError:
         causes = ", ".join(f"{name} ({link.trouble})" for name, link in self.links.items())
         return TimeoutError(f"no answer within {timeout:g} s from {causes}")
+
+
+def _awaited(request: Request, links: list[Link], replies: dict[Link, Reply]) -> list[Link]:
+    """The live daemons whose reply is still needed.
+
+    A stream's sync or export is settled by the first daemon that holds it, so that a camera never
+    waits for a hung daemon that serves only others.
+    """
+    first_settles = request.stream and request.op in ("sync", "export")
+    awaited = []
+    for link in links:
+        if link not in replies and link.up:
+            awaited.append(link)
+        elif link in replies and first_settles and not replies[link].lacks_stream:
+            break
+    return awaited

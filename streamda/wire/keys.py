@@ -37,7 +37,7 @@ def create(folder: Path, name: str, role: Role, streams: Sequence[str] = ()) -> 
     if not re.fullmatch(r"\w[\w.@-]{0,99}", name, re.ASCII):
         raise ValueError(
             f"{name!r} cannot name a key file: use up to 100 letters, digits and . _ - @, "
-            "and name the camera's stream with --stream"
+            "and name the camera's stream with --stream, or the folder with --keys"
         )
     # A JSON list of one-line strings is also a TOML one.
     listed = json.dumps([check_stream_name(stream) for stream in streams], ensure_ascii=False)
@@ -61,7 +61,7 @@ def read(path: Path | str) -> Key:
     if len(content) > MAX_FILE_BYTES:
         raise ValueError(f"{path} is too large to be a key file")
     try:
-        return msgspec.toml.decode(content, type=Key)
+        return msgspec.toml.decode(content.decode("utf-8-sig"), type=Key)
     except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
         raise ValueError(f"{path} is not a key file from `streamda keygen`: {error}") from None
 

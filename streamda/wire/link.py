@@ -46,6 +46,10 @@ class Reply(NamedTuple):
             return None
         return Refusal(self.header["error"]["code"], self.header["error"]["message"])
 
+    @property
+    def lacks_stream(self) -> bool:
+        return not self.header["ok"] and self.header["error"]["code"] == "unknown_stream"
+
 
 class Parcel(NamedTuple):
     """Rows that were handed to the socket and have not been acknowledged."""

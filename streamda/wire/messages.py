@@ -77,7 +77,7 @@ class Request(msgspec.Struct, omit_defaults=True, gc=False):
     extractor: str | None = None
     action: str | None = None
     format: str = "onnx"
-    have: int | None = None
+    have: str | None = None
 
 
 _parse = msgspec.json.Decoder(Request).decode

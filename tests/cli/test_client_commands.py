@@ -3,12 +3,14 @@ import os
 import signal
 import subprocess
 import sys
+from hashlib import sha256
 
 import numpy as np
 import pandas as pd
 import pytest
 from typer.testing import CliRunner
 
+from benchmarks.stress.rig import dealer
 from streamda import Adapter, Client, SourceModel
 from streamda.cli.main import app
 from streamda.wire.routing import rank
@@ -75,8 +77,10 @@ def test_send_matches_columns_by_name_and_only_scores_with_the_labels(
 
 
 def test_send_passes_on_the_share_of_labels_that_is_asked_for(streamda, recording):
-    assert "100 labels" in streamda("send", recording[2], "--stream", "b", "--feedback", 0.25)
-    assert 90 <= record(streamda, "b")["labelled_rows"] <= 100  # The last block is not full.
+    said = streamda("send", recording[2], "--stream", "b", "--feedback", 0.25, "--batch", 100)
+    told = record(streamda, "b")["labelled_rows"]
+    assert 75 < told < 125
+    assert f"{told} labels were sent" in said
 
 
 def test_send_says_how_far_it_came_before_a_refusal(streamda, recording):
@@ -116,8 +120,17 @@ def test_status_puts_a_stuck_camera_first_and_prints_names_as_they_are(
     table = streamda("status")
     assert table.splitlines()[3].split()[:2] == ["z[/red]", "stuck"]
     assert "[bold]fine" in table
-    why = record(streamda, "z[/red]")["decisions"][-1]["reason"]
-    assert why in " ".join(streamda("status", "z[/red]").split())
+
+
+def test_status_of_one_stream_gives_its_decisions_newest_first(streamda, endpoints, recording):
+    with Client(endpoints, 30) as client:
+        client.send("[/red]", recording[0])
+        client.sync()
+        client.control("[/red]", "freeze")
+    *_, earlier, latest = (each["reason"] for each in record(streamda, "[/red]")["decisions"])
+    page = " ".join(streamda("status", "[/red]").split())
+    assert page.startswith("[/red] ")
+    assert earlier in page.partition("newest first")[2].partition(latest)[2]
 
 
 def test_watch_keeps_printing_while_the_daemon_is_away_and_ends_on_ctrl_c():
@@ -141,7 +154,13 @@ def test_both_kinds_of_export_answer_as_the_frozen_stream_does(
         streamda("export", "e", "-o", tmp_path / "e.npz")
     with Client(rank(endpoints, "e")[0], 30) as client:
         served = client.predict("e", rows)
-        assert client.export("e", have=served.model).content == b""
+        current = (tmp_path / "e.onnx").read_bytes()
+        assert client.export("e", have=current) == client.export("e", have=b"stale")
+    with dealer(client.endpoints[0]) as socket:
+        request = {"v": 1, "op": "export", "stream": "e", "have": sha256(current).hexdigest()}
+        socket.send_multipart([json.dumps(request).encode(), b""])
+        header, payload = socket.recv_multipart()
+    assert (json.loads(header)["model"], payload) == (served.model, b"")
 
     session = onnxruntime.InferenceSession(tmp_path / "e.onnx")
     (probabilities,) = session.run(None, {"features": rows})

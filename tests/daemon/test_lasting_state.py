@@ -12,6 +12,8 @@ import pytest
 
 from benchmarks.stress.rig import Camera, processes
 from streamda import Client, SourceModel
+from streamda.daemon import store_format
+from streamda.daemon.tally import RECEIVED
 from streamda.wire.messages import Refusal
 from tests.daemons import running_daemon, wait_for
 
@@ -61,63 +63,51 @@ def contents(folder):
     return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
 
 
-def test_each_control_outlasts_a_kill_straight_after_it(serve, feed):
+def wait_until_saved(daemon):
+    wait_for(lambda: daemon.metric("streamda_checkpoint_age_seconds") == 0)
+
+
+def test_each_control_outlasts_a_kill_straight_after_it(serve, feed, state):
     actions = ["freeze", "resume", "reset", "rollback"]
     with serve() as (daemon, client):
-        for stream in actions:
+        for stream in [*actions, "forget"]:
             feed(client, stream)
-        client.control("resume", "freeze")
-        for action in actions:
+        for stream in ("resume", "forget", "forget"):
+            client.control(stream, "freeze")
+        assert len(list(state.glob("*/forget-*"))) == 2
+        for action in [*actions, "forget"]:
             client.control(action, action)
         models = {stream: client.export(stream, "arrays") for stream in actions}
         kill(daemon)
+    assert not list(state.glob("*/forget-*"))
+    assert [model.kind == "source" for model in models.values()][:3] == [False, False, True]
+
     with serve() as (_, client):
-        assert {stream: client.export(stream, "arrays") for stream in actions} == models
-        assert [model.kind == "source" for model in models.values()][:3] == [False, False, True]
         before = client.status()["streams"]
+        assert {stream: client.export(stream, "arrays") for stream in before} == models
         for stream in actions:
             feed(client, stream)
         learning = {
             stream: status(client, stream)["rows_learned"] > before[stream]["rows_learned"]
             for stream in actions
         }
-    assert learning == {"freeze": False, "resume": True, "reset": True, "rollback": False}
-
-
-def test_a_rollback_works_on_versions_from_before_a_restart(serve, feed):
-    with serve() as (_, client):
-        feed(client, "gate")
-        newest = client.export("gate", "arrays")
-    with serve() as (_, client):
-        client.control("gate", "rollback")
-        assert client.export("gate", "arrays").content != newest.content
-
-
-def test_forget_leaves_no_file_and_no_stream_even_after_a_kill(serve, feed, state):
-    with serve("--checkpoint-every", 0.001) as (daemon, client):
-        for stream in ("gate", "gate", "lobby", "lobby"):
-            feed(client, stream)
-        wait_for(lambda: len(list(state.glob("*/*.previous"))) == 2)
-        client.control("gate", "forget")
-        feed(client, "lobby")
-        kill(daemon)
-    assert not list(state.glob("*/gate-*"))
-    with serve() as (_, client):
-        assert list(client.status()["streams"]) == ["lobby"]
+        assert learning == {"freeze": False, "resume": True, "reset": True, "rollback": False}
+        client.control("freeze", "rollback")  # to a version from before the kill
+        assert client.export("freeze", "arrays").model < models["freeze"].model
 
 
 @linux_only
 def test_a_kill_in_the_middle_of_a_checkpoint_restarts_from_the_one_before(serve, feed, state):
-    with serve() as (_, client):
-        feed(client, "gate")
-        saved = client.export("gate", "arrays")
-    (checkpoint,) = state.glob("*/*.state")
-    partial = checkpoint.with_suffix(".partial")
-
     with serve("--checkpoint-every", 0.001) as (daemon, client):
+        feed(client, "gate")
+        wait_until_saved(daemon)
+        saved, before = client.export("gate", "arrays"), contents(state)
+        (checkpoint,) = state.glob("*/*.state")
+        partial = checkpoint.with_suffix(".partial")
+
         # A small pipe in the file's place holds the writer still, part of the way through.
         os.mkfifo(partial)
-        with open(os.open(partial, os.O_RDONLY | os.O_NONBLOCK), "rb") as pipe:
+        with os.fdopen(os.open(partial, os.O_RDONLY | os.O_NONBLOCK), "rb") as pipe:
             fcntl.fcntl(pipe, fcntl.F_SETPIPE_SZ, 4096)
             feed(client, "gate")
             assert select.select([pipe], [], [], 60)[0]
@@ -131,7 +121,7 @@ def test_a_kill_in_the_middle_of_a_checkpoint_restarts_from_the_one_before(serve
     with serve() as (_, client):
         assert status(client, "gate")["rows"] == 400
         assert client.export("gate", "arrays") == saved
-    assert list(checkpoint.parent.iterdir()) == [checkpoint]
+    assert contents(state) == before
 
 
 def test_a_damaged_checkpoint_costs_only_that_streams_last_one(serve, feed, state):
@@ -152,7 +142,7 @@ def test_a_damaged_checkpoint_costs_only_that_streams_last_one(serve, feed, stat
 def test_a_full_disk_is_reported_while_serving_goes_on_and_saving_recovers(serve, feed, state):
     with serve("--checkpoint-every", 0.05) as (daemon, client):
         feed(client, "gate")
-        wait_for(lambda: daemon.metric("streamda_checkpoint_age_seconds") == 0)
+        wait_until_saved(daemon)
         (checkpoint,) = state.glob("*/*.state")
         before, learner = contents(state), processes(daemon)["learner"]
 
@@ -169,11 +159,9 @@ def test_a_full_disk_is_reported_while_serving_goes_on_and_saving_recovers(serve
         assert {path: path.read_bytes() for path in before} == before
 
         learner.rlimit(psutil.RLIMIT_FSIZE, usual)
-        wait_for(lambda: daemon.metric("streamda_checkpoint_age_seconds") == 0)
+        wait_until_saved(daemon)
         assert client.status()["daemon"]["checkpoint_error"] is None
-        kill(daemon)
-    with serve() as (_, client):
-        assert status(client, "gate")["rows"] == 1200
+        assert store_format.read(checkpoint)[1]["counts"][RECEIVED] == 1200
 
 
 def test_a_second_daemon_on_one_folder_says_why_it_stops_and_spares_the_first(serve, feed):

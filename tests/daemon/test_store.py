@@ -40,7 +40,7 @@ def contents(folder):
     return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
 
 
-def sealed(tree, tensors, *, format=1, declared=None):
+def sealed(tree, tensors, *, format=store_format.FORMAT, declared=None):
     """A checkpoint with a true checksum, laid out as the docs say."""
     sizes = declared or (len(tree), len(tensors))
     body = struct.pack("<I32sQQ", format, store_format.model_digest(MODEL), *sizes) + tree + tensors
@@ -71,7 +71,11 @@ leaves = (
     | st.floats(width=32).map(np.float32)
 )
 tree_keys = st.sampled_from(["dict", "array", "bytes", "scalar"]) | st.text(max_size=3)
-trees = st.recursive(leaves, lambda tree: st.lists(tree) | st.dictionaries(tree_keys, tree))
+trees = st.recursive(
+    leaves,
+    lambda tree: st.lists(tree, max_size=3) | st.dictionaries(tree_keys, tree, max_size=3),
+    max_leaves=6,
+)
 
 
 @settings(derandomize=True, deadline=None, max_examples=60)
@@ -240,11 +244,22 @@ def test_a_full_disk_leaves_both_checkpoints_and_no_litter(store, monkeypatch):
 def test_a_newer_format_stops_the_start_and_is_left_untouched(store):
     newest, _ = save_twice(store)
     store.close()
-    newest.write_bytes(sealed(b"from the future", b"", format=2))
+    newest.write_bytes(sealed(b"from the future", b"", format=99))
     before = contents(store.folder)
-    with pytest.raises(ValueError, match="state format 2"):
+    with pytest.raises(ValueError, match="state format 99"):
         Store(store.folder, MODEL)
     assert contents(store.folder) == before
+
+
+def test_an_older_format_passes_through_each_later_upgrade_in_order(store, monkeypatch):
+    upgrades = [lambda state, n=n: {"step": 10 * state["step"] + n} for n in (1, 2)]
+    for format, stream in enumerate(("old", "middle", "new"), 1):
+        monkeypatch.setattr(store_format, "FORMAT", format)
+        store.save(stream, {"step": 9})
+    store.close()
+    monkeypatch.setattr(store_format, "UPGRADES", upgrades)
+    with Store(store.folder, MODEL) as reopened:
+        assert steps(reopened) == {"old": 912, "middle": 92, "new": 9}
 
 
 def test_another_model_starts_afresh_says_so_and_leaves_the_old_state(store, caplog):

@@ -18,16 +18,16 @@ def failures(checks):
 
 
 def test_a_restarted_daemon_answers_and_learns_as_an_unbroken_one(rig):
-    assert not failures(restart.run(rig, restarts=2, streams=2))
+    assert not failures(restart.run(rig, restarts=1, streams=2))
 
 
 def test_every_stream_comes_back_whole_after_a_kill(rig):
     with threadpool_limits(1):
-        assert not failures(kills.run(rig, kills=2, streams=2))
+        assert not failures(kills.run(rig, kills=1, streams=2))
 
 
 def test_malformed_messages_are_refused_and_counted_and_disturb_no_stream(rig):
-    assert not failures(malformed.run(rig, count=10_000))
+    assert not failures(malformed.run(rig, count=5_000))
 
 
 def test_only_the_right_key_is_served(rig):

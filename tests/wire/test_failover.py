@@ -119,10 +119,38 @@ def test_a_command_reaches_every_daemon_that_holds_the_stream(pair):
     assert [request["action"] for request in home.requests + stand_in.requests] == ["freeze"] * 2
 
 
-def test_a_command_that_missed_a_daemon_says_so_and_forget_fails(pair):
-    home, _ = pair
+@pytest.mark.parametrize(
+    ("missed", "action", "failure"),
+    [(0, "freeze", "the stream's home"), (1, "forget", "may still hold rows")],
+)
+def test_a_command_fails_if_the_daemon_that_it_missed_could_undo_it(pair, missed, action, failure):
     with connect(pair) as client:
-        home.stop()
-        assert f"not on {home.endpoint}" in client.control("gate", "freeze")
-        with pytest.raises(ConnectionError, match="may still hold rows"):
-            client.control("gate", "forget")
+        pair[missed].stop()
+        with pytest.raises(ConnectionError, match=failure):
+            client.control("gate", action)
+
+
+def test_a_command_that_missed_only_a_stand_in_says_so(pair):
+    _, stand_in = pair
+    with connect(pair) as client:
+        stand_in.stop()
+        assert f"not on {stand_in.endpoint}" in client.control("gate", "freeze")
+
+
+def test_a_streams_sync_does_not_wait_for_a_hung_daemon_that_serves_only_others(pair):
+    home, stand_in = pair
+    with connect(pair, timeout=2) as client:
+        stand_in.script = lambda request: []
+        client.sync("gate")
+        with pytest.raises(TimeoutError, match=f"^{stand_in.endpoint} did not finish"):
+            client.sync(timeout=0.2)
+    assert home.requests[0]["stream"] == "gate"
+
+
+def test_a_sync_follows_rows_that_leave_a_hung_daemon(pair):
+    home, stand_in = pair
+    with connect(pair, timeout=1) as client:
+        home.script = lambda request: []
+        client.send("gate", ROWS)
+        client.sync("gate", timeout=20)
+        assert [request["op"] for request in stand_in.requests][-2:] == ["learn", "sync"]

@@ -21,6 +21,13 @@ def test_stream_names_stay_text_in_a_key_file(tmp_path):
     assert (key.role, key.streams) == ("camera", set(streams))
 
 
+def test_a_key_file_that_was_edited_on_windows_reads_the_same(tmp_path):
+    public, _ = keys.create(tmp_path, "gate", "camera", ["Süd"])
+    key = keys.read(public)
+    public.write_text(public.read_text("utf-8"), "utf-8-sig", newline="\r\n")
+    assert keys.read(public) == key
+
+
 @pytest.mark.parametrize("kept", [0, 1], ids=["public", "secret"])
 def test_neither_half_of_a_pair_is_ever_overwritten(tmp_path, kept):
     pair = keys.create(tmp_path, "gate", "operator")

@@ -1,7 +1,10 @@
+import json
 import signal
+from contextlib import ExitStack
 
 import numpy as np
 import pytest
+import zmq
 
 from benchmarks import failover
 from streamda import Client
@@ -27,6 +30,7 @@ def locked(model_path, tmp_path_factory):
     """A daemon with keys, and a function that connects to it with the named one."""
     folder = tmp_path_factory.mktemp("keys")
     keys.create(folder, "daemon", "daemon")
+    keys.create(folder, "operator", "operator")
     keys.create(folder, "gate", "camera", ["gate", "slow"])
     keys.create(folder / "elsewhere", "late", "camera", ["late"])
     with running_daemon(model_path, "--keys", folder) as daemon:
@@ -62,14 +66,35 @@ def test_a_key_that_was_turned_away_works_once_it_is_admitted(locked):
         except TimeoutError:
             return False
 
-    _, folder, connect = locked
+    daemon, folder, connect = locked
     with connect("elsewhere/late", timeout=1) as client:
         client.send("late", np.ones(48))
         with pytest.raises(TimeoutError, match="does not admit this key"):
             client.status()
+        wait_for(lambda: keys.read(folder / "elsewhere/late.key").public_key in daemon.log)
         (folder / "elsewhere/late.key").rename(folder / "late.key")
         assert wait_for(is_admitted)["streams"] == {}
         assert client.dropped == 1
+
+
+def test_a_camera_cannot_take_over_another_peers_connection(locked):
+    def connect(name):
+        socket = stack.enter_context(context.socket(zmq.DEALER))
+        socket.routing_id, socket.linger = b"same", 0
+        keys.secure_client(socket, folder / f"{name}.key_secret", folder / "daemon.key")
+        socket.connect(daemon.endpoint)
+        return socket
+
+    def answered(socket, seconds):
+        socket.send_multipart([b'{"v": 1, "op": "sync"}', b""])
+        return bool(socket.poll(1000 * seconds)) and json.loads(socket.recv_multipart()[0])["ok"]
+
+    daemon, folder, _ = locked
+    with zmq.Context() as context, ExitStack() as stack:
+        operator = connect("operator")
+        assert answered(operator, 30)
+        assert not answered(connect("gate"), 1)
+        assert answered(operator, 30)
 
 
 def test_rows_retried_after_a_time_out_are_learned_once(locked, world):

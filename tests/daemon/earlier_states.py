@@ -1,0 +1,80 @@
+"""A real state folder of each format, which every later release must open.
+
+After adding a format, keep one of it too (this needs torch):
+
+    python -m tests.daemon.earlier_states
+"""
+
+import json
+import shutil
+import tempfile
+from contextlib import contextmanager
+from pathlib import Path
+
+import numpy as np
+
+from streamda import Client, SourceModel
+from streamda.daemon.store_format import FORMAT
+from tests.daemons import running_daemon, wait_for
+from tests.synthetic import World
+
+KEPT = Path(__file__).parent / "earlier"
+FACTS = ("serving", "version", "frozen", "rows", "rows_learned", "labelled_rows", "in_shadow")
+
+
+@contextmanager
+def serving_a_copy(kept, state):
+    shutil.copytree(kept / "state", state)
+    with (
+        running_daemon(kept / "source.sda", state=state) as daemon,
+        Client(daemon.endpoint, 60) as client,
+    ):
+        yield client
+
+
+def facts(client):
+    """What each stream is, before anything has been done to it."""
+    streams = client.status()["streams"]
+    return {name: {fact: record[fact] for fact in FACTS} for name, record in streams.items()}
+
+
+def _learn(folder, world, rng):
+    """One stream is told labels and rolled back; the other is tuned twice."""
+    offset = 2 * (world.means[0] - world.means[1])
+
+    def feed(stream, labelled=False):
+        rows, labels = world.draw(601, rng)
+        client.predict(stream, rows + offset, labels if labelled else None)
+        client.sync()
+
+    with (
+        running_daemon(folder / "source.sda", "--tune-every", 1e6, state=folder / "state") as run,
+        Client(run.endpoint, 60) as client,
+    ):
+        feed("gate", labelled=True)
+        client.control("gate", "rollback")
+        for _ in range(2):
+            feed("yard")
+            client.control("yard", "tune")
+            wait_for(lambda: client.status()["streams"]["yard"]["tuning"].startswith("a cand"), 300)
+    for path in [folder / "state" / "lock", *folder.rglob("*.previous")]:
+        path.unlink()
+    return (world.draw(8, rng)[0] + offset).round(3).tolist()
+
+
+def main():
+    folder = KEPT / f"format-{FORMAT}"
+    folder.mkdir(parents=True)  # A state that was kept is never made again.
+    world, rng = World(width=16, classes=3), np.random.default_rng(0)
+    SourceModel.fit(*world.draw(200, rng)).save(folder / "source.sda")
+    rows = _learn(folder, world, rng)
+    with tempfile.TemporaryDirectory() as scratch, serving_a_copy(folder, Path(scratch, "s")) as c:
+        expected = {"rows": rows, "facts": facts(c), "confidence": {}}
+        for stream in expected["facts"]:
+            c.control(stream, "freeze")
+            expected["confidence"][stream] = c.predict(stream, rows).confidence
+    (folder / "expected.json").write_text(json.dumps(expected) + "\n")
+
+
+if __name__ == "__main__":
+    main()
