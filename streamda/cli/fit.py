@@ -32,14 +32,12 @@ def fit(
     """Fit the source model on labelled feature vectors."""
     from streamda.adaptation.source import SourceModel
     from streamda.offline.files.layout import Layout
-    from streamda.offline.files.recording import READERS, read_recording
+    from streamda.offline.files.recording import read_recording
     from streamda.offline.files.table import listing
     from streamda.offline.outputs import check_outputs
 
     recording = read_recording(file, Layout(features, labels, ignore, classes, decimal))
     check_outputs([output], inputs=[file, recording.labels_file])
-    if output.suffix.lower() in READERS and output.exists():
-        raise ValueError(f"{output} is a feature file; give the model another name")
 
     rows, width = recording.features.shape
     _say("Read", f"{file}: {rows:,} rows of {width:,} values")
@@ -50,9 +48,11 @@ def fit(
             f"{file} has no labels that fit could find; name their column or their file with "
             "--labels (a column by its number, if there is no header)"
         )
-    known = [row for row, label in enumerate(recording.labels) if label is not None]
+    # Beside classes that count from 0, −1 is scikit-learn's "no label"; beside 1 alone, a class.
+    missing = (None, -1) if 0 in recording.labels else (None,)
+    known = [row for row, label in enumerate(recording.labels) if label not in missing]
     if len(known) < rows:
-        _say("", f"left out rows without a label: {rows - len(known):,}")
+        _say("", f"left out rows whose label is empty or -1: {rows - len(known):,}")
     answers = [recording.labels[row] for row in known]
     counts = Counter(answers).most_common()
     _say("Classes", listing((f"{label} ({count:,})" for label, count in counts), 12))

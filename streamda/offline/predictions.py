@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from streamda.offline.files.labels import Label
+from streamda.offline.outputs import PREDICTIONS_HEADER
 from streamda.offline.replay import Replay
 
 
@@ -12,7 +13,7 @@ def write_predictions(path: Path, replays: Sequence[Replay]) -> None:
     with path.open("w", encoding="utf-8", errors="backslashreplace", newline="") as file:
         # Text is always quoted, so that a spreadsheet which splits at semicolons keeps it whole.
         writer = csv.writer(file, quoting=csv.QUOTE_NONNUMERIC)
-        writer.writerow(["stream", "row", "label", "frozen", "adapted", "confidence", "model"])
+        writer.writerow(PREDICTIONS_HEADER)
         for replay in replays:
             stream, classes = _inert(replay.name), [_inert(name) for name in replay.classes]
             writer.writerows(

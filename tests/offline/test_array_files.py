@@ -123,6 +123,17 @@ def test_a_mat_file_counts_its_classes_from_one(tmp_path):
     assert recording.labels == NAMES
 
 
+def test_arrays_inside_a_matlab_struct_get_the_way_out(tmp_path):
+    savemat(tmp_path / "gate.mat", {"data": {"fts": VALUES}})
+    with pytest.raises(ValueError, match=r"inside data.*-struct"):
+        read_recording(tmp_path / "gate.mat")
+
+
+def test_text_beyond_unicode_is_refused(npz):
+    with pytest.raises(ValueError, match="text is damaged"):
+        npz(features=VALUES, labels=np.full(4, 2**24, np.uint32).view("U1"))
+
+
 @pytest.mark.parametrize(
     "frame",
     [

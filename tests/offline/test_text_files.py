@@ -114,7 +114,8 @@ def test_a_point_that_may_mark_thousands_is_not_guessed_between_semicolons(read)
 
 
 @pytest.mark.parametrize(
-    "name", ["frame_no", "trackId", "Time (s)", "created_at", "class_id", "prediction", "Index"]
+    "name",
+    ["frame_no", "trackId", "IMAGEID", "Time (s)", "created_at", "class_id", "prediction", "Index"],
 )
 def test_label_time_and_id_columns_are_left_out_and_named(read, name):
     recording = read(f"{name},speed,size,label\n5,0.5,2,a\n3,0.7,1,b\n8,0.1,4,a\n")
@@ -135,6 +136,16 @@ def test_a_box_beside_numbered_columns_is_left_out_unless_asked_for(read):
     assert read(text).columns == ("e0", "e1", "e2")
     assert read(text, features=["*"]).columns == ("x1", "e0", "e1", "e2", "x2")
     assert read(text, features=["*"], ignore=["x1"]).columns == ("e0", "e1", "e2", "x2")
+
+
+@pytest.mark.parametrize(
+    ("vector", "other"), [("f", "label_"), ("f", "id"), ("emb_", "prob_"), ("frame_feat", "box")]
+)
+def test_numbered_labels_ids_and_scores_are_not_part_of_the_vector(read, vector, other):
+    wanted, unwanted = ([f"{stem}{number}" for number in range(3)] for stem in (vector, other))
+    text = ",".join(unwanted + wanted) + "\n0,1,0,0.5,2,3\n1,0,0,0.25,4,1\n"
+    assert read(text).columns == tuple(wanted)
+    assert read(text, features=[f"{other}*"]).columns == tuple(unwanted)
 
 
 def test_numbered_columns_line_up_with_an_array_whatever_their_order(read):

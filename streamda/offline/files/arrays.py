@@ -2,6 +2,7 @@
 
 import math
 import multiprocessing
+import sys
 import tokenize
 import warnings
 import zipfile
@@ -89,7 +90,12 @@ def _mat_variables(path: Path) -> dict[str, Column]:
     from scipy import io, sparse
 
     try:
-        declared = [entry for entry in io.whosmat(path) if entry[2] not in ("struct", "object")]
+        entries = io.whosmat(path)
+        declared = [entry for entry in entries if entry[2] not in ("struct", "object")]
+        if entries and not declared:
+            raise Unreadable(
+                f"its arrays are inside {entries[0][0]}; save them with the option -struct"
+            )
         for _, shape, _ in declared:
             check_size(shape)
         content = io.loadmat(path, variable_names=[name for name, _, _ in declared])
@@ -111,4 +117,9 @@ def _mat_variables(path: Path) -> dict[str, Column]:
 
 def _column(array: Column) -> Column:
     array = np.atleast_1d(array)
+    if array.dtype.kind == "U" and array.size:
+        # numpy would hand such code points to Python unchecked, as strings that break it.
+        codes = np.frombuffer(array.tobytes(), array.dtype.str[0] + "u4")
+        if (codes > sys.maxunicode).any():
+            raise Unreadable("its text is damaged")
     return array[:, 0] if array.shape[1:] == (1,) else array

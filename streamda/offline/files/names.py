@@ -15,9 +15,11 @@ LABELS = (
     {"classid", "labelid", "categoryid", "y"},
 )
 _BOOKKEEPING = re.compile(
-    r"labels?|class|targets?|category|truth|gt|pred|predicted|prediction"  # answers
-    r"|time|times|timestamps?|ts|date|datetime|epoch|pts|at"  # when
-    r"|ids?|uuid|index|idx|unnamed|row|no|nr|seq|frame|track|camera|cam|stream|slots?|fold|split"
+    r"(true)?labels?|class|targets?|category|(ground)?truth|gt|gnd|ytrue|y?pred|predict(ed|ion)"
+    r"|(unix)?times?|timestamps?|ts|date|datetime|epoch|pts|at|year|month|day|hour|minute"
+    r"|ids?|uuid|index|idx|unnamed|no|nr|seq|slots?|fold|split|filename"
+    r"|(row|frame|track|camera|cam|stream)(id|idx|index|no|nr|num|number)?"
+    r"|(class|label|category|image|img|object|obj|sample)(id|idx|index|no|nr|num|number)"
 )
 _FAMILY_SIZE = 3  # x1 and x2 are a box's corners, not the start of a vector
 
@@ -34,8 +36,18 @@ def squeeze(name: str) -> str:
 
 def is_bookkeeping(name: str) -> bool:
     """Whether a name belongs to a label, a time or an id."""
-    words = re.findall(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])", name)
-    return any(_BOOKKEEPING.fullmatch(word.lower()) for word in words)
+    if says_features(name) and name[-1].isdigit():
+        return False  # frame_emb_0
+    return any(map(_BOOKKEEPING.fullmatch, _words(name)))
+
+
+def says_features(name: str) -> bool:
+    """Whether a word of the name means features. In a longer name, x is mostly a coordinate."""
+    return not _words(name).isdisjoint(FEATURES - {"x"})
+
+
+def _words(name: str) -> set[str]:
+    return {word.lower() for word in re.findall(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])", name)}
 
 
 def stem(name: str) -> str:

@@ -137,9 +137,9 @@ def read_recording(
         table.notes.append(f"left out {'' if table.named else 'column '}{listing(free)}")
     if columns and not named:
         table.notes.append("its values have no names, so they were taken in the model's order")
-    origin = f"features from {'' if whole else 'columns '}{listing(chosen, 4)}"
-    if label_name or labels_file:
-        origin += f"; labels from {labels_file or ('' if whole else 'column ') + str(label_name)}"
+    origin = f"features: {repr(chosen[0]) if whole else 'columns ' + listing(chosen, 4)}"
+    if labels_file or label_name:
+        origin += f"; labels: {labels_file or ('' if whole else 'column ') + repr(label_name)}"
     return Recording(
         path=path,
         features=features,
@@ -240,7 +240,7 @@ def _check_shape(
     table: Table, features: Matrix, labels: int, width: int | None, whole: bool
 ) -> None:
     rows, values = features.shape
-    if features.size == 0 or (values == 1 and len(table.columns) == 1):
+    if features.size == 0 or values == 1 != width:
         raise Unreadable("the features must be a table, with one vector a row")
     if labels != rows:
         raise Unreadable(f"{rows} rows, but {labels} labels")

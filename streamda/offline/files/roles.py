@@ -46,15 +46,18 @@ def _holds_class_names(column: Column) -> bool:
 def chosen_features(
     table: Table, free: list[str], patterns: Sequence[str], columns: Sequence[str] | None
 ) -> list[str]:
-    """The features that the user names. A pattern passes over labels, times, ids and text."""
-    by_name = {names.fold(pattern) for pattern in patterns}
+    """The features that the user names.
+
+    A pattern passes over labels, times, ids and text, unless it matches nothing else.
+    """
     usable = {*_measurements(table, free), *(n for n in free if holds_vectors(table.columns[n]))}
+    chosen: list[str] = []
     for pattern in patterns:
-        if not matching([pattern], free):
+        found = matching([pattern], free)
+        if not found:
             raise Unreadable(f"--features {pattern} matches none of {listing(free)}")
-    chosen = [n for n in matching(patterns, free) if n in usable or names.fold(n) in by_name]
-    if not chosen:
-        raise Unreadable("--features matches no column of numbers")
+        chosen += [name for name in found if name in usable] or found
+    chosen = list(dict.fromkeys(chosen))
     if columns and {names.fold(name) for name in chosen} & {names.fold(name) for name in columns}:
         return _by_name(chosen, columns)
     return _in_order(chosen)
@@ -65,7 +68,7 @@ def features(
 ) -> list[str]:
     """The one column of vectors, or the columns of numbers, that the file offers as features."""
     if not table.named and len(free) == width:
-        return free
+        return list(free)
     if columns and table.named and matching(columns[:1], free):
         return _by_name(free, columns)
 
@@ -74,7 +77,10 @@ def features(
     if len(usual) == 1:
         return usual
     measured = _measurements(table, free)
-    numbered = [name for family in names.families(measured).values() for name in family]
+    families = names.families(measured)
+    # Beside emb_0 to emb_383, prob_0 to prob_9 are not part of the vector.
+    declared = [family for stem, family in families.items() if names.says_features(stem)]
+    numbered = [name for family in declared or families.values() for name in family]
     if len(vectors) > 1 or (vectors and numbered):
         candidates = listing(vectors + numbered)
         raise Unreadable(f"{candidates} may be the features; choose with --features NAME")
@@ -83,9 +89,12 @@ def features(
     if columns and table.named:
         return _by_name(free, columns)
     if not measured:
-        raise Unreadable(f"no features among {listing(free) or 'its columns'}; they are numbers")
-    # Beside emb_0 to emb_383, a `confidence` or an `x1` is not part of the vector.
-    return _in_order(numbered if 2 * len(numbered) > len(measured) else measured)
+        raise Unreadable(
+            f"none of {listing(free) or 'its columns'} holds numbers that are not a label, a time "
+            "or an id; name the features with --features"
+        )
+    # Nor is a `confidence` or an `x1`.
+    return _in_order(numbered if 2 * len(numbered) >= len(measured) else measured)
 
 
 def _by_name(free: list[str], columns: Sequence[str]) -> list[str]:
@@ -113,8 +122,8 @@ def _measurements(table: Table, free: list[str]) -> list[str]:
     return [
         name
         for name in free
-        if names.stem(name) in stems
-        or (name in numeric and not names.is_bookkeeping(name) and not _counts(table.columns[name]))
+        if not names.is_bookkeeping(name)
+        and (names.stem(name) in stems or (name in numeric and not _counts(table.columns[name])))
     ]
 
 

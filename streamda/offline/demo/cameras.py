@@ -44,12 +44,12 @@ class Camera:
 
 
 CAMERAS = (
-    Camera("twin", "like the source", clear),
-    Camera("dim", "30% of the light", dim),
+    Camera("twin", "as the source", clear),
+    Camera("dim", "30% of light", dim),
     Camera("blurred", "out of focus", blurred),
     Camera("glare", "sun on the left", glare),
-    Camera("three", "only 1, 4 and 7", clear, digits=(1, 4, 7)),
-    Camera("knocked", "askew at halftime", clear, knocked),
+    Camera("three", "only 1, 4, 7", clear, digits=(1, 4, 7)),
+    Camera("knocked", "askew halfway", clear, knocked),
 )
 
 
@@ -60,6 +60,7 @@ class Digits:
         self._rng = np.random.default_rng(seed)
         digits = load_digits()
         self._images, self._labels = digits.images / 16, digits.target
+        self.shape = self._images.shape[1:]
         self._source, self._unseen = np.array_split(self._rng.permutation(len(self._labels)), 2)
 
     def source(self) -> tuple[Matrix, Indices]:

@@ -3,7 +3,6 @@
 import json
 import os
 import signal
-import socket
 import subprocess
 import sys
 import tempfile
@@ -16,8 +15,7 @@ from typing import NamedTuple
 
 from streamda.adaptation.source import SourceModel
 
-HOST = "127.0.0.1"
-TUNE_EVERY_SECONDS = 4
+TUNE_EVERY_SECONDS = 5
 
 
 class Addresses(NamedTuple):
@@ -31,12 +29,17 @@ def temporary_daemon(model: SourceModel) -> Iterator[Addresses]:
         model.save(Path(folder, "model"))
         command = [sys.executable, "-P", "-m", "streamda", "serve", str(Path(folder, "model"))]
         command += ["--state", str(Path(folder, "state")), "--log-format", "json"]
-        command += ["--bind", f"tcp://{HOST}:{_port(5555)}", "--metrics", f"{HOST}:{_port(9555)}"]
-        command += ["--tune-every", str(TUNE_EVERY_SECONDS)]
+        command += ["--tune-every", str(TUNE_EVERY_SECONDS), "--tune-cpu-share", "1"]
+        # Free ports, so that no real camera or Prometheus takes this daemon for its own.
+        command += ["--bind", "tcp://127.0.0.1:0", "--metrics", "127.0.0.1:0"]
         # The settings of a real deployment, such as its keys or its cluster, are not the demo's.
         environment = {k: v for k, v in os.environ.items() if not k.upper().startswith("STREAMDA_")}
         with subprocess.Popen(
-            command, stdin=subprocess.DEVNULL, stderr=subprocess.PIPE, env=environment
+            command,
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.DEVNULL,
+            stderr=subprocess.PIPE,
+            env=environment,
         ) as daemon:
             assert daemon.stderr is not None
             # Unread, the log would fill its pipe and block the daemon.
@@ -53,15 +56,6 @@ def temporary_daemon(model: SourceModel) -> Iterator[Addresses]:
                     drain.join()
                 daemon.stderr.read()
                 signal.signal(signal.SIGINT, interrupt)
-
-
-def _port(usual: int) -> int:
-    """The usual port, or 0, which takes a free one, if that is busy."""
-    try:
-        socket.create_server((HOST, usual)).close()
-    except OSError:
-        return 0
-    return usual
 
 
 def _wait_until_serving(log: Iterable[bytes]) -> Addresses:

@@ -1,0 +1,114 @@
+"""The demo's standings, drawn to fit a terminal of 80 by 24."""
+
+from collections.abc import Iterable, Iterator
+from statistics import fmean
+
+from rich.color import Color
+from rich.console import Group, RenderableType
+from rich.live import Live
+from rich.style import Style
+from rich.table import Table
+from rich.text import Text
+
+from streamda.arrays import Matrix
+from streamda.cli.output import console, plain
+from streamda.offline.demo.scores import WINDOW, Score, Scoreboard
+from streamda.offline.summary import decimals, percent, points
+
+PRINT_EVERY_SECONDS = 10
+COLOURS = {"scene": "yellow", "fallback": "red", "promote": "green", "refuse": ""}
+
+
+def show(boards: Iterable[Scoreboard], seconds: float) -> None:
+    """Live in a terminal. A pipe or a log gets the first table, the last, and one now and then."""
+    if console.is_interactive:
+        with Live(console=console, auto_refresh=False) as live:
+            for board in boards:
+                live.update(view(board, seconds), refresh=True)
+        return
+    due = 0.0
+    for board in boards:
+        if board.seconds >= min(due, seconds):
+            console.print(view(board, seconds))
+            due += PRINT_EVERY_SECONDS
+
+
+def view(board: Scoreboard, seconds: float) -> RenderableType:
+    can_draw = console.color_system in ("256", "truecolor") and not console.no_color
+    can_draw &= not console.options.ascii_only
+    legend = f"Accuracy on the last {WINDOW} rows. TDAS 1: as close as the source. Drift 1: alarm."
+    return Group(
+        "",
+        *([_pictures(board.scores)] if can_draw else []),
+        _standings(board.scores),
+        plain(legend, "dim"),
+        plain(f"{min(board.seconds, seconds):.0f} of {seconds:g} s. {_tuning(board)}"),
+        *_news(board),
+    )
+
+
+def _pictures(scores: list[Score]) -> Table:
+    strip = Table.grid(padding=(0, 5, 0, 0))
+    strip.add_row(*(_picture(score.picture) for score in scores))
+    strip.add_row(*(plain(score.camera.name, "dim") for score in scores))
+    return strip
+
+
+def _picture(image: Matrix) -> Text:
+    """Two pixels to a character: its upper half in the text's colour, its lower in the ground's."""
+    greys = [
+        [Color.from_ansi(232 + round(23 * pixel)) for pixel in row] for row in image.clip(0, 1)
+    ]
+    lines = (
+        Text.assemble(*(("▀", Style.from_color(*pair)) for pair in zip(upper, lower, strict=True)))
+        for upper, lower in zip(greys[::2], greys[1::2], strict=True)
+    )
+    return Text("\n").join(lines)
+
+
+def _standings(scores: list[Score]) -> Table:
+    table = Table(box=None, pad_edge=False, padding=(0, 2, 0, 0), header_style="bold underline")
+    table.add_column("camera", no_wrap=True)
+    table.add_column("sees", style="dim", no_wrap=True)
+    for heading in ("frozen", "adapted", "gain", "TDAS", "drift", "alarms"):
+        table.add_column(heading, justify="right", no_wrap=True)
+    table.add_column("serving", no_wrap=True)
+    for camera, _, frozen, adapted, status in scores:
+        table.add_row(
+            camera.name,
+            camera.story,
+            *_accuracies(frozen, adapted),
+            decimals(status["tdas"]),
+            decimals(status["drift_score"]),
+            plain(status["drift_events"], "bold yellow" if status["drift_events"] else ""),
+            status["serving"],
+        )
+    means = fmean(score.frozen for score in scores), fmean(score.adapted for score in scores)
+    table.add_row("mean", "", *_accuracies(*means), style="bold")
+    return table
+
+
+def _accuracies(frozen: float, adapted: float) -> tuple[str, str, Text]:
+    gain = adapted - frozen
+    colour = "green" if gain >= 0.01 else "red" if gain <= -0.01 else ""
+    return percent(frozen), percent(adapted), plain(points(gain), colour)
+
+
+def _tuning(board: Scoreboard) -> str:
+    if board.tuning.startswith("off"):
+        return "Tuning is off; it needs torch: pip install 'streamda[train]'"
+    promoted, refused, waiting = (
+        sum(score.status[figure] for score in board.scores)
+        for figure in ("promotions", "refusals", "in_shadow")
+    )
+    words = f"Tuned models: {promoted} promoted, {refused} refused, {waiting} on trial"
+    training = [s.camera.name for s in board.scores if s.status["tuning"] == "training"]
+    return f"{words}; training {training[0]}" if training else words
+
+
+def _news(board: Scoreboard) -> Iterator[Text]:
+    """The latest change of a camera and the latest verdict on a tuned model, with the reasons."""
+    for kinds in (("scene", "fallback"), ("promote", "refuse")):
+        for event in [event for event in board.events if event.kind in kinds][-1:]:
+            heading = f"At {event.seconds:.0f} s, {event.camera}: "
+            yield Text.assemble(heading, plain(event.reason, COLOURS[event.kind]))
