@@ -322,17 +322,18 @@ tests:
         exp_samples:
           - {labels: '{alertname="StreamdaMessagesRejected"}', value: 1}
 
-  - name: An error in learning
+  - name: An error in learning, until the stream is reset
     interval: 1m
     input_series:
       - *up
-      - {series: 'streamda_learning_errors_total{job="streamda", instance="a", stream="gate"}', values: 0x9 1x110}
+      - {series: 'streamda_learning_stopped{job="streamda", instance="a", stream="gate"}', values: 0x9 1x29 0x80}
     promql_expr_test:
       - {eval_time: 9m, expr: *firing, exp_samples: []}
       - eval_time: 11m
         expr: *firing
         exp_samples:
           - {labels: '{alertname="StreamdaLearningStopped", stream="gate"}', value: 1}
+      - {eval_time: 41m, expr: *firing, exp_samples: []}
 
   - name: Tunings that fail, but not ones that the guard refuses
     interval: 1m

@@ -165,7 +165,7 @@ groups:
           runbook: docs/runbook.md#streamdamessagesrejected
 
       - alert: StreamdaLearningStopped
-        expr: increase(streamda_learning_errors_total[6h]) > 0
+        expr: streamda_learning_stopped == 1
         labels: {severity: ticket}
         annotations:
           summary: "An error stopped learning for camera {{ $labels.stream }}; the source model answers."

@@ -45,7 +45,7 @@ def dashboards():
 
 def dashboard_queries(stream):
     """Every query of a panel or annotation, with variables filled in as Grafana would."""
-    values = {"job": "streamda", "stream": stream, "__rate_interval": "1m", "__range": "6h"}
+    values = {"job": "streamda", "stream": stream, "__rate_interval": "5m", "__range": "6h"}
     return [
         re.sub(r"\$(\w+)", lambda match: values[match[1]], target["expr"])
         for board in dashboards().values()

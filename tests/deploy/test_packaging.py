@@ -127,9 +127,8 @@ def test_every_pod_meets_the_restricted_standard_that_the_namespace_enforces():
 @pytest.mark.parametrize("variant", ["base", "dask"])
 def test_a_pod_has_the_ports_and_volumes_that_its_settings_name(variant, settings_in_image):
     documents = manifests(variant)
-    (container,) = find(documents, "StatefulSet", "streamda")["spec"]["template"]["spec"][
-        "containers"
-    ]
+    pod = find(documents, "StatefulSet", "streamda")["spec"]["template"]["spec"]
+    (container,) = pod["containers"]
     variables = find(documents, "ConfigMap", container["envFrom"][0]["configMapRef"]["name"])
     settings = settings_in_image(variables["data"])
     ports = {port["name"]: port["containerPort"] for port in container["ports"]}

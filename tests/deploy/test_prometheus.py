@@ -77,7 +77,8 @@ def site(world, model_path, tmp_path_factory):
             wait_for(lambda: len(query("streamda_rows_total == 1024")) == 4)
 
             play(KNOCKED, world.draw(1024, rng)[0] + 0.8 * rng.normal(size=world.width))
-            play("lot", world.draw(1024, rng, mix=[0.9, 0.1, 0, 0, 0])[0])
+            play("lot", world.draw(768, rng, mix=[0.9, 0.1, 0, 0, 0])[0])
+            play("lot", world.draw(256, rng, mix=[0.1, 0.9, 0, 0, 0])[0])
             play("lobby", world.draw(1, rng)[0].repeat(1024, axis=0))
             play("yard", world.draw(1024, rng)[0])
             with pytest.raises(ValueError, match="values"):
@@ -85,7 +86,8 @@ def site(world, model_path, tmp_path_factory):
             rows, labels = world.draw(128, rng)
             play("yard", rows, labels.tolist())
             wait_for(lambda: query('streamda_rows_total{stream="yard"} == 2176'))
-            wait_for(lambda: len(query('ALERTS{alertstate="firing"}')) >= 2)
+            # This camera went wrong last, so by then any alert of the others is firing too.
+            wait_for(lambda: query('ALERTS{alertstate="firing", stream="lobby"}'))
             yield SimpleNamespace(daemon=daemon, ask=ask, query=query)
 
 
@@ -98,7 +100,9 @@ def test_the_knocked_and_the_stuck_camera_page_and_the_full_car_park_does_not(si
         ("StreamdaCameraChanged", KNOCKED),
         ("StreamdaCameraStuck", "lobby"),
     }
-    assert all(page["labels"]["stream"] in page["annotations"]["summary"] for page in pages)
+    for page in pages:
+        assert page["state"] == "firing"
+        assert page["labels"]["stream"] in page["annotations"]["summary"]
 
 
 def test_every_dashboard_query_returns_data(site):
