@@ -3,12 +3,13 @@
 import argparse
 from collections.abc import Callable, Iterable, Iterator
 from functools import cache, partial
-from itertools import permutations
+from itertools import chain, permutations, starmap
 from pathlib import Path
 from time import process_time
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
 from river.drift import ADWIN, NoDrift
 from scipy.signal import lfilter
 from scipy.stats import spearmanr
@@ -21,8 +22,9 @@ from streamda.adaptation.divergence import measure
 from streamda.adaptation.drift import Change, DriftDetector
 from streamda.arrays import Matrix, Vector
 
-BLOCK = 64
-BEFORE, AFTER = 768, 384  # rows on either side of a splice or a step
+BLOCK = 128  # the adapter's largest, which makes for the latest alarms
+BEFORE = 640  # rows before a splice or a step, and up to a block more
+AFTER = 400  # rows within which it must be caught
 SOURCES = SUITES["parking"].sources
 
 
@@ -37,13 +39,13 @@ class Stream(NamedTuple):
         return cls(model, model.standardise(features), model.predict_proba(features))
 
 
-def changes(stream: Stream, block: int = BLOCK) -> dict[int, Change]:
-    """Each change, by the number of rows seen when it was reported."""
+def changes(stream: Stream) -> dict[int, Change]:
+    """Each change, by the number of rows seen when it was reported. Only whole blocks count."""
     detector, found = DriftDetector(stream.model), {}
-    for start in range(0, len(stream.rows), block):
-        part = slice(start, start + block)
-        if change := detector.update(stream.rows[part], stream.beliefs[part]):
-            found[min(part.stop, len(stream.rows))] = change
+    for seen in range(BLOCK, len(stream.rows) + 1, BLOCK):
+        block = slice(seen - BLOCK, seen)
+        if change := detector.update(stream.rows[block], stream.beliefs[block]):
+            found[seen] = change
     return found
 
 
@@ -64,9 +66,16 @@ DETECTORS: dict[str, Callable[[Stream], list[int]]] = {
 }
 
 
-def tally(cases: Iterable[Stream], count: Callable[[list[int]], int] = len) -> list[int]:
+def alarmed(_: Stream, alarms: list[int]) -> bool:
+    return bool(alarms)
+
+
+def tally(
+    fleet: Iterable[Stream],
+    count: Callable[[Stream, list[int]], int] = lambda _, alarms: len(alarms),
+) -> list[int]:
     """For each detector, the sum over the streams of what `count` makes of its alarms."""
-    counts = [[count(alarms(case)) for alarms in DETECTORS.values()] for case in cases]
+    counts = [[count(stream, alarms(stream)) for alarms in DETECTORS.values()] for stream in fleet]
     return np.sum(counts, axis=0).tolist()
 
 
@@ -86,7 +95,7 @@ def stationary(camera: Domain, rows: int, correlation: float, rng: np.random.Gen
     return means[camera.labels[drawn[run_starts]]] + lfilter([1], [1, -correlation], noise, axis=0)
 
 
-def false_alarms(data: Path, cameras: int = 200, rows: int = 15_000) -> None:
+def false_alarms(data: Path, cameras: int = 200, rows: int = 15_360) -> None:
     def line(width: int, correlation: float) -> list[object]:
         found = [d._replace(features=d.features[:, :width]) for d in domains(data, "parking")]
         model = SourceModel.fit(found[-1].features, found[-1].labels)
@@ -112,47 +121,99 @@ def swing(camera: Domain, rng: np.random.Generator) -> Matrix:
 
 
 def splice(first: Domain, second: Domain, rng: np.random.Generator) -> Matrix:
-    parts = (first.features, BEFORE), (second.features, AFTER)
+    """Shuffled rows of one camera, then `AFTER` rows of another."""
+    parts = (first.features, BEFORE + rng.integers(BLOCK)), (second.features, AFTER)
     return np.concatenate([rng.choice(features, rows, replace=False) for features, rows in parts])
+
+
+def splices(data: Path, source: str) -> Iterator[Stream]:
+    model, rng = fitted(data, "parking", source), np.random.default_rng(0)
+    for pair in permutations(domains(data, "parking"), 2):
+        yield Stream.of(model, splice(*pair, rng))
+
+
+def caught(stream: Stream, alarms: list[int]) -> bool:
+    """Whether the first alarm came after the splice."""
+    return min(alarms, default=0) > len(stream.rows) - AFTER
 
 
 def swings_and_splices(data: Path) -> None:
     cameras = domains(data, "parking")
-    pairs = list(permutations(cameras, 2))
+    pairs = len(cameras) * (len(cameras) - 1)
 
     def lines(source: str) -> Iterator[list[object]]:
         model, rng = fitted(data, "parking", source), np.random.default_rng(0)
-        fooled = tally((Stream.of(model, swing(camera, rng)) for camera in cameras), bool)
+        fooled = tally((Stream.of(model, swing(camera, rng)) for camera in cameras), alarmed)
         yield [source, f"swings that raise an alarm, of {len(cameras)}", *fooled]
-        spliced = (Stream.of(model, splice(*pair, rng)) for pair in pairs)
-        caught = tally(spliced, lambda alarms: min(alarms, default=0) > BEFORE)
-        yield [
-            source,
-            f"splices caught, of {len(pairs)}",
-            *(f"{n / len(pairs):.0%}" for n in caught),
-        ]
+        shares = (f"{count / pairs:.0%}" for count in tally(splices(data, source), caught))
+        yield [source, f"splices caught, of {pairs}", *shares]
 
     print_table(["source", "", *DETECTORS], (line for name in SOURCES for line in lines(name)))
 
 
 def recorded(data: Path) -> None:
-    model = fitted(data, "parking", "cameraB")
-    print_table(
-        ["camera", "rows", *DETECTORS],
-        (
-            [camera.name, f"{len(camera.labels):,}", *tally([Stream.of(model, camera.features)])]
-            for camera in domains(data, "parking")
-        ),
-    )
+    def line(camera: Domain) -> list[object]:
+        models = (fitted(data, "parking", source) for source in SOURCES)
+        counts = np.transpose([tally([Stream.of(model, camera.features)]) for model in models])
+        return [camera.name, f"{len(camera.labels):,}", *(", ".join(map(str, c)) for c in counts)]
+
+    print_table(["camera", "rows", *DETECTORS], map(line, domains(data, "parking")))
+
+
+def suite_streams(data: Path, suite: str, order: str, seeds: int = 1) -> Iterator[Stream]:
+    for seed in range(seeds):
+        for source, target in streams(data, suite, order, seed):
+            yield Stream.of(fitted(data, suite, source.name), target.features)
 
 
 def bursts(data: Path, seeds: int = 5) -> None:
     def line(suite: str) -> list[object]:
-        cases = [pair for seed in range(seeds) for pair in streams(data, suite, "bursts", seed)]
-        fleet = (Stream.of(fitted(data, suite, s.name), target.features) for s, target in cases)
-        return [suite, len(cases), *tally(fleet, bool)]
+        count = seeds * sum(1 for _ in streams(data, suite, "bursts"))
+        return [suite, count, *tally(suite_streams(data, suite, "bursts", seeds), alarmed)]
 
     print_table(["suite", "streams", *DETECTORS], map(line, SUITES))
+
+
+def returns(data: Path, days: int = 5) -> None:
+    """Two cameras take turns as day and night, or a third takes the place of the second day."""
+    model, cameras = fitted(data, "parking", "cameraB"), domains(data, "parking")
+    rng = np.random.default_rng(0)
+    trios = [[cameras[n] for n in rng.permutation(len(cameras))[:3]] for _ in range(100)]
+
+    def play(scenes: list[Domain]) -> Stream:
+        rows = [rng.choice(scene.features, BEFORE, replace=False) for scene in scenes]
+        return Stream.of(model, np.concatenate(rows))
+
+    def late(_: Stream, alarms: list[int]) -> bool:
+        return max(alarms, default=0) > 2 * BEFORE
+
+    cases = {
+        f"day and night, {days} times": (play(trio[:2] * days) for trio in trios),
+        "day, night, another camera": map(play, trios),
+    }
+    print_table(
+        [f"alarmed after the first night, of {len(trios)}", *DETECTORS],
+        ([name, *tally(fleet, late)] for name, fleet in cases.items()),
+    )
+
+
+def spread(values: ArrayLike, form: str) -> str:
+    """The median, and the 10th to the 90th percentile."""
+    return "{:{f}} ({:{f}} to {:{f}})".format(*np.quantile(values, [0.5, 0.1, 0.9]), f=form)
+
+
+def sizes(data: Path) -> None:
+    def line(name: str, fleet: Iterable[Stream]) -> list[object]:
+        found = [changes(stream).values() for stream in fleet]
+        every = list(chain.from_iterable(found))
+        size = spread([change.size for change in every], ".2f") if every else "-"
+        return [name, len(found), len(every), size, sum(change.large for change in every)]
+
+    fleets = {
+        "parking, recorded order": suite_streams(data, "parking", "recorded"),
+        "parking, splices": chain.from_iterable(splices(data, source) for source in SOURCES),
+    }
+    print_table(["", "streams", "changes", "size", "large"], starmap(line, fleets.items()))
 
 
 def steps(data: Path, trials: int = 55) -> None:
@@ -169,19 +230,13 @@ def steps(data: Path, trials: int = 55) -> None:
             offset *= np.sqrt(size * rows.var(0).sum()) / np.linalg.norm(offset)
             features[start:] += offset * model.scale
             for row, change in list(changes(Stream.of(model, features)).items())[:1]:
-                found.append((row - start, change.size, abs(row - change.rows_ago - start)))
-        cells = ["-"] * 3
-        if found:
-            spans = np.quantile(found, [0.5, 0.1, 0.9], axis=0).T
-            cells = [
-                "{:{form}} ({:{form}} to {:{form}})".format(*span, form=form)
-                for span, form in zip(spans, (".0f", ".2f", ".0f"), strict=True)
-            ]
+                found.append((row - start, change.size))
+        cells = map(spread, np.transpose(found), (".0f", ".2f")) if found else ["-", "-"]
         return [correlation, size, f"{len(found) / trials:.0%}", *cells]
 
     cases = [(0.05, 0), (0.2, 0), (1, 0), (0.2, 0.95), (1, 0.95), (3, 0.95)]
     print_table(
-        ["autocorrelation", "size", "caught", "delay, rows", "size reported", "start, rows off"],
+        ["autocorrelation", "size", "caught", "delay, rows", "size reported"],
         (line(*case) for case in cases),
     )
 
@@ -222,8 +277,7 @@ def cost(_: Path, width: int = 768, rows: int = 16_384) -> None:
     stream = Stream.of(model, features)
     window, basis = stream.rows[-128:], np.ascontiguousarray(model.axes[:, :64])
     jobs = {
-        "drift, blocks of 64, a row": (partial(changes, stream, 64), rows),
-        "drift, blocks of 128, a row": (partial(changes, stream, 128), rows),
+        "drift, a row": (partial(changes, stream), rows),
         "ADWIN on the distance, a row": (partial(DETECTORS["ADWIN, distance"], stream), rows),
         "divergence, d = 64, a call": (
             partial(measure, model, window, window, basis, np.full(10, 0.1)),
@@ -246,7 +300,7 @@ def cost(_: Path, width: int = 768, rows: int = 16_384) -> None:
 
 
 def main() -> None:
-    parts = false_alarms, swings_and_splices, recorded, bursts, steps, ranking, cost
+    parts = false_alarms, swings_and_splices, recorded, bursts, returns, steps, sizes, ranking, cost
     tables = {part.__name__: part for part in parts}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path)

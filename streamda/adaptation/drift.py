@@ -22,8 +22,9 @@ SMALLEST_STEP = 0.004
 SMALLEST_DRIFT = 0.05
 
 CHECKS = 16  # that follow a sign from ADWIN: the history may have to turn over before one passes
-SCENES = 8
+SCENES = 16
 SAME_SCENE = 1 / 3  # a known scene is at most this far off, as a share of the size of the move
+LARGE = 0.1  # the size that weather stays under, and that a view from another camera mostly reaches
 
 
 class Change(NamedTuple):
@@ -32,6 +33,11 @@ class Change(NamedTuple):
     rows_ago: int  # how many of the latest rows belong to the scene that has begun
     reason: str
 
+    @property
+    def large(self) -> bool:
+        """Whether what was learned about the old scene is better forgotten."""
+        return self.size >= LARGE
+
 
 class DriftDetector:
     """Watches the class-corrected mean of one stream for steps and for slow drift.
@@ -39,7 +45,7 @@ class DriftDetector:
     `score` is near 0 on a stationary stream and reaches 1 with a `Change`. `mix_shift` runs from
     0 to 1 with the change in class mix, which never raises an alarm by itself.
 
-    Memory is fixed: 64 cells and 8 scenes of 128 numbers each, and under 16 waiting rows. A row
+    Memory is fixed: 64 cells and 16 scenes of 128 numbers each, and under 16 waiting rows. A row
     costs O(width × classes).
     """
 
@@ -54,7 +60,7 @@ class DriftDetector:
         self._scenes: list[Level] = []
 
     def update(self, rows: Matrix, beliefs: Matrix) -> Change | None:
-        """Take a block of standardised rows, with the frozen model's probabilities for them."""
+        """Take a block of screened, standardised rows, and the frozen model's probabilities."""
         history = self._history
         self._untested += history.add(rows, beliefs)
         if len(history) < ARMED:
@@ -109,22 +115,25 @@ class DriftDetector:
         return self._leave(anchor, now, ruler, "a slow drift")
 
     def _leave(self, old: Level, now: Level, ruler: Ruler, cause: str) -> Change:
-        """Put the old scene in the library, take the present one out of it, and start afresh."""
+        """Remember both scenes, and start afresh in the present one."""
         size = ruler.size(old, now)
-        sizes = {
-            place: ruler.size(scene, now)
-            for place, scene in enumerate(self._scenes)
-            if ruler.score(scene, now, SMALLEST_DRIFT) < 1
-        }
-        new = min(sizes.values(), default=np.inf) > SAME_SCENE * size
-        if not new:
-            del self._scenes[min(sizes, key=sizes.__getitem__)]
-        self._scenes = [*self._scenes, old][-SCENES:]
+        self._remember(old, ruler, size)
+        new = self._remember(now, ruler, size)
         self._history.keep(now.cells)
         self._anchor, self._adwin, self._checks_left = None, ReplayedADWIN(), 0
         scene = "a new scene" if new else "a scene seen before"
         rows_ago = now.cells * CELL + len(self._history.waiting_rows)
         return Change(new, size, rows_ago, f"{cause} to {scene} (size {size:.2f})")
+
+    def _remember(self, level: Level, ruler: Ruler, size: float) -> bool:
+        """Keep a scene if it is new: neither at a known one, nor between two as dusk is."""
+        if self._scenes:
+            nearest = ruler.residuals.nearest_blend(self._scenes, level)
+            near = ruler.size(nearest, level) <= SAME_SCENE * size
+            if near and ruler.score(nearest, level, SMALLEST_STEP) < 1:
+                return False
+        self._scenes = [*self._scenes, level][-SCENES:]
+        return True
 
     def state(self) -> State:
         return {

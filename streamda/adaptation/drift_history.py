@@ -14,7 +14,6 @@ SKETCH = 128  # coordinates kept of a row, whatever its width
 EXACT = 32  # at most so many of them follow the classes, and as many the source's leading axes
 CLASS_ROWS = 20  # a class's own residual counts half when it has been seen on this many rows
 CLASS_HALF_LIFE = 2048  # rows
-LOUDEST = 1e12  # a cell of a greater mean squared length is left out, so that no sum overflows
 
 _AVERAGE = np.full(CELL, 1 / CELL, np.float32)
 
@@ -51,6 +50,14 @@ class Level(NamedTuple):
     mix: Vector
     cells: int
 
+    def blend(self, other: "Level", share: float) -> "Level":
+        """A share of the way to another level, with as many cells as would make it as precise."""
+        return Level(
+            self.mean + share * (other.mean - self.mean),
+            self.mix + share * (other.mix - self.mix),
+            round(1 / ((1 - share) ** 2 / self.cells + share**2 / other.cells)),
+        )
+
 
 class History:
     """The last `CELLS` cells, oldest first: each one's sketched mean, class mix and variance."""
@@ -79,25 +86,22 @@ class History:
         cells = len(rows) // CELL
         whole = cells * CELL
         self.waiting_rows, self.waiting_beliefs = rows[whole:].copy(), beliefs[whole:].copy()
-        return self._add_cells(rows[:whole], beliefs[:whole]) if cells else 0
+        if cells:
+            self._add_cells(rows[:whole], beliefs[:whole])
+        return cells
 
-    def _add_cells(self, rows: Matrix, beliefs: Matrix) -> int:
+    def _add_cells(self, rows: Matrix, beliefs: Matrix) -> None:
         width, classes = rows.shape[1], beliefs.shape[1]
         cells, votes = rows.reshape(-1, CELL, width), beliefs.reshape(-1, CELL, classes)
-        with np.errstate(over="ignore", invalid="ignore"):
-            powers = np.vecdot(cells, cells) @ _AVERAGE
-        mixes = _AVERAGE @ votes
-        sound = powers + mixes.sum(1) < LOUDEST  # false for NaN too
-        if not sound.all():
-            cells, votes, powers, mixes = cells[sound], votes[sound], powers[sound], mixes[sound]
-        means = _AVERAGE @ cells
+        means, mixes = _AVERAGE @ cells, _AVERAGE @ votes
+        powers = np.vecdot(cells, cells) @ _AVERAGE
         # The floor is the rounding error of the difference.
         variances = np.maximum(powers - np.vecdot(means, means), 1e-6 * (1 + powers))
 
         # Each class's own residual on this camera is learned from contrasts inside a cell. A
         # change of the camera moves the whole cell, so the one is never taken for the other.
         contrasts = (votes - mixes[:, None]).reshape(-1, classes)
-        sums = contrasts.T @ cells.reshape(-1, width)
+        sums = contrasts.T @ rows
         sketched = np.concatenate([means, sums]) @ self.sketch.projection
         means, sums = sketched[:-classes], sketched[-classes:]
         sums -= contrasts.T @ (contrasts @ self.sketch.class_means)
@@ -108,7 +112,6 @@ class History:
         self.means = np.concatenate([self.means, means])[-CELLS:]
         self.mixes = np.concatenate([self.mixes, mixes])[-CELLS:]
         self.variances = np.concatenate([self.variances, variances])[-CELLS:]
-        return len(means)
 
     def class_means(self) -> Matrix:
         """The classes as this camera shows them, but for an offset that they all share."""

@@ -37,6 +37,15 @@ class Residuals:
         gaps = self.class_means + offset - self.history.sketch.class_means
         return float(level.mix @ np.vecdot(gaps, gaps))
 
+    def nearest_blend(self, scenes: list[Level], level: Level) -> Level:
+        """The point nearest to `level` on any line that joins two scenes."""
+        moves = np.array([self.move(scene, level) for scene in scenes])[:, None]
+        lines = moves - moves[:, 0]
+        shares = np.clip(np.vecdot(moves, lines) / (np.vecdot(lines, lines) + TINY), 0, 1)
+        misses = np.linalg.norm(moves - shares[..., None] * lines, axis=2)
+        first, second = np.unravel_index(misses.argmin(), misses.shape)
+        return scenes[first].blend(scenes[second], float(shares[first, second]))
+
     def likeliest_step(self) -> int:
         """The cell at which a step explains most: the peak of the standardised CUSUM."""
         count = len(self.cells)
@@ -53,7 +62,7 @@ class Ruler:
     """
 
     def __init__(self, residuals: Residuals, shape: Vector) -> None:
-        self._residuals, self._history = residuals, residuals.history
+        self.residuals, self._history = residuals, residuals.history
         count = len(shape)
         shape = shape - shape.sum() / count
         self._trend = np.array(
@@ -75,7 +84,7 @@ class Ruler:
         must go further along a direction in which it wanders anyway. `smallest` is the share of
         the stream's variance by which it must pass that line.
         """
-        move = self._residuals.move(before, after)
+        move = self.residuals.move(before, after)
         squared = float(move @ move)
         chance = self._noise.of_difference(before, after)
         noise_along = Noise(self._scatter @ move / (squared + TINY) ** 0.5)
@@ -88,7 +97,7 @@ class Ruler:
         """The squared move that the change of class mix may cause although it is corrected for."""
         swing = self._history.mix_shift(before, after) ** 2
         # The nearer of the two, or a camera that is knocked far away would excuse itself.
-        shift = min(map(self._residuals.distance_from_source, (before, after)))
+        shift = min(map(self.residuals.distance_from_source, (before, after)))
         # While both stretches hold all the classes evenly, no class can be new to the camera.
         absent = 1 - 1 / max(len(at.mix) * float(at.mix @ at.mix) for at in (before, after))
         unseen = min(SHIFT_ERROR * swing * absent, MOST_SHIFT_ERROR)
@@ -96,7 +105,7 @@ class Ruler:
 
     def size(self, before: Level, after: Level) -> float:
         """The squared move beyond chance, without the sketch's weights, over the variance."""
-        move = self._residuals.move(before, after) / self._history.sketch.weights
+        move = self.residuals.move(before, after) / self._history.sketch.weights
         chance = Noise(self._scatter / self._history.sketch.weights).of_difference(before, after)
         return max(float(move @ move) - chance, 0) / self._variance
 
