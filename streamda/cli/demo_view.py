@@ -39,7 +39,7 @@ def view(board: Scoreboard, seconds: float) -> RenderableType:
     legend = f"Accuracy on the last {WINDOW} rows. TDAS 1: as close as the source. Drift 1: alarm."
     return Group(
         "",
-        *([_pictures(board.scores)] if can_draw else []),
+        *([_pictures(board.scores), ""] if can_draw else []),
         _standings(board.scores),
         plain(legend, "dim"),
         plain(f"{min(board.seconds, seconds):.0f} of {seconds:g} s. {_tuning(board)}"),
@@ -56,9 +56,8 @@ def _pictures(scores: list[Score]) -> Table:
 
 def _picture(image: Matrix) -> Text:
     """Two pixels to a character: its upper half in the text's colour, its lower in the ground's."""
-    greys = [
-        [Color.from_ansi(232 + round(23 * pixel)) for pixel in row] for row in image.clip(0, 1)
-    ]
+    levels = image.clip(0) / max(image.max(), 1)
+    greys = [[Color.from_ansi(232 + round(23 * level)) for level in row] for row in levels]
     lines = (
         Text.assemble(*(("▀", Style.from_color(*pair)) for pair in zip(upper, lower, strict=True)))
         for upper, lower in zip(greys[::2], greys[1::2], strict=True)

@@ -48,8 +48,8 @@ def fit(
             f"{file} has no labels that fit could find; name their column or their file with "
             "--labels (a column by its number, if there is no header)"
         )
-    # Beside classes that count from 0, −1 is scikit-learn's "no label"; beside 1 alone, a class.
-    missing = (None, -1) if 0 in recording.labels else (None,)
+    # −1 is scikit-learn's "no label", except as one of only two classes.
+    missing = {None, -1} if len(set(recording.labels) - {None}) > 2 else {None}
     known = [row for row, label in enumerate(recording.labels) if label not in missing]
     if len(known) < rows:
         _say("", f"left out rows whose label is empty or -1: {rows - len(known):,}")
