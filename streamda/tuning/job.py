@@ -1,5 +1,6 @@
 """One tuning as plain data, and the call that turns it into a network."""
 
+import math
 from dataclasses import dataclass
 from importlib.util import find_spec
 
@@ -13,21 +14,24 @@ class TuningSettings:
     rounds: rounds of training; each but the first adds the last one's pseudo-labels.
     threshold: the probability above which a stream's row takes its predicted class as a label.
     adversarial: the weight of the reversed gradient of the domain loss; 0 turns it off.
+    neighbours: the weight of agreeing with a row's neighbours in the stream; 0 turns it off.
     steps: gradient steps in a round.
     """
 
     rounds: int = 5
     threshold: float = 0.98
     adversarial: float = 0.1
-    steps: int = 30
+    neighbours: float = 1.0
+    steps: int = 20
 
     def __post_init__(self) -> None:
         if self.rounds < 1 or self.steps < 1:
             raise ValueError("a tuning needs at least one round of at least one step")
         if not 0 < self.threshold <= 1:
             raise ValueError(f"the threshold is a probability above 0, not {self.threshold}")
-        if not self.adversarial >= 0:
-            raise ValueError(f"the adversarial weight is 0 or more, not {self.adversarial}")
+        for name, weight in (("adversarial", self.adversarial), ("neighbours'", self.neighbours)):
+            if not 0 <= weight < math.inf:
+                raise ValueError(f"the {name} weight is a finite number from 0 up, not {weight}")
 
 
 @dataclass(frozen=True)

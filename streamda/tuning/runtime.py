@@ -29,6 +29,8 @@ class OnnxNetwork:
         except DecodeError as error:
             raise ValueError("the tuned network is not an ONNX model") from error
         graph = model.graph
+        if [each.name for each in graph.input] != [INPUT]:
+            raise ValueError(f"the tuned network is not an ONNX model of `{INPUT}`")
         self._weights = {each.name: numpy_helper.to_array(each) for each in graph.initializer}
         graph.input.extend(
             helper.make_tensor_value_info(each.name, each.data_type, [None] * len(each.dims))

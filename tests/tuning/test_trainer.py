@@ -93,7 +93,9 @@ def test_the_child_dies_with_a_parent_that_is_killed(tmp_path):
         "ProcessTrainer(cpu_share=1, work=obey).submit(pathlib.Path(sys.argv[1])).result()"
     )
     environment = os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)}
-    with subprocess.Popen([sys.executable, "-c", script, tmp_path / "pid"], env=environment) as parent:
+    with subprocess.Popen(
+        [sys.executable, "-c", script, tmp_path / "pid"], env=environment
+    ) as parent:
         try:
             wait_for((tmp_path / "pid").exists)
         finally:
