@@ -39,7 +39,7 @@ def view(board: Scoreboard, seconds: float) -> RenderableType:
     legend = f"Accuracy on the last {WINDOW} rows. TDAS 1: as close as the source. Drift 1: alarm."
     return Group(
         "",
-        *([_pictures(board.scores), ""] if can_draw else []),
+        *((_pictures(board.scores), Text()) if can_draw else ()),
         _standings(board.scores),
         plain(legend, "dim"),
         plain(f"{min(board.seconds, seconds):.0f} of {seconds:g} s. {_tuning(board)}"),

@@ -30,6 +30,8 @@ def fit(
     decimal: reading.DecimalMark = None,
 ) -> None:
     """Fit the source model on labelled feature vectors."""
+    import numpy as np
+
     from streamda.adaptation.source import SourceModel
     from streamda.offline.files.layout import Layout
     from streamda.offline.files.recording import read_recording
@@ -63,7 +65,7 @@ def fit(
         with console.status("Fitting"):
             model = SourceModel.fit(
                 recording.features[known] if len(known) < rows else recording.features,
-                answers,
+                np.array(answers, dtype=object),
                 extractor=extractor,
                 columns=recording.columns,
             )

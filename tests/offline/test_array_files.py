@@ -100,6 +100,7 @@ def test_a_class_that_the_model_lacks_differs_from_no_label(npz):
     [
         ("gate.labels.txt", "busy\nfree\nfree\nbusy\n\n"),
         ("gate.labels.csv", "Label\r\nbusy\r\nfree\r\nfree\r\nbusy\r\n"),
+        ("gate.labels.txt", "Gate, Monday\n\nlabel\nbusy\n \nfree\nfree\nbusy\n"),
         ("answers.csv", "file,label\na.jpg,busy\nb.jpg,free\nc.jpg,free\nd.jpg,busy\n"),
         ("answers.npy", None),
     ],
@@ -112,6 +113,15 @@ def test_an_npy_takes_its_labels_from_a_second_file(tmp_path, name, content):
         np.save(tmp_path / name, NAMES)
     layout = Layout() if name.startswith("gate") else Layout(labels=str(tmp_path / name))
     assert read_recording(tmp_path / "gate.npy", layout).labels == NAMES
+
+
+def test_an_empty_line_is_a_missing_label_only_if_the_lines_then_match_the_rows(tmp_path):
+    np.save(tmp_path / "gate.npy", VALUES)
+    (tmp_path / "gate.labels.txt").write_text("busy\n\nfree\nbusy\n")
+    assert read_recording(tmp_path / "gate.npy").labels == ["busy", None, "free", "busy"]
+    (tmp_path / "gate.labels.txt").write_text("busy\n\n\n\nbusy\n")
+    with pytest.raises(ValueError, match=r"4 rows, but 2 labels in .*gate\.labels\.txt"):
+        read_recording(tmp_path / "gate.npy")
 
 
 def test_a_mat_file_counts_its_classes_from_one(tmp_path):

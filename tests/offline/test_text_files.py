@@ -72,6 +72,12 @@ def test_a_table_saved_another_ordinary_way_reads_the_same(read, text):
     assert recording.labels == LABELS
 
 
+def test_arrays_that_pandas_printed_over_many_lines_are_read_whole(read):
+    values = np.random.default_rng(0).normal(size=(3, 384))
+    recording = read(pd.DataFrame({"emb": list(values), "label": LABELS[:3]}).to_csv())
+    np.testing.assert_allclose(recording.features, values, atol=1e-6)
+
+
 REFUSED = {
     "short row": (CSV.replace("2,0.125,", "2,"), "row 3: 5 values, but the header has 6"),
     "long row": (CSV.replace("2,0.125,", "2,2,0.125,"), "row 3: 7 values"),

@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 from itertools import chain, islice
 from pathlib import Path
+from typing import TextIO
 
 import numpy as np
 from numpy.dtypes import StringDType
@@ -22,9 +23,8 @@ _SUMMARIES = {"total", "totals", "grand total", "sum", "mean", "average"}
 def read_delimited(path: Path) -> Table:
     check_size([path.stat().st_size], 4)
     with path.open(encoding="utf-8-sig", newline="") as file:
-        start = list(islice(file, _HEAD))
-        separator = max(",;\t| ", key=lambda candidate: _sense(start, candidate))
-        lines = _split(chain(start, file), separator)
+        separator = max(",;\t| ", key=lambda candidate: _sense(file, candidate))
+        lines = _split(file, separator)
         head = list(islice(lines, _HEAD))
         if not head:
             raise Unreadable("it is empty")
@@ -55,10 +55,10 @@ def read_delimited(path: Path) -> Table:
     return table
 
 
-def _split(text: Iterable[str], separator: str) -> Iterator[Line]:
-    """The lines that are not blank."""
-    if separator == " ":
-        text = (line.strip(" \r\n") + "\n" for line in text)
+def _split(file: TextIO, separator: str) -> Iterator[Line]:
+    """The rows that are not blank, from the start. A quoted cell may span many lines."""
+    file.seek(0)
+    text = (line.strip(" \r\n") + "\n" for line in file) if separator == " " else file
     reader = csv.reader(text, delimiter=separator, skipinitialspace=True)
     number = 1
     try:
@@ -73,13 +73,13 @@ def _split(text: Iterable[str], separator: str) -> Iterator[Line]:
         raise Unreadable(f"{error}; is a quotation mark left open?", number) from None
 
 
-def _sense(start: list[str], separator: str) -> int:
+def _sense(file: TextIO, separator: str) -> int:
     """How many characters stand in numbers or vectors when the lines are split this way.
 
     csv.Sniffer counts separators instead, and so takes decimal commas for them.
     """
     try:
-        lines = [cells for _, cells in _split(start, separator)]
+        lines = [cells for _, cells in islice(_split(file, separator), _HEAD)]
     except Unreadable:
         return 0
     # Unsplit, `1,2,3` would pass for one number with thousands marks.

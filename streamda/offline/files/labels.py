@@ -9,13 +9,14 @@ from typing import TypeAlias
 
 import numpy as np
 
-from streamda.offline.files.names import fold
+from streamda.offline.files.names import LABELS, fold, squeeze
 from streamda.offline.files.table import Column, Table, Unreadable, brief, listing
 
 Label: TypeAlias = int | str | None  # None: the row has no label
 
 _WHOLE = re.compile(r"[-+]?(0|[1-9]\d{0,17})([.,]0*)?|[-+]?\d\.\d+e\+0\d")
 _FRACTION = re.compile(r"[-+]?\d*[.,]\d+([eE][-+]?\d+)?")
+_TITLE_LINES = 8
 _MISSING = {"na", "n/a", "nan", "null", "none"}
 
 
@@ -43,6 +44,27 @@ def read_labels(column: Column, table: Table) -> list[Label]:
     spelling = {fold(text): text for text, _ in reversed(distinct.most_common())}
     same = {text: spelling[fold(text)] for text in distinct}
     return [same.get(text) for text in texts]
+
+
+def read_label_lines(lines: list[str], rows: int) -> list[Label] | None:
+    """The labels of `rows` rows from a text with one on each line, or None if it is a table."""
+    # Past the first line, only the plainest word is a header: `target` may well be a class.
+    headers = [
+        number
+        for number, line in enumerate(lines[:_TITLE_LINES], 1)
+        if squeeze(line) in (LABELS[0] if number > 1 else set().union(*LABELS))
+    ]
+    start = headers[0] if headers else 0
+    cells = {number: line.strip().strip('"') for number, line in enumerate(lines, 1)}
+    body = list(cells)[start:]
+    if any(re.search(r"[,;\t]", cells[number]) for number in body):
+        return None
+    # An empty line is a row without a label, unless the file then has too many.
+    if any(cells[number] for number in body[rows:]):
+        body = [number for number in body if cells[number]]
+    else:
+        body = body[:rows]
+    return read_labels(np.array([cells[n] for n in body], dtype=object), Table({}, lines=body))
 
 
 def _text(cell: object, row: int) -> str:

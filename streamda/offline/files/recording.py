@@ -1,6 +1,5 @@
 """One way in for every feature file."""
 
-import re
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -17,6 +16,7 @@ from streamda.offline.files.labels import (
     check_numbering,
     match_classes,
     name_labels,
+    read_label_lines,
     read_labels,
 )
 from streamda.offline.files.layout import Layout
@@ -67,9 +67,10 @@ class Recording:
                     check_numbering(labels, classes)
                 places = {None: UNLABELLED, -1: UNLABELLED} | places
                 return np.array([places.get(label, len(classes)) for label in labels])
+        used = sorted(set(self.labels) - {None}, key=str)
         raise ValueError(
-            f"{self.path}: none of its labels ({listing(sorted(set(self.labels) - {None}))}) is "
-            f"a class of the model ({listing(classes)}); name the classes 0, 1, ... in order with "
+            f"{self.path}: none of its labels ({listing(used)}) is a class of the model "
+            f"({listing(classes)}); name the classes 0, 1, ... in order with "
             "--classes A,B,..., or leave the labels out with --ignore NAME"
         )
 
@@ -125,7 +126,10 @@ def read_recording(
         if whole and len(features) != len(labels) == features.shape[1]:
             features = np.ascontiguousarray(features.T)
             table.notes.append("took each column as a vector, since there is a label a column")
-        _check_shape(table, features, len(labels), width, whole)
+        _check_shape(table, features, width, whole)
+        if len(labels) != len(features):
+            where = f" in {labels_file}" if labels_file else ""
+            raise Unreadable(f"{len(features)} rows, but {len(labels)} labels{where}")
         numbered = labels
         if layout.classes or class_list:
             given = layout.classes.split(",") if layout.classes else table.columns[class_list[0]]
@@ -222,12 +226,8 @@ def _read_labels_file(path: Path, rows: int) -> list[Label]:
     with _blaming(path):
         if READERS.get(path.suffix.lower(), read_delimited) is read_delimited:
             lines = path.read_text(encoding="utf-8-sig").splitlines()
-            if not any(re.search(r"[,;\t]", line) for line in lines):
-                while len(lines) > rows and not lines[-1].strip():
-                    lines.pop()
-                header = len(lines) > 0 and any(names.squeeze(lines[0]) in n for n in names.LABELS)
-                cells = np.array([line.strip('"') for line in lines[header:]], dtype=object)
-                return read_labels(cells, Table({}, lines=range(1 + header, len(lines) + 1)))
+            if (labels := read_label_lines(lines, rows)) is not None:
+                return labels
         table = _read_table(path)
         free = list(table.columns)
         name = free[0] if len(free) == 1 else roles.label_column(table, free)
@@ -236,14 +236,10 @@ def _read_labels_file(path: Path, rows: int) -> list[Label]:
         return read_labels(table.columns[name], table)
 
 
-def _check_shape(
-    table: Table, features: Matrix, labels: int, width: int | None, whole: bool
-) -> None:
-    rows, values = features.shape
+def _check_shape(table: Table, features: Matrix, width: int | None, whole: bool) -> None:
+    values = features.shape[1]
     if features.size == 0 or values == 1 != width:
         raise Unreadable("the features must be a table, with one vector a row")
-    if labels != rows:
-        raise Unreadable(f"{rows} rows, but {labels} labels")
     if width is not None and values != width:
         hint = ""
         if not whole and values > width:

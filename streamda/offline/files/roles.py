@@ -40,7 +40,8 @@ def label_column(table: Table, free: list[str]) -> str | None:
 
 def _holds_class_names(column: Column) -> bool:
     distinct = set(column.tolist()) - {""}
-    return 0 < 2 * len(distinct) <= len(column) and all(text[0].isalpha() for text in distinct)
+    numbers_or_dates = any(text[0].isdigit() or text[0] in "+-−.,[" for text in distinct)
+    return 0 < 2 * len(distinct) <= len(column) and not numbers_or_dates
 
 
 def chosen_features(
