@@ -1,5 +1,6 @@
 """The learner's answers to status, export and control."""
 
+from hashlib import sha256
 from importlib.metadata import version
 from typing import Any
 
@@ -79,16 +80,16 @@ class Commands:
 
     def _export(self, request: Request, pupil: Pupil) -> Answer:
         predictor, classes = pupil.adapter.predictor, pupil.adapter.classes
-        header = ok(request.id, model=predictor.version, kind=predictor.kind)
-        if request.have == predictor.version:
-            return Answer(header)
         if request.format == "onnx":
             origin = {"extractor": self._model.extractor, "source": self._model.fingerprint}
-            return Answer(header, to_onnx(predictor, classes, stream=pupil.name, **origin))
-        try:
-            return Answer(header, to_arrays(predictor, classes))
-        except ValueError as error:
-            raise Refusal("not_possible", str(error)) from None
+            file = to_onnx(predictor, classes, stream=pupil.name, **origin)
+        else:
+            try:
+                file = to_arrays(predictor, classes)
+            except ValueError as error:
+                raise Refusal("not_possible", str(error)) from None
+        header = ok(request.id, model=predictor.version, kind=predictor.kind)
+        return Answer(header, b"" if request.have == sha256(file).hexdigest() else file)
 
     def _forget(self, request: Request, name: str) -> Answer:
         pupil = self._pupils.get(name)

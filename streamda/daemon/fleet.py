@@ -1,12 +1,12 @@
 """The server's view of the streams: it answers their rows, and queues them for the learner."""
 
 import time
-from math import exp
+from math import exp, isfinite
 from typing import Any
 
 import numpy as np
 
-from streamda.adaptation.predictor import Predictor, softmax
+from streamda.adaptation.predictor import Predictor
 from streamda.adaptation.rows import BadRows, as_rows
 from streamda.adaptation.source import SourceModel
 from streamda.arrays import Matrix, Vector
@@ -133,8 +133,10 @@ class Fleet:
                 f"these rows come from {named!r:.80}, but the model was fitted on rows from "
                 f"{expected!r}; send them to a daemon whose model was fitted on that extractor",
             )
+        # The usual rows pass with one call: a NaN or an infinity would show in their squares' sum.
+        usual = request.dtype == "float32" and sent.shape[1] == self._width
         try:
-            rows = as_rows(sent, self._width)
+            rows = sent if usual and isfinite(np.vdot(sent, sent)) else as_rows(sent, self._width)
         except BadRows as error:
             raise Refusal(error.code, str(error)) from None
         if request.labels and not self._known_labels.issuperset(request.labels):
@@ -168,12 +170,12 @@ def classify(
     predictor: Predictor, rows: Matrix, prior: Vector | None
 ) -> tuple[list[int], list[float]]:
     """Each row's most likely output, and its probability."""
-    logits = predictor.logits(rows)
-    if prior is not None:
-        logits = logits + prior
-    if logits.size <= 64 and len(logits) == 1:
-        # On so few numbers, each numpy call costs more than all of the arithmetic in Python.
-        values = logits[0].tolist()
-        top = max(values)
-        return [values.index(top)], [1 / sum([exp(value - top) for value in values])]
-    return logits.argmax(1).tolist(), softmax(logits).max(1).tolist()
+    if len(rows) == 1 and predictor.network is None and len(predictor.bias) <= 64:
+        # On so few numbers a numpy call costs more than its arithmetic, so this makes the fewest.
+        bias = predictor.bias if prior is None else predictor.bias + prior
+        logits = ((rows[0] - predictor.centre).dot(predictor.weights) + bias).tolist()
+        top = max(logits)
+        if isfinite(odds := sum([exp(logit - top) for logit in logits])):
+            return [logits.index(top)], [1 / odds]
+    probabilities = predictor.probabilities(rows, prior)
+    return probabilities.argmax(1).tolist(), probabilities.max(1).tolist()

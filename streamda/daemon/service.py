@@ -14,6 +14,7 @@ import threading
 from contextlib import suppress
 from importlib import import_module
 
+import numpy as np
 from threadpoolctl import threadpool_limits
 
 from streamda.adaptation.source import SourceModel
@@ -88,7 +89,8 @@ def _serve(
         )
         del ready  # it would keep the restored models in memory long after they are replaced
         gc.freeze()  # a full collection over every module's objects would stall replies
-        server.run()
+        with np.errstate(over="ignore", invalid="ignore"):  # a wild row still gets its answer
+            server.run()
 
 
 def _learn(connection: socket.socket, model: SourceModel, settings: Settings, tally: Tally) -> None:

@@ -97,7 +97,7 @@ def read_settings(config: Path | None, flags: dict[str, Any]) -> Settings:
     variables = EnvSettingsSource(Settings)()
     given = {name: value for name, value in flags.items() if value is not None}
     try:
-        return Settings(**(from_file | variables | given))
+        settings = Settings(**(from_file | variables | given))
     except ValidationError as error:
         problem = error.errors()[0]
         name = str(problem["loc"][0])
@@ -107,6 +107,8 @@ def read_settings(config: Path | None, flags: dict[str, Any]) -> Settings:
             origin = f"STREAMDA_{name.upper()}" if name in variables else f"{config}: {name}"
         reason = problem["msg"].removeprefix("Value error, ")
         raise ValueError(f"{origin} is {problem['input']!r}: {reason}") from None
+    settings.adaptation(), settings.tuning()  # each checks its own ranges
+    return settings
 
 
 def _read_toml(path: Path) -> dict[str, Any]:
