@@ -6,10 +6,12 @@ import subprocess
 import sys
 import tempfile
 import time
+import urllib.error
 import urllib.request
 from contextlib import contextmanager
 from pathlib import Path
 
+import psutil
 from prometheus_client.parser import text_string_to_metric_families
 
 # Loopback must never go through a proxy that the environment names.
@@ -38,6 +40,26 @@ class Daemon:
     @property
     def log(self):
         return self.log_path.read_text()
+
+    def processes(self):
+        """Each of the daemon's processes, by its job. A trainer comes and goes."""
+        found = {"server": psutil.Process(self.process.pid)}
+        for child in found["server"].children(recursive=True):
+            if child.ppid() != self.process.pid:
+                found["trainer"] = child
+            elif "spawn_main" in " ".join(child.cmdline()):
+                found["learner"] = child
+            else:
+                found["resource tracker"] = child
+        return found
+
+    def probe(self, path):
+        """The HTTP status of a path on the metrics address."""
+        try:
+            with fetch(self.metrics_url.removesuffix("/metrics") + path, timeout=60) as response:
+                return response.status
+        except urllib.error.HTTPError as error:
+            return error.code
 
     def events(self, name):
         """The log's records of one kind."""

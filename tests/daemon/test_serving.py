@@ -1,18 +1,22 @@
 """The daemon as a camera sees it, through a real socket."""
 
+import io
 import json
 import shutil
 import subprocess
-import urllib.error
+from functools import partial
+from hashlib import sha256
 from uuid import uuid4
 
 import numpy as np
 import pytest
 import zmq
+from scipy.special import softmax
 
 from streamda import Adapter, Client, SourceModel
 from streamda.wire.messages import Refusal
-from tests.daemons import fetch, running_daemon, wait_for
+from tests.daemon.requests import exported, record
+from tests.daemons import running_daemon
 
 
 @pytest.fixture(scope="module")
@@ -45,7 +49,7 @@ def camera(world):
 
 @pytest.fixture
 def ask(daemon):
-    """Send one hand-made request through a REQ socket, and return the reply's header."""
+    """Send one hand-made request through a REQ socket, and return the reply."""
     with zmq.Context() as context, context.socket(zmq.REQ) as socket:
         socket.linger, socket.rcvtimeo = 0, 60_000
         socket.connect(daemon.endpoint)
@@ -53,14 +57,10 @@ def ask(daemon):
         def ask(rows, **fields):
             header = {"v": 1, "op": "predict", "shape": rows.shape, "dtype": rows.dtype.name}
             socket.send_multipart([json.dumps(header | fields).encode(), rows.tobytes()])
-            return json.loads(socket.recv_multipart()[0])
+            reply, payload = socket.recv_multipart()
+            return json.loads(reply) | {"payload": payload}
 
         yield ask
-
-
-def record(client, name):
-    client.sync(name)
-    return client.status(name)["streams"][name]
 
 
 @pytest.mark.parametrize("size", [1, 8, 700])
@@ -182,6 +182,31 @@ def test_commands_on_a_stream_that_is_not_there_create_none(client, name):
     assert name not in client.status()["streams"]
 
 
+@pytest.mark.parametrize("size", [1, 257])
+def test_both_exports_answer_as_the_frozen_stream_does(client, name, camera, size):
+    client.send(name, camera[0][:900])
+    assert record(client, name)["serving"] == "aligned"
+    client.control(name, "freeze")
+    rows = camera[0][900 : 900 + size]
+    reply = client.predict(name, rows)
+    arrays = np.load(io.BytesIO(client.export(name, "arrays").content))
+    plain = softmax((rows - arrays["centre"]) @ arrays["weights"] + arrays["bias"], axis=1)
+    for probabilities in (exported(client, name, rows), plain):
+        assert probabilities.argmax(1).tolist() == reply.labels
+        assert probabilities.max(1) == pytest.approx(reply.confidence, abs=1e-4)
+
+
+@pytest.mark.parametrize("format", ["onnx", "arrays"])
+def test_an_export_is_sent_only_to_a_device_that_lacks_it(client, ask, name, camera, format):
+    client.predict(name, camera[0][:1])
+    have = sha256(client.export(name, format).content).hexdigest()
+    export = partial(ask, camera[0][:0], op="export", stream=name, format=format, have=have)
+    assert export()["payload"] == b""
+    client.send(name, camera[0])
+    client.sync(name)
+    assert export()["payload"] == client.export(name, format).content
+
+
 def test_each_decision_is_logged_once(daemon, client, name, camera):
     for batch in np.split(camera[0][:200], 10):
         client.predict(name, batch)
@@ -212,11 +237,7 @@ def test_metrics_agree_with_status_and_pass_promtool(daemon, client, camera):
 
 
 def test_probes_pass_and_other_paths_are_not_found(daemon):
-    for path in ("healthz", "readyz"):
-        with fetch(daemon.metrics_url.replace("metrics", path)) as response:
-            assert response.status == 200
-    with pytest.raises(urllib.error.HTTPError, match="404"):
-        fetch(daemon.metrics_url.replace("metrics", "other"))
+    assert [daemon.probe(path) for path in ("/healthz", "/readyz", "/other")] == [200, 200, 404]
 
 
 def test_observe_only_answers_with_the_source_model(model, model_path, camera):
@@ -231,8 +252,12 @@ def test_observe_only_answers_with_the_source_model(model, model_path, camera):
 def test_an_open_stream_says_unknown_from_its_first_reply(model, model_path, camera):
     rows = camera[0]
     expected = Adapter(model, setting="open").predict(rows).tolist()
+    assert "unknown" in expected
     with running_daemon(model_path, "--setting", "open") as daemon:
         with Client(daemon.endpoint, 60) as client:
             assert client.predict("gate", rows).labels == expected
-        counted = wait_for(lambda: daemon.metric("streamda_unknown_rows_total"))
+            client.send("gate", rows[:2], ["unknown", 0])
+            assert record(client, "gate")["labelled_rows"] == 2
+            assert exported(client, "gate", rows).shape == (len(rows), len(model.classes) + 1)
+        counted = daemon.metric("streamda_unknown_rows_total")
     assert counted == expected.count("unknown")

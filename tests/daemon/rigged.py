@@ -1,0 +1,51 @@
+"""The `streamda` command, with faults that a test can set off.
+
+The learner's process imports this file again as it starts, so the changes reach it too.
+"""
+
+import os
+import threading
+import time
+from concurrent.futures import Future
+from pathlib import Path
+
+from streamda import Adapter
+from streamda.cli.main import main
+from streamda.daemon import learner
+
+PROGRAM = ("-P", __file__)
+# Rows that start with one of these values set off its fault.
+FAIL_LEARNING, KILL_A_THREAD = 12_345.0, 54_321.0
+ROWS_A_SECOND = 4000  # at most; any machine can send ten times as many
+
+
+def partial_fit(adapter, rows, labels=None, real=Adapter.partial_fit):
+    if FAIL_LEARNING in rows[:, 0]:
+        raise FloatingPointError("the basis is not finite")
+    if KILL_A_THREAD in rows[:, 0]:
+        threading.Thread(target=lambda: 1 / 0, name="needed").start()
+    time.sleep(len(rows) / ROWS_A_SECOND)
+    return real(adapter, rows, labels)
+
+
+class FileTrainer:
+    """Answers every job with the network in the file that NETWORK names."""
+
+    slots = 1
+
+    def submit(self, job):
+        result = Future()
+        result.set_result(Path(os.environ["NETWORK"]).read_bytes())
+        return result
+
+    def close(self):
+        pass
+
+
+if __name__ in ("__main__", "__mp_main__"):
+    Adapter.partial_fit = partial_fit
+    learner.HUNG_SECONDS = 2
+    if "NETWORK" in os.environ:
+        learner.open_trainer = lambda settings: (FileTrainer(), "from a file")
+if __name__ == "__main__":
+    main()

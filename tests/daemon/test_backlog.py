@@ -1,0 +1,78 @@
+import numpy as np
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from streamda.daemon.backlog import TURN_ROWS, Backlog, Queue
+from streamda.daemon.tally import SKIPPED
+
+
+def queues(count):
+    return [Queue([0] * (SKIPPED + 1)) for _ in range(count)]
+
+
+def numbered(start, count):
+    return np.arange(start, start + count, dtype=np.float32)[:, None]
+
+
+def numbers(rows):
+    return np.frombuffer(rows, np.float32).astype(int).tolist()
+
+
+@settings(derandomize=True, deadline=None, database=None)
+@given(st.lists(st.none() | st.tuples(st.integers(0, 2), st.integers(1, 700), st.booleans())))
+def test_each_row_is_handed_over_once_in_order_with_its_label_or_counted_as_skipped(steps):
+    backlog, streams = Backlog(megabytes=1, width=1), queues(3)
+    truth, handed = {queue: [] for queue in streams}, {queue: [] for queue in streams}
+
+    def take():
+        for queue, rows, labels in backlog.take():
+            handed[queue] += numbers(rows)
+            expected = [truth[queue][number] for number in numbers(rows)]
+            assert (labels or [None] * queue.taken) == expected
+
+    for step in steps:
+        if step is None:
+            take()
+            continue
+        queue, size, labelled = streams[step[0]], *step[1:]
+        start = len(truth[queue])
+        labels = list(range(start, start + size)) if labelled else None
+        truth[queue] += labels or [None] * size
+        backlog.add(queue, numbered(start, size), labels)
+        assert backlog.rows == sum(each.rows for each in streams) <= backlog.capacity
+    while backlog.rows:
+        take()
+    for queue in streams:
+        assert handed[queue] == sorted(set(handed[queue]))
+        assert len(handed[queue]) + queue.counts[SKIPPED] == len(truth[queue])
+
+
+def test_a_full_queue_costs_the_loudest_stream_its_oldest_rows():
+    backlog, (quiet, loud) = Backlog(megabytes=1, width=1), queues(2)
+    backlog.add(quiet, numbered(0, 100), None)
+    for start in range(0, 10_000, 50):
+        backlog.add(loud, numbered(start, 50), None)
+    (_, quiet_rows, _), (_, loud_rows, _), *_ = backlog.take()
+    assert numbers(quiet_rows) == list(range(100))
+    assert numbers(loud_rows)[0] == loud.counts[SKIPPED] > 9000
+
+
+def test_streams_take_turns_whatever_they_have_waiting():
+    backlog, streams = Backlog(megabytes=100, width=1), queues(3)
+    for queue, turns in zip(streams, (4, 1, 2), strict=True):
+        backlog.add(queue, numbered(0, turns * TURN_ROWS), None)
+    order = []
+    while backlog.rows:
+        order += [streams.index(queue) for queue, _, _ in backlog.take()]
+    assert order == [0, 1, 2, 0, 2, 0, 0]
+
+
+def test_later_messages_do_not_hold_up_a_sync():
+    backlog, (first, second) = Backlog(megabytes=100, width=1), queues(2)
+    backlog.add(first, numbered(0, 5), None)
+    moment = backlog.arrivals
+    assert backlog.holds(moment)
+    assert not backlog.holds(moment, second)
+    backlog.take()
+    backlog.add(first, numbered(5, 5), None)
+    assert not backlog.holds(moment)

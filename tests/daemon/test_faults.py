@@ -1,0 +1,112 @@
+"""How the daemon starts, stops, and fails."""
+
+import signal
+import socket
+
+import numpy as np
+import psutil
+import pytest
+
+from streamda import Client
+from streamda.wire.messages import Refusal
+from tests.daemon import rigged
+from tests.daemon.requests import record
+from tests.daemons import running_daemon, wait_for
+
+
+@pytest.fixture
+def rows(world):
+    rows, _ = world.draw(2400, np.random.default_rng(0))
+    return rows + 0.8 * (world.means[0] - world.means[1]).astype(np.float32)
+
+
+def has_ended(process):
+    try:
+        return process.status() == psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return True
+
+
+def test_an_error_in_learning_stays_with_its_stream_and_is_shown(model, model_path, rows):
+    with (
+        running_daemon(model_path, program=rigged.PROGRAM) as daemon,
+        Client(daemon.endpoint, timeout=60) as client,
+    ):
+        for name in ("ill", "well"):
+            client.send(name, rows[:600])
+            assert record(client, name)["serving"] == "aligned"
+        client.send("ill", np.full_like(rows[:1], rigged.FAIL_LEARNING))
+        for name in ("ill", "well"):
+            client.send(name, rows[600:1200])
+
+        ill, well = record(client, "ill"), record(client, "well")
+        assert "the basis is not finite" in ill["error"]
+        assert (ill["rows_skipped"], well["rows"], well["error"]) == (601, 1200, None)
+        assert client.predict("ill", rows).labels == model.predict(rows).tolist()
+        assert daemon.metric("streamda_learning_stopped", stream="ill") == 1
+        assert daemon.metric("streamda_learning_stopped", stream="well") == 0
+        (logged,) = daemon.events("learning failed")
+        assert "FloatingPointError" in logged["traceback"]
+        with pytest.raises(Refusal, match="reset"):
+            client.control("ill", "freeze")
+
+        client.control("ill", "reset")
+        client.send("ill", rows[1200:])
+        assert record(client, "ill")["serving"] == "aligned"
+        assert daemon.metric("streamda_learning_stopped") == 0
+
+
+def test_health_fails_while_a_loop_hangs_and_the_daemon_exits_when_a_thread_dies(model_path, rows):
+    with running_daemon(model_path, program=rigged.PROGRAM) as daemon:
+        server = daemon.processes()["server"]
+        server.suspend()
+        wait_for(lambda: daemon.probe("/healthz") == daemon.probe("/readyz") == 503)
+        server.resume()
+        wait_for(lambda: daemon.probe("/healthz") == daemon.probe("/readyz") == 200)
+
+        with Client(daemon.endpoint, timeout=60) as client:
+            client.predict("gate", np.full_like(rows[:1], rigged.KILL_A_THREAD))
+        assert daemon.process.wait(60) == 1
+        assert daemon.events("thread died")[0]["thread"] == "needed"
+        assert "the learner process ended" in daemon.log
+        with pytest.raises(OSError, match="refused"):
+            daemon.probe("/healthz")
+
+
+def test_no_process_outlives_a_server_that_is_killed(model_path):
+    with running_daemon(model_path) as daemon:
+        processes = daemon.processes()
+        processes["server"].kill()
+        assert wait_for(lambda: all(map(has_ended, processes.values())))
+
+
+def test_a_stop_learns_and_saves_the_queued_rows_even_if_every_process_is_signalled(
+    model_path, rows, tmp_path
+):
+    with running_daemon(model_path, state=tmp_path, program=rigged.PROGRAM) as daemon:
+        processes = daemon.processes()
+        with Client(daemon.endpoint, timeout=60) as client:
+            client.predict("gate", rows)
+        for process in processes.values():
+            process.send_signal(signal.SIGTERM)
+        assert daemon.process.wait(60) == 0
+        assert daemon.events("stopped")
+        assert has_ended(processes["learner"])
+
+    with running_daemon(model_path, state=tmp_path) as daemon, Client(daemon.endpoint, 60) as c:
+        assert record(c, "gate")["rows"] == len(rows)
+    with (
+        pytest.raises(RuntimeError, match="was learned with --setting closed"),
+        running_daemon(model_path, "--setting", "open", state=tmp_path),
+    ):
+        pass
+
+
+@pytest.mark.parametrize(("flag", "form"), [("--bind", "tcp://{}:{}"), ("--metrics", "{}:{}")])
+def test_an_address_in_use_is_named_with_the_way_out(model_path, flag, form):
+    with (
+        socket.create_server(("127.0.0.1", 0)) as other,
+        pytest.raises(RuntimeError, match=f"exited with 1:\n[^\n]*in use.* with {flag}[^\n]*\n$"),
+        running_daemon(model_path, flag, form.format(*other.getsockname())),
+    ):
+        pass
