@@ -1,0 +1,1 @@
+"""streamda's speed and memory beside its peers', through real sockets."""

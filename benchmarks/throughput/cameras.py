@@ -1,0 +1,56 @@
+"""Made-up cameras whose rows resemble image features, and the messages that they send."""
+
+import json
+from collections.abc import Iterator
+from functools import cache
+from itertools import count, cycle
+
+import numpy as np
+
+from streamda import SourceModel
+from streamda.arrays import Matrix
+from tests.synthetic import World
+
+CLASSES = 10
+SOURCE_ROWS = 1024
+POOL_ROWS = 8192  # far more than a stream remembers, so that going round again is no repeat
+WARM_ROWS = 4096  # by then blocks and refreshes have their lasting rhythm
+
+Message = tuple[bytes, bytes]
+
+
+@cache
+def scenery(width: int) -> tuple[SourceModel, Matrix]:
+    """A source model, and the rows of a shifted camera, on which adaptation has work to do."""
+    world, rng = World(width, CLASSES), np.random.default_rng(0)
+    world.spreads = 2 / np.sqrt(np.arange(1, width + 1))
+    model = SourceModel.fit(*world.draw(SOURCE_ROWS, rng))
+    offset = 0.5 * (world.means[0] - world.means[1])
+    return model, (world.draw(POOL_ROWS, rng)[0] + offset).astype(np.float32)
+
+
+def ages(streams: int) -> dict[str, int]:
+    """The rows that each stream has behind it. They differ, or all would end a block at once."""
+    return {f"camera-{number}": WARM_ROWS + number * 1024 // streams for number in range(streams)}
+
+
+class Cameras:
+    """Streams that take turns in a fixed random order, each going on where it left off."""
+
+    def __init__(self, width: int, streams: int) -> None:
+        self.width, self._pool = width, scenery(width)[1]
+        self._places, self._numbers = ages(streams), count()
+        self._order = np.random.default_rng(0).permutation(list(self._places)).tolist()
+
+    def messages(self, size: int) -> Iterator[Message]:
+        """Predict requests with the fields that `Client` sends, made as cheaply as can be."""
+        fields = {"v": 1, "op": "predict", "shape": [size, self.width], "dtype": "float32"}
+        headers = {
+            name: json.dumps(fields | {"stream": name, "client": "load"}).encode()[:-1]
+            for name in self._order
+        }
+        for name in cycle(self._order):
+            start = self._places[name] if self._places[name] + size <= POOL_ROWS else 0
+            self._places[name], number = start + size, next(self._numbers)
+            header = b'%b, "id": %d, "seq": %d}' % (headers[name], number, number)
+            yield header, self._pool[start : start + size].tobytes()
