@@ -15,18 +15,18 @@ from streamda.cli.output import console, plain
 from streamda.offline.demo.scores import WINDOW, Score, Scoreboard
 from streamda.offline.summary import decimals, percent, points
 
-PRINT_EVERY_SECONDS = 10
+FIRST_PRINT_SECONDS, PRINT_EVERY_SECONDS = 2, 10
 COLOURS = {"scene": "yellow", "fallback": "red", "promote": "green", "refuse": ""}
 
 
 def show(boards: Iterable[Scoreboard], seconds: float) -> None:
-    """Live in a terminal. A pipe or a log gets the first table, the last, and one now and then."""
+    """Live in a terminal. A pipe or a log gets a table now and then, and the last one."""
     if console.is_interactive:
         with Live(console=console, auto_refresh=False) as live:
             for board in boards:
                 live.update(view(board, seconds), refresh=True)
         return
-    due = 0.0
+    due = FIRST_PRINT_SECONDS
     for board in boards:
         if board.seconds >= min(due, seconds):
             console.print(view(board, seconds))

@@ -12,7 +12,10 @@ from streamda.cli.output import console, plain
 
 def fit(
     file: Annotated[
-        Path, typer.Argument(help="Labelled vectors: .npz, .npy, .mat, .csv, .jsonl or .parquet.")
+        Path,
+        typer.Argument(
+            metavar="FILE", help="Labelled vectors: .npz, .npy, .mat, .csv, .jsonl or .parquet."
+        ),
     ],
     output: Annotated[
         Path, typer.Option("--output", "-o", metavar="MODEL", help="Where to write the model.")

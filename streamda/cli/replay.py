@@ -1,6 +1,6 @@
 """`streamda replay`: what adaptation would have done on recorded streams."""
 
-from collections import Counter, defaultdict
+from collections import Counter
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -8,21 +8,24 @@ import typer
 
 from streamda.adaptation.settings import Setting
 from streamda.cli import reading
-from streamda.cli.output import console, errors, plain
+from streamda.cli.output import errors, plain
 
 if TYPE_CHECKING:
     from streamda.adaptation.source import SourceModel
     from streamda.offline.files.layout import Layout
     from streamda.offline.playback import PlaybackSettings
     from streamda.offline.replay import Replay
-    from streamda.offline.summary import Summary
 
 TUNE_EVERY = 500
 
 
 def replay(
-    model: Annotated[Path, typer.Argument(help="The source model, from `streamda fit`.")],
-    files: Annotated[list[Path], typer.Argument(help="Feature files, one for each stream.")],
+    model: Annotated[
+        Path, typer.Argument(metavar="MODEL", help="The source model, from `streamda fit`.")
+    ],
+    files: Annotated[
+        list[Path], typer.Argument(metavar="FILE...", help="Feature files, one for each stream.")
+    ],
     setting: Annotated[
         Setting | None,
         typer.Option(
@@ -74,6 +77,7 @@ def replay(
     import msgspec
 
     from streamda.adaptation.source import SourceModel
+    from streamda.cli.replay_view import print_notes, print_table
     from streamda.daemon.settings import read_settings
     from streamda.offline.files.layout import Layout
     from streamda.offline.playback import PlaybackSettings
@@ -89,11 +93,11 @@ def replay(
     replays = _play_all(source, model, files, layout, settings, feedback, [predictions, report])
     summary = summarise(replays)
 
-    _print_notes(summary)
+    print_notes(summary)
     if as_json:
         print(json.dumps(msgspec.to_builtins(summary), indent=2))
     else:
-        _print_table(summary, tuned=every is not None)
+        print_table(summary, tuned=every is not None)
     if predictions:
         write_predictions(predictions, replays)
     if report:
@@ -164,56 +168,3 @@ def _describe(
         f"row, fitted on {source.rows:,} rows. {settings.adapter.setting.capitalize()} setting, "
         f"{tuning}. {labels}."
     )
-
-
-def _print_notes(summary: "Summary") -> None:
-    from streamda.offline.files.table import listing
-
-    streams_by_note = defaultdict(list)
-    for stream in summary.streams:
-        for note in stream.notes:
-            streams_by_note[note].append(stream.name)
-    for note, names in streams_by_note.items():
-        errors.print(plain(f"{listing(names, 4)}: {note}", "dim"), soft_wrap=True)
-
-
-def _print_table(summary: "Summary", *, tuned: bool) -> None:
-    from rich import box
-    from rich.table import Table
-
-    from streamda.offline.summary import decimals, percent, points
-
-    scored = summary.gain is not None
-    headings = ["rows", *(["frozen", "adapted", "gain"] if scored else []), "agree", "TDAS"]
-    headings += ["drift", "alarms", *(["promoted"] if tuned else []), "serving"]
-    table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, padding=(0, 1, 0, 0))
-    table.add_column("stream", overflow="fold")
-    for heading in headings:
-        table.add_column(heading, justify="left" if heading == "serving" else "right", no_wrap=True)
-
-    lines: list[tuple[str, dict[str, str]]] = [
-        (
-            stream.name,
-            {
-                "rows": f"{stream.rows:,}",
-                "frozen": percent(stream.frozen_accuracy),
-                "adapted": percent(stream.adapted_accuracy),
-                "gain": points(stream.gain),
-                "agree": percent(stream.agreement),
-                "TDAS": decimals(stream.tdas),
-                "drift": decimals(stream.drift_score),
-                "alarms": str(stream.drift_events),
-                "promoted": f"{stream.promotions} of {stream.tunings}",
-                "serving": stream.serving,
-            },
-        )
-        for stream in summary.streams
-    ]
-    for name, cells in lines:
-        table.add_row(plain(name), *(cells[heading] for heading in headings))
-    if scored and len(lines) > 1:
-        means = percent(summary.frozen_accuracy), percent(summary.adapted_accuracy)
-        table.add_row("mean", "", *means, points(summary.gain), style="bold")
-    console.print(table)
-    if not scored:
-        console.print("Without labels there is no accuracy. Agreement is with the frozen model.")
