@@ -7,8 +7,10 @@ import argparse
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from time import process_time
+from unittest.mock import patch
 
 import numpy as np
+from scipy.linalg import svd
 from scipy.stats import ortho_group
 from sklearn.decomposition import IncrementalPCA as Peer
 from threadpoolctl import threadpool_limits
@@ -25,7 +27,8 @@ SUITES = ("parking", "surf", "office31")
 
 
 def largest_domain(data: Path, suite: str) -> Matrix:
-    return max((domain.features for domain in domains(data, suite)), key=len)
+    """Row-major, as rows come off the wire; a .mat file's are column-major."""
+    return np.ascontiguousarray(max((domain.features for domain in domains(data, suite)), key=len))
 
 
 def feed(update: Callable[[Matrix], object], rows: Matrix, block: int) -> None:
@@ -55,18 +58,21 @@ def tracking(rows: Matrix) -> Iterator[list[object]]:
     centred = rows - rows.mean(0)
     rotated = centred @ ortho_group.rvs(rows.shape[1], random_state=rng).astype(np.float32)
     share = judge(rotated)
+    stream = np.vstack([rng.choice(centred, 5 * HALF_LIFE), rng.choice(rotated, 4 * HALF_LIFE)])
+    ends = range(5 * HALF_LIFE, len(stream) + 1, HALF_LIFE)
+
     for name, half_life in ("streamda", HALF_LIFE), ("streamda, no forgetting", None):
-        pca, shares, rng = IncrementalPCA(RANK, half_life), [], np.random.default_rng(1)
-        pca.update(rng.choice(centred, 5 * HALF_LIFE))
-        for _ in range(5):
+        pca, shares = IncrementalPCA(RANK, half_life), []
+        for part in np.split(stream, ends[:-1]):
+            pca.update(part)
             shares.append(share(pca.basis))
-            pca.update(rng.choice(rotated, HALF_LIFE))
         yield [rows.shape[1], name, *shares]
 
-    old, new = np.cov(centred.T), np.cov(rotated.T)
-    mixtures = (0.5**age * old + (1 - 0.5**age) * new for age in range(5))
-    ideal = [share(np.linalg.eigh(mixture).eigenvectors[:, -RANK:]) for mixture in mixtures]
-    yield [rows.shape[1], "exact, on the true weighted covariance", *ideal]
+    def exact(seen: Matrix) -> Matrix:
+        covariance = np.cov(seen.T, aweights=0.5 ** (np.arange(len(seen))[::-1] / HALF_LIFE))
+        return np.linalg.eigh(covariance).eigenvectors[:, -RANK:]
+
+    yield [rows.shape[1], "exact, same weights", *(share(exact(stream[:end])) for end in ends)]
 
 
 def speed(rows: Matrix, repeats: int) -> Iterator[list[object]]:
@@ -85,14 +91,19 @@ def speed(rows: Matrix, repeats: int) -> Iterator[list[object]]:
         feed(update, timed, block)
         return len(timed) / (process_time() - started)
 
+    def rates(block: int) -> list[float]:
+        stock = rate(Peer(RANK).partial_fit, block)
+        # Given float32 rows, the peer still works in float64 from its second block on.
+        with patch("scipy.linalg.svd", lambda x, **options: svd(x.astype(np.float32), **options)):
+            peer = Peer(RANK)
+            single = rate(peer.partial_fit, block)
+        assert peer.components_.dtype == np.float32
+        return [stock, single, rate(plain(), block), rate(with_read(), block)]
+
     for block in BLOCKS:
-        rates = [
-            [rate(update, block) for update in (Peer(RANK).partial_fit, plain(), with_read())]
-            for _ in range(repeats)
-        ]
-        peer, ours, read = np.median(rates, axis=0)
-        ratios = f"{ours / peer:.1f}", f"{read / peer:.1f}"
-        yield [rows.shape[1], block, f"{peer:,.0f}", f"{ours:,.0f}", *ratios]
+        stock, single, ours, read = np.median([rates(block) for _ in range(repeats)], axis=0)
+        ratios = (f"{ratio:.1f}" for ratio in (ours / stock, ours / single, read / single))
+        yield [rows.shape[1], block, f"{ours:,.0f}", *ratios]
 
 
 def main() -> None:
@@ -111,7 +122,7 @@ def main() -> None:
             (line for rows in streams for line in tracking(rows)),
         )
         print_table(
-            ["width", "block", "scikit-learn, rows/s", "streamda, rows/s", "ratio", "with a read"],
+            ["width", "block", "rows/s", "× scikit-learn", "× it in float32", "same, with a read"],
             (line for rows in streams for line in speed(rows, options.repeats)),
         )
 

@@ -309,11 +309,12 @@ tests:
         exp_samples:
           - {labels: '{alertname="StreamdaStreamLimitNear"}', value: 1}
 
-  - name: Steady rejections, but not a single one
+  - name: Steady rejections, but not a single one, nor an operator who watches a fleet
     interval: 1m
     input_series:
       - *up
       - {series: 'streamda_rejected_messages_total{job="streamda", instance="a", code="wrong_width"}', values: 0 1x29 2+1x90}
+      - {series: 'streamda_rejected_messages_total{job="streamda", instance="a", code="unknown_stream"}', values: 0+30x120}
     promql_expr_test:
       - {eval_time: 3m, expr: *firing, exp_samples: []}
       - {eval_time: 20m, expr: *firing, exp_samples: []}

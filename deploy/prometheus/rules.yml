@@ -156,8 +156,9 @@ groups:
           runbook: docs/runbook.md#streamdastreamlimitnear
 
       # The wait is longer than the window, so that an operator's one typing error passes.
+      # In a fleet, unknown_stream is normal: a command asks every daemon for the stream.
       - alert: StreamdaMessagesRejected
-        expr: rate(streamda_rejected_messages_total[5m]) > 0
+        expr: rate(streamda_rejected_messages_total{code!="unknown_stream"}[5m]) > 0
         for: 15m
         labels: {severity: ticket}
         annotations:

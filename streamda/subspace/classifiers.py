@@ -50,15 +50,11 @@ def choose_dims(
     folds = by_class[::2], by_class[1::2]
 
     def errors(dims: int) -> int:
-        points = project(dims)
-        return sum(
-            int(
-                (
-                    train(classifier, points[seen], classes[seen])(points[held]) != classes[held]
-                ).sum()
-            )
-            for seen, held in (folds, folds[::-1])
-        )
+        points, wrong = project(dims), 0
+        for seen, held in folds, folds[::-1]:
+            predict = train(classifier, points[seen], classes[seen])
+            wrong += int(np.count_nonzero(predict(points[held]) != classes[held]))
+        return wrong
 
     candidates = np.linspace(max_dims, 1, min(max_dims, _MAX_CANDIDATES)).round().astype(int)
     return int(min(candidates, key=errors))
