@@ -1,244 +1,189 @@
 """One stream: predicts its rows, learns from them, and says what it is doing."""
 
 from dataclasses import replace
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from streamda.adaptation.drift import DriftDetector
 from streamda.adaptation.feedback import Scorecard, class_numbers
-from streamda.adaptation.ledger import Ledger
-from streamda.adaptation.predictor import LoadNetwork, Network, Predictor, softmax
-from streamda.adaptation.reference import reference
+from streamda.adaptation.lifecycle import Lifecycle
+from streamda.adaptation.outputs import stream_classes
+from streamda.adaptation.predictor import LoadNetwork, Network, Predictor, Prior
 from streamda.adaptation.rows import as_rows
-from streamda.adaptation.scene import Scene
-from streamda.adaptation.screen import Screen
+from streamda.adaptation.runs import RECALL
 from streamda.adaptation.settings import AdapterSettings
 from streamda.adaptation.source import SourceModel
 from streamda.adaptation.status import Status
 from streamda.adaptation.tuning_input import TuningInput
-from streamda.arrays import Indices, Matrix, State, Vector
+from streamda.arrays import Indices, Matrix, State
 
-
-def source_predictor(model: SourceModel, settings: AdapterSettings) -> Predictor:
-    """What answers a stream before anything is learned."""
-    closed = model.predictor
-    if settings.setting != "open":
-        return closed
-    threshold = np.float32(0.5 * np.median(reference(model).tops))
-    return replace(
-        closed, weights=np.pad(closed.weights, ((0, 0), (0, 1))), bias=np.r_[closed.bias, threshold]
-    )
-
-
-def stream_classes(model: SourceModel, settings: AdapterSettings) -> list[Any]:
-    return [*model.classes.tolist(), *["unknown"] * (settings.setting == "open")]
+SMALLEST_BLOCK, LARGEST_BLOCK = 8, 128
+TICK = 4  # rows between updates of the prior
 
 
 class Adapter:
+    """Keeps a source model accurate on one stream. Keywords are those of `AdapterSettings`.
+
+    It has no threads, files or clock, and cuts rows into blocks by count: the same rows in the
+    same order give the same state, however they were batched. Memory is O(width), about 2 MB at
+    width 768, and so is the time for a row.
+
+    >>> model = SourceModel.fit([[0, 1], [0, 2], [5, 1], [6, 2]], ["free", "free", "busy", "busy"])
+    >>> adapter = Adapter(model)
+    >>> adapter.predict([[7, 1]]).tolist()
+    ['busy']
+    >>> adapter.partial_fit([[7, 1]]).status().held_back
+    'waiting for the first 16 distinct rows'
+    """
+
     def __init__(
-        self, model: SourceModel, settings: AdapterSettings | None = None, **overrides: Any
+        self, model: SourceModel, settings: AdapterSettings | None = None, **changes: Any
     ) -> None:
         self.model = model
-        self.settings = replace(settings or AdapterSettings(), **overrides)
+        self.settings = replace(settings or AdapterSettings(), **changes)
         self.classes = stream_classes(model, self.settings)
-        self._names = (
-            np.array(self.classes, dtype=object)
-            if self.settings.setting == "open"
-            else model.classes
-        )
+        is_open = self.settings.setting == "open"
+        self._names = np.array(self.classes, dtype=object) if is_open else model.classes
         self._numbers = {name: number for number, name in enumerate(self.classes)}
-        self._base = source_predictor(model, self.settings)
-        self._ledger = Ledger(self._base)
-        self._screen, self._scorecard = Screen(model.width), Scorecard()
-        self._drift = DriftDetector(model)
-        self._scene = Scene(model, self.settings, 0)
+        self._life, self._scorecard = Lifecycle(model, self.settings), Scorecard()
         self._waiting: list[Matrix] = []
         self._waiting_labels: list[Indices] = []
-        self._room = 8
-        self._frozen = False
-        self._agreement: float | None = None
-        self._shadow: Network | None = None
-        self._tuned: Network | None = None
-        self._n = dict.fromkeys(
-            (
-                "rows",
-                "rows_learned",
-                "rows_ignored",
-                "refreshes",
-                "fallbacks",
-                "drift_events",
-                "promotions",
-                "refusals",
-            ),
-            0,
-        )
+        self._room = SMALLEST_BLOCK
+        self._prior: tuple[int, Prior] | None = None  # a cache, by the tick that it is for
 
     @property
     def predictor(self) -> Predictor:
-        return self._base if self.settings.observe_only else self._ledger.current
+        """What answers now. It stays the same object until the model changes."""
+        return self._life.base if self.settings.observe_only else self._life.ledger.current
 
     @property
-    def prior(self) -> Vector | None:
-        return None
+    def prior(self) -> Prior | None:
+        """None unless an adapted model serves a stream with runs of one class, and learns."""
+        life = self._life
+        if not life.runs.stay or life.facts.frozen or self.predictor is life.base:
+            return None
+        behind = life.facts.rows % TICK
+        tick = life.facts.rows - behind
+        if self._prior is None or self._prior[0] != tick:
+            rows = np.concatenate([np.zeros((0, self.model.width), np.float32), *self._waiting])
+            latest = self.predictor.logits(rows[: len(rows) - behind][-RECALL:])
+            self._prior = tick, life.runs.prior(latest)
+        return self._prior[1].after(behind)
 
     def predict_proba(self, rows: ArrayLike) -> Matrix:
+        """A row of probabilities for each row, in the order of `classes`. Nothing is learned."""
         return self.predictor.probabilities(as_rows(rows, self.model.width), self.prior)
 
     def predict(self, rows: ArrayLike) -> NDArray[Any]:
-        return self._names[self.predict_proba(rows).argmax(1)]
+        labels: NDArray[Any] = self._names[self.predict_proba(rows).argmax(1)]
+        return labels
 
-    def partial_fit(self, rows: ArrayLike, labels: ArrayLike | None = None) -> "Adapter":
+    def partial_fit(self, rows: ArrayLike, labels: ArrayLike | None = None) -> Self:
+        """Learn from any number of rows. A label may be None. Bad input changes nothing."""
         table = as_rows(rows, self.model.width)
         numbers = class_numbers(labels, self._numbers, len(table))
         while len(table):
             part, table = table[: self._room], table[self._room :]
             known, numbers = numbers[: self._room], numbers[self._room :]
-            if labels is not None and known.max() >= 0:
-                marked = part[known >= 0]
-                self._scorecard.add(
-                    known[known >= 0],
-                    self.predictor.logits(marked).argmax(1),
-                    self._base.logits(marked).argmax(1),
-                )
+            if labels is not None:
+                self._score(part[known >= 0], known[known >= 0])
             self._waiting.append(part.copy())
-            self._waiting_labels.append(known)
+            self._waiting_labels.append(known.copy())
             self._room -= len(part)
-            self._n["rows"] += len(part)
+            self._life.facts.rows += len(part)
             if not self._room:
-                block, known = np.concatenate(self._waiting), np.concatenate(self._waiting_labels)
-                self._waiting, self._waiting_labels = [], []
-                self._learn(block, known)
-                self._room = min(max(1 << (self._scene.rows // 16).bit_length(), 8), 64)
+                self._learn_block()
         return self
 
-    def _learn(self, raw: Matrix, labels: Indices) -> None:
-        with np.errstate(over="ignore"):
-            rows = self.model.standardise(raw)
-        usable = self._screen.admit(rows)
-        labels = np.where(labels < len(self.model.classes), labels, -1)
-        raw, rows, labels = raw[usable], rows[usable], labels[usable]
-        self._n["rows_ignored"] += len(usable) - (0 if self._frozen else len(rows))
-        if not len(rows) or self._frozen:
-            return
-        row = self._n["rows"]
-        frozen = rows @ self.model.weights + self.model.bias
-        self._agreement = float(
-            np.mean(self._ledger.current.logits(raw).argmax(1) == frozen.argmax(1))
-        )
-        change = self._drift.update(rows, softmax(frozen))
-        if change:
-            self._n["drift_events"] += change.new
-            self._new_scene()
-            self._ledger.change(None, row, "scene", change.reason)
-        if self._shadow and self._scene.influence:
-            self._tuned, self._shadow = self._shadow, None
-            self._n["promotions"] += 1
-            self._ledger.change(self._adapted(), row, "promote", "a tuned model passed")
-        if self._scene.refresh_due and (verdict := self._scene.refresh(rows, labels)):
-            self._n["refreshes"] += 1
-            self._ledger.change(
-                self._adapted() if verdict.influence else None, row, "refresh", verdict.reason
-            )
-        self._scene.learn(rows, labels)
-        self._n["rows_learned"] += len(rows)
+    def _score(self, rows: Matrix, labels: Indices) -> None:
+        models = self._life.ledger.current, self._life.base
+        if len(rows):
+            self._scorecard.add(labels, *(model.logits(rows).argmax(1) for model in models))
 
-    def _adapted(self) -> Predictor:
-        aligned = self._scene.aligned(self._base)
-        return (
-            replace(aligned, kind="tuned", network=self._tuned, share=1.0)
-            if self._tuned
-            else aligned
-        )
-
-    def _new_scene(self) -> None:
-        self._scene = Scene(self.model, self.settings, self._scene.number + 1)
-        self._tuned = self._shadow = None
+    def _learn_block(self) -> None:
+        block, labels = np.concatenate(self._waiting), np.concatenate(self._waiting_labels)
+        self._waiting, self._waiting_labels = [], []
+        self._life.learn(block, labels)
+        # Small blocks adapt a quiet camera after tens of rows; large ones cost less a row.
+        size = 1 << (self._life.scene.rows // 32).bit_length()
+        self._room = min(max(size, SMALLEST_BLOCK), LARGEST_BLOCK)
 
     def freeze(self) -> None:
-        self._frozen = True
-        self._ledger.note(self._n["rows"], "control", "an operator froze the stream")
+        """Keep the current model and stop learning. The feed and drift are still watched."""
+        self._life.freeze()
 
     def resume(self) -> None:
-        self._frozen = False
-        self._ledger.note(self._n["rows"], "control", "an operator resumed learning")
+        self._life.resume()
 
     def reset(self) -> None:
-        self._new_scene()
-        self._frozen = False
-        self._ledger.change(None, self._n["rows"], "control", "an operator reset the stream")
+        """Serve the source model, and learn the scene afresh."""
+        self._life.reset()
 
     def rollback(self) -> None:
-        self._ledger.roll_back(self._n["rows"])
-        self._frozen = True
+        """Serve the version before this one, and freeze, or the next refresh would undo it."""
+        self._life.rollback()
 
     def tuning_input(self) -> TuningInput | None:
-        return None if self._frozen or self._screen.stuck else self._scene.tuning_input(self._base)
+        """What a trainer needs, or None while the stream is not fit to be tuned."""
+        facts = self._life.facts
+        if facts.frozen or facts.feed != "ok":
+            return None
+        return self._life.scene.tuning_input(facts.scene)
 
     def offer(self, network: Network, scene: int) -> None:
-        if scene == self._scene.number:
-            self._shadow = network
+        """Put a tuned network in the shadow. `scene` is that of the input it was trained on."""
+        self._life.offer(network, scene)
 
     def status(self) -> Status:
-        scene = self._scene
+        life, scene = self._life, self._life.scene
         accuracy, frozen_accuracy = self._scorecard.accuracies()
-        tdas, tdas_unaligned, hdh, angle = scene.divergence or (None,) * 4
+        tdas, tdas_unaligned, hdh, angle = scene.divergence or (None, None, None, None)
+        reason = life.ledger.reason
+        if self.settings.observe_only:
+            reason = f"observing only; version {life.ledger.current.version} would serve: {reason}"
+        adapted = life.ledger.current is not life.base
         return Status(
+            **vars(life.facts),
             serving=self.predictor.kind,
             version=self.predictor.version,
-            reason=self._ledger.reason,
-            held_back=scene.foreign or scene.gate.closed,
-            feed="stuck" if self._screen.stuck else "foreign" if scene.foreign else "ok",
-            frozen=self._frozen,
+            reason=reason,
+            held_back=self._held_back(),
             observe_only=self.settings.observe_only,
-            dims=scene.gate.max_dims,
+            dims=scene.dims,
             max_dims=scene.gate.max_dims,
             bound=scene.gate.bound,
-            influence=scene.influence,
+            influence=scene.verdict.influence if scene.verdict and adapted else 0.0,
             tdas=tdas,
             tdas_unaligned=tdas_unaligned,
             hdh=hdh,
             angle=angle,
-            drift_score=self._drift.score,
-            mix_shift=self._drift.mix_shift,
-            scene=scene.number,
-            agreement=self._agreement,
+            drift_score=life.drift.score,
+            mix_shift=life.drift.mix_shift,
             labelled_rows=self._scorecard.rows,
             accuracy=accuracy,
             frozen_accuracy=frozen_accuracy,
-            in_shadow=self._shadow is not None,
-            decisions=tuple(self._ledger.decisions),
-            **self._n,
+            in_shadow=life.shadow is not None,
+            decisions=tuple(life.ledger.decisions),
         )
 
+    def _held_back(self) -> str | None:
+        if self._life.facts.frozen:
+            return "an operator froze the stream"
+        return self._life.feed_trouble or self._life.scene.gate.closed
+
     def state(self) -> State:
-        return {
-            "ledger": self._ledger.state(),
-            "screen": self._screen.state(),
+        """A snapshot of plain values and arrays. Later learning does not change it."""
+        return self._life.state() | {
             "scorecard": self._scorecard.state(),
-            "drift": self._drift.state(),
-            "scene": self._scene.state(),
             "waiting": list(self._waiting),
             "waiting_labels": list(self._waiting_labels),
             "room": self._room,
-            "frozen": self._frozen,
-            "agreement": self._agreement,
-            "counts": dict(self._n),
-            "tuned": self._tuned and self._tuned.onnx,
-            "shadow": self._shadow and self._shadow.onnx,
         }
 
     def restore(self, state: State, load_network: LoadNetwork) -> None:
-        self._ledger.restore(state["ledger"], load_network)
-        for name in ("screen", "scorecard", "drift", "scene"):
-            getattr(self, f"_{name}").restore(state[name])
+        """Take over a snapshot made with the same source model and setting."""
+        self._life.restore(state, load_network)
+        self._scorecard.restore(state["scorecard"])
         self._waiting, self._waiting_labels = list(state["waiting"]), list(state["waiting_labels"])
-        self._room, self._frozen, self._agreement = (
-            state["room"],
-            state["frozen"],
-            state["agreement"],
-        )
-        self._n = dict(state["counts"])
-        self._tuned = state["tuned"] and load_network(state["tuned"])
-        self._shadow = state["shadow"] and load_network(state["shadow"])
+        self._room, self._prior = state["room"], None

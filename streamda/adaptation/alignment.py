@@ -1,14 +1,25 @@
-"""Fits the source's classes to a stream's rows, in the stream's own subspace."""
+"""Carries the source's classes into a stream's subspace, and lets them settle on its rows."""
 
 from typing import NamedTuple
 
 import numpy as np
 
+from streamda.adaptation.neighbours import Neighbours
+from streamda.adaptation.offset import RIGID, beyond_any_mix, recentre, sharpen
 from streamda.adaptation.predictor import softmax
 from streamda.adaptation.reference import reference
 from streamda.adaptation.scores import span, spread, unit
 from streamda.adaptation.source import SourceModel
 from streamda.arrays import Indices, Matrix, Vector
+
+ROUNDS = 4
+HEAD_SHARE = 0.65  # the most that the aligned classifier counts beside the frozen one
+LABEL_WEIGHT = 3.0  # a labelled row counts as this many
+ANCHOR_ROWS = 10  # the source holds a class's mean with the weight of this many rows, at least
+HALF_TRUST = 200  # rows at which the stream's own shape has earned half of its largest say
+LOUD = 3.0  # a feature with more than this many times its source variance is turned down
+BEYOND = 0.1
+HOLD = 20
 
 
 class Alignment(NamedTuple):
@@ -16,7 +27,7 @@ class Alignment(NamedTuple):
 
     weights: Matrix
     bias: Vector
-    gain: Vector
+    gain: Vector  # rows * gain − offset looks like source rows
     offset: Vector
     mix: Vector
 
@@ -24,40 +35,94 @@ class Alignment(NamedTuple):
         return rows @ self.weights + self.bias
 
 
-def align(source: SourceModel, rows: Matrix, labels: Indices, axes: Matrix) -> Alignment:
-    known = reference(source)
+def align(
+    source: SourceModel, rows: Matrix, labels: Indices, axes: Matrix, neighbours: Neighbours
+) -> Alignment:
+    """Fit to standardised rows, oldest first, with their labels or −1, by a few rounds of EM.
+
+    Each fit starts from the source, never from the last fit, so errors cannot pile up.
+    """
     count, classes = len(rows), len(source.classes)
-    gain = np.ones(source.width, np.float32)
+    class_logits = reference(source).class_logits
+    trust = count / (count + HALF_TRUST) / 2
+    gain = quieten(source, rows)
+    # With the class directions in the basis, classes that have not shown up yet stay separable.
     basis = span(np.c_[axes, unit(source.class_means).T])
-    alignment = known.basis.T @ basis
-    anchors, carried = source.class_means @ basis, alignment.T @ known.covariance @ alignment
-    points = rows @ basis
-    scores = evidence = rows @ source.weights + source.bias
-    own = source.class_means @ source.weights + source.bias
-    hold, trust = 4 + count / classes / 4, count / (count + 200) / 2
-    mass = softmax(12 * scores / spread(scores)).sum(0)
-    for _ in range(3):
-        belief = softmax(12 * scores / spread(scores) + 0.3 * np.log(mass + 1))
-        belief[labels >= 0] = np.eye(classes)[labels[labels >= 0]]
-        mass, sums = belief.sum(0), belief.T @ points
-        votes = 1 / (mass + 10)
-        votes /= votes @ mass + 1
+    anchors, carried = carry(source, axes, basis, trust)
+    points = rows @ (gain[:, None] * basis)
+    evidence = rows @ (gain[:, None] * source.weights) + source.bias
+
+    scores, offset_hold, head_share = start(evidence, class_logits)
+    weights = np.where(labels >= 0, np.float32(LABEL_WEIGHT), 1)[:, None]
+    squares, hold = points.T @ (weights * points), ANCHOR_ROWS + count / classes / 4
+    mass = softmax(sharpen(scores)).sum(0)
+    for _ in range(ROUNDS):
+        beliefs = softmax(sharpen(neighbours.smooth(scores)) + 0.3 * np.log(mass + 1))
+        beliefs[labels >= 0] = LABEL_WEIGHT * (labels[labels >= 0, None] == np.arange(classes))
+        mass, sums = beliefs.sum(0), beliefs.T @ points
+
+        # However many rows a class has, it casts at most one vote on the camera's offset.
+        votes = 1 / (mass + ANCHOR_ROWS)
+        votes /= votes @ mass + offset_hold
         offset = votes @ (sums - mass[:, None] * anchors)
-        lean = votes @ (belief.T @ evidence - mass[:, None] * own)
+        lean = votes @ (beliefs.T @ evidence - mass[:, None] * class_logits)
+
         means = (sums + hold * (anchors + offset)) / (mass + hold)[:, None]
-        scatter = points.T @ points + means.T * mass @ means - sums.T @ means - means.T @ sums
-        covariance = trust * scatter / count + (1 - trust) * carried
-        covariance += (0.5 * covariance.trace() / len(covariance) + 1e-9) * np.eye(
-            len(covariance), dtype=np.float32
-        )
-        head = np.linalg.solve(covariance, (means - offset).T)
-        head /= np.sqrt(((means - offset) * head.T).sum(1)) + 1e-9
-        head *= spread(evidence - lean) / spread((points - offset) @ head)
-        scores = (evidence - lean + (points - offset) @ head) / 2
+        scatter = squares + means.T * mass @ means - sums.T @ means - means.T @ sums
+        head = _directions(means - offset, trust * scatter / mass.sum() + (1 - trust) * carried)
+        aligned = (points - offset) @ head
+        size = head_share * spread(evidence - lean) / spread(aligned)
+        scores = (1 - head_share) * (evidence - lean) + size * aligned
+
+    # No more confident than the frozen model, give or take: fitting always raises confidence.
+    temper = min(spread(source.logits(rows)) / spread(scores), 1.15)
     return Alignment(
-        (source.weights + basis @ head) / 2,
-        (source.bias - lean - offset @ head) / 2,
-        gain,
-        belief @ votes @ rows - votes * mass @ source.class_means,
-        mass / mass.sum(),
+        weights=temper * gain[:, None] * ((1 - head_share) * source.weights + size * basis @ head),
+        bias=temper * ((1 - head_share) * (source.bias - lean) - size * offset @ head),
+        gain=gain,
+        offset=beliefs @ votes @ rows * gain - votes * mass @ source.class_means,
+        mix=mass / mass.sum(),
     )
+
+
+def quieten(source: SourceModel, rows: Matrix) -> Vector:
+    """A factor for each feature that turns down those that this camera has made loud."""
+    usual, mean = reference(source).variance, rows.mean(0)
+    variance = np.maximum(np.einsum("ij,ij->j", rows, rows) / len(rows) - mean**2, 0)
+    # A moved mean counts too, but only so far: a large, pure offset is no reason to mute.
+    power = variance + np.minimum(mean**2, LOUD * variance)
+    power = (len(rows) * power + 100 * usual) / (len(rows) + 100)
+    floor = 0.3 * usual.mean()
+    return np.minimum(LOUD * (usual + floor) / (power + floor), 1)
+
+
+def carry(source: SourceModel, axes: Matrix, basis: Matrix, pull: float) -> tuple[Matrix, Matrix]:
+    """The source's class means and within-class covariance, in the stream's basis.
+
+    The means are pulled toward their projection on the stream's axes, since the rest of them
+    points where this camera's rows do not vary.
+    """
+    known, means = reference(source), source.class_means
+    alignment = known.basis.T @ basis  # the paper's M
+    means = means + pull * (means @ axes @ axes.T - means)
+    return means @ basis, alignment.T @ known.covariance @ alignment
+
+
+def start(evidence: Matrix, class_logits: Matrix) -> tuple[Matrix, float, float]:
+    """The first scores, the votes that hold the offset at zero, and the aligned head's share."""
+    recentred, misfit = recentre(evidence, class_logits)
+    # Classes that lie as they did in the source need no new classifier.
+    head_share = HEAD_SHARE * misfit / (misfit + RIGID / 10)
+    if misfit < RIGID:
+        return recentred, 0.01, head_share
+    # An offset that a class mix could explain is not believed. Believing it cuts an empty car
+    # park in two.
+    beyond = beyond_any_mix(evidence, class_logits)
+    return evidence, 1 + HOLD / (1 + (beyond / BEYOND) ** 4), head_share
+
+
+def _directions(means: Matrix, covariance: Matrix) -> Matrix:
+    """Class directions of equal length after whitening, so that no class wins by its size."""
+    ridge = (covariance.trace() / len(covariance) + 1e-9) * np.eye(len(covariance), dtype="f4")
+    directions = np.linalg.solve(covariance + ridge, means.T)
+    return directions / (np.sqrt((means * directions.T).sum(1).clip(0)) + 1e-9)

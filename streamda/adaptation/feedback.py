@@ -7,10 +7,14 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from streamda.adaptation.part import Part
+from streamda.adaptation.predictor import softmax
 from streamda.adaptation.rows import BadRows
-from streamda.arrays import Indices, Mask
+from streamda.adaptation.scores import spread
+from streamda.arrays import Indices, Mask, Matrix, Vector
 
 WINDOW = 256
+RIDGE = 10.0
+STEPS = 30
 
 
 def class_numbers(labels: ArrayLike | None, numbers: Mapping[Any, int], rows: int) -> Indices:
@@ -43,3 +47,31 @@ class Scorecard(Part):
             return None, None
         served, frozen = self.hits.mean(0).tolist()
         return served, frozen
+
+
+def outcomes_of(labels: Indices, candidate: Indices, rival: Indices) -> Indices:
+    """For each labelled row, 1 if only the candidate is right, −1 if only the rival, else 0."""
+    outcomes: Indices = (candidate == labels).astype(np.int64) - (rival == labels)
+    return outcomes[labels >= 0]
+
+
+def lead(outcomes: Indices) -> float:
+    """A sign test: beyond ±1, chance is an unlikely cause."""
+    return float(outcomes.sum() / (1.5 * np.sqrt(np.abs(outcomes).sum() + 1)))
+
+
+def correction(points: Matrix, logits: Matrix, labels: Indices) -> tuple[Matrix, Vector]:
+    """Weights and a bias to add to a model, so that it mends its errors on labelled points.
+
+    A logistic regression whose prior is centred on the model. Each step minimises Böhning's
+    quadratic bound on the loss, so no step size is needed and none can overshoot.
+    """
+    design = np.c_[points, np.ones(len(points), np.float32)]
+    ridge = RIDGE / max(spread(logits), 1) ** 2
+    inverse = np.linalg.inv(design.T @ design / 2 + ridge * np.eye(design.shape[1], dtype="f4"))
+    targets = labels[:, None] == np.arange(logits.shape[1])
+    change = np.zeros((design.shape[1], logits.shape[1]), np.float32)
+    for _ in range(STEPS):
+        errors = targets - softmax(logits + design @ change)
+        change += inverse @ (design.T @ errors - ridge * change)
+    return change[:-1], change[-1]

@@ -4,11 +4,35 @@ from functools import lru_cache
 
 import numpy as np
 
+from streamda.adaptation.part import Part
 from streamda.adaptation.scores import radius, span, unit
 from streamda.adaptation.source import SourceModel
 from streamda.arrays import Matrix
 
 LARGEST_RADIUS = 20.0  # the source's is about 1
+FEWEST, WINDOW = 16, 128  # rows in a test
+REST = 448  # rows between tests of a settled feed; a change of scene cuts it short
+
+
+class ForeignWatch(Part):
+    """Tests a sample of a stream's rows from time to time. `why` is None while they pass."""
+
+    def __init__(self, source: SourceModel) -> None:
+        self._source = source
+        self.why: str | None = None
+        self.rest = 0
+        self.rows: Matrix = np.zeros((0, source.width), np.float16)
+
+    def add(self, rows: Matrix, scene_rows: int) -> None:
+        settled = scene_rows >= REST and self.why is None
+        if settled and self.rest > 0:
+            self.rest -= len(rows)
+            return
+        self.rows = np.concatenate([self.rows, rows], dtype=np.float16)[-WINDOW:]
+        if len(self.rows) >= (WINDOW if settled else FEWEST):
+            self.why = why_foreign(self._source, self.rows.astype(np.float32))
+            if settled and self.why is None:
+                self.rest, self.rows = REST, self.rows[:0].copy()
 
 
 def why_foreign(source: SourceModel, rows: Matrix) -> str | None:

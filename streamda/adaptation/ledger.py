@@ -46,9 +46,6 @@ class Ledger:
         self.reason = f"an operator rolled back from version {left.version} and froze the stream"
         self.note(row, "control", self.reason)
 
-    def forget_models(self) -> None:
-        self._models = deque([self._source], maxlen=VERSIONS)
-
     def state(self) -> State:
         return {
             "models": [None if m is self._source else m.state() for m in self._models],

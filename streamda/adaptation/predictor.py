@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Literal, Protocol
+from typing import Literal, NamedTuple, Protocol
 
 import numpy as np
 
@@ -32,6 +32,23 @@ def softmax(logits: Matrix) -> Matrix:
     return odds
 
 
+class Prior(NamedTuple):
+    """What the latest rows say of the next ones, in a stream that has runs of one class."""
+
+    odds: Vector  # of each class in the present run, against its long-run share
+    stay: float  # the chance, per row, that a run goes on
+    weight: float = 0.8  # under 1, so that a row's own evidence can always win
+
+    def after(self, rows: int) -> "Prior":
+        """The same knowledge, for rows that come later by so many."""
+        return self._replace(weight=self.weight * self.stay**rows)
+
+    def bias(self, rows: int) -> Matrix:
+        """What to add to the logits of the next rows. It fades from one row to the next."""
+        weights = self.weight * self.stay ** np.arange(1, rows + 1, dtype=np.float32)[:, None]
+        return np.log1p(weights * (self.odds - 1))
+
+
 @dataclass(frozen=True, eq=False)
 class Predictor:
     """One affine map, blended in logit space with `share` of a tuned network if there is one.
@@ -56,9 +73,9 @@ class Predictor:
         # A finite row near float32's limit overflows, and still has to get an answer.
         return np.fmin(np.fmax(logits, -_LARGEST_LOGIT), _LARGEST_LOGIT)
 
-    def probabilities(self, rows: Matrix, prior: Vector | None = None) -> Matrix:
+    def probabilities(self, rows: Matrix, prior: Prior | None = None) -> Matrix:
         logits = self.logits(rows)
-        return softmax(logits if prior is None else logits + prior)
+        return softmax(logits if prior is None else logits + prior.bias(len(rows)))
 
     def state(self) -> State:
         return {**vars(self), "network": None if self.network is None else self.network.onnx}

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from streamda.adaptation.scores import radius, span, spread, unit
+from streamda.adaptation.scores import radius, span, unit
 from streamda.adaptation.source import SourceModel
 from streamda.arrays import Matrix, Vector
 
@@ -15,20 +15,19 @@ class Reference(NamedTuple):
     covariance: Matrix  # within classes, in that basis
     variance: Vector  # of each feature
     radius: float
-    spread: float  # of the frozen logits
-    tops: Vector  # each sample row's highest logit, in ascending order
+    class_logits: Matrix  # the frozen logits of each class's mean
+    top: float  # a typical row's highest logit
 
 
 @lru_cache(maxsize=8)
 def reference(source: SourceModel) -> Reference:
     basis = span(np.c_[source.axes, unit(source.class_means).T])
     residuals = (source.sample - source.class_means[source.sample_labels]) @ basis
-    logits = source.sample @ source.weights + source.bias
     return Reference(
         basis=basis,
         covariance=residuals.T @ residuals / len(residuals),
         variance=source.sample.var(0),
         radius=radius(source.sample),
-        spread=spread(logits),
-        tops=np.sort(logits.max(1)),
+        class_logits=source.logits(source.class_means),
+        top=float(np.median(source.logits(source.sample).max(1))),
     )

@@ -1,98 +1,145 @@
 """Everything that is learned about one view of one camera, and dropped when the view changes."""
 
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
 from streamda.adaptation.alignment import Alignment, align
 from streamda.adaptation.divergence import Divergence, measure
-from streamda.adaptation.foreign import why_foreign
+from streamda.adaptation.feedback import WINDOW, correction, lead, outcomes_of
 from streamda.adaptation.gate import FEWEST_ROWS, Gate, check_gate
 from streamda.adaptation.guard import Guard, Verdict
-from streamda.adaptation.memory import Memory
+from streamda.adaptation.memory import RECENT_ROWS, Memory
+from streamda.adaptation.neighbours import Neighbours
+from streamda.adaptation.outputs import source_predictor, with_unknown
 from streamda.adaptation.predictor import Predictor
+from streamda.adaptation.runs import class_mix, mix_bias
 from streamda.adaptation.scores import span, unit
 from streamda.adaptation.settings import AdapterSettings
 from streamda.adaptation.source import SourceModel
 from streamda.adaptation.tuning_input import TuningInput
-from streamda.arrays import Indices, Matrix, State
+from streamda.arrays import Indices, Mask, Matrix, State
 from streamda.subspace.incremental import IncrementalPCA
 
 RANK = 64
-WINDOW = 128  # rows behind the figures that compare a stream with the source
+COMPARED_ROWS = 128  # behind the figures that compare a stream with the source
+TUNING_ROWS = 64
+
+
+class Review(NamedTuple):
+    """One refresh: its verdict, and the window on which other candidates can be judged too."""
+
+    verdict: Verdict
+    guard: Guard
+    rows: Matrix
+    labels: Indices
 
 
 class Scene:
-    def __init__(self, source: SourceModel, settings: AdapterSettings, number: int) -> None:
-        self._source, self._settings, self.number = source, settings, number
+    """A basis and a memory that grow with every block, and the aligned model fitted to them."""
+
+    def __init__(self, source: SourceModel, settings: AdapterSettings) -> None:
+        self._source, self._settings = source, settings
+        self._base = source_predictor(source, settings)
         self._pca = IncrementalPCA(RANK, settings.half_life)
-        self._guard = Guard()
+        self._alignment: Alignment | None = None  # the last one fitted, served or not
+        self._outcomes: Indices = np.zeros(0, np.int64)  # of alignments on new labelled rows
         self._next_refresh = FEWEST_ROWS
-        self._alignment: Alignment | None = None
         self.memory = Memory(source.width)
         self.rows = 0
+        self.dims = 0  # of the last alignment
         self.gate = Gate()
-        self.foreign: str | None = None
+        self.verdict: Verdict | None = None
+        self.model: Predictor | None = None
         self.divergence: Divergence | None = None
-        self.influence = 0.0
 
     @property
     def refresh_due(self) -> bool:
         return self.rows >= self._next_refresh
 
+    def refresh_within(self, rows: int) -> None:
+        self._next_refresh = max(min(self._next_refresh, self.rows + rows), FEWEST_ROWS)
+
     def learn(self, rows: Matrix, labels: Indices) -> None:
+        if labels.max() >= 0:
+            self.refresh_within(len(rows) + 64)
+            if self._alignment is not None:
+                rivals = (model.logits(rows).argmax(1) for model in (self._alignment, self._source))
+                self._outcomes = np.r_[self._outcomes, outcomes_of(labels, *rivals)][-WINDOW:]
         self.memory.add(rows, labels)
-        self._pca.update(rows)
+        self._pca.update(rows[self._known(rows, labels)])
         self.rows += len(rows)
 
-    def refresh(self, unseen: Matrix, unseen_labels: Indices) -> Verdict | None:
-        """Fit a candidate to the rows learned so far, and try it in the shadow on the next ones."""
-        source = self._source
-        self._next_refresh = self.rows + min(max(self.rows // 4, 16), 256)
+    def refresh(self, unseen: Matrix, unseen_labels: Indices) -> Review | None:
+        """Fit a candidate to the rows learned so far, and try it in the shadow on the next block.
+
+        While the gate is closed nothing is fitted, and the last model stands.
+        """
+        # A quarter more evidence is worth a new fit, and so is a memory that has turned over.
+        self._next_refresh = self.rows + min(max(self.rows // 4, FEWEST_ROWS), RECENT_ROWS)
         seen, labels = self.memory.rows()
-        rows = np.concatenate([seen, unseen])
-        self.foreign = why_foreign(source, rows[-WINDOW:])
-        self.gate = check_gate(source, self._pca, seen, unseen, self._settings)
-        if self.foreign or self.gate.closed:
+        known = self._known(seen, labels)
+        if min(known.sum(), self._pca.effective_rows + 1) < FEWEST_ROWS:
+            self.gate = Gate(closed=f"waiting for {FEWEST_ROWS} rows of the source's classes")
             return None
-        axes = self._pca.basis[:, : self.gate.max_dims]
-        self._alignment = found = align(source, seen, labels, axes)
-        window = rows[-WINDOW:]
-        self.divergence = measure(
-            source, window, window * found.gain - found.offset, axes, found.mix
-        )
-        verdict = self._guard.judge(
-            rows,
-            np.r_[labels, unseen_labels],
-            rows @ source.weights + source.bias,
-            found.logits(rows),
-            len(unseen),
-        )
-        self.influence = verdict.influence
-        return verdict
+        self.gate = check_gate(self._source, self._pca, seen[known], unseen, self._settings)
+        if self.gate.closed:
+            return None
 
-    def aligned(self, base: Predictor) -> Predictor:
-        """The alignment at the influence that it has earned, as one map of raw rows."""
-        if self._alignment is None:
-            return base
-        weights, bias = base.weights.copy(), base.bias.copy()
-        k = len(self._source.classes)
-        weights[:, :k] += self.influence * (
-            self._alignment.weights / self._source.scale[:, None] - weights[:, :k]
+        self.dims = self.gate.max_dims
+        axes = self._pca.basis[:, : self.dims]
+        rows, labels = np.concatenate([seen, unseen]), np.r_[labels, unseen_labels]
+        fitted, coordinates = np.flatnonzero(known), rows @ axes
+        neighbours = Neighbours(coordinates[fitted])
+        self._alignment = found = align(
+            self._source, rows[fitted], labels[fitted], axes, neighbours
         )
-        bias[:k] += self.influence * (self._alignment.bias - bias[:k])
-        return replace(base, kind="aligned", weights=weights, bias=bias)
+        latest = rows[-COMPARED_ROWS:]
+        corrected = latest * found.gain - found.offset
+        self.divergence = measure(self._source, latest, corrected, axes, found.mix)
 
-    def tuning_input(self, base: Predictor) -> TuningInput | None:
+        guard = Guard(self._source, rows, Neighbours(coordinates))
+        verdict = guard.judge(found.logits(rows), len(unseen), lead(self._outcomes))
+        self.model = self._blend(found, verdict.influence, rows, labels, axes)
+        self.verdict = verdict
+        return Review(verdict, guard, rows, labels)
+
+    def _blend(
+        self, found: Alignment, influence: float, rows: Matrix, labels: Indices, axes: Matrix
+    ) -> Predictor | None:
+        """The alignment at the influence that it has earned, then corrected by labels."""
+        source, labelled = self._source, labels >= 0
+        if not influence and not labelled.any():
+            return None
+        weights = source.weights + influence * (found.weights - source.weights)
+        bias = source.bias + influence * (found.bias - source.bias)
+        bias += influence * mix_bias(class_mix(rows @ weights + bias))
+        if self._settings.setting == "open":
+            weights, bias = with_unknown(source, weights, bias)
+        if labelled.any():
+            basis, taught = span(np.c_[axes, unit(source.class_means).T]), rows[labelled]
+            change, shift = correction(taught @ basis, taught @ weights + bias, labels[labelled])
+            weights, bias = weights + basis @ change, bias + shift
+        return Predictor(0, "aligned", source.centre, weights / source.scale[:, None], bias)
+
+    def _known(self, rows: Matrix, labels: Indices) -> Mask:
+        """Which rows are of the source's classes. The others would bend the basis and the fit."""
+        if self._settings.setting != "open":
+            return np.ones(len(rows), np.bool_)
+        logits = (self.model or self._base).logits(self._source.restore_units(rows))
+        known: Mask = np.where(labels < 0, logits.argmax(1), labels) < len(self._source.classes)
+        return known
+
+    def tuning_input(self, number: int) -> TuningInput | None:
         source, found = self._source, self._alignment
-        if found is None or self.foreign or len(self.memory) < 64:
+        if found is None or len(self.memory) < TUNING_ROWS:
             return None
         rows, labels = self.memory.rows()
-        axes = self._pca.basis[:, : self.gate.max_dims]
         return TuningInput(
-            scene=self.number,
+            scene=number,
             setting=self._settings.setting,
-            aligned=self.aligned(base),
+            aligned=self.model or self._base,
             centre=source.centre,
             scale=source.scale,
             source_rows=source.sample,
@@ -101,32 +148,30 @@ class Scene:
             target_labels=labels,
             offset=found.offset,
             gain=found.gain,
-            basis=span(np.c_[axes, unit(source.class_means).T]),
             mix=found.mix,
         )
 
     def state(self) -> State:
         return {
             "pca": self._pca.state(),
-            "guard": self._guard.state(),
-            "memory": self.memory.state(),
-            "next_refresh": self._next_refresh,
             "alignment": self._alignment and self._alignment._asdict(),
-            "divergence": self.divergence and self.divergence._asdict(),
-            "gate": self.gate._asdict(),
-            "number": self.number,
+            "outcomes": self._outcomes,
+            "next_refresh": self._next_refresh,
+            "memory": self.memory.state(),
             "rows": self.rows,
-            "foreign": self.foreign,
-            "influence": self.influence,
+            "dims": self.dims,
+            "gate": self.gate._asdict(),
+            "verdict": self.verdict and self.verdict._asdict(),
+            "model": self.model and {"weights": self.model.weights, "bias": self.model.bias},
+            "divergence": self.divergence and self.divergence._asdict(),
         }
 
     def restore(self, state: State) -> None:
         self._pca.restore(state["pca"])
-        self._guard.restore(state["guard"])
-        self.memory.restore(state["memory"])
-        self._next_refresh = state["next_refresh"]
         self._alignment = state["alignment"] and Alignment(**state["alignment"])
+        self._outcomes, self._next_refresh = state["outcomes"], state["next_refresh"]
+        self.memory.restore(state["memory"])
+        self.rows, self.dims, self.gate = state["rows"], state["dims"], Gate(**state["gate"])
+        self.verdict = state["verdict"] and Verdict(**state["verdict"])
+        self.model = state["model"] and replace(self._base, kind="aligned", **state["model"])
         self.divergence = state["divergence"] and Divergence(**state["divergence"])
-        self.gate = Gate(**state["gate"])
-        self.number, self.rows = state["number"], state["rows"]
-        self.foreign, self.influence = state["foreign"], state["influence"]

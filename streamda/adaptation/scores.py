@@ -1,5 +1,7 @@
 """Small measures of rows and class scores that several parts share."""
 
+from collections.abc import Iterable
+
 import numpy as np
 
 from streamda.arrays import Indices, Matrix
@@ -12,7 +14,20 @@ def class_means(rows: Matrix, labels: Indices) -> Matrix:
 
 def spread(scores: Matrix) -> float:
     """How far a row's class scores typically lie apart: 1 for one-hot rows."""
-    return float(np.sqrt(scores.var(1, ddof=1).mean() * scores.shape[1])) + 1e-9
+    apart, (count, classes) = contrasts(scores), scores.shape
+    return float(np.sqrt(np.vdot(apart, apart) / count * classes / (classes - 1))) + 1e-9
+
+
+def contrasts(scores: Matrix) -> Matrix:
+    """Class scores without what a row's scores have in common, which decides nothing."""
+    apart: Matrix = scores - scores.mean(-1, keepdims=True)
+    return apart
+
+
+def autocorrelations(scores: Matrix, lags: Iterable[int]) -> list[float]:
+    centred = contrasts(scores - scores.mean(0))
+    total = float(np.vdot(centred, centred)) + 1e-12
+    return [float(np.vdot(centred[lag:], centred[:-lag])) / total for lag in lags]
 
 
 def unit(rows: Matrix) -> Matrix:

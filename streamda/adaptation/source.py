@@ -111,6 +111,12 @@ class SourceModel:
     def standardise(self, rows: Matrix) -> Matrix:
         return (rows - self.centre) / self.scale
 
+    def restore_units(self, standardised: Matrix) -> Matrix:
+        return standardised * self.scale + self.centre
+
+    def logits(self, standardised: Matrix) -> Matrix:
+        return standardised @ self.weights + self.bias
+
     def predict_proba(self, rows: ArrayLike) -> Matrix:
         """One row of probabilities for each row, in the order of `classes`."""
         return self.predictor.probabilities(as_rows(rows, self.width))

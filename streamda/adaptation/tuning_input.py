@@ -22,8 +22,7 @@ class TuningInput:
     source_rows: Matrix
     source_labels: Indices
     target_rows: Matrix  # oldest first
-    target_labels: Indices  # labelled feedback, or −1
+    target_labels: Indices  # labelled feedback as an output's number, or −1
     offset: Vector  # target_rows * gain − offset looks like source rows
     gain: Vector
-    basis: Matrix  # the stream's axes and the class directions, orthonormal
     mix: Vector  # the stream's estimated share of each class

@@ -1,7 +1,8 @@
 """The `streamda` command."""
 
 import sys
-from importlib import import_module, util
+from importlib import import_module
+from io import TextIOWrapper
 
 import typer
 
@@ -14,16 +15,12 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
 )
 for name in ("demo", "fit", "serve", "send", "replay", "status", "stream", "export", "keygen"):
-    if util.find_spec(f"streamda.cli.{name}"):
-        app.command(name)(getattr(import_module(f"streamda.cli.{name}"), name))
-
-
-@app.callback()
-def options() -> None:
-    pass
+    app.command(name)(getattr(import_module(f"streamda.cli.{name}"), name))
 
 
 def main() -> None:
+    if isinstance(sys.stdout, TextIOWrapper):  # a name may hold what the terminal cannot show
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         app(prog_name="streamda")
     except (ValueError, OSError) as error:

@@ -1,0 +1,229 @@
+"""Turns blocks of rows into decisions: which model serves a stream, and why."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from streamda.adaptation.drift import Change, DriftDetector
+from streamda.adaptation.foreign import ForeignWatch
+from streamda.adaptation.guard import overdrawn
+from streamda.adaptation.ledger import Ledger
+from streamda.adaptation.outputs import source_predictor
+from streamda.adaptation.part import Part
+from streamda.adaptation.predictor import LoadNetwork, Network, softmax
+from streamda.adaptation.runs import Runs
+from streamda.adaptation.scene import Review, Scene
+from streamda.adaptation.screen import Screen
+from streamda.adaptation.settings import AdapterSettings
+from streamda.adaptation.source import SourceModel
+from streamda.adaptation.status import DecisionKind, Feed
+from streamda.adaptation.trial import SHADOW_ROWS, Trial
+from streamda.arrays import Indices, Matrix, State
+
+_PARTS = ("facts", "screen", "watch", "drift", "runs", "scene")
+
+
+class Facts(Part):
+    """The plain values of a stream's status that no other part holds."""
+
+    def __init__(self) -> None:
+        self.feed: Feed = "ok"
+        self.frozen = False
+        self.agreement: float | None = None
+        self.rows = self.rows_learned = self.rows_ignored = 0
+        self.refreshes = self.fallbacks = self.promotions = self.refusals = 0
+        self.drift_events = self.scene = 0
+
+
+class Lifecycle:
+    def __init__(self, source: SourceModel, settings: AdapterSettings) -> None:
+        self._source, self._settings = source, settings
+        self.base = source_predictor(source, settings)
+        self.ledger, self.facts = Ledger(self.base), Facts()
+        self.screen, self.watch = Screen(source.width), ForeignWatch(source)
+        self.drift, self.runs = DriftDetector(source), Runs(len(self.base.bias))
+        self.scene = Scene(source, settings)
+        self.shadow: Trial | None = None
+        self.tuned: Trial | None = None
+
+    @property
+    def feed_trouble(self) -> str | None:
+        if self.screen.stuck:
+            return "the feed is stuck: it only repeats earlier rows"
+        why = "they are out of all range" if self.screen.far else self.watch.why
+        return why and f"the rows are far from the source, as another extractor's would be: {why}"
+
+    def learn(self, raw: Matrix, labels: Indices) -> None:
+        with np.errstate(over="ignore"):
+            rows = self._source.standardise(raw)
+        usable = self.screen.admit(rows)
+        if not usable.all():
+            raw, rows, labels = raw[usable], rows[usable], labels[usable]
+        if len(rows):
+            frozen = self._source.logits(rows)
+            if change := self.drift.update(rows, softmax(frozen)):
+                self._follow(change, len(rows))
+            self.watch.add(rows, self.scene.rows)
+        self._check_feed()
+
+        learned = 0 if self.facts.frozen or self.facts.feed != "ok" else len(rows)
+        self.facts.rows_learned += learned
+        self.facts.rows_ignored += len(usable) - learned
+        if len(rows):
+            self._compare(self.ledger.current.logits(raw), frozen)
+        if learned:
+            for trial in filter(None, (self.shadow, self.tuned)):
+                trial.unseen += learned
+            if self.scene.refresh_due and (review := self.scene.refresh(rows, labels)):
+                self._serve(review)
+            self.scene.learn(rows, labels)
+
+    def _compare(self, served: Matrix, frozen: Matrix) -> None:
+        """Every block is a test of the serving model, so harm need not wait for a refresh."""
+        facts, verdict = self.facts, self.scene.verdict
+        overruled = served[:, : frozen.shape[1]].argmax(1) != frozen.argmax(1)
+        if verdict and overdrawn(overruled, verdict.allowance):
+            self.scene.refresh_within(0)
+        now = 1 - float(overruled.mean())
+        before = now if facts.agreement is None else facts.agreement
+        facts.agreement = before + (now - before) * len(served) / (len(served) + 128)
+        self.runs.add(served)
+
+    def _serve(self, review: Review) -> None:
+        self.facts.refreshes += 1
+        verdict, aligned = review.verdict, self.scene.model or self.base
+        kind: DecisionKind = "refresh"
+        reason = f"aligned in {self.scene.dims} dimensions: {verdict.reason}"
+        if not verdict.influence:
+            reason = f"the guard refused the alignment: {verdict.reason}"
+        if self.scene.model and review.labels.max() >= 0:
+            reason += f"; corrected by {np.sum(review.labels >= 0)} labelled rows"
+
+        if self.tuned:
+            self.tuned.share, why, _ = self.tuned.judge(self._source, review, aligned)
+            if self.tuned.share:
+                reason += "; the tuned model passed again"
+            else:
+                self.tuned, reason = None, f"{reason}; the tuned model is retired: {why}"
+        if self.shadow and self.shadow.unseen >= SHADOW_ROWS:
+            self.shadow.share, why, _ = self.shadow.judge(self._source, review, aligned)
+            if self.shadow.share:
+                self.tuned, self.shadow = self.shadow, None
+                self.facts.promotions += 1
+                kind, reason = "promote", f"a tuned model passed the guard: {why}"
+            else:
+                self._refuse(why)
+        elif self.shadow:
+            self.scene.refresh_within(SHADOW_ROWS - self.shadow.unseen)
+
+        if self.scene.model or self.tuned:
+            self._publish(kind, reason)
+            self.runs.fit(aligned.logits(self._source.restore_units(review.rows)))
+        else:
+            self._fall_back(reason)
+
+    def _publish(self, kind: DecisionKind, reason: str) -> None:
+        """Serve whatever has passed the guard in this scene, unless the stream is frozen."""
+        model = self.scene.model
+        if tuned := self.tuned:
+            model = replace(
+                model or self.base, kind="tuned", network=tuned.network, share=tuned.share
+            )
+        if self.facts.frozen:
+            self.ledger.note(self.facts.rows, kind, f"{reason}; the stream stays frozen")
+        else:
+            self.ledger.change(model, self.facts.rows, kind, reason)
+
+    def _fall_back(self, reason: str) -> None:
+        if self.ledger.current is self.base:
+            self.ledger.reason = reason
+        else:
+            self.facts.fallbacks += 1
+            self.ledger.change(None, self.facts.rows, "fallback", reason)
+
+    def _check_feed(self) -> None:
+        trouble = self.feed_trouble
+        feed: Feed = "stuck" if self.screen.stuck else "foreign" if trouble else "ok"
+        if feed == self.facts.feed:
+            return
+        self.facts.feed = feed
+        reason = trouble or "the feed is back to normal"
+        self.ledger.note(self.facts.rows, "feed", reason)
+        if feed == "foreign":  # some such rows were learned before they were recognised
+            self._new_scene("the feed changed")
+        self.scene.refresh_within(0)
+        if not self.facts.frozen:
+            self._fall_back(reason)
+
+    def _follow(self, change: Change, pending: int) -> None:
+        """Any change retires tuned models. A large one drops all that was learned before it."""
+        self.facts.drift_events += change.new
+        if change.large:
+            rows, labels = self.scene.memory.rows()
+            self._new_scene("the scene changed")
+            since = min(change.rows_ago - pending, len(rows))
+            if since > 0 and not self.facts.frozen:
+                self.scene.learn(rows[-since:], labels[-since:])
+        else:
+            self._drop_networks("the scene changed")
+            self.scene.refresh_within(0)
+        self._publish("scene", change.reason)
+
+    def _new_scene(self, why: str) -> None:
+        self._drop_networks(why)
+        self.scene = Scene(self._source, self._settings)
+
+    def _drop_networks(self, why: str) -> None:
+        self.facts.scene += 1
+        self.tuned = None
+        if self.shadow:
+            self._refuse(f"{why} while it waited")
+
+    def _refuse(self, why: str) -> None:
+        self.shadow = None
+        self.facts.refusals += 1
+        self.ledger.note(self.facts.rows, "refuse", f"a tuned model was refused: {why}")
+
+    def offer(self, network: Network, scene: int) -> None:
+        if self.shadow:
+            self._refuse("a newer one took its place")
+        if scene != self.facts.scene:
+            self._refuse("the scene changed while it was trained")
+        else:
+            self.shadow = Trial(network)
+            self.scene.refresh_within(SHADOW_ROWS)
+
+    def freeze(self) -> None:
+        self.facts.frozen = True
+        self.ledger.note(self.facts.rows, "control", "an operator froze the stream")
+
+    def resume(self) -> None:
+        self.facts.frozen = False
+        self.scene.refresh_within(0)
+        if self.scene.model and self.facts.feed == "ok":
+            self.ledger.note(self.facts.rows, "control", "an operator resumed learning")
+        else:  # what was pinned may belong to a scene that has passed
+            self.ledger.change(None, self.facts.rows, "control", "an operator resumed learning")
+
+    def reset(self) -> None:
+        self.facts.frozen = False
+        self._new_scene("the stream was reset")
+        self._publish("control", "an operator reset the stream")
+
+    def rollback(self) -> None:
+        self.ledger.roll_back(self.facts.rows)
+        self.facts.frozen = True
+        self._drop_networks("the stream was rolled back")
+
+    def state(self) -> State:
+        return {name: getattr(self, name).state() for name in (*_PARTS, "ledger")} | {
+            "shadow": self.shadow and self.shadow.state(),
+            "tuned": self.tuned and self.tuned.state(),
+        }
+
+    def restore(self, state: State, load_network: LoadNetwork) -> None:
+        for name in _PARTS:
+            getattr(self, name).restore(state[name])
+        self.ledger.restore(state["ledger"], load_network)
+        self.shadow = state["shadow"] and Trial.from_state(state["shadow"], load_network)
+        self.tuned = state["tuned"] and Trial.from_state(state["tuned"], load_network)

@@ -1,0 +1,47 @@
+"""Which rows of a stream belong together, by likeness and by time, whatever their class scores."""
+
+import numpy as np
+from scipy import sparse
+from scipy.ndimage import uniform_filter1d
+
+from streamda.adaptation.scores import autocorrelations, unit
+from streamda.arrays import Indices, Matrix
+
+MOST = 10
+GRAPH_SHARE = 0.4  # of a smoothed score that comes from similar rows
+TIME_SHARE = 0.85  # the most that comes from the rows just before and after
+
+
+class Neighbours:
+    """The nearest neighbours of rows, oldest first, by their coordinates in the stream's basis."""
+
+    def __init__(self, coordinates: Matrix) -> None:
+        # Halfway to whitening: the leading axes, often light or pose, must not decide alone.
+        points = unit(coordinates / (np.sqrt(coordinates.std(0)) + 1e-9))
+        count = len(points)
+        degree = min(max(count // 16, 1), MOST)
+        similarity = points @ points.T
+        np.fill_diagonal(similarity, -2)
+        self._nearest = np.argpartition(similarity, -degree, axis=1)[:, -degree:]
+
+        weights = np.take_along_axis(similarity, self._nearest, 1).clip(1e-3)
+        links = sparse.csr_array(
+            (weights.ravel(), self._nearest.ravel(), degree * np.arange(count + 1)), (count, count)
+        )
+        # Only mutual links count, or a row near everything would spread its class everywhere.
+        links = links.minimum(links.T) + 0.1 * sparse.eye_array(count, dtype=np.float32)
+        self._graph = sparse.csr_array(links / links.sum(1)[:, None])
+
+    def smooth(self, scores: Matrix) -> Matrix:
+        """Share class scores in time, as far as the stream has runs, and then by likeness."""
+        share = min(max(3 * autocorrelations(scores, [1])[0], 0), TIME_SHARE)
+        if share:
+            scores = scores + share * (uniform_filter1d(scores, 7, axis=0, mode="nearest") - scores)
+        smoothed = scores
+        for _ in range(3):
+            smoothed = scores + GRAPH_SHARE * (self._graph @ smoothed - scores)
+        return smoothed
+
+    def discord(self, classes: Indices, last: int = 0) -> float:
+        """How often a row's class differs from a neighbour's; over the `last` rows, or all."""
+        return float(np.mean(classes[-last:, None] != classes[self._nearest[-last:]]))

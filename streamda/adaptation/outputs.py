@@ -1,0 +1,42 @@
+"""A stream's outputs: the source's classes and, in the open setting, "unknown"."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from streamda.adaptation.predictor import Predictor
+from streamda.adaptation.reference import reference
+from streamda.adaptation.settings import AdapterSettings
+from streamda.adaptation.source import SourceModel
+from streamda.arrays import Matrix, Vector
+
+UNKNOWN = "unknown"
+BAR = 0.5  # a row is unknown if its best logit is under this share of a typical source row's
+
+
+def stream_classes(source: SourceModel, settings: AdapterSettings) -> list[Any]:
+    classes: list[Any] = source.classes.tolist()
+    if settings.setting != "open":
+        return classes
+    if UNKNOWN in classes:
+        raise ValueError(
+            f'the source has a class named "{UNKNOWN}", which is the open setting\'s word for '
+            "rows of no class; rename it and fit again"
+        )
+    return [*classes, UNKNOWN]
+
+
+def source_predictor(source: SourceModel, settings: AdapterSettings) -> Predictor:
+    """What answers a stream before anything is learned."""
+    closed = source.predictor
+    if settings.setting != "open":
+        return closed
+    weights, bias = with_unknown(source, closed.weights, closed.bias)
+    return replace(closed, weights=weights, bias=bias)
+
+
+def with_unknown(source: SourceModel, weights: Matrix, bias: Vector) -> tuple[Matrix, Vector]:
+    """One more output with a constant logit, which wins where no class fits well."""
+    bar = np.float32(BAR * reference(source).top)
+    return np.pad(weights, ((0, 0), (0, 1))), np.append(bias, bar)
