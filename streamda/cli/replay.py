@@ -24,7 +24,7 @@ def replay(
         Path, typer.Argument(metavar="MODEL", help="The source model, from `streamda fit`.")
     ],
     files: Annotated[
-        list[Path], typer.Argument(metavar="FILE...", help="Feature files, one for each stream.")
+        list[Path], typer.Argument(metavar="FILE", help="Feature files, one for each stream.")
     ],
     setting: Annotated[
         Setting | None,
