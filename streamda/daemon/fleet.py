@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from streamda.adaptation.predictor import Predictor
+from streamda.adaptation.predictor import Predictor, Prior
 from streamda.adaptation.rows import BadRows, as_rows
 from streamda.adaptation.source import SourceModel
-from streamda.arrays import Matrix, Vector
+from streamda.arrays import Matrix
 from streamda.daemon.backlog import Backlog, Queue
 from streamda.daemon.link import Link, Open, Parcel, Ready, Receipts, Update
 from streamda.daemon.settings import Settings
@@ -25,9 +25,7 @@ from streamda.daemon.tally import (
 from streamda.wire.messages import Refusal, Request, Rows
 
 MAX_CLIENTS = 32  # whose retries a stream recognises; the one longest unheard makes room
-# The prior follows runs of one class. With more rows than this unlearned, it describes a run that
-# may be over, and would do harm.
-FRESH_ROWS = 32
+FADED_ROWS = 64  # with more than this unlearned, too little is left of a prior to pay for it
 
 
 class Stream(Queue):
@@ -36,12 +34,19 @@ class Stream(Queue):
     def __init__(self, name: str, slot: int, counts: Counts, predictor: Predictor) -> None:
         super().__init__(counts)
         self.name, self.slot, self.predictor = name, slot, predictor
-        self.prior: Vector | None = None
+        self.prior: Prior | None = None
         self.receipts: Receipts = {}
 
     def apply(self, update: Update) -> None:
         self.predictor = update.predictor or self.predictor
         self.prior = update.prior
+
+    def present_prior(self) -> Prior | None:
+        """The learner's prior, faded by the rows that it has not seen: the run may be over."""
+        unlearned = self.rows + self.taken
+        if self.prior is None or unlearned > FADED_ROWS:
+            return None
+        return self.prior.after(unlearned) if unlearned else self.prior
 
     def is_retry(self, client: str, seq: int) -> bool:
         """Whether this request was accepted before. From now on, it was."""
@@ -88,8 +93,7 @@ class Fleet:
         reply: dict[str, Any] = {}
         outputs: list[int] = []
         if request.op == "predict":
-            fresh = stream.rows + stream.taken <= FRESH_ROWS
-            outputs, confidence = classify(stream.predictor, rows, stream.prior if fresh else None)
+            outputs, confidence = classify(stream.predictor, rows, stream.present_prior())
             reply = {
                 "labels": [self._outputs[output] for output in outputs],
                 "confidence": confidence,
@@ -167,12 +171,12 @@ class Fleet:
 
 
 def classify(
-    predictor: Predictor, rows: Matrix, prior: Vector | None
+    predictor: Predictor, rows: Matrix, prior: Prior | None
 ) -> tuple[list[int], list[float]]:
     """Each row's most likely output, and its probability."""
     if len(rows) == 1 and predictor.network is None and len(predictor.bias) <= 64:
         # On so few numbers a numpy call costs more than its arithmetic, so this makes the fewest.
-        bias = predictor.bias if prior is None else predictor.bias + prior
+        bias = predictor.bias if prior is None else predictor.bias + prior.bias(1)[0]
         logits = ((rows[0] - predictor.centre).dot(predictor.weights) + bias).tolist()
         top = max(logits)
         if isfinite(odds := sum([exp(logit - top) for logit in logits])):

@@ -7,7 +7,7 @@ import sys
 import time
 from contextlib import ExitStack, closing, suppress
 
-from streamda.adaptation.adapter import source_predictor, stream_classes
+from streamda.adaptation.outputs import source_predictor, stream_classes
 from streamda.adaptation.source import SourceModel
 from streamda.daemon import logs
 from streamda.daemon.checkpoints import Checkpoints

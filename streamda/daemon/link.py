@@ -12,8 +12,7 @@ from typing import Any
 
 from msgspec import Struct
 
-from streamda.adaptation.predictor import Predictor
-from streamda.arrays import Vector
+from streamda.adaptation.predictor import Predictor, Prior
 from streamda.wire.messages import Label, Refusal, Request
 
 # For each client of a stream, named as text, the highest `seq` that was accepted.
@@ -51,7 +50,7 @@ class Update(Struct):
     """What serves a stream from now on. `predictor` is None while it is the last one sent."""
 
     predictor: Predictor | None
-    prior: Vector | None
+    prior: Prior | None
 
 
 class Answer(Struct):

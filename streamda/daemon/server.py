@@ -56,7 +56,7 @@ class Server:
         self._signals += 1
 
     def run(self) -> None:
-        """Serve until stopped. Raises ConnectionError if the learner is gone."""
+        """Serve until stopped and all is learned. Raises ConnectionError if the learner is gone."""
         backlog = self._fleet.backlog
         self._poller.register(self._router.descriptor, select.POLLIN)
         self._tally.daemon[SERVING] = 1
@@ -74,6 +74,9 @@ class Server:
             if self._signals > 1:
                 backlog.skip_all()
             self._turn()
+
+    def dismiss_learner(self) -> None:
+        """Have it save every stream and leave. This does not use the public socket."""
         outcome: list[OSError | None] = []
         self._order(Stop(), outcome.append)
         while not outcome:

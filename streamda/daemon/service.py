@@ -91,6 +91,8 @@ def _serve(
         gc.freeze()  # a full collection over every module's objects would stall replies
         with np.errstate(over="ignore", invalid="ignore"):  # a wild row still gets its answer
             server.run()
+    # Saving a fleet takes a while. With the socket closed, cameras turn to another daemon at once.
+    server.dismiss_learner()
 
 
 def _learn(connection: socket.socket, model: SourceModel, settings: Settings, tally: Tally) -> None:

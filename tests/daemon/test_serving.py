@@ -65,7 +65,8 @@ def ask(daemon):
 
 @pytest.mark.parametrize("size", [1, 8, 700])
 def test_replies_equal_those_of_an_offline_adapter(daemon, client, name, camera, size):
-    adapter, rows = Adapter(daemon.model), camera[0][: 300 * size]
+    in_runs = np.lexsort((camera[1], np.arange(1200) // 100))
+    adapter, rows = Adapter(daemon.model), camera[0][in_runs][: 400 * size]
     for start in range(0, len(rows), size):
         batch = rows[start : start + size]
         reply = client.predict(name, batch)
@@ -75,6 +76,7 @@ def test_replies_equal_those_of_an_offline_adapter(daemon, client, name, camera,
         adapter.partial_fit(batch)
         client.sync(name)
     assert adapter.status().serving == "aligned"
+    assert adapter.prior is not None
 
 
 def test_a_recording_sent_as_fast_as_replies_come_loses_no_row(client, name, world):
