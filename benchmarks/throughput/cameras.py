@@ -21,12 +21,14 @@ Message = tuple[bytes, bytes]
 
 @cache
 def scenery(width: int) -> tuple[SourceModel, Matrix]:
-    """A source model, and the rows of a shifted camera, on which adaptation has work to do."""
+    """A source model, and the rows of a shifted camera whose classes come in runs of about 10."""
     world, rng = World(width, CLASSES), np.random.default_rng(0)
     world.spreads = 2 / np.sqrt(np.arange(1, width + 1))
     model = SourceModel.fit(*world.draw(SOURCE_ROWS, rng))
     offset = 0.5 * (world.means[0] - world.means[1])
-    return model, (world.draw(POOL_ROWS, rng)[0] + offset).astype(np.float32)
+    rows, labels = world.draw(POOL_ROWS, rng)
+    in_runs = np.lexsort((labels, np.arange(POOL_ROWS) // 100))
+    return model, (rows[in_runs] + offset).astype(np.float32)
 
 
 def ages(streams: int) -> dict[str, int]:

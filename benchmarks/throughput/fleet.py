@@ -11,10 +11,12 @@ from benchmarks.tables import print_table
 from benchmarks.throughput import servers
 from benchmarks.throughput.cameras import Cameras
 from benchmarks.throughput.load import Connection
+from streamda.daemon.settings import Settings
 
 WIDTH = 768
 ROWS_A_SECOND = 5  # from each camera of the larger fleet; the smaller one sends as many in all
 SCRAPE_SECONDS = 15
+CHECKPOINT_SECONDS = Settings.model_fields["checkpoint_every"].default
 
 
 class Usage(NamedTuple):
@@ -61,6 +63,22 @@ def run(cameras: int, seconds: float) -> None:
     each = (large.megabytes - small.megabytes) / (large.cameras - small.cameras)
     print(f"Growth in the cost of a row: {large.microseconds / small.microseconds - 1:+.0%}")
     print(f"Memory: {small.megabytes - each * small.cameras:.0f} MB and {each:.2f} MB a camera\n")
+    header = ["cameras", "daemons", "cores in use", "memory, GB", "disk, GB", "writes, MB/s"]
+    print_table([*header, "metric series"], (_sized(large, daemons) for daemons in (1, 10, 100)))
+
+
+def _sized(daemon: Usage, daemons: int) -> list[str]:
+    """Daemons share nothing, so a larger fleet is so many times one of them."""
+    cameras = daemons * daemon.cameras
+    return [
+        f"{cameras:,}",
+        f"{daemons}",
+        f"{cameras * ROWS_A_SECOND * daemon.microseconds / 1e6:,.1f}",
+        f"{daemons * daemon.megabytes / 1000:,.1f}",
+        f"{2 * cameras * daemon.checkpoint_megabytes / 1000:,.1f}",
+        f"{cameras * daemon.checkpoint_megabytes / CHECKPOINT_SECONDS:,.1f}",
+        f"{daemons * daemon.series:,}",
+    ]
 
 
 def measure(count: int, rate: float, seconds: float) -> Usage:
