@@ -12,16 +12,7 @@ from pathlib import Path
 
 import psutil
 
-from benchmarks.stress.rig import (
-    PATIENCE,
-    Camera,
-    Check,
-    Rig,
-    all_of,
-    none_of,
-    processes,
-    some_of,
-)
+from benchmarks.stress.rig import PATIENCE, Camera, Check, Rig, all_of, none_of, some_of
 from streamda import Adapter, Client, SourceModel
 from tests.daemons import running_daemon, wait_for
 
@@ -79,7 +70,7 @@ def run(rig: Rig, kills: int, streams: int) -> list[Check]:
                 whole += matches
             if cycle < kills:
                 _settle(daemon, client, twins)
-                family = processes(daemon)
+                family = daemon.processes()
                 _load(client, twins, chance.uniform(*LOAD_SECONDS))
                 _kill(family, chance.choice(VICTIMS))
                 interrupted += _was_writing(state)

@@ -8,7 +8,6 @@ from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
-import psutil
 import zmq
 
 from tests.synthetic import World
@@ -75,18 +74,3 @@ def dealer(endpoint: str, **options: object) -> Iterator[zmq.Socket]:
             setattr(socket, option, value)
         socket.connect(endpoint)
         yield socket
-
-
-def processes(daemon) -> dict[str, psutil.Process]:
-    """Every process of a daemon, by its job."""
-    server = psutil.Process(daemon.process.pid)
-    found = {"server": server}
-    for child in server.children(recursive=True):
-        command = " ".join(child.cmdline())
-        if "spawn_main" in command:
-            found["learner"] = child
-        elif child.ppid() != server.pid:
-            found["trainer"] = child
-        else:
-            found["resource tracker"] = child
-    return found

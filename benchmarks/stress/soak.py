@@ -8,16 +8,7 @@ from statistics import median
 import numpy as np
 import zmq
 
-from benchmarks.stress.rig import (
-    PATIENCE,
-    Check,
-    Rig,
-    dealer,
-    message,
-    none_of,
-    processes,
-    some_of,
-)
+from benchmarks.stress.rig import PATIENCE, Check, Rig, dealer, message, none_of, some_of
 from streamda import Client
 from tests.daemons import running_daemon
 
@@ -75,7 +66,7 @@ def run(rig: Rig, seconds: float, warm_up: float, streams: int) -> list[Check]:
 
 
 def _megabytes(daemon) -> dict[str, float]:
-    return {job: process.memory_info().rss / 1e6 for job, process in processes(daemon).items()}
+    return {job: process.memory_info().rss / 1e6 for job, process in daemon.processes().items()}
 
 
 def _memory(samples: list[dict[str, float]]) -> list[Check]:

@@ -10,7 +10,7 @@ import numpy as np
 import psutil
 import pytest
 
-from benchmarks.stress.rig import Camera, processes
+from benchmarks.stress.rig import Camera
 from streamda import Client, SourceModel
 from streamda.daemon import store_format
 from streamda.daemon.tally import RECEIVED
@@ -55,7 +55,7 @@ def status(client, stream):
 
 
 def kill(daemon):
-    for process in processes(daemon).values():
+    for process in daemon.processes().values():
         process.kill()
 
 
@@ -144,7 +144,7 @@ def test_a_full_disk_is_reported_while_serving_goes_on_and_saving_recovers(serve
         feed(client, "gate")
         wait_until_saved(daemon)
         (checkpoint,) = state.glob("*/*.state")
-        before, learner = contents(state), processes(daemon)["learner"]
+        before, learner = contents(state), daemon.processes()["learner"]
 
         # Under this limit the kernel fails each write half-way, as on a disk with a little room.
         usual = learner.rlimit(psutil.RLIMIT_FSIZE)

@@ -1,5 +1,6 @@
 import json
 from contextlib import suppress
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -9,6 +10,7 @@ from hypothesis.extra.numpy import array_shapes, arrays
 from prometheus_client import CollectorRegistry, Gauge, generate_latest
 from prometheus_client.parser import text_string_to_metric_families
 
+from streamda.daemon.tally import CODES
 from streamda.wire import messages
 from streamda.wire.messages import Refusal, check_stream_name, decode, ok, refused, split
 
@@ -100,6 +102,11 @@ def test_an_error_names_its_cause_and_echoes_the_id(frames, code, cause):
 )
 def test_an_absurd_header_is_refused(header, code):
     assert error_reply([header, b""])["error"]["code"] == code
+
+
+def test_the_protocol_page_explains_every_error_code():
+    page = (Path(__file__).parents[2] / "docs" / "protocol.md").read_text("utf-8")
+    assert [code for code in CODES if f"`{code}`" not in page] == []
 
 
 def test_a_long_id_is_refused_and_not_echoed():
