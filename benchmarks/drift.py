@@ -3,7 +3,7 @@
 import argparse
 from collections.abc import Callable, Iterable, Iterator
 from functools import cache, partial
-from itertools import chain, permutations, starmap
+from itertools import chain, islice, permutations, starmap
 from pathlib import Path
 from time import process_time
 from typing import NamedTuple
@@ -22,7 +22,9 @@ from streamda.adaptation.divergence import measure
 from streamda.adaptation.drift import Change, DriftDetector
 from streamda.arrays import Matrix, Vector
 
-BLOCK = 128  # the adapter's largest, which makes for the latest alarms
+# The adapter's blocks grow with a stream's age, so each table takes the size that is harder on it.
+SMALL_BLOCK = 64  # most tests, and so most chances of a false alarm
+LARGE_BLOCK = 128  # the latest catch
 BEFORE = 640  # rows before a splice or a step, and up to a block more
 AFTER = 400  # rows within which it must be caught
 SOURCES = SUITES["parking"].sources
@@ -32,18 +34,19 @@ class Stream(NamedTuple):
     model: SourceModel
     rows: Matrix
     beliefs: Matrix
+    block: int
 
     @classmethod
-    def of(cls, model: SourceModel, features: Matrix) -> "Stream":
+    def of(cls, model: SourceModel, features: Matrix, block: int = SMALL_BLOCK) -> "Stream":
         features = features.astype(np.float32)
-        return cls(model, model.standardise(features), model.predict_proba(features))
+        return cls(model, model.standardise(features), model.predict_proba(features), block)
 
 
 def changes(stream: Stream) -> dict[int, Change]:
     """Each change, by the number of rows seen when it was reported. Only whole blocks count."""
     detector, found = DriftDetector(stream.model), {}
-    for seen in range(BLOCK, len(stream.rows) + 1, BLOCK):
-        block = slice(seen - BLOCK, seen)
+    for seen in range(stream.block, len(stream.rows) + 1, stream.block):
+        block = slice(seen - stream.block, seen)
         if change := detector.update(stream.rows[block], stream.beliefs[block]):
             found[seen] = change
     return found
@@ -122,14 +125,14 @@ def swing(camera: Domain, rng: np.random.Generator) -> Matrix:
 
 def splice(first: Domain, second: Domain, rng: np.random.Generator) -> Matrix:
     """Shuffled rows of one camera, then `AFTER` rows of another."""
-    parts = (first.features, BEFORE + rng.integers(BLOCK)), (second.features, AFTER)
+    parts = (first.features, BEFORE + rng.integers(LARGE_BLOCK)), (second.features, AFTER)
     return np.concatenate([rng.choice(features, rows, replace=False) for features, rows in parts])
 
 
 def splices(data: Path, source: str) -> Iterator[Stream]:
     model, rng = fitted(data, "parking", source), np.random.default_rng(0)
     for pair in permutations(domains(data, "parking"), 2):
-        yield Stream.of(model, splice(*pair, rng))
+        yield Stream.of(model, splice(*pair, rng), LARGE_BLOCK)
 
 
 def caught(stream: Stream, alarms: list[int]) -> bool:
@@ -223,13 +226,13 @@ def steps(data: Path, trials: int = 55) -> None:
     def line(size: float, correlation: float) -> list[object]:
         rng, found = np.random.default_rng(0), []
         for trial in range(trials):
-            camera, start = cameras[trial % len(cameras)], BEFORE + int(rng.integers(BLOCK))
+            camera, start = cameras[trial % len(cameras)], BEFORE + int(rng.integers(LARGE_BLOCK))
             features = stationary(camera, start + AFTER, correlation, rng)
             rows = model.standardise(camera.features)
             offset = rng.normal(size=len(rows)) @ (rows - rows.mean(0))
             offset *= np.sqrt(size * rows.var(0).sum()) / np.linalg.norm(offset)
             features[start:] += offset * model.scale
-            for row, change in list(changes(Stream.of(model, features)).items())[:1]:
+            for row, change in islice(changes(Stream.of(model, features, LARGE_BLOCK)).items(), 1):
                 found.append((row - start, change.size))
         cells = map(spread, np.transpose(found), (".0f", ".2f")) if found else ["-", "-"]
         return [correlation, size, f"{len(found) / trials:.0%}", *cells]
@@ -247,8 +250,8 @@ FIGURES = ("tdas_unaligned", "tdas", "hdh", "angle", "drift_score")
 def watch(model: SourceModel, camera: Domain) -> Vector:
     """A stream's frozen and served accuracy, then the mean over time of each of `FIGURES`."""
     adapter, right, figures = Adapter(model), 0, []
-    for start in range(0, len(camera.labels), BLOCK):
-        rows, labels = (column[start : start + BLOCK] for column in camera[1:])
+    for start in range(0, len(camera.labels), SMALL_BLOCK):
+        rows, labels = (column[start : start + SMALL_BLOCK] for column in camera[1:])
         right += np.sum(adapter.predict(rows) == labels)
         adapter.partial_fit(rows)
         status = adapter.status()
@@ -274,7 +277,7 @@ def cost(_: Path, width: int = 768, rows: int = 16_384) -> None:
     labels = rng.integers(10, size=rows)
     features = rng.normal(size=(10, width))[labels] / 4 + rng.normal(size=(rows, width))
     model = SourceModel.fit(features[:2000], labels[:2000])
-    stream = Stream.of(model, features)
+    stream = Stream.of(model, features, LARGE_BLOCK)
     window, basis = stream.rows[-128:], np.ascontiguousarray(model.axes[:, :64])
     jobs = {
         "drift, a row": (partial(changes, stream), rows),
