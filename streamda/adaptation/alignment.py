@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from streamda.adaptation.neighbours import Neighbours
-from streamda.adaptation.offset import RIGID, beyond_any_mix, recentre, sharpen
+from streamda.adaptation.offset import RIGID, first_guess, sharpen
 from streamda.adaptation.predictor import softmax
 from streamda.adaptation.reference import reference
 from streamda.adaptation.scores import span, spread, unit
@@ -15,11 +15,11 @@ from streamda.arrays import Indices, Matrix, Vector
 ROUNDS = 4
 HEAD_SHARE = 0.65  # the most that the aligned classifier counts beside the frozen one
 LABEL_WEIGHT = 3.0  # a labelled row counts as this many
-ANCHOR_ROWS = 10  # the source holds a class's mean with the weight of this many rows, at least
+ANCHOR_ROWS = 6  # the source holds a class's mean with the weight of this many rows, at least
 HALF_TRUST = 200  # rows at which the stream's own shape has earned half of its largest say
 LOUD = 3.0  # a feature with more than this many times its source variance is turned down
-BEYOND = 0.1
-HOLD = 20
+MIX_POWER = 0.35  # with which the class mix so far weighs on a row's class
+RIDGE = 0.6  # of the mean variance
 
 
 class Alignment(NamedTuple):
@@ -52,12 +52,18 @@ def align(
     points = rows @ (gain[:, None] * basis)
     evidence = rows @ (gain[:, None] * source.weights) + source.bias
 
-    scores, offset_hold, head_share = start(evidence, class_logits)
+    scores, misfit, rigid, doubt = first_guess(evidence, class_logits)
+    # Classes that lie as they did in the source need no new classifier.
+    head_share = HEAD_SHARE * misfit / (misfit + RIGID / 10)
+    # In doubt, the source holds on harder. A free fit would cut an empty car park in two.
+    hold = ANCHOR_ROWS + (0.2 + doubt) * count / classes
+    offset_hold = 0.01 if rigid else 1 + 20 * doubt**2
+
     weights = np.where(labels >= 0, np.float32(LABEL_WEIGHT), 1)[:, None]
-    squares, hold = points.T @ (weights * points), ANCHOR_ROWS + count / classes / 4
+    squares = points.T @ (weights * points)
     mass = softmax(sharpen(scores)).sum(0)
     for _ in range(ROUNDS):
-        beliefs = softmax(sharpen(neighbours.smooth(scores)) + 0.3 * np.log(mass + 1))
+        beliefs = softmax(sharpen(neighbours.smooth(scores)) + MIX_POWER * np.log(mass + 1))
         beliefs[labels >= 0] = LABEL_WEIGHT * (labels[labels >= 0, None] == np.arange(classes))
         mass, sums = beliefs.sum(0), beliefs.T @ points
 
@@ -108,21 +114,8 @@ def carry(source: SourceModel, axes: Matrix, basis: Matrix, pull: float) -> tupl
     return means @ basis, alignment.T @ known.covariance @ alignment
 
 
-def start(evidence: Matrix, class_logits: Matrix) -> tuple[Matrix, float, float]:
-    """The first scores, the votes that hold the offset at zero, and the aligned head's share."""
-    recentred, misfit = recentre(evidence, class_logits)
-    # Classes that lie as they did in the source need no new classifier.
-    head_share = HEAD_SHARE * misfit / (misfit + RIGID / 10)
-    if misfit < RIGID:
-        return recentred, 0.01, head_share
-    # An offset that a class mix could explain is not believed. Believing it cuts an empty car
-    # park in two.
-    beyond = beyond_any_mix(evidence, class_logits)
-    return evidence, 1 + HOLD / (1 + (beyond / BEYOND) ** 4), head_share
-
-
 def _directions(means: Matrix, covariance: Matrix) -> Matrix:
     """Class directions of equal length after whitening, so that no class wins by its size."""
-    ridge = (covariance.trace() / len(covariance) + 1e-9) * np.eye(len(covariance), dtype="f4")
-    directions = np.linalg.solve(covariance + ridge, means.T)
+    ridge = RIDGE * covariance.trace() / len(covariance) + 1e-9
+    directions = np.linalg.solve(covariance + ridge * np.eye(len(covariance), dtype="f4"), means.T)
     return directions / (np.sqrt((means * directions.T).sum(1).clip(0)) + 1e-9)

@@ -11,15 +11,15 @@ from typing import NamedTuple
 import numpy as np
 
 from streamda.adaptation.neighbours import Neighbours
-from streamda.adaptation.offset import RIGID, misfit, sharpen
+from streamda.adaptation.offset import RIGID, beyond_any_mix, misfit, sharpen
 from streamda.adaptation.predictor import softmax
 from streamda.adaptation.reference import reference
 from streamda.adaptation.source import SourceModel
 from streamda.arrays import Indices, Mask, Matrix
 
 FULL_EVIDENCE = 64  # rows behind a candidate before it may have its full say
-LATITUDE = 0.7
 COLLAPSE = 0.6  # of the variety of classes that the frozen model sees
+SHAPELESS = 0.8  # a misfit beyond which the candidate's classes are not the source's
 
 
 class Verdict(NamedTuple):
@@ -32,46 +32,52 @@ class Guard:
     """Judges candidates on one window of rows, which ends with rows that they have not seen."""
 
     def __init__(self, source: SourceModel, rows: Matrix, neighbours: Neighbours) -> None:
-        self._class_logits, self._neighbours = reference(source).class_logits, neighbours
+        self.neighbours, self._class_logits = neighbours, reference(source).class_logits
         self._logits = source.logits(rows)
         self._classes = self._logits.argmax(1)
+        self._discord = neighbours.discord(self._classes)
+        self._moved = beyond_any_mix(self._logits, self._class_logits) > 1
 
     def judge(self, logits: Matrix, unseen: int, lead: float = 0.0) -> Verdict:
-        """`lead` is what labels say of the candidate; see `feedback.lead`."""
-        if lead <= -1:
-            return Verdict(0, "labelled rows show it to be worse than the source model")
-        if lead >= 1:
-            return Verdict(1, "labelled rows show it to be better than the source model")
+        """`lead` is what labelled rows say of the candidate; see `feedback.lead`."""
+        if abs(lead) >= 1:
+            side = "better" if lead > 0 else "worse"
+            return Verdict(float(lead > 0), f"labelled rows show it {side} than the source model")
 
         classes = logits.argmax(1)
-        ours, theirs = _variety(classes), _variety(self._classes)
-        if ours < COLLAPSE * theirs:
-            return Verdict(
-                0, f"it collapses onto {ours:.1f} classes where the source model sees {theirs:.1f}"
-            )
-        allowance = self._allowance(logits)
+        distortion = misfit(softmax(sharpen(logits)), self._logits, self._class_logits)
+        if harm := self._sign_of_harm(classes, distortion):
+            return Verdict(0.0, harm)
+
+        allowance = 1.0
+        if distortion > RIGID:
+            allowance = min(0.75 * (self._discord + 0.02) / max(distortion, 0.4), 1)
         overruled = classes != self._classes
         share = float(overruled.mean())
-        if share > 2 * allowance or overdrawn(overruled[-unseen:], allowance):
-            worst = max(share, float(overruled[-unseen:].mean()))
+        covered = f"and the evidence covers {allowance:.0%}"
+        if overdrawn(overruled[-unseen:], allowance):
             return Verdict(
-                0, f"it changes {worst:.0%} of answers, and the evidence covers {allowance:.0%}"
+                0.0, f"it changes {overruled[-unseen:].mean():.0%} of new answers, {covered}"
             )
+        reason = f"it changes {share:.0%} of answers, {covered}"
+        if share > 2 * allowance:
+            return Verdict(0.0, reason)
         influence = min(allowance / (share + 1e-9), 1) * min(len(logits) / FULL_EVIDENCE, 1)
-        return Verdict(
-            influence,
-            f"it changes {share:.0%} of answers, and the evidence covers {allowance:.0%}",
-            allowance,
-        )
+        return Verdict(influence, reason, allowance)
 
-    def discord(self, logits: Matrix, unseen: int) -> float:
-        return self._neighbours.discord(logits.argmax(1), unseen)
-
-    def _allowance(self, logits: Matrix) -> float:
-        distortion = misfit(softmax(sharpen(logits)), self._logits, self._class_logits)
-        if distortion < RIGID:
-            return 1.0
-        return min(LATITUDE * (self._neighbours.discord(self._classes) + 0.02) / distortion, 1)
+    def _sign_of_harm(self, classes: Indices, distortion: float) -> str | None:
+        ours, theirs = _variety(classes), _variety(self._classes)
+        if ours < COLLAPSE * theirs:
+            return f"it collapses onto {ours:.1f} classes where the source model sees {theirs:.1f}"
+        if distortion > SHAPELESS:
+            return "the stream shows too little of the source's classes to check it against"
+        # After a proven move the frozen model may agree with itself only because it has collapsed.
+        discord = self.neighbours.discord(classes)
+        if discord > self._discord and not self._moved:
+            return (
+                f"it parts {discord:.1%} of near neighbours, the source model {self._discord:.1%}"
+            )
+        return None
 
 
 def overdrawn(overruled: Mask, allowance: float) -> bool:

@@ -1,5 +1,7 @@
 """Tells a camera's offset from its class mix. Both move the mean of a stream's class scores."""
 
+from typing import NamedTuple
+
 import numpy as np
 from scipy.optimize import nnls
 
@@ -9,6 +11,26 @@ from streamda.arrays import Matrix
 
 SHARPNESS = 10.0  # the logit gap that a typical row's best class is given while fitting
 RIGID = 0.1  # classes with a smaller misfit than this lie as the source's do
+BEYOND = 0.15  # of the spread of a stream's logits
+
+
+class Start(NamedTuple):
+    scores: Matrix
+    misfit: float
+    rigid: bool  # whether an offset is all that ails the stream
+    doubt: float  # from 0 to 1: how well a lopsided class mix would explain it instead
+
+
+def first_guess(logits: Matrix, class_logits: Matrix) -> Start:
+    """Where fitting starts: from the frozen logits, unless they have plainly just been moved."""
+    beliefs = softmax(sharpen(logits))
+    recentred, misfit_after = _recentre(logits, class_logits)
+    misfit_before = misfit(beliefs, logits, class_logits)
+    least, beyond = min(misfit_before, misfit_after), beyond_any_mix(logits, class_logits)
+    if misfit_after < RIGID and (misfit_after < misfit_before / 2 or beyond > 2):
+        return Start(recentred, least, True, 0.0)
+    mix = beliefs.mean(0)
+    return Start(logits, least, False, float(mix @ mix) / (1 + beyond**4))
 
 
 def sharpen(scores: Matrix) -> Matrix:
@@ -31,7 +53,7 @@ def misfit(beliefs: Matrix, logits: Matrix, class_logits: Matrix) -> float:
     return float(error / size)
 
 
-def recentre(logits: Matrix, class_logits: Matrix) -> tuple[Matrix, float]:
+def _recentre(logits: Matrix, class_logits: Matrix) -> tuple[Matrix, float]:
     """The logits without their offset, if that is all that ails them, and the misfit left.
 
     It starts from an even mix, so it finds an offset that has pushed every row into one class.
@@ -44,7 +66,11 @@ def recentre(logits: Matrix, class_logits: Matrix) -> tuple[Matrix, float]:
 
 
 def beyond_any_mix(logits: Matrix, class_logits: Matrix) -> float:
-    """Distance of the stream's mean from the nearest mix of source classes, in class spreads."""
-    points = contrasts(np.r_[class_logits, [logits.mean(0)]]).T / spread(class_logits)
+    """Distance of the stream's mean from the nearest mix of source classes, in units of BEYOND.
+
+    Above 1, the camera has an offset whatever it is looking at.
+    """
+    mean = logits.mean(0)
+    points = contrasts(np.r_[class_logits, [mean]]).T / max(spread(logits - mean), 1e-3)
     system = np.r_[points, np.full((1, points.shape[1]), 30.0)]  # the shares add up to 1
-    return float(nnls(system[:, :-1], system[:, -1], maxiter=100 * len(system))[1])
+    return float(nnls(system[:, :-1], system[:, -1], maxiter=100 * len(system))[1]) / BEYOND

@@ -17,8 +17,11 @@ def class_mix(logits: Matrix) -> Vector:
 
 
 def mix_bias(mix: Vector) -> Vector:
-    """Leans toward the classes that this camera sees, but never by more than 0.6 against any."""
-    return 0.5 * np.log(0.7 * mix * len(mix) + 0.3)
+    """Leans toward the classes that this camera sees, but never by more than 0.8 against any.
+
+    Not with two classes, where it would only trade the rare one's hits for the common one's.
+    """
+    return 0.65 * (1 - 2 / len(mix)) * np.log(0.7 * mix * len(mix) + 0.3)
 
 
 class Runs(Part):

@@ -36,7 +36,8 @@ class Trial:
         verdict = review.guard.judge(ours[:, : len(source.classes)], unseen)
         if not verdict.influence:
             return verdict
-        discord, bar = (review.guard.discord(logits, unseen) for logits in (ours, theirs))
+        neighbours = review.guard.neighbours
+        discord, bar = (neighbours.discord(logits.argmax(1), unseen) for logits in (ours, theirs))
         reason = (
             f"on {unseen} unseen rows it parts {discord:.1%} of near neighbours, "
             f"against {bar:.1%} without it"
