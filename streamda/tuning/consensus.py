@@ -10,52 +10,38 @@ from streamda.adaptation.predictor import softmax
 from streamda.adaptation.scores import spread
 from streamda.adaptation.tuning_input import TuningInput
 from streamda.arrays import Matrix, Vector
-from streamda.tuning.view import SHARPNESS, Rows
+from streamda.tuning.view import SHARPNESS, View
 
 NEIGHBOURS = 4
 REACH = 0.8  # the share of a row's opinion that comes from its neighbours
-ANCHOR = 0.5  # the aligned model's say in every round, so that the network cannot run away
-EVEN = 0.3
-FIRM = 2.0
-PART = 0.3
+SOURCE_SAY = 0.3  # of the nearby source rows, beside the aligned model's 1
+VOTERS = 600  # source rows; their vote costs the cube of their number
+FIRMNESS = 2 * SHARPNESS  # the spread of the logits behind a belief
+LEVELLING = 1.7  # the largest factor by which a class's share is moved toward an even one
+UNKNOWN_LEVELLING = 1.2  # the same for the share of "unknown", toward one half
+STRAY = 0.3  # in the partial setting, a class under this fraction of the usual share fades out
+LO, HI = 0.6, 0.8
 
 
-def class_weights(given: TuningInput) -> Vector:
-    """How much each class counts in training: as much as the stream holds of it.
+def consensus(given: TuningInput, view: View) -> Matrix:
+    """Class probabilities for each target row, by label spreading (Zhou et al. 2004)."""
+    (points, start), labels, classes = view.target, given.target_labels, len(given.mix)
 
-    In the partial setting, classes far rarer than the rest are taken for errors and fade out.
-    """
-    weights = given.mix + 0.05 / len(given.mix)
-    if given.setting == "partial":
-        typical = given.mix @ given.mix  # the share of the class of a random row
-        weights = weights * np.minimum(weights / (PART * typical), 1) ** 2
-    shares: Vector = weights / weights.sum()
-    return shares
+    def scaled(scores: Matrix) -> Matrix:
+        return scores / spread(scores[:, :classes])
 
+    told = labels >= 0
+    certain = np.eye(start.shape[1], dtype=np.float32)[labels[told]]
+    opinions = scaled(start) + SOURCE_SAY * scaled(_source_votes(given, view))
+    opinions[told] = 2 * certain
+    own = np.eye(len(points), dtype=np.float32)
+    pooled = np.linalg.solve(own - REACH * _neighbours(points), opinions)
 
-class Consensus:
-    """Label spreading (Zhou et al. 2004) over the graph of mutual nearest neighbours."""
-
-    def __init__(self, given: TuningInput, target: Rows) -> None:
-        self._given, self._start = given, target.start
-        own = np.eye(len(target.points), dtype=np.float32)
-        self._spreading = (1 - REACH) * np.linalg.inv(own - REACH * _neighbours(target.points))
-
-    def beliefs(self, logits: Matrix) -> Matrix:
-        """Class probabilities for each row, given the network's logits."""
-        labels, classes = self._given.target_labels, len(self._given.mix)
-        told = labels >= 0
-        certain = np.eye(logits.shape[1], dtype=np.float32)[labels[told]]
-        opinions = ANCHOR * self._start + (1 - ANCHOR) * logits
-        opinions[told] = 2 * SHARPNESS * certain
-        pooled = self._spreading @ opinions
-        pooled *= FIRM * SHARPNESS / spread(pooled[:, :classes])
-        mix = class_weights(self._given)
-        if self._given.setting == "closed":
-            mix = (1 - EVEN) * mix + EVEN / classes
-        beliefs = _at_mix(pooled, mix)
-        beliefs[told] = certain
-        return beliefs
+    found = softmax(FIRMNESS * scaled(start))
+    found[told] = certain
+    beliefs = _at_mix(FIRMNESS * scaled(pooled), _expected_mix(given, found.mean(0)))
+    beliefs[told] = certain
+    return beliefs
 
 
 def _neighbours(points: Matrix) -> Matrix:
@@ -69,10 +55,43 @@ def _neighbours(points: Matrix) -> Matrix:
     return shares
 
 
+def _source_votes(given: TuningInput, view: View) -> Matrix:
+    """Class scores by kernel ridge regression on the source, whose classes need not be convex."""
+    voters = view.source.points[:VOTERS]
+    truth = np.eye(len(given.mix), dtype=np.float32)[given.source_labels[:VOTERS]]
+
+    def likeness(points: Matrix) -> Matrix:
+        return np.exp(2 * (points @ voters.T - 1))
+
+    ridge = 0.3 * np.eye(len(voters), dtype=np.float32)
+    votes: Matrix = likeness(view.target.points) @ np.linalg.solve(likeness(voters) + ridge, truth)
+    if given.setting == "open":  # "unknown" gains on a row whose best vote is below the average
+        votes = np.pad(votes, ((0, 0), (0, 1)), constant_values=votes.max(1).mean())
+    return votes
+
+
+def _expected_mix(given: TuningInput, found: Vector) -> Vector:
+    """The share of each output that training aims at, given those that the aligned model finds."""
+    known, unknown = np.split(found + 1e-6, [len(given.mix)])
+    known /= known.sum()
+    usual = known @ known  # the share of a random row's class
+    if given.setting == "partial":
+        known *= np.minimum(known / (STRAY * usual), 1) ** 2
+    else:
+        # A mix that is nearly even owes the rest to errors. A lopsided one is the camera's own.
+        evenness = 1 / (usual * len(known))
+        known = _toward(1 / len(known), known, np.interp(evenness, [LO, HI], [1, LEVELLING]))
+    unknown = _toward(0.5, unknown, UNKNOWN_LEVELLING)
+    return np.concatenate([(1 - unknown.sum()) * known / known.sum(), unknown])
+
+
+def _toward(goal: float, shares: Vector, factor: float) -> Vector:
+    return np.clip(goal, shares / factor, shares * factor)
+
+
 def _at_mix(logits: Matrix, mix: Vector) -> Matrix:
-    """Probabilities whose known classes come in about this mix, so that none swallows the rest."""
+    """Probabilities in about this mix. Left alone, a large class would swallow the small ones."""
     bias = np.zeros(logits.shape[1], np.float32)
-    for _ in range(10):
-        found = softmax(logits + bias).mean(0)[: len(mix)]
-        bias[: len(mix)] += 0.7 * np.log((mix * found.sum() + 1e-3) / (found + 1e-3))
+    for _ in range(20):
+        bias += np.log((mix + 1e-3) / (softmax(logits + bias).mean(0) + 1e-3))
     return softmax(logits + bias)

@@ -7,9 +7,10 @@ from torch.nn import functional
 
 from streamda.adaptation.predictor import softmax
 from streamda.adaptation.scores import spread
-from streamda.arrays import Indices, Matrix, Vector
+from streamda.arrays import Indices, Matrix
 from streamda.tuning.adversary import boundary_loss, domain_loss, reverse_gradient
-from streamda.tuning.consensus import Consensus, class_weights
+from streamda.tuning.consensus import consensus
+from streamda.tuning.graph import INPUT
 from streamda.tuning.job import Job
 from streamda.tuning.network import Network, array
 from streamda.tuning.runtime import open_session
@@ -17,9 +18,8 @@ from streamda.tuning.view import SHARPNESS, view_of
 
 SOURCE_BATCH, TARGET_BATCH = 64, 192
 LEARNING_RATE = 0.01
-NOISE = 0.3  # the length of the noise on a point, so that a label holds around its row too
-LABEL_WEIGHT = 0.3
-BOUNDARY_WEIGHT = 0.1
+PULL = 1.5  # how far the neighbours' consensus moves a row's logits, in units of their spread
+LABEL_WEIGHT, NEIGHBOUR_WEIGHT, BOUNDARY_WEIGHT = 0.3, 3.0, 0.1
 TOLERANCE = 1e-4  # between torch's probabilities and onnxruntime's
 
 
@@ -38,19 +38,20 @@ class Training:
     """
 
     def __init__(self, job: Job) -> None:
-        self._given, self._settings = given, _ = job.input, job.settings
+        given = job.input
+        self._given, self._settings, self._classes = given, job.settings, len(given.mix)
         self._rng = np.random.default_rng(job.seed)
         self._device = torch.device("cuda" if torch.cuda.is_available() else "cpu")
-        self._view = view = view_of(given)
-        self._consensus = Consensus(given, view.target)
-        # Drawn at the stream's class mix, or the adversary would remove the mix, not the camera.
-        chances = (class_weights(given) / np.bincount(given.source_labels))[given.source_labels]
-        self._source_chances: Vector = chances / chances.sum()
-        self._network = Network(view.target.points, len(given.aligned.bias), self._rng)
+        self._view = view_of(given)
+        self._beliefs = consensus(given, self._view)
+        # The source is drawn at the stream's class mix, or the adversary would remove the mix.
+        shares = self._beliefs.mean(0, dtype=float)[: self._classes] + 0.05 / self._classes
+        chances = (shares / np.bincount(given.source_labels))[given.source_labels]
+        self._source_chances = chances / chances.sum()
+        self._network = Network(self._view.target.points, len(given.aligned.bias), self._rng)
         self._network.to(self._device)
         self._optimiser = torch.optim.Adam(self._network.parameters(), LEARNING_RATE)
-        self._beliefs = self._consensus.beliefs(view.target.start)
-        self.labels: Indices = given.target_labels
+        self.labels = given.target_labels
 
     def run_round(self) -> None:
         for _ in range(self._settings.steps):
@@ -60,7 +61,6 @@ class Training:
         logits, told = self._logits(), self._given.target_labels
         if not np.isfinite(logits).all():
             raise ValueError("training diverged: the network's outputs are not finite")
-        self._beliefs = self._consensus.beliefs(logits)
         sure = softmax(logits).max(1) > self._settings.threshold
         self.labels = np.where((told < 0) & sure, logits.argmax(1), told)
 
@@ -71,10 +71,10 @@ class Training:
         to the spread of the aligned model's.
         """
         given, logits = self._given, self._logits()
-        factor = SHARPNESS / self._view.sharpening / spread(logits[:, : len(given.mix)])
+        factor = SHARPNESS / self._view.sharpening / spread(logits[:, : self._classes])
         model = self._network.to_onnx(self._view, given.aligned, factor)
         raw = given.target_rows * given.scale + given.centre
-        (exported,) = open_session(model).run(None, {"features": raw})
+        (exported,) = open_session(model).run(None, {INPUT: raw})
         gap = np.abs(softmax(exported) - softmax(factor * logits)).max()
         if not gap <= TOLERANCE:
             raise ValueError(f"the exported network differs from the trained one by {gap:.2g}")
@@ -82,31 +82,38 @@ class Training:
 
     def _batch_loss(self) -> Tensor:
         network, source, target = self._network, self._view.source, self._view.target
-        weight = self._settings.adversarial
         drawn = self._rng.choice(len(source.points), SOURCE_BATCH, p=self._source_chances)
         seen = self._rng.permutation(len(target.points))[:TARGET_BATCH]
-        points = np.concatenate([source.points[drawn], target.points[seen]])
-        noise = self._rng.standard_normal(points.shape, np.float32) / points.shape[1] ** 0.5
-        start = self._tensor(np.concatenate([source.start[drawn], target.start[seen]]))
-        labels = self._tensor(np.concatenate([self._given.source_labels[drawn], self.labels[seen]]))
-        is_target = torch.arange(len(points), device=self._device) >= SOURCE_BATCH
 
-        features = network.features(self._tensor(points + NOISE * noise))
-        logits = start + network.classifier(features)
-        errors = functional.cross_entropy(logits, labels.long(), ignore_index=-1, reduction="none")
-        loss = LABEL_WEIGHT * (errors[:SOURCE_BATCH].mean() + errors[SOURCE_BATCH:].mean())
-        loss += self._settings.neighbours * functional.cross_entropy(
-            logits[SOURCE_BATCH:], self._tensor(self._beliefs[seen])
+        def batch(of_source: Matrix | Indices, of_target: Matrix | Indices) -> Tensor:
+            return self._tensor(np.concatenate([of_source[drawn], of_target[seen]]))
+
+        features = network.features(batch(source.points, target.points))
+        start, correction = batch(source.start, target.start), features @ network.classifier
+        labels = batch(self._given.source_labels, self.labels).long()
+        errors = functional.cross_entropy(
+            start + correction, labels, ignore_index=-1, reduction="none"
         )
-        if not weight:
-            return loss
+        loss = LABEL_WEIGHT * (errors[:SOURCE_BATCH].mean() + errors[SOURCE_BATCH:].mean())
+        # Squared, since cross-entropy would bend the boundary around every doubtful row.
+        misses = correction[SOURCE_BATCH:] / (PULL * SHARPNESS) - self._tensor(self._beliefs[seen])
+        loss += self._settings.neighbours * NEIGHBOUR_WEIGHT * misses.square().sum(1).mean()
+        if self._settings.adversarial:
+            loss += self._adversarial_loss(features, start)
+        return loss
+
+    def _adversarial_loss(self, features: Tensor, start: Tensor) -> Tensor:
+        """What the heads lower and the features, through the reversed gradient, raise."""
+        network, weight = self._network, self._settings.adversarial
+        is_target = torch.arange(len(features), device=self._device) >= SOURCE_BATCH
+        logits = start + reverse_gradient(features, 1) @ network.classifier
         # An unknown row has no counterpart in the source, and must not be made to look like one.
-        known = logits.detach().softmax(1)[:, : len(self._given.mix)].sum(1)
-        domains = network.domain_head(reverse_gradient(features, weight))
-        loss += domain_loss(domains, is_target, known)
+        known = logits.detach().softmax(1)[:, : self._classes].sum(1)
+        loss = domain_loss(
+            network.domain_head(reverse_gradient(features, weight)), is_target, known
+        )
         if self._given.setting == "open":
-            contested = start + network.classifier(reverse_gradient(features, 1))
-            loss += BOUNDARY_WEIGHT * weight * boundary_loss(contested[SOURCE_BATCH:])
+            loss += BOUNDARY_WEIGHT * weight * boundary_loss(logits[SOURCE_BATCH:])
         return loss
 
     def _logits(self) -> Matrix:

@@ -12,8 +12,8 @@ from streamda.tuning.graph import INPUT, Graph
 from streamda.tuning.view import View
 
 UNITS = 256
-RADIUS = 0.2  # a unit's answer falls by e when the cosine to its centre falls by this much
-LOUDNESS = 8.0  # the typical length of a row's features
+RADIUS = 0.3  # a unit's answer falls by e when the cosine to its centre falls by this much
+LOUDNESS = 8.0  # how far a row's features typically lie from the mean
 DOMAIN_UNITS = 32
 
 
@@ -21,19 +21,16 @@ class Network(nn.Module):
     """A correction to the aligned model's logits, which starts at zero, and a domain head.
 
     The features are radial units that start on rows of the stream, so the correction acts where
-    the stream has been seen and fades to a constant elsewhere.
+    the stream has been seen and fades elsewhere.
     """
-
-    mean: Tensor
 
     def __init__(self, points: Matrix, outputs: int, rng: np.random.Generator) -> None:
         super().__init__()
         centres = rng.permutation(points)[:UNITS]
         answers = np.exp((points @ centres.T - 1) / RADIUS)
-        self.register_buffer("mean", _tensor(answers.mean(0)))
         self.gain = LOUDNESS / (float(np.sqrt(answers.var(0).sum())) + 1e-3)
         self.centres = nn.Parameter(_tensor(centres))
-        self.classifier = _linear(np.zeros((outputs, len(centres))))
+        self.classifier = nn.Parameter(torch.zeros(len(centres), outputs))
         self.domain_head = nn.Sequential(
             _linear(rng.normal(size=(DOMAIN_UNITS, len(centres))) / LOUDNESS),
             nn.ReLU(),
@@ -41,28 +38,26 @@ class Network(nn.Module):
         )
 
     def features(self, points: Tensor) -> Tensor:
-        cosines = functional.normalize(points) @ functional.normalize(self.centres).T
-        return self.gain * (torch.exp((cosines - 1) / RADIUS) - self.mean)
+        cosines = points @ functional.normalize(self.centres).T
+        return self.gain * torch.exp((cosines - 1) / RADIUS)
 
     def forward(self, points: Tensor, start: Tensor) -> Tensor:
-        logits: Tensor = start + self.classifier(self.features(points))
-        return logits
+        return start + self.features(points) @ self.classifier
 
     def to_onnx(self, view: View, aligned: Predictor, factor: float) -> bytes:
         """From raw rows to `factor` times the logits."""
         centres = array(functional.normalize(self.centres))
-        weights = factor * self.gain * array(self.classifier.weight).T
-        bias = factor * array(self.classifier.bias) - array(self.mean) @ weights
+        weights = factor * self.gain * array(self.classifier)
         sharpening = factor * view.sharpening
 
         graph = Graph(len(view.centre))
         points = graph.affine(graph.apply("Sub", INPUT, view.centre), view.projection, view.origin)
         points = graph.apply("LpNormalization", points, axis=1)
         closeness = graph.affine(points, centres.T / RADIUS, np.full(len(centres), -1 / RADIUS))
-        correction = graph.affine(graph.apply("Exp", closeness), weights, bias)
+        correction = graph.apply("MatMul", graph.apply("Exp", closeness), weights)
         centred = graph.apply("Sub", INPUT, aligned.centre)
         start = graph.affine(centred, sharpening * aligned.weights, sharpening * aligned.bias)
-        return graph.finish(graph.apply("Add", start, correction), "logits", len(bias))
+        return graph.finish(graph.apply("Add", start, correction), "logits", len(aligned.bias))
 
 
 def array(values: Tensor) -> Matrix:

@@ -8,7 +8,7 @@ from streamda.adaptation.scores import class_means, span, spread, unit
 from streamda.adaptation.tuning_input import TuningInput
 from streamda.arrays import Matrix, Vector
 
-AXES = 48
+AXES = 32
 SHARPNESS = 8.0  # the spread of the logits in training, whatever the source model's confidence
 
 

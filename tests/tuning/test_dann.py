@@ -1,0 +1,139 @@
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from sklearn.datasets import make_moons
+
+from streamda import Adapter, SourceModel
+from streamda.adaptation.scores import spread
+from streamda.tuning.job import Job, TuningSettings, run
+from streamda.tuning.runtime import OnnxNetwork
+from tests.synthetic import World
+from tests.tuning.cameras import shifted
+
+torch = pytest.importorskip("torch", reason="needs the train extra")
+
+from streamda.tuning import dann  # noqa: E402
+from streamda.tuning.network import Network  # noqa: E402
+
+
+def changed(job, **settings):
+    return replace(job, settings=replace(job.settings, **settings))
+
+
+def raw_rows(job):
+    return job.input.target_rows * job.input.scale + job.input.centre
+
+
+def tuned_and_aligned(adapter, rows):
+    """What a tuning with the default settings calls the rows, and what it started from."""
+    given = adapter.tuning_input()
+    return OnnxNetwork(run(Job(given))).logits(rows).argmax(1), given.aligned.logits(rows).argmax(1)
+
+
+def test_the_same_seed_gives_the_same_network_whatever_ran_before(job):
+    short, untouched = changed(job, rounds=2), torch.get_rng_state()
+    networks = [run(replace(short, seed=turn % 5)) for turn in range(10)]
+    assert networks[:5] == networks[5:]
+    assert len(set(networks)) == 5
+    assert torch.equal(torch.get_rng_state(), untouched)
+
+
+def test_before_any_training_the_network_is_the_aligned_model(job):
+    untrained = OnnxNetwork(dann.Training(job).export())
+    expected = job.input.aligned.logits(raw_rows(job))
+    assert untrained.logits(raw_rows(job)) == pytest.approx(expected, abs=1e-3)
+
+
+def test_training_does_not_inflate_the_logits(job, network):
+    expected = spread(job.input.aligned.logits(raw_rows(job)))
+    assert spread(network.logits(raw_rows(job))) == pytest.approx(expected, rel=1e-3)
+
+
+def test_a_tuning_learns_a_boundary_that_no_affine_model_has():
+    def moons(seed):
+        points, labels = make_moons(600, noise=0.07, random_state=seed)
+        return np.c_[points, np.random.default_rng(seed).normal(0, 0.03, (600, 6))], labels
+
+    adapter = Adapter(SourceModel.fit(*moons(0))).partial_fit(moons(1)[0])
+    rows, labels = moons(2)
+    tuned, aligned = tuned_and_aligned(adapter, rows.astype(np.float32))
+    assert np.mean(tuned == labels) > np.mean(aligned == labels) + 0.03
+
+
+def test_pseudo_labels_start_after_the_first_round_and_follow_the_threshold(job):
+    truth = job.input.aligned.logits(raw_rows(job)).argmax(1)
+    counts = {}
+    for threshold in (0.6, 0.98, 1):
+        training = dann.Training(changed(job, threshold=threshold))
+        assert (training.labels == -1).all()
+        training.run_round()
+        counts[threshold] = np.count_nonzero(training.labels >= 0)
+        assert np.count_nonzero(training.labels == truth) >= 0.9 * counts[threshold]
+    assert counts[0.6] > counts[0.98] > counts[1] == 0
+
+
+@pytest.mark.parametrize("change", [{"threshold": 1}, {"adversarial": 0}, {"neighbours": 0}])
+def test_each_part_of_the_loss_reaches_the_network(job, network, change):
+    without = OnnxNetwork(run(changed(job, **change)))
+    assert np.abs(without.logits(raw_rows(job)) - network.logits(raw_rows(job))).max() > 1e-3
+
+
+def test_labelled_feedback_outweighs_the_networks_own_guesses(job):
+    guesses = job.input.aligned.logits(raw_rows(job)).argmax(1)
+    told = np.where(guesses == 0, 1, -1)
+    training = dann.Training(Job(replace(job.input, target_labels=told)))
+    for _ in range(5):
+        training.run_round()
+    answers = OnnxNetwork(training.export()).logits(raw_rows(job)).argmax(1)
+    assert (training.labels[told == 1] == 1).all()
+    assert np.mean(answers[told == 1] == 1) > 0.8
+
+
+def test_the_partial_setting_stops_answering_with_absent_classes(world, model):
+    rows, labels = shifted(world, 1400, np.random.default_rng(5), mix=[0.5, 0.5, 0, 0, 0])
+    adapter = Adapter(model, setting="partial").partial_fit(rows[:400])
+    tuned, aligned = tuned_and_aligned(adapter, rows[400:])
+    assert np.mean(tuned > 1) < np.mean(aligned > 1) / 2
+    assert np.mean(tuned == labels[400:]) > np.mean(aligned == labels[400:])
+
+
+def test_the_open_setting_calls_a_new_class_unknown():
+    world, rng = World(separation=5), np.random.default_rng(6)
+    model = SourceModel.fit(*world.draw(600, rng, mix=[0.25, 0.25, 0.25, 0.25, 0]))
+    rows, labels = world.draw(1000, rng)
+    adapter = Adapter(model, setting="open").partial_fit(rows[:500])
+    tuned, _ = tuned_and_aligned(adapter, rows[500:])
+    recalls = [np.mean(tuned[labels[500:] == label] == label) for label in range(5)]
+    assert min(recalls) > 0.8
+
+
+def test_a_tuning_that_diverges_gives_an_error_and_no_network(job):
+    with pytest.raises(ValueError, match="diverged"):
+        run(changed(job, neighbours=1e39))
+
+
+def test_an_export_that_disagrees_with_torch_is_not_handed_out(job, monkeypatch):
+    to_onnx = Network.to_onnx
+    monkeypatch.setattr(Network, "to_onnx", lambda *given: to_onnx(*given[:3], 1.01 * given[3]))
+    with pytest.raises(ValueError, match="differs from the trained one"):
+        run(changed(job, rounds=1))
+
+
+@pytest.mark.parametrize(("width", "level"), [(1, 0), (3, 0), (300, 0), (48, 30_000)])
+def test_narrow_wide_and_offset_features_can_be_tuned(width, level):
+    world, rng = World(width, classes=2, separation=6), np.random.default_rng(7)
+    features, labels = world.draw(600, rng)
+    features += level
+    adapter = Adapter(SourceModel.fit(features[:200], labels[:200])).partial_fit(features[200:400])
+    tuned, aligned = tuned_and_aligned(adapter, features[400:])
+    assert np.mean(tuned == labels[400:]) >= np.mean(aligned == labels[400:]) - 0.03
+
+
+@pytest.mark.parametrize(
+    "bad",
+    [{"rounds": 0}, {"steps": 0}, {"threshold": 1.1}, {"adversarial": -1}, {"neighbours": np.nan}],
+)
+def test_senseless_settings_are_refused(bad):
+    with pytest.raises(ValueError, match=r"round|threshold|weight"):
+        TuningSettings(**bad)
