@@ -66,7 +66,7 @@ class Adapter:
         behind = life.facts.rows % TICK
         tick = life.facts.rows - behind
         if self._prior is None or self._prior[0] != tick:
-            rows = np.concatenate([np.zeros((0, self.model.width), np.float32), *self._waiting])
+            rows = np.concatenate([self.model.sample[:0], *self._waiting[-RECALL - TICK :]])
             latest = self.predictor.logits(rows[: len(rows) - behind][-RECALL:])
             self._prior = tick, life.runs.prior(latest)
         return self._prior[1].after(behind)

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from streamda.adaptation.neighbours import Neighbours
+from streamda.adaptation.neighbours import Smoother
 from streamda.adaptation.offset import RIGID, first_guess, sharpen
 from streamda.adaptation.predictor import softmax
 from streamda.adaptation.reference import reference
@@ -36,7 +36,7 @@ class Alignment(NamedTuple):
 
 
 def align(
-    source: SourceModel, rows: Matrix, labels: Indices, axes: Matrix, neighbours: Neighbours
+    source: SourceModel, rows: Matrix, labels: Indices, axes: Matrix, smoother: Smoother
 ) -> Alignment:
     """Fit to standardised rows, oldest first, with their labels or −1, by a few rounds of EM.
 
@@ -56,14 +56,14 @@ def align(
     # Classes that lie as they did in the source need no new classifier.
     head_share = HEAD_SHARE * misfit / (misfit + RIGID / 10)
     # In doubt, the source holds on harder. A free fit would cut an empty car park in two.
-    hold = ANCHOR_ROWS + (0.2 + doubt) * count / classes
-    offset_hold = 0.01 if rigid else 1 + 20 * doubt**2
+    hold = ANCHOR_ROWS + (0.2 + 2 * doubt) * count / classes
+    offset_hold = 0.01 if rigid else 1 + 40 * doubt**2
 
     weights = np.where(labels >= 0, np.float32(LABEL_WEIGHT), 1)[:, None]
     squares = points.T @ (weights * points)
     mass = softmax(sharpen(scores)).sum(0)
     for _ in range(ROUNDS):
-        beliefs = softmax(sharpen(neighbours.smooth(scores)) + MIX_POWER * np.log(mass + 1))
+        beliefs = softmax(sharpen(smoother.smooth(scores)) + MIX_POWER * np.log(mass + 1))
         beliefs[labels >= 0] = LABEL_WEIGHT * (labels[labels >= 0, None] == np.arange(classes))
         mass, sums = beliefs.sum(0), beliefs.T @ points
 

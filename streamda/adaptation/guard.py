@@ -19,6 +19,7 @@ from streamda.arrays import Indices, Mask, Matrix
 
 FULL_EVIDENCE = 64  # rows behind a candidate before it may have its full say
 COLLAPSE = 0.6  # of the variety of classes that the frozen model sees
+HARMLESS = 0.01  # a share of changed answers that is not worth a fallback
 SHAPELESS = 0.8  # a misfit beyond which the candidate's classes are not the source's
 
 
@@ -46,14 +47,14 @@ class Guard:
 
         classes = logits.argmax(1)
         distortion = misfit(softmax(sharpen(logits)), self._logits, self._class_logits)
-        if harm := self._sign_of_harm(classes, distortion):
+        overruled = classes != self._classes
+        share = float(overruled.mean())
+        if harm := self._sign_of_harm(classes, distortion, share):
             return Verdict(0.0, harm)
 
         allowance = 1.0
         if distortion > RIGID:
             allowance = min(0.75 * (self._discord + 0.02) / max(distortion, 0.4), 1)
-        overruled = classes != self._classes
-        share = float(overruled.mean())
         covered = f"and the evidence covers {allowance:.0%}"
         if overdrawn(overruled[-unseen:], allowance):
             return Verdict(
@@ -65,7 +66,7 @@ class Guard:
         influence = min(allowance / (share + 1e-9), 1) * min(len(logits) / FULL_EVIDENCE, 1)
         return Verdict(influence, reason, allowance)
 
-    def _sign_of_harm(self, classes: Indices, distortion: float) -> str | None:
+    def _sign_of_harm(self, classes: Indices, distortion: float, share: float) -> str | None:
         ours, theirs = _variety(classes), _variety(self._classes)
         if ours < COLLAPSE * theirs:
             return f"it collapses onto {ours:.1f} classes where the source model sees {theirs:.1f}"
@@ -73,7 +74,7 @@ class Guard:
             return "the stream shows too little of the source's classes to check it against"
         # After a proven move the frozen model may agree with itself only because it has collapsed.
         discord = self.neighbours.discord(classes)
-        if discord > self._discord and not self._moved:
+        if discord > self._discord and share > HARMLESS and not self._moved:
             return (
                 f"it parts {discord:.1%} of near neighbours, the source model {self._discord:.1%}"
             )

@@ -39,6 +39,12 @@ class Ledger:
         self.reason = reason
         self.note(row, kind, reason)
 
+    def refuse_again(self, row: int, reason: str) -> None:
+        """The source model stays. Only the first of a series of refusals is worth a record."""
+        self.reason = reason
+        if not self.decisions or self.decisions[-1].kind not in ("refuse", "fallback"):
+            self.note(row, "refuse", reason)
+
     def roll_back(self, row: int) -> None:
         if len(self._models) < 2:
             raise ValueError("there is no earlier version to go back to; reset serves the source")

@@ -119,8 +119,10 @@ class Lifecycle:
         if self.scene.model or self.tuned:
             self._publish(kind, reason)
             self.runs.fit(aligned.logits(self._source.restore_units(review.rows)))
-        else:
+        elif self.ledger.current is not self.base:
             self._fall_back(reason)
+        else:
+            self.ledger.refuse_again(self.facts.rows, reason)
 
     def _publish(self, kind: DecisionKind, reason: str) -> None:
         """Serve whatever has passed the guard in this scene, unless the stream is frozen."""
@@ -135,11 +137,8 @@ class Lifecycle:
             self.ledger.change(model, self.facts.rows, kind, reason)
 
     def _fall_back(self, reason: str) -> None:
-        if self.ledger.current is self.base:
-            self.ledger.reason = reason
-        else:
-            self.facts.fallbacks += 1
-            self.ledger.change(None, self.facts.rows, "fallback", reason)
+        self.facts.fallbacks += 1
+        self.ledger.change(None, self.facts.rows, "fallback", reason)
 
     def _check_feed(self) -> None:
         trouble = self.feed_trouble
@@ -152,7 +151,9 @@ class Lifecycle:
         if feed == "foreign":  # some such rows were learned before they were recognised
             self._new_scene("the feed changed")
         self.scene.refresh_within(0)
-        if not self.facts.frozen:
+        if self.ledger.current is self.base:
+            self.ledger.reason = reason
+        elif not self.facts.frozen:
             self._fall_back(reason)
 
     def _follow(self, change: Change, pending: int) -> None:

@@ -29,11 +29,23 @@ class Neighbours:
             (weights.ravel(), self._nearest.ravel(), degree * np.arange(count + 1)), (count, count)
         )
         # Only mutual links count, or a row near everything would spread its class everywhere.
-        links = links.minimum(links.T) + 0.1 * sparse.eye_array(count, dtype=np.float32)
+        self._links = links.minimum(links.T) + 0.1 * sparse.eye_array(count, dtype=np.float32)
+
+    def discord(self, classes: Indices, last: int = 0) -> float:
+        """How often a row's class differs from a neighbour's; over the `last` rows, or all."""
+        return float(np.mean(classes[-last:, None] != classes[self._nearest[-last:]]))
+
+    def smoother(self, among: Indices) -> "Smoother":
+        return Smoother(self._links[among][:, among])
+
+
+class Smoother:
+    """Shares class scores in time, as far as the stream has runs, and then along links."""
+
+    def __init__(self, links: sparse.csr_array) -> None:
         self._graph = sparse.csr_array(links / links.sum(1)[:, None])
 
     def smooth(self, scores: Matrix) -> Matrix:
-        """Share class scores in time, as far as the stream has runs, and then by likeness."""
         share = min(max(3 * autocorrelations(scores, [1])[0], 0), TIME_SHARE)
         if share:
             scores = scores + share * (uniform_filter1d(scores, 7, axis=0, mode="nearest") - scores)
@@ -41,7 +53,3 @@ class Neighbours:
         for _ in range(3):
             smoothed = scores + GRAPH_SHARE * (self._graph @ smoothed - scores)
         return smoothed
-
-    def discord(self, classes: Indices, last: int = 0) -> float:
-        """How often a row's class differs from a neighbour's; over the `last` rows, or all."""
-        return float(np.mean(classes[-last:, None] != classes[self._nearest[-last:]]))

@@ -30,7 +30,9 @@ def first_guess(logits: Matrix, class_logits: Matrix) -> Start:
     if misfit_after < RIGID and (misfit_after < misfit_before / 2 or beyond > 2):
         return Start(recentred, least, True, 0.0)
     mix = beliefs.mean(0)
-    return Start(logits, least, False, float(mix @ mix) / (1 + beyond**4))
+    # Minor classes that lie where they should are real. Others may be the edge of a major one.
+    spurious = least**4 / (least**4 + (2 * RIGID) ** 4)
+    return Start(logits, least, False, float(mix @ mix) * spurious / (1 + beyond**4))
 
 
 def sharpen(scores: Matrix) -> Matrix:

@@ -12,7 +12,7 @@ from streamda.adaptation.source import SourceModel
 from streamda.arrays import Matrix, Vector
 
 UNKNOWN = "unknown"
-BAR = 0.5  # a row is unknown if its best logit is under this share of a typical source row's
+BAR = 0.55  # a row is unknown if its best logit is under this share of a typical source row's
 
 
 def stream_classes(source: SourceModel, settings: AdapterSettings) -> list[Any]:

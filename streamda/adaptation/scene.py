@@ -25,6 +25,8 @@ from streamda.subspace.incremental import IncrementalPCA
 RANK = 64
 COMPARED_ROWS = 128  # behind the figures that compare a stream with the source
 TUNING_ROWS = 64
+SETTLED = 0.98  # agreement between two fits in a row, above which the next can wait longer
+LONGEST_REST = 2048
 
 
 class Review(NamedTuple):
@@ -76,8 +78,7 @@ class Scene:
 
         While the gate is closed nothing is fitted, and the last model stands.
         """
-        # A quarter more evidence is worth a new fit, and so is a memory that has turned over.
-        self._next_refresh = self.rows + min(max(self.rows // 4, FEWEST_ROWS), RECENT_ROWS)
+        self._put_off(RECENT_ROWS)
         seen, labels = self.memory.rows()
         known = self._known(seen, labels)
         if min(known.sum(), self._pca.effective_rows + 1) < FEWEST_ROWS:
@@ -90,20 +91,25 @@ class Scene:
         self.dims = self.gate.max_dims
         axes = self._pca.basis[:, : self.dims]
         rows, labels = np.concatenate([seen, unseen]), np.r_[labels, unseen_labels]
-        fitted, coordinates = np.flatnonzero(known), rows @ axes
-        neighbours = Neighbours(coordinates[fitted])
-        self._alignment = found = align(
-            self._source, rows[fitted], labels[fitted], axes, neighbours
-        )
+        fitted, neighbours = np.flatnonzero(known), Neighbours(rows @ axes)
+        found = align(self._source, rows[fitted], labels[fitted], axes, neighbours.smoother(fitted))
+        logits, before, self._alignment = found.logits(rows), self._alignment, found
+        if before and np.mean(before.logits(rows).argmax(1) == logits.argmax(1)) > SETTLED:
+            self._put_off(LONGEST_REST)
+
         latest = rows[-COMPARED_ROWS:]
         corrected = latest * found.gain - found.offset
         self.divergence = measure(self._source, latest, corrected, axes, found.mix)
 
-        guard = Guard(self._source, rows, Neighbours(coordinates))
-        verdict = guard.judge(found.logits(rows), len(unseen), lead(self._outcomes))
+        guard = Guard(self._source, rows, neighbours)
+        verdict = guard.judge(logits, len(unseen), lead(self._outcomes))
         self.model = self._blend(found, verdict.influence, rows, labels, axes)
         self.verdict = verdict
         return Review(verdict, guard, rows, labels)
+
+    def _put_off(self, most: int) -> None:
+        """A quarter more evidence is worth a new fit."""
+        self._next_refresh = self.rows + min(max(self.rows // 4, FEWEST_ROWS), most)
 
     def _blend(
         self, found: Alignment, influence: float, rows: Matrix, labels: Indices, axes: Matrix
