@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from statistics import fmean
+from textwrap import shorten
 
 from rich.color import Color
 from rich.console import Group, RenderableType
@@ -68,7 +69,7 @@ def _picture(image: Matrix) -> Text:
 def _standings(scores: list[Score]) -> Table:
     table = Table(box=None, pad_edge=False, padding=(0, 2, 0, 0), header_style="bold underline")
     table.add_column("camera", no_wrap=True)
-    table.add_column("sees", style="dim", no_wrap=True)
+    table.add_column("simulated view", style="dim", no_wrap=True)
     for heading in ("frozen", "adapted", "gain", "TDAS", "drift", "alarms"):
         table.add_column(heading, justify="right", no_wrap=True)
     table.add_column("serving", no_wrap=True)
@@ -110,4 +111,5 @@ def _news(board: Scoreboard) -> Iterator[Text]:
     for kinds in (("scene", "fallback"), ("promote", "refuse")):
         for event in [event for event in board.events if event.kind in kinds][-1:]:
             heading = f"At {event.seconds:.0f} s, {event.camera}: "
-            yield Text.assemble(heading, plain(event.reason, COLOURS[event.kind]))
+            reason = shorten(event.reason, 125, placeholder=" ...")  # two lines at most
+            yield Text.assemble(heading, plain(reason, COLOURS[event.kind]))

@@ -69,7 +69,7 @@ def _overview(streams: list[StreamSummary]) -> str:
 
 
 def _section(number: int, replay: Replay, stream: StreamSummary) -> str:
-    facts = [f"Serving at the end: {stream.serving} ({stream.reason})"]
+    facts = [f"The {stream.serving} model serves at the end ({stream.reason})"]
     if stream.held_back:
         facts.append(f"Refresh held back: {stream.held_back}")
     if stream.labelled_rows:

@@ -110,11 +110,12 @@ def test_the_view_fits_a_small_terminal_and_shows_a_loss_as_a_loss(monkeypatch, 
     monkeypatch.setattr(demo_view, "console", console)
     status = {"tdas": None, "drift_score": 12.5, "drift_events": 1, "serving": "aligned"}
     scores = [Score(camera, 2 * np.eye(8) - 0.5, 1.0, 0.5, status) for camera in CAMERAS]
-    events = [Event(15, "knocked", "scene", "a sudden change")]
+    events = [Event(15, "knocked", "scene", "a sudden change " * 20)]
+    events.append(Event(16, "blurred", "refuse", "the guard refused it " * 20))
     with console.capture() as capture:
         console.print(demo_view.view(Scoreboard(30, scores, events, "off: no torch"), 30))
     text = re.sub(r"\x1b\[[\d;]*m", "", capture.get())
-    assert text.count("\n") <= 20 and "…" not in text
+    assert text.count("\n") <= 24 - 3 and "…" not in text
     assert ("▀" in text) == bool(colours)
     assert text.count("-50.0") == len(CAMERAS) + 1
     assert "streamda[train]" in text and "knocked: a sudden change" in text

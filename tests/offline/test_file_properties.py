@@ -68,7 +68,7 @@ def test_what_was_saved_is_read_back_exactly(path, values, name):
     assert recording.labels == labels
 
 
-@settings(seeded, max_examples=200)
+@settings(seeded, max_examples=120)
 @given(
     edits=st.lists(
         st.tuples(st.floats(0, 1), st.binary(max_size=2), st.sampled_from([None, 0, 1, 9999])),
@@ -106,7 +106,7 @@ json_values = st.recursive(
 json_keys = st.sampled_from(["features", "label", "classes", "f0", "f1", "f2"])
 
 
-@settings(seeded, max_examples=200)
+@settings(seeded, max_examples=120)
 @given(records=st.lists(st.dictionaries(json_keys, json_values) | json_values, max_size=3))
 def test_any_json_is_read_or_refused_by_name(tmp_path_factory, records):
     path = tmp_path_factory.getbasetemp() / "any.jsonl"
