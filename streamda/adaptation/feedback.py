@@ -13,7 +13,7 @@ from streamda.adaptation.scores import spread
 from streamda.arrays import Indices, Mask, Matrix, Vector
 
 WINDOW = 256
-RIDGE = 10.0
+RIDGE = 2.0
 STEPS = 30
 
 

@@ -18,7 +18,7 @@ from streamda.daemon.tally import DROPPED_REPLIES, QUEUED_ROWS, SERVING, Tally
 from streamda.wire import messages
 from streamda.wire.messages import Refusal, Request, RequestId
 
-BURST = 128  # messages answered before the learner's answers get a look
+BURST_SECONDS = 0.001  # of answering, before the learner gets a look
 # An idle learner gets rows at once, but no more often than this: a hand-over costs both processes
 # as much as several rows do.
 HAND_OVER_SECONDS = 0.002
@@ -111,12 +111,12 @@ class Server:
 
     def _answer_burst(self) -> bool:
         """Answer what has arrived. True if more may be waiting."""
-        for _ in range(BURST):
-            frames = self._router.receive()
-            if frames is None:
-                return False
+        until = time.perf_counter() + BURST_SECONDS
+        while (frames := self._router.receive()) is not None:
             self._answer(frames)
-        return True
+            if time.perf_counter() > until:
+                return True
+        return False
 
     def _answer(self, frames: Frames) -> None:
         started = time.perf_counter()

@@ -29,6 +29,7 @@ from streamda.daemon.tally import Tally
 
 STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM)
 LEARNER_NICENESS = 5
+LINK_BYTES = 4 << 20  # so that the learner has a whole batch after one write, not after dozens
 
 
 def run(model: SourceModel, settings: Settings) -> None:
@@ -43,6 +44,7 @@ def run(model: SourceModel, settings: Settings) -> None:
 
     tally = Tally(settings.max_streams)
     ours, theirs = socket.socketpair()
+    ours.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, LINK_BYTES)
     learner = multiprocessing.get_context("spawn").Process(
         target=_learn, args=(theirs, model, settings, tally), name="learner"
     )

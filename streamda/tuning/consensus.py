@@ -20,7 +20,6 @@ FIRMNESS = 2 * SHARPNESS  # the spread of the logits behind a belief
 LEVELLING = 1.7  # the largest factor by which a class's share is moved toward an even one
 UNKNOWN_LEVELLING = 1.2  # the same for the share of "unknown", toward one half
 STRAY = 0.3  # in the partial setting, a class under this fraction of the usual share fades out
-LO, HI = 0.6, 0.8
 
 
 def consensus(given: TuningInput, view: View) -> Matrix:
@@ -42,6 +41,21 @@ def consensus(given: TuningInput, view: View) -> Matrix:
     beliefs = _at_mix(FIRMNESS * scaled(pooled), _expected_mix(given, found.mean(0)))
     beliefs[told] = certain
     return beliefs
+
+
+def steadiness(beliefs: Matrix) -> float:
+    """From 0 to 1: how far the classes of these rows can be expected to go on.
+
+    Where the older half of the memory holds other classes than the newer, the next rows will
+    hold others again, and a network that has learned the present ones would claim them.
+    Alternate rows show how much two halves differ by chance.
+    """
+
+    def distance(some: Matrix, others: Matrix) -> float:
+        return float(np.abs(some.mean(0) - others.mean(0)).sum() / 2)
+
+    change = distance(*np.array_split(beliefs, 2)) - distance(beliefs[::2], beliefs[1::2])
+    return float(np.interp(change, [0.08, 0.2], [1, 0]))
 
 
 def _neighbours(points: Matrix) -> Matrix:
@@ -80,7 +94,7 @@ def _expected_mix(given: TuningInput, found: Vector) -> Vector:
     else:
         # A mix that is nearly even owes the rest to errors. A lopsided one is the camera's own.
         evenness = 1 / (usual * len(known))
-        known = _toward(1 / len(known), known, np.interp(evenness, [LO, HI], [1, LEVELLING]))
+        known = _toward(1 / len(known), known, np.interp(evenness, [0.6, 0.8], [1, LEVELLING]))
     unknown = _toward(0.5, unknown, UNKNOWN_LEVELLING)
     return np.concatenate([(1 - unknown.sum()) * known / known.sum(), unknown])
 

@@ -9,7 +9,7 @@ from streamda.adaptation.predictor import softmax
 from streamda.adaptation.scores import spread
 from streamda.arrays import Indices, Matrix
 from streamda.tuning.adversary import boundary_loss, domain_loss, reverse_gradient
-from streamda.tuning.consensus import consensus
+from streamda.tuning.consensus import consensus, steadiness
 from streamda.tuning.graph import INPUT
 from streamda.tuning.job import Job
 from streamda.tuning.network import Network, array
@@ -18,7 +18,7 @@ from streamda.tuning.view import SHARPNESS, view_of
 
 SOURCE_BATCH, TARGET_BATCH = 64, 192
 LEARNING_RATE = 0.01
-PULL = 1.5  # how far the neighbours' consensus moves a row's logits, in units of their spread
+PULL = 1.0  # how far the neighbours' consensus moves a row's logits, in units of their spread
 LABEL_WEIGHT, NEIGHBOUR_WEIGHT, BOUNDARY_WEIGHT = 0.3, 3.0, 0.1
 TOLERANCE = 1e-4  # between torch's probabilities and onnxruntime's
 
@@ -44,6 +44,8 @@ class Training:
         self._device = torch.device("cuda" if torch.cuda.is_available() else "cpu")
         self._view = view_of(given)
         self._beliefs = consensus(given, self._view)
+        rarity = self._beliefs @ (self._beliefs.mean(0) + 0.02) ** -0.5
+        self._importance = rarity / rarity.mean()  # or a common class would overrun a rare one
         # The source is drawn at the stream's class mix, or the adversary would remove the mix.
         shares = self._beliefs.mean(0, dtype=float)[: self._classes] + 0.05 / self._classes
         chances = (shares / np.bincount(given.source_labels))[given.source_labels]
@@ -70,9 +72,11 @@ class Training:
         Training on its own guesses makes a network sure of itself, so its logits are scaled back
         to the spread of the aligned model's.
         """
-        given, logits = self._given, self._logits()
+        given, start = self._given, self._view.target.start
+        say = steadiness(self._beliefs)
+        logits = start + say * (self._logits() - start)
         factor = SHARPNESS / self._view.sharpening / spread(logits[:, : self._classes])
-        model = self._network.to_onnx(self._view, given.aligned, factor)
+        model = self._network.to_onnx(self._view, given.aligned, say, factor)
         raw = given.target_rows * given.scale + given.centre
         (exported,) = open_session(model).run(None, {INPUT: raw})
         gap = np.abs(softmax(exported) - softmax(factor * logits)).max()
@@ -97,7 +101,8 @@ class Training:
         loss = LABEL_WEIGHT * (errors[:SOURCE_BATCH].mean() + errors[SOURCE_BATCH:].mean())
         # Squared, since cross-entropy would bend the boundary around every doubtful row.
         misses = correction[SOURCE_BATCH:] / (PULL * SHARPNESS) - self._tensor(self._beliefs[seen])
-        loss += self._settings.neighbours * NEIGHBOUR_WEIGHT * misses.square().sum(1).mean()
+        disagreement = misses.square().sum(1) * self._tensor(self._importance[seen])
+        loss += self._settings.neighbours * NEIGHBOUR_WEIGHT * disagreement.mean()
         if self._settings.adversarial:
             loss += self._adversarial_loss(features, start)
         return loss

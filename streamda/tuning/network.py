@@ -44,10 +44,10 @@ class Network(nn.Module):
     def forward(self, points: Tensor, start: Tensor) -> Tensor:
         return start + self.features(points) @ self.classifier
 
-    def to_onnx(self, view: View, aligned: Predictor, factor: float) -> bytes:
-        """From raw rows to `factor` times the logits."""
+    def to_onnx(self, view: View, aligned: Predictor, say: float, factor: float) -> bytes:
+        """From raw rows to factor × (start + say × correction)."""
         centres = array(functional.normalize(self.centres))
-        weights = factor * self.gain * array(self.classifier)
+        weights = factor * say * self.gain * array(self.classifier)
         sharpening = factor * view.sharpening
 
         graph = Graph(len(view.centre))
