@@ -52,12 +52,11 @@ def align(
     points = rows @ (gain[:, None] * basis)
     evidence = rows @ (gain[:, None] * source.weights) + source.bias
 
-    scores, misfit, rigid, doubt = first_guess(evidence, class_logits)
+    scores, misfit, doubt, offset_hold = first_guess(evidence, class_logits)
     # Classes that lie as they did in the source need no new classifier.
     head_share = HEAD_SHARE * misfit / (misfit + RIGID / 10)
     # In doubt, the source holds on harder. A free fit would cut an empty car park in two.
     hold = ANCHOR_ROWS + (0.2 + 2 * doubt) * count / classes
-    offset_hold = 0.01 if rigid else 1 + 40 * doubt**2
 
     weights = np.where(labels >= 0, np.float32(LABEL_WEIGHT), 1)[:, None]
     squares = points.T @ (weights * points)

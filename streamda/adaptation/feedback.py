@@ -12,8 +12,8 @@ from streamda.adaptation.rows import BadRows
 from streamda.adaptation.scores import spread
 from streamda.arrays import Indices, Mask, Matrix, Vector
 
-WINDOW = 256
-RIDGE = 2.0
+WINDOW = 256  # labelled rows behind an accuracy or a sign test
+RIDGE = 2.0  # holds a correction near zero, in units of the logits' spread
 STEPS = 30
 
 

@@ -17,8 +17,8 @@ BEYOND = 0.15  # of the spread of a stream's logits
 class Start(NamedTuple):
     scores: Matrix
     misfit: float
-    rigid: bool  # whether an offset is all that ails the stream
-    doubt: float  # from 0 to 1: how well a lopsided class mix would explain it instead
+    doubt: float  # from 0 to 1: how well a lopsided class mix would explain the stream's mean
+    hold: float  # votes for an offset of zero, where each class of the stream casts one at most
 
 
 def first_guess(logits: Matrix, class_logits: Matrix) -> Start:
@@ -28,11 +28,12 @@ def first_guess(logits: Matrix, class_logits: Matrix) -> Start:
     misfit_before = misfit(beliefs, logits, class_logits)
     least, beyond = min(misfit_before, misfit_after), beyond_any_mix(logits, class_logits)
     if misfit_after < RIGID and (misfit_after < misfit_before / 2 or beyond > 2):
-        return Start(recentred, least, True, 0.0)
+        return Start(recentred, least, 0.0, 0.01)
     mix = beliefs.mean(0)
     # Minor classes that lie where they should are real. Others may be the edge of a major one.
     spurious = least**4 / (least**4 + (2 * RIGID) ** 4)
-    return Start(logits, least, False, float(mix @ mix) * spurious / (1 + beyond**4))
+    doubt = float(mix @ mix) * spurious / (1 + beyond**4)
+    return Start(logits, least, doubt, 1 + 40 * doubt**2)
 
 
 def sharpen(scores: Matrix) -> Matrix:
