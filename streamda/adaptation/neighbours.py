@@ -10,6 +10,7 @@ from streamda.arrays import Indices, Matrix
 MOST = 10
 GRAPH_SHARE = 0.4  # of a smoothed score that comes from similar rows
 TIME_SHARE = 0.85  # the most that comes from the rows just before and after
+CHANCE = 0.12  # an autocorrelation that shuffled rows reach too
 
 
 class Neighbours:
@@ -46,7 +47,7 @@ class Smoother:
         self._graph = sparse.csr_array(links / links.sum(1)[:, None])
 
     def smooth(self, scores: Matrix) -> Matrix:
-        share = min(max(3 * autocorrelations(scores, [1])[0], 0), TIME_SHARE)
+        share = min(3 * max(autocorrelations(scores, [1])[0] - CHANCE, 0), TIME_SHARE)
         if share:
             scores = scores + share * (uniform_filter1d(scores, 7, axis=0, mode="nearest") - scores)
         smoothed = scores
