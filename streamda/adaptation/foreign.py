@@ -57,7 +57,7 @@ def _shares_structure(source: SourceModel, rows: Matrix) -> bool:
     noise = np.sqrt(2 * dims * np.square(directions @ directions.T).mean()) / source.width
     if own_excess < 3 * noise:  # the source has too little structure to judge by
         return True
-    return bool(excess > min(0.04 * own_excess + 3 * noise, 0.5 * own_excess))
+    return bool(excess > min(0.04 * own_excess + 3 * noise, 0.25 * own_excess))
 
 
 def _excess(directions: Matrix, axes: Matrix) -> float:

@@ -1,0 +1,45 @@
+"""Made-up faults of a camera, and ways to compare adapters."""
+
+import numpy as np
+
+from streamda import Adapter
+
+
+def offset(world, size=1.0, seed=7):
+    """Along the classes' own directions, where it misleads a frozen model most."""
+    weights = np.random.default_rng(seed).normal(size=world.classes)
+    return (size * (weights - weights.mean()) @ world.means).astype(np.float32)
+
+
+def accuracy(model, rows, labels):
+    return np.mean(model.predict(rows) == labels)
+
+
+def adapted(world, model, rng, rows=600, **settings):
+    """An adapter that has learned a camera with an offset."""
+    return Adapter(model, **settings).partial_fit(world.draw(rows, rng)[0] + offset(world))
+
+
+def leaves(state):
+    """A state's values in order, with arrays as bytes, so that == compares two exactly."""
+    if isinstance(state, dict):
+        return [(name, leaves(value)) for name, value in sorted(state.items())]
+    if isinstance(state, list | tuple):
+        return [leaves(value) for value in state]
+    return state.tobytes() if isinstance(state, np.ndarray) else state
+
+
+def arrays(state):
+    if isinstance(state, dict):
+        state = list(state.values())
+    if isinstance(state, list | tuple):
+        return [array for value in state for array in arrays(value)]
+    return [np.asarray(state)] if isinstance(state, np.ndarray | float | np.floating) else []
+
+
+def learned(adapter):
+    """All of an adapter's state, whatever the sizes of the batches that still wait in it."""
+    state = adapter.state()
+    for name in ("waiting", "waiting_labels"):
+        state[name] = b"".join(part.tobytes() for part in state[name])
+    return leaves(state)

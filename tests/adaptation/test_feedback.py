@@ -1,0 +1,52 @@
+"""Rows that come with labels."""
+
+import numpy as np
+import pytest
+
+from streamda import Adapter
+from streamda.adaptation.memory import LABELLED_ROWS, Memory
+from tests.adaptation.cameras import accuracy, adapted, offset
+
+
+def test_labelled_rows_are_scored_before_they_are_learned_from(world, model, rng):
+    rows, labels = world.draw(200, rng)
+    rows += offset(world)
+    adapter, answers = Adapter(model), []
+    for batch, truth in zip(np.split(rows, 25), np.split(labels, 25), strict=True):
+        answers += adapter.predict(batch).tolist()
+        adapter.partial_fit(batch, truth)
+    status = adapter.status()
+    assert status.labelled_rows == 200
+    assert status.accuracy == pytest.approx(np.mean(answers == labels))
+    assert status.frozen_accuracy == pytest.approx(accuracy(model, rows, labels))
+    assert status.accuracy < accuracy(adapter, rows, labels)
+
+
+def test_rows_without_a_label_are_not_scored(world, model, rng):
+    adapter = adapted(world, model, rng)
+    assert adapter.status().accuracy is None
+    assert adapter.partial_fit(world.draw(3, rng)[0], [None, 2, None]).status().labelled_rows == 1
+
+
+def test_labels_mend_what_no_unlabelled_row_could_show(world, model, rng):
+    rows, labels = world.draw(1500, rng)
+    swapped = np.array([1, 0, 2, 3, 4])[labels]
+    adapter = Adapter(model).partial_fit(rows[:100], swapped[:100]).partial_fit(rows[100:])
+    assert accuracy(model, rows, swapped) < 0.65
+    assert accuracy(adapter, rows[100:], swapped[100:]) > 0.85
+    assert "100 labelled rows" in adapter.status().reason
+
+
+def test_labels_for_errors_only_do_not_wreck_the_rest(world, model, rng):
+    rows, labels = world.draw(1500, rng)
+    corrections = np.where(model.predict(rows) == labels, None, labels)
+    unseen = world.draw(3000, rng)
+    taught = Adapter(model).partial_fit(rows, corrections)
+    assert accuracy(taught, *unseen) > accuracy(model, *unseen) - 0.05
+
+
+def test_a_common_class_does_not_push_a_rare_one_out_of_memory():
+    memory = Memory(width=2)
+    for label in [1] + [0] * 200:
+        memory.add(np.zeros((8, 2)), np.full(8, label))
+    assert np.bincount(memory.kept_labels).tolist() == [LABELLED_ROWS - 8, 8]

@@ -1,0 +1,96 @@
+"""What keeps a harmful model from serving."""
+
+import numpy as np
+import pytest
+
+from streamda import Adapter, SourceModel
+from streamda.adaptation.guard import Guard
+from streamda.adaptation.neighbours import Neighbours
+from tests.adaptation.cameras import accuracy, adapted, leaves, offset
+from tests.synthetic import World
+
+
+@pytest.fixture
+def judge(world, model, rng):
+    """Judges a function of the frozen logits, on rows like the source's."""
+    rows = model.standardise(world.draw(512, rng)[0])
+
+    def verdict(change, count=512, lead=0.0):
+        guard = Guard(model, rows[:count], Neighbours(rows[:count]))
+        return guard.judge(change(model.logits(rows[:count])), min(count, 64), lead)
+
+    return verdict
+
+
+def collapsed(logits):
+    return logits + np.float32([50, 50, 0, 0, 0])
+
+
+def test_a_collapse_onto_fewer_classes_is_refused(judge):
+    verdict = judge(collapsed)
+    assert verdict.influence == 0
+    assert "collapses onto 2.0 classes" in verdict.reason
+
+
+def test_other_names_for_the_same_groups_are_refused(judge):
+    assert judge(lambda logits: np.roll(logits, 1, axis=1)).influence == 0
+
+
+def test_parting_near_neighbours_is_refused_however_confident(judge, rng):
+    verdict = judge(lambda logits: 100 * (logits + rng.normal(0, logits.std(), logits.shape)))
+    assert verdict.influence == 0
+    assert "near neighbours" in verdict.reason
+
+
+def test_influence_grows_with_the_evidence(judge):
+    influences = [judge(lambda logits: logits, count).influence for count in (24, 48, 512)]
+    assert 0 < influences[0] < influences[1] < influences[2] == 1
+
+
+def test_labels_outrank_the_guards_guesses(judge):
+    assert judge(collapsed, lead=2).influence == 1
+    assert judge(lambda logits: logits, lead=-2).influence == 0
+
+
+def test_every_change_of_model_has_a_version_and_a_reason(world, model, rng):
+    adapter, versions = Adapter(model), [0]
+    for batch in np.split(world.draw(800, rng)[0] + offset(world), 100):
+        before = adapter.predictor
+        status = adapter.partial_fit(batch).status()
+        if adapter.predictor is not before:
+            versions.append(status.version)
+            assert status.decisions[-1].version == status.version
+            assert status.decisions[-1].reason == status.reason != ""
+    assert versions == list(range(len(versions))) != [0]
+
+
+@pytest.mark.parametrize("objects", [1, 4])
+def test_a_stuck_feed_is_reported_and_teaches_nothing(world, model, rng, objects):
+    adapter = adapted(world, model, rng, 512)
+    frame = world.draw(objects, rng)[0] + offset(world)
+    adapter.partial_fit(np.tile(frame, (128 // objects, 1)))
+    before = adapter.state()["scene"]
+    status = adapter.partial_fit(np.tile(frame, (872 // objects, 1))).status()
+    assert (status.feed, status.serving) == ("stuck", "source")
+    assert "stuck" in status.held_back
+    assert status.rows_learned <= 512 + objects
+    assert leaves(adapter.state()["scene"]) == leaves(before)
+
+    status = adapter.partial_fit(world.draw(128, rng)[0] + offset(world)).status()
+    assert (status.feed, status.serving) == ("ok", "aligned")
+
+
+@pytest.mark.parametrize("good_rows", [0, 2000])
+def test_vectors_of_another_extractor_are_reported_and_not_adapted_to(rng, good_rows):
+    ours, theirs = (World(width=256, separation=6, seed=seed) for seed in (0, 1))
+    model = SourceModel.fit(*ours.draw(1000, rng))
+    adapter = adapted(ours, model, rng, good_rows).partial_fit(theirs.draw(400, rng)[0])
+    before, rows = adapter.status(), theirs.draw(600, rng)[0]
+    status = adapter.partial_fit(rows).status()
+    assert (status.feed, status.serving) == ("foreign", "source")
+    assert "far from the source" in status.held_back
+    assert status.rows_learned == before.rows_learned
+    assert np.array_equal(adapter.predict(rows), model.predict(rows))
+
+    rows, labels = ours.draw(600, rng)
+    assert accuracy(adapter.partial_fit(rows + offset(ours)), rows + offset(ours), labels) > 0.95

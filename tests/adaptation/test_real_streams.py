@@ -1,0 +1,34 @@
+"""The promises of docs/accuracy.md, on one seed of the quicker suites."""
+
+import numpy as np
+import pytest
+
+from benchmarks.accuracy.scoring import Result, Variant, results
+
+
+def played(data, suite, order, **variant):
+    found = results(data, suite, order, 1, Variant(**variant))
+    return Result(*map(np.array, zip(*found, strict=True)))
+
+
+@pytest.mark.parametrize(
+    ("suite", "order", "gain"),
+    [
+        ("parking", "recorded", 3),
+        ("parking", "few", 0),
+        ("office31", "shuffled", 2),
+        ("surf", "bursts", 8),
+        ("digits", "shuffled", 12),
+        ("sensor", "recorded", 0),
+    ],
+)
+def test_real_streams_gain_and_none_is_harmed(data_dir, suite, order, gain):
+    result = played(data_dir, suite, order)
+    assert result.adapted.mean() >= result.frozen.mean() + gain
+    assert (result.frozen - result.adapted).max() < 5
+    assert result.calibration.mean() < result.frozen_calibration.mean() + 2
+
+
+def test_three_labels_a_class_help(data_dir):
+    without, given = (played(data_dir, "sensor", "shuffled", labels=each) for each in (False, True))
+    assert given.adapted.mean() > without.adapted.mean() + 5
