@@ -19,12 +19,13 @@ from typing import NamedTuple
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from benchmarks.suites import SUITES, Domain, streams
+from benchmarks.suites import HELD_OUT, SUITES, Domain, streams
 from benchmarks.tables import print_table
 from benchmarks.tuning_peer import skada_predictions
 from streamda import Adapter, SourceModel
 from streamda.adaptation.predictor import Predictor
 from streamda.adaptation.settings import Setting
+from streamda.adaptation.trial import LARGEST_SHARE
 from streamda.adaptation.tuning_input import TuningInput
 from streamda.arrays import Indices, Matrix
 from streamda.tuning.dann import Training
@@ -35,7 +36,7 @@ from streamda.tuning.trainer import ProcessTrainer
 
 LEARNED_ROWS = 1024
 KNOWN, FIRST_UNKNOWN = 10, 20  # office31's classes in the partial and open settings
-CLOSED = ("office31", "surf", "digits", "parking")
+CLOSED = ("office31", "surf", "digits", "parking", *HELD_OUT)
 VARIANTS = {
     "DANN alone": TuningSettings(threshold=1, neighbours=0),
     "+ rounds": TuningSettings(neighbours=0),
@@ -72,7 +73,7 @@ def hos(predicted: Indices, labels: Indices) -> float:
 
 
 def tasks(data: Path, suite: str, setting: Setting, seeds: int) -> Iterator[Task]:
-    order, models = SUITES[suite].orders[0], {}
+    order, models = (SUITES | HELD_OUT)[suite].orders[0], {}
     for seed in range(1 if order == "recorded" else seeds):
         for source, stream in streams(data, suite, order, seed):
             if setting == "open":
@@ -103,13 +104,20 @@ def _task(adapter: Adapter, stream: Domain) -> Task:
     return Task(frozen, given, stream.labels[places], stream.features[cut:], stream.labels[cut:])
 
 
+def served(task: Task, network: bytes) -> Predictor:
+    """The model that a network makes once it has earned its whole share."""
+    return replace(
+        task.given.aligned, kind="tuned", network=OnnxNetwork(network), share=LARGEST_SHARE
+    )
+
+
 def rounds(task: Task, settings: TuningSettings, measure: Measure) -> Iterator[Round]:
     """The score after each round, and the pseudo-labels that the round was trained on."""
     training = Training(Job(task.given, settings))
     for _ in range(settings.rounds):
         labels = training.labels
         training.run_round()
-        predicted = OnnxNetwork(training.export()).logits(task.rows).argmax(1)
+        predicted = served(task, training.export()).logits(task.rows).argmax(1)
         yield Round(measure(predicted, task.labels), sum(labels >= 0), sum(labels == task.truth))
 
 
@@ -145,19 +153,19 @@ def print_cost(task: Task) -> None:
     """One tuning in a fresh process, as the daemon runs it, and its export."""
     before = resource.getrusage(resource.RUSAGE_CHILDREN)
     with closing(ProcessTrainer(cpu_share=1)) as trainer:
-        network = OnnxNetwork(trainer.submit(Job(task.given)).result())
+        network = trainer.submit(Job(task.given)).result()
     after = resource.getrusage(resource.RUSAGE_CHILDREN)
     cold = after.ru_utime + after.ru_stime - before.ru_utime - before.ru_stime
     start = time.process_time()
     run(Job(task.given))
     warm = time.process_time() - start
-    served = replace(task.given.aligned, kind="tuned", network=network, share=1.0)
-    export = to_onnx(served, range(len(served.bias)))
+    model = served(task, network)
+    export = to_onnx(model, range(len(model.bias)))
     (exported,) = open_session(export).run(None, {"features": task.rows})
     print(
         f"One tuning at width {task.rows.shape[1]:,}: {cold:.1f} CPU-seconds in a new process,"
-        f" {warm:.1f} in a warm one. The network takes {len(network.onnx) / 1e3:,.0f} kB, and the"
-        f" export is within {np.abs(exported - served.probabilities(task.rows)).max():.0e} of it."
+        f" {warm:.1f} in a warm one. The network takes {len(network) / 1e3:,.0f} kB, and the"
+        f" export is within {np.abs(exported - model.probabilities(task.rows)).max():.0e} of it."
     )
 
 

@@ -153,7 +153,7 @@ class Adapter:
             dims=scene.dims,
             max_dims=scene.gate.max_dims,
             bound=scene.gate.bound,
-            influence=scene.verdict.influence if scene.verdict and adapted else 0.0,
+            influence=scene.verdict.influence if adapted else 0.0,
             tdas=tdas,
             tdas_unaligned=tdas_unaligned,
             hdh=hdh,

@@ -98,7 +98,8 @@ def quieten(source: SourceModel, rows: Matrix) -> Vector:
     power = variance + np.minimum(mean**2, LOUD * variance)
     power = (len(rows) * power + 100 * usual) / (len(rows) + 100)
     floor = 0.3 * usual.mean()
-    return np.minimum(LOUD * (usual + floor) / (power + floor), 1)
+    gain: Vector = np.minimum(LOUD * (usual + floor) / (power + floor), 1)
+    return gain
 
 
 def carry(source: SourceModel, axes: Matrix, basis: Matrix, pull: float) -> tuple[Matrix, Matrix]:
@@ -117,4 +118,5 @@ def _directions(means: Matrix, covariance: Matrix) -> Matrix:
     """Class directions of equal length after whitening, so that no class wins by its size."""
     ridge = RIDGE * covariance.trace() / len(covariance) + 1e-9
     directions = np.linalg.solve(covariance + ridge * np.eye(len(covariance), dtype="f4"), means.T)
-    return directions / (np.sqrt((means * directions.T).sum(1).clip(0)) + 1e-9)
+    even: Matrix = directions / (np.sqrt((means * directions.T).sum(1).clip(0)) + 1e-9)
+    return even

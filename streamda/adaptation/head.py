@@ -48,7 +48,7 @@ def fit_head(features: Matrix, labels: Indices) -> tuple[Head, float]:
 
     best: tuple[float, Recipe, Matrix] | None = None
     for recipe in RECIPES:
-        logits = np.zeros((len(labels), len(counts)))
+        logits: Matrix = np.zeros((len(labels), len(counts)))
         for fold in range(FOLDS):
             held = folds == fold
             logits[held] = _fit(features[~held], labels[~held], recipe).logits(features[held])
@@ -77,8 +77,8 @@ def _fit(features: Matrix, labels: Indices, recipe: Recipe) -> Head:
     rows = (features - centre) / scale
     weights, bias = _logistic(rows, labels, steadied=recipe.prototypes)
     if recipe.prototypes:
-        heads = weights, _prototypes(rows, labels)
-        weights = sum(head / spread(rows @ head) for head in heads)
+        prototypes = _prototypes(rows, labels)
+        weights = weights / spread(rows @ weights) + prototypes / spread(rows @ prototypes)
     return Head(centre, scale, weights.astype(np.float32), bias.astype(np.float32))
 
 

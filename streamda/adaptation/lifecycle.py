@@ -12,7 +12,7 @@ from streamda.adaptation.outputs import source_predictor
 from streamda.adaptation.part import Part
 from streamda.adaptation.predictor import LoadNetwork, Network, softmax
 from streamda.adaptation.runs import Runs
-from streamda.adaptation.scene import Review, Scene
+from streamda.adaptation.scene import Scene, Window
 from streamda.adaptation.screen import Screen
 from streamda.adaptation.settings import AdapterSettings
 from streamda.adaptation.source import SourceModel
@@ -74,55 +74,61 @@ class Lifecycle:
         if learned:
             for trial in filter(None, (self.shadow, self.tuned)):
                 trial.unseen += learned
-            if self.scene.refresh_due and (review := self.scene.refresh(rows, labels)):
-                self._serve(review)
+            if self.scene.refresh_due and (window := self.scene.refresh(rows, labels)):
+                self._serve(window)
+            if self.shadow and self.shadow.unseen >= SHADOW_ROWS and self.scene.dims:
+                self._try(self.shadow, self.scene.window(rows, labels))
             self.scene.learn(rows, labels)
 
     def _compare(self, served: Matrix, frozen: Matrix) -> None:
         """Every block is a test of the serving model, so harm need not wait for a refresh."""
         facts, verdict = self.facts, self.scene.verdict
         overruled = served[:, : frozen.shape[1]].argmax(1) != frozen.argmax(1)
-        if verdict and overdrawn(overruled, verdict.allowance):
+        if overdrawn(overruled, verdict.allowance):
             self.scene.refresh_within(0)
         now = 1 - float(overruled.mean())
         before = now if facts.agreement is None else facts.agreement
         facts.agreement = before + (now - before) * len(served) / (len(served) + 128)
         self.runs.add(served)
 
-    def _serve(self, review: Review) -> None:
+    def _serve(self, window: Window) -> None:
         self.facts.refreshes += 1
-        verdict, aligned = review.verdict, self.scene.model or self.base
-        kind: DecisionKind = "refresh"
+        verdict, aligned = self.scene.verdict, self.scene.model or self.base
         reason = f"aligned in {self.scene.dims} dimensions: {verdict.reason}"
         if not verdict.influence:
             reason = f"the guard refused the alignment: {verdict.reason}"
-        if self.scene.model and review.labels.max() >= 0:
-            reason += f"; corrected by {np.sum(review.labels >= 0)} labelled rows"
+        if self.scene.model and window.labels.max() >= 0:
+            reason += f"; corrected by {np.sum(window.labels >= 0)} labelled rows"
 
         if self.tuned:
-            self.tuned.share, why, _ = self.tuned.judge(self._source, review, aligned)
+            why = self._judge(self.tuned, window)
             if self.tuned.share:
                 reason += "; the tuned model passed again"
             else:
                 self.tuned, reason = None, f"{reason}; the tuned model is retired: {why}"
-        if self.shadow and self.shadow.unseen >= SHADOW_ROWS:
-            self.shadow.share, why, _ = self.shadow.judge(self._source, review, aligned)
-            if self.shadow.share:
-                self.tuned, self.shadow = self.shadow, None
-                self.facts.promotions += 1
-                kind, reason = "promote", f"a tuned model passed the guard: {why}"
-            else:
-                self._refuse(why)
-        elif self.shadow:
-            self.scene.refresh_within(SHADOW_ROWS - self.shadow.unseen)
 
         if self.scene.model or self.tuned:
-            self._publish(kind, reason)
-            self.runs.fit(aligned.logits(self._source.restore_units(review.rows)))
+            self._publish("refresh", reason)
+            self.runs.fit(aligned.logits(self._source.restore_units(window.rows)))
         elif self.ledger.current is not self.base:
             self._fall_back(reason)
         else:
             self.ledger.refuse_again(self.facts.rows, reason)
+
+    def _try(self, trial: Trial, window: Window) -> None:
+        why = self._judge(trial, window)
+        if trial.share:
+            self.tuned, self.shadow = trial, None
+            self.facts.promotions += 1
+            self._publish("promote", f"a tuned model passed the guard: {why}")
+        else:
+            self._refuse(why)
+
+    def _judge(self, trial: Trial, window: Window) -> str:
+        """Set its share, and say why."""
+        rival, trust = self.scene.model or self.base, self.scene.verdict.influence
+        trial.share, why, _ = trial.judge(self._source, window, rival, trust)
+        return why
 
     def _publish(self, kind: DecisionKind, reason: str) -> None:
         """Serve whatever has passed the guard in this scene, unless the stream is frozen."""
@@ -192,7 +198,6 @@ class Lifecycle:
             self._refuse("the scene changed while it was trained")
         else:
             self.shadow = Trial(network)
-            self.scene.refresh_within(SHADOW_ROWS)
 
     def freeze(self) -> None:
         self.facts.frozen = True

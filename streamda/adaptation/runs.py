@@ -13,7 +13,8 @@ LONGEST_STAY = 0.97
 
 def class_mix(logits: Matrix) -> Vector:
     counts: Vector = softmax(logits).sum(0) + 2
-    return counts / counts.sum()
+    mix: Vector = counts / counts.sum()
+    return mix
 
 
 def mix_bias(mix: Vector) -> Vector:

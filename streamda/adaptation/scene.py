@@ -19,7 +19,7 @@ from streamda.adaptation.scores import span, unit
 from streamda.adaptation.settings import AdapterSettings
 from streamda.adaptation.source import SourceModel
 from streamda.adaptation.tuning_input import TuningInput
-from streamda.arrays import Indices, Mask, Matrix, State
+from streamda.arrays import Indices, Mask, Matrix, State, Vector
 from streamda.subspace.incremental import IncrementalPCA
 
 RANK = 64
@@ -29,13 +29,12 @@ SETTLED = 0.98  # agreement between two fits in a row, above which the next can 
 LONGEST_REST = 2048
 
 
-class Review(NamedTuple):
-    """One refresh: its verdict, and the window on which other candidates can be judged too."""
+class Window(NamedTuple):
+    """The memory and the block after it, on which candidates are judged."""
 
-    verdict: Verdict
-    guard: Guard
     rows: Matrix
     labels: Indices
+    guard: Guard
 
 
 class Scene:
@@ -52,7 +51,7 @@ class Scene:
         self.rows = 0
         self.dims = 0  # of the last alignment
         self.gate = Gate()
-        self.verdict: Verdict | None = None
+        self.verdict = Verdict(0.0, "no alignment has been judged yet")
         self.model: Predictor | None = None
         self.divergence: Divergence | None = None
 
@@ -73,7 +72,7 @@ class Scene:
         self._pca.update(rows[self._known(rows, labels)])
         self.rows += len(rows)
 
-    def refresh(self, unseen: Matrix, unseen_labels: Indices) -> Review | None:
+    def refresh(self, unseen: Matrix, unseen_labels: Indices) -> Window | None:
         """Fit a candidate to the rows learned so far, and try it in the shadow on the next block.
 
         While the gate is closed nothing is fitted, and the last model stands.
@@ -90,9 +89,10 @@ class Scene:
 
         self.dims = self.gate.max_dims
         axes = self._pca.basis[:, : self.dims]
-        rows, labels = np.concatenate([seen, unseen]), np.r_[labels, unseen_labels]
-        fitted, neighbours = np.flatnonzero(known), Neighbours(rows @ axes)
-        found = align(self._source, rows[fitted], labels[fitted], axes, neighbours.smoother(fitted))
+        rows, labels, guard = window = self._window(seen, labels, unseen, unseen_labels)
+        fitted = np.flatnonzero(known)
+        smoother = guard.neighbours.smoother(fitted)
+        found = align(self._source, rows[fitted], labels[fitted], axes, smoother)
         logits, before, self._alignment = found.logits(rows), self._alignment, found
         if before and np.mean(before.logits(rows).argmax(1) == logits.argmax(1)) > SETTLED:
             self._put_off(LONGEST_REST)
@@ -101,11 +101,18 @@ class Scene:
         corrected = latest * found.gain - found.offset
         self.divergence = measure(self._source, latest, corrected, axes, found.mix)
 
-        guard = Guard(self._source, rows, neighbours)
-        verdict = guard.judge(logits, len(unseen), lead(self._outcomes))
-        self.model = self._blend(found, verdict.influence, rows, labels, axes)
-        self.verdict = verdict
-        return Review(verdict, guard, rows, labels)
+        self.verdict = guard.judge(logits, len(unseen), lead(self._outcomes))
+        self.model = self._blend(found, self.verdict.influence, rows, labels, axes)
+        return window
+
+    def window(self, unseen: Matrix, unseen_labels: Indices) -> Window:
+        """For judging another candidate. The alignment and its schedule stay as they are."""
+        return self._window(*self.memory.rows(), unseen, unseen_labels)
+
+    def _window(self, seen: Matrix, labels: Indices, unseen: Matrix, more: Indices) -> Window:
+        rows = np.concatenate([seen, unseen])
+        neighbours = Neighbours(rows @ self._pca.basis[:, : self.dims])
+        return Window(rows, np.r_[labels, more], Guard(self._source, rows, neighbours))
 
     def _put_off(self, most: int) -> None:
         """A quarter more evidence is worth a new fit."""
@@ -118,8 +125,8 @@ class Scene:
         source, labelled = self._source, labels >= 0
         if not influence and not labelled.any():
             return None
-        weights = source.weights + influence * (found.weights - source.weights)
-        bias = source.bias + influence * (found.bias - source.bias)
+        weights: Matrix = source.weights + influence * (found.weights - source.weights)
+        bias: Vector = source.bias + influence * (found.bias - source.bias)
         bias += influence * mix_bias(class_mix(rows @ weights + bias))
         if self._settings.setting == "open":
             weights, bias = with_unknown(source, weights, bias)
@@ -167,7 +174,7 @@ class Scene:
             "rows": self.rows,
             "dims": self.dims,
             "gate": self.gate._asdict(),
-            "verdict": self.verdict and self.verdict._asdict(),
+            "verdict": self.verdict._asdict(),
             "model": self.model and {"weights": self.model.weights, "bias": self.model.bias},
             "divergence": self.divergence and self.divergence._asdict(),
         }
@@ -178,6 +185,6 @@ class Scene:
         self._outcomes, self._next_refresh = state["outcomes"], state["next_refresh"]
         self.memory.restore(state["memory"])
         self.rows, self.dims, self.gate = state["rows"], state["dims"], Gate(**state["gate"])
-        self.verdict = state["verdict"] and Verdict(**state["verdict"])
+        self.verdict = Verdict(**state["verdict"])
         self.model = state["model"] and replace(self._base, kind="aligned", **state["model"])
         self.divergence = state["divergence"] and Divergence(**state["divergence"])

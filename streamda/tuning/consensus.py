@@ -14,8 +14,8 @@ from streamda.tuning.view import SHARPNESS, View
 
 NEIGHBOURS = 4
 REACH = 0.8  # the share of a row's opinion that comes from its neighbours
-SOURCE_SAY = 0.3  # of the nearby source rows, beside the aligned model's 1
-VOTERS = 600  # source rows; their vote costs the cube of their number
+SOURCE_SAY = 2.0  # of the nearby source rows, beside the aligned model's 1
+VOTERS = 1000  # source rows; their vote costs the cube of their number
 FIRMNESS = 2 * SHARPNESS  # the spread of the logits behind a belief
 LEVELLING = 1.7  # the largest factor by which a class's share is moved toward an even one
 UNKNOWN_LEVELLING = 1.2  # the same for the share of "unknown", toward one half
@@ -41,21 +41,6 @@ def consensus(given: TuningInput, view: View) -> Matrix:
     beliefs = _at_mix(FIRMNESS * scaled(pooled), _expected_mix(given, found.mean(0)))
     beliefs[told] = certain
     return beliefs
-
-
-def steadiness(beliefs: Matrix) -> float:
-    """From 0 to 1: how far the classes of these rows can be expected to go on.
-
-    Where the older half of the memory holds other classes than the newer, the next rows will
-    hold others again, and a network that has learned the present ones would claim them.
-    Alternate rows show how much two halves differ by chance.
-    """
-
-    def distance(some: Matrix, others: Matrix) -> float:
-        return float(np.abs(some.mean(0) - others.mean(0)).sum() / 2)
-
-    change = distance(*np.array_split(beliefs, 2)) - distance(beliefs[::2], beliefs[1::2])
-    return float(np.interp(change, [0.08, 0.2], [1, 0]))
 
 
 def _neighbours(points: Matrix) -> Matrix:
@@ -100,7 +85,7 @@ def _expected_mix(given: TuningInput, found: Vector) -> Vector:
 
 
 def _toward(goal: float, shares: Vector, factor: float) -> Vector:
-    return np.clip(goal, shares / factor, shares * factor)
+    return np.minimum(np.maximum(shares / factor, goal), shares * factor)
 
 
 def _at_mix(logits: Matrix, mix: Vector) -> Matrix:

@@ -6,10 +6,9 @@ from torch import Tensor
 from torch.nn import functional
 
 from streamda.adaptation.predictor import softmax
-from streamda.adaptation.scores import spread
-from streamda.arrays import Indices, Matrix
+from streamda.arrays import Indices, Matrix, Vector
 from streamda.tuning.adversary import boundary_loss, domain_loss, reverse_gradient
-from streamda.tuning.consensus import consensus, steadiness
+from streamda.tuning.consensus import consensus
 from streamda.tuning.graph import INPUT
 from streamda.tuning.job import Job
 from streamda.tuning.network import Network, array
@@ -44,8 +43,8 @@ class Training:
         self._device = torch.device("cuda" if torch.cuda.is_available() else "cpu")
         self._view = view_of(given)
         self._beliefs = consensus(given, self._view)
-        rarity = self._beliefs @ (self._beliefs.mean(0) + 0.02) ** -0.5
-        self._importance = rarity / rarity.mean()  # or a common class would overrun a rare one
+        rarity = self._beliefs @ (1 / (self._beliefs.mean(0) + 0.02))
+        self._importance: Vector = rarity / rarity.mean()  # or a common class overruns a rare one
         # The source is drawn at the stream's class mix, or the adversary would remove the mix.
         shares = self._beliefs.mean(0, dtype=float)[: self._classes] + 0.05 / self._classes
         chances = (shares / np.bincount(given.source_labels))[given.source_labels]
@@ -67,19 +66,16 @@ class Training:
         self.labels = np.where((told < 0) & sure, logits.argmax(1), told)
 
     def export(self) -> bytes:
-        """The network as ONNX, from raw rows to logits, once it is seen to agree with torch.
+        """The correction as ONNX, from raw rows, once it is seen to agree with torch.
 
-        Training on its own guesses makes a network sure of itself, so its logits are scaled back
-        to the spread of the aligned model's.
+        It leaves out the aligned model that it started from: a newer one will serve beside it.
         """
-        given, start = self._given, self._view.target.start
-        say = steadiness(self._beliefs)
-        logits = start + say * (self._logits() - start)
-        factor = SHARPNESS / self._view.sharpening / spread(logits[:, : self._classes])
-        model = self._network.to_onnx(self._view, given.aligned, say, factor)
+        given, view = self._given, self._view
+        model = self._network.to_onnx(view)
         raw = given.target_rows * given.scale + given.centre
         (exported,) = open_session(model).run(None, {INPUT: raw})
-        gap = np.abs(softmax(exported) - softmax(factor * logits)).max()
+        trained = (self._logits() - view.target.start) / view.sharpening
+        gap = np.abs(softmax(exported) - softmax(trained)).max()
         if not gap <= TOLERANCE:
             raise ValueError(f"the exported network differs from the trained one by {gap:.2g}")
         return model

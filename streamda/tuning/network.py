@@ -6,7 +6,6 @@ from numpy.typing import ArrayLike
 from torch import Tensor, nn
 from torch.nn import functional
 
-from streamda.adaptation.predictor import Predictor
 from streamda.arrays import Matrix
 from streamda.tuning.graph import INPUT, Graph
 from streamda.tuning.view import View
@@ -44,20 +43,17 @@ class Network(nn.Module):
     def forward(self, points: Tensor, start: Tensor) -> Tensor:
         return start + self.features(points) @ self.classifier
 
-    def to_onnx(self, view: View, aligned: Predictor, say: float, factor: float) -> bytes:
-        """From raw rows to factor × (start + say × correction)."""
+    def to_onnx(self, view: View) -> bytes:
+        """From raw rows to the correction, in the units of the aligned model's logits."""
         centres = array(functional.normalize(self.centres))
-        weights = factor * say * self.gain * array(self.classifier)
-        sharpening = factor * view.sharpening
+        weights = self.gain / view.sharpening * array(self.classifier)
 
         graph = Graph(len(view.centre))
         points = graph.affine(graph.apply("Sub", INPUT, view.centre), view.projection, view.origin)
         points = graph.apply("LpNormalization", points, axis=1)
         closeness = graph.affine(points, centres.T / RADIUS, np.full(len(centres), -1 / RADIUS))
         correction = graph.apply("MatMul", graph.apply("Exp", closeness), weights)
-        centred = graph.apply("Sub", INPUT, aligned.centre)
-        start = graph.affine(centred, sharpening * aligned.weights, sharpening * aligned.bias)
-        return graph.finish(graph.apply("Add", start, correction), "logits", len(aligned.bias))
+        return graph.finish(correction, "logits", weights.shape[1])
 
 
 def array(values: Tensor) -> Matrix:
@@ -70,7 +66,7 @@ def _tensor(values: ArrayLike) -> Tensor:
 
 def _linear(weights: Matrix) -> nn.Linear:
     """A layer that draws nothing from torch's process-wide generator."""
-    layer = nn.Linear(*weights.T.shape, device="meta")
+    layer = nn.Linear(weights.shape[1], len(weights), device="meta")
     layer.weight = nn.Parameter(_tensor(weights))
     layer.bias = nn.Parameter(torch.zeros(len(weights)))
     return layer

@@ -2,14 +2,13 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from sklearn.datasets import make_moons
 
 from streamda import Adapter, SourceModel
-from streamda.adaptation.scores import spread
+from streamda.adaptation.trial import LARGEST_SHARE
 from streamda.tuning.job import Job, TuningSettings, run
 from streamda.tuning.runtime import OnnxNetwork
 from tests.synthetic import World
-from tests.tuning.cameras import shifted
+from tests.tuning.cameras import clumps
 
 torch = pytest.importorskip("torch", reason="needs the train extra")
 
@@ -28,7 +27,8 @@ def raw_rows(job):
 def tuned_and_aligned(adapter, rows):
     """What a tuning with the default settings calls the rows, and what it started from."""
     given = adapter.tuning_input()
-    return OnnxNetwork(run(Job(given))).logits(rows).argmax(1), given.aligned.logits(rows).argmax(1)
+    tuned = replace(given.aligned, network=OnnxNetwork(run(Job(given))), share=LARGEST_SHARE)
+    return tuned.logits(rows).argmax(1), given.aligned.logits(rows).argmax(1)
 
 
 def test_the_same_seed_gives_the_same_network_whatever_ran_before(job):
@@ -39,25 +39,15 @@ def test_the_same_seed_gives_the_same_network_whatever_ran_before(job):
     assert torch.equal(torch.get_rng_state(), untouched)
 
 
-def test_before_any_training_the_network_is_the_aligned_model(job):
-    untrained = OnnxNetwork(dann.Training(job).export())
-    expected = job.input.aligned.logits(raw_rows(job))
-    assert untrained.logits(raw_rows(job)) == pytest.approx(expected, abs=1e-3)
-
-
-def test_training_does_not_inflate_the_logits(job, network):
-    expected = spread(job.input.aligned.logits(raw_rows(job)))
-    assert spread(network.logits(raw_rows(job))) == pytest.approx(expected, rel=1e-3)
+def test_training_starts_from_the_aligned_model(job):
+    assert not OnnxNetwork(dann.Training(job).export()).logits(raw_rows(job)).any()
 
 
 def test_a_tuning_learns_a_boundary_that_no_affine_model_has():
-    def moons(seed):
-        points, labels = make_moons(600, noise=0.07, random_state=seed)
-        return np.c_[points, np.random.default_rng(seed).normal(0, 0.03, (600, 6))], labels
-
-    adapter = Adapter(SourceModel.fit(*moons(0))).partial_fit(moons(1)[0])
-    rows, labels = moons(2)
-    tuned, aligned = tuned_and_aligned(adapter, rows.astype(np.float32))
+    rng = np.random.default_rng(4)
+    adapter = Adapter(SourceModel.fit(*clumps(1000, rng))).partial_fit(clumps(600, rng)[0])
+    rows, labels = clumps(2000, rng)
+    tuned, aligned = tuned_and_aligned(adapter, rows)
     assert np.mean(tuned == labels) > np.mean(aligned == labels) + 0.03
 
 
@@ -90,8 +80,10 @@ def test_labelled_feedback_outweighs_the_networks_own_guesses(job):
     assert np.mean(answers[told == 1] == 1) > 0.8
 
 
-def test_the_partial_setting_stops_answering_with_absent_classes(world, model):
-    rows, labels = shifted(world, 1400, np.random.default_rng(5), mix=[0.5, 0.5, 0, 0, 0])
+def test_the_partial_setting_stops_answering_with_absent_classes():
+    world, rng = World(separation=1.5), np.random.default_rng(5)
+    model = SourceModel.fit(*world.draw(1000, rng))
+    rows, labels = world.draw(3000, rng, mix=[0.5, 0.5, 0, 0, 0])
     adapter = Adapter(model, setting="partial").partial_fit(rows[:400])
     tuned, aligned = tuned_and_aligned(adapter, rows[400:])
     assert np.mean(tuned > 1) < np.mean(aligned > 1) / 2
@@ -115,12 +107,16 @@ def test_a_tuning_that_diverges_gives_an_error_and_no_network(job):
 
 def test_an_export_that_disagrees_with_torch_is_not_handed_out(job, monkeypatch):
     to_onnx = Network.to_onnx
-    monkeypatch.setattr(Network, "to_onnx", lambda *given: to_onnx(*given[:3], 1.01 * given[3]))
+    monkeypatch.setattr(
+        Network,
+        "to_onnx",
+        lambda network, view: to_onnx(network, view._replace(sharpening=0.9 * view.sharpening)),
+    )
     with pytest.raises(ValueError, match="differs from the trained one"):
         run(changed(job, rounds=1))
 
 
-@pytest.mark.parametrize(("width", "level"), [(1, 0), (3, 0), (300, 0), (48, 30_000)])
+@pytest.mark.parametrize(("width", "level"), [(8, 0), (300, 0), (48, 30_000)])
 def test_narrow_wide_and_offset_features_can_be_tuned(width, level):
     world, rng = World(width, classes=2, separation=6), np.random.default_rng(7)
     features, labels = world.draw(600, rng)

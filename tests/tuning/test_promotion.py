@@ -3,11 +3,11 @@
 import numpy as np
 import pytest
 
-from streamda import Adapter
+from streamda import Adapter, SourceModel
 from streamda.tuning.graph import INPUT, Graph
 from streamda.tuning.job import Job, run
 from streamda.tuning.runtime import OnnxNetwork
-from tests.tuning.cameras import shifted
+from tests.tuning.cameras import clumps
 
 pytest.importorskip("torch", reason="needs the train extra")
 
@@ -18,47 +18,70 @@ def constant(model, logits):
     return OnnxNetwork(graph.finish(result, "logits", len(logits)))
 
 
-def judge(adapter, network, world, rng):
+def judge(adapter, network, rng):
     adapter.offer(network, adapter.status().scene)
-    for _ in range(40):
-        adapter.partial_fit(shifted(world, 64, rng)[0])
-        if not adapter.status().in_shadow:
-            return
-    raise AssertionError("the candidate was never judged")
+    assert adapter.partial_fit(clumps(32, rng)[0]).status().in_shadow
+    assert not adapter.partial_fit(clumps(96, rng)[0]).status().in_shadow
 
 
 @pytest.fixture(scope="module")
-def good(world, model):
-    rows, _ = shifted(world, 600, np.random.default_rng(2))
+def model():
+    return SourceModel.fit(*clumps(1000, np.random.default_rng(1)))
+
+
+@pytest.fixture(scope="module")
+def good(model):
+    rows, _ = clumps(600, np.random.default_rng(2))
     return rows, OnnxNetwork(run(Job(Adapter(model).partial_fit(rows).tuning_input())))
 
 
 @pytest.fixture
-def tuned(world, model, good):
+def tuned(model, good):
     rows, network = good
     adapter = Adapter(model).partial_fit(rows)
-    judge(adapter, network, world, np.random.default_rng(3))
+    judge(adapter, network, np.random.default_rng(3))
     assert adapter.status().serving == "tuned"
     return adapter
 
 
-@pytest.mark.parametrize("logits", [[9, 0, 0, 0, 0], [np.nan] * 5], ids=["collapsed", "diverged"])
-def test_a_bad_network_is_refused_and_the_old_one_keeps_serving(world, model, tuned, good, logits):
-    judge(tuned, constant(model, logits), world, np.random.default_rng(4))
+def test_a_promoted_network_improves_what_is_served(tuned):
+    rows, labels = clumps(3000, np.random.default_rng(4))
+    aligned = tuned.tuning_input().aligned.logits(rows).argmax(1)
+    assert np.mean(tuned.predict(rows) == labels) > np.mean(aligned == labels) + 0.03
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("logits", [[9, 0, 0, 0], [np.nan] * 4], ids=["collapsed", "diverged"])
+def test_a_bad_network_is_refused_and_the_old_one_keeps_serving(model, tuned, good, logits):
+    judge(tuned, constant(model, logits), np.random.default_rng(4))
     status = tuned.status()
     assert (status.promotions, status.refusals) == (1, 1)
     assert tuned.predictor.network is good[1]
+
+
+def test_a_refused_network_changes_no_answer(model, good):
+    offered, plain = (Adapter(model).partial_fit(good[0]) for _ in range(2))
+    offered.offer(constant(model, [9, 0, 0, 0]), offered.status().scene)
+    rows, _ = clumps(500, np.random.default_rng(4))
+    answers = (adapter.partial_fit(rows).predict_proba(rows) for adapter in (offered, plain))
+    assert np.array_equal(*answers)
+
+
+def test_a_network_is_retired_when_other_classes_take_over(tuned):
+    rows, labels = clumps(2000, np.random.default_rng(4))
+    status = tuned.partial_fit(rows[labels == 0]).status()
+    assert status.serving != "tuned"
+    assert any("retired" in decision.reason for decision in status.decisions)
 
 
 def test_a_tuning_never_starts_from_the_last_tuned_network(tuned):
     assert tuned.tuning_input().aligned.network is None
 
 
-def test_a_tuned_network_does_not_outlive_its_scene(world, tuned, good):
+def test_a_tuned_network_does_not_outlive_its_scene(model, tuned, good):
     scene, rng = tuned.status().scene, np.random.default_rng(5)
-    moved = rng.normal(scale=0.6, size=world.width)
-    tuned.partial_fit(shifted(world, 512, rng)[0] + moved)
+    moved = rng.normal(size=model.width)
+    assert tuned.partial_fit(clumps(256, rng)[0] + moved).predictor.network is None
     tuned.offer(good[1], scene)  # a job that was running when the camera moved
-    tuned.partial_fit(shifted(world, 512, rng)[0] + moved)
     assert tuned.status().scene > scene
-    assert tuned.predictor.network is None
+    assert not tuned.status().in_shadow
