@@ -11,7 +11,8 @@ from streamda.arrays import Matrix
 
 LARGEST_RADIUS = 20.0  # the source's is about 1
 FEWEST, WINDOW = 16, 128  # rows in a test
-REST = 448  # rows between tests of a settled feed; a change of scene cuts it short
+SETTLED = 448  # rows of a scene after which a feed that has passed is tested only now and then
+REST = 1920  # rows between those tests; a change of scene cuts it short
 
 
 class ForeignWatch(Part):
@@ -24,7 +25,7 @@ class ForeignWatch(Part):
         self.rows: Matrix = np.zeros((0, source.width), np.float16)
 
     def add(self, rows: Matrix, scene_rows: int) -> None:
-        settled = scene_rows >= REST and self.why is None
+        settled = scene_rows >= SETTLED and self.why is None
         if settled and self.rest > 0:
             self.rest -= len(rows)
             return

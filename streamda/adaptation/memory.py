@@ -1,6 +1,7 @@
 """The recent rows of a scene, from which every model is fitted afresh."""
 
 import numpy as np
+from numpy.typing import NDArray
 
 from streamda.adaptation.part import Part
 from streamda.arrays import Indices, Matrix
@@ -10,10 +11,14 @@ LABELLED_ROWS = 128
 
 
 class Memory(Part):
-    """The latest rows in half precision, and some older ones if they came with a label."""
+    """The latest rows, and some older ones if they came with a label, at two bytes a value.
+
+    Blocks are whole multiples of a step, since numpy takes five times as long to make float16.
+    """
 
     def __init__(self, width: int) -> None:
-        self.blocks: list[Matrix] = []
+        self.blocks: list[NDArray[np.int16]] = []
+        self.steps: list[float] = []
         self.block_labels: list[Indices] = []
         self.kept: Matrix = np.zeros((0, width), np.float16)
         self.kept_labels: Indices = np.zeros(0, np.int64)
@@ -22,23 +27,26 @@ class Memory(Part):
         return sum(map(len, self.blocks))
 
     def add(self, rows: Matrix, labels: Indices) -> None:
-        self.blocks.append(rows.astype(np.float16))
+        step = max(float(rows.max()), -float(rows.min()), 1e-20) / 32_767
+        self.blocks.append(np.rint(rows / step).astype(np.int16))
+        self.steps.append(step)
         self.block_labels.append(labels)
         while len(self) - len(self.blocks[0]) >= RECENT_ROWS:
-            self._keep_labelled(self.blocks.pop(0), self.block_labels.pop(0))
+            block, step, labels = self.blocks.pop(0), self.steps.pop(0), self.block_labels.pop(0)
+            if labels.max() >= 0:
+                self._keep(np.float32(step) * block[labels >= 0], labels[labels >= 0])
 
     def rows(self) -> tuple[Matrix, Indices]:
         """Oldest first, with each row's label or −1."""
+        blocks = map(np.multiply, self.blocks, np.array(self.steps, np.float32))
         return (
-            np.concatenate([self.kept, *self.blocks], dtype=np.float32),
+            np.concatenate([self.kept, *blocks], dtype=np.float32),
             np.concatenate([self.kept_labels, *self.block_labels]),
         )
 
-    def _keep_labelled(self, rows: Matrix, labels: Indices) -> None:
-        if labels.max() < 0:
-            return
-        rows = np.concatenate([self.kept, rows[labels >= 0]])
-        labels = np.concatenate([self.kept_labels, labels[labels >= 0]])
+    def _keep(self, rows: Matrix, labels: Indices) -> None:
+        rows = np.concatenate([self.kept, rows], dtype=np.float16)
+        labels = np.concatenate([self.kept_labels, labels])
         # The newest of each class stay, so that a common class cannot push out a rare one.
         newer = np.triu(labels[:, None] == labels, 1).sum(1)
         stay = np.sort(np.argsort(newer, kind="stable")[:LABELLED_ROWS])

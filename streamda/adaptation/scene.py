@@ -25,8 +25,8 @@ from streamda.subspace.incremental import IncrementalPCA
 RANK = 64
 COMPARED_ROWS = 128  # behind the figures that compare a stream with the source
 TUNING_ROWS = 64
-SETTLED = 0.98  # agreement between two fits in a row, above which the next can wait longer
-LONGEST_REST = 2048
+SETTLED = 0.98  # agreement between two fits in a row
+REST = 2048  # rows that a settled scene goes without a fit, once it is as old
 
 
 class Window(NamedTuple):
@@ -77,7 +77,8 @@ class Scene:
 
         While the gate is closed nothing is fitted, and the last model stands.
         """
-        self._put_off(RECENT_ROWS)
+        # A quarter more evidence is worth a new fit.
+        self._next_refresh = self.rows + min(max(self.rows // 4, FEWEST_ROWS), RECENT_ROWS)
         seen, labels = self.memory.rows()
         known = self._known(seen, labels)
         if min(known.sum(), self._pca.effective_rows + 1) < FEWEST_ROWS:
@@ -94,8 +95,13 @@ class Scene:
         smoother = guard.neighbours.smoother(fitted)
         found = align(self._source, rows[fitted], labels[fitted], axes, smoother)
         logits, before, self._alignment = found.logits(rows), self._alignment, found
-        if before and np.mean(before.logits(rows).argmax(1) == logits.argmax(1)) > SETTLED:
-            self._put_off(LONGEST_REST)
+        mature = self.rows >= REST
+        if (
+            mature
+            and before
+            and np.mean(before.logits(rows).argmax(1) == logits.argmax(1)) > SETTLED
+        ):
+            self._next_refresh = self.rows + REST
 
         latest = rows[-COMPARED_ROWS:]
         corrected = latest * found.gain - found.offset
@@ -113,10 +119,6 @@ class Scene:
         rows = np.concatenate([seen, unseen])
         neighbours = Neighbours(rows @ self._pca.basis[:, : self.dims])
         return Window(rows, np.r_[labels, more], Guard(self._source, rows, neighbours))
-
-    def _put_off(self, most: int) -> None:
-        """A quarter more evidence is worth a new fit."""
-        self._next_refresh = self.rows + min(max(self.rows // 4, FEWEST_ROWS), most)
 
     def _blend(
         self, found: Alignment, influence: float, rows: Matrix, labels: Indices, axes: Matrix

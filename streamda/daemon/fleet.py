@@ -41,12 +41,27 @@ class Stream(Queue):
         self.predictor = update.predictor or self.predictor
         self.prior = update.prior
 
-    def present_prior(self) -> Prior | None:
-        """The learner's prior, faded by the rows that it has not seen: the run may be over."""
-        unlearned = self.rows + self.taken
-        if self.prior is None or unlearned > FADED_ROWS:
-            return None
-        return self.prior.after(unlearned) if unlearned else self.prior
+    def classify(self, rows: Matrix) -> tuple[list[int], list[float]]:
+        """Each row's most likely output, and its probability.
+
+        The learner's prior is faded by the rows that it has not seen: the run may be over.
+        """
+        predictor, unlearned = self.predictor, self.rows + self.taken
+        prior = self.prior if unlearned <= FADED_ROWS else None
+        if len(rows) == 1 and predictor.network is None and len(predictor.bias) <= 64:
+            # On so few numbers a numpy call costs more than its arithmetic, so this makes three.
+            logits = ((rows[0] - predictor.centre).dot(predictor.weights) + predictor.bias).tolist()
+            top = max(logits)
+            if prior is None:
+                odds = [exp(logit - top) for logit in logits]
+            else:
+                weight = prior.weight * prior.stay ** (unlearned + 1)
+                pairs = zip(logits, prior.odds.tolist(), strict=True)
+                odds = [exp(logit - top) * (1 + weight * (each - 1)) for logit, each in pairs]
+            if isfinite(total := sum(odds)):
+                return [odds.index(best := max(odds))], [best / total]
+        probabilities = predictor.probabilities(rows, prior and prior.after(unlearned))
+        return probabilities.argmax(1).tolist(), probabilities.max(1).tolist()
 
     def is_retry(self, client: str, seq: int) -> bool:
         """Whether this request was accepted before. From now on, it was."""
@@ -93,7 +108,7 @@ class Fleet:
         reply: dict[str, Any] = {}
         outputs: list[int] = []
         if request.op == "predict":
-            outputs, confidence = classify(stream.predictor, rows, stream.present_prior())
+            outputs, confidence = stream.classify(rows)
             reply = {
                 "labels": [self._outputs[output] for output in outputs],
                 "confidence": confidence,
@@ -168,18 +183,3 @@ class Fleet:
     def _add(self, name: str, slot: int) -> Stream:
         self.streams[name] = Stream(name, slot, self._tally.stream(slot), self._first_predictor)
         return self.streams[name]
-
-
-def classify(
-    predictor: Predictor, rows: Matrix, prior: Prior | None
-) -> tuple[list[int], list[float]]:
-    """Each row's most likely output, and its probability."""
-    if len(rows) == 1 and predictor.network is None and len(predictor.bias) <= 64:
-        # On so few numbers a numpy call costs more than its arithmetic, so this makes the fewest.
-        bias = predictor.bias if prior is None else predictor.bias + prior.bias(1)[0]
-        logits = ((rows[0] - predictor.centre).dot(predictor.weights) + bias).tolist()
-        top = max(logits)
-        if isfinite(odds := sum([exp(logit - top) for logit in logits])):
-            return [logits.index(top)], [1 / odds]
-    probabilities = predictor.probabilities(rows, prior)
-    return probabilities.argmax(1).tolist(), probabilities.max(1).tolist()

@@ -7,8 +7,6 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any, NamedTuple
 
-import zmq
-
 from streamda.daemon import logs
 from streamda.daemon.access import Access
 from streamda.daemon.fleet import Fleet, Stream
@@ -34,6 +32,10 @@ class Sync(NamedTuple):
     stream: Stream | None
 
 
+# An envelope, a header and a payload; and for a prediction, when its request was read.
+Reply = tuple[Frames, bytes, bytes, float | None]
+
+
 class Server:
     """Each message is answered on its own, so no reply depends on what arrived beside it."""
 
@@ -47,6 +49,7 @@ class Server:
         self._controls = 0
         self._handed_over = 0.0
         self._syncs: list[Sync] = []
+        self._outbox: list[Reply] = []
         self._logged: dict[str, float] = {}
         self._signals = 0
         self._poller = select.poll()
@@ -108,15 +111,26 @@ class Server:
                 for answer in link.receive():
                     self._awaited.popleft()(answer)
             link.flush()
+        self._send_replies()
 
     def _answer_burst(self) -> bool:
-        """Answer what has arrived. True if more may be waiting."""
-        until = time.perf_counter() + BURST_SECONDS
+        """Answer what has arrived. True if more may be waiting.
+
+        The first reply leaves at once. The others leave together, since waking ZeroMQ's thread
+        for each would cost more than working them out.
+        """
+        until, first = time.perf_counter() + BURST_SECONDS, True
         while (frames := self._router.receive()) is not None:
             self._answer(frames)
+            if first:
+                self._send_replies()
+                first = False
             if time.perf_counter() > until:
-                return True
-        return False
+                break
+        # Sending may use up the socket's signal, so it has to be followed by another look.
+        more = frames is not None or bool(self._outbox)
+        self._send_replies()
+        return more
 
     def _answer(self, frames: Frames) -> None:
         started = time.perf_counter()
@@ -127,8 +141,8 @@ class Server:
             id, op, peer = request.id, request.op, self._router.sender(body[0])
             self._access.authorise(peer, op, request.stream)
             if op == "predict":
-                self._reply(envelope, messages.ok(id, **self._fleet.accept(request, rows)))
-                self._tally.count_reply(time.perf_counter() - started)
+                header = messages.ok(id, **self._fleet.accept(request, rows))
+                self._outbox.append((envelope, header, b"", started))
             elif op == "learn":
                 self._fleet.accept(request, rows)
                 if id is not None:
@@ -139,7 +153,7 @@ class Server:
                 self._command(envelope, request, peer)
         except Refusal as refusal:
             self._refuse(envelope, id, refusal)
-        except (ConnectionError, zmq.ZMQError):
+        except ConnectionError:
             raise
         except Exception as error:
             # A fault that one message can reach must not take every camera down with it.
@@ -224,5 +238,12 @@ class Server:
                 logs.error("request failed", cause)
 
     def _reply(self, envelope: Frames, header: bytes, payload: bytes = b"") -> None:
-        if not self._router.send(envelope, header, payload):
-            self._tally.daemon[DROPPED_REPLIES] += 1
+        self._outbox.append((envelope, header, payload, None))
+
+    def _send_replies(self) -> None:
+        for envelope, header, payload, started in self._outbox:
+            if not self._router.send(envelope, header, payload):
+                self._tally.daemon[DROPPED_REPLIES] += 1
+            if started is not None:
+                self._tally.count_reply(time.perf_counter() - started)
+        self._outbox.clear()

@@ -85,7 +85,8 @@ def _expected_mix(given: TuningInput, found: Vector) -> Vector:
 
 
 def _toward(goal: float, shares: Vector, factor: float) -> Vector:
-    return np.minimum(np.maximum(shares / factor, goal), shares * factor)
+    moved: Vector = np.clip(goal, shares / factor, shares * factor)
+    return moved
 
 
 def _at_mix(logits: Matrix, mix: Vector) -> Matrix:

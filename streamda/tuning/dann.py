@@ -6,7 +6,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from streamda.adaptation.predictor import softmax
-from streamda.arrays import Indices, Matrix, Vector
+from streamda.arrays import Indices, Matrix
 from streamda.tuning.adversary import boundary_loss, domain_loss, reverse_gradient
 from streamda.tuning.consensus import consensus
 from streamda.tuning.graph import INPUT
@@ -43,8 +43,9 @@ class Training:
         self._device = torch.device("cuda" if torch.cuda.is_available() else "cpu")
         self._view = view_of(given)
         self._beliefs = consensus(given, self._view)
+        # Rare rows count for more, or a common class would overrun a rare one.
         rarity = self._beliefs @ (1 / (self._beliefs.mean(0) + 0.02))
-        self._importance: Vector = rarity / rarity.mean()  # or a common class overruns a rare one
+        self._importance = np.asarray(rarity / rarity.mean(), np.float32)
         # The source is drawn at the stream's class mix, or the adversary would remove the mix.
         shares = self._beliefs.mean(0, dtype=float)[: self._classes] + 0.05 / self._classes
         chances = (shares / np.bincount(given.source_labels))[given.source_labels]
