@@ -2,6 +2,7 @@
 
 import numpy as np
 import torch
+from numpy.typing import ArrayLike
 from torch import Tensor
 from torch.nn import functional
 
@@ -45,7 +46,7 @@ class Training:
         self._beliefs = consensus(given, self._view)
         # Rare rows count for more, or a common class would overrun a rare one.
         rarity = self._beliefs @ (1 / (self._beliefs.mean(0) + 0.02))
-        self._importance = np.asarray(rarity / rarity.mean(), np.float32)
+        self._importance = rarity / rarity.mean()
         # The source is drawn at the stream's class mix, or the adversary would remove the mix.
         shares = self._beliefs.mean(0, dtype=float)[: self._classes] + 0.05 / self._classes
         chances = (shares / np.bincount(given.source_labels))[given.source_labels]
@@ -122,5 +123,5 @@ class Training:
         with torch.no_grad():
             return array(self._network(*map(self._tensor, self._view.target)))
 
-    def _tensor(self, values: Matrix | Indices) -> Tensor:
+    def _tensor(self, values: ArrayLike) -> Tensor:
         return torch.tensor(values, device=self._device)
