@@ -27,12 +27,16 @@ class Alignment(NamedTuple):
 
     weights: Matrix
     bias: Vector
-    gain: Vector  # rows * gain − offset looks like source rows
+    gain: Vector
     offset: Vector
     mix: Vector
 
     def logits(self, rows: Matrix) -> Matrix:
         return rows @ self.weights + self.bias
+
+    def correct(self, rows: Matrix) -> Matrix:
+        """The rows as the source's camera would have seen them."""
+        return rows * self.gain - self.offset
 
 
 def align(

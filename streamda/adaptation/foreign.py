@@ -31,12 +31,14 @@ class ForeignWatch(Part):
             return
         self.rows = np.concatenate([self.rows, rows], dtype=np.float16)[-WINDOW:]
         if len(self.rows) >= (WINDOW if settled else FEWEST):
-            self.why = why_foreign(self._source, self.rows.astype(np.float32))
+            # Twice the evidence clears a feed, or a borderline one would flap.
+            strictness = 2 if self.why else 1
+            self.why = why_foreign(self._source, self.rows.astype(np.float32), strictness)
             if settled and self.why is None:
                 self.rest, self.rows = REST, self.rows[:0].copy()
 
 
-def why_foreign(source: SourceModel, rows: Matrix) -> str | None:
+def why_foreign(source: SourceModel, rows: Matrix, strictness: float) -> str | None:
     """A camera may shift and bend the source's structure, but it keeps some of it.
 
     Rows are looked at twice: around their own mean, which forgives any offset, and around the
@@ -45,12 +47,12 @@ def why_foreign(source: SourceModel, rows: Matrix) -> str | None:
     size = radius(rows)
     if size > LARGEST_RADIUS:
         return f"they spread {size:.0f} times as widely"
-    if _shares_structure(source, rows - rows.mean(0)) or _shares_structure(source, rows):
+    if any(_shares_structure(source, view, strictness) for view in (rows - rows.mean(0), rows)):
         return None
     return "they follow its principal axes no better than chance"
 
 
-def _shares_structure(source: SourceModel, rows: Matrix) -> bool:
+def _shares_structure(source: SourceModel, rows: Matrix, strictness: float) -> bool:
     dims, own_excess = _own_structure(source)
     directions = unit(rows)
     excess = _excess(directions, source.axes[:, :dims])
@@ -58,7 +60,7 @@ def _shares_structure(source: SourceModel, rows: Matrix) -> bool:
     noise = np.sqrt(2 * dims * np.square(directions @ directions.T).mean()) / source.width
     if own_excess < 3 * noise:  # the source has too little structure to judge by
         return True
-    return bool(excess > min(0.04 * own_excess + 3 * noise, 0.25 * own_excess))
+    return bool(excess > strictness * min(0.04 * own_excess + 3 * noise, 0.25 * own_excess))
 
 
 def _excess(directions: Matrix, axes: Matrix) -> float:

@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from streamda.adaptation.part import Part
 from streamda.adaptation.reference import reference
 from streamda.adaptation.scores import radius
 from streamda.adaptation.settings import AdapterSettings
@@ -14,6 +15,7 @@ from streamda.subspace.incremental import IncrementalPCA
 
 FEWEST_ROWS = 16
 SURPRISE = 12.0  # pure noise passes the test of stability with a chance under e^−12 a dimension
+RECALL = 256  # unseen rows whose evidence is carried to the next test
 
 
 class Gate(NamedTuple):
@@ -22,11 +24,33 @@ class Gate(NamedTuple):
     closed: str | None = f"waiting for the first {FEWEST_ROWS} distinct rows"
 
 
+class Stability(Part):
+    """Whether some leading axes capture more of unseen rows than as many random ones would."""
+
+    def __init__(self, rank: int) -> None:
+        # For each d: the rows tested, and the sum of their captured shares over a random basis's.
+        self.rows, self.ratios = np.zeros(rank), np.zeros(rank)
+
+    def add(self, basis: Matrix, unseen: Matrix) -> None:
+        dims = np.arange(1, basis.shape[1] + 1)
+        captured = np.square(unseen @ basis).sum(0).cumsum() / (np.vdot(unseen, unseen) + 1e-30)
+        kept = RECALL / np.maximum(self.rows, RECALL)
+        self.rows, self.ratios = kept * self.rows, kept * self.ratios
+        self.rows[: len(dims)] += len(unseen)
+        self.ratios[: len(dims)] += len(unseen) * captured * len(basis) / dims
+
+    def proven(self, dims: int) -> bool:
+        ratio = np.maximum(self.ratios[:dims] / self.rows[:dims], 1)
+        freedom = self.rows[:dims] * np.arange(1, dims + 1)
+        # The exponent of Chernoff's bound on the upper tail of a chi-squared variable.
+        return bool((freedom / 2 * (ratio - 1 - np.log(ratio))).max() > SURPRISE)
+
+
 def check_gate(
     source: SourceModel,
     pca: IncrementalPCA,
     seen: Matrix,
-    unseen: Matrix,
+    stability: Stability,
     settings: AdapterSettings,
 ) -> Gate:
     """The eigengap rule, and beside it a measured test, since the bound alone certifies little.
@@ -48,15 +72,6 @@ def check_gate(
             f"after {pca.effective_rows:.0f} effective rows, no eigengap is wide enough to hold "
             f"the deviation under gamma = {settings.gamma:g}",
         )
-    if not _stable(pca.basis[:, :dims], unseen - pca.mean):
+    if not stability.proven(dims):
         return Gate(dims, bound, "the stream's basis explains new rows no better than chance")
     return Gate(dims, bound, None)
-
-
-def _stable(basis: Matrix, unseen: Matrix) -> bool:
-    """Whether some leading axes capture more of unseen rows than as many random ones would."""
-    dims = np.arange(1, basis.shape[1] + 1)
-    captured = np.square(unseen @ basis).sum(0).cumsum() / (np.vdot(unseen, unseen) + 1e-30)
-    ratio = np.maximum(captured * len(basis) / dims, 1)
-    # The exponent of Chernoff's bound on the upper tail of a chi-squared variable.
-    return bool((len(unseen) * dims / 2 * (ratio - 1 - np.log(ratio))).max() > SURPRISE)

@@ -73,8 +73,9 @@ class Guard:
         if distortion > SHAPELESS:
             return "the stream shows too little of the source's classes to check it against"
         # After a proven move the frozen model may agree with itself only because it has collapsed.
+        moved = self._moved or distortion < RIGID / 2
         discord = self.neighbours.discord(classes)
-        if discord > self._discord and share > HARMLESS and not self._moved:
+        if discord > self._discord and share > HARMLESS and not moved:
             return (
                 f"it parts {discord:.1%} of near neighbours, the source model {self._discord:.1%}"
             )

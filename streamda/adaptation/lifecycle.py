@@ -60,9 +60,11 @@ class Lifecycle:
         if not usable.all():
             raw, rows, labels = raw[usable], rows[usable], labels[usable]
         if len(rows):
-            frozen = self._source.logits(rows)
-            if change := self.drift.update(rows, softmax(frozen)):
+            if change := self.drift.update(rows, softmax(self._source.logits(rows))):
                 self._follow(change, len(rows))
+            if change and change.large:  # the block may have begun in the old scene
+                since = slice(-change.rows_ago, None)
+                raw, rows, labels = raw[since], rows[since], labels[since]
             self.watch.add(rows, self.scene.rows)
         self._check_feed()
 
@@ -70,10 +72,11 @@ class Lifecycle:
         self.facts.rows_learned += learned
         self.facts.rows_ignored += len(usable) - learned
         if len(rows):
-            self._compare(self.ledger.current.logits(raw), frozen)
+            self._compare(self.ledger.current.logits(raw), self.base.logits(raw))
         if learned:
             for trial in filter(None, (self.shadow, self.tuned)):
                 trial.unseen += learned
+            self.scene.probe(rows)
             if self.scene.refresh_due and (window := self.scene.refresh(rows, labels)):
                 self._serve(window)
             if self.shadow and self.shadow.unseen >= SHADOW_ROWS and self.scene.dims:
@@ -83,8 +86,8 @@ class Lifecycle:
     def _compare(self, served: Matrix, frozen: Matrix) -> None:
         """Every block is a test of the serving model, so harm need not wait for a refresh."""
         facts, verdict = self.facts, self.scene.verdict
-        overruled = served[:, : frozen.shape[1]].argmax(1) != frozen.argmax(1)
-        if overdrawn(overruled, verdict.allowance):
+        overruled, known = served.argmax(1) != frozen.argmax(1), len(self._source.classes)
+        if overdrawn(served[:, :known].argmax(1) != frozen[:, :known].argmax(1), verdict.allowance):
             self.scene.refresh_within(0)
         now = 1 - float(overruled.mean())
         before = now if facts.agreement is None else facts.agreement
@@ -92,10 +95,12 @@ class Lifecycle:
         self.runs.add(served)
 
     def _serve(self, window: Window) -> None:
-        self.facts.refreshes += 1
+        self.facts.refreshes += not self.scene.gate.closed
         verdict, aligned = self.scene.verdict, self.scene.model or self.base
         reason = f"aligned in {self.scene.dims} dimensions: {verdict.reason}"
-        if not verdict.influence:
+        if not self.scene.dims:
+            reason = "not aligned yet"
+        elif not verdict.influence:
             reason = f"the guard refused the alignment: {verdict.reason}"
         if self.scene.model and window.labels.max() >= 0:
             reason += f"; corrected by {np.sum(window.labels >= 0)} labelled rows"
@@ -174,6 +179,7 @@ class Lifecycle:
         else:
             self._drop_networks("the scene changed")
             self.scene.refresh_within(0)
+        self.scene.changed(change.rows_ago - pending)
         self._publish("scene", change.reason)
 
     def _new_scene(self, why: str) -> None:

@@ -32,11 +32,20 @@ def source_predictor(source: SourceModel, settings: AdapterSettings) -> Predicto
     closed = source.predictor
     if settings.setting != "open":
         return closed
-    weights, bias = with_unknown(source, closed.weights, closed.bias)
+    weights, bias = with_unknown(closed.weights, closed.bias, BAR * reference(source).top)
     return replace(closed, weights=weights, bias=bias)
 
 
-def with_unknown(source: SourceModel, weights: Matrix, bias: Vector) -> tuple[Matrix, Vector]:
+def with_unknown(weights: Matrix, bias: Vector, bar: float) -> tuple[Matrix, Vector]:
     """One more output with a constant logit, which wins where no class fits well."""
-    bar = np.float32(BAR * reference(source).top)
-    return np.pad(weights, ((0, 0), (0, 1))), np.append(bias, bar)
+    return np.pad(weights, ((0, 0), (0, 1))), np.append(bias, np.float32(bar))
+
+
+def matching_bar(source: SourceModel, frozen: Matrix, adapted: Matrix) -> float:
+    """The bar at which an adapted model finds as many unknown rows as the frozen one does.
+
+    With the frozen model's bar, a fit would claim ever more of them for its own classes.
+    """
+    bar = BAR * reference(source).top
+    theirs, ours = np.sort(frozen.max(1)), np.sort(adapted.max(1))
+    return bar + float(np.interp(bar, theirs, ours - theirs))

@@ -13,6 +13,7 @@ from streamda.arrays import Matrix, State
 
 SHADOW_ROWS = 64  # that it was not trained on, before its first verdict
 LARGEST_SHARE = 0.4  # of the logits; the rest stays with the current alignment
+MARGIN = 0.02  # by which it must be better to be promoted, or worse to be retired
 
 
 @dataclass
@@ -53,7 +54,8 @@ class Trial:
             f"on {unseen} unseen rows it parts {discord:.1%} of near neighbours, "
             f"against {bar:.1%} without it"
         )
-        return Verdict(share * trust * verdict.influence * (discord < bar), reason)
+        passes = discord < bar * (1 + MARGIN if self.share else 1 - MARGIN)
+        return Verdict(share * trust * verdict.influence * passes, reason)
 
     def state(self) -> State:
         return {**vars(self), "network": self.network.onnx}

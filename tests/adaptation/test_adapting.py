@@ -104,3 +104,27 @@ def test_observing_answers_as_the_source_and_shows_what_would_change(world, mode
     assert "would serve" in status.reason
     assert status.agreement < 0.9
     assert status.accuracy > status.frozen_accuracy + 0.1
+
+
+@pytest.mark.parametrize("size", [0.15, 2], ids=["small", "large"])
+def test_after_a_change_a_tuning_sees_only_rows_of_the_new_scene(world, model, rng, size):
+    rows, move = world.draw(3600, rng)[0], 8 * size * world.axes[:, -1]
+    rows[2990:] += move
+    adapter = Adapter(model).partial_fit(rows[:3200])
+    assert adapter.status().drift_events == 1
+    assert adapter.tuning_input() is None
+    given = adapter.partial_fit(rows[3200:3400]).tuning_input()
+    assert 256 <= len(given.target_rows) <= 3400 - 2990
+    assert (model.restore_units(given.target_rows) - rows[:2990].mean(0))[:16].mean(0) @ move > (
+        0.7 * move @ move
+    )
+
+
+def test_adapting_does_not_claim_an_unknown_class_that_resembles_a_known_one(rng):
+    world = World(classes=4, separation=5)
+    world.means[3] = world.means[:3].mean(0) + 0.5 * (world.means[0] - world.means[:3].mean(0))
+    model = SourceModel.fit(*world.draw(900, rng, [1 / 3, 1 / 3, 1 / 3, 0]))
+    (rows, labels), adapter = world.draw(2000, rng), Adapter(model, setting="open")
+    before = np.mean(adapter.predict(rows[labels == 3]) == "unknown")
+    after = np.mean(adapter.partial_fit(rows).predict(rows[labels == 3]) == "unknown")
+    assert after > before - 0.2 > 0.2

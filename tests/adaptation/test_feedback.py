@@ -50,3 +50,11 @@ def test_a_common_class_does_not_push_a_rare_one_out_of_memory():
     for label in [1] + [0] * 200:
         memory.add(np.zeros((8, 2)), np.full(8, label))
     assert np.bincount(memory.kept_labels).tolist() == [LABELLED_ROWS - 8, 8]
+
+
+def test_labels_are_learned_from_while_the_gate_is_closed(world, model, rng):
+    rows, labels = world.draw(600, rng)
+    rows += offset(world)
+    adapter = Adapter(model, gamma=2).partial_fit(rows[:300], labels[:300])
+    assert adapter.status().refreshes == 0
+    assert accuracy(model, rows, labels) < 0.8 < 0.9 < accuracy(adapter, rows[300:], labels[300:])

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from streamda import Adapter, SourceModel
-from streamda.adaptation.gate import check_gate
+from streamda.adaptation.gate import Stability, check_gate
 from streamda.adaptation.settings import AdapterSettings
 from streamda.subspace.incremental import IncrementalPCA
 from tests.adaptation.cameras import adapted
@@ -16,10 +16,11 @@ def test_it_holds_on_too_few_rows(world, model, rng):
 
 def test_it_holds_on_pure_noise(model, rng):
     noise = rng.normal(size=(4096, model.width)).astype(np.float32)
-    pca = IncrementalPCA(64, 2048)
+    pca, stability = IncrementalPCA(64, 2048), Stability(64)
     for end in range(128, len(noise), 128):
         pca.update(noise[end - 128 : end])
-        gate = check_gate(model, pca, noise[:end], noise[end : end + 128], AdapterSettings())
+        stability.add(pca.basis, noise[end : end + 128])
+        gate = check_gate(model, pca, noise[:end], stability, AdapterSettings())
         assert "no better than chance" in gate.closed
 
     status = Adapter(model).partial_fit(model.centre + noise).status()
@@ -61,3 +62,12 @@ def test_one_wild_row_leaves_the_basis_and_the_bound_alone(world, model, rng, si
     assert wild.rows_ignored == 1
     assert wild.dims == clean.dims
     assert (wild.bound, wild.angle) == pytest.approx((clean.bound, clean.angle), rel=0.2)
+
+
+def test_weak_structure_opens_it_once_enough_blocks_agree(rng):
+    def draw(count):
+        labels = rng.integers(2, size=count)
+        return rng.normal(size=(count, 16)) + 0.6 * labels[:, None], labels
+
+    adapter = Adapter(SourceModel.fit(*draw(1000))).partial_fit(draw(400)[0])
+    assert adapter.status().held_back is None

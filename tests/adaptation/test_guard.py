@@ -94,3 +94,17 @@ def test_vectors_of_another_extractor_are_reported_and_not_adapted_to(rng, good_
 
     rows, labels = ours.draw(600, rng)
     assert accuracy(adapter.partial_fit(rows + offset(ours)), rows + offset(ours), labels) > 0.95
+
+
+def test_a_borderline_foreign_feed_does_not_flap(rng):
+    def draw(count):
+        labels = rng.integers(10, size=count)
+        return means[labels] + rng.normal(size=(count, 128)), labels
+
+    means = 0.35 * rng.normal(size=(10, 128))
+    adapter, turn = (
+        Adapter(SourceModel.fit(*draw(1500))),
+        np.linalg.qr(rng.normal(size=(128, 128))).Q,
+    )
+    decisions = adapter.partial_fit(np.maximum(draw(1500)[0] @ turn, 0)).status().decisions
+    assert [decision.kind for decision in decisions].count("feed") == 1
