@@ -6,6 +6,7 @@ from scipy.linalg import expm
 
 from benchmarks.accuracy.ablations import without_basis_and_matrix
 from streamda import Adapter, SourceModel
+from streamda.adaptation.scores import unit
 from tests.adaptation.cameras import accuracy, adapted, offset
 from tests.synthetic import World
 
@@ -120,11 +121,13 @@ def test_after_a_change_a_tuning_sees_only_rows_of_the_new_scene(world, model, r
     )
 
 
-def test_adapting_does_not_claim_an_unknown_class_that_resembles_a_known_one(rng):
-    world = World(classes=4, separation=5)
-    world.means[3] = world.means[:3].mean(0) + 0.5 * (world.means[0] - world.means[:3].mean(0))
-    model = SourceModel.fit(*world.draw(900, rng, [1 / 3, 1 / 3, 1 / 3, 0]))
-    (rows, labels), adapter = world.draw(2000, rng), Adapter(model, setting="open")
+def test_adapting_does_not_claim_an_unknown_class_that_lies_at_the_bar():
+    rng = np.random.default_rng(0)
+    means = 6 * unit(rng.normal(size=(4, 32)))
+    labels = rng.integers(4, size=3000)
+    rows = means[labels] + rng.normal(size=(3000, 32))
+    known = np.flatnonzero(labels < 3)[:1000]
+    adapter = Adapter(SourceModel.fit(rows[known], labels[known]), setting="open")
     before = np.mean(adapter.predict(rows[labels == 3]) == "unknown")
-    after = np.mean(adapter.partial_fit(rows).predict(rows[labels == 3]) == "unknown")
+    after = np.mean(adapter.partial_fit(rows[1500:]).predict(rows[labels == 3]) == "unknown")
     assert after > before - 0.2 > 0.2

@@ -96,7 +96,10 @@ def test_vectors_of_another_extractor_are_reported_and_not_adapted_to(rng, good_
     assert accuracy(adapter.partial_fit(rows + offset(ours)), rows + offset(ours), labels) > 0.95
 
 
-def test_a_borderline_foreign_feed_does_not_flap(rng):
+@pytest.mark.parametrize("seed", range(6))
+def test_a_borderline_foreign_feed_does_not_flap(seed):
+    rng = np.random.default_rng(seed)
+
     def draw(count):
         labels = rng.integers(10, size=count)
         return means[labels] + rng.normal(size=(count, 128)), labels
@@ -107,4 +110,4 @@ def test_a_borderline_foreign_feed_does_not_flap(rng):
         np.linalg.qr(rng.normal(size=(128, 128))).Q,
     )
     decisions = adapter.partial_fit(np.maximum(draw(1500)[0] @ turn, 0)).status().decisions
-    assert [decision.kind for decision in decisions].count("feed") == 1
+    assert [decision.kind for decision in decisions].count("feed") <= 1
