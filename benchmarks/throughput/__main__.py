@@ -1,4 +1,4 @@
-"""streamda's speed and memory beside its peers', through real sockets. It takes about 10 minutes.
+"""streamda's speed and memory beside its peers', through real sockets. It takes about 15 minutes.
 
 python -m benchmarks.throughput [race] [disturbance] [fleet] [--plot FILE]
 """

@@ -82,7 +82,7 @@ def _sized(daemon: Usage, daemons: int) -> list[str]:
 
 
 def measure(count: int, rate: float, seconds: float) -> Usage:
-    """Every stream is checkpointed once in the run, which is more often than by default."""
+    """Every stream's checkpoint falls due in the run, which is sooner than by default."""
     with (
         servers.streamda(WIDTH, count, "--checkpoint-every", 0.75 * seconds) as server,
         closing(Connection(server.endpoint)) as operator,

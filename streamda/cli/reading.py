@@ -1,4 +1,4 @@
-"""The options that `fit`, `send` and `replay` share, in the order of `Layout`'s fields."""
+"""The options that `fit`, `send` and `replay` share: `Layout`'s fields in order, and feedback."""
 
 from typing import Annotated
 
@@ -49,5 +49,15 @@ DecimalMark = Annotated[
         metavar="MARK",
         help="The decimal mark of a text file: '.' or ','.",
         rich_help_panel=PANEL,
+    ),
+]
+
+Feedback = Annotated[
+    float,
+    typer.Option(
+        min=0,
+        max=1,
+        metavar="SHARE",
+        help="Learn from this share of the labels. At 0 they only score.",
     ),
 ]

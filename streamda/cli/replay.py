@@ -49,15 +49,7 @@ def replay(
             show_default=str(TUNE_EVERY),
         ),
     ] = None,
-    feedback: Annotated[
-        float,
-        typer.Option(
-            min=0,
-            max=1,
-            metavar="SHARE",
-            help="Learn from this share of the labels. At 0 they only score.",
-        ),
-    ] = 0.0,
+    feedback: reading.Feedback = 0.0,
     as_json: Annotated[bool, typer.Option("--json", help="Print JSON, not a table.")] = False,
     predictions: Annotated[
         Path | None, typer.Option(metavar="OUT.csv", help="Write every row's answers.")

@@ -22,15 +22,7 @@ def send(
             min=0.001, metavar="ROWS", help="Rows a second.", show_default="as fast as it learns"
         ),
     ] = None,
-    feedback: Annotated[
-        float,
-        typer.Option(
-            min=0,
-            max=1,
-            metavar="SHARE",
-            help="The share of rows whose label is sent too. Otherwise labels only score.",
-        ),
-    ] = 0.0,
+    feedback: reading.Feedback = 0.0,
     extractor: Annotated[
         str | None,
         typer.Option(metavar="NAME", help="What made the vectors, for the daemon to check."),
