@@ -4,7 +4,7 @@ import numpy as np
 from scipy import sparse
 from scipy.ndimage import uniform_filter1d
 
-from streamda.adaptation.scores import autocorrelations, unit
+from streamda.adaptation.scores import autocorrelations, contrasts, unit
 from streamda.arrays import Indices, Matrix
 
 MOST = 10
@@ -47,10 +47,22 @@ class Smoother:
         self._graph = sparse.csr_array(links / links.sum(1)[:, None])
 
     def smooth(self, scores: Matrix) -> Matrix:
-        share = min(3 * max(autocorrelations(scores, [1])[0] - CHANCE, 0), TIME_SHARE)
-        if share:
+        if share := self._time_share(scores):
             scores = scores + share * (uniform_filter1d(scores, 7, axis=0, mode="nearest") - scores)
         smoothed = scores
         for _ in range(3):
             smoothed = scores + GRAPH_SHARE * (self._graph @ smoothed - scores)
         return smoothed
+
+    def _time_share(self, scores: Matrix) -> float:
+        """Large if the next row says nearly as much about a row as its near neighbours do.
+
+        A car park that slowly fills has autocorrelation too, but its rows speak for themselves.
+        Smoothed in time, its classes would turn into morning and noon.
+        """
+        in_time = autocorrelations(scores, [1])[0] - CHANCE
+        if in_time <= 0:
+            return 0.0
+        centred = contrasts(scores - scores.mean(0))
+        by_likeness = float(np.vdot(centred, self._graph @ centred) / np.vdot(centred, centred))
+        return min(1.3 * in_time / max(by_likeness, 0.1) ** 2, TIME_SHARE)

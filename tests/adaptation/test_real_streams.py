@@ -4,6 +4,9 @@ import numpy as np
 import pytest
 
 from benchmarks.accuracy.scoring import Result, Variant, results
+from benchmarks.suites import domains
+from streamda import SourceModel
+from streamda.offline.playback import play
 
 
 def played(data, suite, order, **variant):
@@ -32,3 +35,11 @@ def test_real_streams_gain_and_none_is_harmed(data_dir, suite, order, gain):
 def test_three_labels_a_class_help(data_dir):
     without, given = (played(data_dir, "sensor", "shuffled", labels=each) for each in (False, True))
     assert given.adapted.mean() > without.adapted.mean() + 5
+
+
+def test_a_car_park_that_slowly_fills_is_not_harmed_on_the_way(data_dir):
+    cameras = {each.name: each for each in domains(data_dir, "parking")}
+    _, rows, labels = cameras["cameraA"]
+    answers = play(SourceModel.fit(*cameras["cameraB"][1:]), rows)
+    gains = 1.0 * (answers.adapted == labels) - (answers.frozen == labels)
+    assert np.convolve(gains, np.ones(150) / 150, "valid").min() > -0.1
