@@ -42,10 +42,11 @@ def with_unknown(weights: Matrix, bias: Vector, bar: float) -> tuple[Matrix, Vec
 
 
 def matching_bar(source: SourceModel, frozen: Matrix, adapted: Matrix) -> float:
-    """The bar at which an adapted model finds as many unknown rows as the frozen one does.
+    """Halfway to the bar at which an adapted model finds as many unknown rows as the frozen one.
 
-    With the frozen model's bar, a fit would claim ever more of them for its own classes.
+    With the bar left alone, a fit claims ever more unknown rows for its own classes. Moved all the
+    way, it would give up the known rows that the fit has rightly won.
     """
     bar = BAR * reference(source).top
     theirs, ours = np.sort(frozen.max(1)), np.sort(adapted.max(1))
-    return bar + float(np.interp(bar, theirs, ours - theirs))
+    return bar + float(np.interp(bar, theirs, ours - theirs)) / 2
