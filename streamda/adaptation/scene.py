@@ -25,6 +25,7 @@ from streamda.subspace.incremental import IncrementalPCA
 RANK = 64
 COMPARED_ROWS = 128  # behind the figures that compare a stream with the source
 TUNING_ROWS, ROWS_AFTER_CHANGE = 64, 256  # the fewest that a network is trained on
+CLEARLY = 1.25  # by this factor a row must clear the bar of "unknown" to be learned from
 SETTLED = 0.98  # agreement between two fits in a row
 REST = 2048  # rows that a settled scene goes without a fit, once it is as old
 
@@ -166,6 +167,7 @@ class Scene:
         if self._settings.setting != "open":
             return np.ones(len(rows), np.bool_)
         logits = (self.model or self._base).logits(self._source.restore_units(rows))
+        logits[:, -1] *= CLEARLY
         known: Mask = np.where(labels < 0, logits.argmax(1), labels) < len(self._source.classes)
         return known
 
