@@ -95,13 +95,14 @@ def _scale(features: Matrix, floor: float) -> Vector:
 
 def _logistic(rows: Matrix, labels: Indices, *, steadied: bool) -> tuple[Matrix, Vector]:
     regression = LogisticRegression(
-        C=3 if steadied else 100, fit_intercept=not steadied, class_weight="balanced", max_iter=200
+        fit_intercept=not steadied, class_weight="balanced", max_iter=200
     )
     with warnings.catch_warnings():
         # Cross-validation judges the result, converged or not, and few rows a class are allowed.
         warnings.simplefilter("ignore", ConvergenceWarning)
         warnings.filterwarnings("ignore", "The number of unique classes")
-        regression.fit(rows, labels)
+        # Weighting every row alike does what C does, and scikit-learn is renaming C.
+        regression.fit(rows, labels, np.full(len(rows), 3.0 if steadied else 100.0))
     weights = regression.coef_.T
     bias = np.broadcast_to(regression.intercept_, weights.shape[1])
     if weights.shape[1] == 1:

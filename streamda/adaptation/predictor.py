@@ -37,11 +37,21 @@ class Prior(NamedTuple):
 
     odds: Vector  # of each class in the present run, against its long-run share
     stay: float  # the chance, per row, that a run goes on
+    mix: Vector  # the long-run shares
     weight: float = 0.8  # under 1, so that a row's own evidence can always win
 
     def after(self, rows: int) -> "Prior":
         """The same knowledge, for rows that come later by so many."""
         return self._replace(weight=self.weight * self.stay**rows)
+
+    def follow(self, logits: Matrix, skipped: int = 0) -> "Prior":
+        """The knowledge after so many rows that were not seen, and then rows with these logits."""
+        # The forward filter. In float64, so few steps need no rescaling on the way.
+        odds = 1 + self.stay**skipped * (self.odds.astype(np.float64) - 1)
+        switch = np.float64(1 / self.stay - 1) * self.mix
+        for ratio in (softmax(logits) / self.mix).astype(np.float64):
+            odds = (odds + odds.dot(switch)) * ratio
+        return Prior((odds / odds.dot(self.mix)).astype(np.float32), self.stay, self.mix)
 
     def bias(self, rows: int) -> Matrix:
         """What to add to the logits of the next rows. It fades from one row to the next."""

@@ -48,9 +48,5 @@ class Runs(Part):
 
     def prior(self, latest: Matrix) -> Prior:
         """After the rows added so far and then the latest ones."""
-        ratios = softmax(np.concatenate([self.recent, latest])[-RECALL:]) / self.mix
-        # The forward filter. In float64, so few steps need no rescaling on the way.
-        odds, switch = np.ones(len(self.mix)), np.float64(1 / self.stay - 1) * self.mix
-        for ratio in ratios.astype(np.float64):
-            odds = (odds + odds.dot(switch)) * ratio
-        return Prior((odds / odds.dot(self.mix)).astype(np.float32), self.stay)
+        flat = Prior(np.ones_like(self.mix), self.stay, self.mix)
+        return flat.follow(np.concatenate([self.recent, latest])[-RECALL:])

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from streamda.adaptation.predictor import Predictor, Prior
+from streamda.adaptation.predictor import Predictor, Prior, softmax
 from streamda.adaptation.rows import BadRows, as_rows
 from streamda.adaptation.source import SourceModel
 from streamda.arrays import Matrix
@@ -26,6 +26,8 @@ from streamda.wire.messages import Refusal, Request, Rows
 
 MAX_CLIENTS = 32  # whose retries a stream recognises; the one longest unheard makes room
 FADED_ROWS = 64  # with more than this unlearned, too little is left of a prior to pay for it
+FOLLOWED_ROWS = 8  # of a message, that update the prior while the learner is behind
+OVERLOAD_ROWS = 256  # unlearned, past which replies do without that too
 
 
 class Stream(Queue):
@@ -36,6 +38,7 @@ class Stream(Queue):
         self.name, self.slot, self.predictor = name, slot, predictor
         self.prior: Prior | None = None
         self.receipts: Receipts = {}
+        self.latest: Matrix | None = None  # the logits of its last rows, if they came together
 
     def apply(self, update: Update) -> None:
         self.predictor = update.predictor or self.predictor
@@ -44,10 +47,15 @@ class Stream(Queue):
     def classify(self, rows: Matrix) -> tuple[list[int], list[float]]:
         """Each row's most likely output, and its probability.
 
-        The learner's prior is faded by the rows that it has not seen: the run may be over.
+        The learner's prior is faded by the rows that it has not seen, since the run may be over,
+        and brought up to date by the last of them.
         """
         predictor, unlearned = self.predictor, self.rows + self.taken
-        prior = self.prior if unlearned <= FADED_ROWS else None
+        prior, latest, self.latest = self.prior, self.latest, None
+        if prior and latest is not None and len(latest) <= unlearned <= OVERLOAD_ROWS:
+            prior, unlearned = prior.follow(latest, unlearned - len(latest)), 0
+        elif unlearned > FADED_ROWS:
+            prior = None
         if len(rows) == 1 and predictor.network is None and len(predictor.bias) <= 64:
             # On so few numbers a numpy call costs more than its arithmetic, so this makes three.
             logits = ((rows[0] - predictor.centre).dot(predictor.weights) + predictor.bias).tolist()
@@ -60,7 +68,12 @@ class Stream(Queue):
                 odds = [exp(logit - top) * (1 + weight * (each - 1)) for logit, each in pairs]
             if isfinite(total := sum(odds)):
                 return [odds.index(best := max(odds))], [best / total]
-        probabilities = predictor.probabilities(rows, prior and prior.after(unlearned))
+        scores = predictor.logits(rows)
+        if self.prior is not None and len(rows) > 1:
+            self.latest = scores[-FOLLOWED_ROWS:].copy()
+        if prior is not None:
+            scores += prior.after(unlearned).bias(len(rows))
+        probabilities = softmax(scores)
         return probabilities.argmax(1).tolist(), probabilities.max(1).tolist()
 
     def is_retry(self, client: str, seq: int) -> bool:
@@ -114,6 +127,8 @@ class Fleet:
                 "confidence": confidence,
                 "model": stream.predictor.version,
             }
+        else:
+            stream.latest = None
 
         numbered = request.client is not None and request.seq is not None
         if size and not (numbered and stream.is_retry(str(request.client), request.seq or 0)):
