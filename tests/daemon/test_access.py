@@ -111,6 +111,8 @@ def test_the_door_stays_shut_when_the_authenticator_is_gone(folder):
     outcomes = []
     with zmq.Context() as context, context.socket(zmq.ROUTER) as server:
         access.secure(server)
+        # A handshake that meets the authenticator as it closes gets no answer, and has to time out.
+        server.handshake_ivl = 3000
         with server.get_monitor_socket(
             zmq.EVENT_HANDSHAKE_SUCCEEDED
             | zmq.EVENT_HANDSHAKE_FAILED_NO_DETAIL
