@@ -18,9 +18,9 @@ from threadpoolctl import threadpool_limits
 from benchmarks.suites import SUITES, Domain, domains, streams
 from benchmarks.tables import print_table
 from streamda import Adapter, SourceModel
-from streamda.adaptation.divergence import measure
-from streamda.adaptation.drift import Change, DriftDetector
 from streamda.arrays import Matrix, Vector
+from streamda.monitoring.divergence import measure
+from streamda.monitoring.drift.detector import Change, DriftDetector
 
 # The adapter's blocks grow with a stream's age, so each table takes the size that is harder on it.
 SMALL_BLOCK = 64  # most tests, and so most chances of a false alarm

@@ -17,7 +17,7 @@ from benchmarks.suites import Domain, domains, score
 from benchmarks.tables import print_table
 from streamda import Client, SourceModel
 from streamda.arrays import Indices, Matrix
-from streamda.offline.playback import BATCH, play
+from streamda.replay.playback import BATCH, play
 from tests.daemons import Daemon, running_daemon
 
 SOURCE = "cameraB"

@@ -23,11 +23,11 @@ from benchmarks.suites import HELD_OUT, SUITES, Domain, streams
 from benchmarks.tables import print_table
 from benchmarks.tuning_peer import skada_predictions
 from streamda import Adapter, SourceModel
-from streamda.adaptation.predictor import Predictor
 from streamda.adaptation.settings import Setting
 from streamda.adaptation.trial import LARGEST_SHARE
 from streamda.adaptation.tuning_input import TuningInput
 from streamda.arrays import Indices, Matrix
+from streamda.model.predictor import Predictor
 from streamda.tuning.dann import Training
 from streamda.tuning.export import to_onnx
 from streamda.tuning.job import Job, TuningSettings, run

@@ -5,17 +5,17 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from streamda.adaptation.adapter import Adapter
-    from streamda.adaptation.source import SourceModel
+    from streamda.client.client import Client
+    from streamda.model.source import SourceModel
     from streamda.subspace.estimator import SubspaceAlignment
-    from streamda.wire.client import Client
 
 __all__ = ["Adapter", "Client", "SourceModel", "SubspaceAlignment"]
 
 # Loaded on first use, so that a camera that imports Client pays for nothing else.
 _HOMES = {
     "Adapter": "adaptation.adapter",
-    "Client": "wire.client",
-    "SourceModel": "adaptation.source",
+    "Client": "client.client",
+    "SourceModel": "model.source",
     "SubspaceAlignment": "subspace.estimator",
 }
 

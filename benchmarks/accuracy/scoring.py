@@ -12,7 +12,7 @@ from benchmarks.accuracy.published import PublishedAlignment
 from benchmarks.suites import domains, score, streams
 from streamda import SourceModel
 from streamda.arrays import Indices, Mask, Vector
-from streamda.offline.playback import PlaybackSettings, play
+from streamda.replay.playback import PlaybackSettings, play
 
 LABELS_A_CLASS = 3
 TUNE_EVERY = 256

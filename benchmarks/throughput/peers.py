@@ -11,8 +11,8 @@ import numpy as np
 import zmq
 
 from streamda import SourceModel
-from streamda.adaptation.predictor import softmax
 from streamda.arrays import Matrix
+from streamda.model.predictor import softmax
 
 RANK, BLOCK, WINDOW = 64, 128, 512
 

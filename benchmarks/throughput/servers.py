@@ -15,9 +15,9 @@ import psutil
 from benchmarks.throughput import peers
 from benchmarks.throughput.cameras import ages, scenery
 from streamda.adaptation.settings import AdapterSettings
-from streamda.daemon.pupil import Pupil
-from streamda.daemon.store import Store
-from streamda.daemon.tally import Tally
+from streamda.daemon.counters import Tally
+from streamda.daemon.learner.stream import Pupil
+from streamda.daemon.storage.store import Store
 from tests.daemons import Daemon, running_daemon
 
 

@@ -9,14 +9,14 @@ from numpy.typing import ArrayLike, NDArray
 from streamda.adaptation.feedback import Scorecard, class_numbers
 from streamda.adaptation.lifecycle import Lifecycle
 from streamda.adaptation.outputs import stream_classes
-from streamda.adaptation.predictor import LoadNetwork, Network, Predictor, Prior
-from streamda.adaptation.rows import as_rows
 from streamda.adaptation.runs import RECALL
 from streamda.adaptation.settings import AdapterSettings
-from streamda.adaptation.source import SourceModel
 from streamda.adaptation.status import Status
 from streamda.adaptation.tuning_input import TuningInput
 from streamda.arrays import Indices, Matrix, State
+from streamda.model.predictor import LoadNetwork, Network, Predictor, Prior
+from streamda.model.rows import as_rows
+from streamda.model.source import SourceModel
 
 SMALLEST_BLOCK, LARGEST_BLOCK = 8, 128
 TICK = 4  # rows between updates of the prior

@@ -6,11 +6,11 @@ import numpy as np
 
 from streamda.adaptation.neighbours import Smoother
 from streamda.adaptation.offset import RIGID, first_guess, sharpen
-from streamda.adaptation.predictor import softmax
-from streamda.adaptation.reference import reference
-from streamda.adaptation.scores import span, spread, unit
-from streamda.adaptation.source import SourceModel
 from streamda.arrays import Indices, Matrix, Vector
+from streamda.model.predictor import softmax
+from streamda.model.reference import reference
+from streamda.model.scores import span, spread, unit
+from streamda.model.source import SourceModel
 
 ROUNDS = 4
 HEAD_SHARE = 0.65  # the most that the aligned classifier counts beside the frozen one

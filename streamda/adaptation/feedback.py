@@ -6,11 +6,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from streamda.adaptation.part import Part
-from streamda.adaptation.predictor import softmax
-from streamda.adaptation.rows import BadRows
-from streamda.adaptation.scores import spread
 from streamda.arrays import Indices, Mask, Matrix, Vector
+from streamda.model.part import Part
+from streamda.model.predictor import softmax
+from streamda.model.rows import BadRows
+from streamda.model.scores import spread
 
 WINDOW = 256  # labelled rows behind an accuracy or a sign test
 RIDGE = 2.0  # holds a correction near zero, in units of the logits' spread

@@ -4,12 +4,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from streamda.adaptation.part import Part
-from streamda.adaptation.reference import reference
-from streamda.adaptation.scores import radius
 from streamda.adaptation.settings import AdapterSettings
-from streamda.adaptation.source import SourceModel
 from streamda.arrays import Matrix
+from streamda.model.part import Part
+from streamda.model.reference import reference
+from streamda.model.scores import radius
+from streamda.model.source import SourceModel
 from streamda.subspace.eigengap import deviation_bound, max_dims
 from streamda.subspace.incremental import IncrementalPCA
 

@@ -12,10 +12,10 @@ import numpy as np
 
 from streamda.adaptation.neighbours import Neighbours
 from streamda.adaptation.offset import RIGID, beyond_any_mix, misfit, sharpen
-from streamda.adaptation.predictor import softmax
-from streamda.adaptation.reference import reference
-from streamda.adaptation.source import SourceModel
 from streamda.arrays import Indices, Mask, Matrix
+from streamda.model.predictor import softmax
+from streamda.model.reference import reference
+from streamda.model.source import SourceModel
 
 FULL_EVIDENCE = 64  # rows behind a candidate before it may have its full say
 COLLAPSE = 0.6  # of the variety of classes that the frozen model sees

@@ -5,9 +5,9 @@ from dataclasses import replace
 
 import msgspec
 
-from streamda.adaptation.predictor import LoadNetwork, Predictor
 from streamda.adaptation.status import Decision, DecisionKind
 from streamda.arrays import State
+from streamda.model.predictor import LoadNetwork, Predictor
 
 VERSIONS = 3  # the one that serves, and those that a rollback can reach
 DECISIONS = 32

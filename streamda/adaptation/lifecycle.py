@@ -4,21 +4,21 @@ from dataclasses import replace
 
 import numpy as np
 
-from streamda.adaptation.drift import Change, DriftDetector
-from streamda.adaptation.foreign import ForeignWatch
 from streamda.adaptation.guard import overdrawn
 from streamda.adaptation.ledger import Ledger
 from streamda.adaptation.outputs import source_predictor
-from streamda.adaptation.part import Part
-from streamda.adaptation.predictor import LoadNetwork, Network, softmax
 from streamda.adaptation.runs import Runs
 from streamda.adaptation.scene import Scene, Window
-from streamda.adaptation.screen import Screen
 from streamda.adaptation.settings import AdapterSettings
-from streamda.adaptation.source import SourceModel
 from streamda.adaptation.status import DecisionKind, Feed
 from streamda.adaptation.trial import SHADOW_ROWS, Trial
 from streamda.arrays import Indices, Matrix, State
+from streamda.model.part import Part
+from streamda.model.predictor import LoadNetwork, Network, softmax
+from streamda.model.source import SourceModel
+from streamda.monitoring.drift.detector import Change, DriftDetector
+from streamda.monitoring.foreign import ForeignWatch
+from streamda.monitoring.repeats import Screen
 
 _PARTS = ("facts", "screen", "watch", "drift", "runs", "scene")
 

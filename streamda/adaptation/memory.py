@@ -3,8 +3,8 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from streamda.adaptation.part import Part
 from streamda.arrays import Indices, Matrix
+from streamda.model.part import Part
 
 RECENT_ROWS = 512
 LABELLED_ROWS = 128

@@ -4,8 +4,8 @@ import numpy as np
 from scipy import sparse
 from scipy.ndimage import uniform_filter1d
 
-from streamda.adaptation.scores import autocorrelations, contrasts, unit
 from streamda.arrays import Indices, Matrix
+from streamda.model.scores import autocorrelations, contrasts, unit
 
 MOST = 10
 GRAPH_SHARE = 0.4  # of a smoothed score that comes from similar rows

@@ -5,9 +5,9 @@ from typing import NamedTuple
 import numpy as np
 from scipy.optimize import nnls
 
-from streamda.adaptation.predictor import softmax
-from streamda.adaptation.scores import contrasts, spread
 from streamda.arrays import Matrix
+from streamda.model.predictor import softmax
+from streamda.model.scores import contrasts, spread
 
 SHARPNESS = 10.0  # the logit gap that a typical row's best class is given while fitting
 RIGID = 0.1  # classes with a smaller misfit than this lie as the source's do

@@ -5,11 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from streamda.adaptation.predictor import Predictor
-from streamda.adaptation.reference import reference
 from streamda.adaptation.settings import AdapterSettings
-from streamda.adaptation.source import SourceModel
 from streamda.arrays import Matrix, Vector
+from streamda.model.predictor import Predictor
+from streamda.model.reference import reference
+from streamda.model.source import SourceModel
 
 UNKNOWN = "unknown"
 BAR = 0.55  # a row is unknown if its best logit is under this share of a typical source row's

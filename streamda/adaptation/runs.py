@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from streamda.adaptation.part import Part
-from streamda.adaptation.predictor import Prior, softmax
-from streamda.adaptation.scores import autocorrelations
 from streamda.arrays import Matrix, Vector
+from streamda.model.part import Part
+from streamda.model.predictor import Prior, softmax
+from streamda.model.scores import autocorrelations
 
 RECALL = 24  # rows that the prior looks back on
 LONGEST_STAY = 0.97

@@ -4,7 +4,7 @@ from typing import Literal
 
 from msgspec import Struct
 
-from streamda.adaptation.predictor import Kind
+from streamda.model.predictor import Kind
 
 Feed = Literal["ok", "stuck", "foreign"]
 DecisionKind = Literal["refresh", "promote", "refuse", "fallback", "scene", "feed", "control"]

@@ -6,10 +6,10 @@ import numpy as np
 
 from streamda.adaptation.feedback import lead, outcomes_of
 from streamda.adaptation.guard import Verdict
-from streamda.adaptation.predictor import LoadNetwork, Network, Predictor, softmax
 from streamda.adaptation.scene import Window
-from streamda.adaptation.source import SourceModel
 from streamda.arrays import Matrix, State
+from streamda.model.predictor import LoadNetwork, Network, Predictor, softmax
+from streamda.model.source import SourceModel
 
 SHADOW_ROWS = 64  # that it was not trained on, before its first verdict
 LARGEST_SHARE = 0.4  # of the logits; the rest stays with the current alignment

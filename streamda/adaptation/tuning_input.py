@@ -2,9 +2,9 @@
 
 from dataclasses import dataclass
 
-from streamda.adaptation.predictor import Predictor
 from streamda.adaptation.settings import Setting
 from streamda.arrays import Indices, Matrix, Vector
+from streamda.model.predictor import Predictor
 
 
 @dataclass(frozen=True, eq=False)

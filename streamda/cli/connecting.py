@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 if TYPE_CHECKING:
-    from streamda.wire.client import Client
+    from streamda.client.client import Client
 
 PANEL = "Reaching the daemon"
 TIMEOUT = 5.0
@@ -61,7 +61,7 @@ def connect(
     timeout: float,
     extractor: str | None = None,
 ) -> "Client":
-    from streamda.wire.client import Client
+    from streamda.client.client import Client
     from streamda.wire.messages import DEFAULT_ENDPOINT
 
     if (key is None) != (server_key is None):

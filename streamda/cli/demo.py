@@ -26,12 +26,12 @@ def demo(
         with console.status("Fitting the source model") as waiting:
             from threadpoolctl import threadpool_limits
 
-            from streamda.adaptation.source import SourceModel
             from streamda.cli.demo_view import show
-            from streamda.offline.demo.cameras import Digits
-            from streamda.offline.demo.daemon import temporary_daemon
-            from streamda.offline.demo.scores import play_cameras
-            from streamda.wire.client import Client
+            from streamda.client.client import Client
+            from streamda.demo.cameras import Digits
+            from streamda.demo.daemon import temporary_daemon
+            from streamda.demo.scores import play_cameras
+            from streamda.model.source import SourceModel
 
             threadpool_limits(1)
             digits = Digits()

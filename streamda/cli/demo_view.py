@@ -13,8 +13,8 @@ from rich.text import Text
 
 from streamda.arrays import Matrix
 from streamda.cli.output import console, plain
-from streamda.offline.demo.scores import WINDOW, Score, Scoreboard
-from streamda.offline.summary import decimals, percent, points
+from streamda.demo.scores import WINDOW, Score, Scoreboard
+from streamda.replay.summary import decimals, percent, points
 
 FIRST_PRINT_SECONDS, PRINT_EVERY_SECONDS = 2, 10
 COLOURS = {"scene": "yellow", "fallback": "red", "promote": "green", "refuse": ""}

@@ -35,11 +35,11 @@ def fit(
     """Fit the source model on labelled feature vectors."""
     import numpy as np
 
-    from streamda.adaptation.source import SourceModel
-    from streamda.offline.files.layout import Layout
-    from streamda.offline.files.recording import read_recording
-    from streamda.offline.files.table import listing
-    from streamda.offline.outputs import check_outputs
+    from streamda.files.layout import Layout
+    from streamda.files.outputs import check_outputs
+    from streamda.files.recording import read_recording
+    from streamda.files.table import listing
+    from streamda.model.source import SourceModel
 
     recording = read_recording(file, Layout(features, labels, ignore, classes, decimal))
     check_outputs([output], inputs=[file, recording.labels_file])

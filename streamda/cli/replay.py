@@ -11,10 +11,10 @@ from streamda.cli import reading
 from streamda.cli.output import errors, plain
 
 if TYPE_CHECKING:
-    from streamda.adaptation.source import SourceModel
-    from streamda.offline.files.layout import Layout
-    from streamda.offline.playback import PlaybackSettings
-    from streamda.offline.replay import Replay
+    from streamda.files.layout import Layout
+    from streamda.model.source import SourceModel
+    from streamda.replay.playback import PlaybackSettings
+    from streamda.replay.recordings import Replay
 
 TUNE_EVERY = 500
 
@@ -68,13 +68,13 @@ def replay(
 
     import msgspec
 
-    from streamda.adaptation.source import SourceModel
     from streamda.cli.replay_view import print_notes, print_table
     from streamda.daemon.settings import read_settings
-    from streamda.offline.files.layout import Layout
-    from streamda.offline.playback import PlaybackSettings
-    from streamda.offline.predictions import write_predictions
-    from streamda.offline.summary import summarise
+    from streamda.files.layout import Layout
+    from streamda.model.source import SourceModel
+    from streamda.replay.playback import PlaybackSettings
+    from streamda.replay.predictions import write_predictions
+    from streamda.replay.summary import summarise
 
     every = tune_every or (TUNE_EVERY if tune else None)
     # A daemon that only observes would show no gain, and the gain is what a replay is for.
@@ -93,7 +93,7 @@ def replay(
     if predictions:
         write_predictions(predictions, replays)
     if report:
-        from streamda.offline.report import write_report
+        from streamda.replay.report import write_report
 
         write_report(report, replays, summary, _describe(source, model, settings, feedback))
     for path in filter(None, (predictions, report)):
@@ -115,9 +115,9 @@ def _play_all(
     from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn
     from threadpoolctl import threadpool_limits
 
-    from streamda.offline.files.recording import read_recording
-    from streamda.offline.outputs import check_outputs
-    from streamda.offline.replay import replay_recording
+    from streamda.files.outputs import check_outputs
+    from streamda.files.recording import read_recording
+    from streamda.replay.recordings import replay_recording
 
     for file in files:
         file.open("rb").close()  # a misspelt last file should not cost the whole run

@@ -6,8 +6,8 @@ from rich import box
 from rich.table import Table
 
 from streamda.cli.output import console, errors, plain
-from streamda.offline.files.table import listing
-from streamda.offline.summary import StreamSummary, Summary, decimals, percent, points
+from streamda.files.table import listing
+from streamda.replay.summary import StreamSummary, Summary, decimals, percent, points
 
 
 def print_notes(summary: Summary) -> None:

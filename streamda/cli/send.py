@@ -40,8 +40,8 @@ def send(
     """Send a file's vectors to a stream, and score the answers if the file has labels."""
     from rich.progress import track
 
-    from streamda.offline.files.layout import Layout
-    from streamda.offline.files.recording import read_recording
+    from streamda.files.layout import Layout
+    from streamda.files.recording import read_recording
 
     with connecting.connect(to, key, server_key, timeout, extractor) as client:
         daemon = client.status()["daemon"]

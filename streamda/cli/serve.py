@@ -99,9 +99,9 @@ def serve(
     """
     flags = {name: value for name, value in locals().items() if name not in ("model", "config")}
 
-    from streamda.adaptation.source import SourceModel
     from streamda.daemon.service import run
     from streamda.daemon.settings import read_settings
+    from streamda.model.source import SourceModel
 
     settings = read_settings(config, flags)
     run(SourceModel.load(model), settings)

@@ -12,7 +12,7 @@ from streamda.cli.output import console, plain
 from streamda.cli.status_view import view
 
 if TYPE_CHECKING:
-    from streamda.wire.client import Client
+    from streamda.client.client import Client
 
 WATCH_SECONDS = 2
 

@@ -12,7 +12,7 @@ from typing import Any
 
 from msgspec import Struct
 
-from streamda.adaptation.predictor import Predictor, Prior
+from streamda.model.predictor import Predictor, Prior
 from streamda.wire.messages import Label, Refusal, Request
 
 # For each client of a stream, named as text, the highest `seq` that was accepted.

@@ -17,15 +17,15 @@ from importlib import import_module
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from streamda.adaptation.source import SourceModel
 from streamda.daemon import logs
-from streamda.daemon.access import Access
-from streamda.daemon.fleet import Fleet
+from streamda.daemon.counters import Tally
 from streamda.daemon.link import Link, Ready
-from streamda.daemon.router import Router
-from streamda.daemon.server import Server
+from streamda.daemon.server.access import Access
+from streamda.daemon.server.fleet import Fleet
+from streamda.daemon.server.loop import Server
+from streamda.daemon.server.router import Router
 from streamda.daemon.settings import Settings
-from streamda.daemon.tally import Tally
+from streamda.model.source import SourceModel
 
 STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM)
 LEARNER_NICENESS = 5
@@ -104,7 +104,9 @@ def _learn(connection: socket.socket, model: SourceModel, settings: Settings, ta
         signal.signal(number, lambda *_: None)
     _prepare_process(settings)
     threading.Thread(target=_exit_with_server, name="watchdog", daemon=True).start()
-    from streamda.daemon import learner  # here, so that the server does not pay for its imports
+    from streamda.daemon.learner import (
+        loop as learner,  # here, so that the server does not pay for its imports
+    )
 
     os.nice(LEARNER_NICENESS)
     learner.run(Link(connection), model, settings, tally)

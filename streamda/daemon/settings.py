@@ -15,7 +15,7 @@ from pydantic import (
 from pydantic_settings import BaseSettings, EnvSettingsSource, NoDecode, SettingsConfigDict
 
 from streamda.adaptation.settings import AdapterSettings, Setting
-from streamda.daemon.store import default_folder
+from streamda.daemon.storage.store import default_folder
 from streamda.tuning.job import TuningSettings
 from streamda.wire.messages import DEFAULT_ENDPOINT
 

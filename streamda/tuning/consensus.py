@@ -6,10 +6,10 @@ This is the knowledge that a tuned network has and the aligned model lacks.
 
 import numpy as np
 
-from streamda.adaptation.predictor import softmax
-from streamda.adaptation.scores import spread
 from streamda.adaptation.tuning_input import TuningInput
 from streamda.arrays import Matrix, Vector
+from streamda.model.predictor import softmax
+from streamda.model.scores import spread
 from streamda.tuning.view import SHARPNESS, View
 
 NEIGHBOURS = 4

@@ -6,8 +6,8 @@ from numpy.typing import ArrayLike
 from torch import Tensor
 from torch.nn import functional
 
-from streamda.adaptation.predictor import softmax
 from streamda.arrays import Indices, Matrix
+from streamda.model.predictor import softmax
 from streamda.tuning.adversary import boundary_loss, domain_loss, reverse_gradient
 from streamda.tuning.consensus import consensus
 from streamda.tuning.graph import INPUT

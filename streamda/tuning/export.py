@@ -6,7 +6,7 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from streamda.adaptation.predictor import Predictor
+from streamda.model.predictor import Predictor
 from streamda.tuning.graph import INPUT, Graph
 
 

@@ -4,9 +4,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from streamda.adaptation.scores import class_means, span, spread, unit
 from streamda.adaptation.tuning_input import TuningInput
 from streamda.arrays import Matrix, Vector
+from streamda.model.scores import class_means, span, spread, unit
 
 AXES = 32
 SHARPNESS = 8.0  # the spread of the logits in training, whatever the source model's confidence

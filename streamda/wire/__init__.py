@@ -1,1 +1,1 @@
-"""The messages between cameras and the daemon, and the client."""
+"""The messages between cameras and daemons, their keys, and which daemon serves a stream."""

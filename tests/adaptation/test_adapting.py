@@ -6,7 +6,7 @@ from scipy.linalg import expm
 
 from benchmarks.accuracy.ablations import without_basis_and_matrix
 from streamda import Adapter, SourceModel
-from streamda.adaptation.scores import unit
+from streamda.model.scores import unit
 from tests.adaptation.cameras import accuracy, adapted, offset
 from tests.synthetic import World
 

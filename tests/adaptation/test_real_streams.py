@@ -6,7 +6,7 @@ import pytest
 from benchmarks.accuracy.scoring import Result, Variant, results
 from benchmarks.suites import domains
 from streamda import SourceModel
-from streamda.offline.playback import play
+from streamda.replay.playback import play
 
 
 def played(data, suite, order, **variant):

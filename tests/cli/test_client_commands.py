@@ -14,8 +14,8 @@ from benchmarks.stress.rig import dealer
 from streamda import Adapter, Client, SourceModel
 from streamda.cli.main import app
 from streamda.wire.routing import rank
+from tests.client.scripted import unused_endpoint
 from tests.daemons import running_daemon
-from tests.wire.scripted import unused_endpoint
 
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 

@@ -14,7 +14,7 @@ from pathlib import Path
 import numpy as np
 
 from streamda import Client, SourceModel
-from streamda.daemon.store_format import FORMAT
+from streamda.daemon.storage.checkpoint import FORMAT
 from tests.daemons import running_daemon, wait_for
 from tests.synthetic import World
 

@@ -11,7 +11,7 @@ from pathlib import Path
 
 from streamda import Adapter
 from streamda.cli.main import main
-from streamda.daemon import learner
+from streamda.daemon.learner import loop as learner
 
 PROGRAM = ("-P", __file__)
 # Rows that start with one of these values set off its fault.

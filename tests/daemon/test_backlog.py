@@ -2,8 +2,8 @@ import numpy as np
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from streamda.daemon.backlog import TURN_ROWS, Backlog, Queue
-from streamda.daemon.tally import SKIPPED
+from streamda.daemon.counters import SKIPPED
+from streamda.daemon.server.backlog import TURN_ROWS, Backlog, Queue
 
 
 def queues(count):

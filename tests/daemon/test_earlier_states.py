@@ -3,8 +3,8 @@ import json
 import numpy as np
 import pytest
 
-from streamda.daemon import store_format
-from streamda.daemon.store_format import FORMAT
+from streamda.daemon.storage import checkpoint as store_format
+from streamda.daemon.storage.checkpoint import FORMAT
 from tests.daemon.earlier_states import KEPT, facts, serving_a_copy
 from tests.synthetic import World
 

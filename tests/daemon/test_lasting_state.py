@@ -12,8 +12,8 @@ import pytest
 
 from benchmarks.stress.rig import Camera
 from streamda import Client, SourceModel
-from streamda.daemon import store_format
-from streamda.daemon.tally import RECEIVED
+from streamda.daemon.counters import RECEIVED
+from streamda.daemon.storage import checkpoint as store_format
 from streamda.wire.messages import Refusal
 from tests.daemons import running_daemon, wait_for
 

@@ -9,7 +9,7 @@ import pytest
 import zmq
 
 from streamda import Client
-from streamda.daemon.backlog import Backlog
+from streamda.daemon.server.backlog import Backlog
 from streamda.wire.messages import Refusal
 from tests.daemon import rigged
 from tests.daemon.requests import record

@@ -12,8 +12,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from hypothesis.extra import numpy as hnp
 
-from streamda.daemon import store_format
-from streamda.daemon.store import Store
+from streamda.daemon.storage import checkpoint as store_format
+from streamda.daemon.storage.store import Store
 
 MODEL, OTHER_MODEL = "ab" * 32, "cd" * 32
 

@@ -6,11 +6,11 @@ import numpy as np
 import pytest
 
 from streamda.adaptation.settings import AdapterSettings
+from streamda.daemon.counters import Tally
+from streamda.daemon.learner.stream import Pupil
+from streamda.daemon.learner.tunings import Tunings
 from streamda.daemon.link import Parcel
-from streamda.daemon.pupil import Pupil
 from streamda.daemon.settings import Settings
-from streamda.daemon.tally import Tally
-from streamda.daemon.tunings import Tunings
 from streamda.tuning.graph import INPUT, Graph
 from streamda.tuning.trainer import TrainerError
 from streamda.wire.messages import Refusal

@@ -10,7 +10,7 @@ from hypothesis.extra.numpy import array_shapes, arrays
 from prometheus_client import CollectorRegistry, Gauge, generate_latest
 from prometheus_client.parser import text_string_to_metric_families
 
-from streamda.daemon.tally import CODES
+from streamda.daemon.counters import CODES
 from streamda.wire import messages
 from streamda.wire.messages import Refusal, check_stream_name, decode, ok, refused, split
 

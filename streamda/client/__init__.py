@@ -1,0 +1,1 @@
+"""The Python client: connections to daemons, and failover between them."""

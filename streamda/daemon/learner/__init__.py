@@ -1,0 +1,1 @@
+"""The process that learns, saves, tunes and is scraped."""

@@ -1,0 +1,249 @@
+"""The loop that answers cameras. It waits for nothing but their next message."""
+
+import select
+import time
+from collections import deque
+from collections.abc import Callable
+from functools import partial
+from typing import Any, NamedTuple
+
+from streamda.daemon import logs
+from streamda.daemon.counters import DROPPED_REPLIES, QUEUED_ROWS, SERVING, Tally
+from streamda.daemon.link import Answer, Command, Link, Stop, Update
+from streamda.daemon.server.access import Access
+from streamda.daemon.server.fleet import Fleet, Stream
+from streamda.daemon.server.router import Frames, Router
+from streamda.wire import messages
+from streamda.wire.messages import Refusal, Request, RequestId
+
+BURST_SECONDS = 0.001  # of answering, before the learner gets a look
+# An idle learner gets rows at once, but no more often than this: a hand-over costs both processes
+# as much as several rows do.
+HAND_OVER_SECONDS = 0.002
+IDLE_MILLISECONDS = 250  # the longest wait before a signal is noticed
+MAX_COMMANDS, MAX_SYNCS = 256, 4096  # waiting at one time
+LOG_REFUSALS_SECONDS = 60
+
+
+class Sync(NamedTuple):
+    envelope: Frames
+    id: RequestId | None
+    arrivals: int
+    stream: Stream | None
+
+
+# An envelope, a header and a payload; and for a prediction, when its request was read.
+Reply = tuple[Frames, bytes, bytes, float | None]
+
+
+class Server:
+    """Each message is answered on its own, so no reply depends on what arrived beside it."""
+
+    def __init__(
+        self, router: Router, access: Access, fleet: Fleet, tally: Tally, link: Link
+    ) -> None:
+        self._router, self._access, self._fleet = router, access, fleet
+        self._tally, self._link = tally, link
+        self._awaited: deque[Callable[[Any], None]] = deque()  # what to do with each answer
+        self._learning = False
+        self._controls = 0
+        self._handed_over = 0.0
+        self._syncs: list[Sync] = []
+        self._outbox: list[Reply] = []
+        self._logged: dict[str, float] = {}
+        self._signals = 0
+        self._poller = select.poll()
+
+    def stop(self, *_: object) -> None:
+        """A signal handler. The first call lets the queued rows be learned; a second skips them."""
+        self._signals += 1
+
+    def run(self) -> None:
+        """Serve until stopped and all is learned. Raises ConnectionError if the learner is gone."""
+        backlog = self._fleet.backlog
+        self._poller.register(self._router.descriptor, select.POLLIN)
+        self._tally.daemon[SERVING] = 1
+        while not self._signals:
+            self._turn(more=self._answer_burst())
+        self._tally.daemon[SERVING] = 0
+        # What has arrived is still answered, but a flood must not hold up the stop.
+        deadline = time.monotonic() + 0.2
+        while self._answer_burst() and time.monotonic() < deadline:
+            pass
+        self._poller.unregister(self._router.descriptor)
+
+        logs.info("stopping", queued_rows=backlog.rows)
+        while backlog.rows or self._awaited:
+            if self._signals > 1:
+                backlog.skip_all()
+            self._turn()
+
+    def dismiss_learner(self) -> None:
+        """Have it save every stream and leave. This does not use the public socket."""
+        outcome: list[OSError | None] = []
+        self._order(Stop(), outcome.append)
+        while not outcome:
+            self._turn()
+        if outcome[0] is not None:
+            raise outcome[0]
+
+    def _turn(self, more: bool = False) -> None:
+        """Give the learner work, wait unless there is `more` to do, and act on its answers."""
+        link, backlog = self._link, self._fleet.backlog
+        timeout: float = 0 if more else IDLE_MILLISECONDS
+        # Rows stay back during a control, whose outcome may be that they are not to be learned.
+        if backlog.rows and not self._learning and not self._controls:
+            now = time.monotonic()
+            if (early := self._handed_over + HAND_OVER_SECONDS - now) > 0:
+                timeout = min(timeout, 1000 * early)
+            else:
+                self._learning, self._handed_over = True, now
+                self._order(self._fleet.next_batch(), self._learned)
+        self._tally.daemon[QUEUED_ROWS] = backlog.rows
+        self._tally.beat()
+
+        wanted = select.POLLIN | select.POLLOUT if link.unsent else select.POLLIN
+        self._poller.register(link.connection, wanted)
+        for descriptor, events in self._poller.poll(timeout):
+            if descriptor == self._router.descriptor:
+                continue
+            if events & ~select.POLLOUT:
+                for answer in link.receive():
+                    self._awaited.popleft()(answer)
+            link.flush()
+        self._send_replies()
+
+    def _answer_burst(self) -> bool:
+        """Answer what has arrived. True if more may be waiting.
+
+        The first reply leaves at once. The others leave together, since waking ZeroMQ's thread
+        for each would cost more than working them out.
+        """
+        until, first = time.perf_counter() + BURST_SECONDS, True
+        while (frames := self._router.receive()) is not None:
+            self._answer(frames)
+            if first:
+                self._send_replies()
+                first = False
+            if time.perf_counter() > until:
+                break
+        # Sending may use up the socket's signal, so it has to be followed by another look.
+        more = frames is not None or bool(self._outbox)
+        self._send_replies()
+        return more
+
+    def _answer(self, frames: Frames) -> None:
+        started = time.perf_counter()
+        envelope, body = messages.split(frames)
+        id = None
+        try:
+            request, rows = messages.decode(body)
+            id, op, peer = request.id, request.op, self._router.sender(body[0])
+            self._access.authorise(peer, op, request.stream)
+            if op == "predict":
+                header = messages.ok(id, **self._fleet.accept(request, rows))
+                self._outbox.append((envelope, header, b"", started))
+            elif op == "learn":
+                self._fleet.accept(request, rows)
+                if id is not None:
+                    self._reply(envelope, messages.ok(id))
+            elif op == "sync":
+                self._sync(envelope, request)
+            else:
+                self._command(envelope, request, peer)
+        except Refusal as refusal:
+            self._refuse(envelope, id, refusal)
+        except ConnectionError:
+            raise
+        except Exception as error:
+            # A fault that one message can reach must not take every camera down with it.
+            fault = Refusal("internal", f"the daemon failed on this request: {error!r}")
+            self._refuse(envelope, id, fault, error)
+
+    def _sync(self, envelope: Frames, request: Request) -> None:
+        backlog, stream = self._fleet.backlog, self._fleet.streams.get(request.stream or "")
+        if request.stream is None:
+            waits = backlog.rows or self._learning
+        else:
+            waits = stream is not None and (stream.rows or stream.taken)
+        if not waits:
+            self._reply(envelope, messages.ok(request.id))
+        elif len(self._syncs) < MAX_SYNCS:
+            self._syncs.append(Sync(envelope, request.id, backlog.arrivals, stream))
+        else:
+            raise Refusal("busy", f"{MAX_SYNCS:,} syncs are waiting already; try again shortly")
+
+    def _learned(self, updates: list[Update]) -> None:
+        self._fleet.learned(updates)
+        self._learning = False
+        self._release_syncs()
+
+    def _release_syncs(self) -> None:
+        """Only while the learner holds no rows: then a row that is not queued has been settled."""
+        syncs, self._syncs = self._syncs, []
+        for sync in syncs:
+            if self._fleet.backlog.holds(sync.arrivals, sync.stream):
+                self._syncs.append(sync)
+            else:
+                self._reply(sync.envelope, messages.ok(sync.id))
+
+    def _command(self, envelope: Frames, request: Request, peer: str | None) -> None:
+        if len(self._awaited) >= MAX_COMMANDS:
+            raise Refusal("busy", f"{MAX_COMMANDS} commands are waiting already; try again shortly")
+        streams = self._fleet.streams
+        if request.stream is None:
+            names = [name for name in streams if self._access.visible(peer, name)]
+        else:
+            names = [request.stream]
+        self._controls += request.op == "control"
+        stream = streams.get(request.stream or "")
+        self._order(Command(request, names), partial(self._answered, envelope, request, stream))
+
+    def _answered(
+        self, envelope: Frames, request: Request, stream: Stream | None, answer: Answer
+    ) -> None:
+        if request.op == "control":
+            self._controls -= 1
+            if stream is not None and answer.update is not None:
+                stream.apply(answer.update)
+                if request.action == "reset":
+                    self._fleet.backlog.skip(stream)
+                elif request.action == "forget":
+                    self._fleet.forget(stream)
+            self._release_syncs()
+        if isinstance(answer.header, Refusal):
+            self._refuse(envelope, request.id, answer.header)
+        else:
+            self._reply(envelope, answer.header, answer.payload)
+
+    def _order(self, order: object, on_answer: Callable[[Any], None]) -> None:
+        self._awaited.append(on_answer)
+        self._link.send(order)
+
+    def _refuse(
+        self,
+        envelope: Frames,
+        id: RequestId | None,
+        refusal: Refusal,
+        cause: Exception | None = None,
+    ) -> None:
+        self._tally.count_rejection(refusal.code)
+        self._reply(envelope, messages.refused(id, refusal))
+        now = time.monotonic()
+        if now >= self._logged.get(refusal.code, 0):
+            self._logged[refusal.code] = now + LOG_REFUSALS_SECONDS
+            if cause is None:
+                logs.warning("refused", code=refusal.code, reason=refusal.message)
+            else:
+                logs.error("request failed", cause)
+
+    def _reply(self, envelope: Frames, header: bytes, payload: bytes = b"") -> None:
+        self._outbox.append((envelope, header, payload, None))
+
+    def _send_replies(self) -> None:
+        for envelope, header, payload, started in self._outbox:
+            if not self._router.send(envelope, header, payload):
+                self._tally.daemon[DROPPED_REPLIES] += 1
+            if started is not None:
+                self._tally.count_reply(time.perf_counter() - started)
+        self._outbox.clear()

@@ -1,0 +1,107 @@
+"""The public socket: a ZeroMQ ROUTER that never blocks."""
+
+import socket
+from pathlib import Path
+from typing import Any, Self
+
+import zmq
+
+from streamda.daemon.server.access import Access
+from streamda.wire.messages import MAX_FRAME_BYTES
+
+Frames = list[Any]
+
+# What ZeroMQ holds for each peer. Past the first it stops reading from that peer, who then waits;
+# past the second, replies to a peer that does not read them are dropped and counted.
+QUEUED_REQUESTS, QUEUED_REPLIES = 128, 1000
+
+# Plain integers: arithmetic on pyzmq's enums would be a tenth of the cost of a reply.
+_NOW = int(zmq.DONTWAIT)
+_MORE_NOW = int(zmq.DONTWAIT | zmq.SNDMORE)
+
+
+class Router:
+    """Wait for `descriptor` to be readable only straight after `receive` has returned None.
+
+    It signals changes, not waiting messages, and any other call may use up the signal.
+    """
+
+    def __init__(self, endpoint: str, access: Access, *, keyed: bool) -> None:
+        self._access, self._keyed = access, keyed
+        self._context: zmq.Context[zmq.Socket[bytes]] = zmq.Context()
+        router = self._socket = self._context.socket(zmq.ROUTER)
+        try:
+            router.router_mandatory = True  # or a dropped reply would go unnoticed
+            # Lets a camera with a fixed routing id reconnect at once. Between keys it would let
+            # one camera take over another's replies.
+            router.router_handover = not keyed
+            router.maxmsgsize = MAX_FRAME_BYTES
+            router.rcvhwm, router.sndhwm = QUEUED_REQUESTS, QUEUED_REPLIES
+            router.backlog = 4096  # a whole fleet reconnects at once after a restart
+            router.tcp_keepalive = 1  # frees the connection of a camera that lost its power
+            router.ipv6 = "[" in endpoint
+            router.linger = 500
+            access.secure(router)
+            _bind(router, endpoint)
+        except BaseException:
+            self.__exit__()
+            raise
+        self.endpoint = router.getsockopt_string(zmq.LAST_ENDPOINT)
+        self.descriptor = router.fileno()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._access.close()
+        self._socket.close()
+        self._context.term()
+
+    def receive(self) -> Frames | None:
+        """The next message's frames, not copied, or None if there is none."""
+        receive = self._socket.recv
+        try:
+            frames: Frames = [receive(_NOW)]  # the routing id, which is never alone
+        except zmq.Again:
+            return None
+        while True:
+            frames.append(frame := receive(0, False))
+            if not frame.more:
+                return frames
+
+    def sender(self, frame: Any) -> str | None:
+        """The public key that a frame's sender has proved to own."""
+        return str(frame.get("User-Id")) if self._keyed else None
+
+    def send(self, envelope: Frames, header: bytes, payload: bytes) -> bool:
+        """False if the peer has gone or does not read."""
+        send = self._socket.send
+        try:
+            for frame in envelope:
+                send(frame, _MORE_NOW)
+        except zmq.ZMQError as error:
+            if error.errno not in (zmq.EAGAIN, zmq.EHOSTUNREACH):
+                raise
+            return False
+        send(header, _MORE_NOW)
+        send(payload, _NOW)
+        return True
+
+
+def _bind(router: zmq.Socket[bytes], endpoint: str) -> None:
+    path = endpoint.removeprefix("ipc://")
+    if path != endpoint and Path(path).exists() and not _is_abandoned_socket(path):
+        # libzmq would delete whatever is there, even another daemon's socket.
+        raise OSError(f"cannot listen on {endpoint}: that path is in use; name another with --bind")
+    try:
+        router.bind(endpoint)
+    except zmq.ZMQError as error:
+        raise OSError(
+            f"cannot listen on {endpoint}: {zmq.strerror(error.errno or 0)}; "
+            "name a free address with --bind, as in tcp://127.0.0.1:5556"
+        ) from None
+
+
+def _is_abandoned_socket(path: str) -> bool:
+    with socket.socket(socket.AF_UNIX) as probe:
+        return Path(path).is_socket() and probe.connect_ex(path) != 0

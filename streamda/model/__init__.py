@@ -1,0 +1,1 @@
+"""The source model: how it is fitted, its file, and the predictor that answers rows."""

@@ -1,0 +1,137 @@
+"""Fitting the frozen classifier: its scaling, its weights and its temperature."""
+
+import warnings
+from typing import NamedTuple
+
+import numpy as np
+from scipy.optimize import minimize_scalar
+from scipy.special import log_softmax
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.linear_model import LogisticRegression
+from sklearn.utils.extmath import randomized_svd
+
+from streamda.arrays import Indices, Matrix, Vector
+from streamda.model.scores import class_means, spread
+
+FOLDS = 3
+CLEAR_GAIN = 0.04  # in cross-validated accuracy, for a bolder recipe to replace a safer one
+
+
+class Recipe(NamedTuple):
+    floor: float  # no feature's variance counts as less than this share of the mean variance
+    prototypes: bool  # whether class prototypes steady the logistic regression
+
+
+# Safest first. A high floor and strong shrinkage carry over best to another camera, but the floor
+# mutes features that are small only because of their unit, and prototypes need classes that lie
+# around their common centre.
+RECIPES = (Recipe(1.0, True), Recipe(0.0, True), Recipe(0.0, False))
+
+
+class Head(NamedTuple):
+    centre: Vector
+    scale: Vector
+    weights: Matrix
+    bias: Vector
+
+    def logits(self, features: Matrix) -> Matrix:
+        return (features - self.centre) / self.scale @ self.weights + self.bias
+
+
+def fit_head(features: Matrix, labels: Indices) -> tuple[Head, float]:
+    """A calibrated classifier, and its cross-validated accuracy with all classes counted alike."""
+    counts = np.bincount(labels)
+    importance = 1 / counts[labels] / len(counts)
+    # Dealing out each class in turn leaves some of it in every training part.
+    folds = np.argsort(np.argsort(labels, kind="stable")) % FOLDS
+    folds[counts[labels] == 1] = -1
+
+    best: tuple[float, Recipe, Matrix] | None = None
+    for recipe in RECIPES:
+        logits: Matrix = np.zeros((len(labels), len(counts)))
+        for fold in range(FOLDS):
+            held = folds == fold
+            logits[held] = _fit(features[~held], labels[~held], recipe).logits(features[held])
+        right = (logits.argmax(1) == labels) & (folds >= 0)
+        accuracy = min(float(importance @ right), 1.0)
+        if best is None or accuracy > best[0] + CLEAR_GAIN + _noise(best[0], importance):
+            best = accuracy, recipe, logits
+        if best[0] > 1 - CLEAR_GAIN:
+            break
+
+    assert best is not None
+    accuracy, recipe, logits = best
+    sharpness = _sharpness(logits, labels, importance)
+    head = _fit(features, labels, recipe)
+    return head._replace(weights=sharpness * head.weights, bias=sharpness * head.bias), accuracy
+
+
+def _noise(accuracy: float, importance: Vector) -> float:
+    """The standard error of a weighted accuracy."""
+    return float(np.sqrt(accuracy * (1 - accuracy) * np.square(importance).sum()))
+
+
+def _fit(features: Matrix, labels: Indices, recipe: Recipe) -> Head:
+    centre = class_means(features, labels).mean(0)  # so that a large class does not own the origin
+    scale = _scale(features, recipe.floor)
+    rows = (features - centre) / scale
+    weights, bias = _logistic(rows, labels, steadied=recipe.prototypes)
+    if recipe.prototypes:
+        prototypes = _prototypes(rows, labels)
+        weights = weights / spread(rows @ weights) + prototypes / spread(rows @ prototypes)
+    return Head(centre, scale, weights.astype(np.float32), bias.astype(np.float32))
+
+
+def _scale(features: Matrix, floor: float) -> Vector:
+    """Divisors that give centred rows a mean squared length of 1."""
+    variance = features.var(0, dtype=np.float64)
+    typical = variance.mean() or 1.0
+    # A feature that is constant, up to rounding, must not blow up when a camera moves it.
+    constant = variance <= 1e-10 * np.square(features.mean(0, dtype=np.float64)) + 1e-70
+    floored = np.where(constant, typical, np.maximum(variance, floor * typical))
+    scale: Vector = np.sqrt(floored * ((variance / floored).sum() or 1.0)).astype(np.float32)
+    return scale
+
+
+def _logistic(rows: Matrix, labels: Indices, *, steadied: bool) -> tuple[Matrix, Vector]:
+    regression = LogisticRegression(
+        fit_intercept=not steadied, class_weight="balanced", max_iter=200
+    )
+    with warnings.catch_warnings():
+        # Cross-validation judges the result, converged or not, and few rows a class are allowed.
+        warnings.simplefilter("ignore", ConvergenceWarning)
+        warnings.filterwarnings("ignore", "The number of unique classes")
+        # Weighting every row alike does what C does, and scikit-learn is renaming C.
+        regression.fit(rows, labels, np.full(len(rows), 3.0 if steadied else 100.0))
+    weights = regression.coef_.T
+    bias = np.broadcast_to(regression.intercept_, weights.shape[1])
+    if weights.shape[1] == 1:
+        return np.c_[-weights, weights] / 2, np.r_[-bias, bias] / 2
+    return weights, bias
+
+
+def _prototypes(rows: Matrix, labels: Indices) -> Matrix:
+    """Class directions, whitened by the shrunken within-class covariance, all of equal length."""
+    means = class_means(rows, labels)
+    residuals = (rows - means[labels]) / np.float32(np.sqrt(len(rows)))
+    ridge = 4 * np.square(residuals).sum() / rows.shape[1] + 1e-9
+    _, sizes, axes = randomized_svd(residuals, min(192, *rows.shape), n_iter=2, random_state=0)
+    weights = means.T - axes.T * (sizes**2 / (sizes**2 + ridge)) @ (axes @ means.T)
+    prototypes: Matrix = weights / np.sqrt(np.maximum((means * weights.T).sum(1), 1e-12))
+    return prototypes
+
+
+def _sharpness(logits: Matrix, labels: Indices, importance: Vector) -> float:
+    """The factor that calibrates held-out logits.
+
+    As in Platt scaling, the targets allow for one error that the sample missed. Otherwise a source
+    without errors would ask for infinite confidence.
+    """
+    doubt = 1 / (len(labels) + 2)
+
+    def loss(log_factor: float) -> float:
+        logs = log_softmax(np.exp(log_factor) * logits, axis=1)
+        own = logs[np.arange(len(labels)), labels]
+        return -float(importance @ ((1 - doubt) * own + doubt * logs.mean(1)))
+
+    return float(np.exp(minimize_scalar(loss, bounds=(-4, 5), method="bounded").x))

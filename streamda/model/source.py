@@ -1,0 +1,182 @@
+"""The frozen classifier, with what adaptation needs to know about the labelled source."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from streamda.arrays import Indices, Matrix, Vector
+from streamda.model import source_file
+from streamda.model.predictor import Predictor
+from streamda.model.rows import as_rows
+from streamda.model.scores import class_means
+
+AXES = 128
+FITTED_ROWS = 50_000  # a linear classifier gains next to nothing from more
+SAMPLE_ROWS = 2048
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class SourceModel:
+    """A calibrated linear classifier and a summary of its training rows.
+
+    Its size does not grow with the source: it holds 128 axes and about 2,048 rows at most.
+
+    >>> model = SourceModel.fit([[0, 1], [0, 2], [5, 1], [6, 2]], ["free", "free", "busy", "busy"])
+    >>> model.predict([[7, 1]]).tolist()
+    ['busy']
+    """
+
+    classes: NDArray[Any]
+    rows: int
+    accuracy: float  # cross-validated, with all classes counted alike
+    extractor: str | None
+    columns: tuple[str, ...] | None
+
+    centre: Vector
+    scale: Vector
+    # The rest is in standardised coordinates, where a source row's squared length is about 1.
+    weights: Matrix
+    bias: Vector
+    class_means: Matrix
+    axes: Matrix
+    variances: Vector
+    sample: Matrix  # shuffled, and as even over the classes as the source allows
+    sample_labels: Indices
+
+    @classmethod
+    def fit(
+        cls,
+        features: ArrayLike,
+        labels: ArrayLike,
+        *,
+        extractor: str | None = None,
+        columns: Sequence[str] | None = None,
+    ) -> "SourceModel":
+        """Learn from labelled rows. Labels are integers or strings, and come back as the same.
+
+        `extractor` names what made the vectors, so that the daemon can refuse another's.
+        """
+        # Only fitting needs scikit-learn, which takes a second to import.
+        from sklearn.utils.extmath import randomized_svd
+
+        from streamda.model.head import fit_head
+
+        table = as_rows(features)
+        classes, numbers = _number_classes(labels, len(table))
+        if not np.ptp(table, axis=0).any():
+            raise ValueError("all rows are the same, so there is nothing to learn from them")
+        if columns is not None and len(columns) != table.shape[1]:
+            raise ValueError(f"{len(columns)} column names for rows of {table.shape[1]} values")
+
+        chosen = _even_sample(numbers, FITTED_ROWS)
+        fitted, numbers = table[chosen], numbers[chosen]
+        head, accuracy = fit_head(fitted, numbers)
+        rows = (fitted - head.centre) / head.scale
+        _, sizes, axes = randomized_svd(rows - rows.mean(0), min(AXES, *rows.shape), random_state=0)
+        real = sizes > 1e-4 * sizes[0]
+        kept = _even_sample(numbers, SAMPLE_ROWS)
+        return cls(
+            classes=classes,
+            rows=len(table),
+            accuracy=accuracy,
+            extractor=extractor,
+            columns=None if columns is None else tuple(map(str, columns)),
+            **head._asdict(),
+            class_means=class_means(rows, numbers),
+            axes=np.ascontiguousarray(axes[real].T),
+            variances=sizes[real] ** 2 / len(rows),
+            sample=rows[kept],
+            sample_labels=numbers[kept],
+        )
+
+    @property
+    def width(self) -> int:
+        return len(self.centre)
+
+    @cached_property
+    def predictor(self) -> Predictor:
+        return Predictor(0, "source", self.centre, self.weights / self.scale[:, None], self.bias)
+
+    @cached_property
+    def fingerprint(self) -> str:
+        """Tells this model from any other, so that one's state is never used with another."""
+        return source_file.fingerprint(self._contents())
+
+    def standardise(self, rows: Matrix) -> Matrix:
+        return (rows - self.centre) / self.scale
+
+    def restore_units(self, standardised: Matrix) -> Matrix:
+        return standardised * self.scale + self.centre
+
+    def logits(self, standardised: Matrix) -> Matrix:
+        return standardised @ self.weights + self.bias
+
+    def predict_proba(self, rows: ArrayLike) -> Matrix:
+        """One row of probabilities for each row, in the order of `classes`."""
+        return self.predictor.probabilities(as_rows(rows, self.width))
+
+    def predict(self, rows: ArrayLike) -> NDArray[Any]:
+        labels: NDArray[Any] = self.classes[self.predict_proba(rows).argmax(1)]
+        return labels
+
+    def save(self, path: str | PathLike[str]) -> None:
+        source_file.write(Path(path), self._contents())
+
+    @classmethod
+    def load(cls, path: str | PathLike[str]) -> "SourceModel":
+        facts, arrays = source_file.read(Path(path))
+        return cls(
+            np.array(facts.classes),
+            facts.rows,
+            facts.accuracy,
+            facts.extractor,
+            facts.columns,
+            **arrays,
+        )
+
+    def _contents(self) -> source_file.Contents:
+        facts = source_file.Facts(
+            self.classes.tolist(), self.rows, self.accuracy, self.extractor, self.columns
+        )
+        return facts, {name: getattr(self, name) for name in source_file.ARRAYS}
+
+    def __repr__(self) -> str:
+        return f"SourceModel(width={self.width}, classes={len(self.classes)}, rows={self.rows})"
+
+
+def _number_classes(labels: ArrayLike, rows: int) -> tuple[NDArray[Any], Indices]:
+    """The sorted classes, and each row's place among them."""
+    given = np.asarray(labels, dtype=object)
+    if given.shape not in ((rows,), (rows, 1)):
+        raise ValueError(f"{rows} rows need {rows} labels, but the labels' shape is {given.shape}")
+    values = given.ravel().tolist()
+    if all(isinstance(value, str) for value in values):
+        names = np.array(values)
+    else:
+        for row, value in enumerate(values, 1):
+            if not isinstance(value, int | float | np.number) or not float(value).is_integer():
+                raise ValueError(
+                    f"row {row} has the label {value!r}; labels must be all integers or all strings"
+                )
+        names = np.array(values, dtype=np.int64)
+    classes, numbers = np.unique(names, return_inverse=True)
+    if len(classes) < 2:
+        raise ValueError(f"a classifier needs two classes or more; the labels hold {len(classes)}")
+    if len(classes) == rows:
+        raise ValueError("no two rows have the same label: these look like ids, not classes")
+    return classes, numbers
+
+
+def _even_sample(labels: Indices, size: int) -> Indices:
+    """Row numbers in random order, taking the classes in turn so that a small one keeps its all."""
+    rng = np.random.default_rng(0)
+    grouped = np.lexsort((rng.random(len(labels)), labels))
+    turn = np.arange(len(labels)) - np.searchsorted(labels[grouped], labels[grouped])
+    size = max(size, 2 * (int(labels.max()) + 1))
+    return rng.permutation(grouped[np.argsort(turn, kind="stable")[:size]])

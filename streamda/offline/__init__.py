@@ -1,1 +1,0 @@
-"""Work without cameras: feature files, replay and its report, and the demo."""

@@ -1,0 +1,143 @@
+"""One stream's rows played through the same `Adapter` that the daemon runs."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from streamda.adaptation.adapter import Adapter
+from streamda.adaptation.settings import AdapterSettings
+from streamda.adaptation.status import Decision, Status
+from streamda.arrays import Indices, Vector
+from streamda.model.rows import as_rows
+from streamda.model.source import SourceModel
+from streamda.tuning import job
+from streamda.tuning.schedule import Mark, is_due
+
+BATCH = 8
+MOMENTS = 500  # about as many as a plot can show
+
+
+@dataclass(frozen=True)
+class PlaybackSettings:
+    """`tune_every` is the number of rows between tunings, or None for no tuning."""
+
+    adapter: AdapterSettings = field(default_factory=AdapterSettings)
+    tuning: job.TuningSettings = field(default_factory=job.TuningSettings)
+    tune_every: int | None = None
+
+    def __post_init__(self) -> None:
+        if self.tune_every is not None and not job.torch_installed():
+            raise ValueError("tuning needs torch: pip install 'streamda[train]'")
+
+
+class Moment(NamedTuple):
+    """The figures of a stream's status that are followed over time."""
+
+    rows: int
+    dims: int
+    max_dims: int
+    tdas: float | None
+    tdas_unaligned: float | None
+    drift_score: float
+
+
+@dataclass(frozen=True, eq=False)
+class Playback:
+    """What a stream was answered, row by row. An answer is a place in `classes`."""
+
+    classes: list[Any]
+    frozen: Indices
+    adapted: Indices
+    confidence: Vector
+    versions: Indices  # of the model that answered
+    moments: list[Moment]
+    decisions: list[Decision]
+    status: Status  # after the last row
+    tunings: int
+    failed_tunings: list[str]
+
+
+def play(
+    model: SourceModel,
+    rows: ArrayLike,
+    settings: PlaybackSettings | None = None,
+    *,
+    feedback: Sequence[Any] | None = None,
+    advance: Callable[[int], object] = lambda rows: None,
+) -> Playback:
+    """Predict each batch of rows, then learn from it.
+
+    `feedback` has a label or None for each row; it is the only way for a label to reach the
+    adapter. `advance` hears how many rows each batch had.
+    """
+    settings = settings or PlaybackSettings()
+    table = as_rows(rows, model.width)
+    adapter = Adapter(model, settings.adapter)
+    tuner = _Tuner(adapter, settings)
+
+    adapted = np.empty(len(table), dtype=np.int64)
+    versions = np.empty(len(table), dtype=np.int64)
+    confidence = np.empty(len(table), dtype=np.float32)
+    moments: list[Moment] = []
+    decisions: dict[int, Decision] = {}  # a status holds only the latest
+    moment_every = BATCH * (1 + len(table) // (BATCH * MOMENTS))
+    for start in range(0, len(table), BATCH):
+        batch = slice(start, start + BATCH)
+        probabilities = adapter.predict_proba(table[batch])
+        adapted[batch], confidence[batch] = probabilities.argmax(1), probabilities.max(1)
+        versions[batch] = adapter.predictor.version
+        adapter.partial_fit(table[batch], None if feedback is None else feedback[batch])
+
+        status = adapter.status()
+        decisions.update((decision.number, decision) for decision in status.decisions)
+        if start % moment_every == 0 or status.rows == len(table):
+            moments.append(Moment(*(getattr(status, figure) for figure in Moment._fields)))
+        if status.rows < len(table):
+            tuner.tune_if_due(status)
+        advance(len(probabilities))
+
+    return Playback(
+        classes=list(adapter.classes),
+        frozen=model.predict_proba(table).argmax(1),
+        adapted=adapted,
+        confidence=confidence,
+        versions=versions,
+        moments=moments,
+        decisions=list(decisions.values()),
+        status=adapter.status(),
+        tunings=tuner.tunings,
+        failed_tunings=tuner.failures,
+    )
+
+
+class _Tuner:
+    """The daemon's schedule, with rows for a clock. No rows pass while a network trains."""
+
+    def __init__(self, adapter: Adapter, settings: PlaybackSettings) -> None:
+        self._adapter, self._every, self._settings = adapter, settings.tune_every, settings.tuning
+        self._last, self._last_row = Mark(), 0
+        self.tunings = 0
+        self.failures: list[str] = []
+
+    def tune_if_due(self, status: Status) -> None:
+        if self._every is None:
+            return
+        if not is_due(status, self._last, period_over=status.rows - self._last_row >= self._every):
+            return
+        material = self._adapter.tuning_input()
+        if material is None:
+            return
+        # Imported here, so that playing without tuning does not load onnxruntime.
+        from streamda.tuning.runtime import OnnxNetwork
+
+        self._last, self._last_row = Mark.of(status), status.rows
+        self.tunings += 1
+        try:
+            network = job.run(job.Job(material, self._settings, seed=status.rows_learned))
+        except ValueError as error:
+            self.failures.append(f"the tuning at row {status.rows:,} failed: {error}")
+        else:
+            self._adapter.offer(OnnxNetwork(network), material.scene)

@@ -1,0 +1,121 @@
+"""`streamda demo`, with its real daemon."""
+
+import io
+import os
+import re
+import signal
+import subprocess
+import sys
+from contextlib import contextmanager, suppress
+from time import monotonic
+
+import numpy as np
+import psutil
+import pytest
+from rich.console import Console
+
+from streamda import Client, SourceModel
+from streamda.cli import demo_view
+from streamda.demo.cameras import CAMERAS, Digits
+from streamda.demo.daemon import temporary_daemon
+from streamda.demo.scores import Event, Score, Scoreboard, play_cameras
+from streamda.replay.playback import play
+from streamda.tuning.job import torch_installed
+from tests.daemons import fetch, wait_for
+
+
+@pytest.fixture(scope="module")
+def digits_model():
+    return SourceModel.fit(*Digits().source())
+
+
+@contextmanager
+def demo_at_its_first_table(folder, seconds):
+    """Yields the process and what it has printed. Afterwards, nothing of it may be left."""
+    with subprocess.Popen(
+        [sys.executable, "-u", "-m", "streamda", "demo", "--seconds", str(seconds)],
+        stdout=subprocess.PIPE,
+        stderr=subprocess.STDOUT,
+        text=True,
+        cwd=folder,
+        env=os.environ | {"TMPDIR": str(folder), "STREAMDA_KEYS": "/a/real/deployment"},
+        start_new_session=True,
+        # A shell's background job, as a test run may be, ignores Ctrl-C.
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
+    ) as process:
+        try:
+            text = ""
+            while "\nmean" not in text:
+                line = process.stdout.readline()
+                assert line, text
+                text += line
+            children = psutil.Process(process.pid).children(recursive=True)
+            yield process, text
+            assert children
+            wait_for(lambda: not any(map(is_alive, children)))
+            assert not list(folder.glob("streamda*"))
+        finally:
+            with suppress(ProcessLookupError):
+                os.killpg(process.pid, signal.SIGKILL)
+
+
+def is_alive(process):
+    with suppress(psutil.NoSuchProcess):
+        return process.status() != psutil.STATUS_ZOMBIE
+
+
+def test_it_shows_every_camera_and_ends_by_itself(tmp_path):
+    with demo_at_its_first_table(tmp_path, 1) as (process, text):
+        text += process.stdout.read()
+        assert process.wait(120) == 0
+    assert "simulated" in text and "1 of 1 s" in text
+    for camera in CAMERAS:
+        assert re.search(rf"^{camera.name} .* [\d.]+% +[\d.]+% ", text, re.MULTILINE)
+
+
+def test_its_metrics_can_be_scraped_and_ctrl_c_leaves_nothing_behind(tmp_path):
+    with demo_at_its_first_table(tmp_path, 600) as (process, text):
+        with fetch(re.search(r"http://127\.0\.0\.1:\S+", text)[0], timeout=60) as metrics:
+            assert b'streamda_rows_total{stream="dim"}' in metrics.read()
+        os.killpg(process.pid, signal.SIGINT)
+        assert process.wait(120) == 130
+        assert "Traceback" not in process.stdout.read()
+
+
+@pytest.mark.skipif(not torch_installed(), reason="needs torch")
+def test_with_torch_a_tuned_model_reaches_the_guard(digits_model):
+    deadline = monotonic() + 300
+    with temporary_daemon(digits_model) as daemon, Client(daemon.endpoint, timeout=120) as client:
+        for board in play_cameras(client, digits_model, Digits(), seconds=1e6):
+            if {"promote", "refuse"} & {event.kind for event in board.events}:
+                break
+            assert monotonic() < deadline
+        assert not any(score.status["labelled_rows"] for score in board.scores)
+
+
+@pytest.mark.parametrize("camera", CAMERAS, ids=lambda camera: camera.name)
+def test_a_changed_camera_gains_the_others_are_unharmed_and_one_alarms(digits_model, camera):
+    digits = Digits()
+    halves = [digits.frames(camera, 1600, late=late) for late in (False, True)]
+    rows, truth = map(np.concatenate, zip(*halves, strict=True))
+    played = play(digits_model, rows)
+    gain = np.mean((played.adapted == truth)[-800:]) - np.mean((played.frozen == truth)[-800:])
+    assert gain > (-0.02 if camera.name in ("twin", "three") else 0.05)
+    assert played.status.drift_events == (camera.name == "knocked")
+
+
+@pytest.mark.parametrize("colours", ["256", None])
+def test_the_view_fits_a_small_terminal_and_shows_a_loss_as_a_loss(monkeypatch, colours):
+    console = Console(file=io.StringIO(), width=80, color_system=colours, no_color=False)
+    monkeypatch.setattr(demo_view, "console", console)
+    status = {"tdas": None, "drift_score": 12.5, "drift_events": 1, "serving": "aligned"}
+    scores = [Score(camera, 2 * np.eye(8) - 0.5, 1.0, 0.5, status) for camera in CAMERAS]
+    events = [Event(15, "knocked", "scene", "a sudden change " * 20)]
+    events.append(Event(16, "blurred", "refuse", "the guard refused it " * 20))
+    with console.capture() as capture:
+        console.print(demo_view.view(Scoreboard(30, scores, events, "off: no torch"), 30))
+    text = re.sub(r"\x1b\[[\d;]*m", "", capture.get())
+    assert text.count("\n") <= 24 - 3 and "…" not in text
+    assert ("▀" in text) == bool(colours)
+    assert text.count("-50.0") == len(CAMERAS) + 1
+    assert "streamda[train]" in text and "knocked: a sudden change" in text

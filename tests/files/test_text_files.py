@@ -1,0 +1,249 @@
+"""CSV and JSON Lines, as people, spreadsheets and pandas save them."""
+
+import json
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from streamda.files.layout import Layout
+from streamda.files.recording import read_recording
+
+VALUES = np.float32([[0.5, -1.25, 1234.5], [2, 0.125, -7.75], [-3.5, 4.5, 0.25], [1.5, 0, 8]])
+LABELS = ["busy", "free", "free", "busy"]
+CSV = """\
+id,timestamp,f0,f1,f2,label
+17,2024-03-01 10:00,0.5,-1.25,1234.5,busy
+4,2024-03-01 10:05,2,0.125,-7.75,free
+9,2024-03-01 10:10,-3.5,4.5,0.25,free
+2,2024-03-01 10:15,1.5,0,8,busy
+"""
+HEADER, FIRST, *REST = CSV.splitlines(keepends=True)
+GERMAN = CSV.replace(",", ";").replace(".", ",")
+
+
+@pytest.fixture
+def read(tmp_path):
+    def read(text, name="lobby.csv", width=None, columns=None, **layout):
+        (tmp_path / name).write_bytes(text if isinstance(text, bytes) else text.encode())
+        return read_recording(tmp_path / name, Layout(**layout), width=width, columns=columns)
+
+    return read
+
+
+def cells(change, text=CSV):
+    return "".join(",".join(change(line.split(","))) + "\n" for line in text.splitlines())
+
+
+SAME = {
+    "plain": CSV,
+    "byte-order mark": "\ufeff" + cells(lambda row: row[2:]),
+    "windows line ends": CSV.replace("\n", "\r\n"),
+    "old mac line ends": CSV.replace("\n", "\r"),
+    "tabs": CSV.replace(",", "\t"),
+    "spaces": cells(lambda row: row[2:]).replace(",", "  "),
+    "space after each comma": CSV.replace(",", ", "),
+    "semicolons and decimal commas": GERMAN,
+    "thousands points": GERMAN.replace("1234,5", "1.234,5"),
+    "thousands commas": CSV.replace("1234.5", '"1,234.5"'),
+    "quoted decimal commas": cells(lambda row: [f'"{c.replace(".", ",")}"' for c in row]),
+    "typographic minus": CSV.replace(",-", ",−"),
+    "empty rows": HEADER + "\n" + FIRST + ",,,,,\n  \n" + "".join(REST) + "\n\n",
+    "title": "Lobby camera\n\n" + CSV,
+    "title padded by a spreadsheet": "Lobby camera,,,,,\n,,,,,\n" + CSV,
+    "excel's separator line": "sep=;\n" + GERMAN,
+    "comments": "# exported on Monday\n" + HEADER + FIRST + "# lunch\n" + "".join(REST),
+    "two files joined": HEADER + FIRST + HEADER + "".join(REST),
+    "capitals": HEADER.upper() + FIRST + "".join(REST),
+    "columns reversed": cells(reversed),
+    "separator at the end of each line": CSV.replace("\n", ",\n"),
+    "numpy's header": "# " + cells(lambda row: row[2:]),
+    "no header": cells(lambda row: row[2:], FIRST + "".join(REST)),
+    "pandas index": pd.DataFrame(VALUES).assign(label=LABELS).set_axis([7, 3, 9, 1]).to_csv(),
+    "lists in a column": pd.DataFrame({"emb": VALUES.tolist(), "label": LABELS}).to_csv(),
+    "arrays in a column": pd.DataFrame({"emb": list(VALUES), "label": LABELS}).to_csv(),
+}
+
+
+@pytest.mark.parametrize("text", SAME.values(), ids=SAME)
+def test_a_table_saved_another_ordinary_way_reads_the_same(read, text):
+    recording = read(text)
+    np.testing.assert_array_equal(recording.features, VALUES)
+    assert recording.labels == LABELS
+
+
+def test_arrays_that_pandas_printed_over_many_lines_are_read_whole(read):
+    values = np.random.default_rng(0).normal(size=(3, 384))
+    recording = read(pd.DataFrame({"emb": list(values), "label": LABELS[:3]}).to_csv())
+    np.testing.assert_allclose(recording.features, values, atol=1e-6)
+
+
+REFUSED = {
+    "short row": (CSV.replace("2,0.125,", "2,"), "row 3: 5 values, but the header has 6"),
+    "long row": (CSV.replace("2,0.125,", "2,2,0.125,"), "row 3: 7 values"),
+    "empty cell": (CSV.replace("0.125", ""), "row 3: column f1 is empty"),
+    "word": ("Title\n\n" + CSV.replace("0.125", "#N/A"), "row 5: column f1 holds '#N/A'"),
+    "nan": (CSV.replace("0.125", "nan"), "row 3: column f1 holds 'nan'"),
+    "beyond float32": (CSV.replace("0.125", "1e60"), "row 3: column f1 holds '1e60'"),
+    "two decimal marks": (GERMAN.replace("0,125", "0.125"), "row 3: '0.125' is not a number with"),
+    "totals": (CSV + "Total,,0.5,3.375,1235,\n", "row 6: 'Total' is a summary"),
+    "twin columns": (CSV.replace("f1", "f0"), "two columns are called 'f0'"),
+    "two label columns": (CSV.replace("id,", "class,").replace("label", "category"), "--labels"),
+    "latin-1": (CSV.replace("free", "libré").encode("latin-1"), "not UTF-8"),
+    "empty": ("", "it is empty"),
+    "header only": (HEADER, "no rows"),
+    "printed array": ('emb,label\n"[0.1 0.2 ... 0.9]",busy\n', "row 2: emb was cut short"),
+}
+
+
+@pytest.mark.parametrize(("text", "message"), REFUSED.values(), ids=REFUSED)
+def test_a_broken_table_gets_a_message_with_file_row_and_cause(read, text, message):
+    with pytest.raises(ValueError, match=r"lobby\.csv") as refusal:
+        read(text)
+    assert message in str(refusal.value)
+
+
+def test_a_comma_that_may_mark_thousands_or_decimals_is_not_guessed(read):
+    text = "a;b;label\n1,234;5;x\n7;2,500;y\n"
+    with pytest.raises(ValueError, match=r"row 2: the comma in '1,234'.*--decimal"):
+        read(text)
+    assert read(text, decimal=",").features[0, 0] == pytest.approx(1.234)
+    assert read(text, decimal=".").features[0, 0] == 1234
+
+
+def test_a_point_that_may_mark_thousands_is_not_guessed_between_semicolons(read):
+    text = "a;b;label\n1.234;5;x\n7;2.500;y\n"
+    with pytest.raises(ValueError, match=r"row 2: the point in '1\.234'.*--decimal"):
+        read(text)
+    assert read(text, decimal=",").features[0, 0] == 1234
+    assert read(text.replace(";", ",")).features[0, 0] == pytest.approx(1.234)
+
+
+@pytest.mark.parametrize(
+    "name",
+    ["frame_no", "trackId", "IMAGEID", "Time (s)", "created_at", "class_id", "prediction", "Index"],
+)
+def test_label_time_and_id_columns_are_left_out_and_named(read, name):
+    recording = read(f"{name},speed,size,label\n5,0.5,2,a\n3,0.7,1,b\n8,0.1,4,a\n")
+    assert recording.columns == ("speed", "size")
+    assert recording.notes == (f"left out {name}",)
+
+
+def test_a_clock_under_any_name_is_not_a_feature(read):
+    frame = pd.DataFrame(np.random.default_rng(0).normal(size=(40, 2)), columns=["speed", "size"])
+    frame["wann"] = 1.7e9 + np.arange(40) // 2
+    assert read(frame.to_csv(index=False)).columns == ("speed", "size")
+    headless = read(frame.to_csv(header=False))
+    np.testing.assert_allclose(headless.features, frame[["speed", "size"]], rtol=1e-6)
+
+
+def test_a_box_beside_numbered_columns_is_left_out_unless_asked_for(read):
+    text = "x1,e0,e1,e2,x2,label\n9,1,2,3,8,0\n7,4,5,6,9,1\n"
+    assert read(text).columns == ("e0", "e1", "e2")
+    assert read(text, features=["*"]).columns == ("x1", "e0", "e1", "e2", "x2")
+    assert read(text, features=["*"], ignore=["x1"]).columns == ("e0", "e1", "e2", "x2")
+
+
+@pytest.mark.parametrize(
+    ("vector", "other"), [("f", "label_"), ("f", "id"), ("emb_", "prob_"), ("frame_feat", "box")]
+)
+def test_numbered_labels_ids_and_scores_are_not_part_of_the_vector(read, vector, other):
+    wanted, unwanted = ([f"{stem}{number}" for number in range(3)] for stem in (vector, other))
+    text = ",".join(unwanted + wanted) + "\n0,1,0,0.5,2,3\n1,0,0,0.25,4,1\n"
+    assert read(text).columns == tuple(wanted)
+    assert read(text, features=[f"{other}*"]).columns == tuple(unwanted)
+
+
+def test_numbered_columns_line_up_with_an_array_whatever_their_order(read):
+    assert read("f10,f2,f1\n10,2,1\n", width=3).features.tolist() == [[1, 2, 10]]
+
+
+def test_columns_meet_the_models_by_name(read):
+    text = "SIZE,extra,Speed,time\n2,9,0.5,7\n"
+    model = {"width": 3, "columns": ["speed", "time", "size"]}
+    assert read(text, **model).features.tolist() == [[0.5, 7, 2]]
+    with pytest.raises(ValueError, match="lacks the model's column size"):
+        read(text.replace("SIZE", "area"), **model)
+
+
+def test_columns_with_other_names_are_taken_by_position_only_on_request(read):
+    model = {"width": 3, "columns": ["e0", "e1", "e2"]}
+    with pytest.raises(ValueError, match="--features PATTERN"):
+        read(CSV, **model)
+    np.testing.assert_array_equal(read(CSV, features=["f*"], **model).features, VALUES)
+
+
+def test_without_a_header_a_column_of_numbers_is_the_label_only_on_request(read):
+    text = "0.5,0.25,1\n0.75,0.5,0\n"
+    with pytest.raises(ValueError, match=r"row 1: 3 values, but the model takes 2.*--labels"):
+        read(text, width=2)
+    recording = read(text, width=2, labels="3")
+    assert (recording.features.tolist(), recording.labels) == ([[0.5, 0.25], [0.75, 0.5]], [1, 0])
+
+
+def test_a_short_row_without_a_header_is_held_against_the_model(read):
+    with pytest.raises(ValueError, match=r"lobby\.csv, row 1: 2 values, but the model takes 3"):
+        read("0.5,0.25\n0.75,0.5\n", width=3)
+
+
+@pytest.mark.parametrize(
+    ("written", "meant"),
+    [
+        (["1", "2.0", "", "NA"], [1, 2, None, None]),
+        (["1.000000000000000000e+00", "0.000000000000000000e+00"], [1, 0]),
+        (["busy", " Busy", "busy", "none"], ["busy", "busy", "busy", "none"]),
+        (["cafe\u0301", "caf\u00e9"], ["caf\u00e9", "caf\u00e9"]),
+        (["007", "010"], ["007", "010"]),
+    ],
+)
+def test_labels_mean_what_was_written(read, written, meant):
+    assert read("a,b,label\n" + "".join(f"0.5,1,{label}\n" for label in written)).labels == meant
+
+
+def test_a_measurement_is_not_taken_for_a_label(read):
+    with pytest.raises(ValueError, match=r"row 3: the label 0\.37 is neither"):
+        read("a,b,target\n1,2,1\n3,4,0.37\n")
+    assert read("x,y,z\n0.5,0.37,2\n").columns == ("x", "y", "z")
+
+
+def json_lines(records):
+    return "".join(json.dumps(record) + "\n" for record in records)
+
+
+RECORDS = [
+    {"id": row, "box": [1, 2, 3, 4], "embedding": vector, "label": label, "meta": {"zone": "a"}}
+    for row, (vector, label) in enumerate(zip(VALUES.tolist(), LABELS, strict=True))
+]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        json_lines(RECORDS),
+        "\ufeff" + json_lines(RECORDS).replace("\n", "\r\n\r\n"),
+        json_lines(r | {"embedding": [r["embedding"]]} for r in RECORDS),
+        json_lines(r | {"embedding": list(map(str, r["embedding"]))} for r in RECORDS),
+        pd.DataFrame(VALUES).assign(Label=LABELS).to_json(orient="records", lines=True),
+    ],
+    ids=["plain", "windows", "batch of one", "numbers as text", "a key a value"],
+)
+def test_json_lines_read_the_same_however_the_vector_is_stored(read, text):
+    recording = read(text, "lobby.jsonl")
+    np.testing.assert_array_equal(recording.features, VALUES)
+    assert recording.labels == LABELS
+
+
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [
+        ('{"embedding": [1, 2]}', "2 values, but the model takes 3"),
+        ('{"label": "busy"}', "embedding is missing"),
+        ('{"embedding": [1, NaN, 2]}', "value 2 holds 'nan'"),
+        ('{"embedding": [1, 2, 3', "not a record of JSON Lines"),
+        ("[" * 100_000, "not a record of JSON Lines"),
+    ],
+    ids=["short", "missing", "nan", "cut off", "deep"],
+)
+def test_a_bad_json_line_is_named(read, line, message):
+    with pytest.raises(ValueError, match=rf"lobby\.jsonl, row 6: {message}"):
+        read(json_lines(RECORDS) + "\n" + line, "lobby.jsonl", width=3)

@@ -1,0 +1,261 @@
+import pickle
+from copy import deepcopy
+from itertools import permutations
+
+import numpy as np
+import pytest
+from scipy.signal import lfilter
+
+from benchmarks import drift as benchmark
+from benchmarks.suites import domains
+from streamda import Adapter, SourceModel
+from streamda.monitoring.drift.detector import DriftDetector
+from streamda.monitoring.drift.slow import MOST_VALUES, ReplayedADWIN
+from tests.synthetic import World
+
+BLOCK = 64
+
+
+@pytest.fixture
+def rng():
+    return np.random.default_rng(7)
+
+
+def watch(model, features, detector=None, block=BLOCK):
+    """Each change, by the number of rows seen when it was reported."""
+    detector, found = detector or DriftDetector(model), {}
+    rows, beliefs = model.standardise(features), model.predict_proba(features)
+    for start in range(0, len(rows), block):
+        if change := detector.update(rows[start : start + block], beliefs[start : start + block]):
+            found[start + block] = change
+    return found
+
+
+def knock(model, size, rng):
+    """An offset whose squared length is this share of the source's variance."""
+    direction = rng.normal(size=model.width)
+    return (
+        direction
+        * np.sqrt(size * model.sample.var(0).sum() / (direction @ direction))
+        * model.scale
+    )
+
+
+def video(world, rows, correlation, rng):
+    """Stationary rows whose noise and classes both have this autocorrelation."""
+    features, labels = world.draw(rows, rng)
+    noise = features - world.means[labels]
+    noise[1:] *= np.sqrt(1 - correlation**2)
+    run_starts = np.maximum.accumulate(np.arange(rows) * (rng.random(rows) >= correlation))
+    return world.means[labels[run_starts]] + lfilter([1], [1, -correlation], noise, axis=0)
+
+
+def runs(world, classes, rows, rng):
+    return np.concatenate([world.draw(rows, rng, np.eye(world.classes)[c])[0] for c in classes])
+
+
+@pytest.mark.parametrize("correlation", [0, 0.95])
+def test_a_still_fleet_keeps_the_false_alarm_budget_and_a_step_is_still_caught(
+    world, model, rng, correlation
+):
+    still, false_alarms, caught = 5120, 0, 0  # a million rows in all
+    for _ in range(200):
+        features = video(world, still + 384, correlation, rng) + knock(model, 0.2, rng)
+        features[still:] += knock(model, 1, rng)
+        found = watch(model, features)
+        false_alarms += sum(row <= still for row in found)
+        caught += any(row > still for row in found)
+    assert false_alarms <= 1
+    assert caught >= 190
+
+
+def test_the_score_stays_low_on_a_still_camera_and_reaches_one_with_a_change(world, model, rng):
+    detector, scores = DriftDetector(model), []
+    for _ in range(100):
+        watch(model, world.draw(BLOCK, rng)[0], detector)
+        scores.append(detector.score)
+    assert 0 < np.median(scores) < 0.15
+    assert max(scores) < 0.6
+
+    assert watch(model, world.draw(128, rng)[0] + knock(model, 1, rng), detector, block=128)
+    assert detector.score >= 1
+
+
+@pytest.mark.parametrize(("size", "large"), [(0.05, False), (0.3, True), (3, True)])
+def test_a_step_is_reported_once_with_its_size_and_start(world, model, rng, size, large):
+    features, _ = world.draw(4000, rng)
+    features[1000:] += knock(model, size, rng)
+
+    ((row, change),) = watch(model, features).items()
+
+    assert 1000 < row <= 1400
+    assert change.new
+    assert change.size == pytest.approx(size, rel=0.35)
+    assert change.large == large
+    assert 1000 <= row - change.rows_ago <= 1048
+    assert "sudden" in change.reason
+
+
+@pytest.mark.parametrize("block", [1, 7, 128])
+def test_a_step_is_caught_in_blocks_of_any_size(world, model, rng, block):
+    features, _ = world.draw(1200, rng)
+    features[800:] += knock(model, 0.5, rng)
+    (row,) = watch(model, features, block=block)
+    assert 800 < row <= 1000
+
+
+@pytest.mark.parametrize("width", [1, 3, 300])
+def test_a_step_is_caught_at_any_width(rng, width):
+    labels = rng.integers(2, size=3000)
+    features = rng.normal(size=(3000, width)) + 6 * labels[:, None] / np.sqrt(width)
+    model = SourceModel.fit(features[:1000], labels[:1000])
+    features[2600:] += knock(model, 4, rng)
+    (row,) = watch(model, features[1000:])
+    assert row > 1600
+
+
+@pytest.mark.parametrize("distance", [0, 0.3])
+def test_a_swing_of_the_class_mix_is_measured_and_is_no_change(world, model, rng, distance):
+    camera, detector = knock(model, distance, rng), DriftDetector(model)
+    before, _ = world.draw(1024, rng, [0.9, 0.1, 0, 0, 0])
+    after, _ = world.draw(2048, rng, [0.1, 0.9, 0, 0, 0])
+
+    assert not watch(model, before + camera, detector)
+    assert detector.mix_shift < 0.1
+    assert not watch(model, after[:128] + camera, detector)
+    assert detector.mix_shift > 0.5
+    assert not watch(model, after[128:] + camera, detector)
+    assert detector.mix_shift < 0.1
+
+
+def test_runs_of_unseen_classes_are_no_change_under_a_weak_model(rng):
+    world = World(classes=10, separation=0.8)
+    model = SourceModel.fit(*world.draw(1500, rng))
+    world.means += [knock(model, 0.03, rng) for _ in range(10)] + knock(model, 0.2, rng)
+    features, labels = world.draw(2000, rng)
+    assert np.mean(model.predict(features) == labels) < 0.5
+
+    fleet = [runs(world, rng.permutation(10), 200, rng) for _ in range(20)]
+    assert sum(bool(watch(model, features)) for features in fleet) <= 1
+
+
+def test_a_knock_is_caught_while_the_class_mix_swings(world, model, rng):
+    features = runs(world, [0, 1], 800, rng)
+    features[800:] += knock(model, 1, rng)
+    (row,) = watch(model, features)
+    assert 800 < row <= 1200
+
+
+def test_something_that_passes_in_a_few_rows_is_no_change(world, model, rng):
+    features, _ = world.draw(3000, rng)
+    features[1500:1516] += knock(model, 3, rng)
+    assert not watch(model, features)
+
+
+def test_day_and_night_are_new_only_once_but_a_third_scene_is_new(world, model, rng):
+    night, knocked = knock(model, 0.5, rng), knock(model, 0.5, rng)
+    scenes = [0, night, 0, night, 0, night, knocked]
+    features = np.concatenate([world.draw(700, rng)[0] + scene for scene in scenes])
+    found = watch(model, features).values()
+    assert [change.new for change in found] == [True, False, False, False, False, True]
+
+
+@pytest.mark.parametrize("size", [1, 4])
+def test_a_gradual_dusk_is_new_only_on_the_first_day(world, model, rng, size):
+    day = 4000
+    darkness = np.clip(0.5 - 2 * np.cos(2 * np.pi * np.arange(8 * day) / day), 0, 1)
+    features = world.draw(8 * day, rng)[0] + np.outer(darkness, knock(model, size, rng))
+    found = watch(model, features)
+    assert {row // day for row in found} == set(range(8))
+    assert {row // day for row, change in found.items() if change.new} == {0}
+
+
+def test_a_drift_too_slow_for_any_step_is_caught_as_long_as_it_lasts(world, model, rng):
+    progress = np.clip((np.arange(60_000) - 5000) / 30_000, 0, 1)
+    features = world.draw(60_000, rng)[0] + np.outer(progress, knock(model, 1, rng))
+    found = watch(model, features)
+    assert len(found) >= 2
+    assert all(change.new and "slow" in change.reason for change in found.values())
+    assert 5000 < min(found) < 20_000
+    assert max(found) < 40_000
+
+
+def test_a_restored_detector_carries_on_as_the_original_does(world, model, rng):
+    night, ramp = knock(model, 0.5, rng), np.clip(np.arange(-3000, 9000) / 9000, 0, 1)
+    features = world.draw(12_000, rng)[0] + np.outer(ramp, knock(model, 0.4, rng))
+    features[700:1400] += night
+    whole = DriftDetector(model)
+    expected = list(watch(model, features, whole, block=50).values())
+    assert [(c.new, "slow" in c.reason) for c in expected[:3]] == [
+        (True, False),
+        (False, False),
+        (True, True),
+    ]
+
+    detector, found = DriftDetector(model), []
+    for part in np.split(features, 48):
+        saved, detector = detector.state(), DriftDetector(model)
+        detector.restore(saved)
+        found += watch(model, part, detector, block=50).values()
+    assert found == expected
+    np.testing.assert_equal(detector.state(), whole.state())
+
+
+def test_a_snapshot_is_not_changed_by_later_rows(world, model, rng):
+    detector = DriftDetector(model)
+    watch(model, world.draw(1000, rng)[0], detector)
+    snapshot = detector.state()
+    copied = deepcopy(snapshot)
+    assert watch(model, world.draw(1000, rng)[0] + knock(model, 1, rng), detector)
+    np.testing.assert_equal(snapshot, copied)
+
+
+def test_the_state_stops_growing_however_many_scenes_pass(world, model, rng):
+    detector, sizes = DriftDetector(model), []
+    for _ in range(60):
+        watch(model, world.draw(512, rng)[0] + knock(model, 1, rng), detector)
+        sizes.append(len(pickle.dumps(detector.state())))
+    assert max(sizes[40:]) < 1.05 * max(sizes[:20])
+
+
+def test_adwin_keeps_a_bounded_history_and_still_sees_a_rise(rng):
+    adwin = ReplayedADWIN()
+    for value in rng.random(3 * MOST_VALUES):
+        adwin.update(value)
+    assert len(adwin.state()["values"]) <= MOST_VALUES
+    assert any(adwin.update(5 + value) for value in rng.random(30))
+
+
+def test_an_adapter_counts_a_night_as_one_event_even_after_wild_and_stuck_rows(world, model, rng):
+    adapter, night = Adapter(model), knock(model, 0.5, rng)
+    adapter.partial_fit(world.draw(1000, rng)[0])
+    adapter.partial_fit(world.draw(200, rng)[0] * 1e30)
+    adapter.partial_fit(np.repeat(world.draw(1, rng)[0], 1000, axis=0))
+    adapter.partial_fit(world.draw(500, rng)[0])
+    assert adapter.status().drift_events == 0
+
+    for scene in (night, 0, night):
+        adapter.partial_fit(world.draw(800, rng)[0] + scene)
+        assert adapter.status().drift_events == 1
+
+
+@pytest.fixture(scope="module")
+def parking(data_dir):
+    return benchmark.fitted(data_dir, "parking", "cameraB"), domains(data_dir, "parking")
+
+
+def test_a_real_car_park_that_fills_up_raises_no_alarm(parking, rng):
+    model, cameras = parking
+    adapters = (Adapter(model).partial_fit(benchmark.swing(camera, rng)) for camera in cameras)
+    assert sum(adapter.status().drift_events > 0 for adapter in adapters) <= 1
+
+
+def test_a_splice_of_real_cameras_is_caught_within_400_rows(parking, rng):
+    model, cameras = parking
+    caught = []
+    for pair in permutations(cameras, 2):
+        before, after = np.split(benchmark.splice(*pair, rng), [-400])
+        adapter = Adapter(model).partial_fit(before)
+        quiet = adapter.status().drift_events == 0
+        caught.append(quiet and adapter.partial_fit(after).status().drift_events > 0)
+    assert np.mean(caught) >= 0.85

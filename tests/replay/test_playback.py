@@ -1,0 +1,60 @@
+"""Playing rows through an adapter, with and without tuning."""
+
+import numpy as np
+import pytest
+
+from streamda import Adapter
+from streamda.replay.playback import MOMENTS, PlaybackSettings, play
+from streamda.tuning import job
+
+needs_torch = pytest.mark.skipif(not job.torch_installed(), reason="needs torch")
+
+
+def test_each_batch_is_answered_before_it_is_learned_from(model, shifted):
+    rows = shifted.rows[:403]
+    adapter, answers, versions = Adapter(model), [], []
+    for batch in np.split(rows, range(8, len(rows), 8)):
+        answers += adapter.predict(batch).tolist()
+        versions += [adapter.status().version] * len(batch)
+        adapter.partial_fit(batch)
+
+    batches = []
+    played = play(model, rows, advance=batches.append)
+    assert played.adapted.tolist() == answers != played.frozen.tolist()
+    assert played.frozen.tolist() == model.predict(rows).tolist()
+    assert played.versions.tolist() == versions
+    assert sum(batches) == played.moments[-1].rows == 403
+
+
+def test_a_long_stream_keeps_every_decision_and_a_bounded_number_of_moments(model, world):
+    played = play(model, world.draw(9000, np.random.default_rng(3))[0] + 1)
+    assert np.all(np.diff([decision.number for decision in played.decisions]) == 1)
+    assert played.decisions[0].row < 500
+    assert played.decisions[-1] == played.status.decisions[-1]
+    assert MOMENTS // 2 < len(played.moments) <= MOMENTS + 1
+
+
+@needs_torch
+def test_tuning_is_scheduled_by_rows_and_its_model_meets_the_guard(model, shifted):
+    settings = PlaybackSettings(tuning=job.TuningSettings(rounds=2, steps=5), tune_every=600)
+    tuned, plain = play(model, shifted.rows, settings), play(model, shifted.rows)
+    assert (tuned.tunings, tuned.failed_tunings) == (1, [])
+    assert tuned.status.promotions + tuned.status.refusals == 1
+    np.testing.assert_array_equal(tuned.confidence[:600], plain.confidence[:600])
+
+
+def test_a_failed_tuning_is_reported_and_changes_no_answer(model, shifted, monkeypatch):
+    def diverge(_):
+        raise ValueError("training diverged")
+
+    monkeypatch.setattr(job, "torch_installed", lambda: True)
+    monkeypatch.setattr(job, "run", diverge)
+    played = play(model, shifted.rows, PlaybackSettings(tune_every=600))
+    assert played.failed_tunings == ["the tuning at row 600 failed: training diverged"]
+    np.testing.assert_array_equal(played.adapted, play(model, shifted.rows).adapted)
+
+
+def test_tuning_without_torch_says_what_to_install(monkeypatch):
+    monkeypatch.setattr(job, "torch_installed", lambda: False)
+    with pytest.raises(ValueError, match=r"streamda\[train\]"):
+        PlaybackSettings(tune_every=500)
