@@ -1,7 +1,9 @@
 """Turns blocks of rows into decisions: which model serves a stream, and why."""
 
 from dataclasses import replace
+from typing import Any
 
+import msgspec
 import numpy as np
 
 from streamda.adaptation.guard import overdrawn
@@ -10,17 +12,29 @@ from streamda.adaptation.outputs import source_predictor
 from streamda.adaptation.runs import Runs
 from streamda.adaptation.scene import Scene, Window
 from streamda.adaptation.settings import AdapterSettings
-from streamda.adaptation.status import DecisionKind, Feed
+from streamda.adaptation.status import DecisionKind
 from streamda.adaptation.trial import SHADOW_ROWS, Trial
 from streamda.arrays import Indices, Matrix, State
 from streamda.model.part import Part
 from streamda.model.predictor import LoadNetwork, Network, softmax
 from streamda.model.source import SourceModel
 from streamda.monitoring.drift.detector import Change, DriftDetector
-from streamda.monitoring.foreign import ForeignWatch
-from streamda.monitoring.repeats import Screen
+from streamda.monitoring.feed.checks import Feed, FeedChecks
+from streamda.monitoring.state import DriftState, FeedState
 
-_PARTS = ("facts", "screen", "watch", "drift", "runs", "scene")
+_PARTS = ("facts", "runs", "scene")
+
+
+def _as_dict(node: Any) -> Any:
+    if isinstance(node, msgspec.Struct):
+        return {name: _as_dict(value) for name, value in msgspec.structs.asdict(node).items()}
+    return [_as_dict(value) for value in node] if isinstance(node, tuple) else node
+
+
+def _from_format_1(state: State) -> tuple[FeedState, DriftState]:
+    feed = {"repeats": state["screen"], "foreign": state["watch"]}
+    drift = state["drift"] | {"adwin": state["drift"]["adwin"]["values"]}
+    return msgspec.convert((feed, drift), tuple[FeedState, DriftState])
 
 
 class Facts(Part):
@@ -40,7 +54,7 @@ class Lifecycle:
         self._source, self._settings = source, settings
         self.base = source_predictor(source, settings)
         self.ledger, self.facts = Ledger(self.base), Facts()
-        self.screen, self.watch = Screen(source.width), ForeignWatch(source)
+        self.checks = FeedChecks(source)
         self.drift, self.runs = DriftDetector(source), Runs(len(self.base.bias))
         self.scene = Scene(source, settings)
         self.shadow: Trial | None = None
@@ -48,15 +62,12 @@ class Lifecycle:
 
     @property
     def feed_trouble(self) -> str | None:
-        if self.screen.stuck:
-            return "the feed is stuck: it only repeats earlier rows"
-        why = "they are out of all range" if self.screen.far else self.watch.why
-        return why and f"the rows are far from the source, as another extractor's would be: {why}"
+        return self.checks.trouble
 
     def learn(self, raw: Matrix, labels: Indices) -> None:
         with np.errstate(over="ignore"):
             rows = self._source.standardise(raw)
-        usable = self.screen.admit(rows)
+        usable = self.checks.admit(rows)
         if not usable.all():
             raw, rows, labels = raw[usable], rows[usable], labels[usable]
         if len(rows):
@@ -65,7 +76,7 @@ class Lifecycle:
             if change and change.large:  # the block may have begun in the old scene
                 since = slice(-change.rows_ago, None)
                 raw, rows, labels = raw[since], rows[since], labels[since]
-            self.watch.add(rows, self.scene.rows)
+            self.checks.update(rows, self.scene.rows)
         self._check_feed()
 
         learned = 0 if self.facts.frozen or self.facts.feed != "ok" else len(rows)
@@ -153,7 +164,7 @@ class Lifecycle:
 
     def _check_feed(self) -> None:
         trouble = self.feed_trouble
-        feed: Feed = "stuck" if self.screen.stuck else "foreign" if trouble else "ok"
+        feed = self.checks.feed
         if feed == self.facts.feed:
             return
         self.facts.feed = feed
@@ -228,7 +239,11 @@ class Lifecycle:
         self._drop_networks("the stream was rolled back")
 
     def state(self) -> State:
+        feed, drift = _as_dict(self.checks.state()), _as_dict(self.drift.state())
         return {name: getattr(self, name).state() for name in (*_PARTS, "ledger")} | {
+            "screen": feed["repeats"],
+            "watch": feed["foreign"],
+            "drift": drift | {"adwin": {"values": drift["adwin"]}},
             "shadow": self.shadow and self.shadow.state(),
             "tuned": self.tuned and self.tuned.state(),
         }
@@ -236,6 +251,9 @@ class Lifecycle:
     def restore(self, state: State, load_network: LoadNetwork) -> None:
         for name in _PARTS:
             getattr(self, name).restore(state[name])
+        feed, drift = _from_format_1(state)
+        self.checks.restore(feed)
+        self.drift.restore(drift)
         self.ledger.restore(state["ledger"], load_network)
         self.shadow = state["shadow"] and Trial.from_state(state["shadow"], load_network)
         self.tuned = state["tuned"] and Trial.from_state(state["tuned"], load_network)

@@ -5,8 +5,8 @@ from typing import Literal
 from msgspec import Struct
 
 from streamda.model.predictor import Kind
+from streamda.monitoring.feed.checks import Feed
 
-Feed = Literal["ok", "stuck", "foreign"]
 DecisionKind = Literal["refresh", "promote", "refuse", "fallback", "scene", "feed", "control"]
 
 

@@ -1,7 +1,7 @@
 import pickle
-from copy import deepcopy
 from itertools import permutations
 
+import msgspec
 import numpy as np
 import pytest
 from scipy.signal import lfilter
@@ -29,6 +29,10 @@ def watch(model, features, detector=None, block=BLOCK):
         if change := detector.update(rows[start : start + block], beliefs[start : start + block]):
             found[start + block] = change
     return found
+
+
+def plain(state):
+    return msgspec.to_builtins(state, enc_hook=np.ndarray.tolist)
 
 
 def knock(model, size, rng):
@@ -198,16 +202,16 @@ def test_a_restored_detector_carries_on_as_the_original_does(world, model, rng):
         detector.restore(saved)
         found += watch(model, part, detector, block=50).values()
     assert found == expected
-    np.testing.assert_equal(detector.state(), whole.state())
+    assert plain(detector.state()) == plain(whole.state())
 
 
 def test_a_snapshot_is_not_changed_by_later_rows(world, model, rng):
     detector = DriftDetector(model)
     watch(model, world.draw(1000, rng)[0], detector)
     snapshot = detector.state()
-    copied = deepcopy(snapshot)
+    copied = plain(snapshot)
     assert watch(model, world.draw(1000, rng)[0] + knock(model, 1, rng), detector)
-    np.testing.assert_equal(snapshot, copied)
+    assert plain(snapshot) == copied
 
 
 def test_the_state_stops_growing_however_many_scenes_pass(world, model, rng):
@@ -219,10 +223,10 @@ def test_the_state_stops_growing_however_many_scenes_pass(world, model, rng):
 
 
 def test_adwin_keeps_a_bounded_history_and_still_sees_a_rise(rng):
-    adwin = ReplayedADWIN()
+    adwin = ReplayedADWIN(0.1)
     for value in rng.random(3 * MOST_VALUES):
         adwin.update(value)
-    assert len(adwin.state()["values"]) <= MOST_VALUES
+    assert len(adwin.state()) <= MOST_VALUES
     assert any(adwin.update(5 + value) for value in rng.random(30))
 
 

@@ -1,19 +1,18 @@
 """What drift detection remembers of a stream: sketched means of its recent cells of rows."""
 
 from functools import lru_cache
-from typing import NamedTuple
 
 import numpy as np
 
-from streamda.arrays import Matrix, State, Vector
+from streamda.arrays import Matrix, Vector
 from streamda.model.source import SourceModel
+from streamda.monitoring.drift.parameters import DriftParameters
+from streamda.monitoring.state import HistoryState, Level
 
 CELL = 16  # rows
 CELLS = 64
 SKETCH = 128  # coordinates kept of a row, whatever its width
 EXACT = 32  # at most so many of them follow the classes, and as many the source's leading axes
-CLASS_ROWS = 20  # a class's own residual counts half when it has been seen on this many rows
-CLASS_HALF_LIFE = 2048  # rows
 
 _AVERAGE = np.full(CELL, 1 / CELL, np.float32)
 
@@ -43,26 +42,11 @@ class Sketch:
 _shared_sketch = lru_cache(maxsize=8)(Sketch)
 
 
-class Level(NamedTuple):
-    """Where a stretch of a stream lay."""
-
-    mean: Vector
-    mix: Vector
-    cells: int
-
-    def blend(self, other: "Level", share: float) -> "Level":
-        """A share of the way to another level, with as many cells as would make it as precise."""
-        return Level(
-            self.mean + share * (other.mean - self.mean),
-            self.mix + share * (other.mix - self.mix),
-            round(1 / ((1 - share) ** 2 / self.cells + share**2 / other.cells)),
-        )
-
-
 class History:
     """The last `CELLS` cells, oldest first: each one's sketched mean, class mix and variance."""
 
-    def __init__(self, source: SourceModel) -> None:
+    def __init__(self, source: SourceModel, parameters: DriftParameters) -> None:
+        self._parameters = parameters
         self.sketch = _shared_sketch(source)
         classes, size = self.sketch.class_means.shape
         # Every array is replaced and never written to, so a snapshot can share it.
@@ -105,7 +89,7 @@ class History:
         sketched = np.concatenate([means, sums]) @ self.sketch.projection
         means, sums = sketched[:-classes], sketched[-classes:]
         sums -= contrasts.T @ (contrasts @ self.sketch.class_means)
-        kept = 0.5 ** (len(contrasts) / CLASS_HALF_LIFE)
+        kept = 0.5 ** (len(contrasts) / self._parameters.class_half_life)
         self.class_sums = kept * self.class_sums + sums
         self.class_rows = kept * self.class_rows + np.square(votes).sum((0, 1))
 
@@ -115,7 +99,8 @@ class History:
 
     def class_means(self) -> Matrix:
         """The classes as this camera shows them, but for an offset that they all share."""
-        return self.sketch.class_means + self.class_sums / (self.class_rows[:, None] + CLASS_ROWS)
+        rows = self.class_rows[:, None] + self._parameters.class_rows
+        return self.sketch.class_means + self.class_sums / rows
 
     def level(self, start: int, stop: int | None = None) -> Level:
         means, mixes = self.means[start:stop], self.mixes[start:stop]
@@ -133,9 +118,18 @@ class History:
         self.means, self.mixes = self.means[-cells:], self.mixes[-cells:]
         self.variances = self.variances[-cells:]
 
-    def state(self) -> State:
-        return {name: array for name, array in vars(self).items() if name != "sketch"}
+    def state(self) -> HistoryState:
+        return HistoryState(
+            self.means,
+            self.mixes,
+            self.variances,
+            self.waiting_rows,
+            self.waiting_beliefs,
+            self.class_sums,
+            self.class_rows,
+        )
 
-    def restore(self, state: State) -> None:
-        for name in self.state():
-            setattr(self, name, state[name])
+    def restore(self, state: HistoryState) -> None:
+        self.means, self.mixes, self.variances = state.means, state.mixes, state.variances
+        self.waiting_rows, self.waiting_beliefs = state.waiting_rows, state.waiting_beliefs
+        self.class_sums, self.class_rows = state.class_sums, state.class_rows

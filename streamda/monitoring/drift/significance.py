@@ -4,16 +4,10 @@ import numpy as np
 from scipy.special import stdtrit
 
 from streamda.arrays import Matrix, Vector
-from streamda.monitoring.drift.history import CELLS, History, Level
+from streamda.monitoring.drift.history import CELLS, History
+from streamda.monitoring.drift.parameters import DriftParameters
+from streamda.monitoring.state import Level
 
-RISK = 1e-6  # the tail of Student's t at which the alarm line is drawn
-# When one class gives way wholly to another, the corrected mean may still move by this share of
-# the stream's variance, since no class is quite where the source has it.
-CLASS_ERROR = 0.3
-# It may move further on a camera far from the source, where the frozen model sees only a part of
-# a swing. These two are in units of the camera's squared distance from the source.
-SHIFT_ERROR = 16.0
-MOST_SHIFT_ERROR = 1.5
 MOST_CORRELATION = 0.95  # between cells, which is about 0.995 between rows
 TINY = 1e-20
 
@@ -44,7 +38,7 @@ class Residuals:
         shares = np.clip(np.vecdot(moves, lines) / (np.vecdot(lines, lines) + TINY), 0, 1)
         misses = np.linalg.norm(moves - shares[..., None] * lines, axis=2)
         first, second = np.unravel_index(misses.argmin(), misses.shape)
-        return scenes[first].blend(scenes[second], float(shares[first, second]))
+        return _blend(scenes[first], scenes[second], float(shares[first, second]))
 
     def likeliest_step(self) -> int:
         """The cell at which a step explains most: the peak of the standardised CUSUM."""
@@ -54,14 +48,24 @@ class Residuals:
         return 1 + int(np.argmax(np.vecdot(sums, sums) / (before * (count - before))))
 
 
-class Ruler:
+def _blend(first: Level, second: Level, share: float) -> Level:
+    """A share of the way to the second level, with as many cells as would make it as precise."""
+    return Level(
+        first.mean + share * (second.mean - first.mean),
+        first.mix + share * (second.mix - first.mix),
+        round(1 / ((1 - share) ** 2 / first.cells + share**2 / second.cells)),
+    )
+
+
+class SignificanceTest:
     """Measures moves by the scatter of the cells around a trend.
 
     The trend is a constant plus a multiple of `shape`, which has a value for each cell. What is
     being looked for (a step, a slope) must be in it, or a change would pass for its own noise.
     """
 
-    def __init__(self, residuals: Residuals, shape: Vector) -> None:
+    def __init__(self, residuals: Residuals, shape: Vector, parameters: DriftParameters) -> None:
+        self._parameters = parameters
         self.residuals, self._history = residuals, residuals.history
         count = len(shape)
         shape = shape - shape.sum() / count
@@ -89,7 +93,8 @@ class Ruler:
         chance = self._noise.of_difference(before, after)
         noise_along = Noise(self._scatter @ move / (squared + TINY) ** 0.5)
         along = max(noise_along.of_difference(before, after), chance / len(move))
-        line: float = (chance**0.5 - float(stdtrit(noise_along.freedom, RISK)) * along**0.5) ** 2
+        deviations = -float(stdtrit(noise_along.freedom, self._parameters.risk))
+        line: float = (chance**0.5 + deviations * along**0.5) ** 2
         line += smallest * self._variance + self._allowance(before, after)
         return max(squared - chance, 0) / (line - chance)
 
@@ -100,8 +105,10 @@ class Ruler:
         shift = min(map(self.residuals.distance_from_source, (before, after)))
         # While both stretches hold all the classes evenly, no class can be new to the camera.
         absent = 1 - 1 / max(len(at.mix) * float(at.mix @ at.mix) for at in (before, after))
-        unseen = min(SHIFT_ERROR * swing * absent, MOST_SHIFT_ERROR)
-        return CLASS_ERROR * swing * self._variance + unseen * shift
+        unseen = min(
+            self._parameters.shift_error * swing * absent, self._parameters.most_shift_error
+        )
+        return self._parameters.class_error * swing * self._variance + unseen * shift
 
     def size(self, before: Level, after: Level) -> float:
         """The squared move beyond chance, without the sketch's weights, over the variance."""

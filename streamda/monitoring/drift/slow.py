@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from streamda.arrays import State
+from streamda.arrays import Vector
 
 if TYPE_CHECKING:
     from river.drift import ADWIN
@@ -20,7 +20,8 @@ class ReplayedADWIN:
     them, it is started again on the later half whenever there are `MOST_VALUES`.
     """
 
-    def __init__(self) -> None:
+    def __init__(self, delta: float) -> None:
+        self._delta = delta
         self._values = [0.0] * BASELINE
         self._adwin: ADWIN | None = None
 
@@ -28,22 +29,22 @@ class ReplayedADWIN:
         if len(self._values) == MOST_VALUES:
             self._values, self._adwin = self._values[MOST_VALUES // 2 :], None
         if self._adwin is None:
-            self._adwin = _replay(self._values)
+            self._adwin = _replay(self._values, self._delta)
         self._adwin.update(value)
         self._values.append(value)
         return self._adwin.drift_detected
 
-    def state(self) -> State:
-        return {"values": np.array(self._values)}
+    def state(self) -> Vector:
+        return np.array(self._values)
 
-    def restore(self, state: State) -> None:
-        self._values, self._adwin = state["values"].tolist(), None
+    def restore(self, values: Vector) -> None:
+        self._values, self._adwin = values.tolist(), None
 
 
-def _replay(values: list[float]) -> "ADWIN":
+def _replay(values: list[float], delta: float) -> "ADWIN":
     from river.drift import ADWIN  # takes a second to import, and a short stream never needs it
 
-    adwin = ADWIN(delta=0.1, clock=1)  # eager, since each detection is checked before it counts
+    adwin = ADWIN(delta=delta, clock=1)
     for value in values:
         adwin.update(value)
     return adwin

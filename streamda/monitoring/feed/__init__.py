@@ -1,0 +1,1 @@
+"""Checks that what a camera sends is worth learning from."""

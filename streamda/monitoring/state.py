@@ -1,0 +1,54 @@
+"""The stored state of the feed checks and the drift detector.
+
+Arrays are replaced and never written to, so a snapshot shares them with the running stream.
+"""
+
+from msgspec import Struct
+
+from streamda.arrays import Matrix, Vector
+
+
+class RepeatsState(Struct, frozen=True):
+    signatures: Matrix  # of the latest rows
+    repeats: int  # rows since the last one that was new
+    far: bool  # whether most of the last block was out of all range
+
+
+class ForeignState(Struct, frozen=True):
+    why: str | None
+    rest: int  # rows until the next test
+    rows: Matrix  # that wait for it
+
+
+class FeedState(Struct, frozen=True):
+    repeats: RepeatsState
+    foreign: ForeignState
+
+
+class Level(Struct, frozen=True):
+    """Where a stretch of a stream lay."""
+
+    mean: Vector  # sketched
+    mix: Vector  # each class's share
+    cells: int
+
+
+class HistoryState(Struct, frozen=True):
+    means: Matrix  # these three have an entry for each cell, oldest first
+    mixes: Matrix
+    variances: Vector
+    waiting_rows: Matrix  # too few to fill a cell
+    waiting_beliefs: Matrix
+    class_sums: Matrix  # of each class's residual on this camera
+    class_rows: Vector
+
+
+class DriftState(Struct, frozen=True):
+    score: float
+    mix_shift: float
+    history: HistoryState
+    untested: int  # cells since the last test
+    anchor: Level | None  # the start of the scene
+    adwin: Vector  # its inputs since it last started
+    checks_left: int
+    scenes: tuple[Level, ...]
