@@ -15,8 +15,10 @@ from scipy.signal import lfilter
 from scipy.stats import spearmanr
 from threadpoolctl import threadpool_limits
 
-from benchmarks.suites import SUITES, Domain, domains, streams
 from benchmarks.tables import print_table
+from harness.fleets import fleets
+from harness.scenes import AFTER, BEFORE, LARGE_BLOCK, splice, swing
+from harness.suites import SUITES, Domain, domains
 from streamda import Adapter, SourceModel
 from streamda.arrays import Matrix, Vector
 from streamda.monitoring.divergence import measure
@@ -24,10 +26,7 @@ from streamda.monitoring.drift.detector import Change, DriftDetector
 
 # The adapter's blocks grow with a stream's age, so each table takes the size that is harder on it.
 SMALL_BLOCK = 64  # most tests, and so most chances of a false alarm
-LARGE_BLOCK = 128  # the latest catch
-BEFORE = 640  # rows before a splice or a step, and up to a block more
-AFTER = 400  # rows within which it must be caught
-SOURCES = SUITES["parking"].sources
+SOURCES = "cameraA", "cameraB", "camera8"
 
 
 class Stream(NamedTuple):
@@ -114,21 +113,6 @@ def false_alarms(data: Path, cameras: int = 200, rows: int = 15_360) -> None:
     )
 
 
-def swing(camera: Domain, rng: np.random.Generator) -> Matrix:
-    """Shuffled rows that are 10% busy, then as many that are 90% busy. None is used twice."""
-    free, busy = (rng.permutation(np.flatnonzero(camera.labels == label)) for label in (0, 1))
-    half = min(len(free), len(busy))
-    few = half // 10
-    parts = np.r_[free[few:half], busy[:few]], np.r_[free[:few], busy[few:half]]
-    return camera.features[np.concatenate([rng.permutation(part) for part in parts])]
-
-
-def splice(first: Domain, second: Domain, rng: np.random.Generator) -> Matrix:
-    """Shuffled rows of one camera, then `AFTER` rows of another."""
-    parts = (first.features, BEFORE + rng.integers(LARGE_BLOCK)), (second.features, AFTER)
-    return np.concatenate([rng.choice(features, rows, replace=False) for features, rows in parts])
-
-
 def splices(data: Path, source: str) -> Iterator[Stream]:
     model, rng = fitted(data, "parking", source), np.random.default_rng(0)
     for pair in permutations(domains(data, "parking"), 2):
@@ -163,16 +147,26 @@ def recorded(data: Path) -> None:
     print_table(["camera", "rows", *DETECTORS], map(line, domains(data, "parking")))
 
 
-def suite_streams(data: Path, suite: str, order: str, seeds: int = 1) -> Iterator[Stream]:
-    for seed in range(seeds):
-        for source, target in streams(data, suite, order, seed):
-            yield Stream.of(fitted(data, suite, source.name), target.features)
+def suite_streams(
+    data: Path, suite: str, arrange: Callable[[Domain], Matrix] = lambda camera: camera.features
+) -> Iterator[Stream]:
+    for fleet in fleets(data, suite):
+        model = fleet.fit()
+        yield from (Stream.of(model, arrange(camera)) for camera in fleet.cameras())
 
 
-def bursts(data: Path, seeds: int = 5) -> None:
+def runs(data: Path) -> None:
+    """Each class arrives in two unbroken runs: the class mix swings, and the camera stays."""
+    rng = np.random.default_rng(0)
+
+    def in_runs(camera: Domain) -> Matrix:
+        run = 2 * camera.labels + rng.integers(2, size=len(camera.labels))
+        turn = rng.permutation(run.max() + 1)[run]
+        return camera.features[np.argsort(turn + rng.random(len(run)))]
+
     def line(suite: str) -> list[object]:
-        count = seeds * sum(1 for _ in streams(data, suite, "bursts"))
-        return [suite, count, *tally(suite_streams(data, suite, "bursts", seeds), alarmed)]
+        found = list(suite_streams(data, suite, in_runs))
+        return [suite, len(found), *tally(found, alarmed)]
 
     print_table(["suite", "streams", *DETECTORS], map(line, SUITES))
 
@@ -212,11 +206,11 @@ def sizes(data: Path) -> None:
         size = spread([change.size for change in every], ".2f") if every else "-"
         return [name, len(found), len(every), size, sum(change.large for change in every)]
 
-    fleets = {
-        "parking, recorded order": suite_streams(data, "parking", "recorded"),
+    kinds = {
+        "parking, recorded order": suite_streams(data, "parking"),
         "parking, splices": chain.from_iterable(splices(data, source) for source in SOURCES),
     }
-    print_table(["", "streams", "changes", "size", "large"], starmap(line, fleets.items()))
+    print_table(["", "streams", "changes", "size", "large"], starmap(line, kinds.items()))
 
 
 def steps(data: Path, trials: int = 55) -> None:
@@ -303,7 +297,7 @@ def cost(_: Path, width: int = 768, rows: int = 16_384) -> None:
 
 
 def main() -> None:
-    parts = false_alarms, swings_and_splices, recorded, bursts, returns, steps, sizes, ranking, cost
+    parts = false_alarms, swings_and_splices, recorded, runs, returns, steps, sizes, ranking, cost
     tables = {part.__name__: part for part in parts}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path)

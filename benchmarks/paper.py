@@ -13,8 +13,8 @@ from typing import NamedTuple
 import numpy as np
 from sklearn.preprocessing import normalize
 
-from benchmarks.suites import domains
 from benchmarks.tables import print_table
+from harness.suites import domains
 from streamda.arrays import Indices, Matrix
 from streamda.subspace.alignment import Subspace, aligned_axes, max_dims
 from streamda.subspace.classifiers import Classifier, choose_dims, train

@@ -13,12 +13,13 @@ from tempfile import TemporaryDirectory
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from benchmarks.suites import Domain, domains, score
 from benchmarks.tables import print_table
+from harness.daemons import Daemon, running_daemon
+from harness.fleets import accuracy
+from harness.suites import Domain, domains
 from streamda import Client, SourceModel
 from streamda.arrays import Indices, Matrix
 from streamda.replay.playback import BATCH, play
-from tests.daemons import Daemon, running_daemon
 
 SOURCE = "cameraB"
 METRICS = {
@@ -64,12 +65,12 @@ def run(model: SourceModel, daemon: Daemon, cameras: list[Domain], interval: flo
     lines, scores = [], []
     for (name, rows, truth), labels in zip(cameras, served, strict=True):
         answers = model.predict(rows), labels, model.classes[play(model, rows).adapted]
-        scores.append([score(each, truth, "recorded") for each in answers])
+        scores.append([accuracy(each, truth) for each in answers])
         figures = (daemon.metric(metric, stream=name) for metric in METRICS.values())
         shown = ["missing" if figure is None else f"{figure:.3g}" for figure in figures]
         lines.append([name, *(f"{each:.1f}" for each in scores[-1]), *shown])
     lines.append(["mean", *(f"{each:.1f}" for each in np.mean(scores, 0)), *[""] * len(METRICS)])
-    print_table(["camera", "frozen", "daemon", "replay", *METRICS], lines)
+    print_table(["camera", "source model", "daemon", "replay", *METRICS], lines)
 
     median, p99 = 1000 * np.percentile(trips, [50, 99])
     print(f"Round trip through Client: median {median:.2f} ms, p99 {p99:.2f} ms")

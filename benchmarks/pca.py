@@ -15,8 +15,8 @@ from scipy.stats import ortho_group
 from sklearn.decomposition import IncrementalPCA as Peer
 from threadpoolctl import threadpool_limits
 
-from benchmarks.suites import domains
 from benchmarks.tables import print_table
+from harness.suites import domains
 from streamda.arrays import Matrix
 from streamda.subspace.incremental import IncrementalPCA
 

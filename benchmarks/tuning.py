@@ -19,9 +19,10 @@ from typing import NamedTuple
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from benchmarks.suites import HELD_OUT, SUITES, Domain, streams
 from benchmarks.tables import print_table
 from benchmarks.tuning_peer import skada_predictions
+from harness.fleets import accuracy, fleets
+from harness.suites import ALL_SUITES, HELD_OUT, Domain
 from streamda import Adapter, SourceModel
 from streamda.adaptation.settings import Setting
 from streamda.adaptation.trial import LARGEST_SHARE
@@ -62,10 +63,6 @@ class Round(NamedTuple):
     right: int
 
 
-def accuracy(predicted: Indices, labels: Indices) -> float:
-    return 100 * float(np.mean(predicted == labels))
-
-
 def hos(predicted: Indices, labels: Indices) -> float:
     """The harmonic mean of the known classes' mean recall and the recall of "unknown"."""
     *known, unknown = (np.mean(predicted[labels == label] == label) for label in np.unique(labels))
@@ -73,18 +70,20 @@ def hos(predicted: Indices, labels: Indices) -> float:
 
 
 def tasks(data: Path, suite: str, setting: Setting, seeds: int) -> Iterator[Task]:
-    order, models = (SUITES | HELD_OUT)[suite].orders[0], {}
-    for seed in range(1 if order == "recorded" else seeds):
-        for source, stream in streams(data, suite, order, seed):
-            if setting == "open":
-                source = _only(source, source.labels < KNOWN)
-                stream = _only(stream, (stream.labels < KNOWN) | (stream.labels >= FIRST_UNKNOWN))
-                stream = stream._replace(labels=np.minimum(stream.labels, KNOWN))
-            elif setting == "partial":
-                stream = _only(stream, stream.labels < KNOWN)
-            if source.name not in models:
-                models[source.name] = SourceModel.fit(source.features, source.labels)
-            yield _task(Adapter(models[source.name], setting=setting), stream)
+    for fleet in fleets(data, suite):
+        source = Domain(fleet.name, *fleet.source()[:2])
+        if setting == "open":
+            source = _only(source, source.labels < KNOWN)
+        model = SourceModel.fit(source.features, source.labels)
+        for seed in range(1 if ALL_SUITES[suite].recorded else seeds):
+            for stream in fleet.cameras(seed=seed):
+                if setting == "open":
+                    kept = (stream.labels < KNOWN) | (stream.labels >= FIRST_UNKNOWN)
+                    stream = _only(stream, kept)
+                    stream = stream._replace(labels=np.minimum(stream.labels, KNOWN))
+                elif setting == "partial":
+                    stream = _only(stream, stream.labels < KNOWN)
+                yield _task(Adapter(model, setting=setting), stream)
 
 
 def _only(domain: Domain, chosen: np.ndarray) -> Domain:

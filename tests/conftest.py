@@ -6,8 +6,8 @@ from typing import NamedTuple
 import numpy as np
 import pytest
 
+from harness.synthetic import World
 from streamda.cli.main import main
-from tests.synthetic import World
 
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 

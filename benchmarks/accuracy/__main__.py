@@ -14,8 +14,8 @@ from threadpoolctl import threadpool_limits
 
 from benchmarks.accuracy.ablations import ABLATIONS
 from benchmarks.accuracy.scoring import Result, Variant, results
-from benchmarks.suites import HELD_OUT, SUITES
 from benchmarks.tables import print_table
+from harness.suites import HELD_OUT, SUITES
 
 Row = tuple[str, str]  # a suite and an order
 Table = dict[Row, Result]  # each field of a row's result holds one value a stream

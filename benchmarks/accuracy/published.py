@@ -4,7 +4,7 @@ import numpy as np
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 from sklearn.utils.extmath import randomized_svd
 
-from benchmarks.suites import Domain
+from harness.suites import Domain
 from streamda.arrays import Indices, Matrix
 from streamda.subspace.alignment import aligned_axes
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from benchmarks.accuracy.ablations import ABLATIONS
 from benchmarks.accuracy.published import PublishedAlignment
-from benchmarks.suites import domains, score, streams
+from harness.suites import domains, score, streams
 from streamda import SourceModel
 from streamda.arrays import Indices, Mask, Vector
 from streamda.replay.playback import PlaybackSettings, play

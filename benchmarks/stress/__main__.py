@@ -11,8 +11,8 @@ from threadpoolctl import threadpool_limits
 from benchmarks.stress import keys, kills, malformed, restart, soak
 from benchmarks.stress.rig import Rig
 from benchmarks.tables import print_table
+from harness.synthetic import World
 from streamda import SourceModel
-from tests.synthetic import World
 
 SECTIONS = {
     "kills": lambda rig, size: kills.run(rig, size.kills, size.streams),

@@ -8,10 +8,10 @@ import zmq
 from zmq.utils.monitor import recv_monitor_message
 
 from benchmarks.stress.rig import PATIENCE, Check, Rig, all_of, message, none_of
+from harness.daemons import running_daemon, wait_for
 from streamda import Client
 from streamda.wire import keys
 from streamda.wire.messages import ACTIONS, Refusal
-from tests.daemons import running_daemon, wait_for
 
 OWN, OTHER = "own", "other"
 HANDSHAKE_ENDS = (

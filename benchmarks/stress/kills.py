@@ -12,9 +12,10 @@ from pathlib import Path
 
 import psutil
 
-from benchmarks.stress.rig import PATIENCE, Camera, Check, Rig, all_of, none_of, some_of
+from benchmarks.stress.rig import PATIENCE, Check, Rig, all_of, none_of, some_of
+from harness.daemons import running_daemon, wait_for
+from harness.synthetic import Camera
 from streamda import Adapter, Client, SourceModel
-from tests.daemons import running_daemon, wait_for
 
 LOAD_SECONDS = (0.05, 0.5)
 VICTIMS = (["server"], ["learner"], ["learner", "server"])

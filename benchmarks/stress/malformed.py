@@ -6,10 +6,10 @@ from collections import Counter
 
 import numpy as np
 
-from benchmarks.stress.rig import PATIENCE, Check, Rig, all_of, dealer, message, none_of, some_of
+from benchmarks.stress.rig import PATIENCE, Check, Rig, all_of, message, none_of, some_of
+from harness.daemons import dealer, running_daemon
 from streamda import Client
 from streamda.wire.messages import MAX_HEADER_BYTES, MAX_PAYLOAD_BYTES
-from tests.daemons import running_daemon
 
 GOOD, UNDISTURBED = "good", "undisturbed"
 IN_FLIGHT = 500  # within the daemon's queue of replies, so that none is dropped

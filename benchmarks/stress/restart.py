@@ -4,8 +4,8 @@ import random
 from itertools import pairwise
 
 from benchmarks.stress.rig import PATIENCE, Check, Rig, all_of, some_of
+from harness.daemons import running_daemon
 from streamda import Client
-from tests.daemons import running_daemon
 
 BATCHES = 120  # a camera; it moves half-way, so that restarts fall around a change of scene too
 

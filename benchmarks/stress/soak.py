@@ -8,9 +8,9 @@ from statistics import median
 import numpy as np
 import zmq
 
-from benchmarks.stress.rig import PATIENCE, Check, Rig, dealer, message, none_of, some_of
+from benchmarks.stress.rig import PATIENCE, Check, Rig, message, none_of, some_of
+from harness.daemons import dealer, running_daemon
 from streamda import Client
-from tests.daemons import running_daemon
 
 TICKS_A_SECOND = 10  # at each, every camera sends a batch and one client comes and goes
 DEAF_CLIENTS = 2

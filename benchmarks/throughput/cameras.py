@@ -7,9 +7,9 @@ from itertools import count, cycle
 
 import numpy as np
 
+from harness.synthetic import World
 from streamda import SourceModel
 from streamda.arrays import Matrix
-from tests.synthetic import World
 
 CLASSES = 10
 SOURCE_ROWS = 1024

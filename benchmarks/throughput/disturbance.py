@@ -8,7 +8,7 @@ from benchmarks.tables import print_table
 from benchmarks.throughput import servers
 from benchmarks.throughput.cameras import Cameras
 from benchmarks.throughput.load import Connection, Latency
-from tests.daemons import wait_for
+from harness.daemons import wait_for
 
 WIDTH, STREAMS = 768, 100
 SIZES = (1, 64)

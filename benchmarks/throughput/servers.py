@@ -14,11 +14,11 @@ import psutil
 
 from benchmarks.throughput import peers
 from benchmarks.throughput.cameras import ages, scenery
+from harness.daemons import Daemon, running_daemon
 from streamda.adaptation.settings import AdapterSettings
 from streamda.daemon.counters import Tally
 from streamda.daemon.learner.stream import Pupil
 from streamda.daemon.storage.store import Store
-from tests.daemons import Daemon, running_daemon
 
 
 @dataclass(frozen=True)

@@ -4,11 +4,11 @@ import numpy as np
 import pytest
 from scipy.linalg import expm
 
-from benchmarks.accuracy.ablations import without_basis_and_matrix
+from harness.synthetic import World
 from streamda import Adapter, SourceModel
+from streamda.adaptation import alignment, scene
 from streamda.model.scores import unit
 from tests.adaptation.cameras import accuracy, adapted, offset
-from tests.synthetic import World
 
 
 @pytest.mark.parametrize("size", [1, 5])
@@ -47,7 +47,16 @@ def test_a_rotated_subspace_is_followed_only_with_the_basis_and_its_alignment(rn
     def after_learning():
         return accuracy(Adapter(model).partial_fit(rows[:1000]), rows[1000:], labels[1000:])
 
-    with without_basis_and_matrix():
+    def not_carried(source, axes, basis, pull, carry=alignment.carry):
+        means, covariance = carry(source, axes, basis, 0.0)
+        return means, np.eye(len(covariance), dtype=np.float32) * covariance.diagonal().mean()
+
+    def in_source_basis(source, rows, labels, axes, smoother):
+        return alignment.align(source, rows, labels, source.axes[:, : axes.shape[1]], smoother)
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(alignment, "carry", not_carried)
+        patch.setattr(scene, "align", in_source_basis)
         without = after_learning()
     assert after_learning() > max(without, accuracy(model, rows, labels)) + 0.05
 

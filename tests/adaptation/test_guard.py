@@ -3,11 +3,11 @@
 import numpy as np
 import pytest
 
+from harness.synthetic import World
 from streamda import Adapter, SourceModel
 from streamda.adaptation.guard import Guard
 from streamda.adaptation.neighbours import Neighbours
 from tests.adaptation.cameras import accuracy, adapted, leaves, offset
-from tests.synthetic import World
 
 
 @pytest.fixture

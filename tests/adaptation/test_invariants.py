@@ -7,10 +7,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from harness.synthetic import World
 from streamda import Adapter, SourceModel
 from streamda.tuning.runtime import OnnxNetwork
 from tests.adaptation.cameras import accuracy, adapted, arrays, learned, offset
-from tests.synthetic import World
 
 SEEDED = settings(max_examples=20, deadline=None, derandomize=True, database=None)
 SETTINGS = st.fixed_dictionaries(

@@ -10,12 +10,11 @@ import pandas as pd
 import pytest
 from typer.testing import CliRunner
 
-from benchmarks.stress.rig import dealer
+from harness.daemons import dealer, running_daemon
 from streamda import Adapter, Client, SourceModel
 from streamda.cli.main import app
 from streamda.wire.routing import rank
 from tests.client.scripted import unused_endpoint
-from tests.daemons import running_daemon
 
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 

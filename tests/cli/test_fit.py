@@ -6,8 +6,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from harness.synthetic import World
 from streamda import SourceModel
-from tests.synthetic import World
 
 ROWS, NUMBERS = World(width=6, classes=3).draw(90, np.random.default_rng(0))
 NAMES = np.array(["bus", "car", "[red]van"])[NUMBERS]

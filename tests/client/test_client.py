@@ -5,11 +5,11 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 
+from harness.daemons import wait_for
 from streamda import Client
 from streamda.client import failover as courier
 from streamda.wire.messages import MAX_ROWS, Refusal
 from tests.client.scripted import ScriptedDaemon, answer, refusal, unused_endpoint
-from tests.daemons import wait_for
 
 ROWS = np.arange(12, dtype=np.float32).reshape(3, 4)
 

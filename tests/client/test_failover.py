@@ -6,10 +6,10 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from harness.daemons import wait_for
 from streamda import Client
 from streamda.wire.routing import rank, score
 from tests.client.scripted import ScriptedDaemon, answer, refusal
-from tests.daemons import wait_for
 
 ROWS = np.ones((3, 4), np.float32)
 PROTOCOL = Path(__file__).parents[2] / "docs" / "protocol.md"

@@ -6,11 +6,11 @@ import numpy as np
 import pytest
 import zmq
 
-from benchmarks import failover
+from harness import failover
+from harness.daemons import running_daemon, wait_for
 from streamda import Client
 from streamda.wire import keys
 from streamda.wire.messages import Refusal
-from tests.daemons import running_daemon, wait_for
 
 
 def test_killing_one_of_three_daemons_loses_no_reply_and_disturbs_no_other_stream(

@@ -13,10 +13,10 @@ from pathlib import Path
 
 import numpy as np
 
+from harness.daemons import running_daemon, wait_for
+from harness.synthetic import World
 from streamda import Client, SourceModel
 from streamda.daemon.storage.checkpoint import FORMAT
-from tests.daemons import running_daemon, wait_for
-from tests.synthetic import World
 
 KEPT = Path(__file__).parent / "earlier"
 FACTS = ("serving", "version", "frozen", "rows", "rows_learned", "labelled_rows", "in_shadow")

@@ -3,10 +3,10 @@ import json
 import numpy as np
 import pytest
 
+from harness.synthetic import World
 from streamda.daemon.storage import checkpoint as store_format
 from streamda.daemon.storage.checkpoint import FORMAT
 from tests.daemon.earlier_states import KEPT, facts, serving_a_copy
-from tests.synthetic import World
 
 
 def fields(node, path=""):

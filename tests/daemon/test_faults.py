@@ -7,11 +7,11 @@ import numpy as np
 import psutil
 import pytest
 
+from harness.daemons import running_daemon, wait_for
 from streamda import Client
 from streamda.wire.messages import Refusal
 from tests.daemon import rigged
 from tests.daemon.requests import record
-from tests.daemons import running_daemon, wait_for
 
 
 @pytest.fixture

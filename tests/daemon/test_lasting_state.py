@@ -10,12 +10,12 @@ import numpy as np
 import psutil
 import pytest
 
-from benchmarks.stress.rig import Camera
+from harness.daemons import running_daemon, wait_for
+from harness.synthetic import Camera
 from streamda import Client, SourceModel
 from streamda.daemon.counters import RECEIVED
 from streamda.daemon.storage import checkpoint as store_format
 from streamda.wire.messages import Refusal
-from tests.daemons import running_daemon, wait_for
 
 linux_only = pytest.mark.skipif(sys.platform != "linux", reason="needs Linux's process limits")
 

@@ -8,12 +8,12 @@ import numpy as np
 import pytest
 import zmq
 
+from harness.daemons import running_daemon, wait_for
 from streamda import Client
 from streamda.daemon.server.backlog import Backlog
 from streamda.wire.messages import Refusal
 from tests.daemon import rigged
 from tests.daemon.requests import record
-from tests.daemons import running_daemon, wait_for
 
 MAX_STREAMS, QUEUE_MEGABYTES, FEW_FILES = 40, 3, 128
 

@@ -13,10 +13,10 @@ import pytest
 import zmq
 from scipy.special import softmax
 
+from harness.daemons import running_daemon
 from streamda import Adapter, Client, SourceModel
 from streamda.wire.messages import Refusal
 from tests.daemon.requests import exported, record
-from tests.daemons import running_daemon
 
 
 @pytest.fixture(scope="module")

@@ -8,13 +8,13 @@ import numpy as np
 import pytest
 import zmq
 
+from harness.daemons import running_daemon, wait_for
 from streamda import Client
 from streamda.tuning.graph import INPUT, Graph
 from streamda.tuning.job import torch_installed
 from streamda.wire.messages import Refusal
 from tests.daemon import rigged
 from tests.daemon.requests import exported, record
-from tests.daemons import running_daemon, wait_for
 
 PATIENCE = 900  # the trainer has the lowest priority, so a busy machine starves it
 TUNING = ("--tune-every", 3600, "--tune-time-limit", PATIENCE, "--tune-cpu-share", 1)

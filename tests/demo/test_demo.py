@@ -14,6 +14,7 @@ import psutil
 import pytest
 from rich.console import Console
 
+from harness.daemons import fetch, wait_for
 from streamda import Client, SourceModel
 from streamda.cli import demo_view
 from streamda.demo.cameras import CAMERAS, Digits
@@ -21,7 +22,6 @@ from streamda.demo.daemon import temporary_daemon
 from streamda.demo.scores import Event, Score, Scoreboard, play_cameras
 from streamda.replay.playback import play
 from streamda.tuning.job import torch_installed
-from tests.daemons import fetch, wait_for
 
 
 @pytest.fixture(scope="module")

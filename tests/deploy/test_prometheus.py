@@ -13,8 +13,8 @@ import numpy as np
 import pytest
 import yaml
 
+from harness.daemons import fetch, running_daemon, wait_for
 from streamda import Client
-from tests.daemons import fetch, running_daemon, wait_for
 from tests.deploy import shipped
 
 KNOCKED = 'gate "3" <east>\\'  # a name is any text

@@ -10,9 +10,9 @@ import numpy as np
 import onnx
 import pytest
 
+from harness.daemons import running_daemon, wait_for
 from streamda import Client
 from streamda.wire import keys
-from tests.daemons import running_daemon, wait_for
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
 # CI names a Python 3.10 that has pyzmq and nothing else.

@@ -6,10 +6,10 @@ import pytest
 import safetensors.numpy
 from sklearn.linear_model import LogisticRegression
 
+from harness.synthetic import World
 from streamda import SourceModel
 from streamda.model import source, source_file
 from tests.adaptation.cameras import accuracy
-from tests.synthetic import World
 
 
 @pytest.fixture

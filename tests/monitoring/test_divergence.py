@@ -3,7 +3,7 @@ import pytest
 from scipy.linalg import subspace_angles
 from scipy.stats import norm, ortho_group
 
-from benchmarks.suites import domains
+from harness.suites import domains
 from streamda import SourceModel
 from streamda.monitoring.divergence import measure
 

@@ -6,12 +6,12 @@ import numpy as np
 import pytest
 from scipy.signal import lfilter
 
-from benchmarks import drift as benchmark
-from benchmarks.suites import domains
+from harness.scenes import splice, swing
+from harness.suites import domains
+from harness.synthetic import World
 from streamda import Adapter, SourceModel
 from streamda.monitoring.drift.detector import DriftDetector
 from streamda.monitoring.drift.slow import MOST_VALUES, ReplayedADWIN
-from tests.synthetic import World
 
 BLOCK = 64
 
@@ -245,12 +245,13 @@ def test_an_adapter_counts_a_night_as_one_event_even_after_wild_and_stuck_rows(w
 
 @pytest.fixture(scope="module")
 def parking(data_dir):
-    return benchmark.fitted(data_dir, "parking", "cameraB"), domains(data_dir, "parking")
+    cameras = domains(data_dir, "parking")
+    return SourceModel.fit(*cameras[-1][1:]), cameras
 
 
 def test_a_real_car_park_that_fills_up_raises_no_alarm(parking, rng):
     model, cameras = parking
-    adapters = (Adapter(model).partial_fit(benchmark.swing(camera, rng)) for camera in cameras)
+    adapters = (Adapter(model).partial_fit(swing(camera, rng)) for camera in cameras)
     assert sum(adapter.status().drift_events > 0 for adapter in adapters) <= 1
 
 
@@ -258,7 +259,7 @@ def test_a_splice_of_real_cameras_is_caught_within_400_rows(parking, rng):
     model, cameras = parking
     caught = []
     for pair in permutations(cameras, 2):
-        before, after = np.split(benchmark.splice(*pair, rng), [-400])
+        before, after = np.split(splice(*pair, rng), [-400])
         adapter = Adapter(model).partial_fit(before)
         quiet = adapter.status().drift_events == 0
         caught.append(quiet and adapter.partial_fit(after).status().drift_events > 0)

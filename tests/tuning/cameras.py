@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from tests.synthetic import World
+from harness.synthetic import World
 
 
 def shifted(world, rows, rng, mix=None):

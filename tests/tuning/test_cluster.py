@@ -11,8 +11,8 @@ from contextlib import closing, suppress
 import psutil
 import pytest
 
+from harness.daemons import wait_for
 from streamda.tuning.trainer import TrainerError
-from tests.daemons import wait_for
 from tests.tuning.chores import obey
 
 distributed = pytest.importorskip("distributed", reason="needs the dask extra")

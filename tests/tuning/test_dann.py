@@ -3,11 +3,11 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+from harness.synthetic import World
 from streamda import Adapter, SourceModel
 from streamda.adaptation.trial import LARGEST_SHARE
 from streamda.tuning.job import Job, TuningSettings, run
 from streamda.tuning.runtime import OnnxNetwork
-from tests.synthetic import World
 from tests.tuning.cameras import clumps
 
 torch = pytest.importorskip("torch", reason="needs the train extra")

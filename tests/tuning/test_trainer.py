@@ -7,8 +7,8 @@ from contextlib import closing, suppress
 import psutil
 import pytest
 
+from harness.daemons import wait_for
 from streamda.tuning.trainer import ProcessTrainer, TrainerError
-from tests.daemons import wait_for
 from tests.tuning.chores import obey, share_of_a_core
 
 PATIENCE = 120

@@ -12,6 +12,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 import psutil
+import zmq
 from prometheus_client.parser import text_string_to_metric_families
 
 # Loopback must never go through a proxy that the environment names.
@@ -114,3 +115,13 @@ def running_daemon(model_path, *flags, state=None, env=None, program=("-m", "str
         finally:
             process.kill()
             process.wait()
+
+
+@contextmanager
+def dealer(endpoint, **options):
+    """A bare connection, which drops whatever it has not sent when it closes."""
+    with zmq.Context.instance().socket(zmq.DEALER) as socket:
+        for option, value in {"linger": 0, "rcvtimeo": 60_000, **options}.items():
+            setattr(socket, option, value)
+        socket.connect(endpoint)
+        yield socket

@@ -17,3 +17,18 @@ class World:
         labels = rng.choice(self.classes, size=rows, p=mix)
         noise = rng.normal(size=(rows, self.width)) * self.spreads @ self.axes.T
         return (self.means[labels] + noise).astype(np.float32), labels
+
+
+class Camera:
+    """A shifted view of the world, any of whose batches can be made again."""
+
+    ROWS = 20  # a size that leaves the adapter's blocks half full
+
+    def __init__(self, world: World, number: int, seed: int) -> None:
+        self.name = f"camera-{number}"
+        self._world, self._seed = world, (seed, number)
+        self._offset = 0.3 * np.random.default_rng(self._seed).normal(size=world.width)
+
+    def batch(self, number: int, *, moved: bool = False) -> np.ndarray:
+        rows, _ = self._world.draw(self.ROWS, np.random.default_rng((*self._seed, 1 + number)))
+        return (rows + (-self._offset if moved else self._offset)).astype(np.float32)

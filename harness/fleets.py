@@ -1,0 +1,88 @@
+"""The fleets that accuracy is judged on: a labelled source, and the cameras that adapt from it."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from harness.suites import ALL_SUITES, Domain, domains, row_order
+from streamda import Adapter, SourceModel
+from streamda.arrays import Indices, Matrix
+
+ORDERS = ("natural", "few", "rare")
+STREAM_ROWS = 1600  # at most
+MESSAGE_ROWS = 8
+SCORED_CLASS_ROWS = 5  # the recall of a class with fewer rows is mostly luck
+
+
+class Fleet(NamedTuple):
+    """One choice of source in a suite. It holds no rows, so it is cheap to send to a process."""
+
+    data: Path
+    suite: str
+    number: int
+
+    @property
+    def name(self) -> str:
+        return "+".join(each.name for each in self._source_domains())
+
+    def source(self) -> tuple[Matrix, Indices, np.ndarray]:
+        """The labelled rows, their labels, and the name of the domain that each is from."""
+        chosen = self._source_domains()
+        return (
+            np.concatenate([each.features for each in chosen]),
+            np.concatenate([each.labels for each in chosen]),
+            np.concatenate([[each.name] * len(each.labels) for each in chosen]),
+        )
+
+    def fit(self) -> SourceModel:
+        features, labels, _ = self.source()
+        return SourceModel.fit(features, labels)
+
+    def cameras(self, order: str = "natural", seed: int = 0) -> Iterator[Domain]:
+        """Each other domain as a stream. The natural order is the recorded one, if there is one."""
+        if order == "natural":
+            order = "recorded" if ALL_SUITES[self.suite].recorded else "shuffled"
+        for place, domain in enumerate(domains(self.data, self.suite)):
+            if place not in ALL_SUITES[self.suite].sources[self.number]:
+                rng = np.random.default_rng([seed, self.number, place])
+                rows = row_order(domain.labels, order, rng)[:STREAM_ROWS]
+                yield Domain(domain.name, domain.features[rows], domain.labels[rows])
+
+    def _source_domains(self) -> list[Domain]:
+        found = domains(self.data, self.suite)
+        return [found[place] for place in ALL_SUITES[self.suite].sources[self.number]]
+
+
+def fleets(data: Path, *suites: str) -> list[Fleet]:
+    return [Fleet(data, name, n) for name in suites for n in range(len(ALL_SUITES[name].sources))]
+
+
+def messages(rows: int) -> Iterator[slice]:
+    return (slice(start, start + MESSAGE_ROWS) for start in range(0, rows, MESSAGE_ROWS))
+
+
+def answers(adapter: Adapter, rows: Matrix) -> Indices:
+    """Each message is answered, and only then learned from."""
+    replies = []
+    for message in messages(len(rows)):
+        replies.append(adapter.predict(rows[message]))
+        adapter.partial_fit(rows[message])
+    return np.concatenate(replies)
+
+
+def accuracy(predicted: Indices, labels: Indices) -> float:
+    return 100 * float(np.mean(predicted == labels))
+
+
+def recall(predicted: Indices, labels: Indices) -> float:
+    """The mean over classes, in percent."""
+    rows, right = np.bincount(labels), np.bincount(labels, predicted == labels)
+    scored = rows >= SCORED_CLASS_ROWS
+    return 100 * float(np.mean(right[scored] / rows[scored]))
+
+
+def score(predicted: Indices, labels: Indices, order: str) -> float:
+    """Accuracy, except where some classes are rare: there it would hide their loss."""
+    return (recall if order == "rare" else accuracy)(predicted, labels)
