@@ -6,7 +6,7 @@ from unittest.mock import patch
 
 import numpy as np
 
-from streamda.adaptation import alignment, guard, neighbours, offset, runs, scene
+from streamda.adaptation import alignment, guard, neighbours, offset, scene
 
 
 def _not_carried(source, axes, basis, pull):
@@ -49,6 +49,5 @@ ABLATIONS: dict[str, Callable[[], AbstractContextManager]] = {
     "smoothing over neighbours": lambda: patch.object(neighbours, "GRAPH_SHARE", 0.0),
     "smoothing in time": lambda: patch.object(neighbours, "TIME_SHARE", 0.0),
     "lean toward the class mix": lambda: patch.object(scene, "mix_bias", np.zeros_like),
-    "prior that follows runs": lambda: patch.object(runs, "LONGEST_STAY", 0.0),
     "guard": lambda: patch.object(guard.Guard, "judge", lambda *_: guard.Verdict(1.0, "")),
 }

@@ -9,17 +9,15 @@ from numpy.typing import ArrayLike, NDArray
 from streamda.adaptation.feedback import Scorecard, class_numbers
 from streamda.adaptation.lifecycle import Lifecycle
 from streamda.adaptation.outputs import stream_classes
-from streamda.adaptation.runs import RECALL
 from streamda.adaptation.settings import AdapterSettings
 from streamda.adaptation.status import Status
 from streamda.adaptation.tuning_input import TuningInput
 from streamda.arrays import Indices, Matrix, State
-from streamda.model.predictor import LoadNetwork, Network, Predictor, Prior
+from streamda.model.predictor import LoadNetwork, Network, Predictor
 from streamda.model.rows import as_rows
 from streamda.model.source import SourceModel
 
 SMALLEST_BLOCK, LARGEST_BLOCK = 8, 128
-TICK = 4  # rows between updates of the prior
 
 
 class Adapter:
@@ -50,30 +48,15 @@ class Adapter:
         self._waiting: list[Matrix] = []
         self._waiting_labels: list[Indices] = []
         self._room = SMALLEST_BLOCK
-        self._prior: tuple[int, Prior] | None = None  # a cache, by the tick that it is for
 
     @property
     def predictor(self) -> Predictor:
         """What answers now. It stays the same object until the model changes."""
         return self._life.base if self.settings.observe_only else self._life.ledger.current
 
-    @property
-    def prior(self) -> Prior | None:
-        """None unless an adapted model serves a stream with runs of one class, and learns."""
-        life = self._life
-        if not life.runs.stay or life.facts.frozen or self.predictor is life.base:
-            return None
-        behind = life.facts.rows % TICK
-        tick = life.facts.rows - behind
-        if self._prior is None or self._prior[0] != tick:
-            rows = np.concatenate([self.model.sample[:0], *self._waiting[-RECALL - TICK :]])
-            latest = self.predictor.logits(rows[: len(rows) - behind][-RECALL:])
-            self._prior = tick, life.runs.prior(latest)
-        return self._prior[1].after(behind)
-
     def predict_proba(self, rows: ArrayLike) -> Matrix:
         """A row of probabilities for each row, in the order of `classes`. Nothing is learned."""
-        return self.predictor.probabilities(as_rows(rows, self.model.width), self.prior)
+        return self.predictor.probabilities(as_rows(rows, self.model.width))
 
     def predict(self, rows: ArrayLike) -> NDArray[Any]:
         labels: NDArray[Any] = self._names[self.predict_proba(rows).argmax(1)]
@@ -186,4 +169,4 @@ class Adapter:
         self._life.restore(state, load_network)
         self._scorecard.restore(state["scorecard"])
         self._waiting, self._waiting_labels = list(state["waiting"]), list(state["waiting_labels"])
-        self._room, self._prior = state["room"], None
+        self._room = state["room"]

@@ -9,7 +9,6 @@ import numpy as np
 from streamda.adaptation.guard import overdrawn
 from streamda.adaptation.ledger import Ledger
 from streamda.adaptation.outputs import source_predictor
-from streamda.adaptation.runs import Runs
 from streamda.adaptation.scene import Scene, Window
 from streamda.adaptation.settings import AdapterSettings
 from streamda.adaptation.status import DecisionKind
@@ -22,7 +21,7 @@ from streamda.monitoring.drift.detector import Change, DriftDetector
 from streamda.monitoring.feed.checks import Feed, FeedChecks
 from streamda.monitoring.state import DriftState, FeedState
 
-_PARTS = ("facts", "runs", "scene")
+_PARTS = ("facts", "scene")
 
 
 def _as_dict(node: Any) -> Any:
@@ -55,7 +54,7 @@ class Lifecycle:
         self.base = source_predictor(source, settings)
         self.ledger, self.facts = Ledger(self.base), Facts()
         self.checks = FeedChecks(source)
-        self.drift, self.runs = DriftDetector(source), Runs(len(self.base.bias))
+        self.drift = DriftDetector(source)
         self.scene = Scene(source, settings)
         self.shadow: Trial | None = None
         self.tuned: Trial | None = None
@@ -103,11 +102,10 @@ class Lifecycle:
         now = 1 - float(overruled.mean())
         before = now if facts.agreement is None else facts.agreement
         facts.agreement = before + (now - before) * len(served) / (len(served) + 128)
-        self.runs.add(served)
 
     def _serve(self, window: Window) -> None:
         self.facts.refreshes += not self.scene.gate.closed
-        verdict, aligned = self.scene.verdict, self.scene.model or self.base
+        verdict = self.scene.verdict
         reason = f"aligned in {self.scene.dims} dimensions: {verdict.reason}"
         if not self.scene.dims:
             reason = "not aligned yet"
@@ -125,7 +123,6 @@ class Lifecycle:
 
         if self.scene.model or self.tuned:
             self._publish("refresh", reason)
-            self.runs.fit(aligned.logits(self._source.restore_units(window.rows)))
         elif self.ledger.current is not self.base:
             self._fall_back(reason)
         else:

@@ -6,13 +6,13 @@ from typing import NamedTuple
 import numpy as np
 
 from streamda.adaptation.alignment import Alignment, align
+from streamda.adaptation.class_mix import class_mix, mix_bias
 from streamda.adaptation.feedback import WINDOW, correction, lead, outcomes_of
 from streamda.adaptation.gate import FEWEST_ROWS, Gate, Stability, check_gate
 from streamda.adaptation.guard import Guard, Verdict
 from streamda.adaptation.memory import RECENT_ROWS, Memory
 from streamda.adaptation.neighbours import Neighbours
 from streamda.adaptation.outputs import matching_bar, source_predictor, with_unknown
-from streamda.adaptation.runs import class_mix, mix_bias
 from streamda.adaptation.settings import AdapterSettings
 from streamda.adaptation.tuning_input import TuningInput
 from streamda.arrays import Indices, Mask, Matrix, State

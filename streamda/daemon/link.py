@@ -12,7 +12,7 @@ from typing import Any
 
 from msgspec import Struct
 
-from streamda.model.predictor import Predictor, Prior
+from streamda.model.predictor import Predictor
 from streamda.wire.messages import Label, Refusal, Request
 
 # For each client of a stream, named as text, the highest `seq` that was accepted.
@@ -50,7 +50,6 @@ class Update(Struct):
     """What serves a stream from now on. `predictor` is None while it is the last one sent."""
 
     predictor: Predictor | None
-    prior: Prior | None
 
 
 class Answer(Struct):

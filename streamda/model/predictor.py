@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Literal, NamedTuple, Protocol
+from typing import Literal, Protocol
 
 import numpy as np
 
@@ -32,33 +32,6 @@ def softmax(logits: Matrix) -> Matrix:
     return odds
 
 
-class Prior(NamedTuple):
-    """What the latest rows say of the next ones, in a stream that has runs of one class."""
-
-    odds: Vector  # of each class in the present run, against its long-run share
-    stay: float  # the chance, per row, that a run goes on
-    mix: Vector  # the long-run shares
-    weight: float = 0.8  # under 1, so that a row's own evidence can always win
-
-    def after(self, rows: int) -> "Prior":
-        """The same knowledge, for rows that come later by so many."""
-        return self._replace(weight=self.weight * self.stay**rows)
-
-    def follow(self, logits: Matrix, skipped: int = 0) -> "Prior":
-        """The knowledge after so many rows that were not seen, and then rows with these logits."""
-        # The forward filter. In float64, so few steps need no rescaling on the way.
-        odds = 1 + self.stay**skipped * (self.odds.astype(np.float64) - 1)
-        switch = np.float64(1 / self.stay - 1) * self.mix
-        for ratio in (softmax(logits) / self.mix).astype(np.float64):
-            odds = (odds + odds.dot(switch)) * ratio
-        return Prior((odds / odds.dot(self.mix)).astype(np.float32), self.stay, self.mix)
-
-    def bias(self, rows: int) -> Matrix:
-        """What to add to the logits of the next rows. It fades from one row to the next."""
-        weights = self.weight * self.stay ** np.arange(1, rows + 1, dtype=np.float32)[:, None]
-        return np.log1p(weights * (self.odds - 1))
-
-
 @dataclass(frozen=True, eq=False)
 class Predictor:
     """One affine map, blended in logit space with `share` of a tuned network if there is one.
@@ -83,9 +56,13 @@ class Predictor:
         # A finite row near float32's limit overflows, and still has to get an answer.
         return np.fmin(np.fmax(logits, -_LARGEST_LOGIT), _LARGEST_LOGIT)
 
-    def probabilities(self, rows: Matrix, prior: Prior | None = None) -> Matrix:
-        logits = self.logits(rows)
-        return softmax(logits if prior is None else logits + prior.bias(len(rows)))
+    def probabilities(self, rows: Matrix) -> Matrix:
+        return softmax(self.logits(rows))
+
+    def classify(self, rows: Matrix) -> tuple[list[int], list[float]]:
+        """Each row's most likely output, and its probability."""
+        probabilities = self.probabilities(rows)
+        return probabilities.argmax(1).tolist(), probabilities.max(1).tolist()
 
     def state(self) -> State:
         return {**vars(self), "network": None if self.network is None else self.network.onnx}

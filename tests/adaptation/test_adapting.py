@@ -72,18 +72,15 @@ def test_after_a_change_of_scene_the_two_are_not_averaged(world, model, rng):
     assert "scene" in [decision.kind for decision in status.decisions]
 
 
-def test_runs_of_one_class_are_used_and_a_shuffled_stream_gets_no_prior(rng):
+def test_an_answer_depends_on_its_row_and_the_version_alone(rng):
     world = World(separation=1.5)
-    model, (rows, labels) = SourceModel.fit(*world.draw(1500, rng)), world.draw(2400, rng)
-    assert Adapter(model).partial_fit(rows).prior is None
-
-    runs = np.argsort(np.arange(2400) // 400 * 5 + labels, kind="stable")
-    adapter, with_prior, without = Adapter(model), [], []
-    for batch in np.split(rows[runs], 600):
-        with_prior += adapter.predict(batch).tolist()
-        without += adapter.predictor.logits(batch).argmax(1).tolist()
-        adapter.partial_fit(batch)
-    assert np.mean(with_prior == labels[runs]) > np.mean(without == labels[runs]) + 0.03
+    model, (rows, labels) = SourceModel.fit(*world.draw(1500, rng)), world.draw(1200, rng)
+    in_runs = rows[np.argsort(np.arange(1200) // 400 * 5 + labels, kind="stable")]
+    adapter, answers = Adapter(model), {}
+    for batch in np.split(in_runs, 300):
+        answer = adapter.partial_fit(batch).predict_proba(rows[:20])
+        assert np.array_equal(answers.setdefault(adapter.status().version, answer), answer)
+    assert len(answers) > 5
 
 
 def test_an_open_stream_says_unknown_from_the_start_and_keeps_it_out_of_the_fit(rng):

@@ -76,7 +76,6 @@ def test_replies_equal_those_of_an_offline_adapter(daemon, client, name, camera,
         adapter.partial_fit(batch)
         client.sync(name)
     assert adapter.status().serving == "aligned"
-    assert adapter.prior is not None
 
 
 def test_a_recording_sent_as_fast_as_replies_come_loses_no_row(client, name, world):

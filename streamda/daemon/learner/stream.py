@@ -69,7 +69,7 @@ class Pupil:
         """What the server has to know now."""
         predictor, sent = self.adapter.predictor, self._sent
         self._sent = predictor
-        return Update(None if predictor is sent else predictor, self.adapter.prior)
+        return Update(None if predictor is sent else predictor)
 
     def take_note(self) -> None:
         """After any change to the adapter: publish its status, and log its new decisions."""

@@ -1,7 +1,7 @@
 """The server's view of the streams: it answers their rows, and queues them for the learner."""
 
 import time
-from math import exp, isfinite
+from math import isfinite
 from typing import Any
 
 import numpy as np
@@ -19,15 +19,12 @@ from streamda.daemon.counters import (
 from streamda.daemon.link import Link, Open, Parcel, Ready, Receipts, Update
 from streamda.daemon.server.backlog import Backlog, Queue
 from streamda.daemon.settings import Settings
-from streamda.model.predictor import Predictor, Prior, softmax
+from streamda.model.predictor import Predictor
 from streamda.model.rows import BadRows, as_rows
 from streamda.model.source import SourceModel
 from streamda.wire.messages import Refusal, Request, Rows
 
 MAX_CLIENTS = 32  # whose retries a stream recognises; the one longest unheard makes room
-FADED_ROWS = 64  # with more than this unlearned, too little is left of a prior to pay for it
-FOLLOWED_ROWS = 8  # of a message, that update the prior while the learner is behind
-OVERLOAD_ROWS = 256  # unlearned, past which replies do without that too
 
 
 class Stream(Queue):
@@ -36,45 +33,10 @@ class Stream(Queue):
     def __init__(self, name: str, slot: int, counts: Counts, predictor: Predictor) -> None:
         super().__init__(counts)
         self.name, self.slot, self.predictor = name, slot, predictor
-        self.prior: Prior | None = None
         self.receipts: Receipts = {}
-        self.latest: Matrix | None = None  # the logits of its last rows, if they came together
 
     def apply(self, update: Update) -> None:
         self.predictor = update.predictor or self.predictor
-        self.prior = update.prior
-
-    def classify(self, rows: Matrix) -> tuple[list[int], list[float]]:
-        """Each row's most likely output, and its probability.
-
-        The learner's prior is faded by the rows that it has not seen, since the run may be over,
-        and brought up to date by the last of them.
-        """
-        predictor, unlearned = self.predictor, self.rows + self.taken
-        prior, latest, self.latest = self.prior, self.latest, None
-        if prior and latest is not None and len(latest) <= unlearned <= OVERLOAD_ROWS:
-            prior, unlearned = prior.follow(latest, unlearned - len(latest)), 0
-        elif unlearned > FADED_ROWS:
-            prior = None
-        if len(rows) == 1 and predictor.network is None and len(predictor.bias) <= 64:
-            # On so few numbers a numpy call costs more than its arithmetic, so this makes three.
-            logits = ((rows[0] - predictor.centre).dot(predictor.weights) + predictor.bias).tolist()
-            top = max(logits)
-            if prior is None:
-                odds = [exp(logit - top) for logit in logits]
-            else:
-                weight = prior.weight * prior.stay ** (unlearned + 1)
-                pairs = zip(logits, prior.odds.tolist(), strict=True)
-                odds = [exp(logit - top) * (1 + weight * (each - 1)) for logit, each in pairs]
-            if isfinite(total := sum(odds)):
-                return [odds.index(best := max(odds))], [best / total]
-        scores = predictor.logits(rows)
-        if self.prior is not None and len(rows) > 1:
-            self.latest = scores[-FOLLOWED_ROWS:].copy()
-        if prior is not None:
-            scores += prior.after(unlearned).bias(len(rows))
-        probabilities = softmax(scores)
-        return probabilities.argmax(1).tolist(), probabilities.max(1).tolist()
 
     def is_retry(self, client: str, seq: int) -> bool:
         """Whether this request was accepted before. From now on, it was."""
@@ -121,14 +83,12 @@ class Fleet:
         reply: dict[str, Any] = {}
         outputs: list[int] = []
         if request.op == "predict":
-            outputs, confidence = stream.classify(rows)
+            outputs, confidence = stream.predictor.classify(rows)
             reply = {
                 "labels": [self._outputs[output] for output in outputs],
                 "confidence": confidence,
                 "model": stream.predictor.version,
             }
-        else:
-            stream.latest = None
 
         numbered = request.client is not None and request.seq is not None
         if size and not (numbered and stream.is_retry(str(request.client), request.seq or 0)):
