@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from streamda.cli.output import console, plain
+from streamda.cli.views.output import console, plain
 
 
 def demo(
@@ -26,7 +26,7 @@ def demo(
         with console.status("Fitting the source model") as waiting:
             from threadpoolctl import threadpool_limits
 
-            from streamda.cli.demo_view import show
+            from streamda.cli.views.demo import show
             from streamda.client.client import Client
             from streamda.demo.cameras import Digits
             from streamda.demo.daemon import temporary_daemon

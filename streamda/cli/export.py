@@ -6,8 +6,8 @@ from uuid import uuid4
 
 import typer
 
-from streamda.cli import connecting
-from streamda.cli.output import console, plain
+from streamda.cli.options import connecting
+from streamda.cli.views.output import console, plain
 
 
 def export(

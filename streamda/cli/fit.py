@@ -6,8 +6,8 @@ from typing import Annotated
 
 import typer
 
-from streamda.cli import reading
-from streamda.cli.output import console, plain
+from streamda.cli.options import reading
+from streamda.cli.views.output import console, plain
 
 
 def fit(

@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from streamda.cli.output import console, plain
+from streamda.cli.views.output import console, plain
 
 
 def keygen(

@@ -6,7 +6,7 @@ from io import TextIOWrapper
 
 import typer
 
-from streamda.cli.output import errors, plain
+from streamda.cli.views.output import errors, plain
 
 app = typer.Typer(
     help="Keeps one classifier accurate on every camera of a fleet, without new labels.",

@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from streamda.adaptation.settings import Setting
-from streamda.cli import reading
-from streamda.cli.output import errors, plain
+from streamda.cli.options import reading
+from streamda.cli.views.output import errors, plain
 
 if TYPE_CHECKING:
     from streamda.files.layout import Layout
@@ -68,7 +68,7 @@ def replay(
 
     import msgspec
 
-    from streamda.cli.replay_view import print_notes, print_table
+    from streamda.cli.views.replay import print_notes, print_table
     from streamda.daemon.settings import read_settings
     from streamda.files.layout import Layout
     from streamda.model.source import SourceModel

@@ -6,8 +6,8 @@ from typing import Annotated
 
 import typer
 
-from streamda.cli import connecting, reading
-from streamda.cli.output import console, errors, plain
+from streamda.cli.options import connecting, reading
+from streamda.cli.views.output import console, errors, plain
 
 LEARNING_TIMEOUT = 120.0  # The learner has a low priority, and may be behind on other streams.
 

@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from streamda.cli import connecting
-from streamda.cli.output import console, plain
-from streamda.cli.status_view import view
+from streamda.cli.options import connecting
+from streamda.cli.views.output import console, plain
+from streamda.cli.views.status import view
 
 if TYPE_CHECKING:
     from streamda.client.client import Client

@@ -5,8 +5,8 @@ from typing import Annotated
 
 import typer
 
-from streamda.cli import connecting
-from streamda.cli.output import console, plain
+from streamda.cli.options import connecting
+from streamda.cli.views.output import console, plain
 
 
 class Action(StrEnum):

@@ -16,7 +16,7 @@ from rich.console import Console
 
 from harness.daemons import fetch, wait_for
 from streamda import Client, SourceModel
-from streamda.cli import demo_view
+from streamda.cli.views import demo as demo_view
 from streamda.demo.cameras import CAMERAS, Digits
 from streamda.demo.daemon import temporary_daemon
 from streamda.demo.scores import Event, Score, Scoreboard, play_cameras

@@ -10,7 +10,7 @@ from rich.console import Group, RenderableType
 from rich.table import Column, Table
 from rich.text import Text
 
-from streamda.cli.output import plain
+from streamda.cli.views.output import plain
 
 Record = dict[str, Any]
 

@@ -5,7 +5,7 @@ from collections import defaultdict
 from rich import box
 from rich.table import Table
 
-from streamda.cli.output import console, errors, plain
+from streamda.cli.views.output import console, errors, plain
 from streamda.files.table import listing
 from streamda.replay.summary import StreamSummary, Summary, decimals, percent, points
 

@@ -12,7 +12,7 @@ from rich.table import Table
 from rich.text import Text
 
 from streamda.arrays import Matrix
-from streamda.cli.output import console, plain
+from streamda.cli.views.output import console, plain
 from streamda.demo.scores import WINDOW, Score, Scoreboard
 from streamda.replay.summary import decimals, percent, points
 
