@@ -32,7 +32,7 @@ def test_the_state_of_every_format_opens_answers_as_it_did_and_goes_on_learning(
         for stream in expected["facts"]:
             client.control(stream, "freeze")  # which also writes its checkpoint anew
         assert layout(tmp_path / "state") == layout(kept), (
-            "a checkpoint's fields have changed: add an upgrade, as docs/state.md says"
+            "a checkpoint's fields have changed: add an upgrade, as docs/code.md says"
         )
         for stream, confidence in expected["confidence"].items():
             answer = client.predict(stream, expected["rows"])

@@ -18,7 +18,7 @@ DEPLOY = ROOT / "deploy"
 def tool(name):
     """Where a program is; the test is skipped if it is not installed."""
     folders = os.pathsep.join([sysconfig.get_path("scripts"), os.environ.get("PATH", "")])
-    return shutil.which(name, path=folders) or pytest.skip(f"needs {name}; see docs/deployment.md")
+    return shutil.which(name, path=folders) or pytest.skip(f"needs {name}; see docs/benchmarks.md")
 
 
 def run(name, *arguments, **options):
