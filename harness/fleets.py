@@ -37,8 +37,8 @@ class Fleet(NamedTuple):
         )
 
     def fit(self) -> SourceModel:
-        features, labels, _ = self.source()
-        return SourceModel.fit(features, labels)
+        features, labels, groups = self.source()
+        return SourceModel.fit(features, labels, groups=groups)
 
     def cameras(self, order: str = "natural", seed: int = 0) -> Iterator[Domain]:
         """Each other domain as a stream. The natural order is the recorded one, if there is one."""

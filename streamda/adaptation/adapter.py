@@ -14,7 +14,6 @@ from streamda.adaptation.status import Status
 from streamda.adaptation.tuning_input import TuningInput
 from streamda.arrays import Indices, Matrix, State
 from streamda.model.predictor import LoadNetwork, Network, Predictor
-from streamda.model.rows import as_rows
 from streamda.model.source import SourceModel
 
 SMALLEST_BLOCK, LARGEST_BLOCK = 8, 128
@@ -56,7 +55,7 @@ class Adapter:
 
     def predict_proba(self, rows: ArrayLike) -> Matrix:
         """A row of probabilities for each row, in the order of `classes`. Nothing is learned."""
-        return self.predictor.probabilities(as_rows(rows, self.model.width))
+        return self.predictor.probabilities(self.model.checked(rows))
 
     def predict(self, rows: ArrayLike) -> NDArray[Any]:
         labels: NDArray[Any] = self._names[self.predict_proba(rows).argmax(1)]
@@ -64,7 +63,7 @@ class Adapter:
 
     def partial_fit(self, rows: ArrayLike, labels: ArrayLike | None = None) -> Self:
         """Learn from any number of rows. A label may be None. Bad input changes nothing."""
-        table = as_rows(rows, self.model.width)
+        table = self.model.checked(rows)
         numbers = class_numbers(labels, self._numbers, len(table))
         while len(table):
             part, table = table[: self._room], table[self._room :]
@@ -100,7 +99,10 @@ class Adapter:
         self._life.resume()
 
     def reset(self) -> None:
-        """Serve the source model, and learn the scene afresh."""
+        """Serve the source model and start afresh. Only the counts and the history stay."""
+        self._life.facts.rows_ignored += sum(map(len, self._waiting))
+        self._waiting, self._waiting_labels, self._room = [], [], SMALLEST_BLOCK
+        self._scorecard = Scorecard()
         self._life.reset()
 
     def rollback(self) -> None:

@@ -7,9 +7,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from streamda.arrays import Indices, Mask, Matrix, Vector
+from streamda.inputs import BadRows, as_labels
 from streamda.model.part import Part
 from streamda.model.predictor import softmax
-from streamda.model.rows import BadRows
 from streamda.model.scores import spread
 
 WINDOW = 256  # labelled rows behind an accuracy or a sign test
@@ -21,11 +21,9 @@ def class_numbers(labels: ArrayLike | None, numbers: Mapping[Any, int], rows: in
     """Each row's class number, or −1 where its label is None."""
     if labels is None:
         return np.full(rows, -1)
-    values = np.asarray(labels, dtype=object).ravel().tolist()
-    if len(values) != rows:
-        raise BadRows("bad_labels", f"{rows} rows came with {len(values)} labels")
+    values = as_labels(labels, rows)
     for label in values:
-        if label is not None and not (np.isscalar(label) and label in numbers):
+        if label is not None and label not in numbers:
             some = ", ".join(map(repr, list(numbers)[:8])) + ", ..." * (len(numbers) > 8)
             raise BadRows("bad_labels", f"the model has no class {label!r}; it has {some}")
     return np.array([numbers.get(label, -1) for label in values], dtype=np.int64)

@@ -67,4 +67,5 @@ class Ledger:
                 Predictor.from_state(model, load_network) if model else self._source
             )
         self._last_version, self.reason = state["last_version"], state["reason"]
+        self.decisions.clear()
         self.decisions.extend(msgspec.convert(state["decisions"], list[Decision]))

@@ -226,7 +226,8 @@ class Lifecycle:
             self.ledger.change(None, self.facts.rows, "control", "an operator resumed learning")
 
     def reset(self) -> None:
-        self.facts.frozen = False
+        self.facts.frozen, self.facts.feed, self.facts.agreement = False, "ok", None
+        self.checks, self.drift = FeedChecks(self._source), DriftDetector(self._source)
         self._new_scene("the stream was reset")
         self._publish("control", "an operator reset the stream")
 

@@ -13,7 +13,6 @@ from sklearn.utils.extmath import randomized_svd
 from streamda.arrays import Indices, Matrix, Vector
 from streamda.model.scores import class_means, spread
 
-FOLDS = 3
 CLEAR_GAIN = 0.04  # in cross-validated accuracy, for a bolder recipe to replace a safer one
 
 
@@ -38,18 +37,15 @@ class Head(NamedTuple):
         return (features - self.centre) / self.scale @ self.weights + self.bias
 
 
-def fit_head(features: Matrix, labels: Indices) -> tuple[Head, float]:
+def fit_head(features: Matrix, labels: Indices, folds: Indices) -> tuple[Head, float]:
     """A calibrated classifier, and its cross-validated accuracy with all classes counted alike."""
     counts = np.bincount(labels)
     importance = 1 / counts[labels] / len(counts)
-    # Dealing out each class in turn leaves some of it in every training part.
-    folds = np.argsort(np.argsort(labels, kind="stable")) % FOLDS
-    folds[counts[labels] == 1] = -1
 
     best: tuple[float, Recipe, Matrix] | None = None
     for recipe in RECIPES:
         logits: Matrix = np.zeros((len(labels), len(counts)))
-        for fold in range(FOLDS):
+        for fold in np.unique(folds[folds >= 0]):
             held = folds == fold
             logits[held] = _fit(features[~held], labels[~held], recipe).logits(features[held])
         right = (logits.argmax(1) == labels) & (folds >= 0)

@@ -11,9 +11,10 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from streamda.arrays import Indices, Matrix, Vector
+from streamda.inputs import as_labels, as_rows, as_values, column_names
 from streamda.model import source_file
+from streamda.model.folds import assign_folds
 from streamda.model.predictor import Predictor
-from streamda.model.rows import as_rows
 from streamda.model.scores import class_means
 
 AXES = 128
@@ -55,11 +56,15 @@ class SourceModel:
         features: ArrayLike,
         labels: ArrayLike,
         *,
+        groups: ArrayLike | None = None,
         extractor: str | None = None,
         columns: Sequence[str] | None = None,
     ) -> "SourceModel":
         """Learn from labelled rows. Labels are integers or strings, and come back as the same.
 
+        Give rows in order of time, and in `groups` the camera of each: the accuracy and the
+        confidence are then those on rows unlike the ones learned from. `columns`, by default a
+        data frame's own, are the names by which later frames are matched.
         `extractor` names what made the vectors, so that the daemon can refuse another's.
         """
         # Only fitting needs scikit-learn, which takes a second to import.
@@ -67,16 +72,21 @@ class SourceModel:
 
         from streamda.model.head import fit_head
 
-        table = as_rows(features)
+        names = column_names(features)
+        table = as_rows(features, columns=names, argument="features")
+        columns = names if columns is None else columns
         classes, numbers = _number_classes(labels, len(table))
+        cameras = _number_groups(groups, len(table))
         if not np.ptp(table, axis=0).any():
             raise ValueError("all rows are the same, so there is nothing to learn from them")
         if columns is not None and len(columns) != table.shape[1]:
             raise ValueError(f"{len(columns)} column names for rows of {table.shape[1]} values")
 
         chosen = _even_sample(numbers, FITTED_ROWS)
+        in_time = np.sort(chosen)
+        folds = assign_folds(table[in_time], numbers[in_time], cameras[in_time])
         fitted, numbers = table[chosen], numbers[chosen]
-        head, accuracy = fit_head(fitted, numbers)
+        head, accuracy = fit_head(fitted, numbers, folds[np.searchsorted(in_time, chosen)])
         rows = (fitted - head.centre) / head.scale
         _, sizes, axes = randomized_svd(rows - rows.mean(0), min(AXES, *rows.shape), random_state=0)
         real = sizes > 1e-4 * sizes[0]
@@ -108,6 +118,10 @@ class SourceModel:
         """Tells this model from any other, so that one's state is never used with another."""
         return source_file.fingerprint(self._contents())
 
+    def checked(self, rows: ArrayLike) -> Matrix:
+        """A user's rows as a float32 table in this model's order of columns, or a ValueError."""
+        return as_rows(rows, self.width, self.columns)
+
     def standardise(self, rows: Matrix) -> Matrix:
         return (rows - self.centre) / self.scale
 
@@ -119,7 +133,7 @@ class SourceModel:
 
     def predict_proba(self, rows: ArrayLike) -> Matrix:
         """One row of probabilities for each row, in the order of `classes`."""
-        return self.predictor.probabilities(as_rows(rows, self.width))
+        return self.predictor.probabilities(self.checked(rows))
 
     def predict(self, rows: ArrayLike) -> NDArray[Any]:
         labels: NDArray[Any] = self.classes[self.predict_proba(rows).argmax(1)]
@@ -152,25 +166,32 @@ class SourceModel:
 
 def _number_classes(labels: ArrayLike, rows: int) -> tuple[NDArray[Any], Indices]:
     """The sorted classes, and each row's place among them."""
-    given = np.asarray(labels, dtype=object)
-    if given.shape not in ((rows,), (rows, 1)):
-        raise ValueError(f"{rows} rows need {rows} labels, but the labels' shape is {given.shape}")
-    values = given.ravel().tolist()
-    if all(isinstance(value, str) for value in values):
-        names = np.array(values)
-    else:
-        for row, value in enumerate(values, 1):
-            if not isinstance(value, int | float | np.number) or not float(value).is_integer():
-                raise ValueError(
-                    f"row {row} has the label {value!r}; labels must be all integers or all strings"
-                )
-        names = np.array(values, dtype=np.int64)
-    classes, numbers = np.unique(names, return_inverse=True)
+    values = as_labels(labels, rows)
+    for row, value in enumerate(values, 1):
+        if value is None:
+            raise ValueError(
+                f"row {row} has the label None or NaN; labels are needed for all rows that a "
+                "source model is fitted on, so leave the others out"
+            )
+        if type(value) is not type(values[0]):
+            raise ValueError(
+                f"row {row} has the label {value!r}; labels must be all integers or all strings"
+            )
+    classes, numbers = np.unique(np.array(values), return_inverse=True)
     if len(classes) < 2:
         raise ValueError(f"a classifier needs two classes or more; the labels hold {len(classes)}")
     if len(classes) == rows:
         raise ValueError("no two rows have the same label: these look like ids, not classes")
     return classes, numbers
+
+
+def _number_groups(groups: ArrayLike | None, rows: int) -> Indices:
+    if groups is None:
+        return np.zeros(rows, np.int64)
+    values = as_values(groups, rows, "groups")
+    if None in values:
+        raise ValueError(f"groups has no value for row {values.index(None) + 1}")
+    return np.unique(list(map(str, values)), return_inverse=True)[1]
 
 
 def _even_sample(labels: Indices, size: int) -> Indices:

@@ -11,7 +11,7 @@ from streamda.adaptation.adapter import Adapter
 from streamda.adaptation.settings import AdapterSettings
 from streamda.adaptation.status import Decision, Status
 from streamda.arrays import Indices, Vector
-from streamda.model.rows import as_rows
+from streamda.inputs import as_rows
 from streamda.model.source import SourceModel
 from streamda.tuning import job
 from streamda.tuning.schedule import Mark, is_due

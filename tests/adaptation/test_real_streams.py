@@ -52,3 +52,13 @@ def test_a_car_park_that_slowly_fills_is_not_harmed_on_the_way(data_dir):
     model = SourceModel.fit(*cameras["cameraB"][1:])
     found = 1.0 * (answers(Adapter(model), rows) == labels) - (model.predict(rows) == labels)
     assert np.convolve(found, np.ones(150) / 150, "valid").min() > -0.1
+
+
+def test_recorded_activities_with_short_runs_are_not_harmed(data_dir):
+    fleet = fleets(data_dir, "activity")[0]
+    model, gains = fleet.fit(), []
+    for _, rows, labels in fleet.cameras():
+        gains.append(
+            np.mean(answers(Adapter(model), rows) == labels) - accuracy(model, rows, labels)
+        )
+    assert np.mean(gains) > 0

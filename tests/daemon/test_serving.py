@@ -15,6 +15,7 @@ from scipy.special import softmax
 
 from harness.daemons import running_daemon
 from streamda import Adapter, Client, SourceModel
+from streamda.tuning.runtime import open_session
 from streamda.wire.messages import Refusal
 from tests.daemon.requests import exported, record
 
@@ -195,6 +196,20 @@ def test_both_exports_answer_as_the_frozen_stream_does(client, name, camera, siz
     for probabilities in (exported(client, name, rows), plain):
         assert probabilities.argmax(1).tolist() == reply.labels
         assert probabilities.max(1) == pytest.approx(reply.confidence, abs=1e-4)
+
+
+def test_a_stream_that_is_learning_answers_as_the_export_of_that_version(client, name, camera):
+    in_runs, versions = camera[0][np.lexsort((camera[1], np.arange(1200) // 100))], set()
+    for rows in np.split(in_runs[:400], np.cumsum([1, 15] * 24)):
+        client.sync()
+        export, reply = client.export(name) if versions else None, client.predict(name, rows)
+        versions.add(reply.model)
+        if export:
+            probabilities = open_session(export.content).run(None, {"features": rows})[0]
+            assert reply.model == export.model
+            assert reply.labels == probabilities.argmax(1).tolist()
+            assert reply.confidence == pytest.approx(probabilities.max(1), abs=1e-4)
+    assert len(versions) > 5
 
 
 @pytest.mark.parametrize("format", ["onnx", "arrays"])

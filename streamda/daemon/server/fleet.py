@@ -19,8 +19,8 @@ from streamda.daemon.counters import (
 from streamda.daemon.link import Link, Open, Parcel, Ready, Receipts, Update
 from streamda.daemon.server.backlog import Backlog, Queue
 from streamda.daemon.settings import Settings
+from streamda.inputs import BadRows, as_rows
 from streamda.model.predictor import Predictor
-from streamda.model.rows import BadRows, as_rows
 from streamda.model.source import SourceModel
 from streamda.wire.messages import Refusal, Request, Rows
 

@@ -1,0 +1,182 @@
+"""Rows and labels as Python programs hold them, in the one form that every entry point uses.
+
+Data frames, tensors and sparse matrices are known by their methods, so only numpy is imported.
+"""
+
+from collections.abc import Iterator, Mapping, Sequence, ValuesView
+from decimal import Decimal
+from enum import Enum
+from numbers import Real
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from streamda.arrays import Matrix
+
+Label = int | str
+
+
+class BadRows(ValueError):
+    """Rows or labels that cannot be used. `code` is the error code that the wire reports."""
+
+    def __init__(self, code: str, message: str) -> None:
+        super().__init__(message)
+        self.code = code
+
+
+def as_rows(
+    rows: Any,
+    width: int | None = None,
+    columns: Sequence[str] | None = None,
+    argument: str = "rows",
+) -> Matrix:
+    """A finite float32 table, which may share memory with the input. See `as_table`."""
+    with np.errstate(over="ignore"):
+        table = as_table(rows, columns, argument).astype(np.float32, copy=False)
+    if table.shape == (0, 0):
+        return table.reshape(0, width or 0)
+    if width is not None and table.shape[1] != width:
+        raise BadRows(
+            "wrong_width", f"{argument} have {table.shape[1]} values; the model takes {width}"
+        )
+    finite = np.isfinite(table)
+    if not finite.all():
+        row, column = np.argwhere(~finite)[0] + 1
+        cause = "is missing, NaN, infinite or too large for float32"
+        raise BadRows("not_finite", f"{argument}: row {row}, value {column} {cause}")
+    return table
+
+
+def as_table(
+    rows: Any, columns: Sequence[str] | None = None, argument: str = "rows"
+) -> NDArray[Any]:
+    """A table of real numbers in the type that they came in, with NaN for a missing one.
+
+    A single vector is one row, and an empty list has the shape (0, 0). Where rows name their
+    columns, as a data frame does, they are put in the order of `columns`.
+    """
+    if names := column_names(rows):
+        numbered = [str(number) for number in range(len(names))]
+        if columns is None and set(names) == set(numbered):  # a frame without a header, reordered
+            columns = numbered
+        if columns is not None:
+            rows = _by_name(rows, names, columns, argument)
+    try:
+        table = _numbers(rows)
+    except (TypeError, ValueError, OverflowError) as error:
+        raise BadRows("bad_shape", f"{argument} must be a table of numbers: {error}") from None
+    if table.ndim == 1:
+        return table[None] if table.size else table.reshape(0, 0)
+    if table.ndim != 2:
+        raise BadRows("bad_shape", f"{argument} must be a table, but their shape is {table.shape}")
+    return table
+
+
+def column_names(rows: Any) -> tuple[str, ...] | None:
+    """The names in a data frame or in one row of it. Mere numbers 0, 1, 2... are no names."""
+    names = _column_keys(rows)
+    return None if names == list(range(len(names))) else tuple(map(str, names))
+
+
+def as_labels(labels: Any, rows: int, argument: str = "labels") -> list[Label | None]:
+    """One label for each of so many rows, or None for a row without one.
+
+    Booleans and whole floats are integers: a table with gaps holds its integers as floats.
+    """
+    plain: list[Label | None] = []
+    for row, value in enumerate(as_values(labels, rows, argument), 1):
+        if value is None or isinstance(value, str):
+            plain.append(value)
+        elif isinstance(value, Real | Decimal) and -(2**63) <= value < 2**63 and not value % 1:
+            plain.append(int(value))  # type: ignore[arg-type]
+        else:
+            raise BadRows(
+                "bad_labels",
+                f"row {row} has the label {value!r:.80}; {argument} must be integers or strings",
+            )
+    return plain
+
+
+def as_values(values: Any, rows: int, argument: str) -> list[Any]:
+    """One plain Python value for each of so many rows, with None for a missing one."""
+    if isinstance(values, Iterator | ValuesView):
+        values = list(values)
+    values = _plain(values)
+    if isinstance(values, list | tuple):
+        values = [_plain(value) for value in values]
+    given = np.asarray(values, dtype=object)
+    if given.size != rows or (rows and given.squeeze().ndim > 1):
+        found = f"{given.size} came" if given.ndim < 2 else f"their shape is {given.shape}"
+        raise BadRows("bad_labels", f"{rows} rows need {rows} {argument}, but {found}")
+    return [None if _is_missing(value) else value for value in map(_plain, given.ravel())]
+
+
+def _plain(value: Any) -> Any:
+    """Without the wrapping of numpy, pandas, Arrow, torch or an enumeration."""
+    if isinstance(value, Enum):
+        return value.value
+    for method in ("to_pylist", "as_py", "tolist"):
+        if hasattr(value, method):
+            value = getattr(value, method)()
+            break
+    return value.decode(errors="replace") if isinstance(value, bytes) else value
+
+
+def _is_missing(value: Any) -> bool:
+    # pandas.NA cannot be compared, not even with itself.
+    return value is None or type(value).__name__ == "NAType" or (value != value) is True
+
+
+def _numbers(values: Any) -> NDArray[Any]:
+    if isinstance(values, Iterator | ValuesView):
+        values = list(values)
+    elif hasattr(values, "toarray"):  # scipy's sparse matrices
+        values = values.toarray()
+    elif hasattr(values, "detach"):  # torch; numpy lacks bfloat16
+        values = values.detach().cpu().to_dense()
+        values = values.float() if values.is_floating_point() else values
+    if isinstance(values, list | tuple) and values and hasattr(values[0], "shape"):
+        values = [_numbers(row) for row in values]
+
+    array = np.asarray(values)
+    if array.dtype.kind == "O" and array.ndim:  # gaps, mixed columns, or a vector in each cell
+        cells = [_cell(value) for value in array.ravel()]
+        array = np.array(cells, np.float64).reshape(array.shape + np.shape(cells[:1])[1:])
+    if array.dtype.kind not in "biuf":
+        kind = {"c": "complex numbers", "U": "text", "O": type(values).__name__}
+        raise TypeError(f"they hold {kind.get(array.dtype.kind, array.dtype)}")
+    mask = getattr(values, "recordmask", None)  # only a masked array has one
+    return array if mask is None else np.where(mask, np.nan, array)
+
+
+def _cell(value: Any) -> Any:
+    if isinstance(value, Real | Decimal):
+        return value
+    if isinstance(value, str | Mapping):
+        raise TypeError(f"they hold {value!r:.40}")
+    return np.nan if _is_missing(value) else _numbers(value)
+
+
+def _column_keys(rows: Any) -> list[Any]:
+    if hasattr(rows, "column_names"):  # Arrow
+        return list(rows.column_names)
+    if hasattr(rows, "iloc") and rows.ndim == 1:  # the index of a column of vectors names rows
+        return list(rows.index) if len(rows) and np.ndim(rows.iloc[0]) == 0 else []
+    return list(getattr(rows, "columns", ()))
+
+
+def _by_name(rows: Any, names: Sequence[str], columns: Sequence[str], argument: str) -> Any:
+    if tuple(names) == tuple(columns):
+        return rows
+    keys = dict(zip(names, _column_keys(rows), strict=True))
+    if missing := [name for name in columns if name not in keys]:
+        if not any(isinstance(key, str) for key in keys.values()):
+            return rows  # numbered, as a slice of a frame without a header is
+        problem = f"lack {len(missing)} of the model's columns, such as {missing[0]!r}"
+    elif len(keys) < len(names) or len(set(columns)) < len(columns):
+        problem = "cannot be matched to the model's columns, since a name occurs twice"
+    else:
+        order = [keys[name] for name in columns]
+        return rows.select(order) if hasattr(rows, "column_names") else rows[order]
+    raise BadRows("wrong_width", f"{argument} {problem}; a plain array is taken by position")
