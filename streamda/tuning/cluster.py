@@ -48,8 +48,8 @@ class DaskTrainer:
         return self._waiters.submit(self._train, job)
 
     def close(self) -> None:
+        self._closed = True  # first, or each waiting job would try to connect ahead of the lock
         with self._lock:
-            self._closed = True
             self._disconnect()
 
     def _train(self, job: Job) -> bytes:
@@ -74,7 +74,7 @@ class DaskTrainer:
                 raise TrainerError("the trainer is closed")
             if self._client is None or self._client.status != "running":
                 self._disconnect()
-                self._client = Client(
+                self._client = _Client(  # type: ignore[no-untyped-call]
                     self._address,
                     security=self._security,
                     timeout=CONNECT_LIMIT,
@@ -87,6 +87,19 @@ class DaskTrainer:
         client, self._client = self._client, None
         if client is not None:
             client.close()
+
+
+class _Client(Client):
+    def start(self, **options: Any) -> None:
+        """Dask's own keeps its thread and its descriptors if the scheduler cannot be reached."""
+        try:
+            Client.start(self, **options)
+        except Exception:
+            try:
+                Client.close(self)
+            finally:
+                self._loop_runner.stop()  # which `close` skips if the client has closed itself
+            raise
 
 
 def _security(address: str, ca: Path | None, cert: Path | None, key: Path | None) -> Any:

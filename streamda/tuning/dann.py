@@ -1,5 +1,7 @@
 """DANN with rounds of pseudo-labels, as a correction to the stream's aligned model."""
 
+import warnings
+
 import numpy as np
 import torch
 from numpy.typing import ArrayLike
@@ -24,24 +26,34 @@ TOLERANCE = 1e-4  # between torch's probabilities and onnxruntime's
 
 
 def tune(job: Job) -> bytes:
-    training = Training(job)
+    """On the GPU if torch can use it: one that it sees may be too old, full or fenced off."""
+    if torch.cuda.is_available():
+        try:
+            return _tune_on("cuda", job)
+        except Exception as error:
+            warnings.warn(f"training on the CPU, since the GPU failed: {error}", stacklevel=1)
+    return _tune_on("cpu", job)
+
+
+def _tune_on(device: str, job: Job) -> bytes:
+    training = Training(job, device)
     for _ in range(job.settings.rounds):
         training.run_round()
     return training.export()
 
 
 class Training:
-    """One tuning, a round at a time, on CUDA if there is one.
+    """One tuning, a round at a time.
 
     `labels` holds what the next round takes each target row for: its labelled feedback, its
     pseudo-label, or −1. All chance comes from one numpy generator, seeded by the job.
     """
 
-    def __init__(self, job: Job) -> None:
+    def __init__(self, job: Job, device: str = "cpu") -> None:
         given = job.input
         self._given, self._settings, self._classes = given, job.settings, len(given.mix)
         self._rng = np.random.default_rng(job.seed)
-        self._device = torch.device("cuda" if torch.cuda.is_available() else "cpu")
+        self._device = torch.device(device)
         self._view = view_of(given)
         self._beliefs = consensus(given, self._view)
         # Rare rows count for more, or a common class would overrun a rare one.

@@ -1,5 +1,6 @@
 """Where jobs run: the interface, and the trainer that uses a process on this machine."""
 
+import logging
 import os
 import queue
 import subprocess
@@ -129,10 +130,13 @@ class _Child:
         self._connection, theirs = Pipe()
         worker = ["-m", "streamda.tuning.worker", str(theirs.fileno()), str(cpu_share)]
         one_thread = {f"{pool}_NUM_THREADS": "1" for pool in ("OMP", "OPENBLAS", "MKL")}
-        with theirs:
+        said, stderr = os.pipe()
+        threading.Thread(target=_log_lines, args=(said,), name="trainer log", daemon=True).start()
+        with theirs, os.fdopen(stderr, "wb"):
             self.process = subprocess.Popen(
                 [sys.executable, "-P", *worker],
                 stdin=subprocess.PIPE,  # never written to: it closes when this process dies
+                stderr=stderr,
                 pass_fds=[theirs.fileno()],
                 env=os.environ | one_thread | {"PYTHONPATH": os.pathsep.join(sys.path)},
                 process_group=0,  # Ctrl-C is for the parent to handle
@@ -168,3 +172,10 @@ class _Child:
     def close(self) -> None:
         with self._connection, self.process:
             self.process.kill()
+
+
+def _log_lines(descriptor: int) -> None:
+    """What torch prints goes through this process's log, and so keeps to its format."""
+    with os.fdopen(descriptor, errors="replace") as lines:
+        for line in lines:
+            logging.getLogger(__name__).warning("trainer: %s", line.rstrip())

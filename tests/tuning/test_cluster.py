@@ -158,3 +158,18 @@ def test_tls_that_is_half_set_up_is_refused_at_once(tmp_path):
         DaskTrainer("tls://127.0.0.1:8786", 60, missing[0])
     with pytest.raises(ValueError, match="cannot use the TLS files"):
         DaskTrainer("tls://127.0.0.1:8786", 60, *missing)
+
+
+def test_a_scheduler_that_is_down_costs_no_threads_or_descriptors(monkeypatch):
+    def held_after(failures):
+        for _ in range(failures):
+            assert isinstance(trainer.submit("succeed").exception(PATIENCE), Exception)
+        return threading.active_count() + psutil.Process().num_fds()
+
+    monkeypatch.setattr(dask_trainer, "CONNECT_LIMIT", 0.001)
+    with socket.socket() as nobody:
+        nobody.bind(("127.0.0.1", 0))
+        address = f"tcp://127.0.0.1:{nobody.getsockname()[1]}"
+        with closing(DaskTrainer(address, slots=1, work=obey)) as trainer:
+            before = held_after(3)
+            assert held_after(50) <= before + 4

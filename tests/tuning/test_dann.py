@@ -133,3 +133,16 @@ def test_narrow_wide_and_offset_features_can_be_tuned(width, level):
 def test_senseless_settings_are_refused(bad):
     with pytest.raises(ValueError, match=r"round|threshold|weight"):
         TuningSettings(**bad)
+
+
+def test_a_gpu_that_torch_sees_but_cannot_use_falls_back_to_the_cpu(job, network, monkeypatch):
+    def move(module, device):
+        if device.type == "cuda":
+            raise RuntimeError("no kernel image is available for execution on the device")
+        return module
+
+    answers = iter([True])  # to the trainer; torch itself asks again
+    monkeypatch.setattr("torch.cuda.is_available", lambda: next(answers, False))
+    monkeypatch.setattr("torch.nn.Module.to", move)
+    with pytest.warns(UserWarning, match="training on the CPU.*no kernel image"):
+        assert type(network)(run(job)).onnx == network.onnx
