@@ -3,7 +3,6 @@
 import multiprocessing
 import threading
 import time
-from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -15,10 +14,7 @@ import psutil
 from benchmarks.throughput import peers
 from benchmarks.throughput.cameras import ages, scenery
 from harness.daemons import Daemon, running_daemon
-from streamda.adaptation.settings import AdapterSettings
-from streamda.daemon.counters import Tally
-from streamda.daemon.learner.stream import Pupil
-from streamda.daemon.storage.store import Store
+from harness.states import seed_state
 
 
 @dataclass(frozen=True)
@@ -74,13 +70,7 @@ def streamda(width: int, streams: int, *flags: object) -> Iterator[Streamda]:
     with TemporaryDirectory() as folder:
         model_path, state = Path(folder, "model"), Path(folder, "state")
         model.save(model_path)
-        pupil, seen = Pupil("", Tally(1).stream(0), model, AdapterSettings(), Counter()), 0
-        with Store(state, model.fingerprint) as store:
-            for name, age in ages(streams).items():
-                pupil.adapter.partial_fit(rows[seen:age])
-                store.save(name, pupil.state())
-                seen = age
-        if (status := pupil.adapter.status()).serving != "aligned":
+        if (status := seed_state(state, model, rows, ages(streams))).serving != "aligned":
             raise RuntimeError(f"the streams do not adapt, so they cost too little: {status}")
         with running_daemon(model_path, "--tune-every", 3600, *flags, state=state) as daemon:
             yield Streamda(daemon.endpoint, daemon.process.pid, daemon, state)

@@ -39,6 +39,20 @@ tests:
               summary: Camera gate shows a scene that it has not shown before.
               runbook: docs/runbook.md#streamdacamerachanged
 
+  - name: A reset ends the page at once
+    interval: 1m
+    input_series:
+      - *up
+      - {series: 'streamda_last_seen_timestamp_seconds{job="streamda", instance="a", stream="gate"}', values: 0+60x120}
+      - {series: 'streamda_drift_events_total{job="streamda", instance="a", stream="gate"}', values: 0x9 1x110}
+      - {series: 'streamda_drift_acknowledged{job="streamda", instance="a", stream="gate"}', values: _x18 1x100}
+    promql_expr_test:
+      - eval_time: 16m
+        expr: *firing
+        exp_samples:
+          - {labels: '{alertname="StreamdaCameraChanged", stream="gate"}', value: 1}
+      - {eval_time: 20m, expr: *firing, exp_samples: []}
+
   - name: A counter that a crash sets back to its checkpoint is no change
     interval: 1m
     input_series:

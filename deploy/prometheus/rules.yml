@@ -16,6 +16,7 @@ groups:
         expr: |
           group by (job, stream) (
             streamda_drift_events_total > min_over_time(streamda_drift_events_total[30m])
+              unless streamda_drift_acknowledged == 1
           )
       - record: stream:streamda_trouble:info
         labels: {trouble: stuck}

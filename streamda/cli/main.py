@@ -3,19 +3,39 @@
 import sys
 from importlib import import_module
 from io import TextIOWrapper
+from typing import Any
 
 import typer
+from typer.core import TyperGroup
 
 from streamda.cli.views.output import errors, plain
 
+COMMANDS = ("demo", "fit", "serve", "send", "replay", "status", "stream", "export", "keygen")
+
+
+class _Commands(TyperGroup):
+    """Each command is the function of its name in the module of its name, imported on first use."""
+
+    def list_commands(self, ctx: Any) -> list[str]:
+        return list(COMMANDS)
+
+    def get_command(self, ctx: Any, cmd_name: str) -> Any:
+        if cmd_name not in COMMANDS:
+            self.commands = {name: self.get_command(ctx, name) for name in COMMANDS}  # to suggest
+            return None
+        command = typer.Typer(add_completion=False)
+        command.command(cmd_name)(getattr(import_module(f"streamda.cli.{cmd_name}"), cmd_name))
+        return typer.main.get_command(command)
+
+
 app = typer.Typer(
-    help="Keeps one classifier accurate on every camera of a fleet, without new labels.",
-    add_completion=False,
-    no_args_is_help=True,
-    pretty_exceptions_enable=False,
+    cls=_Commands, add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False
 )
-for name in ("demo", "fit", "serve", "send", "replay", "status", "stream", "export", "keygen"):
-    app.command(name)(getattr(import_module(f"streamda.cli.{name}"), name))
+
+
+@app.callback()
+def _streamda() -> None:
+    """Keeps one classifier accurate on every camera of a fleet, without new labels."""
 
 
 def main() -> None:

@@ -1,4 +1,4 @@
-"""`streamda stream`: an operator's commands for one stream."""
+"""`streamda stream`: an operator's commands for streams."""
 
 from enum import StrEnum
 from typing import Annotated
@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from streamda.cli.options import connecting
-from streamda.cli.views.output import console, plain
+from streamda.cli.views.output import console, errors, plain
 
 
 class Action(StrEnum):
@@ -20,13 +20,13 @@ class Action(StrEnum):
 
 def stream(
     action: Annotated[Action, typer.Argument(metavar="ACTION", help="One of those above.")],
-    id: Annotated[str, typer.Argument(metavar="ID", help="The stream's name.")],
+    ids: Annotated[list[str], typer.Argument(metavar="ID...", help="The streams' names.")],
     to: connecting.To = None,
     key: connecting.Key = None,
     server_key: connecting.ServerKey = None,
     timeout: connecting.Timeout = connecting.TIMEOUT,
 ) -> None:
-    """Freeze, resume, reset, roll back, tune or forget a stream.
+    """Freeze, resume, reset, roll back, tune or forget streams.
 
     \b
     freeze    keep the current model, and stop learning
@@ -36,5 +36,17 @@ def stream(
     tune      fine-tune as soon as a trainer is free
     forget    delete the stream, with every stored row and its metrics
     """
+    from streamda.wire.messages import Refusal
+
+    refused = False
     with connecting.connect(to, key, server_key, timeout) as client:
-        console.print(plain(f"{id}: {client.control(id, action.value)}"), soft_wrap=True)
+        for id in dict.fromkeys(ids):
+            try:
+                console.print(plain(f"{id}: {client.control(id, action.value)}"), soft_wrap=True)
+            except Refusal as refusal:
+                if len(ids) == 1:
+                    raise
+                errors.print(plain(f"{id}: {refusal}", "red"), soft_wrap=True)
+                refused = True
+    if refused:
+        raise typer.Exit(1)

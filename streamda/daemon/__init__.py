@@ -1,1 +1,17 @@
-"""The service: answers cameras, and learns, saves and reports off the path of a reply."""
+"""The service: answers cameras, and learns, saves and reports off the path of a reply.
+
+server/ runs in the process that answers cameras, and learner/ and storage/ in the other. The files
+beside them start the two, or are used by both.
+"""
+
+
+def require_posix() -> None:
+    """Call it before importing `service`."""
+    try:
+        import fcntl  # noqa: F401
+        import resource  # noqa: F401
+    except ImportError:
+        raise OSError(
+            "the daemon needs a POSIX system, such as Linux, macOS or WSL; "
+            "fit, replay and the client's commands run anywhere"
+        ) from None

@@ -1,4 +1,4 @@
-"""The server's counters, in memory that it shares with the learner.
+"""Counters in memory that the server and the learner share.
 
 The server adds to them and the learner reads them, so a scrape is always up to date and costs the
 reply path nothing. Each number has one writer at a time, and needs no lock.
@@ -12,12 +12,10 @@ from typing import Any, TypeAlias
 Counts: TypeAlias = "memoryview[float]"
 
 # Places in a stream's counts. LAST_SEEN is a Unix time.
-RECEIVED, ANSWERED, SKIPPED, UNKNOWN, LAST_SEEN = range(5)
-_PER_STREAM = 5
-
-# Places in the daemon's counts. HEARTBEAT is on the monotonic clock; SERVING is 0 or 1.
-ALL_ANSWERED, DROPPED_REPLIES, REPLY_SECONDS, QUEUED_ROWS, HEARTBEAT, SERVING = range(6)
-_PER_DAEMON = 6
+RECEIVED, ANSWERED, SKIPPED, UNKNOWN, LAST_SEEN = range(_PER_STREAM := 5)
+# Places in the daemon's counts. SERVING is 0 or 1; a heartbeat is a time on the monotonic clock.
+ALL_ANSWERED, DROPPED_REPLIES, REPLY_SECONDS, QUEUED_ROWS, SERVING = range(5)
+SERVER_HEARTBEAT, LEARNER_HEARTBEAT = range(5, _PER_DAEMON := 7)
 
 REPLY_BOUNDS = (25e-6, 50e-6, 1e-4, 2.5e-4, 5e-4, 1e-3, 2.5e-3, 5e-3, 0.01, 0.025, 0.1, 1.0)
 
@@ -28,10 +26,9 @@ CODES = (
     *("wrong_width", "not_finite", "wrong_extractor", "too_many_streams", "unknown_stream"),
     *("forbidden", "busy", "not_possible", "not_saved", "internal"),
 )
-_CODE_PLACES = {code: place for place, code in enumerate(CODES)}
 
 
-class Tally:
+class Counters:
     """Pass it to a process as that starts, and both see the same numbers."""
 
     def __init__(self, max_streams: int) -> None:
@@ -56,7 +53,10 @@ class Tally:
         self.daemon[REPLY_SECONDS] += seconds
 
     def count_rejection(self, code: str) -> None:
-        self.rejections[_CODE_PLACES[code]] += 1
+        self.rejections[CODES.index(code)] += 1
 
-    def beat(self) -> None:
-        self.daemon[HEARTBEAT] = time.monotonic()
+    def beat(self, heartbeat: int) -> None:
+        self.daemon[heartbeat] = time.monotonic()
+
+    def seconds_since(self, heartbeat: int) -> float:
+        return time.monotonic() - self.daemon[heartbeat]

@@ -1,89 +1,93 @@
 """The private connection between the server and the learner, and what travels on it.
 
-The server gives orders, and the learner answers each but `Open` in the order given. Both ends are
-this program and nobody else can reach the socket pair, which is why pickle is safe here.
+The server sends the registry, and the learner answers with `Ready`, or with the error that kept it
+from starting. From then on the server gives orders. The learner answers them in order, apart from
+`Open` and `Evict`, and sends an `Update` whenever a stream has changed. Both ends are this program
+and nobody else can reach the socket pair, which is why pickle is safe here.
 """
 
 import pickle
 import socket
 import struct
 from collections import deque
+from contextlib import suppress
 from typing import Any
 
 from msgspec import Struct
 
-from streamda.model.predictor import Predictor
 from streamda.wire.messages import Label, Refusal, Request
 
-# For each client of a stream, named as text, the highest `seq` that was accepted.
-Receipts = dict[str, int]
+Labels = list[Label | None] | None
+Receipts = dict[str, int]  # for each client of a stream, the highest `seq` that was accepted
 
 
 class Open(Struct):
-    """A stream has appeared, and has this place in the tally."""
+    """A stream has appeared."""
 
     name: str
-    slot: int
+    source: str  # its source model's fingerprint
+    slot: int  # its place in the counters
 
 
-class Parcel(Struct):
-    """One stream's next rows. A list of parcels is answered with a list of updates."""
+class Evict(Struct):
+    """A disposable stream has made room for a new one."""
+
+    name: str
+
+
+class Batch(Struct):
+    """One stream's next rows. A list of batches is answered with None, once all are learned."""
 
     name: str
     rows: bytes  # float32
-    labels: list[Label | None] | None
+    labels: Labels
     receipts: Receipts
 
 
 class Command(Struct):
-    """A status, export or control request, with the streams that its sender may see."""
+    """A request that the learner has to answer, with the streams that its sender may see."""
 
     request: Request
     names: list[str]
 
 
 class Stop(Struct):
-    """Checkpoint and leave. Answered with None, or with the error that left a stream unsaved."""
-
-
-class Update(Struct):
-    """What serves a stream from now on. `predictor` is None while it is the last one sent."""
-
-    predictor: Predictor | None
+    """Save and leave. Answered with None, or with the error that left a stream unsaved."""
 
 
 class Answer(Struct):
-    """The reply to a command: its encoded header or a refusal, and what it changed."""
+    """The reply to a command."""
 
     header: bytes | Refusal
     payload: bytes = b""
-    update: Update | None = None
+    applied: bool = False  # whether a control took effect, which it may have done unsaved
 
 
-class Restored(Struct):
+class Update(Struct):
+    """What serves a stream from now on."""
+
     name: str
-    slot: int
-    update: Update
-    receipts: Receipts
+    predictor: bytes  # pickled apart, so that one that cannot be costs only its own stream
+    disposable: bool  # it holds nothing learned, and may make room once it is long silent
 
 
 class Ready(Struct):
-    """The learner's first word, unless that is the error that kept it from starting."""
-
-    streams: list[Restored]
-    first_predictor: Predictor  # what serves a stream that has learned nothing
-    classes: list[Label]  # of a predictor's outputs
+    streams: list[tuple[Open, Receipts, Update | None]]
     metrics_url: str
     tuning: str
 
 
-Order = Open | list[Parcel] | Command | Stop
+Order = Open | Evict | list[Batch] | Command | Stop
 
 _LENGTH = struct.Struct("<Q")
 
 
 class Link:
-    """Whole objects over a stream socket. It blocks only if the socket does."""
+    """Whole objects over a stream socket. It blocks only if the socket does.
+
+    multiprocessing's Connection would make the server wait for the rest of a message. A ZeroMQ
+    socket would not, but it is slower and does not say when the other process has died.
+    """
 
     def __init__(self, connection: socket.socket) -> None:
         self.connection = connection
@@ -98,15 +102,11 @@ class Link:
 
     def flush(self) -> None:
         """Write as much as the socket takes. Raises ConnectionError if the other end is gone."""
-        try:
+        with suppress(BlockingIOError):
             while self.unsent:
                 sent = self.connection.send(self.unsent[0])
-                if sent < len(self.unsent[0]):
-                    self.unsent[0] = self.unsent[0][sent:]
-                else:
-                    self.unsent.popleft()
-        except BlockingIOError:
-            pass
+                if rest := self.unsent.popleft()[sent:]:
+                    self.unsent.appendleft(rest)
 
     def receive(self) -> list[Any]:
         """Read once, and return the messages that are now whole."""

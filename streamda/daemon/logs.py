@@ -2,10 +2,14 @@
 
 import json
 import logging
+import select
+import sys
 from datetime import UTC, datetime
 from typing import Any
 
 from streamda.daemon.settings import LogFormat
+
+READER_SECONDS = 0.1  # the wait for a full pipe, once, before lines are dropped
 
 _log = logging.getLogger("streamda.daemon")
 
@@ -24,11 +28,37 @@ def error(event: str, cause: BaseException | None = None, **fields: Any) -> None
 
 def configure(log_format: LogFormat) -> None:
     """Send this process's logs, and its libraries' warnings, to standard error."""
-    handler = logging.StreamHandler()
+    handler = _Stderr()
     handler.setFormatter(_Json() if log_format == "json" else _Text())
     logging.basicConfig(handlers=[handler], force=True)
     logging.captureWarnings(True)
     logging.getLogger("streamda").setLevel(logging.INFO)
+    sys.unraisablehook = lambda failure: error("error ignored", failure.exc_value)
+
+
+def adopt(library: str) -> None:
+    """Take over the log of a library that gave itself a handler as it was imported."""
+    logger = logging.getLogger(library)
+    logger.handlers.clear()
+    logger.propagate = True
+
+
+class _Stderr(logging.Handler):
+    """Drops lines while nobody reads them, since a full pipe would stall every camera."""
+
+    _dropped = 0
+
+    def emit(self, record: logging.LogRecord) -> None:
+        try:
+            if not select.select([], [sys.stderr], [], 0 if self._dropped else READER_SECONDS)[1]:
+                self._dropped += 1
+                return
+            if self._dropped:
+                record.fields = getattr(record, "fields", {}) | {"lines_dropped": self._dropped}
+                self._dropped = 0
+            sys.stderr.write(self.format(record) + "\n")
+        except Exception:
+            self.handleError(record)
 
 
 class _Json(logging.Formatter):

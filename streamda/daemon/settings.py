@@ -1,9 +1,11 @@
 """The daemon's settings: from a flag, a STREAMDA_* variable or the TOML file, in that order."""
 
 import tomllib
+from functools import partial
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
+from platformdirs import user_state_path
 from pydantic import (
     AfterValidator,
     BeforeValidator,
@@ -15,7 +17,6 @@ from pydantic import (
 from pydantic_settings import BaseSettings, EnvSettingsSource, NoDecode, SettingsConfigDict
 
 from streamda.adaptation.settings import AdapterSettings, Setting
-from streamda.daemon.storage.store import default_folder
 from streamda.tuning.job import TuningSettings
 from streamda.wire.messages import DEFAULT_ENDPOINT
 
@@ -31,10 +32,20 @@ def _host_and_port(address: object) -> tuple[str, int]:
 
 Address = Annotated[tuple[str, int], NoDecode, BeforeValidator(_host_and_port)]
 Place = Annotated[Path, AfterValidator(Path.expanduser)]  # no shell does that for a TOML file
+StreamCount = Annotated[int, Field(ge=1, le=1_000_000)]
+Share = Annotated[float, Field(gt=0, le=1)]
+
+
+def _setting(panel: str, default: object, metavar: str, words: str) -> Any:
+    return Field(default, description=words, json_schema_extra={"panel": panel, "metavar": metavar})
+
+
+_network, _running = partial(_setting, "Network"), partial(_setting, "Running")
+_adaptation, _tuning = partial(_setting, "Adaptation"), partial(_setting, "Tuning")
 
 
 class Settings(BaseSettings):
-    """docs/daemon.md and `streamda serve --help` say what each one does."""
+    """Each field is also a flag of `streamda serve`, a variable, and a key of the file."""
 
     model_config = SettingsConfigDict(
         env_prefix="STREAMDA_",
@@ -42,37 +53,40 @@ class Settings(BaseSettings):
         extra="forbid",
         frozen=True,
         allow_inf_nan=False,
-        validate_default=False,
     )
 
-    bind: str = DEFAULT_ENDPOINT
-    metrics: Address = ("127.0.0.1", 9555)
-    keys: Place | None = None
-    insecure: bool = False
-    log_format: LogFormat = "text"
+    bind: str = _network(DEFAULT_ENDPOINT, "ENDPOINT", "Where cameras connect; port 0 takes any.")
+    metrics: Address = _network("127.0.0.1:9555", "HOST:PORT", "For /metrics and the probes.")
+    keys: Place | None = _network(None, "DIR", "Admit only the keys in this folder, and encrypt.")
+    insecure: bool = _network(False, "", "Allow an address beyond loopback without keys.")
 
-    state: Place = Field(default_factory=default_folder)
-    checkpoint_every: PositiveFloat = 300
-    max_streams: int = Field(2000, ge=1, le=1_000_000)
-    queue_memory: PositiveFloat = 256
-    stale_after: PositiveFloat = 300
+    state: Place = _running(user_state_path("streamda"), "DIR", "Where checkpoints go.")
+    checkpoint_every: PositiveFloat = _running(300, "SECONDS", "How long a change stays unsaved.")
+    max_streams: StreamCount = _running(2000, "N", "New streams past this many are refused.")
+    queue_memory: PositiveFloat = _running(256, "MB", "For rows that wait to be learned.")
+    stale_after: PositiveFloat = _running(
+        300, "SECONDS", "A stream this long silent loses its gauges, and may be evicted if empty."
+    )
+    log_format: LogFormat = _running("text", "text|json", "How to log.")
 
-    setting: Setting = AdapterSettings.setting
-    observe_only: bool = AdapterSettings.observe_only
-    gamma: float = AdapterSettings.gamma
-    delta: float = AdapterSettings.delta
-    half_life: float = AdapterSettings.half_life
+    setting: Setting = _adaptation(
+        AdapterSettings.setting, "closed|partial|open", "Which classes the streams hold."
+    )
+    observe_only: bool = _adaptation(False, "", "Learn, but answer with the source model.")
+    gamma: float = _adaptation(AdapterSettings.gamma, "X", "What the eigengap rule tolerates.")
+    delta: float = _adaptation(AdapterSettings.delta, "P", "The chance that its bound fails.")
+    half_life: float = _adaptation(AdapterSettings.half_life, "ROWS", "Until a row counts half.")
 
-    tune_every: NonNegativeFloat = 3600
-    tune_time_limit: PositiveFloat = 120
-    tune_cpu_share: float = Field(0.5, gt=0, le=1)
-    tune_rounds: int = TuningSettings.rounds
-    tune_threshold: float = TuningSettings.threshold
-    tune_adversarial: float = TuningSettings.adversarial
-    dask: str | None = None
-    dask_tls_ca: Place | None = None
-    dask_tls_cert: Place | None = None
-    dask_tls_key: Place | None = None
+    tune_every: NonNegativeFloat = _tuning(3600, "SECONDS", "Between a stream's tunings; 0 is off.")
+    tune_time_limit: PositiveFloat = _tuning(120, "SECONDS", "A job is killed after this long.")
+    tune_cpu_share: Share = _tuning(0.5, "SHARE", "Of one core, for the trainer.")
+    tune_rounds: int = _tuning(TuningSettings.rounds, "N", "Rounds of pseudo-labels.")
+    tune_threshold: float = _tuning(TuningSettings.threshold, "P", "A pseudo-label's confidence.")
+    tune_adversarial: float = _tuning(TuningSettings.adversarial, "X", "The domain loss's weight.")
+    dask: str | None = _tuning(None, "ADDRESS", "Train on this Dask scheduler's cluster.")
+    dask_tls_ca: Place | None = _tuning(None, "FILE", "The cluster's certificate authority.")
+    dask_tls_cert: Place | None = _tuning(None, "FILE", "This daemon's certificate.")
+    dask_tls_key: Place | None = _tuning(None, "FILE", "That certificate's key.")
 
     def adaptation(self) -> AdapterSettings:
         return AdapterSettings(

@@ -1,6 +1,6 @@
 """A real state folder of each format, which every later release must open.
 
-After adding a format, keep one of it too (this needs torch):
+Before a new format is released, keep one of it too (this needs torch):
 
     python -m tests.daemon.earlier_states
 """

@@ -4,6 +4,7 @@ The learner's process imports this file again as it starts, so the changes reach
 """
 
 import os
+import sys
 import threading
 import time
 from concurrent.futures import Future
@@ -12,6 +13,8 @@ from pathlib import Path
 from streamda import Adapter
 from streamda.cli.main import main
 from streamda.daemon.learner import loop as learner
+from streamda.daemon.learner import web
+from streamda.daemon.server import loop as server
 
 PROGRAM = ("-P", __file__)
 # Rows that start with one of these values set off its fault.
@@ -44,7 +47,12 @@ class FileTrainer:
 
 if __name__ in ("__main__", "__mp_main__"):
     Adapter.partial_fit = partial_fit
-    learner.HUNG_SECONDS = 2
+    web.HUNG_SECONDS = 2
+    server.STALLED_SECONDS = int(os.environ.get("STALLED", server.STALLED_SECONDS))
+    if "--dask" in sys.argv:
+        from streamda.tuning import cluster
+
+        cluster.CONNECT_LIMIT = 0.1
     if "NETWORK" in os.environ:
         learner.open_trainer = lambda settings: (FileTrainer(), "from a file")
 if __name__ == "__main__":

@@ -6,8 +6,8 @@ from streamda.daemon.counters import SKIPPED
 from streamda.daemon.server.backlog import TURN_ROWS, Backlog, Queue
 
 
-def queues(count):
-    return [Queue([0] * (SKIPPED + 1)) for _ in range(count)]
+def queues(count, width=1):
+    return [Queue([0] * (SKIPPED + 1), width) for _ in range(count)]
 
 
 def numbered(start, count):
@@ -21,14 +21,14 @@ def numbers(rows):
 @settings(derandomize=True, deadline=None, database=None)
 @given(st.lists(st.none() | st.tuples(st.integers(0, 2), st.integers(1, 700), st.booleans())))
 def test_each_row_is_handed_over_once_in_order_with_its_label_or_counted_as_skipped(steps):
-    backlog, streams = Backlog(megabytes=1, width=1), queues(3)
+    backlog, streams = Backlog(megabytes=1), queues(3)
     truth, handed = {queue: [] for queue in streams}, {queue: [] for queue in streams}
 
     def take():
         for queue, rows, labels in backlog.take():
             handed[queue] += numbers(rows)
             expected = [truth[queue][number] for number in numbers(rows)]
-            assert (labels or [None] * queue.taken) == expected
+            assert (labels or [None] * len(numbers(rows))) == expected
 
     for step in steps:
         if step is None:
@@ -39,7 +39,7 @@ def test_each_row_is_handed_over_once_in_order_with_its_label_or_counted_as_skip
         labels = list(range(start, start + size)) if labelled else None
         truth[queue] += labels or [None] * size
         backlog.add(queue, numbered(start, size), labels)
-        assert backlog.rows == sum(each.rows for each in streams) <= backlog.capacity
+        assert backlog.rows == sum(each.rows for each in streams) <= 1e6 / queue.row_bytes
     while backlog.rows:
         take()
     for queue in streams:
@@ -48,7 +48,7 @@ def test_each_row_is_handed_over_once_in_order_with_its_label_or_counted_as_skip
 
 
 def test_a_full_queue_costs_the_loudest_stream_its_oldest_rows():
-    backlog, (quiet, loud) = Backlog(megabytes=1, width=1), queues(2)
+    backlog, (quiet, loud) = Backlog(megabytes=1), queues(2)
     backlog.add(quiet, numbered(0, 100), None)
     for start in range(0, 10_000, 50):
         backlog.add(loud, numbered(start, 50), None)
@@ -58,7 +58,7 @@ def test_a_full_queue_costs_the_loudest_stream_its_oldest_rows():
 
 
 def test_streams_take_turns_whatever_they_have_waiting():
-    backlog, streams = Backlog(megabytes=100, width=1), queues(3)
+    backlog, streams = Backlog(megabytes=100), queues(3)
     for queue, turns in zip(streams, (4, 1, 2), strict=True):
         backlog.add(queue, numbered(0, turns * TURN_ROWS), None)
     order = []
@@ -68,7 +68,7 @@ def test_streams_take_turns_whatever_they_have_waiting():
 
 
 def test_later_messages_do_not_hold_up_a_sync():
-    backlog, (first, second) = Backlog(megabytes=100, width=1), queues(2)
+    backlog, (first, second) = Backlog(megabytes=100), queues(2)
     backlog.add(first, numbered(0, 5), None)
     moment = backlog.arrivals
     assert backlog.holds(moment)
@@ -76,3 +76,11 @@ def test_later_messages_do_not_hold_up_a_sync():
     backlog.take()
     backlog.add(first, numbered(5, 5), None)
     assert not backlog.holds(moment)
+
+
+def test_of_streams_of_different_widths_the_one_that_takes_most_memory_loses_rows():
+    backlog, (narrow,), (wide,) = Backlog(megabytes=2), queues(1), queues(1, width=2048)
+    backlog.add(narrow, numbered(0, 600), None)
+    for _ in range(30):
+        backlog.add(wide, np.zeros((10, 2048), np.float32), None)
+    assert narrow.counts[SKIPPED] == 0 < wide.counts[SKIPPED]

@@ -1,5 +1,6 @@
 """How the daemon starts, stops, and fails."""
 
+import json
 import signal
 import socket
 
@@ -110,3 +111,16 @@ def test_an_address_in_use_is_named_with_the_way_out(model_path, flag, form):
         running_daemon(model_path, flag, form.format(*other.getsockname())),
     ):
         pass
+
+
+def test_every_line_is_json_while_the_cluster_is_down(model_path, rows):
+    pytest.importorskip("distributed", reason="needs the dask extra")
+    with socket.socket() as nobody:
+        nobody.bind(("127.0.0.1", 0))
+        flags = "--tune-every", 1, "--dask", f"tcp://127.0.0.1:{nobody.getsockname()[1]}"
+        with running_daemon(model_path, *flags, program=rigged.PROGRAM) as daemon:
+            with Client(daemon.endpoint, timeout=60) as client:
+                client.predict("gate", rows[:300])
+            wait_for(lambda: daemon.events("tuning failed"))
+            assert daemon.stop() == 0
+            assert all(json.loads(line)["event"] for line in daemon.log.splitlines())

@@ -13,8 +13,7 @@ import pytest
 from harness.daemons import running_daemon, wait_for
 from harness.synthetic import Camera
 from streamda import Client, SourceModel
-from streamda.daemon.counters import RECEIVED
-from streamda.daemon.storage import checkpoint as store_format
+from streamda.daemon.storage.checkpoint import read
 from streamda.wire.messages import Refusal
 
 linux_only = pytest.mark.skipif(sys.platform != "linux", reason="needs Linux's process limits")
@@ -161,7 +160,7 @@ def test_a_full_disk_is_reported_while_serving_goes_on_and_saving_recovers(serve
         learner.rlimit(psutil.RLIMIT_FSIZE, usual)
         wait_until_saved(daemon)
         assert client.status()["daemon"]["checkpoint_error"] is None
-        assert store_format.read(checkpoint)[1]["counts"][RECEIVED] == 1200
+        assert read(checkpoint)[1].counts.received == 1200
 
 
 def test_a_second_daemon_on_one_folder_says_why_it_stops_and_spares_the_first(serve, feed):

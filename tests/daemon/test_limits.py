@@ -10,12 +10,11 @@ import zmq
 
 from harness.daemons import running_daemon, wait_for
 from streamda import Client
-from streamda.daemon.server.backlog import Backlog
 from streamda.wire.messages import Refusal
 from tests.daemon import rigged
 from tests.daemon.requests import record
 
-MAX_STREAMS, QUEUE_MEGABYTES, FEW_FILES = 40, 3, 128
+MAX_STREAMS, QUEUE_MEGABYTES, FEW_FILES, STALE_SECONDS = 40, 3, 128, 1
 
 
 @pytest.fixture(scope="module")
@@ -26,7 +25,7 @@ def state(tmp_path_factory):
 @pytest.fixture(scope="module")
 def daemon(model_path, state):
     flags = ["--max-streams", MAX_STREAMS, "--queue-memory", QUEUE_MEGABYTES]
-    flags += ["--stale-after", 1, "--checkpoint-every", 0.5]
+    flags += ["--stale-after", STALE_SECONDS, "--checkpoint-every", 0.5]
     usual = resource.getrlimit(resource.RLIMIT_NOFILE)
     resource.setrlimit(resource.RLIMIT_NOFILE, (FEW_FILES, usual[1]))
     with ExitStack() as stack:
@@ -67,7 +66,7 @@ def test_a_camera_at_ten_times_capacity_costs_a_quiet_one_nothing(daemon, client
     rng = np.random.default_rng(0)
     flood, _ = world.draw(2 * rigged.ROWS_A_SECOND, rng)
     quiet, _ = world.draw(160, rng)
-    room = Backlog(QUEUE_MEGABYTES, world.width).capacity
+    room = QUEUE_MEGABYTES * 1e6 / (4 * world.width + 1024)
     for rows in np.split(quiet, 20):
         client.predict("loud", flood)
         assert len(client.predict("quiet", rows).labels) == 8
@@ -118,7 +117,11 @@ def test_a_silent_camera_shows_its_age_and_a_retired_one_leaves_nothing(
 
 def test_made_up_names_stop_at_the_limit_and_known_streams_go_on(daemon, client, connect, world):
     rows, _ = world.draw(1, np.random.default_rng(3))
-    client.predict("gate", rows)
+    known = ["gate", *(f"x{number}" for number in range(MAX_STREAMS - 1))]
+    for name in known:
+        client.predict(name, rows, [0])  # with a label, a stream never has to make room
+    counted = daemon.metric("streamda_rejected_messages_total", code="too_many_streams")
+    client.sync()
     socket, codes = connect(), []
     header = {"v": 1, "op": "predict", "shape": rows.shape, "dtype": "float32"}
     for start in range(0, 10_000, 100):
@@ -129,7 +132,7 @@ def test_made_up_names_stop_at_the_limit_and_known_streams_go_on(daemon, client,
 
     assert codes == ["too_many_streams"] * (10_001 - MAX_STREAMS)
     assert len(client.status()["streams"]) == daemon.metric("streamda_streams") == MAX_STREAMS
-    assert daemon.metric("streamda_rejected_messages_total", code=codes[0]) == len(codes)
+    assert daemon.metric("streamda_rejected_messages_total", code=codes[0]) == counted + len(codes)
     assert len(daemon.events("refused")) < 5
     assert client.predict("gate", rows).labels
     with pytest.raises(Refusal, match=f"holds {MAX_STREAMS} streams.*--max-streams"):
@@ -143,3 +146,36 @@ def test_more_cameras_connect_than_the_soft_limit_on_open_files(connect):
     for socket in sockets:
         socket.send_multipart([b'{"v": 1, "op": "sync"}', b""])
     assert all(json.loads(socket.recv_multipart()[0])["ok"] for socket in sockets)
+
+
+def test_long_silent_streams_that_have_learned_nothing_make_room(daemon, client, world, state):
+    rows, labels = world.draw(600, np.random.default_rng(4))
+    client.send("learned", rows)
+    client.send("labelled", rows[:1], labels[:1])
+    client.send("frozen", rows[:1])
+    client.control("frozen", "freeze")
+    typos = [f"typo{number}" for number in range(MAX_STREAMS - 3)]
+    for name in typos:
+        client.send(name, rows[:1])
+    client.sync()
+    wait_for(lambda: len(list(state.rglob("*.state"))) == MAX_STREAMS)
+    wait_for(lambda: record(client, typos[-1])["last_seen_seconds"] > STALE_SECONDS)
+
+    cameras = [name.replace("typo", "camera") for name in typos]
+    for name in cameras:
+        client.predict(name, rows[:100])
+        client.sync()
+    with pytest.raises(Refusal, match="its limit"):
+        client.predict("one too many", rows[:1])
+    streams = client.status()["streams"]
+    assert set(streams) == {"learned", "labelled", "frozen", *cameras}
+    assert {streams[name]["rows_answered"] for name in cameras} == {100}
+    assert not list(state.rglob("typo*"))
+
+
+def test_forget_takes_many_names_and_an_unknown_one_spares_the_rest(daemon, client, streamda):
+    for name in "abcd":
+        client.predict(name, np.ones((1, 48)))
+    status, out, err = streamda("stream", "forget", "a", "typo", "b", "c", "--to", daemon.endpoint)
+    assert (status, out.count("forgotten"), list(client.status()["streams"])) == (1, 3, ["d"])
+    assert "no stream called 'typo'" in err

@@ -14,6 +14,7 @@ import zmq
 from scipy.special import softmax
 
 from harness.daemons import running_daemon
+from harness.synthetic import Camera
 from streamda import Adapter, Client, SourceModel
 from streamda.tuning.runtime import open_session
 from streamda.wire.messages import Refusal
@@ -277,3 +278,23 @@ def test_an_open_stream_says_unknown_from_its_first_reply(model, model_path, cam
             assert exported(client, "gate", rows).shape == (len(rows), len(model.classes) + 1)
         counted = daemon.metric("streamda_unknown_rows_total")
     assert counted == expected.count("unknown")
+
+
+def test_a_reset_acknowledges_a_change_of_scene_until_the_next(daemon, client, name, world):
+    def change_scene(camera, start):
+        for number in range(start, start + 60):
+            client.send(name, camera.batch(number, moved=number >= start + 40))
+        return record(client, name)
+
+    def pages():
+        alarms = daemon.metric("streamda_drift_events_total", stream=name)
+        return bool(alarms) and not daemon.metric("streamda_drift_acknowledged", stream=name)
+
+    camera = Camera(world, 0, seed=0)
+    assert change_scene(camera, 0)["drift_age_seconds"] is not None
+    assert pages()
+    client.control(name, "reset")
+    assert record(client, name)["drift_age_seconds"] is None
+    assert not pages()
+    assert change_scene(camera, 60)["drift_age_seconds"] is not None
+    assert pages()

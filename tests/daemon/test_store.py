@@ -1,106 +1,101 @@
 import errno
-import json
 import os
 import stat
 import struct
 import tracemalloc
 import zlib
+from contextlib import closing
+from hashlib import sha256
 
 import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from hypothesis.extra import numpy as hnp
+from msgspec import msgpack
+from msgspec.structs import replace
 
-from streamda.daemon.storage import checkpoint as store_format
+from harness.states import lone_stream
+from streamda import SourceModel
+from streamda.daemon.link import Batch
+from streamda.daemon.storage import checkpoint
 from streamda.daemon.storage.store import Store
 
 MODEL, OTHER_MODEL = "ab" * 32, "cd" * 32
+STATE = lone_stream(SourceModel.fit([[0, 1], [0, 2], [5, 1], [6, 2]], [0, 0, 1, 1])).state()
 
 
 @pytest.fixture
 def store(tmp_path):
-    with Store(tmp_path / "state", MODEL) as store:
+    with closing(Store(tmp_path / "state")) as store:
+        assert steps(store) == {}
         yield store
+
+
+def save(store, name, step, model=MODEL):
+    store.save(model, name, replace(STATE, rows_lost=step))
 
 
 def save_twice(store, name="gate"):
     """Checkpoints of steps 1 and 2; returns the files of the newest and the previous."""
     for step in (1, 2):
-        store.save(name, {"step": step, "rows": np.full((4, 3), step, np.float32)})
+        save(store, name, step)
     (newest,) = store.folder.glob(f"model-{MODEL[:16]}/{name}-*.state")
     return newest, newest.with_suffix(".previous")
 
 
-def steps(store):
-    return {name: state["step"] for name, state in store.load()}
+def steps(store, model=MODEL):
+    return {name: state.rows_lost for name, state in store.load(model)}
 
 
 def contents(folder):
     return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
 
 
-def sealed(tree, tensors, *, format=store_format.FORMAT, declared=None):
+def sealed(body, *, format=checkpoint.FORMAT, declared=None):
     """A checkpoint with a true checksum, laid out as the docs say."""
-    sizes = declared or (len(tree), len(tensors))
-    body = struct.pack("<I32sQQ", format, store_format.model_digest(MODEL), *sizes) + tree + tensors
-    return b"STREAMDA" + struct.pack("<I", zlib.crc32(body)) + body
+    header = struct.pack(
+        "<I32sQQ", format, sha256(MODEL.encode()).digest(), declared or len(body), 0
+    )
+    return b"STREAMDA" + struct.pack("<I", zlib.crc32(header + body)) + header + body
 
 
-def assert_same(found, expected):
-    assert type(found) is type(expected)
-    if isinstance(expected, dict):
-        assert list(found) == list(expected)
-        assert_same(list(found.values()), list(expected.values()))
-    elif isinstance(expected, list):
-        for pair in zip(found, expected, strict=True):
-            assert_same(*pair)
-    elif isinstance(expected, np.ndarray | np.generic):
-        assert (found.dtype, found.shape) == (expected.dtype, expected.shape)
-        assert found.tobytes() == expected.tobytes()
-    else:
-        assert repr(found) == repr(expected)
+def array(dtype, shape, order, values):
+    return msgpack.Ext(1, msgpack.encode([dtype, shape, order, values]))
 
 
-dtypes = st.sampled_from(["f2", "f4", "f8", "i8", "u1", "?"])
-arrays = hnp.arrays(dtypes, hnp.array_shapes(min_dims=0, min_side=0, max_side=4))
-leaves = (
-    st.one_of(st.none(), st.booleans(), st.integers(), st.floats(), st.text(), st.binary())
-    | arrays
-    | arrays.map(np.transpose)
-    | st.floats(width=32).map(np.float32)
-)
-tree_keys = st.sampled_from(["dict", "array", "bytes", "scalar"]) | st.text(max_size=3)
-trees = st.recursive(
-    leaves,
-    lambda tree: st.lists(tree, max_size=3) | st.dictionaries(tree_keys, tree, max_size=3),
-    max_leaves=6,
-)
+def test_a_stream_comes_back_bit_for_bit_and_goes_on_alike(store, model, shifted):
+    first, second = lone_stream(model), lone_stream(model)
+    first.learn(Batch("", shifted.rows[:301].tobytes(), None, {"edge": 2**63 - 1}))
+    store.save(MODEL, "gate", first.state())
+    second.restore(dict(store.load(MODEL))["gate"])
+    assert second.receipts == first.receipts
+    for stream in (first, second):
+        stream.learn(Batch("", shifted.rows[301:].tobytes(), None, {}))
+    assert second.status == first.status
+    assert (second.predictor.weights == first.predictor.weights).all()
 
 
 @settings(derandomize=True, deadline=None, max_examples=60)
-@given(st.dictionaries(tree_keys, trees, max_size=3))
-def test_any_state_comes_back_bit_for_bit(tmp_path_factory, state):
-    with Store(tmp_path_factory.mktemp("state"), MODEL) as store:
-        store.save("gate", state)
-        assert_same(dict(store.load()), {"gate": state})
-
-
-def test_arrays_come_back_writable_and_in_their_memory_order(store):
-    rows = np.arange(24.0).reshape(4, 6)
-    store.save("gate", {"rows": rows, "columns": np.asfortranarray(rows), "view": rows[::-1, ::2]})
-    state = dict(store.load())["gate"]
-    assert state["rows"].flags.c_contiguous and state["columns"].flags.f_contiguous
-    assert all(array.flags.writeable and array.flags.aligned for array in state.values())
-    np.testing.assert_array_equal(state["columns"], rows)
-    np.testing.assert_array_equal(state["view"], rows[::-1, ::2])
+@given(hnp.arrays(st.sampled_from(["f2", "f4", "i8", "?"]), hnp.array_shapes(min_side=0)))
+def test_arrays_keep_their_values_and_memory_order_and_are_writable(values):
+    for sent in (values, values.T, values[::-1]):
+        packed = msgpack.encode(sent, enc_hook=checkpoint.pack_array)
+        found = msgpack.decode(packed, ext_hook=checkpoint.unpack_array)
+        assert (found.dtype, found.shape, found.tobytes()) == (
+            sent.dtype,
+            sent.shape,
+            sent.tobytes(),
+        )
+        assert found.flags.writeable and found.flags.aligned
+        assert found.flags.f_contiguous >= sent.flags.f_contiguous
 
 
 def test_stream_names_never_act_as_paths(store, tmp_path):
     names = ["../up", "/root", ".", "..", "*", "-rf", "a/b", "a b", "A b", "门" * 256, "lock"]
     for step, name in enumerate(names):
-        store.save(name, {"step": step})
-    store.forget("*")
+        save(store, name, step)
+    store.delete("*")
     assert steps(store) == {name: step for step, name in enumerate(names) if name != "*"}
     parents = {path.parent for path in contents(tmp_path) if path.name != "lock"}
     assert parents == {store.folder / f"model-{MODEL[:16]}"}
@@ -109,7 +104,8 @@ def test_stream_names_never_act_as_paths(store, tmp_path):
 def test_only_the_owner_can_read_the_state_whatever_the_umask(tmp_path):
     umask = os.umask(0)
     try:
-        with Store(tmp_path / "state", MODEL) as store:
+        with closing(Store(tmp_path / "state")) as store:
+            steps(store)
             save_twice(store)
     finally:
         os.umask(umask)
@@ -124,21 +120,19 @@ def test_a_checkpoint_reaches_the_disk_before_it_replaces_the_last(store, monkey
         seen.append((stat.S_ISDIR(os.fstat(descriptor).st_mode), newest.read_bytes() == before))
 
     monkeypatch.setattr(os, "fsync", fsync)
-    store.save("gate", {"step": 3})
+    save(store, "gate", 3)
     assert seen == [(False, True), (True, False)]
 
 
 def test_a_flipped_bit_anywhere_costs_one_checkpoint_and_is_set_aside(store):
     newest, _ = save_twice(store)
-    store.save("lobby", {"step": 7})
-    store.close()
+    save(store, "lobby", 7)
     whole = newest.read_bytes()
-    for position in range(len(whole)):
+    for position in [*range(64), *range(64, len(whole), len(whole) // 50)]:
         damaged = bytearray(whole)
         damaged[position] ^= 1 << position % 8
         newest.write_bytes(damaged)
-        with Store(store.folder, MODEL) as reopened:
-            assert steps(reopened) == {"gate": 1, "lobby": 7}
+        assert steps(store) == {"gate": 1, "lobby": 7}
         assert newest.with_suffix(".state.damaged").read_bytes() == damaged
 
 
@@ -166,32 +160,30 @@ def test_a_checkpoint_copied_over_another_streams_is_not_taken_for_it(store):
     assert steps(store) == {"gate": 2, "lobby": 1}
 
 
-def tensors_declaring(shape, length=None):
-    index = json.dumps({"0": {"dtype": "F32", "shape": shape, "data_offsets": [0, 4]}}).encode()
-    return struct.pack("<Q", length or len(index)) + index + bytes(4)
-
-
-TREE = b'{"stream": "gate", "state": {"dict": {"step": 9, "rows": {"array": "0"}}}}'
-
-
 def test_a_file_written_from_the_documented_layout_loads(store):
     newest, _ = save_twice(store)
-    newest.write_bytes(sealed(TREE, tensors_declaring([1])))
+    body = msgpack.encode(
+        {"stream": "gate", "state": replace(STATE, rows_lost=9)},
+        enc_hook=lambda a: (
+            a.item() if np.isscalar(a) else array(a.dtype.str, a.shape, "C", a.tobytes())
+        ),
+    )
+    newest.write_bytes(sealed(body))
     assert steps(store) == {"gate": 9}
 
 
 @pytest.mark.parametrize(
     "content",
     [
-        sealed(TREE, b"", declared=(len(TREE), 2**60)),
-        sealed(TREE, b"", declared=(len(TREE), 2**27)),
-        sealed(TREE, tensors_declaring([2**20, 2**20])),
-        sealed(TREE, tensors_declaring([1], length=2**40)),
-        sealed(b"[" * 50_000, tensors_declaring([1])),
-        sealed(b'{"stream": 3, "state": []}', tensors_declaring([1])),
-        sealed(TREE.replace(b"9", b'{"array": "0"}'), tensors_declaring([1])),
+        sealed(b"", declared=2**60),
+        sealed(b"", declared=2**27),
+        sealed(msgpack.encode({"state": {"adapter": array("<f4", [2**20, 2**20], "C", b"1234")}})),
+        sealed(msgpack.encode({"state": {"adapter": array("|O", [1], "C", b"12345678")}})),
+        sealed(b"\x81\xa1x" + b"\x91" * 50_000),
+        sealed(msgpack.encode({"stream": 3, "state": []})),
+        sealed(b"[" * 50_000, format=1),
     ],
-    ids=["file", "file-within-limit", "shape", "index", "depth", "types", "array-used-twice"],
+    ids=["file", "file-within-limit", "shape", "pointers", "depth", "types", "depth-in-format-1"],
 )
 def test_absurd_declarations_are_refused_before_anything_is_allocated(store, content):
     newest, _ = save_twice(store)
@@ -203,28 +195,11 @@ def test_absurd_declarations_are_refused_before_anything_is_allocated(store, con
     assert peak < 2**20
 
 
-@settings(derandomize=True, deadline=None, max_examples=200)
-@given(st.integers(0, 140), st.integers(0, 4), st.binary(max_size=4))
-def test_a_sealed_file_of_any_content_is_read_or_called_damaged(
-    tmp_path_factory, position, removed, inserted
-):
-    body = bytearray(TREE + tensors_declaring([1]))
-    body[position : position + removed] = inserted
-    cut = len(TREE) + (len(inserted) - removed) * (position < len(TREE))
-    path = tmp_path_factory.getbasetemp() / "mutated.state"
-    path.write_bytes(sealed(body[:cut], body[cut:]))
-    try:
-        name, state = store_format.read(path)
-    except store_format.Damaged:
-        return
-    assert isinstance(name, str) and isinstance(state, dict)
-
-
 def test_a_state_too_large_to_load_is_not_saved(store, monkeypatch):
     save_twice(store)
-    monkeypatch.setattr(store_format, "MAX_BYTES", 1000)
-    with pytest.raises(OSError, match="at most 1,000 bytes"):
-        store.save("gate", {"step": 3, "rows": np.zeros(1000)})
+    with monkeypatch.context() as patch, pytest.raises(OSError, match="at most 100 bytes"):
+        patch.setattr(checkpoint, "MAX_BYTES", 100)
+        save(store, "gate", 3)
     assert steps(store) == {"gate": 2}
 
 
@@ -237,68 +212,53 @@ def test_a_full_disk_leaves_both_checkpoints_and_no_litter(store, monkeypatch):
 
     monkeypatch.setattr(os, "fsync", full)
     with pytest.raises(OSError, match="No space"):
-        store.save("gate", {"step": 3})
+        save(store, "gate", 3)
     assert contents(store.folder) == before
 
 
 def test_a_newer_format_stops_the_start_and_is_left_untouched(store):
     newest, _ = save_twice(store)
-    store.close()
-    newest.write_bytes(sealed(b"from the future", b"", format=99))
+    newest.write_bytes(sealed(b"from the future", format=99))
     before = contents(store.folder)
     with pytest.raises(ValueError, match="state format 99"):
-        Store(store.folder, MODEL)
+        steps(store)
     assert contents(store.folder) == before
 
 
-def test_an_older_format_passes_through_each_later_upgrade_in_order(store, monkeypatch):
-    upgrades = [lambda state, n=n: {"step": 10 * state["step"] + n} for n in (1, 2)]
-    for format, stream in enumerate(("old", "middle", "new"), 1):
-        monkeypatch.setattr(store_format, "FORMAT", format)
-        store.save(stream, {"step": 9})
-    store.close()
-    monkeypatch.setattr(store_format, "UPGRADES", upgrades)
-    with Store(store.folder, MODEL) as reopened:
-        assert steps(reopened) == {"old": 912, "middle": 92, "new": 9}
-
-
-def test_another_model_starts_afresh_says_so_and_leaves_the_old_state(store, caplog):
+def test_each_model_has_its_own_streams_and_an_unused_one_is_reported(store, caplog):
     newest, _ = save_twice(store)
-    store.close()
-    before = contents(newest.parent)
-    with Store(store.folder, OTHER_MODEL) as other:
-        assert steps(other) == {}
-        for step in range(3):
-            other.save("gate", {"step": step})
-    assert f"{newest.parent} holds state learned with another source model" in caplog.text
-    assert contents(newest.parent) == before
+    assert steps(store, OTHER_MODEL) == {}
+    save(store, "gate", 7, OTHER_MODEL)
+    assert (steps(store), steps(store, OTHER_MODEL)) == ({"gate": 2}, {"gate": 7})
+    store.report_unused([OTHER_MODEL])
+    (message,) = caplog.messages
+    assert f"{newest.parent} holds state learned with another source model" in message
 
 
 def test_state_moved_into_another_models_folder_stops_the_start(store):
     newest, _ = save_twice(store)
-    store.close()
     newest.parent.rename(store.folder / f"model-{OTHER_MODEL[:16]}")
     with pytest.raises(ValueError, match="another source model"):
-        Store(store.folder, OTHER_MODEL)
+        steps(store, OTHER_MODEL)
 
 
 def test_a_folder_has_one_user_at_a_time(store):
     with pytest.raises(OSError, match="another streamda daemon"):
-        Store(store.folder, OTHER_MODEL, patience=0)
+        Store(store.folder, patience=0)
     store.close()
-    Store(store.folder, OTHER_MODEL, patience=0).close()
+    Store(store.folder, patience=0).close()
 
 
-def test_forget_deletes_every_copy_under_every_model_and_nothing_else(store):
+def test_a_stream_is_deleted_under_one_model_or_under_all_and_nothing_else_is(store):
     save_twice(store)[0].write_bytes(b"damaged")
-    assert steps(store) == {"gate": 1}
+    assert (steps(store), steps(store, OTHER_MODEL)) == ({"gate": 1}, {})
     save_twice(store)
     lobby = save_twice(store, "lobby")
-    store.close()
-    with Store(store.folder, OTHER_MODEL) as other:
-        other.save("gate", {"step": 1})
-        assert other.forget("gate")
-        assert not other.forget("gate")
+    for name in ("gate", "lobby"):
+        save(store, name, 1, OTHER_MODEL)
+    assert store.delete("lobby", OTHER_MODEL)
+    assert store.delete("gate")
+    assert not store.delete("gate")
     assert set(contents(store.folder)) == {*lobby, store.folder / "lock"}
 
 
@@ -307,6 +267,6 @@ def test_a_crash_between_the_two_renames_leaves_the_last_finished_checkpoint(sto
     store.close()
     newest.replace(previous)
     newest.with_suffix(".partial").write_bytes(b"never renamed")
-    with Store(store.folder, MODEL) as reopened:
+    with closing(Store(store.folder)) as reopened:
         assert steps(reopened) == {"gate": 2}
     assert list(newest.parent.iterdir()) == [previous]

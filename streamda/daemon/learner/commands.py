@@ -2,15 +2,12 @@
 
 from hashlib import sha256
 from importlib.metadata import version
-from typing import Any
 
 from streamda.daemon import logs
-from streamda.daemon.learner.checkpoints import Checkpoints
-from streamda.daemon.learner.stream import Pupil
-from streamda.daemon.learner.tunings import Tunings
-from streamda.daemon.link import Answer, Command, Update
+from streamda.daemon.learner.fleet import Fleet
+from streamda.daemon.learner.stream import Stream
+from streamda.daemon.link import Answer, Command
 from streamda.daemon.settings import Settings
-from streamda.model.source import SourceModel
 from streamda.tuning.export import to_arrays, to_onnx
 from streamda.wire.messages import Refusal, Request, ok
 
@@ -23,26 +20,8 @@ _DONE = {
 
 
 class Commands:
-    def __init__(
-        self,
-        model: SourceModel,
-        settings: Settings,
-        pupils: dict[str, Pupil],
-        checkpoints: Checkpoints,
-        tunings: Tunings,
-    ) -> None:
-        self._model, self._pupils = model, pupils
-        self._checkpoints, self._tunings = checkpoints, tunings
-        self._about: dict[str, Any] = {
-            "version": version("streamda"),
-            "width": model.width,
-            "classes": model.classes.tolist(),
-            "columns": model.columns,
-            "extractor": model.extractor,
-            "fingerprint": model.fingerprint,
-            "tuning": tunings.words,
-            "stale_after": settings.stale_after,
-        }
+    def __init__(self, fleet: Fleet, settings: Settings) -> None:
+        self._fleet, self._settings, self._version = fleet, settings, version("streamda")
 
     def answer(self, command: Command) -> Answer:
         request = command.request
@@ -50,81 +29,82 @@ class Commands:
             if request.op == "status":
                 return self._status(request, command.names)
             if request.op == "export":
-                return self._export(request, self._pupil(request.stream))
+                return self._export(request, self._stream(request.stream))
             if request.action == "forget":
                 return self._forget(request, command.names[0])
-            return self._control(request, self._pupil(request.stream))
+            return self._control(request, self._stream(request.stream))
         except Refusal as refusal:
             return Answer(refusal)
         except Exception as error:
             logs.error("request failed", error, op=request.op, stream=request.stream)
             return Answer(Refusal("internal", f"the daemon failed on this request: {error!r}"))
 
-    def _pupil(self, name: str | None) -> Pupil:
-        if name is None or name not in self._pupils:
+    def _stream(self, name: str | None) -> Stream:
+        if name is None or name not in self._fleet.streams:
             raise _unknown(name)
-        return self._pupils[name]
+        return self._fleet.streams[name]
 
     def _status(self, request: Request, names: list[str]) -> Answer:
-        if request.stream is None:
-            pupils = [self._pupils[name] for name in names if name in self._pupils]
-        else:
-            pupils = [self._pupil(request.stream)]
-        streams = {
-            pupil.name: pupil.report(decisions=request.stream is not None)
-            | {"tuning": self._tunings.describe(pupil)}
-            for pupil in pupils
+        fleet, one = self._fleet, request.stream is not None
+        streams = [self._stream(name) for name in names if one or name in fleet.streams]
+        reports = {
+            stream.name: stream.report(fleet.tunings.describe(stream), decisions=one)
+            for stream in streams
         }
-        daemon = self._about | {"checkpoint_error": self._checkpoints.error}
-        return Answer(ok(request.id, streams=streams, daemon=daemon))
+        model = fleet.registry.default.model
+        daemon = {
+            "version": self._version,
+            "width": model.width,
+            "classes": model.classes.tolist(),
+            "columns": model.columns,
+            "extractor": model.extractor,
+            "fingerprint": fleet.registry.default.fingerprint,
+            "tuning": fleet.tunings.words,
+            "stale_after": self._settings.stale_after,
+            "checkpoint_error": fleet.checkpoints.error,
+        }
+        return Answer(ok(request.id, streams=reports, daemon=daemon))
 
-    def _export(self, request: Request, pupil: Pupil) -> Answer:
-        predictor, classes = pupil.adapter.predictor, pupil.adapter.classes
+    def _export(self, request: Request, stream: Stream) -> Answer:
+        predictor, source = stream.predictor, stream.source
         if request.format == "onnx":
-            origin = {"extractor": self._model.extractor, "source": self._model.fingerprint}
-            file = to_onnx(predictor, classes, stream=pupil.name, **origin)
+            origin = {"extractor": source.model.extractor, "source": source.fingerprint}
+            file = to_onnx(predictor, source.classes, stream=stream.name, **origin)
         else:
             try:
-                file = to_arrays(predictor, classes)
+                file = to_arrays(predictor, source.classes)
             except ValueError as error:
                 raise Refusal("not_possible", str(error)) from None
         header = ok(request.id, model=predictor.version, kind=predictor.kind)
         return Answer(header, b"" if request.have == sha256(file).hexdigest() else file)
 
     def _forget(self, request: Request, name: str) -> Answer:
-        pupil = self._pupils.get(name)
         try:
-            had_files = self._checkpoints.forget(name, pupil)
+            if not self._fleet.forget(name):
+                raise _unknown(name)
         except OSError as error:
             raise Refusal("not_possible", f"its checkpoints cannot be deleted: {error}") from None
-        if pupil is not None:
-            self._tunings.abandon(self._pupils.pop(name))
-        elif not had_files:
-            raise _unknown(name)
         logs.info("stream forgotten", stream=name)
         message = "forgotten: its rows, checkpoints and metrics are deleted"
-        return Answer(ok(request.id, message=message), update=Update(None, None))
+        return Answer(ok(request.id, message=message), applied=True)
 
-    def _control(self, request: Request, pupil: Pupil) -> Answer:
+    def _control(self, request: Request, stream: Stream) -> Answer:
         action = str(request.action)
-        if pupil.error is not None and action != "reset":
-            raise Refusal("not_possible", pupil.error)
-        if action == "tune":
-            self._tunings.request(pupil)
-            return Answer(ok(request.id, message="queued for tuning"))
-        try:
-            getattr(pupil.adapter, action)()
-        except ValueError as error:
-            raise Refusal("not_possible", str(error)) from None
         if action == "reset":
-            pupil.error = None
-            self._tunings.abandon(pupil)
-        pupil.take_note()
-        message = _DONE[action].format(version=pupil.status.version)
-        if problem := self._checkpoints.save(pupil) or pupil.error:
+            self._fleet.tunings.abandon(stream)
+        elif stream.error is not None:
+            raise Refusal("not_possible", stream.error)
+        if action == "tune":
+            self._fleet.tunings.request(stream)
+            return Answer(ok(request.id, message="queued for tuning"))
+        stream.control(action)
+        if stream.error is not None:
+            raise Refusal("internal", stream.error)
+        message = _DONE[action].format(version=stream.status.version)
+        if problem := self._fleet.checkpoints.save(stream):
             warning = f"the stream is {message}, but a restart would undo that: {problem}"
-            return Answer(Refusal("not_saved", warning), update=pupil.update())
-        return Answer(ok(request.id, message=message), update=pupil.update())
+            return Answer(Refusal("not_saved", warning), applied=True)
+        return Answer(ok(request.id, message=message), applied=True)
 
 
 def _unknown(name: str | None) -> Refusal:

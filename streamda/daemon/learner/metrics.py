@@ -1,4 +1,4 @@
-"""Prometheus metrics, built at each scrape from the streams' status records and the tally."""
+"""Prometheus metrics, built at each scrape from the streams' status records and the counters."""
 
 import os
 import time
@@ -14,24 +14,23 @@ from prometheus_client.core import HistogramMetricFamily as Histogram
 from prometheus_client.registry import Collector
 from prometheus_client.utils import floatToGoString
 
-from streamda.daemon import counters as tally
-from streamda.daemon.learner.checkpoints import Checkpoints
-from streamda.daemon.learner.stream import Pupil
-from streamda.daemon.learner.tunings import Tunings
+from streamda.daemon import counters
+from streamda.daemon.learner.fleet import Fleet
+from streamda.daemon.learner.stream import Stream
 from streamda.daemon.settings import Settings
 
-Series = dict[str, tuple[str, Callable[[Pupil], float | None]]]
+Series = dict[str, tuple[str, Callable[[Stream], float | None]]]
 
 
-def _status(field: str) -> Callable[[Pupil], float | None]:
+def _status(field: str) -> Callable[[Stream], float | None]:
     return attrgetter(f"status.{field}")
 
 
 STREAM_COUNTERS: Series = {
-    "rows": ("Rows received.", lambda pupil: pupil.counts[tally.RECEIVED]),
+    "rows": ("Rows received.", lambda stream: stream.counts[counters.RECEIVED]),
     "rows_learned": ("Rows learned from.", _status("rows_learned")),
-    "rows_skipped": ("Rows that learning had to pass over.", lambda pupil: pupil.rows_skipped),
-    "unknown_rows": ("Rows answered with unknown.", lambda pupil: pupil.counts[tally.UNKNOWN]),
+    "rows_skipped": ("Rows that learning had to pass over.", lambda stream: stream.rows_skipped),
+    "unknown_rows": ("Rows answered with unknown.", lambda stream: stream.counts[counters.UNKNOWN]),
     "alignment_refreshes": ("Refreshes of the alignment.", _status("refreshes")),
     "fallbacks": ("Returns to the source model on signs of harm.", _status("fallbacks")),
     "drift_events": ("Changes of the camera, not of its class mix.", _status("drift_events")),
@@ -47,18 +46,25 @@ STREAM_GAUGES: Series = {
     "drift_score": ("Evidence that the camera changed; 1 is the alarm.", _status("drift_score")),
     "class_mix_shift": ("How far the class mix has moved, 0 to 1.", _status("mix_shift")),
     "model_version": ("Version of the serving model; 0 is the source.", _status("version")),
-    "agreement_ratio": ("Agreement of the adapted and frozen models.", _status("agreement")),
+    "agreement_ratio": ("Agreement of the adapted and source models.", _status("agreement")),
     "accuracy_ratio": ("Accuracy on recent labelled rows.", _status("accuracy")),
     "frozen_accuracy_ratio": ("The source model's on the same rows.", _status("frozen_accuracy")),
-    "feed_stuck": ("1 while rows repeat.", lambda pupil: pupil.status.feed == "stuck"),
-    "feed_foreign": ("1 while far from the source.", lambda pupil: pupil.status.feed == "foreign"),
+    "feed_stuck": ("1 while rows repeat.", lambda stream: stream.status.feed == "stuck"),
+    "feed_foreign": (
+        "1 while rows are foreign.",
+        lambda stream: stream.status.feed == "foreign",
+    ),
     "learning_frozen": ("1 while an operator has frozen the stream.", _status("frozen")),
 }
 LASTING_GAUGES: Series = {
-    "learning_stopped": ("1 after an error in learning.", lambda pupil: pupil.error is not None),
+    "learning_stopped": ("1 after an error in learning.", lambda stream: stream.error is not None),
+    "drift_acknowledged": (
+        "1 from a reset until the camera next changes.",
+        lambda stream: 1 if stream.status.drift_events and stream.drifted_at is None else None,
+    ),
     "last_seen_timestamp_seconds": (
         "When the stream last sent rows.",
-        lambda pupil: pupil.counts[tally.LAST_SEEN],
+        lambda stream: stream.counts[counters.LAST_SEEN],
     ),
 }
 
@@ -66,16 +72,8 @@ LASTING_GAUGES: Series = {
 class Metrics(Collector):
     """Runs in a scrape's thread, so it only reads, and only what is replaced whole."""
 
-    def __init__(
-        self,
-        pupils: dict[str, Pupil],
-        counts: tally.Tally,
-        checkpoints: Checkpoints,
-        tunings: Tunings,
-        settings: Settings,
-    ) -> None:
-        self._pupils, self._tally, self._settings = pupils, counts, settings
-        self._checkpoints, self._tunings = checkpoints, tunings
+    def __init__(self, fleet: Fleet, shared: counters.Counters, settings: Settings) -> None:
+        self._fleet, self._counters, self._settings = fleet, shared, settings
         self._version = version("streamda")
         self._processes = {
             "server": ProcessCollector(pid=os.getppid, registry=None),
@@ -88,47 +86,42 @@ class Metrics(Collector):
         yield from self._of_processes()
 
     def _of_streams(self) -> Iterator[Metric]:
-        pupils = list(self._pupils.values())
+        streams = list(self._fleet.streams.values())
         recently = time.time() - self._settings.stale_after
-        live = [pupil for pupil in pupils if pupil.counts[tally.LAST_SEEN] >= recently]
+        live = [stream for stream in streams if stream.counts[counters.LAST_SEEN] >= recently]
         for kind, series, members in (
-            (Counter, STREAM_COUNTERS, pupils),
-            (Gauge, LASTING_GAUGES, pupils),
+            (Counter, STREAM_COUNTERS, streams),
+            (Gauge, LASTING_GAUGES, streams),
             (Gauge, STREAM_GAUGES, live),
         ):
             for name, (words, read) in series.items():
                 family = kind(f"streamda_{name}", words, labels=["stream"])
-                for pupil in members:
-                    if (value := read(pupil)) is not None:
-                        family.add_metric([pupil.name], value)
+                for stream in members:
+                    if (value := read(stream)) is not None:
+                        family.add_metric([stream.name], value)
                 yield family
         serving = Gauge("streamda_model_info", "Which model serves.", labels=["stream", "serving"])
-        for pupil in live:
-            serving.add_metric([pupil.name, pupil.status.serving], 1)
+        for stream in live:
+            serving.add_metric([stream.name, stream.status.serving], 1)
         yield serving
 
     def _of_daemon(self) -> Iterator[Metric]:
-        counts, checkpoints = self._tally.daemon, self._checkpoints
+        counts, checkpoints = self._counters.daemon, self._fleet.checkpoints
         for kind, name, words, value in (
-            (Counter, "rows_answered", "Rows answered.", counts[tally.ALL_ANSWERED]),
-            (
-                Counter,
-                "dropped_replies",
-                "Replies that nobody read.",
-                counts[tally.DROPPED_REPLIES],
-            ),
+            (Counter, "rows_answered", "Rows answered.", counts[counters.ALL_ANSWERED]),
+            (Counter, "dropped_replies", "Replies not read.", counts[counters.DROPPED_REPLIES]),
             (Counter, "checkpoint_failures", "Checkpoints not written.", checkpoints.failures),
             (Gauge, "checkpoint_age_seconds", "Of the oldest unsaved change.", checkpoints.age()),
-            (Gauge, "queued_rows", "Rows that wait to be learned.", counts[tally.QUEUED_ROWS]),
-            (Gauge, "streams", "Streams held.", len(self._pupils)),
+            (Gauge, "queued_rows", "Rows that wait to be learned.", counts[counters.QUEUED_ROWS]),
+            (Gauge, "streams", "Streams held.", len(self._fleet.streams)),
             (Gauge, "max_streams", "The limit on streams.", self._settings.max_streams),
         ):
             yield kind(f"streamda_{name}", words, value)
 
-        rejections = dict(zip(tally.CODES, self._tally.rejections, strict=True))
+        rejections = dict(zip(counters.CODES, self._counters.rejections, strict=True))
         for kind, name, words, label, values in (
             (Counter, "rejected_messages", "Messages refused.", "code", rejections),
-            (Counter, "tunings", "Tunings ended.", "outcome", dict(self._tunings.outcomes)),
+            (Counter, "tunings", "Tunings ended.", "outcome", dict(self._fleet.tunings.outcomes)),
             (Gauge, "build_info", "The version of streamda.", "version", {self._version: 1}),
         ):
             family = kind(f"streamda_{name}", words, labels=[label])
@@ -136,12 +129,12 @@ class Metrics(Collector):
                 family.add_metric([key], value)
             yield family
 
-        bounds = [*map(floatToGoString, tally.REPLY_BOUNDS), "+Inf"]
+        bounds = [*map(floatToGoString, counters.REPLY_BOUNDS), "+Inf"]
         yield Histogram(
             "streamda_reply_duration_seconds",
             "From reading a predict request to handing over its reply.",
-            buckets=list(zip(bounds, accumulate(self._tally.replies), strict=True)),
-            sum_value=counts[tally.REPLY_SECONDS],
+            buckets=list(zip(bounds, accumulate(self._counters.replies), strict=True)),
+            sum_value=counts[counters.REPLY_SECONDS],
         )
 
     def _of_processes(self) -> Iterator[Metric]:

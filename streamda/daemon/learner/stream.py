@@ -1,93 +1,171 @@
-"""The learner's view of one stream: its adapter, shielded so that its errors stay its own."""
+"""The learner's side of one stream: its adapter, shielded so that its errors stay its own."""
 
+import pickle
 import time
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
+import msgspec
 import numpy as np
 from msgspec import structs
 
 from streamda.adaptation.adapter import Adapter
-from streamda.adaptation.settings import AdapterSettings
 from streamda.adaptation.status import Status
-from streamda.arrays import State
+from streamda.adaptation.tuning_input import TuningInput
 from streamda.daemon import logs
 from streamda.daemon.counters import ANSWERED, LAST_SEEN, SKIPPED, Counts
-from streamda.daemon.link import Parcel, Receipts, Update
-from streamda.model.predictor import Predictor
-from streamda.model.source import SourceModel
+from streamda.daemon.link import Batch, Receipts, Update
+from streamda.daemon.registry import Source
+from streamda.daemon.storage.schema import StoredCounts, StreamState
+from streamda.model.predictor import Network, Predictor
 from streamda.tuning.runtime import OnnxNetwork
 from streamda.tuning.schedule import Mark
+from streamda.wire.messages import Refusal
+
+DISPOSABLE_ROWS = 64  # a stream that has learned more is worth keeping, even if never aligned
 
 
-class Pupil:
+class Stream:
     """After an error the adapter may be half-way through a change, so it is neither trusted nor
     saved: the source model answers, and the last checkpoint stands until a reset or a restart.
 
-    `status` is replaced whole, so other threads may read it.
+    `status` and `predictor` are replaced whole, so other threads may read them. `on_change` is
+    called after each change, and the guard's verdicts on tuned models are added to `verdicts`.
     """
 
-    adapter: Adapter
     status: Status
+    predictor: Predictor
 
     def __init__(
         self,
         name: str,
+        source: Source,
         counts: Counts,
-        model: SourceModel,
-        settings: AdapterSettings,
         verdicts: Counter[str],
+        on_change: Callable[["Stream"], None],
     ) -> None:
-        self.name, self.counts = name, counts
-        self._model, self._settings, self._verdicts = model, settings, verdicts
+        self.name, self.source, self.counts = name, source, counts
+        self._verdicts, self._on_change = verdicts, on_change
         self.receipts: Receipts = {}
         self.error: str | None = None
-        self._rows_lost = 0  # to errors; what overload costs is in `counts`
         self.tuned, self.tuned_at = Mark(), time.time()
-        self._drifted_at: float | None = None
+        self.drifted_at: float | None = None  # of the last alarm, until a reset acknowledges it
+        self._rows_lost = 0  # to errors; what overload costs is in `counts`
         self._start_afresh()
-        self._sent: Predictor = self.adapter.predictor
+        self._sent: tuple[Predictor, bool] = self.predictor, True  # what the server believes
 
     @property
     def rows_skipped(self) -> int:
         return int(self.counts[SKIPPED]) + self._rows_lost
 
-    def learn(self, parcel: Parcel) -> None:
-        self.receipts = parcel.receipts
-        rows = np.frombuffer(parcel.rows, np.float32).reshape(-1, self._model.width)
+    def learn(self, batch: Batch) -> None:
+        self.receipts = batch.receipts
+        rows = np.frombuffer(batch.rows, np.float32).reshape(-1, self.source.width)
         if self.error is None:
-            labels = None if parcel.labels is None else np.array(parcel.labels, dtype=object)
-            with self.contained():
-                self.adapter.partial_fit(rows, labels)
-                self.take_note()
+            with self._changing() as adapter:
+                labels = None if batch.labels is None else np.array(batch.labels, dtype=object)
+                adapter.partial_fit(rows, labels)
         if self.error is not None:
             self._rows_lost += len(rows)
 
-    def update(self) -> Update:
-        """What the server has to know now."""
-        predictor, sent = self.adapter.predictor, self._sent
-        self._sent = predictor
-        return Update(None if predictor is sent else predictor)
+    def control(self, action: str) -> None:
+        """Freeze, resume, reset or rollback."""
+        if action == "reset":
+            self.error = self.drifted_at = None
+        with self._changing() as adapter:
+            try:
+                getattr(adapter, action)()
+            except ValueError as error:
+                if action != "rollback":
+                    raise
+                raise Refusal("not_possible", str(error)) from None
 
-    def take_note(self) -> None:
-        """After any change to the adapter: publish its status, and log its new decisions."""
-        before, self.status = self.status, self.adapter.status()
-        if self.status.drift_events > before.drift_events:
-            self._drifted_at = time.time()
-        logged = before.decisions[-1].number if before.decisions else 0
-        if self.status.decisions and self.status.decisions[-1].number > logged:
-            for decision in self.status.decisions:
-                if decision.number > logged:
-                    logs.info("decision", stream=self.name, **structs.asdict(decision))
-            self._verdicts["promoted"] += max(self.status.promotions - before.promotions, 0)
-            self._verdicts["refused"] += max(self.status.refusals - before.refusals, 0)
+    def tuning_input(self) -> TuningInput | None:
+        with self._contained():
+            return self._adapter.tuning_input()
+        return None
+
+    def mark_tuned(self) -> None:
+        self.tuned, self.tuned_at = Mark.of(self.status), time.time()
+        self._on_change(self)
+
+    def offer(self, network: Network, scene: int) -> None:
+        if self.error is None:
+            with self._changing() as adapter:
+                adapter.offer(network, scene)
+
+    def update(self) -> Update | None:
+        """What the server has to be told, if anything."""
+        status = self.status
+        learned = status.version or status.refreshes or status.rows_learned > DISPOSABLE_ROWS
+        disposable = not (learned or status.labelled_rows or status.frozen or self.error)
+        if self._sent[0] is self.predictor and self._sent[1] == disposable:
+            return None
+        with self._contained():
+            self._sent = self.predictor, disposable
+            return Update(self.name, pickle.dumps(self.predictor), disposable)
+        return self.update()
+
+    def report(self, tuning: str, *, decisions: bool) -> msgspec.Raw:
+        """Its part of a status reply, as JSON."""
+        with self._contained():
+            return self._report(tuning, decisions)
+        return self._report(tuning, decisions)
+
+    def state(self) -> StreamState | None:
+        """A snapshot to be saved, unless an error has stopped learning."""
+        with self._contained():
+            if self.error is None:
+                return StreamState(
+                    adapter=self._adapter.state(),
+                    setting=self.source.settings.setting,
+                    counts=StoredCounts(*self.counts),
+                    rows_lost=self._rows_lost,
+                    receipts=self.receipts,
+                    tuned_rows=self.tuned.rows_learned,
+                    tuned_scene=self.tuned.scene,
+                    tuned_at=self.tuned_at,
+                    drifted_at=self.drifted_at,
+                )
+        return None
+
+    def restore(self, state: StreamState) -> None:
+        """Only before the server starts, since this writes its counts."""
+        np.asarray(self.counts)[:] = structs.astuple(state.counts)
+        self._rows_lost, self.receipts = state.rows_lost, state.receipts
+        self.tuned, self.tuned_at = Mark(state.tuned_rows, state.tuned_scene), state.tuned_at
+        self.drifted_at = state.drifted_at
+        with self._contained():
+            self._adapter.restore(state.adapter, OnnxNetwork)
+            self._publish()
 
     @contextmanager
-    def contained(self) -> Iterator[None]:
+    def _changing(self) -> Iterator[Adapter]:
+        """Afterwards, publish the adapter's status and log its new decisions."""
+        with self._contained():
+            yield self._adapter
+            before = self.status
+            self._publish()
+            if self.status.drift_events > before.drift_events:
+                self.drifted_at = time.time()
+            logged = before.decisions[-1].number if before.decisions else 0
+            if self.status.decisions and self.status.decisions[-1].number > logged:
+                for decision in self.status.decisions:
+                    if decision.number > logged:
+                        logs.info("decision", stream=self.name, **structs.asdict(decision))
+                self._verdicts["promoted"] += max(self.status.promotions - before.promotions, 0)
+                self._verdicts["refused"] += max(self.status.refusals - before.refusals, 0)
+            self._on_change(self)
+
+    @contextmanager
+    def _contained(self) -> Iterator[None]:
+        """Every use of the adapter is inside this."""
         try:
             yield
+        except Refusal:
+            raise
         except Exception as error:
             logs.error("learning failed", error, stream=self.name)
             self.error = (
@@ -96,45 +174,27 @@ class Pupil:
             )
             self._start_afresh()
             self.status = structs.replace(self.status, reason="an error stopped learning")
+            self._on_change(self)
 
-    def report(self, *, decisions: bool) -> dict[str, Any]:
-        report = structs.asdict(self.status) | {
+    def _start_afresh(self) -> None:
+        self._adapter = Adapter(self.source.model, self.source.settings)
+        self._publish()
+
+    def _publish(self) -> None:
+        self.status, self.predictor = self._adapter.status(), self._adapter.predictor
+
+    def _report(self, tuning: str, decisions: bool) -> msgspec.Raw:
+        report: dict[str, Any] = structs.asdict(self.status) | {
             "last_seen_seconds": _age(self.counts[LAST_SEEN]),
-            "drift_age_seconds": _age(self._drifted_at),
+            "drift_age_seconds": _age(self.drifted_at),
             "rows_answered": int(self.counts[ANSWERED]),
             "rows_skipped": self.rows_skipped,
             "error": self.error,
+            "tuning": tuning,
         }
         if not decisions:
             del report["decisions"]
-        return report
-
-    def state(self) -> State:
-        return {
-            "adapter": self.adapter.state(),
-            "setting": self._settings.setting,
-            "counts": self.counts.tolist(),
-            "rows_lost": self._rows_lost,
-            "receipts": self.receipts,
-            "tuned": list(self.tuned),
-            "tuned_at": self.tuned_at,
-            "drifted_at": self._drifted_at,
-        }
-
-    def restore(self, state: State) -> None:
-        """Only before the server starts, since this writes its counts."""
-        with self.contained():
-            for place, count in enumerate(state["counts"]):
-                self.counts[place] = count
-            self._rows_lost, self.receipts = state["rows_lost"], state["receipts"]
-            self.tuned, self.tuned_at = Mark(*state["tuned"]), state["tuned_at"]
-            self._drifted_at = state["drifted_at"]
-            self.adapter.restore(state["adapter"], OnnxNetwork)
-            self.status = self.adapter.status()
-
-    def _start_afresh(self) -> None:
-        self.adapter = Adapter(self._model, self._settings)
-        self.status = self.adapter.status()
+        return msgspec.Raw(msgspec.json.encode(report))
 
 
 def _age(moment: float | None) -> float | None:

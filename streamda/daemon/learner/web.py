@@ -2,33 +2,30 @@
 
 import socket
 import threading
-from collections.abc import Callable
 from http import HTTPStatus
 from socketserver import ThreadingTCPServer
-from typing import Self
 
 from prometheus_client import CollectorRegistry, MetricsHandler
 from prometheus_client.registry import Collector
 
 from streamda.daemon import logs
+from streamda.daemon.counters import LEARNER_HEARTBEAT, SERVER_HEARTBEAT, SERVING, Counters
 
-Probe = Callable[[], bool]
+HUNG_SECONDS = 60
 
 
 class Web(ThreadingTCPServer):
-    """Serves from its own threads while it is open as a context manager.
+    """Serves from its own threads until the process ends.
 
     Not an HTTPServer, which looks up its own host name as it binds.
     """
 
     allow_reuse_address = daemon_threads = True
 
-    def __init__(
-        self, address: tuple[str, int], metrics: Collector, healthy: Probe, ready: Probe
-    ) -> None:
+    def __init__(self, address: tuple[str, int], metrics: Collector, counters: Counters) -> None:
         host, port = address
         self.address_family = socket.AF_INET6 if ":" in host else socket.AF_INET
-        self.probes = {"/healthz": healthy, "/readyz": ready}
+        self._counters = counters
         registry = CollectorRegistry()
         registry.register(metrics)
         try:
@@ -40,14 +37,14 @@ class Web(ThreadingTCPServer):
             ) from None
         host = f"[{host}]" if ":" in host else host
         self.url = f"http://{host}:{self.server_address[1]}/metrics"
+        threading.Thread(target=self.serve_forever, name="web", daemon=True).start()
 
-    def __enter__(self) -> Self:
-        threading.Thread(target=self.serve_forever, args=(0.2,), name="web", daemon=True).start()
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self.shutdown()
-        self.server_close()
+    def probes(self) -> dict[str, bool]:
+        """Both fail once either process's loop has hung. Starting may take its time."""
+        serving = bool(self._counters.daemon[SERVING])
+        silence = max(map(self._counters.seconds_since, (SERVER_HEARTBEAT, LEARNER_HEARTBEAT)))
+        hung = serving and silence >= HUNG_SECONDS
+        return {"/healthz": not hung, "/readyz": serving and not hung}
 
 
 class _Handler(MetricsHandler):
@@ -66,10 +63,9 @@ class _Handler(MetricsHandler):
         path = self.path.partition("?")[0]
         if path == "/metrics":
             super().do_GET()
-        elif path not in self.server.probes:
+        elif (passes := self.server.probes().get(path)) is None:
             self._say(HTTPStatus.NOT_FOUND)
         else:
-            passes = self.server.probes[path]()
             self._say(HTTPStatus.OK if passes else HTTPStatus.SERVICE_UNAVAILABLE)
 
     def _say(self, status: HTTPStatus) -> None:

@@ -8,11 +8,19 @@ from functools import partial
 from typing import Any, NamedTuple
 
 from streamda.daemon import logs
-from streamda.daemon.counters import DROPPED_REPLIES, QUEUED_ROWS, SERVING, Tally
-from streamda.daemon.link import Answer, Command, Link, Stop, Update
+from streamda.daemon.counters import (
+    DROPPED_REPLIES,
+    LEARNER_HEARTBEAT,
+    QUEUED_ROWS,
+    SERVER_HEARTBEAT,
+    SERVING,
+    Counters,
+)
+from streamda.daemon.link import Answer, Command, Link, Order, Stop, Update
 from streamda.daemon.server.access import Access
-from streamda.daemon.server.fleet import Fleet, Stream
+from streamda.daemon.server.fleet import Fleet
 from streamda.daemon.server.router import Frames, Router
+from streamda.daemon.server.stream import Stream
 from streamda.wire import messages
 from streamda.wire.messages import Refusal, Request, RequestId
 
@@ -23,6 +31,7 @@ HAND_OVER_SECONDS = 0.002
 IDLE_MILLISECONDS = 250  # the longest wait before a signal is noticed
 MAX_COMMANDS, MAX_SYNCS = 256, 4096  # waiting at one time
 LOG_REFUSALS_SECONDS = 60
+STALLED_SECONDS = 30  # without a sign of life from the learner, after which a stop gives up
 
 
 class Sync(NamedTuple):
@@ -40,12 +49,11 @@ class Server:
     """Each message is answered on its own, so no reply depends on what arrived beside it."""
 
     def __init__(
-        self, router: Router, access: Access, fleet: Fleet, tally: Tally, link: Link
+        self, router: Router, access: Access, fleet: Fleet, counters: Counters, link: Link
     ) -> None:
         self._router, self._access, self._fleet = router, access, fleet
-        self._tally, self._link = tally, link
+        self._counters, self._link = counters, link
         self._awaited: deque[Callable[[Any], None]] = deque()  # what to do with each answer
-        self._learning = False
         self._controls = 0
         self._handed_over = 0.0
         self._syncs: list[Sync] = []
@@ -59,13 +67,14 @@ class Server:
         self._signals += 1
 
     def run(self) -> None:
-        """Serve until stopped and all is learned. Raises ConnectionError if the learner is gone."""
+        """Serve until stopped, and all is learned."""
         backlog = self._fleet.backlog
         self._poller.register(self._router.descriptor, select.POLLIN)
-        self._tally.daemon[SERVING] = 1
+        self._counters.beat(SERVER_HEARTBEAT)
+        self._counters.daemon[SERVING] = 1
         while not self._signals:
             self._turn(more=self._answer_burst())
-        self._tally.daemon[SERVING] = 0
+        self._counters.daemon[SERVING] = 0
         # What has arrived is still answered, but a flood must not hold up the stop.
         deadline = time.monotonic() + 0.2
         while self._answer_burst() and time.monotonic() < deadline:
@@ -75,32 +84,40 @@ class Server:
         logs.info("stopping", queued_rows=backlog.rows)
         while backlog.rows or self._awaited:
             if self._signals > 1:
-                backlog.skip_all()
-            self._turn()
+                backlog.skip()
+            self._wait_for_learner()
 
     def dismiss_learner(self) -> None:
         """Have it save every stream and leave. This does not use the public socket."""
         outcome: list[OSError | None] = []
         self._order(Stop(), outcome.append)
         while not outcome:
-            self._turn()
+            self._wait_for_learner()
         if outcome[0] is not None:
             raise outcome[0]
+
+    def _wait_for_learner(self) -> None:
+        if self._counters.seconds_since(LEARNER_HEARTBEAT) > STALLED_SECONDS:
+            raise TimeoutError(
+                f"gave up stopping cleanly: the learner has done nothing for {STALLED_SECONDS} s. "
+                "Streams that were not saved will go on from their last checkpoints"
+            )
+        self._turn()
 
     def _turn(self, more: bool = False) -> None:
         """Give the learner work, wait unless there is `more` to do, and act on its answers."""
         link, backlog = self._link, self._fleet.backlog
         timeout: float = 0 if more else IDLE_MILLISECONDS
         # Rows stay back during a control, whose outcome may be that they are not to be learned.
-        if backlog.rows and not self._learning and not self._controls:
+        if backlog.rows and not self._fleet.learning and not self._controls:
             now = time.monotonic()
             if (early := self._handed_over + HAND_OVER_SECONDS - now) > 0:
                 timeout = min(timeout, 1000 * early)
             else:
-                self._learning, self._handed_over = True, now
-                self._order(self._fleet.next_batch(), self._learned)
-        self._tally.daemon[QUEUED_ROWS] = backlog.rows
-        self._tally.beat()
+                self._handed_over = now
+                self._order(self._fleet.hand_over(), self._learned)
+        self._counters.daemon[QUEUED_ROWS] = backlog.rows
+        self._counters.beat(SERVER_HEARTBEAT)
 
         wanted = select.POLLIN | select.POLLOUT if link.unsent else select.POLLIN
         self._poller.register(link.connection, wanted)
@@ -108,8 +125,11 @@ class Server:
             if descriptor == self._router.descriptor:
                 continue
             if events & ~select.POLLOUT:
-                for answer in link.receive():
-                    self._awaited.popleft()(answer)
+                for message in link.receive():
+                    if isinstance(message, Update):
+                        self._fleet.apply(message)
+                    else:
+                        self._awaited.popleft()(message)
             link.flush()
         self._send_replies()
 
@@ -163,9 +183,9 @@ class Server:
     def _sync(self, envelope: Frames, request: Request) -> None:
         backlog, stream = self._fleet.backlog, self._fleet.streams.get(request.stream or "")
         if request.stream is None:
-            waits = backlog.rows or self._learning
+            waits = backlog.rows or self._fleet.learning
         else:
-            waits = stream is not None and (stream.rows or stream.taken)
+            waits = stream is not None and self._fleet.has_unlearned_rows(stream)
         if not waits:
             self._reply(envelope, messages.ok(request.id))
         elif len(self._syncs) < MAX_SYNCS:
@@ -173,9 +193,8 @@ class Server:
         else:
             raise Refusal("busy", f"{MAX_SYNCS:,} syncs are waiting already; try again shortly")
 
-    def _learned(self, updates: list[Update]) -> None:
-        self._fleet.learned(updates)
-        self._learning = False
+    def _learned(self, _: None) -> None:
+        self._fleet.learned()
         self._release_syncs()
 
     def _release_syncs(self) -> None:
@@ -195,8 +214,11 @@ class Server:
             names = [name for name in streams if self._access.visible(peer, name)]
         else:
             names = [request.stream]
-        self._controls += request.op == "control"
         stream = streams.get(request.stream or "")
+        if request.op == "control":
+            self._controls += 1
+            if stream is not None:
+                stream.disposable = False  # or it could be evicted while it is being frozen
         self._order(Command(request, names), partial(self._answered, envelope, request, stream))
 
     def _answered(
@@ -204,19 +226,18 @@ class Server:
     ) -> None:
         if request.op == "control":
             self._controls -= 1
-            if stream is not None and answer.update is not None:
-                stream.apply(answer.update)
+            if stream is not None and answer.applied:
                 if request.action == "reset":
                     self._fleet.backlog.skip(stream)
                 elif request.action == "forget":
-                    self._fleet.forget(stream)
+                    self._fleet.remove(stream)
             self._release_syncs()
         if isinstance(answer.header, Refusal):
             self._refuse(envelope, request.id, answer.header)
         else:
             self._reply(envelope, answer.header, answer.payload)
 
-    def _order(self, order: object, on_answer: Callable[[Any], None]) -> None:
+    def _order(self, order: Order, on_answer: Callable[[Any], None]) -> None:
         self._awaited.append(on_answer)
         self._link.send(order)
 
@@ -227,7 +248,7 @@ class Server:
         refusal: Refusal,
         cause: Exception | None = None,
     ) -> None:
-        self._tally.count_rejection(refusal.code)
+        self._counters.count_rejection(refusal.code)
         self._reply(envelope, messages.refused(id, refusal))
         now = time.monotonic()
         if now >= self._logged.get(refusal.code, 0):
@@ -243,7 +264,7 @@ class Server:
     def _send_replies(self) -> None:
         for envelope, header, payload, started in self._outbox:
             if not self._router.send(envelope, header, payload):
-                self._tally.daemon[DROPPED_REPLIES] += 1
+                self._counters.daemon[DROPPED_REPLIES] += 1
             if started is not None:
-                self._tally.count_reply(time.perf_counter() - started)
+                self._counters.count_reply(time.perf_counter() - started)
         self._outbox.clear()

@@ -1,0 +1,33 @@
+"""A state folder of many warmed-up streams, at the cost of one."""
+
+from collections import Counter
+from contextlib import closing
+
+from streamda.adaptation.settings import AdapterSettings
+from streamda.daemon.counters import Counters
+from streamda.daemon.learner.stream import Stream
+from streamda.daemon.link import Batch
+from streamda.daemon.registry import Source
+from streamda.daemon.storage.store import Store
+
+
+def lone_stream(model, name="", verdicts=None):
+    """The learner's side of a stream, without a daemon around it."""
+    source, counts = Source(model, AdapterSettings()), Counters(1).stream(0)
+    return Stream(name, source, counts, Counter() if verdicts is None else verdicts, lambda _: None)
+
+
+def seed_state(folder, model, rows, ages):
+    """Save each name in `ages` as having learned that many of the float32 rows, in rising order.
+
+    Returns the status of the last.
+    """
+    stream, seen = lone_stream(model), 0
+    with closing(Store(folder)) as store:
+        if list(store.load(model.fingerprint)):
+            raise ValueError(f"{folder} holds streams already")
+        for name, age in ages.items():
+            stream.learn(Batch(name, rows[seen:age].tobytes(), None, {}))
+            store.save(model.fingerprint, name, stream.state())
+            seen = age
+    return stream.status

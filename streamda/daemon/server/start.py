@@ -1,0 +1,54 @@
+"""The server's life, from the learner's first word to its last."""
+
+import gc
+import signal
+from importlib import import_module
+
+import numpy as np
+
+from streamda.daemon import logs
+from streamda.daemon.counters import Counters
+from streamda.daemon.link import Link
+from streamda.daemon.registry import Registry
+from streamda.daemon.server.access import Access
+from streamda.daemon.server.fleet import Fleet
+from streamda.daemon.server.loop import Server
+from streamda.daemon.server.router import Router
+from streamda.daemon.settings import Settings
+
+STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM)
+
+
+def serve(
+    link: Link, registry: Registry, settings: Settings, access: Access, counters: Counters
+) -> None:
+    """Until a signal, and all is saved. Raises ConnectionError if the learner is gone."""
+    link.send(registry)
+    if settings.tune_every:
+        # Now, while the learner starts: the first tuned model would load it between replies.
+        import_module("streamda.tuning.runtime")
+    while not (received := link.receive()):
+        pass
+    if isinstance(ready := received.pop(), Exception):
+        raise ready
+    link.connection.setblocking(False)
+    fleet = Fleet(registry, settings, counters, link, ready)
+
+    with Router(settings.bind, access, keyed=settings.keys is not None) as router:
+        server = Server(router, access, fleet, counters, link)
+        for number in STOP_SIGNALS:
+            signal.signal(number, server.stop)
+        logs.info(
+            "serving",
+            endpoint=router.endpoint,
+            metrics=ready.metrics_url,
+            streams=len(ready.streams),
+            state=settings.state,
+            tuning=ready.tuning,
+        )
+        del ready  # it would keep the restored models in memory long after they are replaced
+        gc.freeze()  # a full collection over every module's objects would stall replies
+        with np.errstate(over="ignore", invalid="ignore"):  # a wild row still gets its answer
+            server.run()
+    # Saving a fleet takes a while. With the socket closed, cameras turn to another daemon at once.
+    server.dismiss_learner()

@@ -1,0 +1,68 @@
+"""The server's side of one stream: it checks its rows, and answers them."""
+
+import pickle
+import time
+from math import isfinite
+
+import numpy as np
+
+from streamda.arrays import Matrix
+from streamda.daemon.counters import LAST_SEEN, Counts
+from streamda.daemon.link import Receipts, Update
+from streamda.daemon.registry import Source
+from streamda.daemon.server.backlog import Queue
+from streamda.inputs import BadRows, as_rows
+from streamda.wire.messages import Refusal, Request, Rows
+
+MAX_CLIENTS = 32  # whose retries a stream recognises; the one longest unheard makes room
+
+
+class Stream(Queue):
+    def __init__(
+        self, name: str, source: Source, slot: int, counts: Counts, receipts: Receipts
+    ) -> None:
+        super().__init__(counts, source.width)
+        self.name, self.source, self.slot, self.receipts = name, source, slot, receipts
+        self.predictor, self.disposable = source.predictor, True
+
+    @property
+    def silence(self) -> float:
+        return time.time() - self.counts[LAST_SEEN]
+
+    def apply(self, update: Update) -> None:
+        self.predictor, self.disposable = pickle.loads(update.predictor), update.disposable
+
+    def is_retry(self, request: Request) -> bool:
+        """Whether this request was accepted before. From now on, it was."""
+        if request.client is None or request.seq is None:
+            return False
+        highest = self.receipts.pop(client := str(request.client), -1)
+        self.receipts[client] = max(highest, request.seq)
+        if len(self.receipts) > MAX_CLIENTS:
+            del self.receipts[next(iter(self.receipts))]
+        return request.seq <= highest
+
+
+def checked_rows(request: Request, sent: Rows, source: Source) -> Matrix:
+    """A request's rows as float32, or a Refusal if they do not suit this source model."""
+    named, expected = request.extractor, source.model.extractor
+    if named is not None and expected is not None and named != expected:
+        raise Refusal(
+            "wrong_extractor",
+            f"these rows come from {named!r:.80}, but the model was fitted on rows from "
+            f"{expected!r}; send them to a daemon whose model was fitted on that extractor",
+        )
+    # The usual rows pass with one call: a NaN or an infinity would show in their squares' sum.
+    usual = request.dtype == "float32" and sent.shape[1] == source.width
+    try:
+        rows = sent if usual and isfinite(np.vdot(sent, sent)) else as_rows(sent, source.width)
+    except BadRows as error:
+        raise Refusal(error.code, str(error)) from None
+    if request.labels and (strange := set(request.labels).difference(source.classes, [None])):
+        label = next(each for each in request.labels if each in strange)
+        raise Refusal(
+            "bad_labels",
+            f"the model has no class {label!r:.80}; its classes are "
+            f"{source.classes!r:.400}, and null marks a row without a label",
+        )
+    return rows

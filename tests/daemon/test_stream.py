@@ -1,0 +1,68 @@
+"""Wherever a stream's adapter fails, the error stays with that stream."""
+
+import json
+import pickle
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from harness.states import lone_stream
+from streamda import Adapter
+from streamda.daemon.link import Batch
+from streamda.wire.messages import Refusal
+
+
+@pytest.fixture
+def batch(shifted):
+    return Batch("", shifted.rows[:200].tobytes(), None, {})
+
+
+@pytest.fixture
+def stream(model, batch):
+    stream = lone_stream(model)
+    stream.learn(batch)
+    assert pickle.loads(stream.update().predictor).kind == "aligned"
+    return stream
+
+
+def assert_falls_back(stream, cause):
+    assert pickle.loads(stream.update().predictor).kind == "source"
+    assert cause in json.loads(bytes(stream.report("off", decisions=False)))["error"]
+    assert stream.state() is None
+    stream.control("reset")
+    assert stream.error is None
+
+
+@pytest.mark.parametrize(
+    ("method", "use"),
+    [
+        ("partial_fit", lambda stream, batch: stream.learn(batch)),
+        ("status", lambda stream, batch: stream.learn(batch)),
+        ("state", lambda stream, _: stream.state()),
+        ("tuning_input", lambda stream, _: stream.tuning_input()),
+        ("offer", lambda stream, _: stream.offer(None, 0)),
+        ("freeze", lambda stream, _: stream.control("freeze")),
+        ("reset", lambda stream, _: stream.control("reset")),
+    ],
+)
+def test_an_adapter_that_fails_gives_way_to_the_source(stream, batch, monkeypatch, method, use):
+    def fail_once(*_):
+        monkeypatch.undo()
+        raise np.linalg.LinAlgError("did not converge")
+
+    monkeypatch.setattr(Adapter, method, fail_once)
+    use(stream, batch)
+    assert_falls_back(stream, "did not converge")
+
+
+def test_a_model_that_cannot_be_sent_to_the_server_gives_way_to_the_source(stream):
+    stream.predictor = replace(stream.predictor, network=lambda: None)
+    assert_falls_back(stream, "lambda")
+
+
+def test_a_rollback_with_nothing_to_go_back_to_is_refused_and_is_no_error(model):
+    stream = lone_stream(model)
+    with pytest.raises(Refusal, match="no earlier version"):
+        stream.control("rollback")
+    assert stream.error is None
