@@ -57,7 +57,7 @@ class Stream(NamedTuple):
 
 @pytest.fixture(scope="session")
 def shifted(world):
-    """A camera with an offset towards one class, which misleads the frozen model."""
+    """A camera with an offset towards one class, which misleads the source model."""
     rows, labels = world.draw(1192, np.random.default_rng(2))
     return Stream(rows + np.float32(0.6 * (world.means[0] - world.means.mean(0))), labels)
 

@@ -21,7 +21,7 @@ WINDOW = 500  # rows over which accuracy is taken
 class Score(NamedTuple):
     camera: Camera
     picture: Matrix  # the last row that it sent
-    frozen: float
+    source: float
     adapted: float
     status: dict[str, Any]  # as the daemon reports it
 
@@ -46,7 +46,7 @@ def play_cameras(
     client: Client, model: SourceModel, digits: Digits, seconds: float
 ) -> Iterator[Scoreboard]:
     """The standings a few times a second, and at the end. No label is ever sent."""
-    frozen = {camera: deque[bool](maxlen=WINDOW) for camera in CAMERAS}
+    source = {camera: deque[bool](maxlen=WINDOW) for camera in CAMERAS}
     adapted = {camera: deque[bool](maxlen=WINDOW) for camera in CAMERAS}
     pictures: dict[Camera, Matrix] = {}
     events: dict[tuple[str, int], Event] = {}
@@ -55,7 +55,7 @@ def play_cameras(
         elapsed = time.monotonic() - start
         for camera in CAMERAS:
             rows, truth = digits.frames(camera, BATCH, late=elapsed >= seconds / 2)
-            frozen[camera].extend(model.predict(rows) == truth)
+            source[camera].extend(model.predict(rows) == truth)
             adapted[camera].extend(truth == client.predict(camera.name, rows).labels)
             pictures[camera] = rows[-1].reshape(digits.shape)
 
@@ -64,7 +64,7 @@ def play_cameras(
             for camera in CAMERAS:
                 report = client.status(camera.name)
                 status = report["streams"][camera.name]
-                accuracies = fmean(frozen[camera]), fmean(adapted[camera])
+                accuracies = fmean(source[camera]), fmean(adapted[camera])
                 scores.append(Score(camera, pictures[camera], *accuracies, status))
                 for decision in status["decisions"]:
                     if decision["kind"] != "refresh":

@@ -8,6 +8,7 @@ import subprocess
 import sys
 from contextlib import contextmanager, suppress
 from time import monotonic
+from types import SimpleNamespace
 
 import numpy as np
 import psutil
@@ -15,12 +16,12 @@ import pytest
 from rich.console import Console
 
 from harness.daemons import fetch, wait_for
-from streamda import Client, SourceModel
+from harness.fleets import answers
+from streamda import Adapter, Client, SourceModel
 from streamda.cli.views import demo as demo_view
 from streamda.demo.cameras import CAMERAS, Digits
 from streamda.demo.daemon import temporary_daemon
 from streamda.demo.scores import Event, Score, Scoreboard, play_cameras
-from streamda.replay.playback import play
 from streamda.tuning.job import torch_installed
 
 
@@ -30,8 +31,8 @@ def digits_model():
 
 
 @contextmanager
-def demo_at_its_first_table(folder, seconds):
-    """Yields the process and what it has printed. Afterwards, nothing of it may be left."""
+def running_demo(folder, seconds):
+    """Yields the process once its daemon has a learner. Afterwards, nothing of it may be left."""
     with subprocess.Popen(
         [sys.executable, "-u", "-m", "streamda", "demo", "--seconds", str(seconds)],
         stdout=subprocess.PIPE,
@@ -43,20 +44,33 @@ def demo_at_its_first_table(folder, seconds):
         # A shell's background job, as a test run may be, ignores Ctrl-C.
         preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
     ) as process:
+        family = set()
+
+        def has_a_learner():
+            family.update(psutil.Process(process.pid).children(recursive=True))
+            assert process.poll() is None, process.stdout.read()
+            with suppress(psutil.NoSuchProcess):
+                return any("spawn_main" in str(each.cmdline()) for each in filter(is_alive, family))
+
         try:
-            text = ""
-            while "\nmean" not in text:
-                line = process.stdout.readline()
-                assert line, text
-                text += line
-            children = psutil.Process(process.pid).children(recursive=True)
-            yield process, text
-            assert children
-            wait_for(lambda: not any(map(is_alive, children)))
+            wait_for(has_a_learner, timeout=180)
+            assert list(folder.glob("streamda*"))
+            yield process
+            wait_for(lambda: not any(map(is_alive, family)))
             assert not list(folder.glob("streamda*"))
         finally:
-            with suppress(ProcessLookupError):
-                os.killpg(process.pid, signal.SIGKILL)
+            process.kill()
+            for each in filter(is_alive, family):
+                each.kill()
+
+
+def first_table(process):
+    text = ""
+    while "\nmean" not in text:
+        line = process.stdout.readline()
+        assert line, text
+        text += line
+    return text
 
 
 def is_alive(process):
@@ -65,8 +79,8 @@ def is_alive(process):
 
 
 def test_it_shows_every_camera_and_ends_by_itself(tmp_path):
-    with demo_at_its_first_table(tmp_path, 1) as (process, text):
-        text += process.stdout.read()
+    with running_demo(tmp_path, 1) as process:
+        text = process.stdout.read()
         assert process.wait(120) == 0
     assert "simulated" in text and "1 of 1 s" in text
     for camera in CAMERAS:
@@ -74,12 +88,27 @@ def test_it_shows_every_camera_and_ends_by_itself(tmp_path):
 
 
 def test_its_metrics_can_be_scraped_and_ctrl_c_leaves_nothing_behind(tmp_path):
-    with demo_at_its_first_table(tmp_path, 600) as (process, text):
+    with running_demo(tmp_path, 600) as process:
+        text = first_table(process)
         with fetch(re.search(r"http://127\.0\.0\.1:\S+", text)[0], timeout=60) as metrics:
             assert b'streamda_rows_total{stream="dim"}' in metrics.read()
         os.killpg(process.pid, signal.SIGINT)
         assert process.wait(120) == 130
         assert "Traceback" not in process.stdout.read()
+
+
+@pytest.mark.parametrize(("kill", "serving"), [(os.kill, True), (os.killpg, False)])
+def test_kill_9_leaves_nothing_behind(tmp_path, kill, serving):
+    with running_demo(tmp_path, 600) as process:
+        if serving:
+            first_table(process)
+        kill(process.pid, signal.SIGKILL)
+
+
+def test_a_daemon_that_does_not_start_says_why():
+    damaged = SimpleNamespace(save=lambda path: path.write_text("not a model"))
+    with pytest.raises(ChildProcessError, match=r"did not start: .*model\.sda"):
+        temporary_daemon(damaged).__enter__()
 
 
 @pytest.mark.skipif(not torch_installed(), reason="needs torch")
@@ -98,10 +127,11 @@ def test_a_changed_camera_gains_the_others_are_unharmed_and_one_alarms(digits_mo
     digits = Digits()
     halves = [digits.frames(camera, 1600, late=late) for late in (False, True)]
     rows, truth = map(np.concatenate, zip(*halves, strict=True))
-    played = play(digits_model, rows)
-    gain = np.mean((played.adapted == truth)[-800:]) - np.mean((played.frozen == truth)[-800:])
+    adapter = Adapter(digits_model)
+    adapted, source = answers(adapter, rows)[-800:], digits_model.predict(rows[-800:])
+    gain = np.mean(adapted == truth[-800:]) - np.mean(source == truth[-800:])
     assert gain > (-0.02 if camera.name in ("twin", "three") else 0.05)
-    assert played.status.drift_events == (camera.name == "knocked")
+    assert adapter.status().drift_events == (camera.name == "knocked")
 
 
 @pytest.mark.parametrize("colours", ["256", None])

@@ -70,28 +70,28 @@ def _standings(scores: list[Score]) -> Table:
     table = Table(box=None, pad_edge=False, padding=(0, 2, 0, 0), header_style="bold underline")
     table.add_column("camera", no_wrap=True)
     table.add_column("simulated view", style="dim", no_wrap=True)
-    for heading in ("frozen", "adapted", "gain", "TDAS", "drift", "alarms"):
+    for heading in ("source", "adapted", "gain", "TDAS", "drift", "alarms"):
         table.add_column(heading, justify="right", no_wrap=True)
     table.add_column("serving", no_wrap=True)
-    for camera, _, frozen, adapted, status in scores:
+    for camera, _, source, adapted, status in scores:
         table.add_row(
             camera.name,
             camera.story,
-            *_accuracies(frozen, adapted),
+            *_accuracies(source, adapted),
             decimals(status["tdas"]),
             decimals(status["drift_score"]),
             plain(status["drift_events"], "bold yellow" if status["drift_events"] else ""),
             status["serving"],
         )
-    means = fmean(score.frozen for score in scores), fmean(score.adapted for score in scores)
+    means = fmean(score.source for score in scores), fmean(score.adapted for score in scores)
     table.add_row("mean", "", *_accuracies(*means), style="bold")
     return table
 
 
-def _accuracies(frozen: float, adapted: float) -> tuple[str, str, Text]:
-    gain = adapted - frozen
+def _accuracies(source: float, adapted: float) -> tuple[str, str, Text]:
+    gain = adapted - source
     colour = "green" if gain >= 0.01 else "red" if gain <= -0.01 else ""
-    return percent(frozen), percent(adapted), plain(points(gain), colour)
+    return percent(source), percent(adapted), plain(points(gain), colour)
 
 
 def _tuning(board: Scoreboard) -> str:
