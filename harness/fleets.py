@@ -8,12 +8,13 @@ import numpy as np
 
 from harness.suites import ALL_SUITES, Domain, domains, row_order
 from streamda import Adapter, SourceModel
-from streamda.arrays import Indices, Matrix
+from streamda.arrays import Indices, Matrix, Vector
 
 ORDERS = ("natural", "few", "rare")
 STREAM_ROWS = 1600  # at most
 MESSAGE_ROWS = 8
 SCORED_CLASS_ROWS = 5  # the recall of a class with fewer rows is mostly luck
+CONFIDENCE_BINS = 15
 
 
 class Fleet(NamedTuple):
@@ -63,13 +64,17 @@ def messages(rows: int) -> Iterator[slice]:
     return (slice(start, start + MESSAGE_ROWS) for start in range(0, rows, MESSAGE_ROWS))
 
 
-def answers(adapter: Adapter, rows: Matrix) -> Indices:
+def probabilities(adapter: Adapter, rows: Matrix) -> Matrix:
     """Each message is answered, and only then learned from."""
     replies = []
     for message in messages(len(rows)):
-        replies.append(adapter.predict(rows[message]))
+        replies.append(adapter.predict_proba(rows[message]))
         adapter.partial_fit(rows[message])
     return np.concatenate(replies)
+
+
+def answers(adapter: Adapter, rows: Matrix) -> Indices:
+    return np.array(adapter.classes)[probabilities(adapter, rows).argmax(1)]
 
 
 def accuracy(predicted: Indices, labels: Indices) -> float:
@@ -77,12 +82,14 @@ def accuracy(predicted: Indices, labels: Indices) -> float:
 
 
 def recall(predicted: Indices, labels: Indices) -> float:
-    """The mean over classes, in percent."""
+    """The mean over classes, in percent; NaN if no class has enough rows."""
     rows, right = np.bincount(labels), np.bincount(labels, predicted == labels)
     scored = rows >= SCORED_CLASS_ROWS
-    return 100 * float(np.mean(right[scored] / rows[scored]))
+    return 100 * float(np.mean(right[scored] / rows[scored])) if scored.any() else np.nan
 
 
-def score(predicted: Indices, labels: Indices, order: str) -> float:
-    """Accuracy, except where some classes are rare: there it would hide their loss."""
-    return (recall if order == "rare" else accuracy)(predicted, labels)
+def calibration_error(confidence: Vector, predicted: Indices, labels: Indices) -> float:
+    """The mean gap between confidence and accuracy in percent, over bins of equal width."""
+    bins = np.minimum((confidence * CONFIDENCE_BINS).astype(int), CONFIDENCE_BINS - 1)
+    gaps = np.bincount(bins, confidence - (predicted == labels))
+    return 100 * float(np.abs(gaps).sum()) / len(labels)

@@ -1,1 +1,1 @@
-"""Accuracy on camera-like streams, each row predicted before it is learned from."""
+"""Accuracy on real fleets, beside what one might run instead."""

@@ -1,96 +1,83 @@
-"""Plays every stream of one row of the table, in one variant, and scores the answers."""
+"""Plays the streams of one fleet to each method, and scores the answers."""
 
-from contextlib import nullcontext
-from functools import cache
-from pathlib import Path
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
-import numpy as np
-
 from benchmarks.accuracy.ablations import ABLATIONS
-from benchmarks.accuracy.published import PublishedAlignment
-from harness.suites import domains, score, streams
-from streamda import SourceModel
-from streamda.arrays import Indices, Mask, Vector
+from benchmarks.accuracy.peers import PEERS
+from harness.fleets import Fleet, accuracy, calibration_error, probabilities, recall
+from harness.suites import ALL_SUITES
+from streamda import Adapter, SourceModel
+from streamda.arrays import Indices, Matrix, Vector
 from streamda.replay.playback import PlaybackSettings, play
 
-LABELS_A_CLASS = 3
-TUNE_EVERY = 256
-BINS = 15
+SOURCE = "source"  # the method that every other is compared with
+ADAPTERS = {"streamda": {}} | ABLATIONS
+METHODS = (SOURCE, *PEERS, *ADAPTERS, "tuned")
+TUNE_EVERY = 256  # rows
 
-
-class Variant(NamedTuple):
-    without: str | None = None
-    labels: bool = False
-    tuning: bool = False
-    published: bool = False
+Method = Callable[[Matrix], tuple[Indices, Vector | None]]  # labels, and the confidence in each
 
 
 class Result(NamedTuple):
-    """One stream. Scores and calibration errors are in percent."""
+    """One method on one stream, in percent."""
 
+    suite: str
+    source: str
+    camera: str
+    order: str
+    seed: int
     rows: int
-    frozen: float
-    adapted: float
-    frozen_calibration: float = np.nan
-    calibration: float = np.nan
-    tunings: int = 0
-    promotions: int = 0
+    method: str
+    accuracy: float
+    recall: float
+    calibration_error: float | None
+    score: float  # the recall where some classes are rare, as accuracy would hide their loss
+    gain: float  # over the source model's score
 
 
-def results(data: Path, suite: str, order: str, seeds: int, variant: Variant) -> list[Result]:
+def results(
+    fleet: Fleet, orders: Sequence[str], seeds: Sequence[int], names: Sequence[str]
+) -> list[Result]:
+    model = fleet.fit()
+    methods = {name: _method(name, fleet, model) for name in (SOURCE, *names)}
     found = []
-    with ABLATIONS[variant.without]() if variant.without else nullcontext():
-        for seed in range(1 if order == "recorded" else seeds):
-            for source, (_, rows, labels) in streams(data, suite, order, seed):
-                model = _model(data, suite, source.name)
-                if variant.published:
-                    frozen = model.predict(rows)
-                    answers = frozen, _peer(data, suite, source.name).predict(rows, frozen)
-                    found.append(Result(len(rows), *(score(a, labels, order) for a in answers)))
-                else:
-                    found.append(_played(model, rows, labels, order, variant))
+    for order in orders:
+        played: list[Result] = []
+        for seed in seeds:
+            # No seed changes a recorded stream, so it is played once and counted for each.
+            if not (played and order == "natural" and ALL_SUITES[fleet.suite].recorded):
+                played = _play(fleet, order, seed, methods)
+            found += [result._replace(seed=seed) for result in played]
     return found
 
 
-def _played(model: SourceModel, rows, labels: Indices, order: str, variant: Variant) -> Result:
-    settings = PlaybackSettings(tune_every=TUNE_EVERY if variant.tuning else None)
-    played = play(model, rows, settings, feedback=first_labels(labels) if variant.labels else None)
-    return Result(
-        len(rows),
-        score(played.frozen, labels, order),
-        score(played.adapted, labels, order),
-        calibration_error(model.predict_proba(rows).max(1), played.frozen == labels),
-        calibration_error(played.confidence, played.adapted == labels),
-        played.tunings,
-        played.status.promotions,
-    )
+def _play(fleet: Fleet, order: str, seed: int, methods: dict[str, Method]) -> list[Result]:
+    found = []
+    for camera, rows, labels in fleet.cameras(order, seed):
+        stream, scores = (fleet.suite, fleet.name, camera, order, seed, len(rows)), {}
+        for name, method in methods.items():
+            predicted, confidence = method(rows)
+            measures = accuracy(predicted, labels), recall(predicted, labels)
+            error = None if confidence is None else calibration_error(confidence, predicted, labels)
+            score = scores[name] = measures[order == "rare"]
+            found.append(Result(*stream, name, *measures, error, score, score - scores[SOURCE]))
+    return found
 
 
-def first_labels(labels: Indices) -> list[int | None]:
-    """The first few rows of each class come with their label, once they have been answered."""
-    feedback: list[int | None] = [None] * len(labels)
-    for label in np.unique(labels).tolist():
-        for row in np.flatnonzero(labels == label)[:LABELS_A_CLASS]:
-            feedback[row] = label
-    return feedback
+def _method(name: str, fleet: Fleet, model: SourceModel) -> Method:
+    def likeliest(beliefs: Matrix) -> tuple[Indices, Vector]:
+        return model.classes[beliefs.argmax(1)], beliefs.max(1)
 
+    def tuned(rows: Matrix) -> tuple[Indices, Vector]:
+        played = play(model, rows, PlaybackSettings(tune_every=TUNE_EVERY))
+        return model.classes[played.adapted], played.confidence
 
-def calibration_error(confidence: Vector, right: Mask) -> float:
-    """The mean gap between confidence and accuracy, over bins of equal width."""
-    bins = np.minimum((confidence * BINS).astype(int), BINS - 1)
-    return 100 * float(np.abs(np.bincount(bins, confidence - right)).sum()) / len(right)
-
-
-def _domain(data: Path, suite: str, name: str):
-    return next(domain for domain in domains(data, suite) if domain.name == name)
-
-
-@cache
-def _model(data: Path, suite: str, name: str) -> SourceModel:
-    return SourceModel.fit(*_domain(data, suite, name)[1:])
-
-
-@cache
-def _peer(data: Path, suite: str, name: str) -> PublishedAlignment:
-    return PublishedAlignment(_domain(data, suite, name))
+    if name == SOURCE:
+        return lambda rows: likeliest(model.predict_proba(rows))
+    if name in ADAPTERS:
+        return lambda rows: likeliest(probabilities(Adapter(model, **ADAPTERS[name]), rows))
+    if name in PEERS:
+        peer = PEERS[name](model, *fleet.source()[:2])
+        return lambda rows: (peer(rows), None)
+    return tuned
