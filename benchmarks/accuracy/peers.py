@@ -28,7 +28,8 @@ class RunningMean:
     """The source model, on rows that are moved from the stream's mean so far to the source's."""
 
     # The source's mean counts as this many rows, or the first few would be their own centre.
-    PRIOR_ROWS = 32
+    # Of 1, 8, 32 and 128, this scores best in the natural order.
+    PRIOR_ROWS = 128
 
     def __init__(self, model: SourceModel, features: Matrix, _: Indices) -> None:
         self._model, self._mean = model, features.mean(0, dtype=np.float64)
