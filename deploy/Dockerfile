@@ -1,6 +1,6 @@
 # From the repository's root:
 #   docker build -f deploy/Dockerfile -t streamda .                        without torch
-#   docker build -f deploy/Dockerfile -t streamda-train --target train .   with it
+#   docker build -f deploy/Dockerfile -t streamda-train --target train .   with it, for the CPU
 
 FROM python:3.11-slim-bookworm AS base
 ENV PATH=/opt/streamda/bin:$PATH
@@ -13,7 +13,7 @@ COPY streamda /src/streamda
 RUN pip install "/src[dask]"
 
 FROM build AS build-train
-# PyPI's torch for Linux brings several gigabytes of CUDA, and the trainer uses only the CPU.
+# PyPI's torch for Linux brings several gigabytes of CUDA, which these images go without.
 RUN pip install --index-url https://download.pytorch.org/whl/cpu torch \
     && pip install "/src[dask,train]"
 

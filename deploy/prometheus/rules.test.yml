@@ -225,6 +225,20 @@ tests:
         exp_samples:
           - {labels: '{alertname="StreamdaDaemonDown"}', value: 1}
 
+  - name: A daemon that service discovery has lost pages, and one at a new address does not
+    interval: 1m
+    input_series:
+      - *up
+      - {series: 'up{job="streamda", instance="b"}', values: 1x30 stale}
+      - {series: 'up{job="streamda", instance="b again"}', values: _x29 1x30 stale}
+    promql_expr_test:
+      - {eval_time: 45m, expr: *firing, exp_samples: []}
+      - {eval_time: 62m, expr: *firing, exp_samples: []}
+      - eval_time: 110m
+        expr: *firing
+        exp_samples:
+          - {labels: '{alertname="StreamdaDaemonMissing"}', value: 1}
+
   - name: A Prometheus that scrapes no daemon pages
     interval: 1m
     input_series:

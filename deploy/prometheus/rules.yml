@@ -102,6 +102,18 @@ groups:
           summary: "The daemon {{ $labels.instance }} cannot be scraped."
           runbook: docs/runbook.md#streamdadaemondown
 
+      # Service discovery drops a daemon that is gone, so it never shows as down. This counts them,
+      # as a new pod may have a new address. Not the maximum: in a rollout, old and new can overlap.
+      - alert: StreamdaDaemonMissing
+        expr: |
+          floor(quantile_over_time(0.9, count by (job) (up{job=~"streamda.*"})[6h:1m]))
+          - count by (job) (up{job=~"streamda.*"}) > 0
+        for: 5m
+        labels: {severity: page}
+        annotations:
+          summary: "Prometheus no longer finds {{ $value }} of the daemons of {{ $labels.job }}."
+          runbook: docs/runbook.md#streamdadaemonmissing
+
       - alert: StreamdaNoDaemons
         expr: absent(up{job=~"streamda.*"})
         for: 5m

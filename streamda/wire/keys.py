@@ -34,9 +34,10 @@ class Key(msgspec.Struct, frozen=True, rename="kebab", forbid_unknown_fields=Tru
 
 def create(folder: Path, name: str, role: Role, streams: Sequence[str] = ()) -> tuple[Path, Path]:
     """Write a new pair and return its public and its secret file. Never overwrites either."""
-    if not re.fullmatch(r"\w[\w.@-]{0,99}", name, re.ASCII):
+    # These are also the characters that a Kubernetes Secret allows in a file's name.
+    if not re.fullmatch(r"\w[\w.-]{0,99}", name, re.ASCII):
         raise ValueError(
-            f"{name!r} cannot name a key file: use up to 100 letters, digits and . _ - @, "
+            f"{name!r} cannot name a key file: use up to 100 letters, digits and . _ -, "
             "and name the camera's stream with --stream, or the folder with --keys"
         )
     # A JSON list of one-line strings is also a TOML one.

@@ -2,9 +2,12 @@
 
 import json
 import os
+import re
 import shlex
+import string
 import sys
 import tomllib
+from contextlib import suppress
 from pathlib import Path
 
 import pytest
@@ -12,6 +15,7 @@ import yaml
 
 from streamda.daemon.server.access import Access, is_local
 from streamda.daemon.settings import Settings, read_settings
+from streamda.wire import keys
 from tests.deploy.shipped import DEPLOY, ROOT, image_environment, image_instructions, run
 
 UNIT = DEPLOY / "systemd/streamda.service"
@@ -46,8 +50,16 @@ def test_systemd_accepts_the_unit_without_a_warning(tmp_path):
 
 
 def test_the_unit_is_confined():
-    report = run("systemd-analyze", "security", "--offline=true", "--threshold=15", UNIT)
+    report = run("systemd-analyze", "security", "--offline=true", "--threshold=16", UNIT)
     assert "Overall exposure level" in report
+
+
+def test_the_unit_lets_the_trainer_reach_a_gpu_and_no_other_device():
+    report = run("systemd-analyze", "security", "--offline=true", "--json=short", UNIT)
+    checks = {check["json_field"]: check for check in json.loads(report)}
+    assert not checks["PrivateDevices"]["set"]
+    allowed = re.findall(r"char-\S+(?=:)|/dev/\S+", checks["DeviceAllow"]["description"])
+    assert set(allowed) - {"char-rtc"} == {"char-nvidia*"}  # ProtectClock lets the clock be read
 
 
 def test_the_units_settings_keep_to_loopback_and_its_state_directory():
@@ -147,6 +159,34 @@ def test_clients_are_given_the_address_of_every_daemon():
         f"tcp://streamda-{number}.{daemons['serviceName']}.streamda.svc:5555"
         for number in range(daemons["replicas"])
     ]
+
+
+@pytest.mark.parametrize("variant", ["base", "dask"])
+def test_a_rollout_waits_between_one_daemon_and_the_next(variant):
+    daemons = find(manifests(variant), "StatefulSet", "streamda")["spec"]
+    assert daemons["minReadySeconds"] >= 30
+    assert daemons["podManagementPolicy"] == "OrderedReady"  # the only one that always heeds it
+
+
+def test_prometheus_expects_every_daemon_even_if_its_pod_has_no_dns_record():
+    endpoints = find(manifests("base"), "ConfigMap", "streamda-fleet")["data"]["STREAMDA_TO"]
+    (job,) = yaml.safe_load((DEPLOY / "prometheus/kubernetes.yml").read_text())["scrape_configs"]
+    assert [target for each in job.get("static_configs", []) for target in each["targets"]] == [
+        f"{host}.cluster.local:9555" for host in re.findall(r"tcp://(\S+):", endpoints)
+    ]
+
+
+def test_every_key_file_can_go_into_a_secret(tmp_path):
+    for character in string.punctuation + " é":
+        for name in f"a{character}b", f"{2 * character}a":
+            with suppress(ValueError):
+                keys.create(tmp_path, name, "camera")
+    names = [path.name for path in tmp_path.iterdir()]
+    assert "a-b.key" in names
+    # Kubernetes' rule for the keys of a Secret.
+    assert [
+        name for name in names if not re.fullmatch(r"(?!\.\.)[-._a-zA-Z0-9]{1,253}", name)
+    ] == []
 
 
 @pytest.mark.parametrize("role", ["scheduler", "worker"])

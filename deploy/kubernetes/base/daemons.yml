@@ -4,7 +4,8 @@ metadata:
   name: streamda
 spec:
   serviceName: streamda
-  podManagementPolicy: Parallel  # the daemons never talk to each other
+  # Not Parallel, under which Kubernetes 1.33 ignores minReadySeconds.
+  podManagementPolicy: OrderedReady
   minReadySeconds: 30  # so that clients are back on one daemon before a rollout stops the next
   selector:
     matchLabels: {app.kubernetes.io/name: streamda}

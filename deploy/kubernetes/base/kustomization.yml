@@ -7,7 +7,7 @@ images:
   # Your image with the source model in it; see docs/deployment.md.
   - {name: streamda-site, newName: registry.example.com/streamda-site, newTag: "1"}
 
-# To add a daemon, raise the count and add its address below.
+# To add a daemon, raise the count, and add its address below and in prometheus/kubernetes.yml.
 replicas:
   - {name: streamda, count: 3}
 
