@@ -29,7 +29,7 @@ def export(
         raise ValueError(f"{output}: end the name in .onnx, or in .npz for plain weight arrays")
     if output.is_dir() or not output.parent.is_dir():
         raise ValueError(f"cannot write {output}: name a file in a folder that exists")
-    if suffix == ".npz" and output.exists() and not _is_export(output):
+    if output.exists() and not _is_export(output):
         raise ValueError(f"{output} is not an earlier export and may hold data; use another name")
     with connecting.connect(to, key, server_key, timeout) as client:
         model = client.export(id, "onnx" if suffix == ".onnx" else "arrays")
@@ -49,6 +49,9 @@ def export(
 def _is_export(path: Path) -> bool:
     from zipfile import BadZipFile, ZipFile
 
+    if path.suffix.lower() == ".onnx":
+        with path.open("rb") as file:  # after the IR version comes the producer's name
+            return file.read(12)[2:] in (b"", b"\x12\x08streamda")
     try:
         with ZipFile(path) as archive:
             return {"centre.npy", "weights.npy", "version.npy"} <= set(archive.namelist())

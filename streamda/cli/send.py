@@ -36,16 +36,16 @@ def send(
     ignore: reading.Ignore = None,
     classes: reading.Classes = None,
     decimal: reading.DecimalMark = None,
+    header: reading.Header = None,
 ) -> None:
     """Send a file's vectors to a stream, and score the answers if the file has labels."""
     from rich.progress import track
 
-    from streamda.files.layout import Layout
-    from streamda.files.recording import read_recording
+    from streamda.files.reader import Layout, read_recording
 
     with connecting.connect(to, key, server_key, timeout, extractor) as client:
         daemon = client.status()["daemon"]
-        layout = Layout(features, labels, ignore, classes, decimal)
+        layout = Layout(features, labels, ignore, classes, decimal, header)
         recording = read_recording(file, layout, width=daemon["width"], columns=daemon["columns"])
         for note in recording.notes:
             errors.print(plain(f"{file}: {note}"), soft_wrap=True)

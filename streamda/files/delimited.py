@@ -1,124 +1,114 @@
-"""CSV and its relatives. Every cell stays text until its column's role is known."""
+"""CSV and its relatives. The csv module splits the cells; this finds the table among them."""
 
 import csv
 from collections import Counter
-from collections.abc import Iterable, Iterator
-from itertools import chain, islice
+from collections.abc import Iterator
+from itertools import islice
 from pathlib import Path
-from typing import TextIO
 
 import numpy as np
-from numpy.dtypes import StringDType
 
-from streamda.files import names
-from streamda.files.numbers import looks_like_number, looks_like_vector
-from streamda.files.table import Table, Unreadable, brief, check_size
+from streamda.files.columns import LABELS, repeats
+from streamda.files.numbers import holds_numbers, is_number, is_value, parse
+from streamda.files.table import TEXT, Column, Table, Unreadable, fold, squeeze
 
-Line = tuple[int, list[str]]  # the line's number, and its cells
-
-_HEAD = 40  # lines that decide the separator, the width and the header
+_HEAD = 40  # lines that decide the separator and the width
 _SUMMARIES = {"total", "totals", "grand total", "sum", "mean", "average"}
+_AXIS = 8  # so many measurements stand in order once in 20,000 rows
 
 
-def read_delimited(path: Path) -> Table:
-    check_size([path.stat().st_size], 4)
-    with path.open(encoding="utf-8-sig", newline="") as file:
-        separator = max(",;\t| ", key=lambda candidate: _sense(file, candidate))
-        lines = _split(file, separator)
-        head = list(islice(lines, _HEAD))
-        if not head:
-            raise Unreadable("it is empty")
-        width = _usual_width(head)
-        titles = next((i for i, (_, cells) in enumerate(head) if not _is_title(cells, width)), 0)
-        header = head[titles][1] if _is_header(head[titles][1]) else None
-        numbers, rows = [], []
-        for number, cells in _body(chain(head[titles:], lines), header, width):
-            numbers.append(number)
-            rows.append(np.array(cells, dtype=StringDType()))
-            first_cell = cells[0]
-    if not rows:
+def read_delimited(path: Path, header: bool | None, separators: str) -> Table:
+    """Every cell stays text until its column's role is known."""
+    separator = max(separators, key=lambda candidate: _sense(path, candidate))
+    rows = {number: np.array(cells, TEXT) for number, cells in _split(path, separator)}
+    head = list(islice(rows.values(), _HEAD))
+    widths = Counter(map(len, [row for row in head if any(map(is_value, row))] or head))
+    width = max(widths, key=widths.__getitem__, default=0)
+    top = next((number for number, row in rows.items() if not _is_remark(row, width)), 0)
+    if not top:
+        raise Unreadable("it is empty")
+    table = Table({}, semicolons=separator == ";")
+    table.width_hint = "; name others with --labels or --ignore (by number, without a header)"
+    if top != min(rows):
+        table.notes.append(f"skipped the title above row {top}")
+
+    first = rows[top]
+    for number, row in list(rows.items()):
+        if number < top or (row[0].startswith("#") and _is_remark(row, width)):
+            del rows[number]
+        elif len(row) < len(first) or any(row[len(first) :]):
+            raise Unreadable(f"{len(row)} values, but row {top} has {len(first)}", number)
+    cells = np.stack([row[: len(first)] for row in rows.values()])
+    others = (cells != first).any(1)  # a header recurs in files that were joined
+    table.named = _is_header(first, cells[others], top) if header is None else header
+    table.lines = list(rows)
+    if table.named:
+        cells, table.lines = cells[others], np.array(table.lines)[others].tolist()
+    if not len(cells):
         raise Unreadable("it has no rows of numbers")
-    if names.fold(first_cell) in _SUMMARIES:
-        raise Unreadable(f"{first_cell!r} is a summary, not a vector; delete the row", numbers[-1])
 
-    table = Table({}, named=header is not None, lines=numbers, semicolons=separator == ";")
-    if titles:
-        table.notes.append(f"skipped the title above row {head[titles][0]}")
-    for place, column in enumerate(np.stack(rows, axis=1), 1):
-        name = header[place - 1].removeprefix("# ") if header else ""
-        if not name and not np.any(column != ""):
-            continue  # left by a separator at the end of each line
-        name = name or (f"unnamed column {place}" if header else str(place))
-        if name in table.columns:
-            raise Unreadable(f"two columns are called {brief(name)!r}; rename one")
-        table.columns[name] = column
+    for place, (name, column) in enumerate(zip(first, cells.T, strict=True), 1):
+        if fold(column[-1]) in _SUMMARIES and column[-1] not in column[:-1]:
+            raise Unreadable(f"{column[-1]!r} is a summary; delete the row", table.lines[-1])
+        if name or any(column):  # a separator at the end of each line leaves an empty one
+            name = name.removeprefix("# ") or f"unnamed column {place}"
+            if name in table.columns and table.named:
+                raise Unreadable(f"two columns are called {name!r:.60}; rename one")
+            table.columns[name if table.named else str(place)] = column
     return table
 
 
-def _split(file: TextIO, separator: str) -> Iterator[Line]:
-    """The rows that are not blank, from the start. A quoted cell may span many lines."""
-    file.seek(0)
-    text = (line.strip(" \r\n") + "\n" for line in file) if separator == " " else file
-    reader = csv.reader(text, delimiter=separator, skipinitialspace=True)
-    number = 1
-    try:
-        for raw in reader:
-            cells = [cell.strip() for cell in raw]
-            if separator == " " and cells[:1] == ["#"]:
-                cells[:2] = [" ".join(cells[:2])]  # numpy.savetxt's mark before a header
-            if any(cells):
-                yield number, cells
-            number = reader.line_num + 1
-    except csv.Error as error:
-        raise Unreadable(f"{error}; is a quotation mark left open?", number) from None
+def _split(path: Path, separator: str) -> Iterator[tuple[int, list[str]]]:
+    """The rows that are not blank, with their numbers. A quoted cell may span many lines."""
+    with path.open(encoding="utf-8-sig") as file:
+        lines = (line.removeprefix("# ").strip() for line in file) if separator == " " else file
+        reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
+        number = 1
+        try:
+            for row in reader:
+                if any(cells := [cell.strip() for cell in row]):
+                    yield number, cells
+                number = reader.line_num + 1
+        except csv.Error as error:
+            raise Unreadable(f"{error}; is a quotation mark left open?", number) from None
 
 
-def _sense(file: TextIO, separator: str) -> int:
-    """How many characters stand in numbers or vectors when the lines are split this way.
+def _sense(path: Path, separator: str) -> tuple[int, int]:
+    """How many characters stand in numbers or vectors with this separator, and in how many cells.
 
     csv.Sniffer counts separators instead, and so takes decimal commas for them.
     """
     try:
-        lines = [cells for _, cells in islice(_split(file, separator), _HEAD)]
+        cells = [c for _, row in islice(_split(path, separator), _HEAD) if row[1:] for c in row]
     except Unreadable:
-        return 0
-    # Unsplit, `1,2,3` would pass for one number with thousands marks.
-    return sum(len(cell) for cells in lines for cell in cells if len(cells) > 1 and _is_value(cell))
+        return 0, 0
+    return sum(len(cell) for cell in cells if is_value(cell)), len(cells) * (separator != " ")
 
 
-def _is_value(cell: str) -> bool:
-    return (looks_like_number(cell) and not cell.endswith(",")) or looks_like_vector(cell)
+def _is_remark(row: Column, width: int) -> bool:
+    """A title or a comment."""
+    filled = row[row != ""]
+    lone = width > 1 and not any(row[1:])
+    comment = row[0].startswith("#") and len(row) != width
+    return (2 * len(filled) < width or lone or comment) and not all(map(is_value, filled))
 
 
-def _usual_width(head: list[Line]) -> int:
-    data = [cells for _, cells in head if any(map(_is_value, cells))] or [head[-1][1]]
-    return Counter(map(len, data)).most_common(1)[0][0]
-
-
-def _is_title(cells: list[str], width: int) -> bool:
-    filled = [cell for cell in cells if cell]
-    too_few = 2 * len(filled) < width or len(cells) == 1 < width
-    return too_few and not all(map(_is_value, filled))
-
-
-def _is_header(cells: list[str]) -> bool:
-    values = [cell for cell in cells if _is_value(cell)]
-    if not values:
+def _is_header(first: Column, body: Column, line: int) -> bool:
+    """A header may have numbers for names: pandas' 0, 1, 2, or the wavelengths of a spectrum."""
+    words = {place: cell for place, cell in enumerate(first) if cell and not is_value(cell)}
+    if not any(map(is_value, first)) and (not len(body) or any(map(is_value, body[0]))):
         return True
-    # pandas calls the columns of a bare array 0, 1, 2, ...
-    counting = any(
-        set(values) == set(map(str, range(first, first + len(values)))) for first in (0, 1)
+    if any(word in body[:, place] for place, word in words.items()):
+        return False  # later rows have this class too
+    numeric = [is_number(cell) for cell in first]
+    numbers = parse(first[numeric])
+    counting = len(numbers) > 2 and any(
+        np.array_equal(np.sort(numbers), start + np.arange(len(numbers))) for start in (0, 1)
     )
-    return (counting and len(values) > 2) or any(names.squeeze(c) in names.LABELS[0] for c in cells)
-
-
-def _body(lines: Iterable[Line], header: list[str] | None, width: int) -> Iterator[Line]:
-    """The rows of data, each as wide as the table."""
-    expected = len(header) if header else width
-    for number, cells in lines:
-        if cells == header or (cells[0].startswith("#") and _is_title(cells, width)):
-            continue  # the header, which recurs in files that were joined, or a comment
-        if len(cells) < expected or any(cells[expected:]):
-            reference = "the header has" if header else "the other rows have"
-            raise Unreadable(f"{len(cells)} values, but {reference} {expected}", number)
-        yield number, cells[:expected]
+    if counting or any(squeeze(word) in names for word in words.values() for names in LABELS):
+        return True
+    in_order = len(set(np.sign(np.diff(numbers)))) < 2 and len(set(numbers)) == len(numbers)
+    odd_word = any(holds_numbers(body[:, place]) or repeats(body[:, place]) for place in words)
+    if in_order and (odd_word or len(numbers) >= _AXIS):
+        raise Unreadable("it may be a header or data; say which with --header or --no-header", line)
+    return False

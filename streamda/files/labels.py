@@ -1,86 +1,75 @@
-"""A file's labels as class values, and how they meet a model's classes."""
+"""A column, or a file of its own, as labels."""
 
-import math
 import re
 import unicodedata
-from collections import Counter
 from collections.abc import Sequence
+from pathlib import Path
 from typing import TypeAlias
 
 import numpy as np
 
-from streamda.files.names import LABELS, fold, squeeze
-from streamda.files.table import Column, Table, Unreadable, brief, listing
+from streamda.files.columns import LABELS, label_column, repeats
+from streamda.files.formats import DELIMITED, read_table
+from streamda.files.numbers import MAYBE_MISSING, MISSING
+from streamda.files.table import TEXT, Column, Table, Unreadable, fold, listing, squeeze
 
 Label: TypeAlias = int | str | None  # None: the row has no label
 
-_WHOLE = re.compile(r"[-+]?(0|[1-9]\d{0,17})([.,]0*)?|[-+]?\d\.\d+e\+0\d")
-_FRACTION = re.compile(r"[-+]?\d*[.,]\d+([eE][-+]?\d+)?")
+_NUMBER = re.compile(r"[-+]?(0|[1-9]\d{0,17}|\d*[.,]\d+([eE][-+]?\d+)?)\.?")  # 007 is a name
+_SEPARATOR = re.compile(r"[,;\t]")
 _TITLE_LINES = 8
-_MISSING = {"na", "n/a", "nan", "null", "none"}
 
 
 def read_labels(column: Column, table: Table) -> list[Label]:
     """All integers or all text, whichever way the format stored them."""
-    if column.ndim > 1:
-        one_hot = column.ndim == 2 and column.dtype.kind in "fiub" and np.isin(column, (0, 1)).all()
-        if not one_hot or (column.sum(1) != 1).any():
-            raise Unreadable(f"the labels have the shape {column.shape}; a row takes one label")
-        column = column.argmax(1) + table.counts_from
-    texts = [_text(cell, table.row_number(index)) for index, cell in enumerate(column.tolist())]
-    distinct = Counter(text for text in texts if text)
-    real = [text for text in distinct if fold(text) not in _MISSING]
-    if all(_WHOLE.fullmatch(text) or _FRACTION.fullmatch(text) for text in real):
-        numbers = {text: _whole(text) for text in real}
-        for text, number in numbers.items():
-            if number is None:
-                raise Unreadable(
-                    f"the label {brief(text)} is neither a whole number nor a name; "
-                    "if the labels are elsewhere, say so with --labels",
-                    table.row_number(texts.index(text)),
-                )
-        return [numbers.get(text) for text in texts]
-    # `Busy` among many `busy` is the same class, under its commonest spelling.
-    spelling = {fold(text): text for text, _ in reversed(distinct.most_common())}
-    same = {text: spelling[fold(text)] for text in distinct}
-    return [same.get(text) for text in texts]
-
-
-def read_label_lines(lines: list[str], rows: int) -> list[Label] | None:
-    """The labels of `rows` rows from a text with one on each line, or None if it is a table."""
-    # Past the first line, only the plainest word is a header: `target` may well be a class.
-    headers = [
-        number
-        for number, line in enumerate(lines[:_TITLE_LINES], 1)
-        if squeeze(line) in (LABELS[0] if number > 1 else set().union(*LABELS))
+    if column.ndim == 2 and np.isin(column, (0, 1)).all() and (column.sum(1) <= 1).all():
+        column = np.where(column.any(1), column.argmax(1) + table.counts_from, np.nan)  # one-hot
+    if column.ndim > 1 or column.dtype.kind == "O":
+        raise Unreadable("its labels are lists, but a row takes one label")
+    texts = [
+        unicodedata.normalize("NFC", str(cell)).strip("\0").strip() for cell in column.tolist()
     ]
-    start = headers[0] if headers else 0
-    cells = {number: line.strip().strip('"') for number, line in enumerate(lines, 1)}
-    body = list(cells)[start:]
-    if any(re.search(r"[,;\t]", cells[number]) for number in body):
-        return None
-    # An empty line is a row without a label, unless the file then has too many.
-    if any(cells[number] for number in body[rows:]):
-        body = [number for number in body if cells[number]]
-    else:
-        body = body[:rows]
-    return read_labels(np.array([cells[n] for n in body], dtype=object), Table({}, lines=body))
+    absent = {fold(text) for text in MISSING | MAYBE_MISSING} - {"-1"}
+    real = [text for text in dict.fromkeys(texts) if fold(text) not in absent]
+    if not all(map(_NUMBER.fullmatch, real)):
+        return [None if text in MISSING else text for text in texts]
+    numbers = {}
+    for text in real:
+        value = int(text) if text.isdecimal() else float(text.replace(",", ".").rstrip("."))
+        if value % 1 != 0:
+            raise Unreadable(
+                f"the label {text:.40} is neither a whole number nor a name; "
+                "if the labels are elsewhere, say so with --labels",
+                table.row_number(texts.index(text)),
+            )
+        numbers[text] = int(value)
+    return [numbers.get(text) for text in texts]
 
 
-def _text(cell: object, row: int) -> str:
-    if cell is None or (isinstance(cell, float) and math.isnan(cell)):
-        return ""
-    if isinstance(cell, list | tuple | dict | np.ndarray):
-        raise Unreadable("the label is a list, but a row takes one label", row)
-    text = cell.decode() if isinstance(cell, bytes) else str(cell)
-    return unicodedata.normalize("NFC", text).strip("\0").strip()
+def read_labels_file(path: Path, rows: int) -> list[Label]:
+    """The labels of `rows` rows, from a file with one on each line or in a column."""
+    lines = path.read_text("utf-8-sig").splitlines() if path.suffix.lower() in DELIMITED else []
+    # Past the first line, only the plainest word is a header: `target` may well be a class.
+    header = 0
+    for number, line in enumerate(lines[:_TITLE_LINES], 1):
+        usual = LABELS[0] if number > 1 else set().union(*LABELS)
+        if usual & set(map(squeeze, _SEPARATOR.split(line))) and lines.count(line) == 1:
+            header = number
+    cells = {number: line.strip(' "') for number, line in enumerate(lines[header:], header + 1)}
+    if cells and not any(map(_SEPARATOR.search, cells.values())):
+        # An empty line is a row without a label, unless the file then has too many.
+        filled = [number for number in cells if cells[number]]
+        kept = filled if max(filled, default=0) > header + rows else list(cells)[:rows]
+        return read_labels(np.array([cells[n] for n in kept], TEXT), Table({}, lines=kept))
 
-
-def _whole(text: str) -> int | None:
-    if re.fullmatch(r"[-+]?\d+", text):
-        return int(text)
-    value = float(text.replace(",", "."))
-    return int(value) if value.is_integer() and abs(value) < 2**53 else None
+    table = read_table(path, header=header > 0, separators=",;\t")
+    names = list(table.columns)
+    if len(names) > 1:
+        found = label_column(table, names)
+        names = [n for n in names if (n == found if table.named else repeats(table.columns[n]))]
+    if len(names) != 1:
+        raise Unreadable("no column is clearly the label; give that one the header `label`")
+    return read_labels(table.columns[names[0]], table)
 
 
 def name_labels(
@@ -90,40 +79,12 @@ def name_labels(
     if any(isinstance(label, str) for label in labels):
         numbers = {fold(name): number for number, name in enumerate(classes, counts_from)}
         return labels, [label and numbers.get(fold(str(label)), label) for label in labels]
-    used = {label for label in labels if isinstance(label, int)} - {-1}  # -1: no label
-    fitting = [
-        first
-        for first in (counts_from, 1 - counts_from)
-        if used <= set(range(first, first + len(classes)))
-    ]
-    if not fitting:
-        raise Unreadable(
-            f"the labels {listing(sorted(used))} do not number the {len(classes)} classes "
-            f"{listing(classes)}; give one name for each with --classes"
-        )
-    named: dict[Label, str] = dict(enumerate(classes, fitting[0]))
-    return [named.get(n) for n in labels], [n if n in named else None for n in labels]
-
-
-def match_classes(labels: list[Label], classes: Sequence[Label]) -> dict[Label, int]:
-    """For each label that names one of the classes, that class's place."""
-    places = {fold(str(value)): place for place, value in enumerate(classes)}
-    exact = {value: place for place, value in enumerate(classes)}
-    return {
-        label: exact.get(label, places[fold(str(label))])
-        for label in set(labels) - {None}
-        if fold(str(label)) in places
-    }
-
-
-def check_numbering(labels: list[Label], classes: Sequence[Label]) -> None:
-    """Labels 1 to k against classes 0 to k - 1 would nearly all match, and all be wrong."""
-    used = {label for label in labels if isinstance(label, int)}
-    known = {int(str(value)) for value in classes if str(value).isdecimal()}
-    if used and known and min(used) + min(known) == 1:
-        shifted = {label + min(known) - min(used) for label in used}
-        if shifted == known:
-            raise Unreadable(
-                f"its labels count from {min(used)}, but the model's classes from {min(known)}; "
-                f"to pair them in order, add --classes {','.join(map(str, sorted(known)))}"
-            )
+    used = set(labels) - {None, -1}
+    for first in (counts_from, 1 - counts_from):
+        named: dict[Label, str] = dict(enumerate(classes, first))
+        if used <= set(named):
+            return [named.get(n) for n in labels], [n if n in named else None for n in labels]
+    raise Unreadable(
+        f"the labels {listing(sorted(used, key=str))} do not number the {len(classes)} classes "
+        f"{listing(classes)}; give one name for each with --classes"
+    )

@@ -2,177 +2,138 @@
 
 import re
 from collections.abc import Callable
-from typing import Any
+from contextlib import suppress
+from itertools import islice
 
 import numpy as np
-from numpy.dtypes import StringDType
 
 from streamda.arrays import Matrix
-from streamda.files.table import Column, Table, Unreadable, brief, check_size
+from streamda.files.table import TEXT, Column, Table, Unreadable
 
-_NUMBER = re.compile(r"[-+−]?(\d[\d.,\u00a0\u202f]*|[.,]\d+)([eE][-+]?\d+)?")
-_MARK_NAMES = {".": "point", ",": "comma"}
-_SAMPLE = 64
+# What spreadsheets, databases and `.astype(str)` write for a missing value.
+MISSING = {"", "nan", "NaN", "NAN", "NaT", "<NA>", "N/A", "n/a", "#N/A", "?", "\\N"}
+MAYBE_MISSING = {"NA", "None", "NULL", "null", "-1"}  # each is also some data set's class
+_THOUSANDS = {".": ", '\u00a0\u202f", ",": ". '\u00a0\u202f"}  # for each decimal mark
+_NUMBER = {
+    mark: re.compile(
+        rf"[-+−]?(?=[.,]?\d)(\d*|[1-9]\d?\d?([{thousands}]\d\d\d)+)([{mark}]\d*)?([eE][-+]?\d+)?"
+    )
+    for mark, thousands in _THOUSANDS.items()
+}
 
 
-def looks_like_number(cell: object) -> bool:
-    if isinstance(cell, str):
-        return _NUMBER.fullmatch(cell.strip()) is not None
-    return isinstance(cell, int | float | np.integer | np.floating) and not isinstance(cell, bool)
+def is_number(cell: object) -> bool:
+    return any(pattern.fullmatch(str(cell)) for pattern in _NUMBER.values())
 
 
-def looks_like_vector(cell: object) -> bool:
-    if isinstance(cell, str):
-        return cell[:1] + cell[-1:] == "[]" and bool(re.match(r"[\[\s]+[-+.\d]", cell))
-    if isinstance(cell, list | np.ndarray):
-        return len(cell) > 0 and (looks_like_number(cell[0]) or np.ndim(cell[:1]) > 1)
-    return False
+def is_vector(cell: object) -> bool:
+    printed = str(cell[:1] if isinstance(cell, list | np.ndarray) else cell)
+    return re.match(r"\[(array\(|[\['\s])*[-+.\d]", printed) is not None
+
+
+def is_value(cell: str) -> bool:
+    return (is_number(cell) and not cell.endswith(",")) or (is_vector(cell) and cell[-1] == "]")
 
 
 def holds_numbers(column: Column) -> bool:
-    return column.ndim == 1 and _mostly(looks_like_number, column)
+    return column.ndim == 1 and (column.dtype.kind in "fiu" or _mostly(is_number, column))
 
 
 def holds_vectors(column: Column) -> bool:
-    if column.ndim > 1:
-        return column.dtype.kind in "fiub"
-    return _mostly(looks_like_vector, column)
+    return column.dtype.kind in "fiub" if column.ndim > 1 else _mostly(is_vector, column)
 
 
 def _mostly(test: Callable[[object], bool], column: Column) -> bool:
     """A vote, so that one bad cell is reported later and does not hide its column."""
-    filled = [cell for cell in column[:_SAMPLE] if not is_blank(cell)]
-    return 2 * sum(map(test, filled)) >= len(filled) > 0
+    blank = (MISSING | MAYBE_MISSING) - {"-1"}
+    filled = (c for c in column if c is not None and not (isinstance(c, str) and c in blank))
+    votes = [test(cell) for cell in islice(filled, 16)]
+    return 2 * sum(votes) >= len(votes) > 0
 
 
-def is_blank(cell: object) -> bool:
-    return cell is None or (isinstance(cell, str) and not cell)
+def parse(cells: Column, mark: str | None = None) -> Column:
+    """Numbers with this decimal mark, or with either. A cell that holds none becomes NaN."""
+    if mark is None:
+        return np.fmin(parse(cells, "."), parse(cells, ","))
+    if mark == "." or cells.dtype != TEXT:
+        with suppress(ValueError, TypeError):
+            return cells.astype(np.float64)
+    plain = str.maketrans(mark + "−", ".-", _THOUSANDS[mark])
+    texts = (
+        c.translate(plain) if _NUMBER[mark].fullmatch(c) else "nan" for c in map(str, cells.flat)
+    )
+    return np.fromiter(map(float, texts), np.float64).reshape(cells.shape)
 
 
 def from_columns(table: Table, names: list[str], decimal: str | None) -> Matrix:
     columns = [table.columns[name] for name in names]
     if any(column.shape != (len(columns[0]),) for column in columns):
         raise Unreadable("the features must be one array of vectors, or columns of equal length")
-    if len({column.dtype.kind in "fiub" for column in columns}) > 1:
-        columns = [column.astype(object) for column in columns]
+    if any(column.dtype.kind not in "fiub" for column in columns):
+        columns = [column.astype(TEXT, copy=False) for column in columns]
     cells = np.stack(columns, axis=1)
-    return _to_float(cells, table, lambda place: f"column {brief(names[place])}", decimal)
+    values = parse(cells, decimal or ".")
+    if not decimal and cells.dtype == TEXT and (table.semicolons or _has_comma(cells)):
+        with_commas = parse(cells, ",")
+        if np.isnan(with_commas).sum() < np.isnan(values).sum():
+            values = with_commas
+        elif np.isfinite(with_commas + values).all() and (with_commas != values).any():
+            index, place = np.argwhere(with_commas != values)[0]
+            raise Unreadable(
+                f"{cells[index, place]!r} may be {values[index, place]:g} or "
+                f"{with_commas[index, place]:g}; say which with --decimal . or --decimal ,",
+                table.row_number(index),
+            )
+    return _finite(values, cells, table, names)
+
+
+def _has_comma(cells: Column) -> bool:
+    return bool((np.strings.find(cells, ",") >= 0).any())
 
 
 def from_vectors(table: Table, name: str, width: int | None) -> Matrix:
-    column = table.columns[name]
-    cells = column if column.ndim > 1 else _stack(column, table, name, width)
+    cells = table.columns[name]
+    if cells.ndim == 1:
+        vectors = [_vector(cell, name, table.row_number(i)) for i, cell in enumerate(cells)]
+        for index, vector in enumerate(vectors):
+            if vector.size != (width or vectors[0].size):
+                expected = "the model takes" if width else "the first vector has"
+                problem = f"{vector.size} values, but {expected} {width or vectors[0].size}"
+                raise Unreadable(problem, table.row_number(index))
+        cells = np.stack(vectors)
     if sum(length > 1 for length in cells.shape[1:]) > 1:
-        raise Unreadable(
-            f"{name} has the shape {cells.shape}; pool or flatten it to one vector a row"
-        )
-    cells = cells.reshape(len(cells), max(cells.shape[1:]))
-    return _to_float(cells, table, lambda place: f"value {place + 1}", ".")
+        raise Unreadable(f"{name} has a {cells.shape[1:]} matrix a row; pool or flatten each")
+    cells = cells.reshape(len(cells), np.prod(cells.shape[1:]))
+    return _finite(cells, cells, table, None)
 
 
-def _stack(column: Column, table: Table, name: str, width: int | None) -> Column:
-    """A column of lists, or of lists printed as text, as one array."""
-    vectors = []
-    expected = f"the model takes {width}"
-    for index, cell in enumerate(column):
-        row = table.row_number(index)
-        if is_blank(cell):
-            raise Unreadable(f"{name} is missing; fill it in or delete the row", row)
-        if isinstance(cell, str):
-            if "..." in cell:
-                raise Unreadable(f"{name} was cut short with '...'; save it with .tolist()", row)
-            cell = np.array(re.findall(r"[^\[\]\s,]+", cell), dtype=StringDType())
-        vector = np.squeeze(cell)
-        if vector.ndim > 1:
-            raise Unreadable(f"{name} has the shape {vector.shape}; pool or flatten it", row)
-        if width is None:
-            width, expected = vector.size, f"row {row} has {vector.size}"
-        if vector.size != width:
-            raise Unreadable(f"{vector.size} values, but {expected}", row)
-        vectors.append(vector.ravel())
-    check_size([len(vectors), width or 0])
-    if len({vector.dtype.kind in "fiub" for vector in vectors}) > 1:
-        return np.stack([vector.astype(object) for vector in vectors])
-    return np.stack(vectors)
-
-
-def _to_float(
-    cells: Column, table: Table, place_name: Callable[[int], str], decimal: str | None
-) -> Matrix:
-    def refuse(index: int, place: int, problem: str) -> Unreadable:
-        cell = cells[index, place]
-        shown = "is empty" if is_blank(cell) else f"holds {brief(cell)!r}, which {problem}"
-        return Unreadable(
-            f"{place_name(place)} {shown}; correct it or delete the row", table.row_number(index)
-        )
-
-    plain = cells
-    if cells.dtype.kind not in "fiub":
-        plain = _plain_notation(cells.astype(StringDType(), copy=False), table, decimal)
-    with np.errstate(over="ignore", invalid="ignore"):
-        try:
-            values: Matrix = np.ascontiguousarray(plain, dtype=np.float32)
-        except ValueError:
-            index = next(i for i, row in enumerate(plain) if not _converts(row))
-            place = next(j for j, cell in enumerate(plain[index]) if not _converts(cell))
-            raise refuse(index, place, "is not a number") from None
-    finite = np.isfinite(values)
-    if not finite.all():
-        index, place = divmod(int(finite.argmin()), values.shape[1])
-        raise refuse(index, place, "is not a finite float32")
-    return values
-
-
-def _converts(text: Any) -> bool:
+def _vector(cell: object, name: str, row: int) -> Column:
+    """A list, or a list printed as text."""
+    if cell is None or (isinstance(cell, str) and cell in MISSING):
+        raise Unreadable(f"{name} is missing; fill it in or delete the row", row)
+    if isinstance(cell, str):
+        if "..." in cell:
+            raise Unreadable(f"{name} was cut short with '...'; save it with .tolist()", row)
+        cell = re.findall(r"[^\[\]\s,']+", cell)
     try:
-        np.asarray(text, dtype=StringDType()).astype(np.float32)
-    except ValueError:
-        return False
-    return True
+        vector = np.array(cell.tolist() if isinstance(cell, np.ndarray) else cell, float).squeeze()
+    except (ValueError, TypeError, OverflowError) as error:
+        raise Unreadable(f"{name} is not a list of numbers ({error!s:.80})", row) from None
+    if vector.ndim > 1:
+        raise Unreadable(f"{name} is a matrix of shape {vector.shape}; pool or flatten it", row)
+    return vector.ravel()
 
 
-def _plain_notation(text: Column, table: Table, decimal: str | None) -> Column:
-    """Numbers as Python spells them. One decimal mark holds for the whole file."""
-    if np.any(np.strings.find(text, "−") >= 0):
-        text = np.strings.replace(text, "−", "-")
-    if not (decimal == "," or table.semicolons or np.any(np.strings.find(text, ",") >= 0)):
-        return text
-    decimal = decimal or _decimal_mark(text, table)
-    for thousands in ("," if decimal == "." else ".", "\u00a0", "\u202f"):
-        grouped = np.strings.find(text, thousands) >= 0
-        for index, place in np.argwhere(grouped):
-            cell = text[index, place]
-            if not _is_grouped(cell.partition(decimal)[0], thousands) or (
-                thousands in cell.partition(decimal)[2]
-            ):
-                raise Unreadable(
-                    f"{brief(cell)!r} is not a number with a decimal {_MARK_NAMES[decimal]}; "
-                    "correct it, or name the file's mark with --decimal",
-                    table.row_number(index),
-                )
-        if grouped.any():
-            text = np.strings.replace(text, thousands, "")
-    return np.strings.replace(text, decimal, ".")
-
-
-def _is_grouped(digits: str, mark: str) -> bool:
-    return re.fullmatch(rf"[-+]?[1-9]\d{{0,2}}({re.escape(mark)}\d{{3}})+", digits) is not None
-
-
-def _decimal_mark(text: Column, table: Table) -> str:
-    """The mark of the first number that can be read one way only, such as 0,5 or 1,234.5."""
-    doubt = None
-    for (index, _), cell in np.ndenumerate(text):
-        last = max(cell.rfind("."), cell.rfind(","))
-        if last < 0 or not looks_like_number(cell):
-            continue
-        if not _is_grouped(cell, cell[last]):
-            return str(cell[last])
-        doubt = doubt or Unreadable(
-            f"the {_MARK_NAMES[cell[last]]} in {brief(cell)!r} may mark decimals or thousands; "
-            "name the decimal mark with --decimal , or --decimal .",
-            table.row_number(index),
+def _finite(values: Column, cells: Column, table: Table, names: list[str] | None) -> Matrix:
+    with np.errstate(over="ignore", invalid="ignore"):
+        features: Matrix = np.ascontiguousarray(values, dtype=np.float32)
+    if not np.isfinite(features).all():
+        index, place = divmod(int(np.isfinite(features).argmin()), features.shape[1])
+        where = f"column {names[place]}" if names else f"value {place + 1}"
+        cell = str(cells[index, place])
+        kind = "a float32 with the file's decimal mark" if is_number(cell) else "a number"
+        problem = f"holds {cell!r:.40}, which is not {kind}" if cell else "is empty"
+        raise Unreadable(
+            f"{where} {problem}; correct it or delete the row", table.row_number(index)
         )
-    if doubt:
-        raise doubt
-    return "."
+    return features

@@ -1,36 +1,38 @@
 """A check of where a command will write, made before the work starts."""
 
-from collections.abc import Iterable
+import re
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 
-from streamda.files.recording import READERS
+# How a file of each kind of output begins. A name's ending says nothing about what it holds.
+_BEGINNINGS = {
+    "source model": rb'(?s).{8}\{.*"format":"streamda source model"',
+    "replay report": rb"(?s)<!doctype html>.{0,500}<title>streamda replay</title>",
+    "file of predictions": rb'"stream","row","label","frozen","adapted"',
+}
 
-PREDICTIONS_HEADER = ("stream", "row", "label", "frozen", "adapted", "confidence", "model")
 
+def check_outputs(outputs: Mapping[str, Path | None], inputs: Iterable[Path] = ()) -> None:
+    """Let each output, given by its kind, replace only an empty file or an earlier one of its kind.
 
-def check_outputs(outputs: Iterable[Path | None], inputs: Iterable[Path | None]) -> None:
-    """Refuse an output that cannot be written, or that would replace data or another output."""
-    read = [path for path in inputs if path]
-    written: set[Path] = set()
-    for output in filter(None, outputs):
+    In `--predictions *.csv`, for one, the shell makes the first recording the output.
+    """
+    read, written = [path for path in inputs if path.exists()], set()
+    for kind, output in outputs.items():
+        if output is None:
+            continue
         if output.is_dir():
             raise ValueError(f"{output} is a folder; name a file to write")
         if not output.parent.is_dir():
             raise ValueError(f"cannot write {output}: there is no folder {output.parent}")
-        if output.is_file() and any(output.samefile(path) for path in read):
-            raise ValueError(f"{output} is an input of this command; write to another file")
-        # `--predictions *.csv` takes the first recording for the output.
-        if _holds_data(output):
-            raise ValueError(f"{output} may be a feature file; remove it, or write to another")
         if output.resolve() in written:
             raise ValueError(f"{output} is named for two outputs; give each its own file")
         written.add(output.resolve())
-
-
-def _holds_data(path: Path) -> bool:
-    """Whether a file has a feature file's name, and is neither empty nor earlier predictions."""
-    if path.suffix.lower() not in READERS or not path.is_file():
-        return False
-    with path.open("rb") as file:
-        first_line = file.readline(200).replace(b'"', b"").strip()
-    return path.stat().st_size > 0 and first_line != ",".join(PREDICTIONS_HEADER).encode()
+        if not output.is_file():
+            continue
+        if any(map(output.samefile, read)):
+            raise ValueError(f"{output} is an input of this command; write to another file")
+        with output.open("rb") as file:
+            beginning = file.read(10**7)
+        if beginning and not re.match(_BEGINNINGS[kind], beginning):
+            raise ValueError(f"{output} is not a {kind}; remove it, or write to another file")

@@ -49,7 +49,7 @@ class Playback:
     """What a stream was answered, row by row. An answer is a place in `classes`."""
 
     classes: list[Any]
-    frozen: Indices
+    frozen: Indices  # the source model's answers, under their name in the JSON and the CSV
     adapted: Indices
     confidence: Vector
     versions: Indices  # of the model that answered

@@ -94,18 +94,18 @@ def _plot_answers(panel: Axes, replay: Replay) -> None:
         np.linspace(min(window // 4, len(rows) - 1), len(rows) - 1, MOMENTS, dtype=int)
     )
     if replay.labelled.any():
-        frozen = rolling_mean((replay.frozen == replay.truth)[scored], window)[shown]
+        source = rolling_mean((replay.frozen == replay.truth)[scored], window)[shown]
         adapted = rolling_mean((replay.adapted == replay.truth)[scored], window)[shown]
         panel.set_title(f"Accuracy over the last {window:,} labelled rows")
         panel.plot(rows[shown], adapted, color=BLUE, label="adapted", zorder=3)
-        panel.plot(rows[shown], frozen, color=GREY, label="frozen")
-        for where, colour in ((adapted >= frozen, BLUE), (adapted <= frozen, RED)):
+        panel.plot(rows[shown], source, color=GREY, label="source model")
+        for where, colour in ((adapted >= source, BLUE), (adapted <= source, RED)):
             panel.fill_between(
-                rows[shown], frozen, adapted, where, True, color=colour, alpha=0.1, linewidth=0
+                rows[shown], source, adapted, where, True, color=colour, alpha=0.1, linewidth=0
             )
     else:
         agreement = rolling_mean(replay.adapted == replay.frozen, window)[shown]
-        panel.set_title(f"Agreement with the frozen model over the last {window:,} rows")
+        panel.set_title(f"Agreement with the source model over the last {window:,} rows")
         panel.plot(rows[shown], agreement, color=BLUE, label="adapted")
     panel.set_ylim(max(0, min(panel.get_ylim()[0], 0.9)), 1.01)
     panel.yaxis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10]))

@@ -5,7 +5,6 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from streamda.files.labels import Label
-from streamda.files.outputs import PREDICTIONS_HEADER
 from streamda.replay.recordings import Replay
 
 
@@ -13,21 +12,13 @@ def write_predictions(path: Path, replays: Sequence[Replay]) -> None:
     with path.open("w", encoding="utf-8", errors="backslashreplace", newline="") as file:
         # Text is always quoted, so that a spreadsheet which splits at semicolons keeps it whole.
         writer = csv.writer(file, quoting=csv.QUOTE_NONNUMERIC)
-        writer.writerow(PREDICTIONS_HEADER)
+        writer.writerow(["stream", "row", "label", "frozen", "adapted", "confidence", "model"])
         for replay in replays:
             stream, classes = _inert(replay.name), [_inert(name) for name in replay.classes]
-            writer.writerows(
-                [
-                    stream,
-                    row + 1,
-                    _inert(label),
-                    classes[replay.frozen[row]],
-                    classes[replay.adapted[row]],
-                    round(float(replay.confidence[row]), 4),
-                    int(replay.versions[row]),
-                ]
-                for row, label in enumerate(replay.labels)
-            )
+            for row, label in enumerate(replay.labels):
+                answers = classes[replay.frozen[row]], classes[replay.adapted[row]]
+                figures = round(float(replay.confidence[row]), 4), int(replay.versions[row])
+                writer.writerow([stream, row + 1, _inert(label), *answers, *figures])
 
 
 def _inert(value: Label) -> Label:

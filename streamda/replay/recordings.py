@@ -28,7 +28,6 @@ def replay_recording(
     model: SourceModel,
     recording: Recording,
     settings: PlaybackSettings,
-    *,
     name: str,
     feedback: float,
     advance: Callable[[int], object],

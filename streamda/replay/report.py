@@ -8,7 +8,9 @@ from string import Template
 
 from streamda.replay.plots import timeline
 from streamda.replay.recordings import Replay
-from streamda.replay.summary import StreamSummary, Summary, decimals, percent, points, printable
+from streamda.replay.summary import StreamSummary, Summary, cells, percent, points
+
+_TEXT_COLUMNS = {"stream", "serving", "decision", "reason"}
 
 
 def write_report(path: Path, replays: Sequence[Replay], summary: Summary, setup: str) -> None:
@@ -18,7 +20,7 @@ def write_report(path: Path, replays: Sequence[Replay], summary: Summary, setup:
         for number, (replay, stream) in enumerate(zip(replays, summary.streams, strict=True), 1)
     )
     html = page.substitute(
-        setup=escape(printable(setup)),
+        setup=escape(setup),
         headlines=_headlines(summary),
         overview=_overview(summary.streams),
         streams="\n".join(sections),
@@ -31,8 +33,8 @@ def _headlines(summary: Summary) -> str:
     figures = [("Streams", f"{len(streams):,}", "")]
     if gains := [stream.gain for stream in streams if stream.gain is not None]:
         figures += [
-            ("Frozen accuracy", percent(summary.frozen_accuracy), ""),
-            ("Adapted accuracy", percent(summary.adapted_accuracy), ""),
+            ("Source model", percent(summary.frozen_accuracy), ""),
+            ("Adapted", percent(summary.adapted_accuracy), ""),
             ("Mean gain", points(summary.gain), _tone(summary.gain)),
             ("Worst stream", points(min(gains)), _tone(min(gains))),
         ]
@@ -48,24 +50,14 @@ def _overview(streams: list[StreamSummary]) -> str:
     lowest, span = min(gains), max(max(gains) - min(gains), 0.05)
     lines = []
     for number, stream in enumerate(streams, 1):
-        gain, tone = stream.gain or 0.0, _tone(stream.gain)
+        gain, tone, shown = stream.gain or 0.0, _tone(stream.gain), cells(stream)
         bar = f"margin-left:{(min(gain, 0) - lowest) / span:.1%};width:{abs(gain) / span:.1%}"
-        lines.append(
-            f'<tr><th class="text"><a href="#stream-{number}">{escape(stream.name)}</a></th>'
-            f"<td>{stream.rows:,}</td><td>{percent(stream.frozen_accuracy)}</td>"
-            f"<td>{percent(stream.adapted_accuracy)}</td>"
-            f'<td class="{tone}">{points(stream.gain)}</td>'
-            f'<td class="bar {tone}"><div style="{bar}"></div></td>'
-            f"<td>{percent(stream.agreement)}</td><td>{stream.dims}</td>"
-            f"<td>{decimals(stream.tdas)}</td><td>{stream.drift_events}</td>"
-            f'<td class="text">{stream.serving}</td></tr>'
-        )
-    return _table(
-        '<th class="text">Stream</th><th>Rows</th><th>Frozen</th><th>Adapted</th><th>Gain</th>'
-        "<th></th><th>Agreement</th><th>d</th><th>TDAS</th><th>Drift alarms</th>"
-        '<th class="text">Serving</th>',
-        lines,
-    )
+        line = {"stream": f'<a href="#stream-{number}">{escape(stream.name)}</a>'}
+        line |= {heading: shown[heading] for heading in ("rows", "source", "adapted")}
+        line["gain"] = f'<span class="{tone}">{shown["gain"]}</span>'
+        line[""] = f'<div class="bar"><div class="{tone}" style="{bar}"></div></div>'
+        lines.append(line | {name: shown[name] for name in ("agree", "TDAS", "alarms", "serving")})
+    return _table(lines)
 
 
 def _section(number: int, replay: Replay, stream: StreamSummary) -> str:
@@ -73,31 +65,36 @@ def _section(number: int, replay: Replay, stream: StreamSummary) -> str:
     if stream.held_back:
         facts.append(f"Refresh held back: {stream.held_back}")
     if stream.labelled_rows:
-        facts.append(
-            f"With all classes counted alike: {percent(stream.frozen_balanced_accuracy)} frozen, "
-            f"{percent(stream.adapted_balanced_accuracy)} adapted"
-        )
+        both = map(percent, (stream.frozen_balanced_accuracy, stream.adapted_balanced_accuracy))
+        facts.append("With all classes counted alike: {} source model, {} adapted".format(*both))
     facts += [note[0].upper() + note[1:] for note in stream.notes]
-    decisions = _table(
-        '<th>Row</th><th>Model</th><th class="text">Decision</th><th class="text">Reason</th>',
-        [
-            f"<tr><td>{decision.row:,}</td><td>{decision.version}</td>"
-            f'<td class="text">{decision.kind}</td>'
-            f'<td class="text">{escape(decision.reason)}</td></tr>'
-            for decision in stream.decisions
-        ],
-    )
+    decisions = [
+        {
+            "row": f"{d.row:,}",
+            "model": str(d.version),
+            "decision": d.kind,
+            "reason": escape(d.reason),
+        }
+        for d in stream.decisions
+    ]
     return (
         f'<section id="stream-{number}"><h2>{escape(stream.name)}</h2>\n'
         f"<p>{escape('. '.join(facts))}.</p>\n<figure>{timeline(replay)}</figure>\n"
         f"<details><summary>Decisions and their reasons ({len(stream.decisions):,})</summary>"
-        f"{decisions}</details></section>"
+        f"{_table(decisions)}</details></section>"
     )
 
 
-def _table(heading: str, lines: list[str]) -> str:
-    body = "\n".join(lines)
-    return f"<table><thead><tr>{heading}</tr></thead><tbody>\n{body}\n</tbody></table>"
+def _table(lines: list[dict[str, str]]) -> str:
+    """Each line holds its cells, as HTML, by heading."""
+
+    def row(tag: str, line: dict[str, str]) -> str:
+        kinds = ("text" if heading in _TEXT_COLUMNS else "number" for heading in line)
+        return "".join(map(f'<{tag} class="{{}}">{{}}</{tag}>'.format, kinds, line.values()))
+
+    head = row("th", {heading: heading for heading in lines[0]}) if lines else ""
+    body = "".join(f"<tr>{row('td', line)}</tr>\n" for line in lines)
+    return f"<table><thead><tr>{head}</tr></thead><tbody>\n{body}</tbody></table>"
 
 
 def _tone(gain: float | None) -> str:

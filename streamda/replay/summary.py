@@ -8,22 +8,15 @@ from msgspec import Struct
 
 from streamda.adaptation.status import Decision
 from streamda.arrays import Indices
+from streamda.model.source import SourceModel
+from streamda.replay.playback import PlaybackSettings
 from streamda.replay.recordings import Replay
 
 
-class StreamSummary(Struct, frozen=True, kw_only=True):
-    """Shares run from 0 to 1. A figure that needs labels is None without them."""
+class _AtLastRow(Struct, frozen=True, kw_only=True):
+    """The fields of a stream's status that a summary repeats."""
 
-    name: str
-    rows: int
-    labelled_rows: int
-    frozen_accuracy: float | None
-    adapted_accuracy: float | None
-    gain: float | None
-    frozen_balanced_accuracy: float | None  # the mean recall over the classes that occur
-    adapted_balanced_accuracy: float | None
-    agreement: float  # of the adapted answers with the frozen ones, over all rows
-    serving: str  # this and the rest are as at the last row
+    serving: str
     reason: str
     held_back: str | None
     dims: int
@@ -33,8 +26,25 @@ class StreamSummary(Struct, frozen=True, kw_only=True):
     drift_events: int
     refreshes: int
     fallbacks: int
-    tunings: int
     promotions: int
+
+
+class StreamSummary(_AtLastRow, frozen=True):
+    """Shares run from 0 to 1. A figure that needs labels is None without them.
+
+    The keys that begin with `frozen` are about the source model.
+    """
+
+    name: str
+    rows: int
+    labelled_rows: int
+    frozen_accuracy: float | None
+    adapted_accuracy: float | None
+    gain: float | None
+    frozen_balanced_accuracy: float | None  # the mean recall over the classes that occur
+    adapted_balanced_accuracy: float | None
+    agreement: float  # of the adapted answers with the source model's, over all rows
+    tunings: int
     notes: list[str]
     decisions: list[Decision]
 
@@ -61,7 +71,6 @@ def summarise(replays: Sequence[Replay]) -> Summary:
 def _summarise_stream(replay: Replay) -> StreamSummary:
     frozen, frozen_balanced = _accuracies(replay, replay.frozen)
     adapted, adapted_balanced = _accuracies(replay, replay.adapted)
-    status = replay.status
     return StreamSummary(
         name=printable(replay.name),
         rows=len(replay.truth),
@@ -72,20 +81,10 @@ def _summarise_stream(replay: Replay) -> StreamSummary:
         frozen_balanced_accuracy=frozen_balanced,
         adapted_balanced_accuracy=adapted_balanced,
         agreement=float(np.mean(replay.adapted == replay.frozen)),
-        serving=status.serving,
-        reason=status.reason,
-        held_back=status.held_back,
-        dims=status.dims,
-        tdas=status.tdas,
-        tdas_unaligned=status.tdas_unaligned,
-        drift_score=status.drift_score,
-        drift_events=status.drift_events,
-        refreshes=status.refreshes,
-        fallbacks=status.fallbacks,
         tunings=replay.tunings,
-        promotions=status.promotions,
         notes=[printable(note) for note in replay.notes],
         decisions=replay.decisions,
+        **{name: getattr(replay.status, name) for name in _AtLastRow.__struct_fields__},
     )
 
 
@@ -101,6 +100,33 @@ def _accuracies(replay: Replay, answers: Indices) -> tuple[float | None, float |
 def _mean(figures: list[float | None]) -> float | None:
     known = [figure for figure in figures if figure is not None]
     return fmean(known) if known else None
+
+
+def describe(name: str, model: SourceModel, settings: PlaybackSettings, feedback: float) -> str:
+    """How a replay was set up, in a few sentences."""
+    share = f"{100 * feedback:g}% of the labels were fed back after scoring"
+    tuning = f"tuned every {settings.tune_every:,} rows" if settings.tune_every else "no tuning"
+    return (
+        f"Source model {printable(name)}: {len(model.classes):,} classes, {model.width:,} values a "
+        f"row, fitted on {model.rows:,} rows. {settings.adapter.setting.capitalize()} setting, "
+        f"{tuning}. {share if feedback else 'Labels were used for scoring only'}."
+    )
+
+
+def cells(stream: StreamSummary) -> dict[str, str]:
+    """A stream's line in the table, by heading."""
+    return {
+        "rows": f"{stream.rows:,}",
+        "source": percent(stream.frozen_accuracy),
+        "adapted": percent(stream.adapted_accuracy),
+        "gain": points(stream.gain),
+        "agree": percent(stream.agreement),
+        "TDAS": decimals(stream.tdas),
+        "drift": decimals(stream.drift_score),
+        "alarms": str(stream.drift_events),
+        "promoted": f"{stream.promotions} of {stream.tunings}",
+        "serving": stream.serving,
+    }
 
 
 def printable(text: str) -> str:

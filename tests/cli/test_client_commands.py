@@ -148,8 +148,8 @@ def test_both_kinds_of_export_answer_as_the_frozen_stream_does(
     rows, _, path = recording
     streamda("send", path, "--stream", "e", "--batch", 50)
     streamda("stream", "freeze", "e")
-    assert "the aligned model" in streamda("export", "e", "-o", tmp_path / "e.onnx")
     for _ in range(2):  # An export may replace an earlier one.
+        assert "the aligned model" in streamda("export", "e", "-o", tmp_path / "e.onnx")
         streamda("export", "e", "-o", tmp_path / "e.npz")
     with Client(rank(endpoints, "e")[0], 30) as client:
         served = client.predict("e", rows)
@@ -172,7 +172,11 @@ def test_both_kinds_of_export_answer_as_the_frozen_stream_does(
 
 @pytest.mark.parametrize(
     ("name", "cause"),
-    [("data.npz", "may hold data"), ("model.sda", "end the name in"), ("old.onnx", "no stream")],
+    [
+        ("data.npz", "may hold data"),
+        ("model.sda", "end the name in"),
+        ("resnet.onnx", "may hold"),
+    ],
 )
 def test_an_export_that_fails_leaves_the_file_as_it_was(streamda, tmp_path, name, cause):
     (tmp_path / name).write_bytes(b"precious")

@@ -1,5 +1,7 @@
 """`streamda fit`."""
 
+import subprocess
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -38,7 +40,7 @@ def test_rows_without_a_label_are_left_out_and_counted(streamda, values, classes
     np.savez("source.npz", features=ROWS, labels=np.array(values)[NUMBERS])
     out = streamda("fit", "source.npz", "-o", "model").out
     assert SourceModel.load("model").classes.tolist() == classes
-    assert (f"empty or -1: {np.count_nonzero(NUMBERS == 0)}" in out) == left_out
+    assert (f"without a label: {np.count_nonzero(NUMBERS == 0)}" in out) == left_out
 
 
 def test_a_class_of_one_row_is_pointed_out(streamda, frame):
@@ -54,9 +56,9 @@ def test_a_class_of_one_row_is_pointed_out(streamda, frame):
         ("source.csv -o model --labels frame_id", "source.csv: no two rows have the same label"),
         ("source.csv -o model --labels kind", "neither a file nor one of"),
         ("source.csv -o source.csv", "is an input"),
-        ("source.csv -o other.csv", "may be a feature file"),
+        ("source.csv -o other.csv", "is not a source model"),
         ("source.csv -o nowhere/model", "no folder"),
-        ("source.xlsx -o model", "ends in one of"),
+        ("source.csv -o model --groups site", "--groups site is not one of"),
         ("absent.csv -o model", "absent.csv"),
     ],
 )
@@ -67,3 +69,65 @@ def test_a_mistake_gets_a_message_and_changes_no_file(streamda, frame, arguments
     status, _, err = streamda("fit", *arguments.split())
     assert status == 1 and message in err
     assert {path: path.read_bytes() for path in Path().iterdir()} == before
+
+
+def test_each_file_is_a_group_unless_a_column_names_them(streamda, frame):
+    cameras = np.repeat(["gate", "yard", "lobby"], 30)
+    frame.assign(site=cameras).to_csv("all.csv")
+    for number, camera in enumerate(cameras[::30]):
+        columns = np.roll(frame.columns, number)
+        frame.loc[cameras == camera, columns].to_csv(f"{camera}.csv")
+    expected = SourceModel.fit(ROWS, NAMES, groups=cameras, columns=frame.columns[:6])
+    for arguments in ("gate.csv yard.csv lobby.csv", "all.csv --groups site"):
+        out = streamda("fit", *arguments.split(), "-o", "model").out
+        assert SourceModel.load("model").fingerprint == expected.fingerprint
+        assert "on held-out groups" in out
+
+
+def test_files_that_name_and_number_their_classes_are_paired_only_on_request(streamda):
+    np.savez("names.npz", features=ROWS, labels=NAMES)
+    np.savez("numbers.npz", features=ROWS + 0.1, labels=NUMBERS)
+    command = "fit", "names.npz", "numbers.npz", "-o", "model"
+    assert "--classes" in streamda(*command).err
+    streamda(*command, "--classes", "bus,car,[red]van")
+    assert set(SourceModel.load("model").classes) == set(NAMES)
+
+
+@pytest.mark.parametrize(
+    ("names", "options", "classes"),
+    [
+        ("a A b", ["--match-case"], "A a b"),
+        ("a A b", ["--ignore-case"], "a b"),
+        ("car NA bus", ["--unlabelled", "NA"], "bus car"),
+        ("car NA bus", ["--unlabelled", ""], "NA bus car"),
+    ],
+)
+def test_labels_with_two_readings_need_an_option(streamda, names, options, classes):
+    labels = np.array(names.split())[np.where(np.arange(90) < 30, 0, NUMBERS)]
+    np.savez("source.npz", features=ROWS, labels=labels)
+    status, _, err = streamda("fit", "source.npz", "-o", "model")
+    assert status == 1 and options[0] in err
+    streamda("fit", "source.npz", "-o", "model", *options)
+    assert SourceModel.load("model").classes.tolist() == classes.split()
+
+
+def test_a_word_in_other_letter_case_is_the_same_class(streamda):
+    np.savez("source.npz", features=ROWS, labels=["Bus", *NAMES[1:]])
+    assert "took Bus for bus" in streamda("fit", "source.npz", "-o", "model").out
+    assert len(SourceModel.load("model").classes) == 3
+
+
+def test_fit_and_replay_need_nothing_that_only_posix_has(tmp_path):
+    np.savez(tmp_path / "a.npz", features=ROWS, labels=NAMES)
+    script = """
+import os, sys
+import matplotlib.figure, psutil, sklearn.linear_model  # these pick their calls by platform
+for name in ("sysconf", "fork", "getuid", "register_at_fork", "nice"):
+    delattr(os, name)
+sys.modules.update(fcntl=None, resource=None)
+from streamda.cli.main import app
+app("fit a.npz -o model".split(), standalone_mode=False)
+app("replay model a.npz --report a.html".split(), standalone_mode=False)
+"""
+    subprocess.run([sys.executable, "-c", script], cwd=tmp_path, check=True)
+    assert (tmp_path / "a.html").stat().st_size

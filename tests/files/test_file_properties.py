@@ -10,7 +10,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 
-from streamda.files.recording import read_recording
+from streamda.files.reader import read_recording
 
 seeded = settings(derandomize=True, database=None, deadline=None, max_examples=60)
 

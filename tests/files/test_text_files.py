@@ -6,8 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from streamda.files.layout import Layout
-from streamda.files.recording import read_recording
+from streamda.files.reader import Layout, read_recording
 
 VALUES = np.float32([[0.5, -1.25, 1234.5], [2, 0.125, -7.75], [-3.5, 4.5, 0.25], [1.5, 0, 8]])
 LABELS = ["busy", "free", "free", "busy"]
@@ -79,13 +78,13 @@ def test_arrays_that_pandas_printed_over_many_lines_are_read_whole(read):
 
 
 REFUSED = {
-    "short row": (CSV.replace("2,0.125,", "2,"), "row 3: 5 values, but the header has 6"),
+    "short row": (CSV.replace("2,0.125,", "2,"), "row 3: 5 values, but row 1 has 6"),
     "long row": (CSV.replace("2,0.125,", "2,2,0.125,"), "row 3: 7 values"),
     "empty cell": (CSV.replace("0.125", ""), "row 3: column f1 is empty"),
     "word": ("Title\n\n" + CSV.replace("0.125", "#N/A"), "row 5: column f1 holds '#N/A'"),
     "nan": (CSV.replace("0.125", "nan"), "row 3: column f1 holds 'nan'"),
     "beyond float32": (CSV.replace("0.125", "1e60"), "row 3: column f1 holds '1e60'"),
-    "two decimal marks": (GERMAN.replace("0,125", "0.125"), "row 3: '0.125' is not a number with"),
+    "two decimal marks": (GERMAN.replace("0,125", "0.125"), "row 3: column f1 holds '0.125'"),
     "totals": (CSV + "Total,,0.5,3.375,1235,\n", "row 6: 'Total' is a summary"),
     "twin columns": (CSV.replace("f1", "f0"), "two columns are called 'f0'"),
     "two label columns": (CSV.replace("id,", "class,").replace("label", "category"), "--labels"),
@@ -105,7 +104,7 @@ def test_a_broken_table_gets_a_message_with_file_row_and_cause(read, text, messa
 
 def test_a_comma_that_may_mark_thousands_or_decimals_is_not_guessed(read):
     text = "a;b;label\n1,234;5;x\n7;2,500;y\n"
-    with pytest.raises(ValueError, match=r"row 2: the comma in '1,234'.*--decimal"):
+    with pytest.raises(ValueError, match=r"row 2: '1,234' may be 1234 or 1\.234.*--decimal"):
         read(text)
     assert read(text, decimal=",").features[0, 0] == pytest.approx(1.234)
     assert read(text, decimal=".").features[0, 0] == 1234
@@ -113,7 +112,7 @@ def test_a_comma_that_may_mark_thousands_or_decimals_is_not_guessed(read):
 
 def test_a_point_that_may_mark_thousands_is_not_guessed_between_semicolons(read):
     text = "a;b;label\n1.234;5;x\n7;2.500;y\n"
-    with pytest.raises(ValueError, match=r"row 2: the point in '1\.234'.*--decimal"):
+    with pytest.raises(ValueError, match=r"row 2: '1\.234' may be.*--decimal"):
         read(text)
     assert read(text, decimal=",").features[0, 0] == 1234
     assert read(text.replace(";", ",")).features[0, 0] == pytest.approx(1.234)
@@ -191,7 +190,7 @@ def test_a_short_row_without_a_header_is_held_against_the_model(read):
     [
         (["1", "2.0", "", "NA"], [1, 2, None, None]),
         (["1.000000000000000000e+00", "0.000000000000000000e+00"], [1, 0]),
-        (["busy", " Busy", "busy", "none"], ["busy", "busy", "busy", "none"]),
+        (["busy", " Busy", "busy", "none"], ["busy", "Busy", "busy", "none"]),
         (["cafe\u0301", "caf\u00e9"], ["caf\u00e9", "caf\u00e9"]),
         (["007", "010"], ["007", "010"]),
     ],
@@ -247,3 +246,75 @@ def test_json_lines_read_the_same_however_the_vector_is_stored(read, text):
 def test_a_bad_json_line_is_named(read, line, message):
     with pytest.raises(ValueError, match=rf"lobby\.jsonl, row 6: {message}"):
         read(json_lines(RECORDS) + "\n" + line, "lobby.jsonl", width=3)
+
+
+@pytest.fixture
+def frame(rng):
+    """Forty rows of measurements, with their classes last."""
+    frame = pd.DataFrame(rng.normal(size=(40, 9))).add_prefix("mfcc").add_suffix("_mean")
+    return frame.assign(label=["oak", "elm"] * 20)
+
+
+@pytest.mark.parametrize("header", [True, False])
+@pytest.mark.parametrize(
+    "ids", [np.arange(40) * 7919 % 1000 + 10**6, np.arange(40) * 7 % 40, np.arange(40) % 3]
+)
+def test_whole_numbers_that_may_be_an_id_are_not_guessed_at(read, frame, header, ids):
+    frame.insert(0, "patient", ids)
+    text, name = frame.to_csv(index=False, header=header), "patient" if header else "1"
+    with pytest.raises(ValueError, match=rf"column {name} may be a feature.*--features.*--ignore"):
+        read(text)
+    assert read(text, ignore=[name]).features.shape == (40, 9)
+    assert read(text, features=["*"]).features.shape == (40, 10)
+
+
+def test_a_long_id_stands_out_among_counts_too(read, rng):
+    counts = pd.DataFrame(rng.integers(1, 10, (40, 9))).assign(label=["oak", "elm"] * 20)
+    assert read(counts.to_csv(index=False, header=False)).features.shape == (40, 9)
+    with pytest.raises(ValueError, match="column 1 may be a feature"):
+        read(counts.set_axis(rng.integers(10**6, 10**7, 40)).to_csv(header=False))
+
+
+def test_measurements_beside_numbered_ones_are_not_dropped_by_guess(read, frame, rng):
+    text = frame.assign(rms_mean=rng.random(40), tempo=rng.random(40)).to_csv(index=False)
+    with pytest.raises(ValueError, match="column rms_mean, tempo may be a feature"):
+        read(text)
+    assert read(text, features=["*"]).columns[-2:] == ("rms_mean", "tempo")
+    assert read(text.replace("mfcc", "emb_")).features.shape == (40, 9)
+    assert read(text.replace("rms_mean,tempo", "confidence,x1")).features.shape == (40, 9)
+
+
+def test_a_measurement_whose_name_resembles_an_ids_is_not_dropped_by_guess(read):
+    with pytest.raises(ValueError, match="column refractive_index may be a feature"):
+        read("refractive_index,sodium,iron,label\n1.52,13.6,0.1,a\n1.51,13.8,0.3,b\n")
+
+
+def test_a_header_may_name_its_columns_by_number(read, frame):
+    spectra = frame.set_axis([*range(400, 490, 10), "class"], axis=1)
+    recording = read(spectra.iloc[:, ::-1].to_csv(index=False))
+    assert recording.columns == tuple(map(str, range(400, 490, 10)))
+    assert recording.labels == frame.label.tolist()
+
+
+@pytest.mark.parametrize("columns", [slice(None), slice(-1)], ids=["a strange word", "no word"])
+def test_a_first_row_that_may_be_a_header_or_data_is_not_guessed_at(read, frame, columns):
+    spectra = frame.set_axis([*range(400, 490, 10), "tree"], axis=1)
+    text = spectra.iloc[:, columns].to_csv(index=False)
+    with pytest.raises(ValueError, match=r"row 1: .*--header or --no-header"):
+        read(text)
+    assert (len(read(text, header=True).labels), len(read(text, header=False).labels)) == (40, 41)
+
+
+@pytest.mark.parametrize("name", ["average", "total", "target"])
+def test_a_class_may_be_called_like_a_summary_or_a_header(read, name):
+    recording = read(f"{name},0.5,2.5\ngood,0.25,1.5\ngood,1.5,0.5\n{name},0.75,3.5\n")
+    assert recording.labels == [name, "good", "good", name]
+
+
+def test_refs_and_groups_are_columns_too(read):
+    text = "path,site,a,b\nx.jpg,3,0.5,1.5\ny.jpg,3,0.25,2.5\nz.jpg,8,1.5,0.5\n"
+    recording = read(text, groups="site")
+    assert (recording.refs, recording.groups) == (["x.jpg", "y.jpg", "z.jpg"], ["3", "3", "8"])
+    assert recording.columns == ("a", "b")
+    with pytest.raises(ValueError, match="row 4: site is missing"):
+        read(text.replace(",8,", ",,"), groups="site")

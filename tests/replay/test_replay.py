@@ -133,7 +133,8 @@ def test_the_report_is_one_page_with_four_plots_a_stream(replay):
 
 def test_a_recording_of_one_row_gets_its_report(replay, shifted):
     np.save("one.npy", shifted.rows[:1])
-    assert replay("one.npy", "--report", "r.html").status == 0
+    for _ in range(2):  # a report may replace an earlier one
+        assert replay("one.npy", "--report", "r.html").status == 0
     assert Page("r.html").tags.count("svg") == 1
 
 
@@ -161,11 +162,16 @@ def test_names_stay_text_in_the_terminal_the_page_and_a_spreadsheet(streamda, sh
         ("gate.npz --predictions gate.npz", "is an input"),
         ("gate.npz --predictions out --report out", "two outputs"),
         ("gate.npz --report nowhere/r.html", "no folder"),
-        ("--predictions table.csv gate.npz", "table.csv may be a feature file"),
-        ("--report short.npz gate.npz", "short.npz may be a feature file"),
+        ("--predictions table.csv gate.npz", "table.csv is not a file of predictions"),
+        ("--report short.npz gate.npz", "short.npz is not a replay report"),
+        ("gate.npz --report other.sda", "other.sda is not a replay report"),
+        ("gate.npz --predictions other.sda", "other.sda is not a file of predictions"),
+        ("gate.npz --report index.html", "index.html is not a replay report"),
     ],
 )
-def test_a_mistake_gets_a_message_and_changes_no_file(replay, shifted, arguments, message):
+def test_a_mistake_gets_a_message_and_changes_no_file(replay, model, shifted, arguments, message):
+    model.save("other.sda")
+    Path("index.html").write_text("<!doctype html><title>Our cameras</title>")
     np.save("narrow.npy", shifted.rows[:, 1:])
     np.savetxt("bare.txt", shifted.labels)
     np.savetxt("table.csv", shifted.rows[:3], delimiter=",")

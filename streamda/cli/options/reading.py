@@ -1,55 +1,32 @@
 """The options that `fit`, `send` and `replay` share: `Layout`'s fields in order, and feedback."""
 
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
-PANEL = "Reading files (only where a file is ambiguous)"
+
+def option(flag: str, metavar: str | None, help: str) -> Any:
+    panel = "Reading files (only where a file is ambiguous)"
+    return typer.Option(flag, metavar=metavar, help=help, rich_help_panel=panel)
+
 
 Features = Annotated[
     list[str] | None,
-    typer.Option(
-        "--features",
-        metavar="NAME",
-        help="The feature array or columns, such as 'emb_*'. Repeatable.",
-        rich_help_panel=PANEL,
-    ),
+    option("--features", "NAME", "The feature array or columns, such as 'emb_*'. Repeatable."),
 ]
 Labels = Annotated[
     str | None,
-    typer.Option(
-        "--labels",
-        metavar="NAME|FILE",
-        help="The label column or array, or a file with one label a row.",
-        rich_help_panel=PANEL,
-    ),
+    option("--labels", "NAME|FILE", "The label column or array, or a file with one label a row."),
 ]
 Ignore = Annotated[
-    list[str] | None,
-    typer.Option(
-        "--ignore",
-        metavar="NAME",
-        help="A column to leave out, or a pattern. Repeatable.",
-        rich_help_panel=PANEL,
-    ),
+    list[str] | None, option("--ignore", "NAME", "A column to leave out, or a pattern. Repeatable.")
 ]
-Classes = Annotated[
-    str | None,
-    typer.Option(
-        "--classes",
-        metavar="A,B,...",
-        help="Names for the labels 0, 1, ...",
-        rich_help_panel=PANEL,
-    ),
-]
+Classes = Annotated[str | None, option("--classes", "A,B,...", "Names for the labels 0, 1, ...")]
 DecimalMark = Annotated[
-    str | None,
-    typer.Option(
-        "--decimal",
-        metavar="MARK",
-        help="The decimal mark of a text file: '.' or ','.",
-        rich_help_panel=PANEL,
-    ),
+    str | None, option("--decimal", "MARK", "The decimal mark of a text file: '.' or ','.")
+]
+Header = Annotated[
+    bool | None, option("--header/--no-header", None, "Whether the first row names the columns.")
 ]
 
 Feedback = Annotated[

@@ -1,36 +1,47 @@
 """A replay's summary, drawn for a terminal."""
 
+import json
 from collections import defaultdict
 
+import msgspec
 from rich import box
+from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn
 from rich.table import Table
 
 from streamda.cli.views.output import console, errors, plain
 from streamda.files.table import listing
-from streamda.replay.summary import StreamSummary, Summary, decimals, percent, points
+from streamda.replay.summary import Summary, cells, percent, points
 
 
-def print_notes(summary: Summary) -> None:
-    """Each note once, with the streams that it is about."""
+def progress() -> Progress:
+    columns = TextColumn("{task.description}", markup=False), BarColumn(), MofNCompleteColumn()
+    return Progress(*columns, console=errors, transient=True, disable=not errors.is_terminal)
+
+
+def print_summary(summary: Summary, *, as_json: bool, tuned: bool) -> None:
+    """Each note once, with the streams that it is about, and then the figures."""
     streams_by_note = defaultdict(list)
     for stream in summary.streams:
         for note in stream.notes:
             streams_by_note[note].append(stream.name)
     for note, names in streams_by_note.items():
         errors.print(plain(f"{listing(names, 4)}: {note}", "dim"), soft_wrap=True)
+    if as_json:
+        print(json.dumps(msgspec.to_builtins(summary), indent=2))
+    else:
+        _print_table(summary, tuned)
 
 
-def print_table(summary: Summary, *, tuned: bool) -> None:
+def _print_table(summary: Summary, tuned: bool) -> None:
     scored = summary.gain is not None
-    headings = ["rows", *(["frozen", "adapted", "gain"] if scored else []), "agree", "TDAS"]
+    headings = ["rows", *(["source", "adapted", "gain"] if scored else []), "agree", "TDAS"]
     headings += ["drift", "alarms", *(["promoted"] if tuned else []), "serving"]
     table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, padding=(0, 1, 0, 0))
     table.add_column("stream", overflow="fold")
     for heading in headings:
         table.add_column(heading, justify="left" if heading == "serving" else "right", no_wrap=True)
     for stream in summary.streams:
-        cells = _cells(stream)
-        table.add_row(plain(stream.name), *(cells[heading] for heading in headings))
+        table.add_row(plain(stream.name), *map(cells(stream).get, headings))
     if scored and len(summary.streams) > 1:
         means = percent(summary.frozen_accuracy), percent(summary.adapted_accuracy)
         table.add_row("mean", "", *means, points(summary.gain), style="bold")
@@ -41,19 +52,4 @@ def print_table(summary: Summary, *, tuned: bool) -> None:
         table.padding = (0, 0, 0, 0)
     console.print(table)
     if not scored:
-        console.print("Without labels there is no accuracy. Agreement is with the frozen model.")
-
-
-def _cells(stream: StreamSummary) -> dict[str, str]:
-    return {
-        "rows": f"{stream.rows:,}",
-        "frozen": percent(stream.frozen_accuracy),
-        "adapted": percent(stream.adapted_accuracy),
-        "gain": points(stream.gain),
-        "agree": percent(stream.agreement),
-        "TDAS": decimals(stream.tdas),
-        "drift": decimals(stream.drift_score),
-        "alarms": str(stream.drift_events),
-        "promoted": f"{stream.promotions} of {stream.tunings}",
-        "serving": stream.serving,
-    }
+        console.print("Without labels there is no accuracy. Agreement is with the source model.")

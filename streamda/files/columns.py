@@ -1,0 +1,202 @@
+"""Which of a table's columns is what. Where two readings are plausible, the user chooses."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from fnmatch import fnmatchcase
+
+import numpy as np
+
+from streamda.files.numbers import MISSING, holds_numbers, holds_vectors, parse
+from streamda.files.table import Column, Table, Unreadable, fold, listing, squeeze
+
+FEATURES = {"features", "feature", "feats", "feat", "fea", "feas", "fts", "x"}
+FEATURES |= {"embedding", "embeddings", "emb", "vector", "vectors", "descriptor", "descriptors"}
+# In order of preference: `label` beside `category` is clear, `class` beside `category` is not.
+LABELS = (
+    {"label", "labels", "truelabel", "groundtruth", "gt", "gnd", "ytrue"},
+    {"class", "classname", "labelname", "category", "target", "targets"},
+    {"classid", "labelid", "categoryid", "y"},
+)
+_BOOKKEEPING = re.compile(  # a word of the name of a label, a time or an id
+    r"(true)?labels?|class|targets?|category|(ground)?truth|gt|gnd|ytrue|y?pred|predict(ed|ion)"
+    r"|(unix)?times?|timestamps?|ts|date|datetime|epoch|pts|at|year|month|day|hour|minute"
+    r"|ids?|uuid|index|idx|unnamed|no|nr|seq|slots?|fold|split|filename|refs?"
+    r"|(row|frame|track|camera|cam|stream)(id|idx|index|no|nr|num|number)?"
+    r"|(class|label|category|image|img|object|obj|sample)(id|idx|index|no|nr|num|number)"
+)
+_DETECTION = re.compile(  # a word of the name of what a detector adds to a vector
+    r"conf(idence)?|scores?|prob(a|s|ability)?|logits?|b?box|c?[xy](min|max)?|[wh]|width|height"
+    r"|left|top|right|bottom"
+)
+_DATE = re.compile(r"\d+[-/.:]\d")
+_FAMILY_SIZE = 3  # x1 and x2 are a box's corners, not the start of a vector
+_COUNTER_ROWS = 12  # so many measurements rise from row to row once in 12! = 479 million files
+
+
+def matching(patterns: Sequence[str], names: Sequence[str]) -> list[str]:
+    """The columns that these names or patterns mean, in the patterns' order."""
+    found = []
+    for pattern in map(fold, patterns):
+        exact = [name for name in names if fold(name) == pattern]
+        found += exact or [name for name in names if fnmatchcase(fold(name), pattern)]
+    return list(dict.fromkeys(found))
+
+
+def repeats(column: Column) -> bool:
+    """Whether a column has few enough values to be the classes of its rows."""
+    return 0 < 2 * len(set(column.tolist()) - MISSING) <= len(column)
+
+
+def label_column(table: Table, free: list[str]) -> str | None:
+    """The column of `free` that holds the labels, if the file makes that plain."""
+    if table.named:
+        if any(fold(name) == "x" and holds_numbers(table.columns[name]) for name in free):
+            free = [name for name in free if fold(name) != "y"]  # a coordinate
+        tiers = ([name for name in free if squeeze(name) in usual] for usual in LABELS)
+        found = next(filter(None, tiers), [])
+    else:
+        wordy = (name for name in free if not holds_numbers(table.columns[name]))
+        found = [
+            n for n in wordy if repeats(table.columns[n]) and not _DATE.match(table.columns[n][0])
+        ]
+    if len(found) > 1:
+        raise Unreadable(f"{listing(found)} may each be the label; choose with --labels NAME")
+    return found[0] if found else None
+
+
+def feature_columns(
+    table: Table, free: list[str], patterns: Sequence[str], width: int | None, known: Sequence[str]
+) -> list[str]:
+    """One column of vectors, or columns of numbers. `known` are the model's own columns."""
+    if not patterns and not table.named and len(free) == width:
+        return list(free)
+    if not patterns and table.named and matching(known[:1], free):
+        return _by_name(free, known)
+    vectors = [name for name in free if holds_vectors(table.columns[name])]
+    measured = _measurements(table, free)
+    if patterns:
+        usable, chosen = {*vectors, *measured}, []
+        for pattern in patterns:
+            if not (found := matching([pattern], free)):
+                raise Unreadable(f"--features {pattern} matches none of {listing(free)}")
+            # A pattern passes over labels, times, ids and text, unless it matches nothing else.
+            chosen += [name for name in found if name in usable] or found
+        if set(map(fold, chosen)) & set(map(fold, known)):
+            return _by_name(chosen, known)
+        return _in_order(list(dict.fromkeys(chosen)))
+
+    usual = [name for name in vectors if squeeze(name) in FEATURES]
+    rivals = vectors + [name for family in _families(measured) for name in family]
+    if len(usual) == 1 or len(vectors) == len(rivals) == 1:
+        return usual or vectors
+    if vectors:
+        raise Unreadable(f"{listing(rivals)} may be the features; choose with --features NAME")
+    if known and table.named:
+        return _by_name(free, known)
+    if not measured:
+        raise Unreadable(
+            f"none of {listing(free) or 'its columns'} holds numbers that are not a label, a time "
+            "or an id; name the features with --features"
+        )
+    chosen, doubtful = _vector_among(table, measured)
+    if doubtful and width is None:  # a model's width settles the doubt, or shows the mistake
+        raise Unreadable(
+            f"column {listing(doubtful)} may be a feature, or may only describe the row as an id "
+            "or a label does; take it with --features '*', or leave it out with --ignore NAME"
+        )
+    left_out = doubtful if table.named and len(chosen) != width else []
+    return _in_order([name for name in chosen if name not in left_out])
+
+
+def _vector_among(table: Table, measured: list[str]) -> tuple[list[str], list[str]]:
+    """The columns of numbers that may be features, and those of them that just as well may not."""
+    families = _families(measured) if table.named else []
+    # Beside emb_0 to emb_383, which say what they are, nothing else is part of the vector.
+    declared = [name for family in families if _says_features(family[0]) for name in family]
+    vectors = [f for f in families if "x" in _words(f[0]) or not _has(_DETECTION, f[0])]
+    numbered = set(declared).union(*([] if declared else vectors or families))
+    if 2 * len(numbered) >= len(measured):
+        others = [n for n in measured if not (declared or n in numbered or _has(_DETECTION, n))]
+        return [name for name in measured if name in numbered or name in others], others
+
+    values = {name: parse(table.columns[name]) for name in measured if name not in numbered}
+    whole = [name for name, v in values.items() if (v % 1 == 0).all() and (v != v[0]).any()]
+    ids = [name for name in whole if _look_like_ids(values[name])]
+    if not table.named and set(whole) <= {*measured[:2], measured[-1]}:
+        ids = whole  # at the edge of a table of fractions
+    named_so = [name for name in measured if _has(_BOOKKEEPING, name) and name not in numbered]
+    return measured, named_so + (ids if 2 * len(ids) < len(measured) else [])
+
+
+def _look_like_ids(numbers: Column) -> bool:
+    nearly_distinct = len(np.unique(numbers)) > max(0.9 * len(numbers), _COUNTER_ROWS)
+    return nearly_distinct or bool(np.median(numbers) > 1e5)
+
+
+def _measurements(table: Table, free: list[str]) -> list[str]:
+    """Columns of numbers that are no label, time or id, by their name or by their values."""
+    numeric = {name for name in free if holds_numbers(table.columns[name])}
+    # A family counts whole, so that an empty or garbled member is reported and not dropped.
+    stems = {_stem(family[0]) for family in _families(numeric) if table.named}
+
+    def measures(name: str) -> bool:
+        plain = not _has(_BOOKKEEPING, name)
+        if _stem(name) in stems:
+            return plain or _says_features(name)  # frame_emb_0
+        if name not in numeric:
+            return False
+        values = parse(table.columns[name])
+        steps = np.diff(values)
+        counts = len(steps) > 2 and (steps == 1).all()
+        if counts or ((steps >= 0).all() and np.count_nonzero(steps) >= _COUNTER_ROWS):
+            return False
+        # `refractive_index` and `rise_time` have more to their names, and fractions.
+        more = any(len(word) > 3 and not _BOOKKEEPING.fullmatch(word) for word in _words(name))
+        return plain or (more and bool((values % 1 > 0).any()))
+
+    return list(filter(measures, free))
+
+
+def _by_name(free: list[str], known: Sequence[str]) -> list[str]:
+    present = {fold(name): name for name in free} | {name: name for name in free}
+    if missing := [name for name in known if fold(name) not in present]:
+        raise Unreadable(
+            f"it lacks the model's column {listing(missing)}; rename its columns, or, if all "
+            "have other names, give them in the model's order with --features PATTERN"
+        )
+    chosen = [present.get(name) or present[fold(name)] for name in known]
+    if len(set(chosen)) < len(chosen):
+        raise Unreadable("the model has columns that differ only by letter case; spell them alike")
+    return chosen
+
+
+def _in_order(chosen: list[str]) -> list[str]:
+    """f2 before f10, so that numbered columns line up with an array of the same vectors."""
+    if len(set(map(_stem, chosen))) > 1:
+        return chosen
+    return sorted(chosen, key=lambda name: [float(n) for n in re.findall(r"\d+", name)])
+
+
+def _families(names: Iterable[str]) -> list[list[str]]:
+    """Columns that differ only by a number, as emb_0 and emb_17 do."""
+    by_stem = defaultdict(list)
+    for name in names:
+        by_stem[_stem(name)].append(name)
+    return [family for family in by_stem.values() if len(family) >= _FAMILY_SIZE]
+
+
+def _stem(name: str) -> str:
+    return re.sub(r"\d+", "#", fold(name))
+
+
+def _words(name: str) -> set[str]:
+    return {word.lower() for word in re.findall(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])", name)}
+
+
+def _has(word: re.Pattern[str], name: str) -> bool:
+    return any(map(word.fullmatch, _words(name)))
+
+
+def _says_features(name: str) -> bool:
+    return not _words(name).isdisjoint(FEATURES - {"x"})  # in a longer name, x is a coordinate
