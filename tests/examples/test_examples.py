@@ -11,7 +11,7 @@ import onnx
 import pytest
 
 from harness.daemons import running_daemon, wait_for
-from streamda import Client
+from streamda import Client, SourceModel
 from streamda.wire import keys
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
@@ -57,13 +57,33 @@ print(sender.dropped)
         assert daemon.metric("streamda_rows_total", stream="gate") == 106
 
 
+def test_the_sender_recovers_once_its_key_is_admitted(model_path, tmp_path):
+    keys.create(tmp_path, "daemon", "daemon")
+    public, secret = keys.create(tmp_path / "elsewhere", "gate", "camera", ["gate"])
+    with running_daemon(model_path, "--keys", tmp_path) as daemon:
+        probe = f"""
+import shutil
+from sender import Sender
+sender = Sender({daemon.endpoint!r}, "gate", {str(secret)!r}, {str(tmp_path / "daemon.key")!r})
+for attempt in range(30):
+    try:
+        sender.learn([1] * 48)
+        sender.predict([1] * 48, timeout=0.5)
+        break
+    except TimeoutError:
+        shutil.copy({str(public)!r}, {str(tmp_path)!r})
+print(0 < attempt < 29 and sender.dropped and 1)
+"""
+        assert answers(run("-c", probe, python=OLD_PYTHON, cwd=EXAMPLES)) == [1]
+
+
 @contextmanager
-def edge_device(endpoint, model_file):
+def edge_device(endpoint, model_file, **options):
     """Yields a function that has the running example classify one row."""
     command = [sys.executable, EXAMPLES / "edge.py", "gate", "--to", endpoint]
     command += ["--model", model_file, "--share", "0.5", "--check-every", "0.2"]
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True, "bufsize": 1}
-    with subprocess.Popen(command, **pipes) as device:
+    with subprocess.Popen(command, **pipes, **options) as device:
 
         def classify(row):
             device.stdin.write(as_lines([row]))
@@ -97,6 +117,31 @@ def test_the_edge_device_swaps_in_new_models_and_outlasts_the_daemon(
     with edge_device(daemon.endpoint, tmp_path / "gate.onnx") as classify:
         assert [classify(row)["label"] for row in rows[:100]] == served.labels
     assert np.mean(served.labels == labels[:100]) > np.mean(model.predict(rows) == labels)
+
+
+def test_the_edge_device_skips_bad_lines_and_keeps_to_its_extractor(world, tmp_path):
+    rows, labels = world.draw(300, np.random.default_rng(0))
+    for name in "ab":
+        SourceModel.fit(rows, labels, extractor=name).save(tmp_path / f"{name}.sda")
+    kept, log = tmp_path / "gate.onnx", tmp_path / "log"
+    bad = '[1, 2]\n[1, 2\n{"a": 1}\n7\n' + as_lines([[np.nan] * 48, ["1"] * 48])
+    with running_daemon(tmp_path / "a.sda") as daemon:
+        lines = bad + as_lines(rows[:1]) + bad + as_lines(rows[1:2])
+        for program in ("edge.py", "--model", kept), ("sender.py",):
+            done = run(*program, "gate", "--to", daemon.endpoint, input=lines, cwd=EXAMPLES)
+            assert len(answers(done)) == 2
+            assert done.stderr.count("Skipped line") == 12
+    before = kept.read_bytes()
+    with (
+        running_daemon(tmp_path / "b.sda") as daemon,
+        Client(daemon.endpoint, 30) as other_camera,
+        log.open("w") as errors,
+        edge_device(daemon.endpoint, kept, stderr=errors) as classify,
+    ):
+        other_camera.predict("gate", rows[:1])
+        wait_for(lambda: classify(rows[0]) and "is for the extractor 'b'" in log.read_text(), 30)
+        assert daemon.metric("streamda_rows_total", stream="gate") == 1
+    assert kept.read_bytes() == before
 
 
 def tiny_backbone(path, shape="[1, 3, 16, 16]", body="features = Conv<strides=[4, 4]>(x, w)"):
