@@ -3,7 +3,7 @@
 Data frames, tensors and sparse matrices are known by their methods, so only numpy is imported.
 """
 
-from collections.abc import Iterator, Mapping, Sequence, ValuesView
+from collections.abc import Iterable, Iterator, Mapping, Sequence, ValuesView
 from decimal import Decimal
 from enum import Enum
 from numbers import Real
@@ -73,6 +73,35 @@ def as_table(
     return table
 
 
+def as_named_table(rows: Any) -> tuple[NDArray[Any], list[int | str] | None]:
+    """A table and its columns' names, to be matched where the model is: see `NamedTable`."""
+    if not (names := column_names(rows)):
+        return as_table(rows), None
+    keys = [key if type(key) is int else str(key) for key in _column_keys(rows)]
+    try:
+        return as_table(rows, names), keys
+    except BadRows:  # A column of text is no feature, so the model cannot miss it.
+        first = np.atleast_2d(np.asarray(rows, object))[0]
+        keys = [key for key, cell in zip(keys, first, strict=True) if isinstance(cell, Real)]
+        if not keys:
+            raise
+        return as_table(rows, list(map(str, keys))), keys
+
+
+class NamedTable:
+    """As much of a data frame as `as_table` needs to match its columns by name."""
+
+    def __init__(self, table: NDArray[Any], columns: Sequence[int | str]) -> None:
+        self.table, self.columns = table, columns
+
+    def __array__(self, *_: Any, **__: Any) -> NDArray[Any]:
+        return self.table
+
+    def __getitem__(self, columns: Sequence[int | str]) -> NDArray[Any]:
+        places = {name: place for place, name in enumerate(self.columns)}
+        return self.table[:, [places[name] for name in columns]]
+
+
 def column_names(rows: Any) -> tuple[str, ...] | None:
     """The names in a data frame or in one row of it. Mere numbers 0, 1, 2... are no names."""
     names = _column_keys(rows)
@@ -88,14 +117,22 @@ def as_labels(labels: Any, rows: int, argument: str = "labels") -> list[Label | 
     for row, value in enumerate(as_values(labels, rows, argument), 1):
         if value is None or isinstance(value, str):
             plain.append(value)
-        elif _is_int64(value):
-            plain.append(int(value))
+        elif isinstance(value, Real | Decimal) and -(2**63) <= value < 2**63 and not value % 1:
+            plain.append(int(value))  # type: ignore[arg-type]
         else:
             raise BadRows(
                 "bad_labels",
                 f"row {row} has the label {value!r:.80}; {argument} must be integers or strings",
             )
     return plain
+
+
+def spellings(classes: Iterable[Label]) -> dict[Any, Label]:
+    """The class that each label means. Booleans in a file are read as the words True and False."""
+    meant: dict[Any, Label] = {name: name for name in classes}
+    words = {str(name).lower(): name for name in meant}
+    truths = {truth: words[word] for truth, word in enumerate(("false", "true")) if word in words}
+    return truths | meant
 
 
 def as_values(values: Any, rows: int, argument: str) -> list[Any]:
@@ -180,8 +217,3 @@ def _by_name(rows: Any, names: Sequence[str], columns: Sequence[str], argument: 
         order = [keys[name] for name in columns]
         return rows.select(order) if hasattr(rows, "column_names") else rows[order]
     raise BadRows("wrong_width", f"{argument} {problem}; a plain array is taken by position")
-
-
-def _is_int64(value: Any) -> bool:
-    is_number = isinstance(value, Real | Decimal)
-    return is_number and -(2**63) <= value < 2**63 and not value % 1

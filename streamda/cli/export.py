@@ -1,27 +1,23 @@
 """`streamda export`: a stream's current model as a file for an edge device."""
 
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Annotated
-from uuid import uuid4
+from zipfile import BadZipFile, ZipFile
 
 import typer
 
 from streamda.cli.options import connecting
-from streamda.cli.views.output import console, plain
+from streamda.cli.views.output import say
 
 
+@connecting.with_client
 def export(
+    client: "connecting.Client",
     id: Annotated[str, typer.Argument(metavar="ID", help="The stream's name.")],
     output: Annotated[
-        Path,
-        typer.Option(
-            "--output", "-o", metavar="FILE", help="NAME.onnx, or NAME.npz for plain weight arrays."
-        ),
+        Path, typer.Option("--output", "-o", metavar="FILE", help="NAME.onnx, or NAME.npz.")
     ],
-    to: connecting.To = None,
-    key: connecting.Key = None,
-    server_key: connecting.ServerKey = None,
-    timeout: connecting.Timeout = connecting.TIMEOUT,
 ) -> None:
     """Write a stream's current model as ONNX, or as plain weight arrays."""
     suffix = output.suffix.lower()
@@ -31,24 +27,16 @@ def export(
         raise ValueError(f"cannot write {output}: name a file in a folder that exists")
     if output.exists() and not _is_export(output):
         raise ValueError(f"{output} is not an earlier export and may hold data; use another name")
-    with connecting.connect(to, key, server_key, timeout) as client:
-        model = client.export(id, "onnx" if suffix == ".onnx" else "arrays")
-
+    model = client.export(id, "onnx" if suffix == ".onnx" else "arrays")
     # A device may load the file at any moment, so it is swapped in whole.
-    draft = output.with_name(f".{uuid4().hex}{suffix}")
-    try:
-        draft.write_bytes(model.content)
-        draft.replace(output)
-    finally:
-        draft.unlink(missing_ok=True)
+    with TemporaryDirectory(dir=output.parent) as folder:
+        Path(folder, "draft").write_bytes(model.content)
+        Path(folder, "draft").replace(output)
     size = f"{len(model.content) / 1e3:,.0f} kB"
-    message = f"Wrote {output} ({size}): version {model.model} of {id}, the {model.kind} model."
-    console.print(plain(message), soft_wrap=True)
+    say(f"Wrote {output} ({size}): version {model.model} of {id}, the {model.kind} model.")
 
 
 def _is_export(path: Path) -> bool:
-    from zipfile import BadZipFile, ZipFile
-
     if path.suffix.lower() == ".onnx":
         with path.open("rb") as file:  # after the IR version comes the producer's name
             return file.read(12)[2:] in (b"", b"\x12\x08streamda")

@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from streamda.cli.views.output import console, plain
+from streamda.cli.views.output import say
 
 
 def keygen(
@@ -15,18 +15,13 @@ def keygen(
     ],
     stream: Annotated[
         list[str] | None,
-        typer.Option(
-            metavar="ID", help="A stream that this camera may use; repeatable.", show_default="NAME"
-        ),
+        typer.Option(metavar="ID", help="A stream to allow; repeatable.", show_default="NAME"),
     ] = None,
     operator: Annotated[
         bool, typer.Option("--operator", help="Reach every stream, and control them.")
     ] = False,
     folder: Annotated[
-        Path,
-        typer.Option(
-            "--keys", metavar="DIR", envvar="STREAMDA_KEYS", help="The folder to write the pair to."
-        ),
+        Path, typer.Option("--keys", metavar="DIR", envvar="STREAMDA_KEYS", help="Where to write.")
     ] = Path("keys"),
 ) -> None:
     """Create a key pair: a camera's by default, an operator's, or the daemon's own."""
@@ -41,20 +36,18 @@ def keygen(
     public, secret = keys.create(folder, name, role, streams)
 
     if role == "daemon":
-        lines = [
+        say(
             "Created the daemon's key.",
             f"  {secret} stays with the daemon.",
             f"  {public} goes to every client.",
             f"Serve with: {shlex.join(['--keys', str(folder)])}",
-        ]
+        )
     else:
         reach = "every stream, with control" if operator else ", ".join(streams)
         server_key = folder / (keys.DAEMON + keys.PUBLIC)
-        lines = [
+        say(
             f"Created a key for the {role} {name}. It reaches {reach}.",
             f"  {secret} goes to the {role}, and to nobody else.",
             f"  {public} goes in the daemon's keys folder; delete it there to revoke the key.",
             f"Connect with: {shlex.join(['--key', str(secret), '--server-key', str(server_key)])}",
-        ]
-    for line in lines:
-        console.print(plain(line), soft_wrap=True)
+        )

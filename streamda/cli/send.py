@@ -7,30 +7,25 @@ from typing import Annotated
 import typer
 
 from streamda.cli.options import connecting, reading
-from streamda.cli.views.output import console, errors, plain
+from streamda.cli.views.output import errors, say
 
 LEARNING_TIMEOUT = 120.0  # The learner has a low priority, and may be behind on other streams.
 
 
+@connecting.with_client
 def send(
+    client: "connecting.Client",
     file: Annotated[Path, typer.Argument(help="Vectors in the order in which they were seen.")],
     stream: Annotated[str, typer.Option(metavar="ID", help="The stream to send them to.")],
     batch: Annotated[int, typer.Option(min=1, metavar="ROWS", help="Rows a message.")] = 8,
     rate: Annotated[
         float | None,
-        typer.Option(
-            min=0.001, metavar="ROWS", help="Rows a second.", show_default="as fast as it learns"
-        ),
+        typer.Option(min=0.001, metavar="ROWS", help="Rows a second; else as fast as it learns."),
     ] = None,
     feedback: reading.Feedback = 0.0,
     extractor: Annotated[
-        str | None,
-        typer.Option(metavar="NAME", help="What made the vectors, for the daemon to check."),
+        str | None, typer.Option(metavar="NAME", help="What made the vectors, to be checked.")
     ] = None,
-    to: connecting.To = None,
-    key: connecting.Key = None,
-    server_key: connecting.ServerKey = None,
-    timeout: connecting.Timeout = connecting.TIMEOUT,
     features: reading.Features = None,
     labels: reading.Labels = None,
     ignore: reading.Ignore = None,
@@ -43,44 +38,34 @@ def send(
 
     from streamda.files.reader import Layout, read_recording
 
-    with connecting.connect(to, key, server_key, timeout, extractor) as client:
-        daemon = client.status()["daemon"]
-        layout = Layout(features, labels, ignore, classes, decimal, header)
-        recording = read_recording(file, layout, width=daemon["width"], columns=daemon["columns"])
-        for note in recording.notes:
-            errors.print(plain(f"{file}: {note}"), soft_wrap=True)
-        rows, truth = recording.features, recording.labels_as(daemon["classes"])
-        told = recording.feedback(daemon["classes"], feedback) or []
+    client.extractor, daemon = extractor, client.status()["daemon"]
+    layout = Layout(features, labels, ignore, classes, decimal, header)
+    recording = read_recording(file, layout, width=daemon["width"], columns=daemon["columns"])
+    say(*(f"{file}: {note}" for note in recording.notes), to=errors)
+    rows, truth = recording.features, recording.labels_as(daemon["classes"])
+    told = recording.feedback(daemon["classes"], feedback) or []
 
-        answers = []
-        began = time.monotonic()
-        starts = range(0, len(rows), batch)
-        for start in track(
-            starts, "Sending", console=errors, transient=True, disable=not errors.is_terminal
-        ):
-            part = slice(start, start + batch)
-            if rate:
-                time.sleep(max(began + start / rate - time.monotonic(), 0))
-            else:
-                # Or the file would be over before its first adapted model had served.
-                client.sync(stream, timeout=LEARNING_TIMEOUT)
-            try:
-                answers += client.predict(stream, rows[part], told[part] or None).labels
-            except (ValueError, TimeoutError) as error:
-                raise ValueError(
-                    f"{file}, after {start:,} of {len(rows):,} rows: {error}"
-                ) from None
-        client.sync(stream, timeout=LEARNING_TIMEOUT)
-        record = client.status(stream)["streams"][stream]
+    answers, began = [], time.monotonic()
+    starts, hidden = range(0, len(rows), batch), not errors.is_terminal
+    for start in track(starts, "Sending", console=errors, transient=True, disable=hidden):
+        if rate:
+            time.sleep(max(began + start / rate - time.monotonic(), 0))
+        else:  # or the file would be over before its first adapted model had served
+            client.sync(stream, timeout=LEARNING_TIMEOUT)
+        span = slice(start, start + batch)
+        try:
+            answers += client.predict(stream, rows[span], told[span] or None).labels
+        except (ValueError, TimeoutError) as error:
+            raise ValueError(f"{file}, after {start:,} of {len(rows):,} rows: {error}") from None
+    client.sync(stream, timeout=LEARNING_TIMEOUT)
 
-    lines = [f"Sent {len(rows):,} rows to {stream} in {time.monotonic() - began:.1f} s."]
+    say(f"Sent {len(rows):,} rows to {stream} in {time.monotonic() - began:.1f} s.")
     if hits := [a == label for a, label in zip(answers, truth, strict=True) if label is not None]:
         sent = sum(label is not None for label in told)
         use = f"{sent:,} labels were sent as feedback" if sent else "the labels were not sent"
-        lines.append(f"Accuracy {sum(hits) / len(hits):.1%} on {len(hits):,} labelled rows; {use}.")
-    if strangers := sum(label is not None for label in recording.labels) - len(hits):
-        lines.append(f"Not scored: {strangers:,} rows whose label is no class of the model.")
-    serving = f"The {record['serving']} model serves (version {record['version']})"
-    lines.append(f"{serving}: {record['error'] or record['reason']}")
-    for line in lines:
-        console.print(plain(line), soft_wrap=True)
+        say(f"Accuracy {sum(hits) / len(hits):.1%} on {len(hits):,} labelled rows; {use}.")
+    if unknown := sum(label is not None for label in recording.labels) - len(hits):
+        say(f"Not scored: {unknown:,} rows whose label is no class of the model.")
+    record = client.status(stream)["streams"][stream]
+    why = record["error"] or record["reason"]
+    say(f"The {record['serving']} model serves (version {record['version']}): {why}")

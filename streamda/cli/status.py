@@ -3,7 +3,7 @@
 import json
 import time
 from contextlib import nullcontext, suppress
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
@@ -11,13 +11,12 @@ from streamda.cli.options import connecting
 from streamda.cli.views.output import console, plain
 from streamda.cli.views.status import view
 
-if TYPE_CHECKING:
-    from streamda.client.client import Client
-
 WATCH_SECONDS = 2
 
 
+@connecting.with_client
 def status(
+    client: "connecting.Client",
     id: Annotated[
         str | None, typer.Argument(metavar="[ID]", help="One stream, with its recent decisions.")
     ] = None,
@@ -27,23 +26,18 @@ def status(
     as_json: Annotated[
         bool, typer.Option("--json", help="Print every figure as JSON; with --watch, a line each.")
     ] = False,
-    to: connecting.To = None,
-    key: connecting.Key = None,
-    server_key: connecting.ServerKey = None,
-    timeout: connecting.Timeout = connecting.TIMEOUT,
 ) -> None:
     """Show which streams need attention, or what one stream is doing and why."""
-    with connecting.connect(to, key, server_key, timeout) as client:
-        if watch:
-            with suppress(KeyboardInterrupt):
-                _watch(client, id, as_json)
-        elif as_json:
-            print(json.dumps(client.status(id), indent=2))
-        else:
-            console.print(view(client.status(id), id, console.width))
+    if watch:
+        with suppress(KeyboardInterrupt):
+            _watch(client, id, as_json)
+    elif as_json:
+        print(json.dumps(client.status(id), indent=2))
+    else:
+        console.print(view(client.status(id), id, console.width))
 
 
-def _watch(client: "Client", id: str | None, as_json: bool) -> None:
+def _watch(client: "connecting.Client", id: str | None, as_json: bool) -> None:
     """Outlasts a restart of the daemon, which is when an operator watches."""
     on_screen = console.is_terminal and not as_json
     with console.screen() if on_screen else nullcontext() as screen:

@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from streamda.cli.options import connecting
-from streamda.cli.views.output import console, errors, plain
+from streamda.cli.views.output import errors, plain, say
 
 
 class Action(StrEnum):
@@ -18,13 +18,11 @@ class Action(StrEnum):
     forget = "forget"
 
 
+@connecting.with_client
 def stream(
+    client: "connecting.Client",
     action: Annotated[Action, typer.Argument(metavar="ACTION", help="One of those above.")],
     ids: Annotated[list[str], typer.Argument(metavar="ID...", help="The streams' names.")],
-    to: connecting.To = None,
-    key: connecting.Key = None,
-    server_key: connecting.ServerKey = None,
-    timeout: connecting.Timeout = connecting.TIMEOUT,
 ) -> None:
     """Freeze, resume, reset, roll back, tune or forget streams.
 
@@ -39,14 +37,13 @@ def stream(
     from streamda.wire.messages import Refusal
 
     refused = False
-    with connecting.connect(to, key, server_key, timeout) as client:
-        for id in dict.fromkeys(ids):
-            try:
-                console.print(plain(f"{id}: {client.control(id, action.value)}"), soft_wrap=True)
-            except Refusal as refusal:
-                if len(ids) == 1:
-                    raise
-                errors.print(plain(f"{id}: {refusal}", "red"), soft_wrap=True)
-                refused = True
+    for id in dict.fromkeys(ids):
+        try:
+            say(f"{id}: {client.control(id, action.value)}")
+        except Refusal as refusal:
+            if len(ids) == 1:
+                raise
+            errors.print(plain(f"{id}: {refusal}", "red"), soft_wrap=True)
+            refused = True
     if refused:
         raise typer.Exit(1)

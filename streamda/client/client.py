@@ -1,41 +1,32 @@
 """The Python client. It loads only zmq, msgspec and numpy."""
 
 import weakref
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable
 from functools import partial
 from hashlib import sha256
 from math import inf
 from pathlib import Path
-from typing import Any, NamedTuple, Self
+from typing import Any, NamedTuple, Self, SupportsFloat
 from uuid import uuid4
 
-import numpy as np
-from numpy.typing import ArrayLike
-
 from streamda.client.connection import Reply
-from streamda.client.failover import Courier
-from streamda.wire.keys import secure_client
+from streamda.client.failover import Failover
+from streamda.client.packing import pack
+from streamda.wire import keys
 from streamda.wire.messages import (
     DEFAULT_ENDPOINT,
-    DTYPES,
-    MAX_HEADER_BYTES,
-    MAX_PAYLOAD_BYTES,
-    MAX_ROWS,
     VERSION,
     Action,
     Format,
     Label,
+    Message,
+    Op,
     Refusal,
     Request,
     check_stream_name,
     encode,
 )
 from streamda.wire.routing import rank
-
-Labels = ArrayLike | Sequence[Label | None] | None
-
-_WIRE_TYPES = {(dtype.kind, dtype.itemsize): (name, dtype) for name, dtype in DTYPES.items()}
-_WIRE_TYPES["b", 1] = _WIRE_TYPES["u", 1]
 
 
 class Prediction(NamedTuple):
@@ -75,67 +66,62 @@ class Client:
         server_key: Path | str | None = None,
         extractor: str | None = None,
     ) -> None:
-        self.endpoints = list(
-            dict.fromkeys([endpoints] if isinstance(endpoints, str) else endpoints)
-        )
+        given = [endpoints] if isinstance(endpoints, str) else endpoints
+        self.endpoints, self.extractor = list(dict.fromkeys(map(str, given))), extractor
         if not self.endpoints:
             raise ValueError(f"a Client needs at least one endpoint, such as {DEFAULT_ENDPOINT}")
-        if not 0 < timeout < inf:
-            raise ValueError(f"the time-out is {timeout}; give a positive number of seconds")
+        if not (isinstance(timeout, SupportsFloat) and 0 < float(timeout) < inf):
+            raise ValueError(f"the time-out is {timeout!r}; give a positive number of seconds")
         if (key is None) != (server_key is None):
-            raise ValueError("keys come in twos: your own secret key, and the daemon's public key")
+            raise ValueError("give both keys: your own secret key, and the daemon's public one")
         secure = None
         if key is not None and server_key is not None:
-            secure = partial(secure_client, key_file=key, server_key_file=server_key)
-        self._name, self._extractor = uuid4().hex[:16], extractor
-        self._unanswered: dict[str, tuple[bytes, list[Request]]] = {}
-        self._courier = Courier(self.endpoints, timeout, secure)
+            secure = partial(keys.secure_client, key_file=key, server_key_file=server_key)
+        self._name = uuid4().hex[:16]
+        self._unanswered: dict[str, tuple[bytes, list[int | None]]] = {}  # a digest, and its seqs
+        self._failover = Failover(self.endpoints, float(timeout), secure)
         # A program that ends without `close` still delivers its last rows.
-        self._close = weakref.finalize(self, self._courier.close)
+        self._close = weakref.finalize(self, self._failover.close)
 
-    def predict(self, stream: str, rows: ArrayLike, labels: Labels = None) -> Prediction:
+    def predict(self, stream: str, rows: Any, labels: Any = None) -> Prediction:
         """Classify rows, which the stream then learns from. A label of None is unknown.
 
         After a time-out, it is safe to call again with the same rows: they are learned once.
         """
-        messages = list(self._messages("predict", stream, rows, labels))
-        digest, earlier = self._unanswered.pop(stream, (None, []))
-        if digest and digest == _digest(messages):
-            for (request, _), first_attempt in zip(messages, earlier, strict=False):
-                request.seq = first_attempt.seq
-        answers: list[Label] = []
-        confidence: list[float] = []
+        packed = self._pack("predict", stream, rows, labels)
+        digest, seqs = self._unanswered.pop(stream, (None, []))
+        if digest and digest == _digest(packed):
+            for message, seq in zip(packed, seqs, strict=True):
+                message.request.seq = seq
         try:
-            for request, payload in messages:
-                header = _accepted(self._courier.ask(request, payload)).header
-                answers += header["labels"]
-                confidence += header["confidence"]
+            replies = [_accepted(self._failover.ask(message)).header for message in packed]
         except TimeoutError:
-            self._unanswered[stream] = _digest(messages), [request for request, _ in messages]
+            self._unanswered[stream] = _digest(packed), [each.request.seq for each in packed]
             raise
-        return Prediction(answers, confidence, header["model"])
+        answers = [label for reply in replies for label in reply["labels"]]
+        confidence = [value for reply in replies for value in reply["confidence"]]
+        return Prediction(answers, confidence, replies[-1]["model"])
 
-    def send(self, stream: str, rows: ArrayLike, labels: Labels = None) -> None:
+    def send(self, stream: str, rows: Any, labels: Any = None) -> None:
         """Hand rows over for learning, without waiting. What does not arrive is in `dropped`."""
-        for request, payload in self._messages("learn", stream, rows, labels):
-            self._courier.post(request, payload)
+        for message in self._pack("learn", stream, rows, labels):
+            self._failover.post(message)
 
     @property
     def dropped(self) -> int:
         """Rows given to `send` that were refused, found no room, or were never acknowledged."""
-        self._courier.refresh()
-        return self._courier.losses.rows
+        self._failover.refresh()
+        return self._failover.losses.rows
 
     @property
     def last_refusal(self) -> Refusal | None:
         """Why a daemon last refused rows given to `send`."""
-        self._courier.refresh()
-        return self._courier.losses.last_refusal
+        self._failover.refresh()
+        return self._failover.losses.last_refusal
 
     def sync(self, stream: str | None = None, timeout: float | None = None) -> None:
         """Wait until every whole block sent so far has been learned from or skipped."""
-        request = _request("sync", stream)
-        for reply in self._courier.ask_all(request, timeout or self._courier.timeout).values():
+        for reply in self._failover.ask_all(_request("sync", stream), timeout).values():
             _accepted(reply)
 
     def status(self, stream: str | None = None) -> dict[str, Any]:
@@ -145,7 +131,7 @@ class Client:
         maps endpoints to what each says of itself, and `daemon` is the first of those.
         `unreachable` maps the endpoints that did not answer to the likely reason.
         """
-        replies = self._courier.ask_all(_request("status", stream), self._courier.timeout)
+        replies = self._failover.ask_all(_request("status", stream))
         holders = self._holders(replies)
         streams: dict[str, dict[str, Any]] = {}
         for endpoint, reply in holders.items():
@@ -167,8 +153,9 @@ class Client:
         """
         digest = None if have is None else sha256(have).hexdigest()
         request = _request("export", stream, format=format, have=digest)
-        holders = self._holders(self._courier.ask_all(request, self._courier.timeout))
-        header, content = next(iter(holders.values()))
+        holders = self._holders(self._failover.ask_all(request))
+        self._failover.sources.check()
+        header, content, _ = next(iter(holders.values()))
         return Export(header["model"], header["kind"], content or have or b"")
 
     def control(self, stream: str, action: Action) -> str:
@@ -178,7 +165,7 @@ class Client:
         or if `forget` missed any daemon, since each may hold rows.
         """
         request = _request("control", stream, action=action)
-        replies = self._courier.ask_all(request, self._courier.timeout)
+        replies = self._failover.ask_all(request)
         holders = self._holders(replies)
         message: str = next(iter(holders.values())).header["message"]
         missed = self._absent(replies) | {
@@ -206,44 +193,13 @@ class Client:
     def __exit__(self, *exception: object) -> None:
         self.close()
 
-    def _messages(
-        self, op: str, stream: str, rows: ArrayLike, labels: Labels
-    ) -> Iterator[tuple[Request, bytes]]:
-        """Rows as messages within the wire's limits."""
-        check_stream_name(stream)
-        array = np.atleast_2d(rows)
-        name, dtype = _WIRE_TYPES.get((array.dtype.kind, array.dtype.itemsize), (None, None))
-        if array.ndim != 2 or not array.shape[1] or dtype is None:
-            raise ValueError(
-                f"rows must be a table of numbers, one vector a row, not {array.dtype} "
-                f"of shape {array.shape}"
-            )
-        step = min(MAX_ROWS, max(1, MAX_PAYLOAD_BYTES // (array.shape[1] * dtype.itemsize)))
-        plain = None
-        if labels is not None:
-            plain = [_label(label) for label in np.asarray(labels, object).ravel()]
-            if len(plain) != len(array):
-                raise ValueError(f"{len(plain)} labels for {len(array)} rows: give one a row")
-            longest = max(map(len, map(encode, set(plain))), default=0) + 1
-            step = min(step, max(1, MAX_HEADER_BYTES // 2 // longest))
-        for start in range(0, max(len(array), 1), step):
-            part = array[start : start + step]
-            request = Request(
-                VERSION,
-                op,
-                stream,
-                shape=(len(part), array.shape[1]),
-                dtype=name,
-                labels=plain and plain[start : start + step],
-                client=self._name,
-                extractor=self._extractor,
-            )
-            yield request, part.astype(dtype, copy=False).tobytes()
+    def _pack(self, op: Op, stream: str, rows: Any, labels: Any) -> list[Message]:
+        sender = {"client": self._name, "extractor": self.extractor}
+        return list(pack(_request(op, check_stream_name(stream), **sender), rows, labels))
 
     def _absent(self, replies: dict[str, Reply]) -> dict[str, str]:
         """The daemons that did not answer, each with the likely reason."""
-        links = self._courier.links
-        return {name: link.trouble for name, link in links.items() if name not in replies}
+        return {name: why for name, why in self._failover.troubles().items() if name not in replies}
 
     def _holders(self, replies: dict[str, Reply]) -> dict[str, Reply]:
         """The successful replies. Of the daemons that know the stream, the first one decides."""
@@ -256,13 +212,13 @@ class Client:
         return {endpoint: reply for endpoint, reply in replies.items() if not reply.refusal}
 
 
-def _request(op: str, stream: str | None, **fields: Any) -> Request:
+def _request(op: Op, stream: str | None, **fields: Any) -> Request:
     return Request(VERSION, op, stream if stream is None else check_stream_name(stream), **fields)
 
 
 def _accepted(reply: Reply) -> Reply:
-    if refusal := reply.refusal:
-        raise refusal
+    if reply.refusal:
+        raise reply.refusal
     return reply
 
 
@@ -270,19 +226,10 @@ def _age(record: dict[str, Any]) -> float:
     return inf if record["last_seen_seconds"] is None else float(record["last_seen_seconds"])
 
 
-def _digest(messages: list[tuple[Request, bytes]]) -> bytes:
+def _digest(messages: list[Message]) -> bytes:
     digest = sha256()
     for request, payload in messages:
-        digest.update(encode([request.shape, request.dtype, request.labels]) + payload)
+        digest.update(
+            encode([request.shape, request.dtype, request.columns, request.labels]) + payload
+        )
     return digest.digest()
-
-
-def _label(label: Any) -> Label | None:
-    """A label as JSON holds it. A table with gaps keeps whole numbers as floats, gaps as NaN."""
-    if label is None or label != label:
-        return None
-    if isinstance(label, str):
-        return str(label)
-    if isinstance(label, int | float | np.number | np.bool_) and float(label).is_integer():
-        return int(label)
-    raise ValueError(f"a label is an integer, a string or None, not {label!r}")

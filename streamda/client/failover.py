@@ -1,62 +1,64 @@
-"""Getting a request to a live daemon and its reply back: time-outs, failover and lost rows.
+"""Getting a request to a live daemon and its reply back: time-outs and failover.
 
-There is no thread here. ZeroMQ moves the bytes in the background, and each call first catches
-up on what has happened since the last.
+ZeroMQ moves the bytes in the background, and each call first catches up on what has happened
+since the last.
 """
 
+import os
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import lru_cache
+from itertools import count
 from math import ceil
 from threading import Lock
 from time import monotonic
 
 import zmq
 
-from streamda.client.connection import Link, Parcel, Reply, Socket
+from streamda.client.connection import Connection, Reply, Shared, Socket, Ticket
 from streamda.client.losses import Losses
-from streamda.wire.messages import Request
+from streamda.client.sources import Sources
+from streamda.wire.messages import VERSION, Message, Request
 from streamda.wire.routing import rank
 
-BUFFER_BYTES = 64 << 20  # Rows that `post` holds for daemons that are slow or away.
-_BOOKKEEPING_BYTES = 512  # What a held message costs beside its payload.
-_CALL_AGAIN_SECONDS = 1.0  # After a daemon turned our key away; it may be admitted later.
-_GLANCE_SECONDS = 0.05  # How often a waiting call looks at the clock and at other threads' rows.
+BUFFER_BYTES = 64 << 20  # of rows that `post` holds for daemons that are slow or away
+POLL_SECONDS = 0.02  # how often a waiting call looks at the clock and at other threads' rows
 
 
-class Courier:
-    """The client's side of the sockets. Threads may share it: their calls take turns."""
+class Failover:
+    """The connections to all daemons. Threads may share it: their calls take turns."""
 
     def __init__(
         self, endpoints: Sequence[str], timeout: float, secure: Callable[[Socket], None] | None
     ) -> None:
-        self.timeout = timeout
-        self.losses = Losses()
-        self._turn = Lock()
-        self._outbox: deque[tuple[Request, bytes]] = deque()
-        self._held_bytes = 0
-        self._seq = 0
-        self._moves = 0  # Of posted rows from one daemon to another.
+        self.timeout, self.losses, self.sources = timeout, Losses(), Sources()
+        self._process, self._turn = os.getpid(), Lock()
+        self._outbox: deque[Message] = deque()
+        self._seqs = count(1)
+        self._moves = 0  # of posted rows from one daemon to another
         self._context, self._poller = zmq.Context(), zmq.Poller()
-        grace = min(timeout / 2, 1.0)
-        links: dict[str, Link] = {}
+        shared = Shared(self._context, self._poller, secure, timeout, self.losses, self.refresh)
         try:
-            for name in endpoints:
-                links[name] = Link(name, self._context, secure, self._poller, grace)
+            named = {endpoint: Connection(endpoint, shared) for endpoint in endpoints}
         except BaseException:
             self._context.destroy()
             raise
-        self.links = links
-        self.ranked = lru_cache(4096)(lambda stream: [links[name] for name in rank(links, stream)])
-
-    def post(self, request: Request, payload: bytes) -> None:
-        """Send rows without waiting, not even for another thread's turn."""
-        self._check_open()
-        self._outbox.append((request, payload))
+        self._all = list(named.values())
+        self._ranked = lru_cache(4096)(lambda stream: [named[name] for name in rank(named, stream)])
         self.refresh()
 
-    def ask(self, request: Request, payload: bytes) -> Reply:
+    def troubles(self) -> dict[str, str]:
+        """For each endpoint, the likely reason if it does not answer."""
+        return {each.endpoint: each.trouble for each in self._all}
+
+    def post(self, message: Message) -> None:
+        """Send rows without waiting, not even for another thread's turn."""
+        self._check_usable()
+        self._outbox.append(message)
+        self.refresh()
+
+    def ask(self, message: Message) -> Reply:
         """The reply of the stream's first live daemon, within the time-out.
 
         A daemon that has a stand-in gets half of the time left. Every attempt carries the same
@@ -65,57 +67,60 @@ class Courier:
         deadline = monotonic() + self.timeout
         with self._my_turn():
             while (now := monotonic()) < deadline:
-                link = self._choose(request.stream)
-                if not link.connected:
+                self.sources.check()
+                daemon = self._choose(message)
+                if not daemon.connected:
                     self._catch_up(deadline - now)
                     continue
-                spare = self._has_stand_in(link)
-                until = (now + deadline) / 2 if spare else deadline
-                connection, id = link.connection, link.transmit(self._numbered(request), payload)
-                while link.connection == connection and (now := monotonic()) < until:
-                    if reply := self._catch_up(until - now).get((link, id)):
+                has_stand_in = self._has_stand_in(daemon)
+                until = (now + deadline) / 2 if has_stand_in else deadline
+                id, generation = daemon.transmit(*self._numbered(message))
+                while daemon.generation == generation and (now := monotonic()) < until:
+                    if reply := self._catch_up(until - now).get((daemon, id)):
+                        self.sources.check()  # This daemon may only now have said what it serves.
                         return reply
-                if link.connection == connection and spare:
-                    link.suspect()
+                if daemon.generation == generation and has_stand_in:
+                    daemon.suspect()
                     self._catch_up()  # Rows posted earlier move first, to keep their order.
         raise self._no_answer(self.timeout)
 
-    def ask_all(self, request: Request, timeout: float) -> dict[str, Reply]:
+    def ask_all(self, request: Request, timeout: float | None = None) -> dict[str, Reply]:
         """The replies of all daemons that answer in time, in the stream's order of preference.
 
         A daemon known to be down is not waited for, unless all are.
         """
+        timeout = timeout or self.timeout
         deadline = monotonic() + timeout
-        links = self.ranked(request.stream) if request.stream else list(self.links.values())
-        asked: dict[Link, tuple[int, int]] = {}
-        replies: dict[Link, Reply] = {}
+        daemons = self._ranked(request.stream) if request.stream else self._all
+        asked: dict[Connection, Ticket] = {}
+        replies: dict[Connection, Reply] = {}
         with self._my_turn():
-            while (late := _awaited(request, links, replies)) or not replies:
+            while (late := _awaited(request, daemons, replies)) or not replies:
                 if (left := deadline - monotonic()) <= 0:
                     break
-                for link in links:
-                    lost = link in asked and asked[link][0] != link.connection
+                for daemon in daemons:
+                    lost = daemon in asked and asked[daemon].generation != daemon.generation
                     # A second rollback would undo one version more, so a command goes only once.
-                    due = link not in asked or (lost and request.op != "control")
-                    if due and link.connected and link not in replies:
-                        asked[link] = link.connection, link.transmit(request)
+                    due = daemon not in asked or (lost and request.op != "control")
+                    if due and daemon.connected and daemon not in replies:
+                        asked[daemon] = daemon.transmit(request)
                 moves = self._moves
-                for (link, id), reply in self._catch_up(left).items():
-                    if link in asked and asked[link][1] == id:
-                        replies[link] = reply
+                for (daemon, id), reply in self._catch_up(left).items():
+                    if daemon in asked and asked[daemon].id == id:
+                        replies[daemon] = reply
                 if request.op == "sync" and self._moves != moves:
                     asked, replies = {}, {}  # It has to queue behind the rows that have moved.
             if request.op == "sync" and (busy := [x.endpoint for x in late if x.connected]):
                 raise TimeoutError(f"{', '.join(busy)} did not finish learning in {timeout:g} s")
             if not replies:
                 raise self._no_answer(timeout)
-            for link in late:
-                link.suspect()
-        return {link.endpoint: replies[link] for link in links if link in replies}
+            for daemon in late:
+                daemon.suspect()
+        return {daemon.endpoint: replies[daemon] for daemon in daemons if daemon in replies}
 
     def refresh(self) -> None:
         """Catch up, unless another thread has the turn and will."""
-        while self._turn.acquire(blocking=False):
+        while os.getpid() == self._process and self._turn.acquire(blocking=False):
             try:
                 if self._context.closed:
                     return
@@ -126,128 +131,91 @@ class Courier:
                 return
 
     def close(self) -> None:
-        try:
-            self._flush()
-        finally:
-            with self._turn:
-                for link in self.links.values():
-                    while link.parcels:
-                        self._lose(self._release(link), link)
-                    link.close()
-                self._context.term()
-
-    def _flush(self) -> None:
         """Wait until all posted rows are accounted for, or none has been for a time-out."""
+        if os.getpid() != self._process:
+            return  # A forked child has no ZeroMQ thread, and the rows are its parent's.
         with self._my_turn():
-            held, deadline = 0, 0.0
-            while self._held_bytes and (held != self._held_bytes or monotonic() < deadline):
-                if held != self._held_bytes:
-                    held, deadline = self._held_bytes, monotonic() + self.timeout
-                self._catch_up(deadline - monotonic())
+            try:
+                held, deadline = 0, 0.0
+                while self._held_bytes() and (held != self._held_bytes() or monotonic() < deadline):
+                    if held != self._held_bytes():
+                        held, deadline = self._held_bytes(), monotonic() + self.timeout
+                    self._catch_up(deadline - monotonic())
+            finally:
+                for daemon in self._all:
+                    daemon.close()
+                self._context.term()
 
     @contextmanager
     def _my_turn(self) -> Iterator[None]:
+        self._check_usable()  # before the lock, which a fork may have copied while it was held
         try:
             with self._turn:
-                self._check_open()
+                self._check_usable()
                 self._catch_up()
                 yield
         finally:
             if self._outbox:
                 self.refresh()
 
-    def _catch_up(self, wait: float = 0.0) -> dict[tuple[Link, int], Reply]:
+    def _catch_up(self, wait: float = 0.0) -> dict[tuple[Connection, int], Reply]:
         """Take in what has arrived, send what has been posted, and return the replies."""
-        ready = dict(self._poller.poll(ceil(1000 * min(max(wait, 0.0), _GLANCE_SECONDS))))
+        ready = dict(self._poller.poll(ceil(1000 * min(max(wait, 0.0), POLL_SECONDS))))
         replies = {}
-        for link in self.links.values():
-            if link.monitor in ready:
-                link.read_events()
-            if link.socket in ready:
-                for reply in link.read_replies():
-                    self._settle(link, reply)
-                    replies[link, reply.header["id"]] = reply
-        for link in self.links.values():
-            if link.parcels or not link.connected or link.silent:
-                self._review(link)
+        for daemon in self._all:
+            if daemon.read_events(ready) and len(self._all) > 1:
+                daemon.transmit(Request(VERSION, "hello"))
+            for reply in daemon.read_replies(ready):
+                replies[daemon, reply.header["id"]] = reply
+                if hello := reply.header.get("hello"):
+                    self.sources.update(daemon.endpoint, hello["sources"], hello["replaced"])
+        for daemon in self._all:
+            for message in daemon.maintain(self._has_stand_in(daemon)):
+                self._move(message, daemon)
         while self._outbox:
-            request, payload = self._outbox.popleft()
-            if self._held_bytes + len(payload) > BUFFER_BYTES:
-                self.losses.add(request, "full", f"{BUFFER_BYTES >> 20} MiB are waiting already")
+            message = self._outbox.popleft()
+            if self._held_bytes() + len(message.payload) <= BUFFER_BYTES:
+                self._choose(message).hold(self._numbered(message))
             else:
-                self._hold(self._choose(request.stream), self._numbered(request), payload)
+                self.losses.add(message.request, "full", f"{BUFFER_BYTES >> 20} MiB are waiting")
         return replies
 
-    def _settle(self, link: Link, reply: Reply) -> None:
-        """A daemon takes rows in order, so a reply also accounts for all rows sent before it."""
-        id = reply.header["id"]
-        while link.parcels and link.parcels[0].id <= id:
-            parcel = self._release(link)
-            if parcel.id == id and (refusal := reply.refusal):
-                self.losses.add_refused(parcel.request, refusal)
-            elif parcel.id < id and parcel.connection != link.connection:
-                self._lose(parcel, link)
+    def _move(self, message: Message, away_from: Connection) -> None:
+        """Rows only move down their stream's ranking, so they reach no daemon twice."""
+        ranked = self._ranked(message.request.stream)
+        if stand_in := next((x for x in ranked[ranked.index(away_from) + 1 :] if x.up), None):
+            stand_in.hold(message)
+            self._moves += 1
+        else:
+            away_from.lose(message)
 
-    def _review(self, link: Link) -> None:
-        """Keep calling a daemon that is down, and move the rows that wait for it to others."""
-        now = monotonic()
-        spare = self._has_stand_in(link)
-        if spare and link.up and link.parcels:
-            waited = now - max(link.heard_at, link.parcels[0].sent_at)
-            if waited > self.timeout / 2:
-                link.suspect()
-        if link.silent and link.connected and now - link.probed_at > self.timeout:
-            link.suspect()
-        call_again = link.turned_away_at and now - link.turned_away_at > _CALL_AGAIN_SECONDS
-        if not (call_again or (spare and link.parcels and not link.up)):
-            return
-        link.reopen()
-        while link.parcels:
-            parcel = self._release(link)
-            # Rows only move down their stream's ranking, so they reach no daemon twice.
-            ranked = self.ranked(parcel.request.stream)
-            if stand_in := next((x for x in ranked[ranked.index(link) + 1 :] if x.up), None):
-                self._hold(stand_in, parcel.request, parcel.payload)
-                self._moves += 1
-            else:
-                self._lose(parcel, link)
+    def _choose(self, message: Message) -> Connection:
+        return max(self._ranked(message.request.stream), key=lambda x: 2 if x.up else x.connected)
 
-    def _choose(self, stream: str | None) -> Link:
-        links = self.ranked(stream)
-        return max(links, key=lambda link: 2 if link.up else link.connected)
+    def _has_stand_in(self, daemon: Connection) -> bool:
+        return any(other.up for other in self._all if other is not daemon)
 
-    def _has_stand_in(self, link: Link) -> bool:
-        return any(other.up for other in self.links.values() if other is not link)
+    def _held_bytes(self) -> int:
+        return sum(daemon.held_bytes for daemon in self._all)
 
-    def _numbered(self, request: Request) -> Request:
-        if request.seq is None:
-            self._seq = request.seq = self._seq + 1
-        return request
+    def _numbered(self, message: Message) -> Message:
+        message.request.seq = message.request.seq or next(self._seqs)
+        return message
 
-    def _hold(self, link: Link, request: Request, payload: bytes) -> None:
-        id = link.transmit(request, payload)
-        link.parcels.append(Parcel(id, link.connection, monotonic(), request, payload))
-        self._held_bytes += len(payload) + _BOOKKEEPING_BYTES
-
-    def _release(self, link: Link) -> Parcel:
-        parcel = link.parcels.popleft()
-        self._held_bytes -= len(parcel.payload) + _BOOKKEEPING_BYTES
-        return parcel
-
-    def _lose(self, parcel: Parcel, link: Link) -> None:
-        cause = link.failure or "it did not acknowledge them"
-        self.losses.add(parcel.request, "lost", f"{link.endpoint}: {cause}")
-
-    def _check_open(self) -> None:
+    def _check_usable(self) -> None:
+        if os.getpid() != self._process:
+            raise ValueError("this Client was made before a fork; make a new one in this process")
         if self._context.closed:
             raise ValueError("this Client is closed; make a new one")
 
     def _no_answer(self, timeout: float) -> TimeoutError:
-        causes = ", ".join(f"{name} ({link.trouble})" for name, link in self.links.items())
+        causes = ", ".join(f"{name} ({trouble})" for name, trouble in self.troubles().items())
         return TimeoutError(f"no answer within {timeout:g} s from {causes}")
 
 
-def _awaited(request: Request, links: list[Link], replies: dict[Link, Reply]) -> list[Link]:
+def _awaited(
+    request: Request, daemons: list[Connection], replies: dict[Connection, Reply]
+) -> list[Connection]:
     """The live daemons whose reply is still needed.
 
     A stream's sync or export is settled by the first daemon that holds it, so that a camera never
@@ -255,9 +223,9 @@ def _awaited(request: Request, links: list[Link], replies: dict[Link, Reply]) ->
     """
     first_settles = request.stream and request.op in ("sync", "export")
     awaited = []
-    for link in links:
-        if link not in replies and link.up:
-            awaited.append(link)
-        elif link in replies and first_settles and not replies[link].lacks_stream:
+    for daemon in daemons:
+        if daemon not in replies and daemon.up:
+            awaited.append(daemon)
+        elif daemon in replies and first_settles and not replies[daemon].lacks_stream:
             break
     return awaited

@@ -75,6 +75,7 @@ class Ready(Struct):
     streams: list[tuple[Open, Receipts, Update | None]]
     metrics_url: str
     tuning: str
+    replaced: list[str]  # the source models that were served from this state folder before
 
 
 Order = Open | Evict | list[Batch] | Command | Stop

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator
 
 from streamda.adaptation.outputs import source_predictor, stream_classes
 from streamda.adaptation.settings import AdapterSettings
+from streamda.inputs import spellings
 from streamda.model.source import SourceModel
 
 
@@ -15,6 +16,7 @@ class Source:
         self.fingerprint, self.width = model.fingerprint, model.width
         self.predictor = source_predictor(model, settings)  # for a stream that has learned nothing
         self.classes = stream_classes(model, settings)  # of a predictor's outputs
+        self.meant = {None: None, **spellings(self.classes)}  # the class that a label means
 
 
 class Registry:

@@ -11,8 +11,7 @@ from concurrent.futures import Future
 from multiprocessing import Pipe
 from typing import Protocol
 
-from streamda.tuning.job import Job
-from streamda.tuning.training import run
+from streamda.tuning.job import Job, run
 
 Work = Callable[[Job], bytes]
 

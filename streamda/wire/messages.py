@@ -8,11 +8,13 @@ a second look at its header.
 import json
 import re
 from collections.abc import Sequence
-from typing import Annotated, Any, Literal, TypeVar, get_args
+from typing import Annotated, Any, Literal, NamedTuple, TypeVar, get_args
 
 import msgspec
 import numpy as np
 from numpy.typing import NDArray
+
+from streamda.inputs import Label as Label
 
 VERSION = 1
 DEFAULT_ENDPOINT = "tcp://127.0.0.1:5555"
@@ -24,10 +26,9 @@ MAX_NAME_LENGTH = 256
 # ZeroMQ cuts a peer off without a word past its own limit, so that one stays well above ours.
 MAX_FRAME_BYTES = 2 * MAX_PAYLOAD_BYTES
 
-Op = Literal["predict", "learn", "sync", "status", "export", "control"]
+Op = Literal["predict", "learn", "sync", "status", "export", "control", "hello"]
 Action = Literal["freeze", "resume", "reset", "rollback", "tune", "forget"]
 Format = Literal["onnx", "arrays"]
-Label = int | str
 # Short, because the daemon keeps a client's name, and queues an id with each unread reply.
 ShortText = Annotated[str, msgspec.Meta(max_length=MAX_NAME_LENGTH)]
 RequestId = int | float | ShortText
@@ -71,7 +72,8 @@ class Request(msgspec.Struct, omit_defaults=True, gc=False):
     shape: tuple[int, int] | None = None
     dtype: str | None = None
     id: RequestId | None = None
-    labels: list[Label | None] | None = None
+    columns: list[int | str] | None = None
+    labels: list[Label | bool | float | None] | None = None
     client: ShortText | int | None = None
     seq: int | None = None
     extractor: str | None = None
@@ -80,8 +82,13 @@ class Request(msgspec.Struct, omit_defaults=True, gc=False):
     have: str | None = None
 
 
+class Message(NamedTuple):
+    request: Request
+    payload: bytes
+
+
 _parse = msgspec.json.Decoder(Request).decode
-encode = msgspec.json.Encoder().encode
+encode = msgspec.json.Encoder(enc_hook=lambda scalar: scalar.item()).encode  # numpy's
 
 
 def split(frames: list[Frame]) -> tuple[list[Frame], list[Frame]]:
@@ -109,10 +116,12 @@ def decode(body: Sequence[Any]) -> tuple[Request, Rows]:
         raise Refusal(refusal.code, refusal.message, _readable_id(body)) from None
 
 
-def check_stream_name(name: str | None) -> str:
+def check_stream_name(name: object) -> str:
     """Any text on one line is a stream's name."""
-    if not name:
+    if name is None or name == "":
         raise Refusal("bad_stream", 'the request names no stream: add a "stream" that is not empty')
+    if not isinstance(name, str):
+        raise Refusal("bad_stream", f"a stream's name is a string, not {_quoted(name)}")
     if len(name) > MAX_NAME_LENGTH:
         raise Refusal(
             "bad_stream",
@@ -173,7 +182,7 @@ def _rows(request: Request, payload: Any) -> Rows:
     if request.shape is None:
         raise Refusal("bad_shape", f'{request.op} needs a "shape", as [rows, width]')
     count, width = request.shape
-    if count < 0 or width < 1:
+    if count < 0 or width < 0 or (count and not width):
         raise Refusal("bad_shape", f'"shape" is {_quoted([count, width])}; give [rows, width]')
     dtype = DTYPES.get(request.dtype or "")
     if dtype is None:
@@ -195,6 +204,8 @@ def _rows(request: Request, payload: Any) -> Rows:
             "bad_labels",
             f"{len(request.labels)} labels for {count} rows: give one a row, null where unknown",
         )
+    if request.columns is not None and len(request.columns) != width:
+        raise Refusal("bad_shape", f'{len(request.columns)} "columns" for rows of {width} values')
     if request.seq is not None and not 0 <= request.seq < 1 << 63:
         raise Refusal("bad_header", '"seq" must lie between 0 and 2^63 - 1')
     return np.ndarray(request.shape, dtype, payload)

@@ -16,6 +16,7 @@ class ScriptedDaemon:
         self._socket = self._context.socket(zmq.ROUTER)
         self._socket.linger = 0
         self._socket.sndhwm = 0
+        self._socket.ipv6 = "[" in endpoint
         self._socket.bind(endpoint)
         self.endpoint = self._socket.last_endpoint.decode()
         self._stopping = threading.Event()

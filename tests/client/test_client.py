@@ -7,7 +7,7 @@ import pytest
 
 from harness.daemons import wait_for
 from streamda import Client
-from streamda.client import failover as courier
+from streamda.client import failover
 from streamda.wire.messages import MAX_ROWS, Refusal
 from tests.client.scripted import ScriptedDaemon, answer, refusal, unused_endpoint
 
@@ -51,11 +51,13 @@ def test_labels_from_a_table_with_gaps_travel_as_integers_and_nulls():
     ("stream", "rows", "labels", "cause"),
     [
         ("", ROWS, None, "names no stream"),
+        (7, ROWS, None, "name is a string"),
+        ("gate", ROWS + 1j, None, "complex"),
         ("a\ud800", ROWS, None, "broken Unicode"),
         ("gate", [["a"]], None, "table of numbers"),
-        ("gate", np.zeros((2, 2, 2)), None, "table of numbers"),
-        ("gate", ROWS, [1], "1 labels for 3 rows"),
-        ("gate", ROWS, [1, 2, 2.5], "not 2.5"),
+        ("gate", np.zeros((2, 2, 2)), None, "must be a table"),
+        ("gate", ROWS, [1], "3 rows need 3 labels"),
+        ("gate", ROWS, [1, 2, 2.5], "label 2.5"),
     ],
 )
 def test_a_bad_argument_is_named_before_anything_is_sent(stream, rows, labels, cause):
@@ -167,8 +169,36 @@ def test_a_program_that_forgets_to_close_still_delivers():
         assert daemon.rows("learn") == 1
 
 
+@pytest.mark.parametrize(
+    "in_child",
+    [
+        "pass",
+        "client.close()",
+        "client = Client(endpoint); client.predict('child', [1.])",
+        "with pytest.raises(ValueError, match='fork'): client.predict('child', [1.])",
+    ],
+)
+def test_a_forked_child_ends_and_leaves_its_parents_client_alone(in_child):
+    with ScriptedDaemon() as daemon:
+        run_python(f"""
+import os, signal, sys, pytest
+from streamda import Client
+endpoint = {daemon.endpoint!r}
+client = Client(endpoint)
+client.send("parent", [1.])
+if not os.fork():
+    signal.alarm(15)
+    {in_child}
+    sys.exit()
+assert os.wait()[1] == 0
+assert client.predict("parent", [1.]).labels == ["parent"]
+assert client.dropped == 0
+""")
+    assert daemon.rows("learn") == 1
+
+
 def test_without_a_daemon_send_holds_what_fits_and_counts_the_rest(monkeypatch):
-    monkeypatch.setattr(courier, "BUFFER_BYTES", 10_000)
+    monkeypatch.setattr(failover, "BUFFER_BYTES", 10_000)
     endpoint = unused_endpoint()
     with Client(endpoint) as client:
         for _ in range(100):

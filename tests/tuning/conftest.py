@@ -2,9 +2,8 @@ import numpy as np
 import pytest
 
 from streamda import Adapter
-from streamda.tuning.job import Job, TuningSettings
+from streamda.tuning.job import Job, TuningSettings, run
 from streamda.tuning.runtime import OnnxNetwork
-from streamda.tuning.training import run
 from tests.tuning.cameras import shifted
 
 

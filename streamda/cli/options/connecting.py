@@ -1,74 +1,53 @@
-"""The options of every command that talks to a daemon, in the order of `connect`'s arguments."""
+"""The options of every command that talks to a daemon."""
 
+from collections.abc import Callable
+from functools import wraps
+from inspect import signature
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 if TYPE_CHECKING:
-    from streamda.client.client import Client
+    from streamda.client.client import Client as Client
 
-PANEL = "Reaching the daemon"
-TIMEOUT = 5.0
 
-To = Annotated[
-    list[str] | None,
-    typer.Option(
-        "--to",
-        metavar="ENDPOINT",
-        envvar="STREAMDA_TO",
-        help="The daemon. Repeat it for a fleet.",
-        show_default="tcp://127.0.0.1:5555",
-        rich_help_panel=PANEL,
-    ),
-]
-Key = Annotated[
-    Path | None,
-    typer.Option(
-        "--key",
-        metavar="FILE",
-        envvar="STREAMDA_KEY",
-        help="Your NAME.key_secret.",
-        rich_help_panel=PANEL,
-    ),
-]
-ServerKey = Annotated[
-    Path | None,
-    typer.Option(
-        "--server-key",
-        metavar="FILE",
-        envvar="STREAMDA_SERVER_KEY",
-        help="The daemon's public key, daemon.key.",
-        rich_help_panel=PANEL,
-    ),
-]
-Timeout = Annotated[
-    float,
-    typer.Option(
-        "--timeout",
-        metavar="SECONDS",
-        envvar="STREAMDA_TIMEOUT",
-        help="How long to wait for an answer.",
-        rich_help_panel=PANEL,
-    ),
-]
+def _option(name: str, metavar: str, help: str, default: str | bool = True) -> Any:
+    return typer.Option(
+        f"--{name.replace('_', '-')}",
+        envvar=f"STREAMDA_{name.upper()}",
+        metavar=metavar,
+        help=help,
+        show_default=default,
+        rich_help_panel="Reaching the daemon",
+    )
+
+
+LOCAL = "tcp://127.0.0.1:5555"
+To = Annotated[list[str] | None, _option("to", "ENDPOINT", "Repeat for a fleet.", LOCAL)]
+Key = Annotated[Path | None, _option("key", "FILE", "Your NAME.key_secret.")]
+ServerKey = Annotated[Path | None, _option("server_key", "FILE", "The daemon's daemon.key.")]
+Timeout = Annotated[float, _option("timeout", "SECONDS", "How long to wait for an answer.")]
 
 
 def connect(
-    to: list[str] | None,
-    key: Path | None,
-    server_key: Path | None,
-    timeout: float,
-    extractor: str | None = None,
+    *, to: To = None, key: Key = None, server_key: ServerKey = None, timeout: Timeout = 5.0
 ) -> "Client":
     from streamda.client.client import Client
-    from streamda.wire.messages import DEFAULT_ENDPOINT
 
-    if (key is None) != (server_key is None):
-        raise ValueError(
-            "--key and --server-key go together: your secret key, and the daemon's key"
-        )
     endpoints = [endpoint for given in to or () for endpoint in given.replace(",", " ").split()]
-    return Client(
-        endpoints or DEFAULT_ENDPOINT, timeout, key=key, server_key=server_key, extractor=extractor
-    )
+    return Client(endpoints or LOCAL, timeout, key=key, server_key=server_key)
+
+
+def with_client(command: Callable[..., None]) -> Callable[..., None]:
+    """Give a command the options of `connect`, and an open Client as its first argument."""
+    _, *own = signature(command).parameters.values()
+    shared = signature(connect).parameters
+
+    @wraps(command, assigned=("__module__", "__name__", "__doc__"))
+    def run(**options: Any) -> None:
+        with connect(**{name: options.pop(name) for name in shared}) as client:
+            command(client, **options)
+
+    run.__signature__ = signature(command).replace(parameters=[*own, *shared.values()])  # type: ignore[attr-defined]
+    return run

@@ -46,18 +46,16 @@ def view(
     warnings = [plain(line, "red") for line in _warnings(report)]
     if height is not None:
         height -= sum(len(line) // width + 1 for line in warnings)
-    streams = {
-        name: record | {"stale_after": report["daemons"][record["endpoint"]]["stale_after"]}
-        for name, record in report["streams"].items()
-    }
+    streams = {name: _with_condition(record, report) for name, record in report["streams"].items()}
     if stream is not None:
         return Group(*warnings, _stream(stream, streams[stream]))
     tuning = plain(f"Tuning: {report['daemon']['tuning']}", "dim")
     return Group(*warnings, _fleet(streams, width, height), tuning)
 
 
-def condition(record: Record) -> Condition:
-    return next(each for each in CONDITIONS if each.holds(record))
+def _with_condition(record: Record, report: Record) -> Record:
+    facts = report["daemons"][record["endpoint"]] | record
+    return record | {"condition": next(each for each in CONDITIONS if each.holds(facts))}
 
 
 def _is_recent(age: float | None) -> bool:
@@ -75,14 +73,10 @@ def _warnings(report: Record) -> Iterator[str]:
 
 
 def _fleet(streams: dict[str, Record], width: int, height: int | None) -> RenderableType:
-    def urgency(name: str) -> tuple[int, float, str]:
-        record = streams[name]
-        return CONDITIONS.index(condition(record)), -record["drift_score"], name
-
-    names = sorted(streams, key=urgency)
-    if not names:
+    if not streams:
         return Text("No streams yet. One appears with its first rows.")
-    counts = Counter(condition(streams[name]).name for name in names)
+    names = sorted(streams, key=lambda name: (*_urgency(streams[name]), name))
+    counts = Counter(streams[name]["condition"].name for name in names)
     summary = f"{len(names):,} stream{'s' * (len(names) > 1)}: "
     summary += ", ".join(f"{count:,} {name}" for name, count in counts.items())
 
@@ -97,14 +91,18 @@ def _fleet(streams: dict[str, Record], width: int, height: int | None) -> Render
     for head in widths:
         table.add_column(head, justify="left" if head in ("state", "serving") else "right")
     for name, row in zip(shown, rows, strict=True):
-        state = Text(row.pop("state"), condition(streams[name]).style)
+        state = Text(row.pop("state"), streams[name]["condition"].style)
         table.add_row(plain(name), state, *map(plain, row.values()))
     return Group(Text(summary, "bold"), table)
 
 
+def _urgency(record: Record) -> tuple[int, float]:
+    return CONDITIONS.index(record["condition"]), -record["drift_score"]
+
+
 def _cells(record: Record, wide: bool) -> dict[str, str]:
     cells = {
-        "state": condition(record).name,
+        "state": record["condition"].name,
         "serving": f"{record['serving']} v{record['version']}",
         "drift": _figure(record["drift_score"]),
         "alarms": _count(record["drift_events"]),
@@ -121,7 +119,7 @@ def _cells(record: Record, wide: bool) -> dict[str, str]:
 
 
 def _stream(name: str, record: Record) -> RenderableType:
-    state = condition(record)
+    state = record["condition"]
     facts = Table.grid(Column(style="bold", no_wrap=True), Column(overflow="fold"), padding=(0, 2))
     for heading, text in _facts(record).items():
         if text:
@@ -157,12 +155,12 @@ def _facts(r: Record) -> dict[str, str | None]:
             f"{r['rows_ignored']:,} ignored, {r['rows_skipped']:,} skipped"
         ),
         "Subspace": (
-            f"d {r['dims']} of at most {r['max_dims']}, "
+            f"{r['dims']} dimensions of at most {r['max_dims']}, "
             f"deviation bound {_figure(r['bound'], '.3g')}, refreshes {r['refreshes']:,}"
         ),
         "Guard": (
-            f"influence {r['influence']:.0%}, fallbacks {r['fallbacks']:,}, "
-            f"agreement with the frozen model {_figure(r['agreement'], '.0%')}"
+            f"adaptation counts for {r['influence']:.0%}, fell back {r['fallbacks']:,} times, "
+            f"agrees with the source model on {_figure(r['agreement'], '.0%')} of rows"
         ),
         "Distance": _distance(r) if measured else None,
         "Drift": (
@@ -181,8 +179,8 @@ def _distance(r: Record) -> str:
 
 
 def _accuracy(r: Record) -> str:
-    frozen = _figure(r["frozen_accuracy"], ".1%")
-    return f"{r['accuracy']:.1%} (frozen {frozen}) on the latest of {r['labelled_rows']:,} labels"
+    source, labels = _figure(r["frozen_accuracy"], ".1%"), f"{r['labelled_rows']:,}"
+    return f"{r['accuracy']:.1%} (source model {source}) on the latest of {labels} labels"
 
 
 def _table(*columns: Column) -> Table:

@@ -36,13 +36,13 @@ def learn(link: Link, settings: Settings, counters: Counters) -> None:
     wake = partial(inbox.put, None)
     try:
         store = Store(settings.state)
-        store.report_unused([source.fingerprint for source in registry])
+        replaced = store.report_unused([source.fingerprint for source in registry])
         checkpoints = Checkpoints(store, settings.checkpoint_every, wake)
         tunings = Tunings(*open_trainer(settings), settings, wake)
         fleet = Fleet(registry, counters, checkpoints, tunings)
         web = Web(settings.metrics, Metrics(fleet, counters, settings), counters)
         gc.freeze()
-        ready = Ready(fleet.restore(store, settings.max_streams), web.url, tunings.words)
+        ready = Ready(fleet.restore(store, settings.max_streams), web.url, tunings.words, replaced)
     except (ValueError, OSError) as error:
         link.send(error)
         return

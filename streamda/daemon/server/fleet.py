@@ -10,7 +10,7 @@ from streamda.daemon.counters import ALL_ANSWERED, ANSWERED, LAST_SEEN, RECEIVED
 from streamda.daemon.link import Batch, Evict, Link, Open, Ready, Receipts, Update
 from streamda.daemon.registry import Registry, Source
 from streamda.daemon.server.backlog import Backlog
-from streamda.daemon.server.stream import Stream, checked_rows
+from streamda.daemon.server.stream import Stream, checked_labels, checked_rows
 from streamda.daemon.settings import Settings
 from streamda.wire.messages import Refusal, Request, Rows
 
@@ -31,6 +31,7 @@ class Fleet:
         self.backlog = Backlog[Stream](settings.queue_memory)
         self.learning: list[Stream] = []  # whose rows the learner holds
         self.streams: dict[str, Stream] = {}
+        self.hello = {"sources": [x.fingerprint[:16] for x in registry], "replaced": ready.replaced}
         for opened, receipts, update in ready.streams:
             self._add(opened, receipts)
             if update is not None:
@@ -41,7 +42,7 @@ class Fleet:
         assert request.stream is not None
         stream = self.streams.get(request.stream)
         source = stream.source if stream else self._registry.default
-        rows = checked_rows(request, sent, source)
+        rows, told = checked_rows(request, sent, source), checked_labels(request, source)
         stream = stream or self._open(request.stream, source)
         counts = stream.counts
         counts[LAST_SEEN] = time.time()
@@ -59,7 +60,7 @@ class Fleet:
             # Only an open stream has an output beyond the model's classes.
             counts[UNKNOWN] += outputs.count(len(source.model.classes))
             self._counters.daemon[ALL_ANSWERED] += len(outputs)
-            self.backlog.add(stream, rows, request.labels)
+            self.backlog.add(stream, rows, told)
         return reply
 
     def hand_over(self) -> list[Batch]:

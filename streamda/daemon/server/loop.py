@@ -169,6 +169,8 @@ class Server:
                     self._reply(envelope, messages.ok(id))
             elif op == "sync":
                 self._sync(envelope, request)
+            elif op == "hello":
+                self._reply(envelope, messages.ok(id, hello=self._fleet.hello))
             else:
                 self._command(envelope, request, peer)
         except Refusal as refusal:

@@ -8,10 +8,10 @@ import numpy as np
 
 from streamda.arrays import Matrix
 from streamda.daemon.counters import LAST_SEEN, Counts
-from streamda.daemon.link import Receipts, Update
+from streamda.daemon.link import Labels, Receipts, Update
 from streamda.daemon.registry import Source
 from streamda.daemon.server.backlog import Queue
-from streamda.inputs import BadRows, as_rows
+from streamda.inputs import BadRows, NamedTable, as_rows
 from streamda.wire.messages import Refusal, Request, Rows
 
 MAX_CLIENTS = 32  # whose retries a stream recognises; the one longest unheard makes room
@@ -54,15 +54,21 @@ def checked_rows(request: Request, sent: Rows, source: Source) -> Matrix:
         )
     # The usual rows pass with one call: a NaN or an infinity would show in their squares' sum.
     usual = request.dtype == "float32" and sent.shape[1] == source.width
+    if usual and not request.columns and isfinite(np.vdot(sent, sent)):
+        return sent
     try:
-        rows = sent if usual and isfinite(np.vdot(sent, sent)) else as_rows(sent, source.width)
+        table = NamedTable(sent, request.columns) if request.columns else sent
+        return as_rows(table, source.width, source.model.columns)
     except BadRows as error:
         raise Refusal(error.code, str(error)) from None
-    if request.labels and (strange := set(request.labels).difference(source.classes, [None])):
-        label = next(each for each in request.labels if each in strange)
+
+
+def checked_labels(request: Request, source: Source) -> Labels:
+    try:
+        return None if request.labels is None else [source.meant[x] for x in request.labels]
+    except KeyError as error:
         raise Refusal(
             "bad_labels",
-            f"the model has no class {label!r:.80}; its classes are "
+            f"the model has no class {error.args[0]!r:.80}; its classes are "
             f"{source.classes!r:.400}, and null marks a row without a label",
-        )
-    return rows
+        ) from None

@@ -1,9 +1,10 @@
 """What a checkpoint holds. A change here, or in the adapter's state, is a change of format."""
 
+from typing import Any
+
 from msgspec import Struct
 
 from streamda.adaptation.settings import Setting
-from streamda.adaptation.state import AdapterState
 
 
 class StoredCounts(Struct, frozen=True):
@@ -19,7 +20,7 @@ class StoredCounts(Struct, frozen=True):
 class StreamState(Struct, frozen=True, kw_only=True):
     """Times are Unix times."""
 
-    adapter: AdapterState
+    adapter: Any
     setting: Setting
     counts: StoredCounts
     rows_lost: int  # to errors in learning

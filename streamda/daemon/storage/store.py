@@ -83,15 +83,16 @@ class Store:
             _sync(folder)
         return bool(found)
 
-    def report_unused(self, fingerprints: Iterable[str]) -> None:
-        """Log the folders of all other source models."""
-        folders = {path.parent for path in self.folder.glob(f"model-*/*{_NEWEST}")}
-        for folder in sorted(folders.difference(map(self._folder_of, fingerprints))):
+    def report_unused(self, fingerprints: Iterable[str]) -> list[str]:
+        """Log the folders of all other source models, and return their short fingerprints."""
+        others = sorted(set(self.folder.glob("model-*")) - set(map(self._folder_of, fingerprints)))
+        for folder in filter(lambda folder: any(folder.iterdir()), others):
             log.warning(
                 "%s holds state learned with another source model. It is not used and not "
                 "changed; delete it once you will not go back to that model.",
                 folder,
             )
+        return [folder.name.removeprefix("model-") for folder in others]
 
     def _folder_of(self, fingerprint: str) -> Path:
         return self.folder / f"model-{fingerprint[:16]}"

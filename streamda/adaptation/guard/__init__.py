@@ -1,1 +1,0 @@
-"""What a candidate must pass before it changes an answer."""
