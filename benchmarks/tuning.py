@@ -24,16 +24,17 @@ from benchmarks.tuning_peer import skada_predictions
 from harness.fleets import accuracy, fleets
 from harness.suites import ALL_SUITES, HELD_OUT, Domain
 from streamda import Adapter, SourceModel
+from streamda.adaptation.guard.trials import TrialParameters
 from streamda.adaptation.settings import Setting
-from streamda.adaptation.trial import LARGEST_SHARE
 from streamda.adaptation.tuning_input import TuningInput
 from streamda.arrays import Indices, Matrix
 from streamda.model.predictor import Predictor
 from streamda.tuning.dann import Training
 from streamda.tuning.export import to_onnx
-from streamda.tuning.job import Job, TuningSettings, run
+from streamda.tuning.job import Job, TuningSettings
 from streamda.tuning.runtime import OnnxNetwork, open_session
 from streamda.tuning.trainer import ProcessTrainer
+from streamda.tuning.training import run
 
 LEARNED_ROWS = 1024
 KNOWN, FIRST_UNKNOWN = 10, 20  # office31's classes in the partial and open settings
@@ -106,7 +107,10 @@ def _task(adapter: Adapter, stream: Domain) -> Task:
 def served(task: Task, network: bytes) -> Predictor:
     """The model that a network makes once it has earned its whole share."""
     return replace(
-        task.given.aligned, kind="tuned", network=OnnxNetwork(network), share=LARGEST_SHARE
+        task.given.aligned,
+        kind="tuned",
+        network=OnnxNetwork(network),
+        share=TrialParameters.largest_share,
     )
 
 

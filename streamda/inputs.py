@@ -117,8 +117,8 @@ def as_labels(labels: Any, rows: int, argument: str = "labels") -> list[Label | 
     for row, value in enumerate(as_values(labels, rows, argument), 1):
         if value is None or isinstance(value, str):
             plain.append(value)
-        elif isinstance(value, Real | Decimal) and -(2**63) <= value < 2**63 and not value % 1:
-            plain.append(int(value))  # type: ignore[arg-type]
+        elif _is_int64(value):
+            plain.append(int(value))
         else:
             raise BadRows(
                 "bad_labels",
@@ -217,3 +217,8 @@ def _by_name(rows: Any, names: Sequence[str], columns: Sequence[str], argument: 
         order = [keys[name] for name in columns]
         return rows.select(order) if hasattr(rows, "column_names") else rows[order]
     raise BadRows("wrong_width", f"{argument} {problem}; a plain array is taken by position")
+
+
+def _is_int64(value: Any) -> bool:
+    is_number = isinstance(value, Real | Decimal)
+    return is_number and -(2**63) <= value < 2**63 and not value % 1

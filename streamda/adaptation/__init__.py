@@ -1,1 +1,1 @@
-"""One stream: its source model, adapter, memory, guard, drift and status."""
+"""One stream: its adapter, and the parts that fit, judge and keep its models."""

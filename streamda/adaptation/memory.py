@@ -1,53 +1,42 @@
-"""The recent rows of a scene, from which every model is fitted afresh."""
+"""A camera's latest rows, from which every model is fitted afresh."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
 
 import numpy as np
-from numpy.typing import NDArray
 
-from streamda.arrays import Indices, Matrix
-from streamda.model.part import Part
-
-RECENT_ROWS = 512
-LABELLED_ROWS = 128
+from streamda.adaptation.blocks import Batch
+from streamda.adaptation.state import StoredBlock
 
 
-class Memory(Part):
-    """The latest rows, and some older ones if they came with a label, at two bytes a value.
+@dataclass(frozen=True)
+class MemoryParameters:
+    rows: int = 512
 
-    Blocks are whole multiples of a step, since numpy takes five times as long to make float16.
-    """
 
-    def __init__(self, width: int) -> None:
-        self.blocks: list[NDArray[np.int16]] = []
-        self.steps: list[float] = []
-        self.block_labels: list[Indices] = []
-        self.kept: Matrix = np.zeros((0, width), np.float16)
-        self.kept_labels: Indices = np.zeros(0, np.int64)
+class Memory:
+    """Two bytes a value, as integers, since numpy takes five times as long to make float16."""
 
-    def __len__(self) -> int:
-        return sum(map(len, self.blocks))
+    def __init__(self, parameters: MemoryParameters, state: Iterable[StoredBlock] = ()) -> None:
+        self._parameters, self._blocks = parameters, list(state)
 
-    def add(self, rows: Matrix, labels: Indices) -> None:
-        step = max(float(rows.max()), -float(rows.min()), 1e-20) / 32_767
-        self.blocks.append(np.rint(rows / step).astype(np.int16))
-        self.steps.append(step)
-        self.block_labels.append(labels)
-        while len(self) - len(self.blocks[0]) >= RECENT_ROWS:
-            block, step, labels = self.blocks.pop(0), self.steps.pop(0), self.block_labels.pop(0)
-            if labels.max() >= 0:
-                self._keep(np.float32(step) * block[labels >= 0], labels[labels >= 0])
+    def add(self, block: Batch) -> list[Batch]:
+        """Returns the blocks with labels that had to make room."""
+        step = max(float(block.rows.max()), -float(block.rows.min()), 1e-20) / 32_767
+        multiples = np.rint(block.rows / step).astype(np.int16)
+        self._blocks.append(StoredBlock(multiples, step, block.labels))
+        dropped = []
+        while sum(len(each.labels) for each in self._blocks[1:]) >= self._parameters.rows:
+            dropped.append(self._blocks.pop(0))
+        return [_unpacked(each) for each in dropped if each.labels.max() >= 0]
 
-    def rows(self) -> tuple[Matrix, Indices]:
-        """Oldest first, with each row's label or −1."""
-        blocks = map(np.multiply, self.blocks, np.array(self.steps, np.float32))
-        return (
-            np.concatenate([self.kept, *blocks], dtype=np.float32),
-            np.concatenate([self.kept_labels, *self.block_labels]),
-        )
+    def blocks(self) -> list[Batch]:
+        """Oldest first."""
+        return [_unpacked(each) for each in self._blocks]
 
-    def _keep(self, rows: Matrix, labels: Indices) -> None:
-        rows = np.concatenate([self.kept, rows], dtype=np.float16)
-        labels = np.concatenate([self.kept_labels, labels])
-        # The newest of each class stay, so that a common class cannot push out a rare one.
-        newer = np.triu(labels[:, None] == labels, 1).sum(1)
-        stay = np.sort(np.argsort(newer, kind="stable")[:LABELLED_ROWS])
-        self.kept, self.kept_labels = rows[stay], labels[stay]
+    def state(self) -> tuple[StoredBlock, ...]:
+        return tuple(self._blocks)
+
+
+def _unpacked(block: StoredBlock) -> Batch:
+    return Batch(np.float32(block.step) * block.multiples, block.labels)

@@ -24,41 +24,41 @@ class Status(Struct, frozen=True, kw_only=True):
     """One stream at one moment. A figure that is not known yet is None."""
 
     serving: Kind
-    version: int
-    reason: str
+    version: int  # of the model that serves; 0 is the source model
+    reason: str  # why that one serves
     held_back: str | None  # why the alignment is not being refreshed
-    feed: Feed
-    frozen: bool
-    observe_only: bool
+    feed: Feed  # unless it is "ok", nothing is learned
+    frozen: bool  # whether an operator has paused learning
+    observe_only: bool  # whether the source model answers, whatever is learned
 
-    rows: int
+    rows: int  # received, including those that wait to fill a block
     rows_learned: int
     rows_ignored: int  # repeated, wild or foreign, or sent while frozen
 
-    dims: int
-    max_dims: int
+    dims: int  # of the last alignment
+    max_dims: int  # that the eigengap gate allows now
     bound: float | None  # the deviation bound at `dims`, to compare with gamma
-    refreshes: int
+    refreshes: int  # alignments fitted
     influence: float  # the adapted model's share of the logits
-    fallbacks: int
+    fallbacks: int  # returns to the source model
 
-    tdas: float | None
-    tdas_unaligned: float | None
-    hdh: float | None
+    tdas: float | None  # 1: as close to the source as its own rows; 0: nowhere near
+    tdas_unaligned: float | None  # the same, of the rows as they came
+    hdh: float | None  # 0.5: corrected rows cannot be told from the source's; 1: they always can
     angle: float | None  # between the two subspaces, in radians
 
-    drift_score: float
-    drift_events: int
-    mix_shift: float
-    scene: int
+    drift_score: float  # reaches 1 at a change of scene
+    drift_events: int  # changes to a scene not seen before
+    mix_shift: float  # from 0 to 1, how far the mix of classes has changed lately
+    scene: int  # rises whenever tuned models are dropped
 
-    agreement: float | None  # of the adapted model with the frozen one, on recent rows
-    labelled_rows: int
+    agreement: float | None  # of the adapted model with the source model, on recent rows
+    labelled_rows: int  # since the last reset
     accuracy: float | None  # on recent labelled rows, each scored before it was learned from
-    frozen_accuracy: float | None
+    frozen_accuracy: float | None  # of the source model, on the same rows
 
     in_shadow: bool  # whether a tuned model waits for the guard's verdict
-    promotions: int
-    refusals: int
+    promotions: int  # of tuned models
+    refusals: int  # of tuned models
 
-    decisions: tuple[Decision, ...]
+    decisions: tuple[Decision, ...]  # the latest, oldest first

@@ -21,7 +21,7 @@ def assign_folds(
     >>> assign_folds(np.zeros((6, 1)), np.array([0, 1, 0, 1, 0, 1])).tolist()
     [0, 0, 1, 1, 2, 2]
     """
-    assigned = np.zeros(len(labels), np.int64)
+    assigned: Indices = np.zeros(len(labels), np.int64)
     if groups is not None and np.ptp(groups):
         folds = min(folds, len(np.unique(groups)))
         assigned = _deal_groups(labels, groups, folds)

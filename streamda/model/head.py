@@ -1,4 +1,4 @@
-"""Fitting the frozen classifier: its scaling, its weights and its temperature."""
+"""Fitting the source model's classifier: its scaling, its weights and its temperature."""
 
 import warnings
 from typing import NamedTuple

@@ -6,7 +6,7 @@ from typing import Literal, Protocol
 
 import numpy as np
 
-from streamda.arrays import Matrix, State, Vector
+from streamda.arrays import Matrix, Vector
 
 Kind = Literal["source", "aligned", "tuned"]
 
@@ -63,11 +63,3 @@ class Predictor:
         """Each row's most likely output, and its probability."""
         probabilities = self.probabilities(rows)
         return probabilities.argmax(1).tolist(), probabilities.max(1).tolist()
-
-    def state(self) -> State:
-        return {**vars(self), "network": None if self.network is None else self.network.onnx}
-
-    @classmethod
-    def from_state(cls, state: State, load_network: LoadNetwork) -> "Predictor":
-        network = None if state["network"] is None else load_network(state["network"])
-        return cls(**{**state, "network": network})

@@ -15,7 +15,7 @@ class Reference(NamedTuple):
     covariance: Matrix  # within classes, in that basis
     variance: Vector  # of each feature
     radius: float
-    class_logits: Matrix  # the frozen logits of each class's mean
+    class_logits: Matrix  # of each class's mean
     top: float  # a typical row's highest logit
 
 

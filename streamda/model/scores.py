@@ -1,7 +1,5 @@
 """Small measures of rows and class scores that several parts share."""
 
-from collections.abc import Iterable
-
 import numpy as np
 
 from streamda.arrays import Indices, Matrix
@@ -22,12 +20,6 @@ def contrasts(scores: Matrix) -> Matrix:
     """Class scores without what a row's scores have in common, which decides nothing."""
     apart: Matrix = scores - scores.mean(-1, keepdims=True)
     return apart
-
-
-def autocorrelations(scores: Matrix, lags: Iterable[int]) -> list[float]:
-    centred = contrasts(scores - scores.mean(0))
-    total = float(np.vdot(centred, centred)) + 1e-12
-    return [float(np.vdot(centred[lag:], centred[:-lag])) / total for lag in lags]
 
 
 def unit(rows: Matrix) -> Matrix:

@@ -1,4 +1,4 @@
-"""The frozen classifier, with what adaptation needs to know about the labelled source."""
+"""The classifier that does not adapt, with what adaptation needs to know of its source."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from msgspec.structs import asdict
 from numpy.typing import ArrayLike, NDArray
 
 from streamda.arrays import Indices, Matrix, Vector
@@ -116,7 +117,7 @@ class SourceModel:
     @cached_property
     def fingerprint(self) -> str:
         """Tells this model from any other, so that one's state is never used with another."""
-        return source_file.fingerprint(self._contents())
+        return source_file.fingerprint(*self._contents())
 
     def checked(self, rows: ArrayLike) -> Matrix:
         """A user's rows as a float32 table in this model's order of columns, or a ValueError."""
@@ -140,25 +141,21 @@ class SourceModel:
         return labels
 
     def save(self, path: str | PathLike[str]) -> None:
-        source_file.write(Path(path), self._contents())
+        source_file.write(Path(path), *self._contents())
 
     @classmethod
     def load(cls, path: str | PathLike[str]) -> "SourceModel":
         facts, arrays = source_file.read(Path(path))
-        return cls(
-            np.array(facts.classes),
-            facts.rows,
-            facts.accuracy,
-            facts.extractor,
-            facts.columns,
-            **arrays,
-        )
+        fields: dict[str, Any] = asdict(facts) | arrays | {"classes": np.array(facts.classes)}
+        return cls(**fields)
 
-    def _contents(self) -> source_file.Contents:
-        facts = source_file.Facts(
-            self.classes.tolist(), self.rows, self.accuracy, self.extractor, self.columns
+    def _contents(self) -> tuple[source_file.Facts, source_file.Arrays]:
+        facts = {name: getattr(self, name) for name in source_file.Facts.__struct_fields__}
+        arrays = {name: getattr(self, name) for name in source_file.ARRAYS}
+        return (
+            source_file.Facts(**facts | {"classes": self.classes.tolist()}),
+            {name: array for name, array in arrays.items() if array is not None},
         )
-        return facts, {name: getattr(self, name) for name in source_file.ARRAYS}
 
     def __repr__(self) -> str:
         return f"SourceModel(width={self.width}, classes={len(self.classes)}, rows={self.rows})"

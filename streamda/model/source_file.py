@@ -1,7 +1,12 @@
-"""A source model on disk: one safetensors file, with its other facts as JSON in the metadata."""
+"""A source model on disk: one safetensors file, with its other facts as JSON in the metadata.
+
+To add a fact, give it a default in `Facts` and in `SourceModel`, which older files then get. To add
+an array, name it in `ARRAYS`, with a default of None. Neither changes a model's fingerprint.
+"""
 
 import hashlib
 import os
+from collections.abc import Iterable
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -12,11 +17,15 @@ import safetensors.numpy
 from numpy.typing import NDArray
 
 FORMAT = "streamda source model"
-VERSION = "1"
-ARRAYS = (
+VERSION = 2
+
+# What the fingerprint covers. It finds a model's stored state, so these two never change.
+_IDENTIFYING_FACTS = ("classes", "rows", "accuracy", "extractor", "columns")
+_IDENTIFYING_ARRAYS = (
     *("centre", "scale", "weights", "bias", "class_means"),
     *("axes", "variances", "sample", "sample_labels"),
 )
+ARRAYS = (*_IDENTIFYING_ARRAYS,)
 
 
 class Facts(msgspec.Struct):
@@ -27,26 +36,30 @@ class Facts(msgspec.Struct):
     columns: tuple[str, ...] | None
 
 
-Contents = tuple[Facts, dict[str, NDArray[Any]]]
+Arrays = dict[str, NDArray[Any]]
 
 
-def fingerprint(contents: Contents) -> str:
-    facts, arrays = contents
-    digest = hashlib.sha256(msgspec.json.encode(facts))
-    for name in ARRAYS:
+def fingerprint(facts: Facts, arrays: Arrays) -> str:
+    identity = msgspec.json.encode({name: getattr(facts, name) for name in _IDENTIFYING_FACTS})
+    return _digest(identity.decode(), arrays, _IDENTIFYING_ARRAYS)
+
+
+def _digest(facts: str, arrays: Arrays, names: Iterable[str]) -> str:
+    digest = hashlib.sha256(facts.encode())
+    for name in names:
         digest.update(f"{name}{arrays[name].dtype}{arrays[name].shape}".encode())
         digest.update(arrays[name].tobytes())
     return digest.hexdigest()
 
 
-def write(path: Path, contents: Contents) -> None:
+def write(path: Path, facts: Facts, arrays: Arrays) -> None:
     """Replace the file in one step, so that a failure leaves an older model whole."""
-    facts, arrays = contents
+    text = msgspec.json.encode(facts).decode()
     metadata = {
         "format": FORMAT,
-        "version": VERSION,
-        "facts": msgspec.json.encode(facts).decode(),
-        "fingerprint": fingerprint(contents),
+        "version": str(VERSION),
+        "facts": text,
+        "checksum": _digest(text, arrays, sorted(arrays)),
     }
     packed = {name: np.ascontiguousarray(array) for name, array in arrays.items()}
     if not path.parent.is_dir():
@@ -60,7 +73,7 @@ def write(path: Path, contents: Contents) -> None:
         draft.replace(path)
 
 
-def read(path: Path) -> Contents:
+def read(path: Path) -> tuple[Facts, Arrays]:
     """safetensors checks every declared size against the file's own before it allocates."""
     if not path.is_file():
         raise FileNotFoundError(f"there is no model file at {path}; `streamda fit` makes one")
@@ -69,16 +82,20 @@ def read(path: Path) -> Contents:
             metadata = file.metadata() or {}
             if metadata.get("format") != FORMAT:
                 raise ValueError(f"{path} is not a streamda model; `streamda fit` makes one")
-            if metadata["version"] != VERSION:
+            if metadata["version"] not in map(str, range(1, VERSION + 1)):
                 raise ValueError(
                     f"{path} has format version {metadata['version']}, and this streamda reads "
-                    f"version {VERSION}; upgrade streamda"
+                    f"up to version {VERSION}; upgrade streamda"
                 )
-            facts = msgspec.json.decode(metadata["facts"], type=Facts)
-            contents = facts, {name: file.get_tensor(name) for name in ARRAYS}
-            stored = metadata["fingerprint"]
+            arrays = {name: file.get_tensor(name) for name in sorted(file.keys())}
+        facts = msgspec.json.decode(metadata["facts"], type=Facts)
+        identity = fingerprint(facts, arrays)  # which needs every array that a model must have
+        if metadata["version"] == "1":  # it held nothing else, so that was its checksum
+            whole = metadata["fingerprint"] == identity
+        else:
+            whole = metadata["checksum"] == _digest(metadata["facts"], arrays, arrays)
     except (safetensors.SafetensorError, msgspec.DecodeError, KeyError, TypeError) as error:
         raise ValueError(f"{path} is damaged, or not a streamda model: {error}") from None
-    if fingerprint(contents) != stored:
+    if not whole:
         raise ValueError(f"{path} is damaged: its contents do not match their checksum")
-    return contents
+    return facts, {name: arrays[name] for name in ARRAYS if name in arrays}

@@ -13,7 +13,7 @@ from streamda.adaptation.status import Decision, Status
 from streamda.arrays import Indices, Vector
 from streamda.inputs import as_rows
 from streamda.model.source import SourceModel
-from streamda.tuning import job
+from streamda.tuning import job, training
 from streamda.tuning.schedule import Mark, is_due
 
 BATCH = 8
@@ -29,7 +29,7 @@ class PlaybackSettings:
     tune_every: int | None = None
 
     def __post_init__(self) -> None:
-        if self.tune_every is not None and not job.torch_installed():
+        if self.tune_every is not None and not training.torch_installed():
             raise ValueError("tuning needs torch: pip install 'streamda[train]'")
 
 
@@ -136,7 +136,7 @@ class _Tuner:
         self._last, self._last_row = Mark.of(status), status.rows
         self.tunings += 1
         try:
-            network = job.run(job.Job(material, self._settings, seed=status.rows_learned))
+            network = training.run(job.Job(material, self._settings, seed=status.rows_learned))
         except ValueError as error:
             self.failures.append(f"the tuning at row {status.rows:,} failed: {error}")
         else:

@@ -130,15 +130,6 @@ class IncrementalPCA:
         return self._solved
 
 
-def captured_share(basis: Matrix, block: Matrix) -> float:
-    """Share of a centred block's variance that lies in the basis; 0 if the block has none.
-
-    Called before the block is learned from, so a basis that has only fitted noise scores low.
-    """
-    total = float(np.vdot(block, block))
-    return float(np.square(block @ basis).sum()) / total if total else 0.0
-
-
 def _compress(stack: Matrix, rank: int) -> Matrix:
     """Fewer rows with nearly the same leading axes: Q' stack, for an orthonormal Q.
 

@@ -6,8 +6,9 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-from streamda.tuning.job import Job, run
+from streamda.tuning.job import Job
 from streamda.tuning.trainer import ProcessTrainer, TrainerError, Work
+from streamda.tuning.training import run
 
 try:
     from distributed import Client, Security

@@ -1,8 +1,7 @@
-"""One tuning as plain data, and the call that turns it into a network."""
+"""One tuning as plain data."""
 
 import math
 from dataclasses import dataclass
-from importlib.util import find_spec
 
 from streamda.adaptation.tuning_input import TuningInput
 
@@ -41,18 +40,3 @@ class Job:
     input: TuningInput
     settings: TuningSettings = TuningSettings()
     seed: int = 0
-
-
-def run(job: Job) -> bytes:
-    """Train in this process, and return the ONNX network once it is seen to agree with torch.
-
-    Raises ValueError if training diverged.
-    """
-    from streamda.tuning.dann import tune  # here, so that only a trainer pays for torch
-
-    return tune(job)
-
-
-def torch_installed() -> bool:
-    """Whether `run` can work here, found out without importing torch."""
-    return find_spec("torch") is not None

@@ -11,7 +11,8 @@ from concurrent.futures import Future
 from multiprocessing import Pipe
 from typing import Protocol
 
-from streamda.tuning.job import Job, run
+from streamda.tuning.job import Job
+from streamda.tuning.training import run
 
 Work = Callable[[Job], bytes]
 

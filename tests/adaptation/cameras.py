@@ -1,12 +1,14 @@
 """Made-up faults of a camera, and ways to compare adapters."""
 
 import numpy as np
+from msgspec import Struct
+from msgspec.structs import asdict
 
 from streamda import Adapter
 
 
 def offset(world, size=1.0, seed=7):
-    """Along the classes' own directions, where it misleads a frozen model most."""
+    """Along the classes' own directions, where it misleads a source model most."""
     weights = np.random.default_rng(seed).normal(size=world.classes)
     return (size * (weights - weights.mean()) @ world.means).astype(np.float32)
 
@@ -22,6 +24,8 @@ def adapted(world, model, rng, rows=600, **settings):
 
 def leaves(state):
     """A state's values in order, with arrays as bytes, so that == compares two exactly."""
+    if isinstance(state, Struct):
+        state = asdict(state)
     if isinstance(state, dict):
         return [(name, leaves(value)) for name, value in sorted(state.items())]
     if isinstance(state, list | tuple):
@@ -30,6 +34,8 @@ def leaves(state):
 
 
 def arrays(state):
+    if isinstance(state, Struct):
+        state = asdict(state)
     if isinstance(state, dict):
         state = list(state.values())
     if isinstance(state, list | tuple):
@@ -38,8 +44,4 @@ def arrays(state):
 
 
 def learned(adapter):
-    """All of an adapter's state, whatever the sizes of the batches that still wait in it."""
-    state = adapter.state()
-    for name in ("waiting", "waiting_labels"):
-        state[name] = b"".join(part.tobytes() for part in state[name])
-    return leaves(state)
+    return leaves(adapter.state())

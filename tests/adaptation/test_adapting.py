@@ -6,7 +6,9 @@ from scipy.linalg import expm
 
 from harness.synthetic import World
 from streamda import Adapter, SourceModel
-from streamda.adaptation import alignment, scene
+from streamda.adaptation.alignment.aligner import AlignerParameters
+from streamda.adaptation.alignment.fit import FitParameters
+from streamda.adaptation.parameters import Parameters
 from streamda.model.scores import unit
 from tests.adaptation.cameras import accuracy, adapted, offset
 
@@ -44,20 +46,12 @@ def test_a_rotated_subspace_is_followed_only_with_the_basis_and_its_alignment(rn
     twist = rng.normal(size=(256, 256)) / np.sqrt(512)
     rows = 1 + (rows - 1) @ expm(1.3 * (twist - twist.T))
 
-    def after_learning():
-        return accuracy(Adapter(model).partial_fit(rows[:1000]), rows[1000:], labels[1000:])
+    def after_learning(**fit):
+        parameters = Parameters(aligner=AlignerParameters(fit=FitParameters(**fit)))
+        adapter = Adapter(model, parameters=parameters).partial_fit(rows[:1000])
+        return accuracy(adapter, rows[1000:], labels[1000:])
 
-    def not_carried(source, axes, basis, pull, carry=alignment.carry):
-        means, covariance = carry(source, axes, basis, 0.0)
-        return means, np.eye(len(covariance), dtype=np.float32) * covariance.diagonal().mean()
-
-    def in_source_basis(source, rows, labels, axes, smoother):
-        return alignment.align(source, rows, labels, source.axes[:, : axes.shape[1]], smoother)
-
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(alignment, "carry", not_carried)
-        patch.setattr(scene, "align", in_source_basis)
-        without = after_learning()
+    without = after_learning(streamed_basis=False, alignment_matrix=False)
     assert after_learning() > max(without, accuracy(model, rows, labels)) + 0.05
 
 

@@ -115,10 +115,14 @@ def test_a_stream_of_width_768_stays_within_2_megabytes(rng):
 @pytest.mark.parametrize(
     ("spoil", "labels", "message"),
     [
-        (lambda rows: np.r_[rows, np.nan * rows[:1]], None, "row 201, value 1 is NaN"),
-        (lambda rows: np.r_[rows, np.inf * rows[:1]], None, "row 201, value 1 is NaN, infinite"),
+        (lambda rows: np.r_[rows, np.nan * rows[:1]], None, "row 201, value 1 is missing, NaN"),
+        (
+            lambda rows: np.r_[rows, np.inf * rows[:1]],
+            None,
+            "row 201, value 1 is missing, NaN, infinite",
+        ),
         (lambda rows: rows[:, 1:], None, "47 values; the model takes 48"),
-        (lambda rows: rows, [0] * 199, "200 rows came with 199 labels"),
+        (lambda rows: rows, [0] * 199, "200 rows need 200 labels, but 199 came"),
         (lambda rows: rows, [0] * 199 + ["bus"], "no class 'bus'"),
     ],
 )

@@ -11,7 +11,7 @@ import zmq
 from harness.daemons import running_daemon, wait_for
 from streamda import Client
 from streamda.tuning.graph import INPUT, Graph
-from streamda.tuning.job import torch_installed
+from streamda.tuning.training import torch_installed
 from streamda.wire.messages import Refusal
 from tests.daemon import rigged
 from tests.daemon.requests import exported, record

@@ -22,7 +22,7 @@ from streamda.cli.views import demo as demo_view
 from streamda.demo.cameras import CAMERAS, Digits
 from streamda.demo.daemon import temporary_daemon
 from streamda.demo.scores import Event, Score, Scoreboard, play_cameras
-from streamda.tuning.job import torch_installed
+from streamda.tuning.training import torch_installed
 
 
 @pytest.fixture(scope="module")

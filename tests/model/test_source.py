@@ -1,5 +1,7 @@
 import json
 import struct
+from dataclasses import dataclass, replace
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -96,6 +98,43 @@ def test_a_loaded_model_is_the_saved_one(model, model_path, unseen):
     assert np.array_equal(loaded.predict_proba(unseen[0]), model.predict_proba(unseen[0]))
 
 
+def test_a_file_of_format_1_keeps_its_fingerprint_also_when_saved_again(tmp_path):
+    kept = Path(__file__).parents[1] / "daemon/earlier/format-1/source.sda"
+    with safetensors.safe_open(kept, "numpy") as file:
+        written = file.metadata()
+    assert written["version"] == "1"
+    SourceModel.load(kept).save(tmp_path / "again")
+    for path in (kept, tmp_path / "again"):
+        assert SourceModel.load(path).fingerprint == written["fingerprint"]
+
+
+def test_new_fields_neither_spoil_an_older_file_nor_change_its_fingerprint(
+    model, model_path, tmp_path, monkeypatch
+):
+    class LaterFacts(source_file.Facts):
+        note: str = "none"
+
+    @dataclass(frozen=True, eq=False)
+    class LaterModel(SourceModel):
+        note: str = "none"
+        extra: np.ndarray | None = None
+
+    with monkeypatch.context() as later:
+        later.setattr(source_file, "Facts", LaterFacts)
+        later.setattr(source_file, "ARRAYS", (*source_file.ARRAYS, "extra"))
+        opened = LaterModel.load(model_path)
+        replace(opened, note="new", extra=np.ones(3)).save(tmp_path / "later")
+        again = LaterModel.load(tmp_path / "later")
+        assert (opened.note, opened.extra, again.note, again.extra.sum()) == (
+            "none",
+            None,
+            "new",
+            3,
+        )
+        assert opened.fingerprint == again.fingerprint
+    assert SourceModel.load(tmp_path / "later").fingerprint == model.fingerprint
+
+
 def _absurd(_):
     array = {"dtype": "F32", "shape": [2**20, 2**20], "data_offsets": [0, 2**42]}
     header = json.dumps({"sample": array}).encode()
@@ -103,7 +142,7 @@ def _absurd(_):
 
 
 def _newer(_):
-    return safetensors.numpy.save({}, {"format": source_file.FORMAT, "version": "2"})
+    return safetensors.numpy.save({}, {"format": source_file.FORMAT, "version": "3"})
 
 
 @pytest.mark.parametrize(

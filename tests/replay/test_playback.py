@@ -5,9 +5,9 @@ import pytest
 
 from streamda import Adapter
 from streamda.replay.playback import MOMENTS, PlaybackSettings, play
-from streamda.tuning import job
+from streamda.tuning import job, training
 
-needs_torch = pytest.mark.skipif(not job.torch_installed(), reason="needs torch")
+needs_torch = pytest.mark.skipif(not training.torch_installed(), reason="needs torch")
 
 
 def test_each_batch_is_answered_before_it_is_learned_from(model, shifted):
@@ -47,14 +47,14 @@ def test_a_failed_tuning_is_reported_and_changes_no_answer(model, shifted, monke
     def diverge(_):
         raise ValueError("training diverged")
 
-    monkeypatch.setattr(job, "torch_installed", lambda: True)
-    monkeypatch.setattr(job, "run", diverge)
+    monkeypatch.setattr(training, "torch_installed", lambda: True)
+    monkeypatch.setattr(training, "run", diverge)
     played = play(model, shifted.rows, PlaybackSettings(tune_every=600))
     assert played.failed_tunings == ["the tuning at row 600 failed: training diverged"]
     np.testing.assert_array_equal(played.adapted, play(model, shifted.rows).adapted)
 
 
 def test_tuning_without_torch_says_what_to_install(monkeypatch):
-    monkeypatch.setattr(job, "torch_installed", lambda: False)
+    monkeypatch.setattr(training, "torch_installed", lambda: False)
     with pytest.raises(ValueError, match=r"streamda\[train\]"):
         PlaybackSettings(tune_every=500)

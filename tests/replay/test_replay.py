@@ -11,7 +11,7 @@ from sklearn.metrics import balanced_accuracy_score
 
 from streamda import SourceModel
 from streamda.replay.plots import rolling_mean
-from streamda.tuning.job import torch_installed
+from streamda.tuning.training import torch_installed
 
 
 @pytest.fixture

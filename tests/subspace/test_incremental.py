@@ -6,7 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy.linalg import subspace_angles
 
-from streamda.subspace.incremental import IncrementalPCA, captured_share
+from streamda.subspace.incremental import IncrementalPCA
 
 
 def draw(count, deviations, seed=0, axes_seed=0):
@@ -94,7 +94,7 @@ def test_directions_orthogonal_to_all_earlier_rows_are_picked_up():
     rows = np.concatenate([half, -half], axis=1).reshape(1200, 12)
     old, new = np.c_[rows, 0 * rows], np.c_[0 * rows, 3 * rows]
     pca = feed(feed(IncrementalPCA(rank=4), old), new)
-    assert captured_share(pca.basis, old) < 0.05
+    assert np.square(old @ pca.basis).sum() < 0.05 * np.square(old).sum()
 
 
 def test_a_large_offset_does_not_drown_the_variance():
@@ -184,9 +184,3 @@ def test_a_bad_block_is_refused_and_changes_nothing(block, cause):
     with pytest.raises(ValueError, match=cause):
         pca.update(block)
     assert_same_state(pca, untouched)
-
-
-def test_captured_share_is_the_part_of_the_energy_along_the_basis():
-    first_axis = np.array([[1.0], [0.0]])
-    assert captured_share(first_axis, np.array([[3.0, 4.0]])) == pytest.approx(9 / 25)
-    assert captured_share(first_axis, np.zeros((2, 2))) == 0

@@ -2,8 +2,9 @@ import numpy as np
 import pytest
 
 from streamda import Adapter
-from streamda.tuning.job import Job, TuningSettings, run
+from streamda.tuning.job import Job, TuningSettings
 from streamda.tuning.runtime import OnnxNetwork
+from streamda.tuning.training import run
 from tests.tuning.cameras import shifted
 
 

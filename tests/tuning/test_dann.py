@@ -5,9 +5,10 @@ import pytest
 
 from harness.synthetic import World
 from streamda import Adapter, SourceModel
-from streamda.adaptation.trial import LARGEST_SHARE
-from streamda.tuning.job import Job, TuningSettings, run
+from streamda.adaptation.guard.trials import TrialParameters
+from streamda.tuning.job import Job, TuningSettings
 from streamda.tuning.runtime import OnnxNetwork
+from streamda.tuning.training import run
 from tests.tuning.cameras import clumps
 
 torch = pytest.importorskip("torch", reason="needs the train extra")
@@ -27,7 +28,9 @@ def raw_rows(job):
 def tuned_and_aligned(adapter, rows):
     """What a tuning with the default settings calls the rows, and what it started from."""
     given = adapter.tuning_input()
-    tuned = replace(given.aligned, network=OnnxNetwork(run(Job(given))), share=LARGEST_SHARE)
+    tuned = replace(
+        given.aligned, network=OnnxNetwork(run(Job(given))), share=TrialParameters.largest_share
+    )
     return tuned.logits(rows).argmax(1), given.aligned.logits(rows).argmax(1)
 
 

@@ -5,8 +5,9 @@ import pytest
 
 from streamda import Adapter, SourceModel
 from streamda.tuning.graph import INPUT, Graph
-from streamda.tuning.job import Job, run
+from streamda.tuning.job import Job
 from streamda.tuning.runtime import OnnxNetwork
+from streamda.tuning.training import run
 from tests.tuning.cameras import clumps
 
 pytest.importorskip("torch", reason="needs the train extra")

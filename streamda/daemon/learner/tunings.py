@@ -9,10 +9,11 @@ from typing import NamedTuple
 from streamda.daemon import logs
 from streamda.daemon.learner.stream import Stream
 from streamda.daemon.settings import Settings
-from streamda.tuning.job import Job, torch_installed
+from streamda.tuning.job import Job
 from streamda.tuning.runtime import OnnxNetwork
 from streamda.tuning.schedule import is_due
 from streamda.tuning.trainer import ProcessTrainer, Trainer
+from streamda.tuning.training import torch_installed
 from streamda.wire.messages import Refusal
 
 OUTCOMES = ("promoted", "refused", "failed", "timeout")

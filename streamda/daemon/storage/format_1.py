@@ -7,6 +7,7 @@ import msgspec
 import safetensors.numpy
 
 from streamda.daemon.storage.schema import Checkpoint
+from streamda.daemon.storage.upgrade import adapter_from_format_1
 
 
 def decode(tree: bytes, tensors: bytes) -> Checkpoint:
@@ -15,7 +16,7 @@ def decode(tree: bytes, tensors: bytes) -> Checkpoint:
     names = "received", "answered", "skipped", "unknown", "last_seen"
     state["counts"] = dict(zip(names, state["counts"], strict=True))
     state["tuned_rows"], state["tuned_scene"] = state["tuned"]
-    # The adapter's part is migrated here: state["adapter"] = adapter_from_format_1(...)
+    state["adapter"] = adapter_from_format_1(state["adapter"])
     return msgspec.convert({"stream": content["stream"], "state": state}, Checkpoint)
 
 

@@ -1,10 +1,9 @@
 """What a checkpoint holds. A change here, or in the adapter's state, is a change of format."""
 
-from typing import Any
-
 from msgspec import Struct
 
 from streamda.adaptation.settings import Setting
+from streamda.adaptation.state import AdapterState
 
 
 class StoredCounts(Struct, frozen=True):
@@ -20,7 +19,7 @@ class StoredCounts(Struct, frozen=True):
 class StreamState(Struct, frozen=True, kw_only=True):
     """Times are Unix times."""
 
-    adapter: Any
+    adapter: AdapterState
     setting: Setting
     counts: StoredCounts
     rows_lost: int  # to errors in learning

@@ -1,23 +1,33 @@
 """What keeps a harmful model from serving."""
 
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 
 from harness.synthetic import World
 from streamda import Adapter, SourceModel
-from streamda.adaptation.guard import Guard
-from streamda.adaptation.neighbours import Neighbours
+from streamda.adaptation.alignment.neighbours import NeighbourParameters, Neighbours
+from streamda.adaptation.blocks import Batch
+from streamda.adaptation.guard.guard import Guard, GuardParameters
+from streamda.adaptation.guard.verdict import Window
+from streamda.adaptation.state import GuardState
 from tests.adaptation.cameras import accuracy, adapted, leaves, offset
 
 
 @pytest.fixture
 def judge(world, model, rng):
-    """Judges a function of the frozen logits, on rows like the source's."""
+    """Judges a function of the source model's logits, on rows like the source's."""
     rows = model.standardise(world.draw(512, rng)[0])
 
-    def verdict(change, count=512, lead=0.0):
-        guard = Guard(model, rows[:count], Neighbours(rows[:count]))
-        return guard.judge(change(model.logits(rows[:count])), min(count, 64), lead)
+    def verdict(change, count=512, labelled_by=None):
+        candidate = SimpleNamespace(logits=lambda rows: change(model.logits(rows)))
+        guard = Guard(model, GuardParameters(), GuardState())
+        if labelled_by:
+            guard.score(candidate, Batch(rows, labelled_by(model.logits(rows)).argmax(1)))
+        neighbours = Neighbours(rows[:count], NeighbourParameters())
+        window = Window(Batch(rows[:count], np.full(count, -1)), min(count, 64), neighbours)
+        return guard.judge(candidate, window)
 
     return verdict
 
@@ -29,7 +39,7 @@ def collapsed(logits):
 def test_a_collapse_onto_fewer_classes_is_refused(judge):
     verdict = judge(collapsed)
     assert verdict.influence == 0
-    assert "collapses onto 2.0 classes" in verdict.reason
+    assert "into 2.0 classes" in verdict.reason
 
 
 def test_other_names_for_the_same_groups_are_refused(judge):
@@ -39,7 +49,7 @@ def test_other_names_for_the_same_groups_are_refused(judge):
 def test_parting_near_neighbours_is_refused_however_confident(judge, rng):
     verdict = judge(lambda logits: 100 * (logits + rng.normal(0, logits.std(), logits.shape)))
     assert verdict.influence == 0
-    assert "near neighbours" in verdict.reason
+    assert "look-alike frames" in verdict.reason
 
 
 def test_influence_grows_with_the_evidence(judge):
@@ -48,8 +58,8 @@ def test_influence_grows_with_the_evidence(judge):
 
 
 def test_labels_outrank_the_guards_guesses(judge):
-    assert judge(collapsed, lead=2).influence == 1
-    assert judge(lambda logits: logits, lead=-2).influence == 0
+    assert judge(collapsed, labelled_by=collapsed).influence == 1
+    assert "did worse" in judge(collapsed, labelled_by=lambda logits: logits).reason
 
 
 def test_every_change_of_model_has_a_version_and_a_reason(world, model, rng):
@@ -69,12 +79,13 @@ def test_a_stuck_feed_is_reported_and_teaches_nothing(world, model, rng, objects
     adapter = adapted(world, model, rng, 512)
     frame = world.draw(objects, rng)[0] + offset(world)
     adapter.partial_fit(np.tile(frame, (128 // objects, 1)))
-    before = adapter.state()["scene"]
+    before = adapter.state()
     status = adapter.partial_fit(np.tile(frame, (872 // objects, 1))).status()
     assert (status.feed, status.serving) == ("stuck", "source")
     assert "stuck" in status.held_back
     assert status.rows_learned <= 512 + objects
-    assert leaves(adapter.state()["scene"]) == leaves(before)
+    after = adapter.state()
+    assert leaves([after.memory, after.refresher]) == leaves([before.memory, before.refresher])
 
     status = adapter.partial_fit(world.draw(128, rng)[0] + offset(world)).status()
     assert (status.feed, status.serving) == ("ok", "aligned")

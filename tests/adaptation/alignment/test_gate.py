@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from streamda import Adapter, SourceModel
-from streamda.adaptation.gate import Stability, check_gate
+from streamda.adaptation.alignment.gate import EigengapGate, GateParameters
 from streamda.adaptation.settings import AdapterSettings
 from streamda.subspace.incremental import IncrementalPCA
 from tests.adaptation.cameras import adapted
@@ -16,11 +16,14 @@ def test_it_holds_on_too_few_rows(world, model, rng):
 
 def test_it_holds_on_pure_noise(model, rng):
     noise = rng.normal(size=(4096, model.width)).astype(np.float32)
-    pca, stability = IncrementalPCA(64, 2048), Stability(64)
+    pca, gate = (
+        IncrementalPCA(64, 2048),
+        EigengapGate(model, AdapterSettings(), GateParameters(), 64),
+    )
     for end in range(128, len(noise), 128):
         pca.update(noise[end - 128 : end])
-        stability.add(pca.basis, noise[end : end + 128])
-        gate = check_gate(model, pca, noise[:end], stability, AdapterSettings())
+        gate.test(pca, noise[end : end + 128])
+        gate.check(pca, noise[:end])
         assert "no better than chance" in gate.closed
 
     status = Adapter(model).partial_fit(model.centre + noise).status()

@@ -4,7 +4,8 @@ import numpy as np
 import pytest
 
 from streamda import Adapter
-from streamda.adaptation.memory import LABELLED_ROWS, Memory
+from streamda.adaptation.blocks import Batch
+from streamda.adaptation.labels.store import LabelStore, LabelStoreParameters
 from tests.adaptation.cameras import accuracy, adapted, offset
 
 
@@ -46,10 +47,10 @@ def test_labels_for_errors_only_do_not_wreck_the_rest(world, model, rng):
 
 
 def test_a_common_class_does_not_push_a_rare_one_out_of_memory():
-    memory = Memory(width=2)
+    store = LabelStore(2, LabelStoreParameters(rows=128))
     for label in [1] + [0] * 200:
-        memory.add(np.zeros((8, 2)), np.full(8, label))
-    assert np.bincount(memory.kept_labels).tolist() == [LABELLED_ROWS - 8, 8]
+        store.add(Batch(np.zeros((8, 2)), np.full(8, label)))
+    assert np.bincount(store.kept.labels).tolist() == [120, 8]
 
 
 def test_labels_are_learned_from_while_the_gate_is_closed(world, model, rng):

@@ -1,0 +1,98 @@
+"""A scene's basis as it grows, and the latest alignment to it."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from msgspec.structs import asdict
+
+from streamda.adaptation.alignment.fit import Alignment, FitParameters, fit_alignment
+from streamda.adaptation.alignment.gate import EigengapGate, GateParameters
+from streamda.adaptation.alignment.neighbours import NeighbourParameters, Neighbours
+from streamda.adaptation.blocks import Batch
+from streamda.adaptation.settings import AdapterSettings
+from streamda.adaptation.state import AlignerState, AlignmentState, PCAState
+from streamda.arrays import Indices, Matrix
+from streamda.model.source import SourceModel
+from streamda.monitoring.divergence import Divergence, measure
+from streamda.subspace.incremental import IncrementalPCA
+
+
+@dataclass(frozen=True)
+class AlignerParameters:
+    rank: int = 64  # of the streamed basis
+    compared_rows: int = 128  # behind the figures that compare a stream with the source
+    gate: GateParameters = GateParameters()
+    fit: FitParameters = FitParameters()
+    neighbours: NeighbourParameters = NeighbourParameters()
+
+
+class Aligner:
+    """`alignment` is the last one fitted, in `dims` dimensions, whether it serves or not."""
+
+    def __init__(
+        self,
+        source: SourceModel,
+        settings: AdapterSettings,
+        parameters: AlignerParameters,
+        state: AlignerState,
+    ) -> None:
+        self._source, self._parameters = source, parameters
+        self._pca = IncrementalPCA(parameters.rank, settings.half_life)
+        if state.pca:
+            self._pca.restore(asdict(state.pca))
+        self._gate = EigengapGate(source, settings, parameters.gate, parameters.rank, state.gate)
+        self.dims = state.dims
+        self.alignment = Alignment(**asdict(state.alignment)) if state.alignment else None
+        self._divergence = Divergence(**state.divergence) if state.divergence else None
+
+    @property
+    def axes(self) -> Matrix:
+        return self._pca.basis[:, : self.dims] if self.dims else self._source.axes[:, :0]
+
+    @property
+    def held_back(self) -> str | None:
+        """Why the gate is closed."""
+        return self._gate.closed
+
+    def test(self, unseen: Matrix) -> None:
+        self._gate.test(self._pca, unseen)
+
+    def update(self, rows: Matrix) -> None:
+        self._pca.update(rows)
+
+    def check_gate(self, seen: Matrix) -> bool:
+        """Whether an alignment may be fitted now. If so, `axes` are those to fit it in."""
+        self._gate.check(self._pca, seen)
+        if not self._gate.closed:
+            self.dims = self._gate.max_dims
+        return not self._gate.closed
+
+    def neighbours(self, rows: Matrix) -> Neighbours:
+        return Neighbours(rows @ self.axes if self.dims else rows, self._parameters.neighbours)
+
+    def fit(self, window: Batch, fitted: Indices, neighbours: Neighbours) -> float:
+        """Fit to some of a window's rows. Returns the share of all on which the last fit agrees."""
+        source, before, smoother = self._source, self.alignment, neighbours.smoother(fitted)
+        found = fit_alignment(source, window[fitted], self.axes, smoother, self._parameters.fit)
+        latest = window.rows[-self._parameters.compared_rows :]
+        self._divergence = measure(source, latest, found.correct(latest), self.axes, found.mix)
+        self.alignment = found
+        if before is None:
+            return 0.0
+        old, new = (each.logits(window.rows).argmax(1) for each in (before, found))
+        return float(np.mean(old == new))
+
+    def figures(self) -> dict[str, float | None]:
+        """Its fields of a `Status`."""
+        gate = {"dims": self.dims, "max_dims": self._gate.max_dims, "bound": self._gate.bound}
+        unknown = dict.fromkeys(Divergence._fields)
+        return gate | (self._divergence._asdict() if self._divergence else unknown)
+
+    def state(self) -> AlignerState:
+        return AlignerState(
+            pca=PCAState(**self._pca.state()),
+            gate=self._gate.state(),
+            dims=self.dims,
+            alignment=AlignmentState(**self.alignment._asdict()) if self.alignment else None,
+            divergence=self._divergence._asdict() if self._divergence else None,
+        )

@@ -1,0 +1,37 @@
+"""The method's tuned numbers. Each set is documented beside the part that uses it."""
+
+from dataclasses import dataclass
+
+from streamda.adaptation.alignment.aligner import AlignerParameters
+from streamda.adaptation.blend import BlendParameters
+from streamda.adaptation.blocks import BlockParameters
+from streamda.adaptation.guard.guard import GuardParameters
+from streamda.adaptation.guard.trials import TrialParameters
+from streamda.adaptation.labels.scorecard import ScorecardParameters
+from streamda.adaptation.labels.store import LabelStoreParameters
+from streamda.adaptation.memory import MemoryParameters
+from streamda.adaptation.outputs import UnknownParameters
+from streamda.adaptation.schedule import ScheduleParameters
+from streamda.monitoring.drift.parameters import DriftParameters
+from streamda.monitoring.feed.checks import FeedParameters
+
+
+@dataclass(frozen=True)
+class Parameters:
+    """For experiments, not for users: they are not stored, and may change in any release.
+
+    An ablation is `Adapter(model, parameters=Parameters(blend=BlendParameters(lean=0)))`.
+    """
+
+    blocks: BlockParameters = BlockParameters()
+    feed: FeedParameters = FeedParameters()
+    drift: DriftParameters = DriftParameters()
+    memory: MemoryParameters = MemoryParameters()
+    labelled: LabelStoreParameters = LabelStoreParameters()
+    schedule: ScheduleParameters = ScheduleParameters()
+    aligner: AlignerParameters = AlignerParameters()
+    guard: GuardParameters = GuardParameters()
+    trials: TrialParameters = TrialParameters()
+    blend: BlendParameters = BlendParameters()
+    unknown: UnknownParameters = UnknownParameters()
+    scorecard: ScorecardParameters = ScorecardParameters()

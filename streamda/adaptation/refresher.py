@@ -1,0 +1,209 @@
+"""Fits candidates to one scene, and offers for service only what has passed the guard.
+
+All that it holds is derived from a camera's rows and one source model. For another scene or
+another source model, make a new one and let it `learn` the rows that still apply.
+"""
+
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from streamda.adaptation.alignment.aligner import Aligner
+from streamda.adaptation.blend import blend
+from streamda.adaptation.blocks import Batch, joined
+from streamda.adaptation.guard.guard import Guard
+from streamda.adaptation.guard.trials import Trials
+from streamda.adaptation.guard.verdict import Window
+from streamda.adaptation.outputs import of_known_classes, source_predictor
+from streamda.adaptation.parameters import Parameters
+from streamda.adaptation.schedule import RefreshSchedule
+from streamda.adaptation.settings import AdapterSettings
+from streamda.adaptation.state import RefresherState
+from streamda.adaptation.status import DecisionKind
+from streamda.adaptation.tuning_input import TuningInput
+from streamda.arrays import Mask, Matrix
+from streamda.model.predictor import LoadNetwork, Network, Predictor
+from streamda.model.source import SourceModel
+
+
+class Outcome(NamedTuple):
+    kind: DecisionKind  # "refresh", or for a tuned network "promote" or "refuse"
+    reason: str
+    model: Predictor | None  # what should serve; None for the source model
+
+
+class Refresher:
+    """Rows are standardised. `stored` gives the camera's rows so far, without the new block."""
+
+    def __init__(
+        self, source: SourceModel, settings: AdapterSettings, parameters: Parameters
+    ) -> None:
+        self._source, self._settings, self._parameters = source, settings, parameters
+        self._unadapted = source_predictor(source, settings, parameters.unknown)
+        self._trials = Trials(source, parameters.trials, parameters.guard)
+        self._build(RefresherState())
+
+    def _build(self, state: RefresherState) -> None:
+        source, parameters = self._source, self._parameters
+        self._schedule = RefreshSchedule(parameters.schedule, state.schedule)
+        self._aligner = Aligner(source, self._settings, parameters.aligner, state.aligner)
+        self._guard = Guard(source, parameters.guard, state.guard)
+        self._approved: Predictor | None = None  # without any tuned network
+        if state.approved:
+            weights, bias = state.approved
+            self._approved = replace(self._unadapted, kind="aligned", weights=weights, bias=bias)
+
+    @property
+    def rows(self) -> int:
+        return self._schedule.rows
+
+    @property
+    def model(self) -> Predictor | None:
+        """All that has passed the guard, or None if nothing has."""
+        return self._trials.added_to(self._affine) or self._approved
+
+    @property
+    def has_alignment(self) -> bool:
+        """Whether an alignment or labels have earned a say in this scene."""
+        return self._approved is not None
+
+    @property
+    def held_back(self) -> str | None:
+        return self._aligner.held_back
+
+    @property
+    def in_shadow(self) -> bool:
+        return self._trials.in_shadow
+
+    @property
+    def _affine(self) -> Predictor:
+        return self._approved or self._unadapted
+
+    def review(self, stored: Callable[[], Batch], unseen: Batch) -> list[Outcome]:
+        """Do what is due before a block is learned, so that candidates are tried on new rows."""
+        outcomes = []
+        self._trials.count(len(unseen))
+        if self._aligner.held_back or self._schedule.due:
+            self._aligner.test(unseen.rows)
+        if self._schedule.due and (reason := self._refresh(stored(), unseen)):
+            outcomes.append(Outcome("refresh", reason, self.model))
+        if self._trials.due and self._aligner.dims:
+            window = self._window(stored(), unseen)
+            verdict = self._trials.judge_shadow(window, self._affine, self._guard.influence)
+            kind: DecisionKind = "promote" if verdict.influence else "refuse"
+            outcomes.append(Outcome(kind, f"it {verdict.reason}", self.model))
+        return outcomes
+
+    def learn(self, block: Batch) -> None:
+        with_labels = bool(block.labels.max() >= 0)
+        if with_labels and self._aligner.alignment:
+            self._guard.score(self._aligner.alignment, block)
+        self._aligner.update(block.rows[self._known(block)])
+        self._schedule.learned(len(block), with_labels=with_labels)
+
+    def _refresh(self, seen: Batch, unseen: Batch) -> str | None:
+        """Fit, judge, and say what came of it. None if there is nothing to judge yet.
+
+        While the gate is closed nothing is aligned, but the last alignment is judged again, and
+        labels are still learned from.
+        """
+        aligner, known = self._aligner, self._known(seen)
+        is_open = aligner.check_gate(seen.rows[known])
+        if not (is_open or self._approved or seen.labelled):
+            self._schedule.refreshed(0.0)
+            return None
+        window = self._window(seen, unseen)
+        self._schedule.refreshed(
+            aligner.fit(window.batch, np.flatnonzero(known), window.neighbours) if is_open else 0.0
+        )
+
+        reason = "not adapted to this camera yet"
+        if aligner.alignment:
+            verdict = self._guard.judge(aligner.alignment, window)
+            reason = f"kept the source model: the adapted one {verdict.reason}"
+            if verdict.influence:
+                reason = f"adapted to this camera: the new model {verdict.reason}"
+        self._approved = blend(
+            self._source,
+            aligner.alignment,
+            self._guard.influence,
+            window.batch,
+            aligner.axes,
+            self._parameters.unknown if self._settings.setting == "open" else None,
+            self._parameters.blend,
+        )
+        if labelled := len(window.batch.labelled):
+            reason += f"; corrected by {labelled} labelled rows"
+        if tuned := self._trials.judge_promoted(window, self._affine, self._guard.influence):
+            outcome = "passed again" if tuned.influence else f"is retired: it {tuned.reason}"
+            reason += f"; the tuned model {outcome}"
+        return reason
+
+    def _window(self, seen: Batch, unseen: Batch) -> Window:
+        batch = joined([seen, unseen])
+        return Window(batch, len(unseen), self._aligner.neighbours(batch.rows))
+
+    def _known(self, batch: Batch) -> Mask:
+        return of_known_classes(self._source, self._affine, batch, self._parameters.unknown)
+
+    def watch(self, served: Matrix, source: Matrix) -> None:
+        """Every block's logits test the serving model, so harm need not wait for a refresh."""
+        if self._guard.objects_to(served, source):
+            self.doubt()
+
+    def doubt(self) -> None:
+        """Judge again at the next block."""
+        self._schedule.doubted()
+
+    def changed(self, rows_ago: int) -> None:
+        """The view has changed, so no network may be trained on the rows before that."""
+        self._schedule.changed(rows_ago)
+
+    def offer(self, network: Network | None) -> None:
+        self._trials.offer(network)
+
+    def drop_networks(self) -> None:
+        self._trials.drop()
+
+    def tuning_input(self, stored: Batch, scene: int) -> TuningInput | None:
+        source, found, limits = self._source, self._aligner.alignment, self._parameters.trials
+        if found is None or len(stored) < limits.training_rows:
+            return None
+        if (since := self._schedule.rows_since_change) is not None:
+            if since < limits.rows_after_change:
+                return None
+            stored = stored[-since:]
+        return TuningInput(
+            scene=scene,
+            setting=self._settings.setting,
+            aligned=self._affine,
+            centre=source.centre,
+            scale=source.scale,
+            source_rows=source.sample,
+            source_labels=source.sample_labels,
+            target_rows=stored.rows,
+            target_labels=stored.labels,
+            offset=found.offset,
+            gain=found.gain,
+            mix=found.mix,
+        )
+
+    def figures(self, *, serving: bool) -> dict[str, Any]:
+        """Its fields of a `Status`."""
+        influence = self._guard.influence if serving else 0.0
+        return self._aligner.figures() | {"influence": influence, "in_shadow": self.in_shadow}
+
+    def state(self) -> RefresherState:
+        return RefresherState(
+            schedule=self._schedule.state(),
+            aligner=self._aligner.state(),
+            guard=self._guard.state(),
+            trials=self._trials.state(),
+            approved=(self._approved.weights, self._approved.bias) if self._approved else None,
+        )
+
+    def restore(self, state: RefresherState, load_network: LoadNetwork) -> None:
+        self._build(state)
+        self._trials.restore(state.trials, load_network)

@@ -1,0 +1,54 @@
+"""The one place that decides when a stream's model is fitted again. Time is counted in rows."""
+
+from dataclasses import dataclass
+
+from streamda.adaptation.state import ScheduleState
+
+
+@dataclass(frozen=True)
+class ScheduleParameters:
+    shortest: int = 16  # rows between two refreshes, and before the first
+    longest: int = 512
+    new_evidence: float = 0.25  # by this share a scene must grow to be worth a new fit
+    after_labels: int = 64  # rows within which a label is used
+    settled: float = 0.98  # agreement between two fits in a row
+    rest: int = 2048  # rows that a settled scene goes without a fit, once it is as old
+
+
+class RefreshSchedule:
+    def __init__(self, parameters: ScheduleParameters, state: ScheduleState) -> None:
+        self._parameters = parameters
+        self.rows, self._next, self._changed_at = state.rows, state.next_refresh, state.changed_at
+
+    @property
+    def due(self) -> bool:
+        return self.rows >= max(self._next, self._parameters.shortest)
+
+    @property
+    def rows_since_change(self) -> int | None:
+        """None if the view has never changed."""
+        return None if self._changed_at is None else self.rows - self._changed_at
+
+    def learned(self, rows: int, *, with_labels: bool) -> None:
+        self.rows += rows
+        if with_labels:
+            self._next = min(self._next, self.rows + self._parameters.after_labels)
+
+    def refreshed(self, agreement: float) -> None:
+        """`agreement` is that of the new fit with the one before, or 0 without both."""
+        parameters = self._parameters
+        wait = int(parameters.new_evidence * self.rows)
+        wait = min(max(wait, parameters.shortest), parameters.longest)
+        if agreement > parameters.settled and self.rows >= parameters.rest:
+            wait = parameters.rest
+        self._next = self.rows + wait
+
+    def doubted(self) -> None:
+        """What serves may no longer be right, so the next block brings a refresh."""
+        self._next = min(self._next, self.rows)
+
+    def changed(self, rows_ago: int) -> None:
+        self._changed_at = self.rows - rows_ago
+
+    def state(self) -> ScheduleState:
+        return ScheduleState(self.rows, self._next, self._changed_at)

@@ -1,0 +1,104 @@
+"""A stream's model versions, and the reason for every decision about it."""
+
+from collections import deque
+from dataclasses import replace
+
+from msgspec.structs import asdict
+
+from streamda.adaptation.state import DecisionState, PredictorState, VersionsState
+from streamda.adaptation.status import Decision, DecisionKind
+from streamda.model.predictor import LoadNetwork, Predictor
+
+VERSIONS = 3  # the one that serves, and those that a rollback can reach
+DECISIONS = 32
+
+
+class Versions:
+    """`reason` says why the current model serves. While `frozen`, no other takes its place.
+
+    Each method takes the number of the row at which its decision is recorded.
+    """
+
+    def __init__(self, source: Predictor) -> None:
+        self._source = source
+        self._models = deque([source], maxlen=VERSIONS)
+        self._last_version = 0
+        self._decisions: deque[Decision] = deque(maxlen=DECISIONS)
+        self.frozen = False
+        self.reason = "the stream is new"
+
+    @property
+    def current(self) -> Predictor:
+        return self._models[-1]
+
+    @property
+    def adapted(self) -> bool:
+        return self.current is not self._source
+
+    @property
+    def decisions(self) -> tuple[Decision, ...]:
+        return tuple(self._decisions)
+
+    def note(self, row: int, kind: DecisionKind, reason: str) -> None:
+        number = self._decisions[-1].number + 1 if self._decisions else 1
+        self._decisions.append(Decision(number, row, self.current.version, kind, reason))
+
+    def serve(self, row: int, kind: DecisionKind, reason: str, model: Predictor | None) -> None:
+        """Serve a model under a new version number, or, given None, the source model."""
+        if self.frozen:
+            self.note(row, kind, f"{reason}; the stream stays frozen")
+            return
+        if model is not None:
+            self._last_version += 1
+            self._models.append(replace(model, version=self._last_version))
+        elif self.adapted:
+            self._models.append(self._source)
+        self.reason = reason
+        self.note(row, kind, reason)
+
+    def keep_source(self, row: int, kind: DecisionKind, reason: str) -> None:
+        """It serves already, for a new reason. Of a series of refusals, the first is recorded."""
+        self.reason = reason
+        last = self._decisions[-1].kind if self._decisions else None
+        if kind != "refuse" or last not in ("refuse", "fallback"):
+            self.note(row, kind, reason)
+
+    def freeze(self, row: int) -> None:
+        self.frozen = True
+        self.note(row, "control", "an operator froze the stream")
+
+    def unfreeze(self) -> None:
+        self.frozen = False
+
+    def roll_back(self, row: int) -> None:
+        if len(self._models) < 2:
+            raise ValueError("there is no earlier version to go back to; reset serves the source")
+        left, self.frozen = self._models.pop(), True
+        self.reason = f"an operator rolled back from version {left.version} and froze the stream"
+        self.note(row, "control", self.reason)
+
+    def state(self) -> VersionsState:
+        models = tuple(None if each is self._source else _stored(each) for each in self._models)
+        decisions = tuple(DecisionState(**asdict(each)) for each in self._decisions)
+        return VersionsState(models, self._last_version, self.frozen, self.reason, decisions)
+
+    def restore(self, state: VersionsState, load_network: LoadNetwork) -> None:
+        models = (_loaded(each, load_network) if each else self._source for each in state.models)
+        self._models = deque(models, VERSIONS)
+        self._decisions = deque((Decision(**asdict(each)) for each in state.decisions), DECISIONS)
+        self._last_version = state.last_version
+        self.frozen, self.reason = state.frozen, state.reason
+
+
+def _stored(model: Predictor) -> PredictorState:
+    onnx = None if model.network is None else model.network.onnx
+    return PredictorState(
+        model.version, model.kind, model.centre, model.weights, model.bias, onnx, model.share
+    )
+
+
+def _loaded(state: PredictorState, load_network: LoadNetwork) -> Predictor:
+    network = None if state.network is None else load_network(state.network)
+    return Predictor(
+        state.version, state.kind, state.centre, state.weights, state.bias, network, state.share
+    )

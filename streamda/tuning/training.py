@@ -1,0 +1,20 @@
+"""The way into training for processes that must not import torch until they train."""
+
+from importlib.util import find_spec
+
+from streamda.tuning.job import Job
+
+
+def run(job: Job) -> bytes:
+    """Train in this process, and return the ONNX network once it is seen to agree with torch.
+
+    Raises ValueError if training diverged.
+    """
+    from streamda.tuning.dann import tune  # here, so that only a trainer pays for torch
+
+    return tune(job)
+
+
+def torch_installed() -> bool:
+    """Whether `run` can work here, found out without importing torch."""
+    return find_spec("torch") is not None
