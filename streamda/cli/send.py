@@ -38,9 +38,10 @@ def send(
 
     from streamda.files.reader import Layout, read_recording
 
-    client.extractor, daemon = extractor, client.status()["daemon"]
+    daemon = client.status()["daemon"]
     layout = Layout(features, labels, ignore, classes, decimal, header)
     recording = read_recording(file, layout, width=daemon["width"], columns=daemon["columns"])
+    client.extractor = extractor or recording.extractor
     say(*(f"{file}: {note}" for note in recording.notes), to=errors)
     rows, truth = recording.features, recording.labels_as(daemon["classes"])
     told = recording.feedback(daemon["classes"], feedback) or []

@@ -1,14 +1,13 @@
 """Which of a table's columns is what. Where two readings are plausible, the user chooses."""
 
 import re
-from collections import defaultdict
-from collections.abc import Iterable, Sequence
-from fnmatch import fnmatchcase
+from collections import Counter
+from collections.abc import Sequence
 
 import numpy as np
 
 from streamda.files.numbers import MISSING, holds_numbers, holds_vectors, parse
-from streamda.files.table import Column, Table, Unreadable, fold, listing, squeeze
+from streamda.files.table import Column, Table, Unreadable, fold, listing, matching, squeeze
 
 FEATURES = {"features", "feature", "feats", "feat", "fea", "feas", "fts", "x"}
 FEATURES |= {"embedding", "embeddings", "emb", "vector", "vectors", "descriptor", "descriptors"}
@@ -21,7 +20,7 @@ LABELS = (
 _BOOKKEEPING = re.compile(  # a word of the name of a label, a time or an id
     r"(true)?labels?|class|targets?|category|(ground)?truth|gt|gnd|ytrue|y?pred|predict(ed|ion)"
     r"|(unix)?times?|timestamps?|ts|date|datetime|epoch|pts|at|year|month|day|hour|minute"
-    r"|ids?|uuid|index|idx|unnamed|no|nr|seq|slots?|fold|split|filename|refs?"
+    r"|ids?|uuid|index|idx|unnamed|no|nr|seq|slots?|fold|split|filename"
     r"|(row|frame|track|camera|cam|stream)(id|idx|index|no|nr|num|number)?"
     r"|(class|label|category|image|img|object|obj|sample)(id|idx|index|no|nr|num|number)"
 )
@@ -30,17 +29,8 @@ _DETECTION = re.compile(  # a word of the name of what a detector adds to a vect
     r"|left|top|right|bottom"
 )
 _DATE = re.compile(r"\d+[-/.:]\d")
-_FAMILY_SIZE = 3  # x1 and x2 are a box's corners, not the start of a vector
+_FEWEST_NUMBERED = 3  # x1 and x2 are a box's corners, not the start of a vector
 _COUNTER_ROWS = 12  # so many measurements rise from row to row once in 12! = 479 million files
-
-
-def matching(patterns: Sequence[str], names: Sequence[str]) -> list[str]:
-    """The columns that these names or patterns mean, in the patterns' order."""
-    found = []
-    for pattern in map(fold, patterns):
-        exact = [name for name in names if fold(name) == pattern]
-        found += exact or [name for name in names if fnmatchcase(fold(name), pattern)]
-    return list(dict.fromkeys(found))
 
 
 def repeats(column: Column) -> bool:
@@ -48,38 +38,39 @@ def repeats(column: Column) -> bool:
     return 0 < 2 * len(set(column.tolist()) - MISSING) <= len(column)
 
 
-def label_column(table: Table, free: list[str]) -> str | None:
-    """The column of `free` that holds the labels, if the file makes that plain."""
+def label_column(table: Table, features: Sequence[str] = ()) -> list[str]:
+    """The column that plainly holds the labels, if there is one. It is none of `features`."""
+    taken = set(map(fold, features))
+    if any(holds_numbers(table.columns[name]) for name in matching(["x"], table.columns)):
+        taken.add("y")  # a coordinate
+    free = {name: cells for name, cells in table.columns.items() if fold(name) not in taken}
     if table.named:
-        if any(fold(name) == "x" and holds_numbers(table.columns[name]) for name in free):
-            free = [name for name in free if fold(name) != "y"]  # a coordinate
         tiers = ([name for name in free if squeeze(name) in usual] for usual in LABELS)
         found = next(filter(None, tiers), [])
     else:
-        wordy = (name for name in free if not holds_numbers(table.columns[name]))
-        found = [
-            n for n in wordy if repeats(table.columns[n]) and not _DATE.match(table.columns[n][0])
-        ]
+        texts = (name for name, cells in free.items() if not holds_numbers(cells))
+        found = [name for name in texts if repeats(free[name]) and not _DATE.match(free[name][0])]
     if len(found) > 1:
         raise Unreadable(f"{listing(found)} may each be the label; choose with --labels NAME")
-    return found[0] if found else None
+    return found
 
 
 def feature_columns(
-    table: Table, free: list[str], patterns: Sequence[str], width: int | None, known: Sequence[str]
+    table: Table, patterns: Sequence[str], width: int | None, known: Sequence[str]
 ) -> list[str]:
     """One column of vectors, or columns of numbers. `known` are the model's own columns."""
-    if not patterns and not table.named and len(free) == width:
-        return list(free)
-    if not patterns and table.named and matching(known[:1], free):
-        return _by_name(free, known)
-    vectors = [name for name in free if holds_vectors(table.columns[name])]
-    measured = _measurements(table, free)
+    names = list(table.columns)
+    if not patterns and not table.named and len(names) == width:
+        return names
+    if not patterns and table.named and matching(known[:1], names):
+        return _by_name(names, known)
+    vectors = [name for name in names if holds_vectors(table.columns[name])]
+    measured = _measurements(table)
     if patterns:
         usable, chosen = {*vectors, *measured}, []
         for pattern in patterns:
-            if not (found := matching([pattern], free)):
-                raise Unreadable(f"--features {pattern} matches none of {listing(free)}")
+            if not (found := matching([pattern], names)):
+                raise Unreadable(f"--features {pattern} matches none of {listing(names)}")
             # A pattern passes over labels, times, ids and text, unless it matches nothing else.
             chosen += [name for name in found if name in usable] or found
         if set(map(fold, chosen)) & set(map(fold, known)):
@@ -87,45 +78,43 @@ def feature_columns(
         return _in_order(list(dict.fromkeys(chosen)))
 
     usual = [name for name in vectors if squeeze(name) in FEATURES]
-    rivals = vectors + [name for family in _families(measured) for name in family]
+    rivals = vectors + _numbered(measured)
     if len(usual) == 1 or len(vectors) == len(rivals) == 1:
         return usual or vectors
     if vectors:
         raise Unreadable(f"{listing(rivals)} may be the features; choose with --features NAME")
     if known and table.named:
-        return _by_name(free, known)
+        return _by_name(names, known)
     if not measured:
-        raise Unreadable(
-            f"none of {listing(free) or 'its columns'} holds numbers that are not a label, a time "
-            "or an id; name the features with --features"
-        )
+        raise Unreadable("it has no numbers but labels, times and ids; name some with --features")
     chosen, doubtful = _vector_among(table, measured)
     if doubtful and width is None:  # a model's width settles the doubt, or shows the mistake
         raise Unreadable(
-            f"column {listing(doubtful)} may be a feature, or may only describe the row as an id "
-            "or a label does; take it with --features '*', or leave it out with --ignore NAME"
+            f"column {listing(doubtful)} may be a feature, or an id or a label; take it with "
+            "--features '*', leave it out with --ignore NAME, or name it with --labels NAME"
         )
     left_out = doubtful if table.named and len(chosen) != width else []
     return _in_order([name for name in chosen if name not in left_out])
 
 
 def _vector_among(table: Table, measured: list[str]) -> tuple[list[str], list[str]]:
-    """The columns of numbers that may be features, and those of them that just as well may not."""
-    families = _families(measured) if table.named else []
-    # Beside emb_0 to emb_383, which say what they are, nothing else is part of the vector.
-    declared = [name for family in families if _says_features(family[0]) for name in family]
-    vectors = [f for f in families if "x" in _words(f[0]) or not _has(_DETECTION, f[0])]
-    numbered = set(declared).union(*([] if declared else vectors or families))
+    """The columns that may be features, and those of them that just as well may not."""
+    numbered = _numbered(measured) if table.named else []
+    declared = list(filter(_says_features, numbered))
+    if 2 * len(declared) >= len(measured):  # beside emb_0 to emb_383, nothing is in doubt
+        return declared, []
+    vector = {name for name in numbered if "x" in _words(name) or not _has(_DETECTION, name)}
+    others = [name for name in measured if name not in (vector or numbered)]
     if 2 * len(numbered) >= len(measured):
-        others = [n for n in measured if not (declared or n in numbered or _has(_DETECTION, n))]
-        return [name for name in measured if name in numbered or name in others], others
+        extras = {name for name in others if _has(_DETECTION, name)}
+        return [n for n in measured if n not in extras], [n for n in others if n not in extras]
 
-    values = {name: parse(table.columns[name]) for name in measured if name not in numbered}
-    whole = [name for name, v in values.items() if (v % 1 == 0).all() and (v != v[0]).any()]
+    values = {name: parse(table.columns[name]) for name in others}
+    whole = [name for name, v in values.items() if (v == v.round()).all() and (v != v[0]).any()]
     ids = [name for name in whole if _look_like_ids(values[name])]
     if not table.named and set(whole) <= {*measured[:2], measured[-1]}:
         ids = whole  # at the edge of a table of fractions
-    named_so = [name for name in measured if _has(_BOOKKEEPING, name) and name not in numbered]
+    named_so = [name for name in others if _has(_BOOKKEEPING, name)]
     return measured, named_so + (ids if 2 * len(ids) < len(measured) else [])
 
 
@@ -134,32 +123,33 @@ def _look_like_ids(numbers: Column) -> bool:
     return nearly_distinct or bool(np.median(numbers) > 1e5)
 
 
-def _measurements(table: Table, free: list[str]) -> list[str]:
+def _measurements(table: Table) -> list[str]:
     """Columns of numbers that are no label, time or id, by their name or by their values."""
-    numeric = {name for name in free if holds_numbers(table.columns[name])}
-    # A family counts whole, so that an empty or garbled member is reported and not dropped.
-    stems = {_stem(family[0]) for family in _families(numeric) if table.named}
+    numeric = {name for name, cells in table.columns.items() if holds_numbers(cells)}
+    # Numbered columns count together, so that an empty or garbled one is reported and not dropped.
+    stems = set(map(_stem, _numbered(list(numeric)))) if table.named else set()
 
     def measures(name: str) -> bool:
         plain = not _has(_BOOKKEEPING, name)
         if _stem(name) in stems:
             return plain or _says_features(name)  # frame_emb_0
-        if name not in numeric:
-            return False
-        values = parse(table.columns[name])
-        steps = np.diff(values)
-        counts = len(steps) > 2 and (steps == 1).all()
-        if counts or ((steps >= 0).all() and np.count_nonzero(steps) >= _COUNTER_ROWS):
+        if name not in numeric or _only_rises(values := parse(table.columns[name])):
             return False
         # `refractive_index` and `rise_time` have more to their names, and fractions.
         more = any(len(word) > 3 and not _BOOKKEEPING.fullmatch(word) for word in _words(name))
-        return plain or (more and bool((values % 1 > 0).any()))
+        return plain or (more and bool((values != values.round()).any()))
 
-    return list(filter(measures, free))
+    return list(filter(measures, table.columns))
 
 
-def _by_name(free: list[str], known: Sequence[str]) -> list[str]:
-    present = {fold(name): name for name in free} | {name: name for name in free}
+def _only_rises(values: Column) -> bool:
+    steps = np.diff(values[np.isfinite(values)])
+    counts = len(steps) > 2 and (steps == 1).all()
+    return bool(counts or ((steps >= 0).all() and np.count_nonzero(steps) >= _COUNTER_ROWS))
+
+
+def _by_name(names: list[str], known: Sequence[str]) -> list[str]:
+    present = {fold(name): name for name in names} | {name: name for name in names}
     if missing := [name for name in known if fold(name) not in present]:
         raise Unreadable(
             f"it lacks the model's column {listing(missing)}; rename its columns, or, if all "
@@ -178,12 +168,10 @@ def _in_order(chosen: list[str]) -> list[str]:
     return sorted(chosen, key=lambda name: [float(n) for n in re.findall(r"\d+", name)])
 
 
-def _families(names: Iterable[str]) -> list[list[str]]:
-    """Columns that differ only by a number, as emb_0 and emb_17 do."""
-    by_stem = defaultdict(list)
-    for name in names:
-        by_stem[_stem(name)].append(name)
-    return [family for family in by_stem.values() if len(family) >= _FAMILY_SIZE]
+def _numbered(names: list[str]) -> list[str]:
+    """Columns that differ from others only by a number, as emb_0 and emb_17 do."""
+    sizes = Counter(map(_stem, names))
+    return [name for name in names if sizes[_stem(name)] >= _FEWEST_NUMBERED]
 
 
 def _stem(name: str) -> str:

@@ -42,7 +42,9 @@ def read_table(path: Path, header: bool | None = None, separators: str = ",;\t| 
     except Unreadable:
         raise
     except Exception as error:  # none of these libraries has one error for a damaged file
-        raise Unreadable(f"not a readable {ending} file ({error})") from None
+        raise Unreadable(
+            f"not a readable {ending} file ({str(error) or 'it ends early'})"
+        ) from None
     if not any(column.size for column in table.columns.values()):
         raise Unreadable("it has no rows")
     return table

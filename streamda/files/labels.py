@@ -1,17 +1,17 @@
 """A column, or a file of its own, as labels."""
 
 import re
-import unicodedata
 from collections.abc import Sequence
 from pathlib import Path
 from typing import TypeAlias
+from unicodedata import normalize
 
 import numpy as np
 
 from streamda.files.columns import LABELS, label_column, repeats
 from streamda.files.formats import DELIMITED, read_table
 from streamda.files.numbers import MAYBE_MISSING, MISSING
-from streamda.files.table import TEXT, Column, Table, Unreadable, fold, listing, squeeze
+from streamda.files.table import TEXT, Column, Table, Unreadable, blaming, fold, listing, squeeze
 
 Label: TypeAlias = int | str | None  # None: the row has no label
 
@@ -26,9 +26,7 @@ def read_labels(column: Column, table: Table) -> list[Label]:
         column = np.where(column.any(1), column.argmax(1) + table.counts_from, np.nan)  # one-hot
     if column.ndim > 1 or column.dtype.kind == "O":
         raise Unreadable("its labels are lists, but a row takes one label")
-    texts = [
-        unicodedata.normalize("NFC", str(cell)).strip("\0").strip() for cell in column.tolist()
-    ]
+    texts = [normalize("NFC", " ".join(str(cell).strip("\0").split())) for cell in column.tolist()]
     absent = {fold(text) for text in MISSING | MAYBE_MISSING} - {"-1"}
     real = [text for text in dict.fromkeys(texts) if fold(text) not in absent]
     if not all(map(_NUMBER.fullmatch, real)):
@@ -48,6 +46,11 @@ def read_labels(column: Column, table: Table) -> list[Label]:
 
 def read_labels_file(path: Path, rows: int) -> list[Label]:
     """The labels of `rows` rows, from a file with one on each line or in a column."""
+    with blaming(path):
+        return _read_labels_file(path, rows)
+
+
+def _read_labels_file(path: Path, rows: int) -> list[Label]:
     lines = path.read_text("utf-8-sig").splitlines() if path.suffix.lower() in DELIMITED else []
     # Past the first line, only the plainest word is a header: `target` may well be a class.
     header = 0
@@ -65,8 +68,9 @@ def read_labels_file(path: Path, rows: int) -> list[Label]:
     table = read_table(path, header=header > 0, separators=",;\t")
     names = list(table.columns)
     if len(names) > 1:
-        found = label_column(table, names)
-        names = [n for n in names if (n == found if table.named else repeats(table.columns[n]))]
+        names = (
+            label_column(table) if table.named else [n for n in names if repeats(table.columns[n])]
+        )
     if len(names) != 1:
         raise Unreadable("no column is clearly the label; give that one the header `label`")
     return read_labels(table.columns[names[0]], table)
@@ -76,6 +80,7 @@ def name_labels(
     labels: list[Label], classes: Sequence[str], counts_from: int
 ) -> tuple[list[Label], list[Label]]:
     """The labels as names and as numbers, given the names of the classes in order."""
+    classes = [name.strip() for name in classes]
     if any(isinstance(label, str) for label in labels):
         numbers = {fold(name): number for number, name in enumerate(classes, counts_from)}
         return labels, [label and numbers.get(fold(str(label)), label) for label in labels]

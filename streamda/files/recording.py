@@ -25,9 +25,9 @@ class Recording:
     groups: list[str] | None = None  # which camera a row is from
     columns: tuple[str, ...] | None = None  # the features' names, if each has one
     numbered_labels: list[Label] | None = None  # the labels for a model fitted on numbers
-    labels_file: Path | None = None
     origin: str = ""  # where the features and the labels stand in the file
-    notes: tuple[str, ...] = ()  # what was left out or assumed
+    notes: Sequence[str] = ()  # what was left out or assumed
+    extractor: str | None = None  # what made the vectors, if the file says
 
     @property
     def labelled(self) -> bool:

@@ -3,8 +3,11 @@
 import math
 import re
 import unicodedata
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field
+from fnmatch import fnmatchcase
+from pathlib import Path
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -16,16 +19,27 @@ TEXT = np.dtypes.StringDType()
 
 
 class Unreadable(ValueError):
-    """What is wrong with a file. The caller adds the file's name."""
+    """What is wrong with a file. `blaming` adds the file's name."""
 
     def __init__(self, problem: str, row: int | None = None) -> None:
         super().__init__(problem)
         self.row = row
 
 
+@contextmanager
+def blaming(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except Unreadable as error:
+        place = f"{path}, row {error.row}" if error.row else path
+        raise ValueError(f"{place}: {error}") from None
+    except UnicodeError:
+        raise ValueError(f"{path}: its text is not UTF-8; save it again as UTF-8") from None
+
+
 @dataclass
 class Table:
-    """A file's columns or arrays by name, before any is known to be features or labels."""
+    """A file's columns or arrays by name. One that has been given a role is taken out."""
 
     columns: dict[str, Column]
     named: bool = True  # without a header, columns are called "1", "2", ...
@@ -34,6 +48,11 @@ class Table:
     counts_from: int = 0  # the format's number for a first class
     width_hint: str = ""  # why a file of this format may not have the model's width
     notes: list[str] = field(default_factory=list)
+    roles: dict[str, str] = field(default_factory=dict)  # such as "labels", and where they stood
+
+    def take(self, name: str, role: str) -> Column:
+        self.roles[role] = name
+        return self.columns.pop(name)
 
     def row_number(self, index: int) -> int:
         """The number under which an editor or a spreadsheet shows this row."""
@@ -59,6 +78,15 @@ def fold(text: str) -> str:
 def squeeze(name: str) -> str:
     """`Class Name`, `class_name` and `className` as one word."""
     return re.sub(r"[\W_]", "", fold(name))
+
+
+def matching(patterns: Iterable[str], names: Collection[str]) -> list[str]:
+    """The columns that these names or patterns mean, in the patterns' order."""
+    found = []
+    for pattern in map(fold, patterns):
+        exact = [name for name in names if fold(name) == pattern]
+        found += exact or [name for name in names if fnmatchcase(fold(name), pattern)]
+    return list(dict.fromkeys(found))
 
 
 def listing(names: Iterable[object], most: int = 6) -> str:

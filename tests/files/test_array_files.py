@@ -338,8 +338,15 @@ def test_a_format_that_is_not_read_gets_the_line_that_converts_it(tmp_path, name
     np.testing.assert_array_equal(read_recording(converted).features, VALUES)
 
 
-def test_refs_come_from_an_array_that_tells_the_rows_apart(npz):
+def test_refs_come_from_an_array_of_that_name(npz):
     paths = [f"gate/{row}.jpg" for row in range(4)]
     assert npz(features=VALUES, refs=paths, ids=np.arange(4)).refs == paths
-    assert npz(features=VALUES, ids=[7, 5, 9, 2]).refs == ["7", "5", "9", "2"]
-    assert npz(features=VALUES, ids=[7, 7, 9, 2]).refs is None
+    assert npz(features=VALUES, ids=[7, 5, 9, 2]).refs is None
+    with pytest.raises(ValueError, match="4 rows, but 3 refs"):
+        npz(features=VALUES, refs=paths[:3])
+
+
+def test_a_file_may_say_what_made_its_vectors(npz):
+    assert npz(features=VALUES, extractor="dino").extractor == "dino"
+    with pytest.raises(ValueError, match="mixes the extractors clip, dino"):
+        npz(features=VALUES, extractor=["dino", "dino", "clip", "dino"])

@@ -125,7 +125,7 @@ def test_a_point_that_may_mark_thousands_is_not_guessed_between_semicolons(read)
 def test_label_time_and_id_columns_are_left_out_and_named(read, name):
     recording = read(f"{name},speed,size,label\n5,0.5,2,a\n3,0.7,1,b\n8,0.1,4,a\n")
     assert recording.columns == ("speed", "size")
-    assert recording.notes == (f"left out {name}",)
+    assert recording.notes == [f"left out {name}"]
 
 
 def test_a_clock_under_any_name_is_not_a_feature(read):
@@ -151,6 +151,11 @@ def test_numbered_labels_ids_and_scores_are_not_part_of_the_vector(read, vector,
     text = ",".join(unwanted + wanted) + "\n0,1,0,0.5,2,3\n1,0,0,0.25,4,1\n"
     assert read(text).columns == tuple(wanted)
     assert read(text, features=[f"{other}*"]).columns == tuple(unwanted)
+
+
+def test_scores_stay_out_of_the_vector_even_where_they_outnumber_it(read):
+    text = "e0,e1,e2,prob_0,prob_1,prob_2,prob_3\n0.5,2,3,0.1,0.2,0.3,0.4\n"
+    assert read(text).columns == ("e0", "e1", "e2")
 
 
 def test_numbered_columns_line_up_with_an_array_whatever_their_order(read):
@@ -192,6 +197,7 @@ def test_a_short_row_without_a_header_is_held_against_the_model(read):
         (["1.000000000000000000e+00", "0.000000000000000000e+00"], [1, 0]),
         (["busy", " Busy", "busy", "none"], ["busy", "Busy", "busy", "none"]),
         (["cafe\u0301", "caf\u00e9"], ["caf\u00e9", "caf\u00e9"]),
+        (["red\u00a0van", "red  van"], ["red van", "red van"]),
         (["007", "010"], ["007", "010"]),
     ],
 )
@@ -312,7 +318,7 @@ def test_a_class_may_be_called_like_a_summary_or_a_header(read, name):
 
 
 def test_refs_and_groups_are_columns_too(read):
-    text = "path,site,a,b\nx.jpg,3,0.5,1.5\ny.jpg,3,0.25,2.5\nz.jpg,8,1.5,0.5\n"
+    text = "refs,site,a,b\nx.jpg,3,0.5,1.5\ny.jpg,3,0.25,2.5\nz.jpg,8,1.5,0.5\n"
     recording = read(text, groups="site")
     assert (recording.refs, recording.groups) == (["x.jpg", "y.jpg", "z.jpg"], ["3", "3", "8"])
     assert recording.columns == ("a", "b")
