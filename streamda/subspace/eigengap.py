@@ -5,8 +5,6 @@ on the length of a centred row, in the same units. The gaps grow with the square
 and B only linearly, so for a result that is free of scale pass `variances / B**2` and `radius=1`.
 """
 
-from typing import overload
-
 import numpy as np
 
 from streamda.arrays import Indices, Vector
@@ -18,7 +16,6 @@ def eigengaps(variances: Vector, dims: int | Indices) -> Vector:
     return np.take(gaps, np.asarray(dims), mode="clip")
 
 
-@overload
 def deviation_bound(
     source_variances: Vector,
     target_variances: Vector,
@@ -27,26 +24,7 @@ def deviation_bound(
     dims: int,
     radius: float,
     delta: float,
-) -> float: ...
-@overload
-def deviation_bound(
-    source_variances: Vector,
-    target_variances: Vector,
-    source_rows: float,
-    target_rows: float,
-    dims: Indices,
-    radius: float,
-    delta: float,
-) -> Vector: ...
-def deviation_bound(
-    source_variances: Vector,
-    target_variances: Vector,
-    source_rows: float,
-    target_rows: float,
-    dims: int | Indices,
-    radius: float,
-    delta: float,
-) -> float | Vector:
+) -> float:
     """How far the sample's alignment operator can be from the true one, with probability 1 − δ.
 
     Infinite where a gap is zero or unknown, or a domain has no rows.
@@ -55,8 +33,7 @@ def deviation_bound(
     target_evidence = np.sqrt(target_rows) * eigengaps(target_variances, dims)
     with np.errstate(divide="ignore"):
         uncertainty = 1 / np.abs(source_evidence) + 1 / np.abs(target_evidence)
-    bound: Vector = 8 * np.maximum(dims, 1) ** 1.5 * radius * _confidence(delta) * uncertainty
-    return bound if np.ndim(dims) else float(bound)
+    return float(8 * max(dims, 1) ** 1.5 * radius * _confidence(delta) * uncertainty)
 
 
 def max_dims(

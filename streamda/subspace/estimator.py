@@ -8,6 +8,7 @@ from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
 from streamda.arrays import Indices, Matrix
+from streamda.inputs import as_values
 from streamda.subspace.alignment import Subspace, aligned_axes, deviation_bound, max_dims
 from streamda.subspace.classifiers import Classifier, choose_dims, train
 
@@ -126,14 +127,6 @@ class SubspaceAlignment(BaseEstimator):  # type: ignore[misc]
 
 def _labelled(domain: Subspace, labels: ArrayLike | None, name: str) -> tuple[Matrix, list[Any]]:
     """The rows of a domain that have a label, and those labels."""
-    if labels is None:
-        return domain.rows[:0], []
-    values = np.asarray(labels, object)
-    if values.shape != (len(domain.rows),):
-        raise ValueError(
-            f"the {name} has {len(domain.rows)} rows, but its labels have shape {values.shape}; "
-            "give one label a row, and None for a row that has none"
-        )
-    # NaN, which differs from itself, is how a data frame spells None.
-    known = np.array([value is not None and value == value for value in values])
-    return domain.rows[known], values[known].tolist()
+    values = [] if labels is None else as_values(labels, len(domain.rows), f"{name} labels")
+    known = [row for row, value in enumerate(values) if value is not None]
+    return domain.rows[known], [values[row] for row in known]

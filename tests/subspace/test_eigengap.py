@@ -13,8 +13,8 @@ DELTA = 2 / math.e**2  # makes c = 2
 def test_the_bound_matches_a_case_worked_by_hand():
     # 8 × 1 × 3 × 2 × (1 / (10 × 4) + 1 / (20 × 2))
     assert deviation_bound(SOURCE, TARGET, 100, 400, 1, 3, DELTA) == pytest.approx(2.4)
-    bounds = deviation_bound(SOURCE, TARGET, 100, 400, np.array([1, 3]), 3, DELTA)
-    np.testing.assert_allclose(bounds, [2.4, 48 * math.sqrt(27) * (1 / 39 + 1 / 76)])
+    bound = deviation_bound(SOURCE, TARGET, 100, 400, 3, 3, DELTA)
+    assert bound == pytest.approx(48 * math.sqrt(27) * (1 / 39 + 1 / 76))
 
 
 @pytest.mark.parametrize(

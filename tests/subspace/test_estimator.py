@@ -1,4 +1,5 @@
 import numpy as np
+import pandas as pd
 import pytest
 from scipy.stats import special_ortho_group, zscore
 from sklearn.exceptions import NotFittedError
@@ -147,7 +148,7 @@ def test_constant_features_more_columns_than_rows_and_a_lone_example_are_fine():
         ({}, {"target": np.eye(19)}, "target rows have 19"),
         ({}, {"target": np.ones((9, WIDTH))}, "two different rows"),
         ({}, {"target": np.where(np.eye(WIDTH), np.nan, 1)}, "NaN"),
-        ({}, {"labels": [0, 1]}, "one label a row"),
+        ({}, {"labels": [0, 1]}, "300 rows need 300 source labels"),
         ({}, {"labels": np.zeros(300)}, "two classes"),
         ({}, {"target_labels": ["car"] * 300}, "text and numbers"),
     ],
@@ -178,3 +179,9 @@ def test_hdh_is_chance_for_like_domains_of_any_sizes_and_the_bayes_rate_for_shif
     source, target = rng.normal(size=(4000, 3)), rng.normal(size=(1000, 3))
     assert hdh(source, target) == pytest.approx(0.5, abs=0.04)
     assert hdh(source, target + np.array([2, 0, 0])) == pytest.approx(0.841, abs=0.03)  # Φ(1)
+
+
+def test_a_data_frames_missing_label_is_no_class(rotated):
+    source, labels, target = rotated
+    with_gaps = pd.Series(labels, dtype="Int64").mask(labels == 0)
+    assert SubspaceAlignment(DIMS).fit(source, with_gaps, target).classes_.tolist() == [1, 2, 3]
