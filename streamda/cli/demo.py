@@ -8,6 +8,7 @@ from typing import Annotated
 import typer
 
 from streamda.cli.views.output import console, plain
+from streamda.daemon import require_posix
 
 
 def demo(
@@ -16,6 +17,7 @@ def demo(
     """Watch the daemon adapt to simulated cameras. Needs no file and no download."""
     if not seconds > 0:
         raise ValueError(f"--seconds is {seconds:g}; it must be above 0")
+    require_posix()
     for stop in (signal.SIGTERM, signal.SIGHUP):  # so that they clean up as Ctrl-C does
         signal.signal(stop, lambda number, _: sys.exit(128 + number))
     console.print(

@@ -4,9 +4,11 @@ import subprocess
 import sys
 
 import numpy as np
+import pytest
 
 WITHOUT_POSIX = """
-import sys
+import signal, sys
+del signal.SIGHUP
 sys.modules.update(fcntl=None, resource=None)
 from streamda.__main__ import main
 main()
@@ -18,8 +20,9 @@ def run(*arguments):
     return subprocess.run(command, capture_output=True, text=True, timeout=120)
 
 
-def test_the_daemon_says_in_one_line_that_it_needs_posix(model_path):
-    done = run("serve", model_path)
+@pytest.mark.parametrize("command", ["serve model.sda", "demo"])
+def test_the_daemon_says_in_one_line_that_it_needs_posix(command):
+    done = run(*command.split())
     (line,) = done.stderr.splitlines()
     assert (done.returncode, "needs a POSIX system" in line) == (1, True)
 
