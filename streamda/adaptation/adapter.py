@@ -56,7 +56,7 @@ class Adapter:
         is_open = self.settings.setting == "open"
         self._names = np.array(self.classes, dtype=object) if is_open else model.classes
         self._numbers = {name: number for number, name in enumerate(self.classes)}
-        self._unadapted = source_predictor(model, self.settings, parameters.unknown)
+        self._unadapted = source_predictor(model, self.settings)
         self._counts, self._versions = Counts(), Versions(self._unadapted)
         self._start_watching()
         self._start_scene()

@@ -1,25 +1,15 @@
 """Makes one affine predictor of the source model, an alignment and labels."""
 
-from dataclasses import dataclass
-
 import numpy as np
 
-from streamda.adaptation.alignment.fit import Alignment
 from streamda.adaptation.blocks import Batch
 from streamda.adaptation.labels.correction import CorrectionParameters, correction
-from streamda.adaptation.outputs import UnknownParameters, matching_bar, with_unknown
-from streamda.arrays import Matrix, Vector
-from streamda.model.predictor import Predictor, softmax
+from streamda.adaptation.outputs import stream_bar, with_unknown
+from streamda.arrays import Matrix
+from streamda.model.predictor import Predictor
 from streamda.model.scores import span, unit
 from streamda.model.source import SourceModel
-
-
-@dataclass(frozen=True)
-class BlendParameters:
-    lean: float = 0.65  # toward the classes that this camera sees; it helps the worst stream
-    even_share: float = 0.3  # of the mix that it leans to, which bounds the lean against any class
-    prior_rows: int = 2  # that each class starts with in that mix
-    correction: CorrectionParameters = CorrectionParameters()
+from streamda.model.transfer.fit import Alignment
 
 
 def blend(
@@ -28,12 +18,13 @@ def blend(
     influence: float,
     window: Batch,
     axes: Matrix,
-    unknown: UnknownParameters | None,
-    parameters: BlendParameters,
+    parameters: CorrectionParameters,
+    *,
+    is_open: bool,
 ) -> Predictor | None:
     """The alignment at the influence that it has earned, then corrected by the window's labels.
 
-    `unknown` is given in the open setting. Returns None if that would be the source model.
+    Returns None if that would be the source model.
     """
     rows, taught = window.rows, window.labelled
     if not influence and not taught:
@@ -42,22 +33,11 @@ def blend(
     if alignment and influence:
         weights = weights + influence * (alignment.weights - weights)
         bias = bias + influence * (alignment.bias - bias)
-        bias += influence * _mix_bias(rows @ weights + bias, parameters)
-    if unknown:
-        corrected = rows + influence * (alignment.correct(rows) - rows) if alignment else rows
-        bar = matching_bar(source, source.logits(corrected), rows @ weights + bias, unknown)
-        weights, bias = with_unknown(weights, bias, bar)
+    if is_open:
+        weights, bias = with_unknown(weights, bias, stream_bar(source, rows @ weights + bias))
     if taught:
         basis = span(np.c_[axes, unit(source.class_means).T])
         points, logits = taught.rows @ basis, taught.rows @ weights + bias
-        change, shift = correction(points, logits, taught.labels, parameters.correction)
+        change, shift = correction(points, logits, taught.labels, parameters)
         weights, bias = weights + basis @ change, bias + shift
     return Predictor(0, "aligned", source.centre, weights / source.scale[:, None], bias)
-
-
-def _mix_bias(logits: Matrix, parameters: BlendParameters) -> Vector:
-    """Zero with two classes, where it would only trade the rare one's hits for the common one's."""
-    counts: Vector = softmax(logits).sum(0) + parameters.prior_rows
-    mix, even = counts / counts.sum(), parameters.even_share
-    bias: Vector = parameters.lean * (1 - 2 / len(mix)) * np.log((1 - even) * mix * len(mix) + even)
-    return bias

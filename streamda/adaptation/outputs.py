@@ -1,7 +1,7 @@
 """A stream's outputs: the source's classes and, in the open setting, "unknown"."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -11,16 +11,11 @@ from streamda.adaptation.settings import AdapterSettings
 from streamda.arrays import Indices, Mask, Matrix, Vector
 from streamda.inputs import BadRows, as_labels
 from streamda.model.predictor import Predictor
-from streamda.model.reference import reference
+from streamda.model.rehearsal import Bar
+from streamda.model.scores import contrasts
 from streamda.model.source import SourceModel
 
 UNKNOWN = "unknown"
-
-
-@dataclass(frozen=True)
-class UnknownParameters:
-    bar: float = 0.55  # a row is unknown if its best logit is under this share of a typical one
-    clearly: float = 1.25  # by this factor a row must clear the bar to be learned from
 
 
 def stream_classes(source: SourceModel, settings: AdapterSettings) -> list[Any]:
@@ -47,46 +42,33 @@ def label_numbers(labels: Any, numbers: Mapping[Any, int], rows: int) -> Indices
     return np.array([numbers.get(label, -1) for label in values], dtype=np.int64)
 
 
-def source_predictor(
-    source: SourceModel,
-    settings: AdapterSettings,
-    parameters: UnknownParameters = UnknownParameters(),
-) -> Predictor:
+def source_predictor(source: SourceModel, settings: AdapterSettings) -> Predictor:
     """What answers a stream before anything is learned."""
     closed = source.predictor
     if settings.setting != "open":
         return closed
-    weights, bias = with_unknown(
-        closed.weights, closed.bias, parameters.bar * reference(source).top
-    )
+    weights, bias = with_unknown(closed.weights, closed.bias, source.bar.unknown)
     return replace(closed, weights=weights, bias=bias)
 
 
 def with_unknown(weights: Matrix, bias: Vector, bar: float) -> tuple[Matrix, Vector]:
-    """One more output with a constant logit, which wins where no class fits well."""
-    return np.pad(weights, ((0, 0), (0, 1))), np.append(bias, np.float32(bar))
+    """One more output with a constant logit, which wins where no class stands out by as much."""
+    return np.pad(contrasts(weights), ((0, 0), (0, 1))), np.append(contrasts(bias), np.float32(bar))
 
 
-def matching_bar(
-    source: SourceModel, unadapted: Matrix, adapted: Matrix, parameters: UnknownParameters
-) -> float:
-    """Halfway to the bar at which an adapted model finds as many unknown rows as the source.
+def stream_bar(source: SourceModel, logits: Matrix) -> float:
+    """The bar of "unknown" for a camera with these logits.
 
-    With the bar left alone, a fit claims ever more unknown rows for its own classes. Moved all the
-    way, it would give up the known rows that the fit has rightly won.
+    Far from the source all classes stand out less, and the bar shrinks with them. It grows
+    likewise where a fit has made them stand out more, or the fit would claim the unknown rows.
     """
-    bar = parameters.bar * reference(source).top
-    theirs, ours = np.sort(unadapted.max(1)), np.sort(adapted.max(1))
-    return bar + float(np.interp(bar, theirs, ours - theirs)) / 2
+    return source.bar.unknown * Bar.of(logits).typical / max(source.bar.typical, 1e-9)
 
 
-def of_known_classes(
-    source: SourceModel, model: Predictor, batch: Batch, parameters: UnknownParameters
-) -> Mask:
+def of_known_classes(source: SourceModel, model: Predictor, batch: Batch) -> Mask:
     """Which rows are of the source's classes. The others would bend the basis and the fit."""
     if len(model.bias) == len(source.classes):
         return np.ones(len(batch), np.bool_)
-    logits = model.logits(source.restore_units(batch.rows))
-    logits[:, -1] *= parameters.clearly
-    known: Mask = np.where(batch.labels < 0, logits.argmax(1), batch.labels) < len(source.classes)
+    answers = model.logits(source.restore_units(batch.rows)).argmax(1)
+    known: Mask = np.where(batch.labels < 0, answers, batch.labels) < len(source.classes)
     return known

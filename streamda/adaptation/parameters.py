@@ -3,14 +3,13 @@
 from dataclasses import dataclass
 
 from streamda.adaptation.alignment.aligner import AlignerParameters
-from streamda.adaptation.blend import BlendParameters
 from streamda.adaptation.blocks import BlockParameters
 from streamda.adaptation.guard.guard import GuardParameters
 from streamda.adaptation.guard.trials import TrialParameters
+from streamda.adaptation.labels.correction import CorrectionParameters
 from streamda.adaptation.labels.scorecard import ScorecardParameters
 from streamda.adaptation.labels.store import LabelStoreParameters
 from streamda.adaptation.memory import MemoryParameters
-from streamda.adaptation.outputs import UnknownParameters
 from streamda.adaptation.schedule import ScheduleParameters
 from streamda.monitoring.drift.parameters import DriftParameters
 from streamda.monitoring.feed.checks import FeedParameters
@@ -20,7 +19,7 @@ from streamda.monitoring.feed.checks import FeedParameters
 class Parameters:
     """For experiments, not for users: they are not stored, and may change in any release.
 
-    An ablation is `Adapter(model, parameters=Parameters(blend=BlendParameters(lean=0)))`.
+    An ablation is `Adapter(model, parameters=Parameters(aligner=AlignerParameters(rank=16)))`.
     """
 
     blocks: BlockParameters = BlockParameters()
@@ -32,6 +31,5 @@ class Parameters:
     aligner: AlignerParameters = AlignerParameters()
     guard: GuardParameters = GuardParameters()
     trials: TrialParameters = TrialParameters()
-    blend: BlendParameters = BlendParameters()
-    unknown: UnknownParameters = UnknownParameters()
+    correction: CorrectionParameters = CorrectionParameters()
     scorecard: ScorecardParameters = ScorecardParameters()

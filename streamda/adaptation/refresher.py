@@ -41,7 +41,7 @@ class Refresher:
         self, source: SourceModel, settings: AdapterSettings, parameters: Parameters
     ) -> None:
         self._source, self._settings, self._parameters = source, settings, parameters
-        self._unadapted = source_predictor(source, settings, parameters.unknown)
+        self._unadapted = source_predictor(source, settings)
         self._trials = Trials(source, parameters.trials, parameters.guard)
         self._build(RefresherState())
 
@@ -90,7 +90,7 @@ class Refresher:
         if self._schedule.due and (reason := self._refresh(stored(), unseen)):
             outcomes.append(Outcome("refresh", reason, self.model))
         if self._trials.due and self._aligner.dims:
-            window = self._window(stored(), unseen)
+            window = self._window(joined([stored(), unseen]), len(unseen))
             verdict = self._trials.judge_shadow(window, self._affine, self._guard.influence)
             kind: DecisionKind = "promote" if verdict.influence else "refuse"
             outcomes.append(Outcome(kind, f"it {verdict.reason}", self.model))
@@ -114,10 +114,9 @@ class Refresher:
         if not (is_open or self._approved or seen.labelled):
             self._schedule.refreshed(0.0)
             return None
-        window = self._window(seen, unseen)
-        self._schedule.refreshed(
-            aligner.fit(window.batch, np.flatnonzero(known), window.neighbours) if is_open else 0.0
-        )
+        batch = joined([seen, unseen])
+        self._schedule.refreshed(aligner.fit(batch, np.flatnonzero(known)) if is_open else 0.0)
+        window = self._window(batch, len(unseen))
 
         reason = "not adapted to this camera yet"
         if aligner.alignment:
@@ -131,8 +130,8 @@ class Refresher:
             self._guard.influence,
             window.batch,
             aligner.axes,
-            self._parameters.unknown if self._settings.setting == "open" else None,
-            self._parameters.blend,
+            self._parameters.correction,
+            is_open=self._settings.setting == "open",
         )
         if labelled := len(window.batch.labelled):
             reason += f"; corrected by {labelled} labelled rows"
@@ -141,12 +140,11 @@ class Refresher:
             reason += f"; the tuned model {outcome}"
         return reason
 
-    def _window(self, seen: Batch, unseen: Batch) -> Window:
-        batch = joined([seen, unseen])
-        return Window(batch, len(unseen), self._aligner.neighbours(batch.rows))
+    def _window(self, batch: Batch, unseen: int) -> Window:
+        return Window(batch, unseen, self._aligner.correct(batch.rows))
 
     def _known(self, batch: Batch) -> Mask:
-        return of_known_classes(self._source, self._affine, batch, self._parameters.unknown)
+        return of_known_classes(self._source, self._affine, batch)
 
     def watch(self, served: Matrix, source: Matrix) -> None:
         """Every block's logits test the serving model, so harm need not wait for a refresh."""
@@ -185,7 +183,7 @@ class Refresher:
             source_labels=source.sample_labels,
             target_rows=stored.rows,
             target_labels=stored.labels,
-            offset=found.offset,
+            offset=found.whole_offset(stored.rows, source.reference),
             gain=found.gain,
             mix=found.mix,
         )

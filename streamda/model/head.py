@@ -36,30 +36,45 @@ class Head(NamedTuple):
     def logits(self, features: Matrix) -> Matrix:
         return (features - self.centre) / self.scale @ self.weights + self.bias
 
+    def sharpened(self, factor: float) -> "Head":
+        return self._replace(weights=factor * self.weights, bias=factor * self.bias)
 
-def fit_head(features: Matrix, labels: Indices, folds: Indices) -> tuple[Head, float]:
-    """A calibrated classifier, and its cross-validated accuracy with all classes counted alike."""
+    def in_units_of(self, other: "Head") -> tuple[Matrix, Vector]:
+        """Its weights and bias for rows that the other head has standardised."""
+        return self.weights * (other.scale / self.scale)[:, None], self.logits(other.centre)
+
+
+class Fitted(NamedTuple):
+    head: Head
+    accuracy: float  # cross-validated, with all classes counted alike
+    without: dict[int, Head]  # for each fold, the head that has not seen it
+
+
+def fit_head(features: Matrix, labels: Indices, folds: Indices) -> Fitted:
+    """A classifier whose confidence is calibrated on held-out folds."""
     counts = np.bincount(labels)
     importance = 1 / counts[labels] / len(counts)
 
-    best: tuple[float, Recipe, Matrix] | None = None
+    best: tuple[float, Recipe, Matrix, dict[int, Head]] | None = None
     for recipe in RECIPES:
         logits: Matrix = np.zeros((len(labels), len(counts)))
-        for fold in np.unique(folds[folds >= 0]):
+        without = {}
+        for fold in np.unique(folds[folds >= 0]).tolist():
             held = folds == fold
-            logits[held] = _fit(features[~held], labels[~held], recipe).logits(features[held])
+            without[fold] = _fit(features[~held], labels[~held], recipe)
+            logits[held] = without[fold].logits(features[held])
         right = (logits.argmax(1) == labels) & (folds >= 0)
         accuracy = min(float(importance @ right), 1.0)
         if best is None or accuracy > best[0] + CLEAR_GAIN + _noise(best[0], importance):
-            best = accuracy, recipe, logits
+            best = accuracy, recipe, logits, without
         if best[0] > 1 - CLEAR_GAIN:
             break
 
     assert best is not None
-    accuracy, recipe, logits = best
+    accuracy, recipe, logits, without = best
     sharpness = _sharpness(logits, labels, importance)
-    head = _fit(features, labels, recipe)
-    return head._replace(weights=sharpness * head.weights, bias=sharpness * head.bias), accuracy
+    without = {fold: head.sharpened(sharpness) for fold, head in without.items()}
+    return Fitted(_fit(features, labels, recipe).sharpened(sharpness), accuracy, without)
 
 
 def _noise(accuracy: float, importance: Vector) -> float:

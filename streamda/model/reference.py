@@ -1,33 +1,63 @@
-"""What every stream measures itself against, derived once from a source model."""
-
-from functools import lru_cache
-from typing import NamedTuple
+"""What every stream measures itself against, derived once from a classifier and source rows."""
 
 import numpy as np
 
-from streamda.arrays import Matrix, Vector
+from streamda.arrays import Indices, Matrix, Vector
 from streamda.model.scores import radius, span, unit
-from streamda.model.source import SourceModel
+
+VOTERS = 5  # source rows behind a second opinion
+VOTER_ROWS = 1024  # from which they are chosen, unless the classes need more
 
 
-class Reference(NamedTuple):
-    basis: Matrix  # the source's principal axes and class directions, orthonormal
-    covariance: Matrix  # within classes, in that basis
-    variance: Vector  # of each feature
-    radius: float
-    class_logits: Matrix  # of each class's mean
-    top: float  # a typical row's highest logit
+class Reference:
+    """All rows are standardised. It is never changed, so streams and threads share one."""
+
+    def __init__(
+        self,
+        weights: Matrix,
+        bias: Vector,
+        class_means: Matrix,
+        axes: Matrix,
+        sample: Matrix,
+        labels: Indices,
+    ) -> None:
+        self.weights, self.bias, self.class_means = weights, bias, class_means
+        self.class_logits = self.logits(class_means)
+        self.class_axes = span(unit(class_means).T)
+        self.basis = span(np.c_[axes, self.class_axes])
+        residuals = (sample - class_means[labels]) @ self.basis
+        self.covariance = residuals.T @ residuals / len(residuals)  # within classes, in `basis`
+        self.variance = sample.var(0)  # of each feature
+        self.radius = radius(sample)
+
+        # Only the directions that vary most within a class are turned down. Full whitening would
+        # blow up the faint ones, in which another camera differs most from the source.
+        sizes, directions = np.linalg.eigh(self.covariance)
+        self._metric = self.basis @ (directions / np.sqrt(sizes.clip(0) + 2 * sizes.mean() + 1e-9))
+        voters = _deal(labels[: max(VOTER_ROWS, VOTERS * len(bias))])
+        self._voters = unit(sample[voters.ravel()] @ self._metric).T.copy()
+        self._votes = labels[voters]
+
+    def logits(self, rows: Matrix) -> Matrix:
+        return rows @ self.weights + self.bias
+
+    def second_opinion(self, rows: Matrix) -> Matrix:
+        """For each row, each class's share of the votes of the source rows nearest to it.
+
+        It follows classes of any shape, so it errs in other places than a plane does. The source
+        rows are dealt into panels, and the nearest of each panel votes: that is as good as the
+        nearest few overall, and an argmax is ten times as fast as a partial sort.
+        """
+        similarity = rows @ self._metric @ self._voters
+        nearest = similarity.reshape(len(rows), *self._votes.shape).argmax(2)
+        shares = np.zeros((len(rows), len(self.bias)), np.float32)
+        for votes, chosen in zip(self._votes, nearest.T, strict=True):
+            shares[np.arange(len(rows)), votes[chosen]] += 1 / len(self._votes)
+        return shares
 
 
-@lru_cache(maxsize=8)
-def reference(source: SourceModel) -> Reference:
-    basis = span(np.c_[source.axes, unit(source.class_means).T])
-    residuals = (source.sample - source.class_means[source.sample_labels]) @ basis
-    return Reference(
-        basis=basis,
-        covariance=residuals.T @ residuals / len(residuals),
-        variance=source.sample.var(0),
-        radius=radius(source.sample),
-        class_logits=source.logits(source.class_means),
-        top=float(np.median(source.logits(source.sample).max(1))),
-    )
+def _deal(labels: Indices) -> Indices:
+    """Row numbers, a line for each panel. Every class is in every panel, if need be repeatedly."""
+    members = np.split(np.argsort(labels, kind="stable"), np.bincount(labels).cumsum()[:-1])
+    dealt = [np.resize(rows, -(-len(rows) // VOTERS) * VOTERS) for rows in members]
+    return np.concatenate(dealt).reshape(-1, VOTERS).T

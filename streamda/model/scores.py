@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from streamda.arrays import Indices, Matrix
+from streamda.arrays import Indices, Matrix, Vector
 
 
 def class_means(rows: Matrix, labels: Indices) -> Matrix:
@@ -14,6 +14,12 @@ def spread(scores: Matrix) -> float:
     """How far a row's class scores typically lie apart: 1 for one-hot rows."""
     apart, (count, classes) = contrasts(scores), scores.shape
     return float(np.sqrt(np.vdot(apart, apart) / count * classes / (classes - 1))) + 1e-9
+
+
+def effective_classes(scores: Matrix) -> float:
+    """The perplexity of the answers: 1 if all are the same, k if they spread evenly over k."""
+    shares = np.unique(scores.argmax(1), return_counts=True)[1] / len(scores)
+    return float(np.exp(-shares @ np.log(shares)))
 
 
 def contrasts(scores: Matrix) -> Matrix:
@@ -40,3 +46,9 @@ def radius(rows: Matrix) -> float:
     centred = rows - rows.mean(0)
     lengths = np.sort(np.einsum("ij,ij->i", centred, centred))
     return float(np.sqrt(lengths[int(0.9 * (len(rows) - 1))])) + 1e-12
+
+
+def top_logits(logits: Matrix) -> Vector:
+    """How far each row's best class stands out from its others."""
+    tops: Vector = logits.max(1) - logits.mean(1)
+    return tops

@@ -16,6 +16,8 @@ from streamda.inputs import as_labels, as_rows, as_values, column_names
 from streamda.model import source_file
 from streamda.model.folds import assign_folds
 from streamda.model.predictor import Predictor
+from streamda.model.reference import Reference
+from streamda.model.rehearsal import Bar, Rehearsal, rehearse
 from streamda.model.scores import class_means
 
 AXES = 128
@@ -50,6 +52,10 @@ class SourceModel:
     variances: Vector
     sample: Matrix  # shuffled, and as even over the classes as the source allows
     sample_labels: Indices
+
+    # Both are None in a file of format 1.
+    rehearsal: Rehearsal | None = None
+    held_out_bar: Bar | None = None
 
     @classmethod
     def fit(
@@ -87,11 +93,15 @@ class SourceModel:
         in_time = np.sort(chosen)
         folds = assign_folds(table[in_time], numbers[in_time], cameras[in_time])
         fitted, numbers = table[chosen], numbers[chosen]
-        head, accuracy = fit_head(fitted, numbers, folds[np.searchsorted(in_time, chosen)])
+        folds = folds[np.searchsorted(in_time, chosen)]
+        head, accuracy, without = fit_head(fitted, numbers, folds)
         rows = (fitted - head.centre) / head.scale
         _, sizes, axes = randomized_svd(rows - rows.mean(0), min(AXES, *rows.shape), random_state=0)
         real = sizes > 1e-4 * sizes[0]
+        axes = np.ascontiguousarray(axes[real].T)
         kept = _even_sample(numbers, SAMPLE_ROWS)
+        classifiers = {fold: each.in_units_of(head) for fold, each in without.items()}
+        held_out = [each.logits(fitted[folds == fold]) for fold, each in without.items()]
         return cls(
             classes=classes,
             rows=len(table),
@@ -100,10 +110,12 @@ class SourceModel:
             columns=None if columns is None else tuple(map(str, columns)),
             **head._asdict(),
             class_means=class_means(rows, numbers),
-            axes=np.ascontiguousarray(axes[real].T),
+            axes=axes,
             variances=sizes[real] ** 2 / len(rows),
             sample=rows[kept],
             sample_labels=numbers[kept],
+            rehearsal=rehearse(rows, numbers, folds, cameras[chosen], classifiers, axes),
+            held_out_bar=Bar.of(np.concatenate(held_out)),
         )
 
     @property
@@ -113,6 +125,16 @@ class SourceModel:
     @cached_property
     def predictor(self) -> Predictor:
         return Predictor(0, "source", self.centre, self.weights / self.scale[:, None], self.bias)
+
+    @cached_property
+    def reference(self) -> Reference:
+        classifier = self.weights, self.bias
+        return Reference(*classifier, self.class_means, self.axes, self.sample, self.sample_labels)
+
+    @cached_property
+    def bar(self) -> Bar:
+        """For the open setting. Taken from the rows that were fitted, it comes out a bit high."""
+        return self.held_out_bar or Bar.of(self.logits(self.sample))
 
     @cached_property
     def fingerprint(self) -> str:

@@ -16,6 +16,8 @@ import numpy as np
 import safetensors.numpy
 from numpy.typing import NDArray
 
+from streamda.model.rehearsal import Bar, Rehearsal
+
 FORMAT = "streamda source model"
 VERSION = 2
 
@@ -34,6 +36,8 @@ class Facts(msgspec.Struct):
     accuracy: float
     extractor: str | None
     columns: tuple[str, ...] | None
+    rehearsal: Rehearsal | None = None
+    held_out_bar: Bar | None = None
 
 
 Arrays = dict[str, NDArray[Any]]

@@ -7,9 +7,9 @@ from scipy.linalg import expm
 from harness.synthetic import World
 from streamda import Adapter, SourceModel
 from streamda.adaptation.alignment.aligner import AlignerParameters
-from streamda.adaptation.alignment.fit import FitParameters
 from streamda.adaptation.parameters import Parameters
 from streamda.model.scores import unit
+from streamda.model.transfer.fit import FitParameters
 from tests.adaptation.cameras import accuracy, adapted, offset
 
 
@@ -51,7 +51,7 @@ def test_a_rotated_subspace_is_followed_only_with_the_basis_and_its_alignment(rn
         adapter = Adapter(model, parameters=parameters).partial_fit(rows[:1000])
         return accuracy(adapter, rows[1000:], labels[1000:])
 
-    without = after_learning(streamed_basis=False, alignment_matrix=False)
+    without = after_learning(use_basis=False)
     assert after_learning() > max(without, accuracy(model, rows, labels)) + 0.05
 
 

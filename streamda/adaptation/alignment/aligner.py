@@ -5,14 +5,13 @@ from dataclasses import dataclass
 import numpy as np
 from msgspec.structs import asdict
 
-from streamda.adaptation.alignment.fit import Alignment, FitParameters, fit_alignment
 from streamda.adaptation.alignment.gate import EigengapGate, GateParameters
-from streamda.adaptation.alignment.neighbours import NeighbourParameters, Neighbours
 from streamda.adaptation.blocks import Batch
 from streamda.adaptation.settings import AdapterSettings
 from streamda.adaptation.state import AlignerState, AlignmentState, PCAState
 from streamda.arrays import Indices, Matrix
 from streamda.model.source import SourceModel
+from streamda.model.transfer.fit import Alignment, FitParameters, fit_alignment
 from streamda.monitoring.divergence import Divergence, measure
 from streamda.subspace.incremental import IncrementalPCA
 
@@ -23,7 +22,6 @@ class AlignerParameters:
     compared_rows: int = 128  # behind the figures that compare a stream with the source
     gate: GateParameters = GateParameters()
     fit: FitParameters = FitParameters()
-    neighbours: NeighbourParameters = NeighbourParameters()
 
 
 class Aligner:
@@ -67,15 +65,17 @@ class Aligner:
             self.dims = self._gate.max_dims
         return not self._gate.closed
 
-    def neighbours(self, rows: Matrix) -> Neighbours:
-        return Neighbours(rows @ self.axes if self.dims else rows, self._parameters.neighbours)
+    def correct(self, rows: Matrix) -> Matrix:
+        return self.alignment.correct(rows) if self.alignment else rows
 
-    def fit(self, window: Batch, fitted: Indices, neighbours: Neighbours) -> float:
+    def fit(self, window: Batch, fitted: Indices) -> float:
         """Fit to some of a window's rows. Returns the share of all on which the last fit agrees."""
-        source, before, smoother = self._source, self.alignment, neighbours.smoother(fitted)
-        found = fit_alignment(source, window[fitted], self.axes, smoother, self._parameters.fit)
+        source, before, known = self._source, self.alignment, window[fitted]
+        reference, axes = source.reference, self.axes
+        found = fit_alignment(reference, known.rows, known.labels, axes, self._parameters.fit)
         latest = window.rows[-self._parameters.compared_rows :]
-        self._divergence = measure(source, latest, found.correct(latest), self.axes, found.mix)
+        corrected = latest * found.gain - found.whole_offset(known.rows, reference)
+        self._divergence = measure(source, latest, corrected, axes, found.mix)
         self.alignment = found
         if before is None:
             return 0.0

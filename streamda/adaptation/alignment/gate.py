@@ -7,7 +7,6 @@ import numpy as np
 from streamda.adaptation.settings import AdapterSettings
 from streamda.adaptation.state import GateState
 from streamda.arrays import Matrix
-from streamda.model.reference import reference
 from streamda.model.scores import radius
 from streamda.model.source import SourceModel
 from streamda.subspace.eigengap import deviation_bound, max_dims
@@ -62,7 +61,7 @@ class EigengapGate:
             self.closed = f"waiting for {fewest} rows of the source's classes"
             return
         evidence = (
-            source.variances / reference(source).radius ** 2,
+            source.variances / source.reference.radius**2,
             pca.variances / radius(seen) ** 2,
             source.rows,
             pca.effective_rows,

@@ -4,13 +4,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from streamda.adaptation.alignment.fit import Alignment
 from streamda.adaptation.blocks import Batch
 from streamda.adaptation.guard.sign_test import is_better, outcomes_of
 from streamda.adaptation.guard.verdict import Verdict, VerdictParameters, Window, judge, overdrawn
 from streamda.adaptation.state import GuardState
 from streamda.arrays import Matrix
 from streamda.model.source import SourceModel
+from streamda.model.transfer.fit import Alignment
 
 
 @dataclass(frozen=True)

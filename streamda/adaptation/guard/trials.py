@@ -11,6 +11,7 @@ from streamda.adaptation.state import TrialsState, TrialState
 from streamda.arrays import Matrix
 from streamda.model.predictor import LoadNetwork, Network, Predictor, softmax
 from streamda.model.source import SourceModel
+from streamda.model.transfer.neighbours import NeighbourParameters, Neighbours
 
 
 @dataclass(frozen=True)
@@ -113,9 +114,8 @@ class Trials:
         verdict = judge(source, known, window._replace(unseen=unseen), self._guard.verdict)
         if not verdict.influence:
             return verdict
-        discord, bar = (
-            window.neighbours.discord(each.argmax(1), unseen) for each in (ours, theirs)
-        )
+        neighbours = Neighbours(window.corrected, NeighbourParameters())
+        discord, bar = (neighbours.discord(each.argmax(1), unseen) for each in (ours, theirs))
         passes = discord < bar * (1 + parameters.margin if trial.share else 1 - parameters.margin)
         reason = (
             f"gave look-alike frames different answers in {discord:.1%} of cases, "

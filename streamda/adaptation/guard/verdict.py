@@ -1,9 +1,9 @@
 """How far a candidate may be trusted, judged without labels.
 
 A candidate can lose no more accuracy than the share of rows on which it overrules the source
-model. So it gets an allowance of such rows, which is large only if the source model visibly errs
-(it gives near neighbours different classes), and if the candidate's classes lie as the source's
-do. Confidence plays no part: fitting raises it whether or not it helps.
+model. So it gets an allowance of such rows, and as much influence as stays within that. The
+allowance is small unless the camera has certainly moved and the nearest source rows dispute the
+source model's answers. Confidence plays no part: fitting raises it whether or not it helps.
 """
 
 from dataclasses import dataclass
@@ -11,27 +11,23 @@ from typing import NamedTuple
 
 import numpy as np
 
-from streamda.adaptation.alignment.neighbours import Neighbours
-from streamda.adaptation.alignment.offset import OffsetParameters, beyond_any_mix, misfit, sharpen
 from streamda.adaptation.blocks import Batch
 from streamda.arrays import Indices, Mask, Matrix
-from streamda.model.predictor import softmax
-from streamda.model.reference import reference
 from streamda.model.source import SourceModel
+from streamda.model.transfer.offset import ShapeParameters, certain_move, proves_a_move
 
 
 @dataclass(frozen=True)
 class VerdictParameters:
-    enabled: bool = True  # it adds nothing to mean accuracy: it is there for the worst stream
+    enabled: bool = True
     full_evidence: int = 64  # rows behind a candidate before it may have its full say
-    collapse: float = 0.6  # of the variety of classes that the source model sees
-    harmless: float = 0.01  # a share of changed answers that is not worth a fallback
-    shapeless: float = 0.8  # a misfit beyond which the candidate's classes are not the source's
-    generosity: float = 0.75  # the allowance is this times the source's discord over the misfit,
-    extra_discord: float = 0.02  # with this added to the discord
-    least_misfit: float = 0.4  # and the misfit taken as at least this
-    overdraft: float = 2.0  # times its allowance, at which a candidate is refused
-    shape: OffsetParameters = OffsetParameters()
+    free: float = 0.05  # the allowance on a camera that has not moved
+    costly: float = 0.04  # a loss in the source's rehearsal at which none of that is left
+    moved: float = 0.25  # a move, as `certain_move` has it, that earns the whole allowance
+    rare_rows: int = 5  # added to each class, so that a stray answer is not taken for a class
+    steps: int = 8  # of influence
+    overdraft: float = 2.0  # times its allowance on new rows, at which a candidate is refused
+    shape: ShapeParameters = ShapeParameters()
 
 
 class Window(NamedTuple):
@@ -39,7 +35,7 @@ class Window(NamedTuple):
 
     batch: Batch
     unseen: int
-    neighbours: Neighbours
+    corrected: Matrix  # the same rows, without the camera's gain and offset
 
 
 class Verdict(NamedTuple):
@@ -51,40 +47,22 @@ class Verdict(NamedTuple):
 def judge(
     source: SourceModel, logits: Matrix, window: Window, parameters: VerdictParameters
 ) -> Verdict:
-    """The verdict on a candidate that gives these logits for the window's rows."""
     if not parameters.enabled:
         return Verdict(1.0, "was not judged")
-    shape, class_logits = parameters.shape, reference(source).class_logits
-    source_logits = source.logits(window.batch.rows)
-    ours, theirs = logits.argmax(1), source_logits.argmax(1)
-    overruled = ours != theirs
-    share = float(overruled.mean())
-
-    if _variety(ours) < parameters.collapse * _variety(theirs):
-        counts = f"{_variety(ours):.1f} classes where the source model sees {_variety(theirs):.1f}"
-        return Verdict(0.0, f"squeezed its answers into {counts}")
-    distortion = misfit(softmax(sharpen(logits, shape)), source_logits, class_logits)
-    if distortion > parameters.shapeless:
-        return Verdict(0.0, "could not be checked, since the camera shows too few known classes")
-    # After a proven move the source model may agree with itself only because it has collapsed.
-    moved = beyond_any_mix(source_logits, class_logits, shape) > 1 or distortion < shape.rigid / 2
-    discord, source_discord = window.neighbours.discord(ours), window.neighbours.discord(theirs)
-    if discord > source_discord and share > parameters.harmless and not moved:
-        rates = f"{discord:.1%} against {source_discord:.1%}"
-        return Verdict(0.0, f"gave look-alike frames different answers more often ({rates})")
-
-    allowance = 1.0
-    if distortion > shape.rigid:
-        visible_errors = parameters.generosity * (source_discord + parameters.extra_discord)
-        allowance = min(visible_errors / max(distortion, parameters.least_misfit), 1)
-    supported, latest = f"where the evidence supports {allowance:.0%}", overruled[-window.unseen :]
-    if overdrawn(latest, allowance, parameters):
-        return Verdict(0.0, f"changed {latest.mean():.0%} of the latest answers, {supported}")
-    reason = f"changed {share:.0%} of answers" + f", {supported}" * (allowance < 1)
-    if share > parameters.overdraft * allowance:
-        return Verdict(0.0, reason)
-    evidence = min(len(logits) / parameters.full_evidence, 1)
-    return Verdict(min(allowance / (share + 1e-9), 1) * evidence, reason, allowance)
+    unadapted = source.logits(window.batch.rows)
+    answers = unadapted.argmax(1)
+    allowance = _allowance(source, logits, unadapted, window, parameters)
+    for influence in np.linspace(1, 0, parameters.steps, endpoint=False).tolist():
+        overruled = (unadapted + influence * (logits - unadapted)).argmax(1) != answers
+        if _at_stake(overruled, answers, parameters) <= allowance:
+            break
+    else:
+        changed = np.mean(logits.argmax(1) != answers)
+        return Verdict(0.0, _against(f"would change {changed:.0%} of answers", allowance))
+    if overdrawn(new := overruled[-window.unseen :], allowance, parameters):
+        return Verdict(0.0, _against(f"would change {new.mean():.0%} of new answers", allowance))
+    reason = _against(f"changes {overruled.mean():.0%} of answers", allowance)
+    return Verdict(influence * min(len(logits) / parameters.full_evidence, 1), reason, allowance)
 
 
 def overdrawn(overruled: Mask, allowance: float, parameters: VerdictParameters) -> bool:
@@ -92,7 +70,32 @@ def overdrawn(overruled: Mask, allowance: float, parameters: VerdictParameters) 
     return bool(overruled.mean() > parameters.overdraft * allowance + len(overruled) ** -0.5)
 
 
-def _variety(classes: Indices) -> float:
-    """The number of equally common classes that would have the same entropy."""
-    mix = np.unique(classes, return_counts=True)[1] / len(classes)
-    return float(np.exp(-mix @ np.log(mix)))
+def _allowance(
+    source: SourceModel,
+    logits: Matrix,
+    unadapted: Matrix,
+    window: Window,
+    parameters: VerdictParameters,
+) -> float:
+    reference = source.reference
+    if proves_a_move(logits, unadapted, reference, parameters.shape):
+        return 1.0
+    opinion = reference.second_opinion(window.corrected).argmax(1)
+    disputed = float(np.mean(opinion != unadapted.argmax(1)))
+    moved = min(certain_move(window.batch.rows, reference) / parameters.moved, 1)
+    # A model that was never rehearsed is taken to lie halfway between harmless and costly.
+    loss = -source.rehearsal.gain / parameters.costly if source.rehearsal else 0.5
+    return min(parameters.free * min(max(1 - loss, 0), 1) + disputed * moved, 1.0)
+
+
+def _at_stake(overruled: Mask, answers: Indices, parameters: VerdictParameters) -> float:
+    """The share of answers that change, or if it is more, half of the mean share of a class.
+
+    A rare class can vanish in very few answers.
+    """
+    weights = 1 / (np.bincount(answers) + parameters.rare_rows)[answers]
+    return max(float(overruled.mean()), float(np.average(overruled, weights=weights)) / 2)
+
+
+def _against(change: str, allowance: float) -> str:
+    return f"{change}, where the evidence allows {allowance:.0%}"

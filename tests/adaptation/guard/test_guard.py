@@ -1,5 +1,6 @@
 """What keeps a harmful model from serving."""
 
+from dataclasses import replace
 from types import SimpleNamespace
 
 import numpy as np
@@ -7,11 +8,11 @@ import pytest
 
 from harness.synthetic import World
 from streamda import Adapter, SourceModel
-from streamda.adaptation.alignment.neighbours import NeighbourParameters, Neighbours
 from streamda.adaptation.blocks import Batch
 from streamda.adaptation.guard.guard import Guard, GuardParameters
 from streamda.adaptation.guard.verdict import Window
 from streamda.adaptation.state import GuardState
+from streamda.model.rehearsal import Rehearsal
 from tests.adaptation.cameras import accuracy, adapted, leaves, offset
 
 
@@ -20,40 +21,49 @@ def judge(world, model, rng):
     """Judges a function of the source model's logits, on rows like the source's."""
     rows = model.standardise(world.draw(512, rng)[0])
 
-    def verdict(change, count=512, labelled_by=None):
+    def verdict(change, count=512, labelled_by=None, source=model):
         candidate = SimpleNamespace(logits=lambda rows: change(model.logits(rows)))
-        guard = Guard(model, GuardParameters(), GuardState())
+        guard = Guard(source, GuardParameters(), GuardState())
         if labelled_by:
             guard.score(candidate, Batch(rows, labelled_by(model.logits(rows)).argmax(1)))
-        neighbours = Neighbours(rows[:count], NeighbourParameters())
-        window = Window(Batch(rows[:count], np.full(count, -1)), min(count, 64), neighbours)
-        return guard.judge(candidate, window)
+        window = Window(Batch(rows[:count], np.full(count, -1)), min(count, 64), rows[:count])
+        verdict, before = guard.judge(candidate, window), model.logits(rows)
+        after = before + verdict.influence * (change(before) - before)
+        changed = np.mean(after.argmax(1) != before.argmax(1))
+        return SimpleNamespace(**verdict._asdict(), changed=changed)
 
     return verdict
 
 
 def collapsed(logits):
-    return logits + np.float32([50, 50, 0, 0, 0])
+    return logits + np.float32([200, 200, 0, 0, 0])
 
 
-def test_a_collapse_onto_fewer_classes_is_refused(judge):
-    verdict = judge(collapsed)
-    assert verdict.influence == 0
-    assert "into 2.0 classes" in verdict.reason
+def renamed(logits):
+    return np.roll(logits, 1, axis=1)
 
 
-def test_other_names_for_the_same_groups_are_refused(judge):
-    assert judge(lambda logits: np.roll(logits, 1, axis=1)).influence == 0
+def noisy(logits):
+    return 100 * (logits + np.random.default_rng(0).normal(0, logits.std(), logits.shape))
 
 
-def test_parting_near_neighbours_is_refused_however_confident(judge, rng):
-    verdict = judge(lambda logits: 100 * (logits + rng.normal(0, logits.std(), logits.shape)))
-    assert verdict.influence == 0
-    assert "look-alike frames" in verdict.reason
+@pytest.mark.parametrize("change", [collapsed, renamed, noisy])
+def test_on_a_camera_that_has_not_moved_few_answers_may_change(judge, change):
+    verdict = judge(change)
+    assert verdict.changed <= 0.06
+    assert "where the evidence allows" in verdict.reason
+
+
+def test_a_source_that_adapting_harmed_in_its_rehearsal_allows_less(judge, model):
+    rehearsals = Rehearsal(-0.05, 0.01, False), None, Rehearsal(0.01, 0.01, False)
+    harmed, untried, helped = (
+        judge(renamed, source=replace(model, rehearsal=each)) for each in rehearsals
+    )
+    assert harmed.changed < untried.changed < helped.changed
 
 
 def test_influence_grows_with_the_evidence(judge):
-    influences = [judge(lambda logits: logits, count).influence for count in (24, 48, 512)]
+    influences = [judge(lambda logits: logits, count).influence for count in (16, 32, 512)]
     assert 0 < influences[0] < influences[1] < influences[2] == 1
 
 
