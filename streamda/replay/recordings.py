@@ -42,6 +42,12 @@ def replay_recording(
     return Replay(**vars(played), name=name, labels=recording.labels, truth=truth, notes=notes)
 
 
+def accuracy(answers: Indices, truth: Indices) -> float | None:
+    """Over the rows that have a label."""
+    labelled = truth != UNLABELLED
+    return float(np.mean(answers[labelled] == truth[labelled])) if labelled.any() else None
+
+
 def _remarks(played: Playback, settings: PlaybackSettings, strangers: int) -> Iterator[str]:
     """What a reader must know to take the figures rightly."""
     if strangers:

@@ -8,9 +8,20 @@ from string import Template
 
 from streamda.replay.plots import timeline
 from streamda.replay.recordings import Replay
-from streamda.replay.summary import StreamSummary, Summary, cells, percent, points
+from streamda.replay.summary import (
+    ClassSummary,
+    StreamSummary,
+    Summary,
+    cells,
+    class_cells,
+    lowest_recalls,
+    percent,
+    points,
+)
 
-_TEXT_COLUMNS = {"stream", "serving", "decision", "reason"}
+_BEFORE_GAIN = "rows", "confidence", "commonest answer", "source", "adapted"
+_AFTER_GAIN = "agree", "TDAS", "alarms", "serving"
+_TEXT_COLUMNS = {"stream", "class", "commonest answer", "serving", "decision", "reason"}
 
 
 def write_report(path: Path, replays: Sequence[Replay], summary: Summary, setup: str) -> None:
@@ -19,10 +30,12 @@ def write_report(path: Path, replays: Sequence[Replay], summary: Summary, setup:
         _section(number, replay, stream)
         for number, (replay, stream) in enumerate(zip(replays, summary.streams, strict=True), 1)
     )
+    heading, classes = lowest_recalls(summary)
     html = page.substitute(
         setup=escape(setup),
         headlines=_headlines(summary),
         overview=_overview(summary.streams),
+        classes=f"<section><h2>{heading}</h2>{_class_table(classes)}</section>" if classes else "",
         streams="\n".join(sections),
     )
     path.write_text(html, encoding="utf-8")
@@ -31,12 +44,14 @@ def write_report(path: Path, replays: Sequence[Replay], summary: Summary, setup:
 def _headlines(summary: Summary) -> str:
     streams = summary.streams
     figures = [("Streams", f"{len(streams):,}", "")]
-    if gains := [stream.gain for stream in streams if stream.gain is not None]:
+    if worst := summary.least_accurate:
+        smallest = min(stream.gain for stream in streams if stream.gain is not None)
         figures += [
             ("Source model", percent(summary.frozen_accuracy), ""),
             ("Adapted", percent(summary.adapted_accuracy), ""),
             ("Mean gain", points(summary.gain), _tone(summary.gain)),
-            ("Worst stream", points(min(gains)), _tone(min(gains))),
+            ("Smallest gain", points(smallest), _tone(smallest)),
+            (f"Least accurate: {escape(worst.name)}", percent(worst.adapted_accuracy), ""),
         ]
     figures.append(("Drift alarms", f"{sum(stream.drift_events for stream in streams):,}", ""))
     return "".join(
@@ -50,13 +65,13 @@ def _overview(streams: list[StreamSummary]) -> str:
     lowest, span = min(gains), max(max(gains) - min(gains), 0.05)
     lines = []
     for number, stream in enumerate(streams, 1):
-        gain, tone, shown = stream.gain or 0.0, _tone(stream.gain), cells(stream)
+        gain, tone, shown = stream.gain or 0.0, _tone(stream.gain), _escaped(cells(stream))
         bar = f"margin-left:{(min(gain, 0) - lowest) / span:.1%};width:{abs(gain) / span:.1%}"
         line = {"stream": f'<a href="#stream-{number}">{escape(stream.name)}</a>'}
-        line |= {heading: shown[heading] for heading in ("rows", "source", "adapted")}
+        line |= {heading: shown[heading] for heading in _BEFORE_GAIN}
         line["gain"] = f'<span class="{tone}">{shown["gain"]}</span>'
         line[""] = f'<div class="bar"><div class="{tone}" style="{bar}"></div></div>'
-        lines.append(line | {name: shown[name] for name in ("agree", "TDAS", "alarms", "serving")})
+        lines.append(line | {name: shown[name] for name in _AFTER_GAIN})
     return _table(lines)
 
 
@@ -80,9 +95,19 @@ def _section(number: int, replay: Replay, stream: StreamSummary) -> str:
     return (
         f'<section id="stream-{number}"><h2>{escape(stream.name)}</h2>\n'
         f"<p>{escape('. '.join(facts))}.</p>\n<figure>{timeline(replay)}</figure>\n"
+        f"<details><summary>Classes ({len(stream.classes):,})</summary>"
+        f"{_class_table(stream.classes)}</details>\n"
         f"<details><summary>Decisions and their reasons ({len(stream.decisions):,})</summary>"
         f"{_table(decisions)}</details></section>"
     )
+
+
+def _class_table(classes: list[ClassSummary]) -> str:
+    return _table([_escaped(class_cells(each)) for each in classes])
+
+
+def _escaped(line: dict[str, str]) -> dict[str, str]:
+    return {heading: escape(cell) for heading, cell in line.items()}
 
 
 def _table(lines: list[dict[str, str]]) -> str:

@@ -7,10 +7,20 @@ import numpy as np
 from msgspec import Struct
 
 from streamda.adaptation.status import Decision
-from streamda.arrays import Indices
+from streamda.files.recording import UNLABELLED
 from streamda.model.source import SourceModel
 from streamda.replay.playback import PlaybackSettings
-from streamda.replay.recordings import Replay
+from streamda.replay.recordings import Replay, accuracy
+
+CLASSES_SHOWN = 10
+
+
+class ClassSummary(Struct, frozen=True, kw_only=True):
+    name: str
+    share: float  # of all adapted answers
+    labelled_rows: int
+    frozen_recall: float | None
+    adapted_recall: float | None
 
 
 class _AtLastRow(Struct, frozen=True, kw_only=True):
@@ -44,6 +54,8 @@ class StreamSummary(_AtLastRow, frozen=True):
     frozen_balanced_accuracy: float | None  # the mean recall over the classes that occur
     adapted_balanced_accuracy: float | None
     agreement: float  # of the adapted answers with the source model's, over all rows
+    confidence: float  # the mean over all adapted answers
+    classes: list[ClassSummary]
     tunings: int
     notes: list[str]
     decisions: list[Decision]
@@ -55,7 +67,13 @@ class Summary(Struct, frozen=True, kw_only=True):
     frozen_accuracy: float | None
     adapted_accuracy: float | None
     gain: float | None
+    classes: list[ClassSummary]  # over the rows of all streams
     streams: list[StreamSummary]
+
+    @property
+    def least_accurate(self) -> StreamSummary | None:
+        scored = [stream for stream in self.streams if stream.labelled_rows]
+        return min(scored, key=lambda stream: stream.adapted_accuracy or 0, default=None)
 
 
 def summarise(replays: Sequence[Replay]) -> Summary:
@@ -64,23 +82,26 @@ def summarise(replays: Sequence[Replay]) -> Summary:
         frozen_accuracy=_mean([stream.frozen_accuracy for stream in streams]),
         adapted_accuracy=_mean([stream.adapted_accuracy for stream in streams]),
         gain=_mean([stream.gain for stream in streams]),
+        classes=_summarise_classes(replays),
         streams=streams,
     )
 
 
 def _summarise_stream(replay: Replay) -> StreamSummary:
-    frozen, frozen_balanced = _accuracies(replay, replay.frozen)
-    adapted, adapted_balanced = _accuracies(replay, replay.adapted)
+    frozen, adapted = accuracy(replay.frozen, replay.truth), accuracy(replay.adapted, replay.truth)
+    classes = _summarise_classes([replay])
     return StreamSummary(
         name=printable(replay.name),
         rows=len(replay.truth),
         labelled_rows=int(replay.labelled.sum()),
         frozen_accuracy=frozen,
         adapted_accuracy=adapted,
-        gain=None if frozen is None or adapted is None else adapted - frozen,
-        frozen_balanced_accuracy=frozen_balanced,
-        adapted_balanced_accuracy=adapted_balanced,
+        gain=_gain(frozen, adapted),
+        frozen_balanced_accuracy=_mean([each.frozen_recall for each in classes]),
+        adapted_balanced_accuracy=_mean([each.adapted_recall for each in classes]),
         agreement=float(np.mean(replay.adapted == replay.frozen)),
+        confidence=float(replay.confidence.mean()),
+        classes=classes,
         tunings=replay.tunings,
         notes=[printable(note) for note in replay.notes],
         decisions=replay.decisions,
@@ -88,13 +109,26 @@ def _summarise_stream(replay: Replay) -> StreamSummary:
     )
 
 
-def _accuracies(replay: Replay, answers: Indices) -> tuple[float | None, float | None]:
-    """Plain and balanced."""
-    if not replay.labelled.any():
-        return None, None
-    truth = replay.truth[replay.labelled]
-    right = answers[replay.labelled] == truth
-    return float(right.mean()), fmean(right[truth == c].mean() for c in np.unique(truth))
+def _summarise_classes(replays: Sequence[Replay]) -> list[ClassSummary]:
+    """The classes that occur as a label or an answer, lowest recall first."""
+    truth, frozen, adapted = np.hstack([(r.truth, r.frozen, r.adapted) for r in replays])
+    names = [*replays[0].classes, "(not in the model)"]
+    classes = []
+    for number in np.union1d(truth[truth != UNLABELLED], adapted):
+        rows = truth == number
+        summary = ClassSummary(
+            name=str(names[number]),
+            share=float(np.mean(adapted == number)),
+            labelled_rows=int(rows.sum()),
+            frozen_recall=accuracy(frozen[rows], truth[rows]),
+            adapted_recall=accuracy(adapted[rows], truth[rows]),
+        )
+        classes.append(summary)
+    return sorted(classes, key=lambda c: (not c.labelled_rows, c.adapted_recall or 0, -c.share))
+
+
+def _gain(before: float | None, after: float | None) -> float | None:
+    return None if before is None or after is None else after - before
 
 
 def _mean(figures: list[float | None]) -> float | None:
@@ -115,8 +149,11 @@ def describe(name: str, model: SourceModel, settings: PlaybackSettings, feedback
 
 def cells(stream: StreamSummary) -> dict[str, str]:
     """A stream's line in the table, by heading."""
+    commonest = max(stream.classes, key=lambda each: each.share)
     return {
         "rows": f"{stream.rows:,}",
+        "confidence": f"{stream.confidence:.0%}",
+        "commonest answer": f"{commonest.name} {commonest.share:.0%}",
         "source": percent(stream.frozen_accuracy),
         "adapted": percent(stream.adapted_accuracy),
         "gain": points(stream.gain),
@@ -127,6 +164,25 @@ def cells(stream: StreamSummary) -> dict[str, str]:
         "promoted": f"{stream.promotions} of {stream.tunings}",
         "serving": stream.serving,
     }
+
+
+def class_cells(summary: ClassSummary) -> dict[str, str]:
+    """A class's line in a table, by heading."""
+    return {
+        "class": summary.name,
+        "labels": f"{summary.labelled_rows:,}",
+        "source recall": percent(summary.frozen_recall),
+        "adapted recall": percent(summary.adapted_recall),
+        "gain": points(_gain(summary.frozen_recall, summary.adapted_recall)),
+        "share of answers": percent(summary.share),
+    }
+
+
+def lowest_recalls(summary: Summary) -> tuple[str, list[ClassSummary]]:
+    """A heading, and as many of the labelled classes as a reader takes in."""
+    classes = [each for each in summary.classes if each.labelled_rows]
+    cut = f": the {CLASSES_SHOWN} lowest of {len(classes):,}" * (len(classes) > CLASSES_SHOWN)
+    return f"Recall by class{cut}", classes[:CLASSES_SHOWN]
 
 
 def printable(text: str) -> str:

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-from sklearn.metrics import balanced_accuracy_score
+from sklearn.metrics import balanced_accuracy_score, recall_score
 
 from streamda import SourceModel
 from streamda.replay.plots import rolling_mean
@@ -55,6 +55,26 @@ def test_table_json_and_predictions_tell_the_same_story(replay, model, shifted):
     line = next(line for line in replay("gate.npz").out.splitlines() if line.startswith("gate"))
     gain = 100 * (adapted - frozen)
     assert line.split()[1:5] == ["1,192", f"{frozen:.1%}", f"{adapted:.1%}", f"{gain:+.1f}"]
+
+
+def test_recall_by_class_and_the_least_accurate_stream_are_shown(replay, shifted):
+    np.savez("wrong.npz", features=shifted.rows[:40], labels=shifted.labels[40:80])
+    command = "short.npz", "wrong.npz"
+    summary = json.loads(replay(*command, "--json", "--predictions", "p.csv").out)
+    answers = pd.read_csv("p.csv")
+    names = [int(each["name"]) for each in summary["classes"]]
+    for model in ("frozen", "adapted"):
+        recalls = recall_score(answers.label, answers[model], labels=names, average=None).tolist()
+        assert [each[f"{model}_recall"] for each in summary["classes"]] == recalls
+    assert recalls == sorted(recalls)
+    shares = answers.adapted.value_counts(normalize=True)[names].tolist()
+    assert [each["share"] for each in summary["classes"]] == shares
+
+    out = replay(*command, "--report", "r.html").out
+    lowest = f"{recalls[0]:.1%}"
+    assert f"Least accurate: wrong, at {summary['streams'][1]['adapted_accuracy']:.1%}" in out
+    assert lowest in out.partition("Recall by class")[2]
+    assert {"Least accurate: wrong", "Recall by class", lowest} <= set(Page("r.html").texts)
 
 
 def test_labels_only_score_unless_they_are_fed_back(replay):
@@ -140,15 +160,15 @@ def test_a_recording_of_one_row_gets_its_report(replay, shifted):
 
 def test_names_stay_text_in_the_terminal_the_page_and_a_spreadsheet(streamda, shifted):
     name, rows = "=<img src=x>[red]$x", shifted.rows[:40]
-    labels = np.where(shifted.labels[:40] % 2, "=1+1", "<b>")
+    labels = np.where(shifted.labels[:40] % 2, "=1+1", "<big>")
     SourceModel.fit(rows, labels).save("<i>")
     np.savez(f"{name}.npz", features=rows, labels=labels, **{"<u>": np.arange(40)})
     outcome = streamda("replay", "<i>", f"{name}.npz", "--report", "r", "--predictions", "p")
     assert name in outcome.err
     page = Page("r")
-    assert name in page.texts and not {"img", "i", "u"} & set(page.tags)
+    assert name in page.texts and not {"img", "i", "u", "big"} & set(page.tags)
     answers = pd.read_csv("p")
-    assert set(answers.stream) == {f"'{name}"} and set(answers.label) == {"'=1+1", "<b>"}
+    assert set(answers.stream) == {f"'{name}"} and set(answers.label) == {"'=1+1", "<big>"}
 
 
 @pytest.mark.parametrize(

@@ -8,9 +8,9 @@ from rich import box
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn
 from rich.table import Table
 
-from streamda.cli.views.output import console, errors, plain
+from streamda.cli.views.output import console, errors, plain, say
 from streamda.files.table import listing
-from streamda.replay.summary import Summary, cells, percent, points
+from streamda.replay.summary import Summary, cells, class_cells, lowest_recalls, percent, points
 
 
 def progress() -> Progress:
@@ -29,17 +29,15 @@ def print_summary(summary: Summary, *, as_json: bool, tuned: bool) -> None:
     if as_json:
         print(json.dumps(msgspec.to_builtins(summary), indent=2))
     else:
-        _print_table(summary, tuned)
+        _print_streams(summary, tuned)
+        _print_weak_spots(summary)
 
 
-def _print_table(summary: Summary, tuned: bool) -> None:
+def _print_streams(summary: Summary, tuned: bool) -> None:
     scored = summary.gain is not None
     headings = ["rows", *(["source", "adapted", "gain"] if scored else []), "agree", "TDAS"]
     headings += ["drift", "alarms", *(["promoted"] if tuned else []), "serving"]
-    table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, padding=(0, 1, 0, 0))
-    table.add_column("stream", overflow="fold")
-    for heading in headings:
-        table.add_column(heading, justify="left" if heading == "serving" else "right", no_wrap=True)
+    table = _table("stream", *headings)
     for stream in summary.streams:
         table.add_row(plain(stream.name), *map(cells(stream).get, headings))
     if scored and len(summary.streams) > 1:
@@ -51,5 +49,32 @@ def _print_table(summary: Summary, tuned: bool) -> None:
     if natural_width > console.width:
         table.padding = (0, 0, 0, 0)
     console.print(table)
-    if not scored:
-        console.print("Without labels there is no accuracy. Agreement is with the source model.")
+
+
+def _print_weak_spots(summary: Summary) -> None:
+    """What a mean hides: a camera or a class can gain, and still be poor."""
+    worst = summary.least_accurate
+    if worst is None:
+        say("Without labels there is no accuracy. Agreement is with the source model.")
+        return
+    heading, classes = lowest_recalls(summary)
+    table = _table(*class_cells(classes[0]))
+    for each in classes:
+        table.add_row(*map(plain, class_cells(each).values()))
+    say("", heading)
+    console.print(table)
+    if len(summary.streams) > 1:
+        weakest = worst.classes[0]
+        say(
+            "",
+            f"Least accurate: {worst.name}, at {percent(worst.adapted_accuracy)}. "
+            f"Its lowest recall is {percent(weakest.adapted_recall)}, for {weakest.name}.",
+        )
+
+
+def _table(name: str, *headings: str) -> Table:
+    table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, padding=(0, 1, 0, 0))
+    table.add_column(name, overflow="fold")
+    for heading in headings:
+        table.add_column(heading, justify="left" if heading == "serving" else "right", no_wrap=True)
+    return table
