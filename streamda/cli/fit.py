@@ -42,6 +42,7 @@ def fit(
     ] = None,
 ) -> None:
     """Fit the source model on labelled feature vectors."""
+    from streamda.cli.views.self_test import self_test
     from streamda.files.outputs import check_outputs
     from streamda.files.reader import Layout, read_recordings
     from streamda.files.source import join
@@ -79,6 +80,7 @@ def fit(
     how = "cross-validated" + (" on held-out groups" if len(sizes) > 1 else "")
     chance = f"chance: {1 / len(counts):.1%}"
     _say("Accuracy", f"{model.accuracy:.1%} {how}, all classes counted alike ({chance})")
+    _say("Self-test", self_test(model.rehearsal))
     _say("Wrote", f"{output} ({output.stat().st_size / 1e6:.1f} MB)")
 
 
