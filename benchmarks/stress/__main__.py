@@ -18,7 +18,7 @@ SECTIONS = {
     "kills": lambda rig, size: kills.run(rig, size.kills, size.streams),
     "restart": lambda rig, size: restart.run(rig, size.restarts, size.streams),
     "stop": lambda rig, size: stop.run(rig, size.fleet, size.batches),
-    "stop-new": lambda rig, size: stop.run(rig, 2 * size.fleet, 1),
+    "stop-new": lambda rig, size: stop.run(rig, 2 * size.fleet, 0),
     "malformed": lambda rig, size: malformed.run(rig, size.messages),
     "soak": lambda rig, size: soak.run(rig, size.seconds, size.warm_up, size.streams),
     "keys": lambda rig, size: keys.run(rig),
@@ -35,7 +35,7 @@ def main() -> int:
     parser.add_argument("--kills", type=int, default=100, help="kills: how many")
     parser.add_argument("--restarts", type=int, default=5, help="restart: how many")
     parser.add_argument("--fleet", type=int, default=1000, help="stop: cameras (stop-new: 2×)")
-    parser.add_argument("--batches", type=int, default=30, help="stop: of 20 rows, a camera")
+    parser.add_argument("--batches", type=int, default=50, help="stop: of 20 rows, to warm up")
     parser.add_argument("--messages", type=int, default=100_000, help="malformed: how many")
     parser.add_argument("--seconds", type=float, default=600, help="soak: its whole length")
     parser.add_argument("--warm-up", type=float, default=120, help="soak: seconds not judged")
