@@ -3,6 +3,7 @@
 Data frames, tensors and sparse matrices are known by their methods, so only numpy is imported.
 """
 
+import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence, ValuesView
 from decimal import Decimal
 from enum import Enum
@@ -15,6 +16,9 @@ from numpy.typing import NDArray
 from streamda.arrays import Matrix
 
 Label = int | str
+
+REF_CHARACTERS = 200
+_NO_TEXT = re.compile("[\0\ud800-\udfff]")
 
 
 class BadRows(ValueError):
@@ -133,6 +137,19 @@ def spellings(classes: Iterable[Label]) -> dict[Any, Label]:
     words = {str(name).lower(): name for name in meant}
     truths = {truth: words[word] for truth, word in enumerate(("false", "true")) if word in words}
     return truths | meant
+
+
+def as_refs(refs: Any, rows: int) -> list[str | None]:
+    """The sender's name for each of so many rows, or None. Numbers and paths become text."""
+    if refs is None:
+        return [None] * rows
+    values = as_values(refs, rows, "refs")
+    texts = [None if value in (None, "") else str(value) for value in values]
+    for row, text in enumerate(texts, 1):
+        if text and (len(text) > REF_CHARACTERS or _NO_TEXT.search(text)):
+            problem = f"refs are text of at most {REF_CHARACTERS} characters, without NUL"
+            raise BadRows("bad_labels", f"row {row} has the ref {text!r:.80}; {problem}")
+    return texts
 
 
 def as_values(values: Any, rows: int, argument: str) -> list[Any]:

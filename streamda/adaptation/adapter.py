@@ -1,26 +1,32 @@
 """One stream: predicts its rows, learns from them, and says what it is doing."""
 
+from collections.abc import Mapping
 from copy import copy
 from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
-from msgspec.structs import asdict
+from msgspec import structs
 from numpy.typing import ArrayLike, NDArray
 
 from streamda.adaptation.blocks import Batch, Blocks, joined
+from streamda.adaptation.labels.feedback import Feedback
+from streamda.adaptation.labels.records import LabelledRows, LabelResult, ReviewItem
+from streamda.adaptation.labels.review import Scene, offers
 from streamda.adaptation.labels.scorecard import Scorecard
 from streamda.adaptation.labels.store import LabelStore
 from streamda.adaptation.memory import Memory
 from streamda.adaptation.outputs import label_numbers, source_predictor, stream_classes
 from streamda.adaptation.parameters import Parameters
 from streamda.adaptation.refresher import Outcome, Refresher
+from streamda.adaptation.rows import Rows
 from streamda.adaptation.settings import AdapterSettings
-from streamda.adaptation.state import AdapterState, Counts
+from streamda.adaptation.state import AdapterState, Counts, LabelsState, ScorecardState
 from streamda.adaptation.status import DecisionKind, Status
 from streamda.adaptation.tuning_input import TuningInput
 from streamda.adaptation.versions import Versions
 from streamda.arrays import Matrix
+from streamda.inputs import Label, as_labels, as_refs
 from streamda.model.predictor import LoadNetwork, Network, Predictor, softmax
 from streamda.model.source import SourceModel
 from streamda.monitoring.drift.detector import Change, DriftDetector
@@ -55,21 +61,25 @@ class Adapter:
         self.classes = stream_classes(model, self.settings)
         is_open = self.settings.setting == "open"
         self._names = np.array(self.classes, dtype=object) if is_open else model.classes
-        self._numbers = {name: number for number, name in enumerate(self.classes)}
         self._unadapted = source_predictor(model, self.settings)
         self._counts, self._versions = Counts(), Versions(self._unadapted)
+        self._start_feedback(LabelsState(), ScorecardState())
         self._start_watching()
         self._start_scene()
+
+    def _start_feedback(self, labels: LabelsState, scores: ScorecardState) -> None:
+        store = LabelStore(self._parameters.labels, labels)
+        scorecard = Scorecard(self._parameters.scorecard, scores)
+        self._feedback = Feedback(self.model, self._unadapted, self.classes, store, scorecard)
 
     def _start_watching(self) -> None:
         self._blocks = Blocks(self.model.width, self._parameters.blocks)
         self._feed = FeedChecks(self.model, self._parameters.feed)
         self._drift = DriftDetector(self.model, self._parameters.drift)
-        self._scorecard = Scorecard(self._parameters.scorecard)
 
     def _start_scene(self) -> None:
-        self._memory = Memory(self._parameters.memory)
-        self._labelled = LabelStore(self.model.width, self._parameters.labelled)
+        self._feedback.store.set_aside(self._feedback.store.queue())
+        self._memory = Memory(self.model.width, self._parameters.memory)
         self._refresher = Refresher(self.model, self.settings, self._parameters)
 
     @property
@@ -85,36 +95,51 @@ class Adapter:
         labels: NDArray[Any] = self._names[self.predict_proba(rows).argmax(1)]
         return labels
 
-    def partial_fit(self, rows: ArrayLike, labels: ArrayLike | None = None) -> Self:
-        """Learn from any number of rows. A label may be None. Bad input changes nothing."""
-        table = self.model.checked(rows)
-        rest = Batch(table, label_numbers(labels, self._numbers, len(table)))
-        while rest:
-            batch, rest = rest[: self._blocks.room], rest[self._blocks.room :]
-            if labels is not None and (known := batch.labelled):
-                served, source = self._both_logits(known.rows)
-                self._scorecard.score(known.labels, served.argmax(1), source.argmax(1))
+    def partial_fit(
+        self, rows: ArrayLike, labels: ArrayLike | None = None, refs: ArrayLike | None = None
+    ) -> Self:
+        """Learn from any number of rows. A label may be None. Bad input changes nothing.
+
+        A ref is the sender's own name for a row, by default its number in the stream, from 0.
+        """
+        table, first = self.model.checked(rows), self._counts.rows
+        numbers = label_numbers(labels, self._feedback.numbers, len(table))
+        given = as_refs(refs, len(table))
+        sent = Rows.sent(table, [ref or str(row) for row, ref in enumerate(given, first)])
+        while (start := self._counts.rows - first) < len(sent):
+            part = slice(start, start + self._blocks.room)
+            batch, known = sent[part], np.flatnonzero(numbers[part] >= 0)
+            if len(known):
+                self._feedback.take_sent(batch[known], numbers[part][known], self._versions.current)
             self._counts.rows += len(batch)
-            self._blocks.add(batch)
+            self._blocks.add(batch, known)
             if not self._blocks.room:
-                self._take(self._blocks.waiting())
-                self._blocks.begin_next(self._refresher.rows)
+                self._end_block()
         return self
 
-    def _take(self, sent: Batch) -> None:
+    def _end_block(self) -> None:
+        if waiting := self._blocks.waiting():
+            self._take(waiting)
+        if self._blocks.late:
+            self._counts.rows_ignored += self._blocks.late
+            self._relabel()
+        self._feedback.store.trim()
+        self._blocks.begin_next(self._refresher.rows)
+
+    def _take(self, sent: Rows) -> None:
         """A block's way: feed checks, drift, any refresh that is due, and then the memory."""
         with np.errstate(over="ignore"):
-            block = Batch(self.model.standardise(sent.rows), sent.labels)
-        feed_before, raw = self._feed.feed, sent.rows
-        usable = self._feed.admit(block.rows)
+            block = sent.valued(self.model.standardise(sent.values))
+        feed_before, raw = self._feed.feed, sent.values
+        usable = self._feed.admit(block.values)
         if not usable.all():
             raw, block = raw[usable], block[usable]
         if block:
-            if change := self._drift.update(block.rows, softmax(self.model.logits(block.rows))):
+            if change := self._drift.update(block.values, softmax(self.model.logits(block.values))):
                 self._follow_drift(change, len(block))
                 if change.large:  # the block may have begun in the old scene
                     raw, block = raw[-change.rows_ago :], block[-change.rows_ago :]
-            self._feed.update(block.rows, self._refresher.rows)
+            self._feed.update(block.values, self._refresher.rows)
         if self._feed.feed != feed_before:
             self._follow_feed()
 
@@ -122,11 +147,11 @@ class Adapter:
         self._counts.rows_learned += learned
         self._counts.rows_ignored += len(sent) - learned
         if block:
-            served, source = self._both_logits(raw)
-            self._scorecard.compare(served.argmax(1), source.argmax(1))
+            served, source = self._versions.current.logits(raw), self._unadapted.logits(raw)
+            self._feedback.scorecard.compare(served, source)
             self._refresher.watch(served, source)
         if learned:
-            for outcome in self._refresher.review(self._stored, block):
+            for outcome in self._refresher.review(self._stored, self._feedback.batch(block)):
                 self._follow_refresher(outcome)
             self._learn(block)
 
@@ -134,16 +159,117 @@ class Adapter:
     def _learning(self) -> bool:
         return not self._versions.frozen and self._feed.feed == "ok"
 
-    def _both_logits(self, raw: Matrix) -> tuple[Matrix, Matrix]:
-        return self._versions.current.logits(raw), self._unadapted.logits(raw)
-
-    def _learn(self, block: Batch) -> None:
-        self._refresher.learn(block)
-        for dropped in self._memory.add(block):
-            self._labelled.add(dropped)
+    def _learn(self, block: Rows) -> None:
+        self._refresher.learn(self._feedback.batch(block))
+        self._memory.add(block)
 
     def _stored(self) -> Batch:
-        return joined([self._labelled.kept, *self._memory.blocks()])
+        latest = self._memory.latest()
+        return joined([self._feedback.beyond(latest, 128), self._feedback.batch(latest)])
+
+    def _raw(self, rows: Rows) -> Rows:
+        return rows.valued(self.model.restore_units(rows.values))
+
+    def _scene(self) -> Scene:
+        older, latest = self._raw(self._memory.older()), self._raw(self._memory.latest())
+        rows = Rows.joined([older, latest, self._blocks.waiting()])
+        weights = np.ones(len(rows))
+        weights[: len(older)] = self._memory.passed / max(len(older), 1)
+        return Scene(rows, weights)
+
+    def review(self, n: int, *, keep: bool = True) -> list[ReviewItem]:
+        """Up to n rows that are worth a label. They are kept, and offered again, until answered.
+
+        Without `keep` nothing changes, so that a fleet can compare its streams' offers first.
+        """
+        store, served = self._feedback.store, self._versions.current
+        n, queue = min(max(n, 0), self._parameters.labels.unanswered), store.queue()
+        if n > len(queue):
+            choice = self._parameters.choice
+            new = offers(n - len(queue), self._scene(), store, self.model, served, choice)
+            queue += new
+            if keep:
+                store.offer(new)
+                self._memory.release(np.array([each.digest for each in new]))
+        answers = served.classify(self._feedback.values(queue[:n]))
+        return [
+            ReviewItem(row.ref, self.classes[number], confidence, row.worth)
+            for row, number, confidence in zip(queue[:n], *answers, strict=True)
+        ]
+
+    def label(self, answers: Mapping[str, Label | None]) -> LabelResult:
+        """Label rows by their refs, and refit. None withdraws a label, or skips an offered row."""
+        refs = (ref or "" for ref in as_refs(list(answers), len(answers)))
+        plain = dict(zip(refs, as_labels(list(answers.values()), len(answers)), strict=True))
+        return self._told(self._feedback.label(plain, self._scene().rows, self._versions.current))
+
+    def teach(
+        self, rows: ArrayLike, labels: ArrayLike, refs: ArrayLike | None = None
+    ) -> LabelResult:
+        """Learn from labelled rows that are not traffic, and refit."""
+        table = self.model.checked(rows)
+        taught = Rows.sent(table, [ref or "" for ref in as_refs(refs, len(table))])
+        names = as_labels(labels, len(table))
+        return self._told(self._feedback.teach(taught, names, self._versions.current))
+
+    def _told(self, result: LabelResult) -> LabelResult:
+        rows, before = self._scene().rows.values, self._versions.current
+        if result.accepted:
+            self._relabel()
+        old, new = (each.logits(rows).argmax(1) for each in (before, self._versions.current))
+        return structs.replace(result, changed=int(np.sum(old != new)) / max(len(rows), 1))
+
+    def _relabel(self) -> None:
+        if self._learning:
+            self._follow_refresher(self._refresher.relabel(self._stored()))
+
+    def labelled(self) -> LabelledRows:
+        """Every label that the stream holds, with its raw row and its ref."""
+        return self._feedback.labelled()
+
+    def refs(self) -> list[str]:
+        """Every ref that can still take a label."""
+        kept = (each.ref for each in self._feedback.store.all())
+        return list(dict.fromkeys(filter(None, [*kept, *self._scene().rows.refs])))
+
+    def sample(self, n: int) -> Matrix:
+        """Up to n raw rows without labels, drawn at random from across the present scene."""
+        rows = Rows.joined([self._memory.older(), self._memory.latest()])
+        rows = rows[~np.isin(rows.digests, list(self._feedback.store.labelled))]
+        return self.model.restore_units(rows.values[np.argsort(rows.digests)[: max(n, 0)]])
+
+    def carried_to(self, model: SourceModel) -> "Adapter":
+        """A new adapter for another source model, refitted to what this one has seen and been told.
+
+        This one stays as it is.
+        """
+        new = Adapter(model, self.settings, parameters=self._parameters)
+        reason = "a new source model took over, and none of the rows: they are another extractor's"
+        if takes_rows_of(model, self.model):
+            new._relearn(self)
+            reason = f"a new source model took over the rows and labels; {new._versions.reason}"
+        stays_on_source = self._versions.frozen and not self._versions.adapted
+        refitted = new._versions.current if new._versions.adapted and not stays_on_source else None
+        new._counts = structs.replace(self._counts, scene=self._counts.scene + 1)
+        new._feedback.scorecard.labelled_rows = self._feedback.scorecard.labelled_rows
+        new._versions = self._versions.carried_to(new._unadapted)
+        new._serve("control", reason, refitted)
+        new._versions.frozen = self._versions.frozen
+        return new
+
+    def _relearn(self, old: "Adapter") -> None:
+        """Take the old memory's blocks as if they came now, with one refresh, at the last."""
+        self._start_feedback(old._feedback.store.state(), ScorecardState())
+        older, blocks = old._raw(old._memory.older()), old._memory.blocks()
+        self._memory.take_older(
+            older.valued(self.model.standardise(older.values)), old._memory.passed
+        )
+        self._refresher.catch_up(old._refresher, [len(each) for each in blocks])
+        for block in blocks:
+            self._take(old._raw(block))
+        if self._feedback.store.labelled:
+            self._relabel()
+        self._blocks = Blocks(self.model.width, self._parameters.blocks, old._blocks.state())
 
     def _follow_feed(self) -> None:
         versions, row = self._versions, self._counts.rows
@@ -162,7 +288,7 @@ class Adapter:
         self._drop_networks("the scene changed")
         rows_ago = change.rows_ago - unlearned
         if change.large:
-            stored = self._stored()
+            stored = self._memory.latest()
             self._start_scene()
             if rows_ago > 0 and stored and not self._versions.frozen:
                 self._learn(stored[-rows_ago:])
@@ -217,8 +343,10 @@ class Adapter:
             self._serve("control", "an operator resumed learning", None)
 
     def reset(self) -> None:
-        """Serve the source model and start afresh. Only the counts and the history stay."""
-        self._counts.rows_ignored += len(self._blocks.waiting())
+        """Serve the source model and start afresh. Labels are kept, but no longer learned from."""
+        self._counts.rows_ignored += len(self._blocks.waiting()) + self._blocks.late
+        self._start_feedback(self._feedback.store.state(), ScorecardState())
+        self._feedback.store.set_aside(self._feedback.store.all())
         self._drop_networks("the stream was reset")
         self._start_watching()
         self._start_scene()
@@ -249,9 +377,9 @@ class Adapter:
         if self.settings.observe_only:
             reason = f"observing only; version {versions.current.version} would serve: {reason}"
         held_back = self._feed.trouble or self._refresher.held_back
-        accuracy, source_accuracy = self._scorecard.accuracies()
         return Status(
-            **asdict(self._counts),
+            **structs.asdict(self._counts),
+            **self._feedback.figures(),
             **self._refresher.figures(serving=versions.adapted),
             serving=self.predictor.kind,
             version=self.predictor.version,
@@ -262,10 +390,6 @@ class Adapter:
             observe_only=self.settings.observe_only,
             drift_score=self._drift.score,
             mix_shift=self._drift.mix_shift,
-            agreement=self._scorecard.agreement,
-            labelled_rows=self._scorecard.labelled_rows,
-            accuracy=accuracy,
-            frozen_accuracy=source_accuracy,
             decisions=versions.decisions,
         )
 
@@ -275,10 +399,10 @@ class Adapter:
             counts=copy(self._counts),
             blocks=self._blocks.state(),
             memory=self._memory.state(),
-            labelled=self._labelled.state(),
+            labels=self._feedback.store.state(),
             feed=self._feed.state(),
             drift=self._drift.state(),
-            scorecard=self._scorecard.state(),
+            scorecard=self._feedback.scorecard.state(),
             refresher=self._refresher.state(),
             versions=self._versions.state(),
         )
@@ -288,10 +412,17 @@ class Adapter:
         width, parameters = self.model.width, self._parameters
         self._counts = copy(state.counts)
         self._blocks = Blocks(width, parameters.blocks, state.blocks)
-        self._memory = Memory(parameters.memory, state.memory)
-        self._labelled = LabelStore(width, parameters.labelled, state.labelled)
-        self._scorecard = Scorecard(parameters.scorecard, state.scorecard)
+        self._memory = Memory(width, parameters.memory, state.memory)
+        self._start_feedback(state.labels, state.scorecard)
+        for earlier in state.numbered:
+            self._feedback.adopt(earlier)
         self._feed.restore(state.feed)
         self._drift.restore(state.drift)
         self._refresher.restore(state.refresher, load_network)
         self._versions.restore(state.versions, load_network)
+
+
+def takes_rows_of(new: SourceModel, old: SourceModel) -> bool:
+    """Whether nothing shows that two models' rows come from different extractors."""
+    marks = (new.extractor, old.extractor), (new.columns, old.columns)
+    return new.width == old.width and all(None in pair or pair[0] == pair[1] for pair in marks)

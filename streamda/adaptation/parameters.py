@@ -6,6 +6,7 @@ from streamda.adaptation.alignment.aligner import AlignerParameters
 from streamda.adaptation.blocks import BlockParameters
 from streamda.adaptation.guard.guard import GuardParameters
 from streamda.adaptation.guard.trials import TrialParameters
+from streamda.adaptation.labels.choice import ChoiceParameters
 from streamda.adaptation.labels.correction import CorrectionParameters
 from streamda.adaptation.labels.scorecard import ScorecardParameters
 from streamda.adaptation.labels.store import LabelStoreParameters
@@ -26,10 +27,11 @@ class Parameters:
     feed: FeedParameters = FeedParameters()
     drift: DriftParameters = DriftParameters()
     memory: MemoryParameters = MemoryParameters()
-    labelled: LabelStoreParameters = LabelStoreParameters()
+    labels: LabelStoreParameters = LabelStoreParameters()
     schedule: ScheduleParameters = ScheduleParameters()
     aligner: AlignerParameters = AlignerParameters()
     guard: GuardParameters = GuardParameters()
     trials: TrialParameters = TrialParameters()
+    choice: ChoiceParameters = ChoiceParameters()
     correction: CorrectionParameters = CorrectionParameters()
     scorecard: ScorecardParameters = ScorecardParameters()

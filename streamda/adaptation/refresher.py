@@ -20,7 +20,7 @@ from streamda.adaptation.outputs import of_known_classes, source_predictor
 from streamda.adaptation.parameters import Parameters
 from streamda.adaptation.schedule import RefreshSchedule
 from streamda.adaptation.settings import AdapterSettings
-from streamda.adaptation.state import RefresherState
+from streamda.adaptation.state import RefresherState, ScheduleState
 from streamda.adaptation.status import DecisionKind
 from streamda.adaptation.tuning_input import TuningInput
 from streamda.arrays import Mask, Matrix
@@ -103,6 +103,15 @@ class Refresher:
         self._aligner.update(block.rows[self._known(block)])
         self._schedule.learned(len(block), with_labels=with_labels)
 
+    def relabel(self, stored: Batch) -> Outcome:
+        """Labels have come apart from the traffic."""
+        if not stored:
+            self._approved = None
+            return Outcome("refresh", "its labels were withdrawn", self.model)
+        if not self._aligner.held_back:
+            self._aligner.fit(stored, np.flatnonzero(self._known(stored)))
+        return Outcome("refresh", self._judge(self._window(stored, len(stored))), self.model)
+
     def _refresh(self, seen: Batch, unseen: Batch) -> str | None:
         """Fit, judge, and say what came of it. None if there is nothing to judge yet.
 
@@ -111,13 +120,15 @@ class Refresher:
         """
         aligner, known = self._aligner, self._known(seen)
         is_open = aligner.check_gate(seen.rows[known])
-        if not (is_open or self._approved or seen.labelled):
+        if not (is_open or self._approved or seen.labelled or unseen.labelled):
             self._schedule.refreshed(0.0)
             return None
         batch = joined([seen, unseen])
         self._schedule.refreshed(aligner.fit(batch, np.flatnonzero(known)) if is_open else 0.0)
-        window = self._window(batch, len(unseen))
+        return self._judge(self._window(batch, len(unseen)))
 
+    def _judge(self, window: Window) -> str:
+        aligner = self._aligner
         reason = "not adapted to this camera yet"
         if aligner.alignment:
             verdict = self._guard.judge(aligner.alignment, window)
@@ -158,6 +169,12 @@ class Refresher:
     def changed(self, rows_ago: int) -> None:
         """The view has changed, so no network may be trained on the rows before that."""
         self._schedule.changed(rows_ago)
+
+    def catch_up(self, other: "Refresher", blocks: list[int]) -> None:
+        """Be as far into the scene as the other, once blocks of these sizes are learned."""
+        then = other._schedule.state()
+        now = ScheduleState(then.rows - sum(blocks), then.rows - sum(blocks[-1:]), then.changed_at)
+        self._schedule = RefreshSchedule(self._parameters.schedule, now)
 
     def offer(self, network: Network | None) -> None:
         self._trials.offer(network)

@@ -4,14 +4,20 @@ A field with a default may be added freely. Any other change needs a step in the
 `storage/upgrade.py`. Arrays are replaced and never written to, so a snapshot shares them.
 """
 
+from typing import Literal
+
 import numpy as np
 from msgspec import Struct
 from numpy.typing import NDArray
 
 from streamda.adaptation.status import DecisionKind
-from streamda.arrays import Indices, Mask, Matrix, Vector
+from streamda.arrays import Indices, Matrix, Vector
+from streamda.inputs import Label
 from streamda.model.predictor import Kind
 from streamda.monitoring.state import DriftState, FeedState
+
+# How a row came to be kept: offered for its worth or at random, named by a person, or with traffic.
+Origin = Literal["chosen", "drawn", "taught", "sent"]
 
 
 class Counts(Struct):
@@ -28,28 +34,70 @@ class Counts(Struct):
     scene: int = 0
 
 
-class RowsState(Struct, frozen=True):
-    rows: Matrix
-    labels: Indices  # the number of an output, or −1
-
-
 class BlocksState(Struct, frozen=True):
-    waiting: RowsState  # as they were sent
+    rows: Matrix  # that wait, as they were sent
+    digests: Indices
+    refs: str  # each is followed by a NUL
     room: int
+    late: int
+    sent: Indices  # the digests of the latest rows
 
 
-class StoredBlock(Struct, frozen=True):
-    """Standardised rows, as whole multiples of a step."""
+class StoredRows(Struct, frozen=True):
+    """Standardised rows, each as whole multiples of its step."""
 
     multiples: NDArray[np.int16]
-    step: float
-    labels: Indices
+    steps: Vector
+    digests: Indices
+    refs: str
+
+
+class MemoryState(Struct, frozen=True):
+    blocks: tuple[StoredRows, ...]
+    older: StoredRows  # in the order of their digests
+    passed: int
+
+
+class KeptRow(Struct, frozen=True):
+    """A raw row that has a label, or was offered for one. It suits any source model."""
+
+    ref: str
+    digest: int
+    values: Vector
+    origin: Origin
+    label: Label | None = None
+    worth: float = 0.0
+    set_aside: bool = False  # it is neither offered nor learned from, but can still be answered
+
+
+class LabelsState(Struct, frozen=True):
+    kept: tuple[KeptRow, ...] = ()  # oldest first
+    offers: int = 0
+
+
+class NumberedRows(Struct, frozen=True):
+    """Labelled rows as format 1 had them. Only their source model can make `KeptRow`s of them."""
+
+    values: Matrix
+    standardised: bool
+    digests: Indices
+    labels: Indices  # the number of an output
+
+
+class Score(Struct, frozen=True, array_like=True):
+    """A label, and the answers from before it was learned from, as the numbers of outputs."""
+
+    label: int
+    served: int
+    source: int
+    rank: float | None  # of its confidence in the traffic, from 0 to 1; None if drawn at random
 
 
 class ScorecardState(Struct, frozen=True):
     agreement: float | None = None
     labelled_rows: int = 0
-    hits: Mask = np.zeros((0, 2), np.bool_)  # of the served and the source model
+    scores: dict[int, Score] = {}  # by digest, oldest first
+    confidences: Vector = np.zeros(0, np.float32)  # of the last block
 
 
 class PCAState(Struct, frozen=True):
@@ -145,11 +193,12 @@ class AdapterState(Struct, frozen=True):
     # What the camera has sent, and what people have said of it.
     counts: Counts
     blocks: BlocksState
-    memory: tuple[StoredBlock, ...]
-    labelled: RowsState  # standardised; those that have left the memory
+    memory: MemoryState
+    labels: LabelsState
     # What was made of that with one source model.
     feed: FeedState
     drift: DriftState
     scorecard: ScorecardState
     refresher: RefresherState
     versions: VersionsState
+    numbered: tuple[NumberedRows, ...] = ()

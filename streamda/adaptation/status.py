@@ -53,8 +53,12 @@ class Status(Struct, frozen=True, kw_only=True):
     scene: int  # rises whenever tuned models are dropped
 
     agreement: float | None  # of the adapted model with the source model, on recent rows
-    labelled_rows: int  # since the last reset
-    accuracy: float | None  # on recent labelled rows, each scored before it was learned from
+    labelled_rows: int  # received since the last reset
+    labels: int  # held now
+    to_review: int  # rows that were offered, and wait for an answer
+    accuracy: float | None  # on recent rows drawn at random, each scored before it was learned from
+    accuracy_low: float | None  # its 90% interval
+    accuracy_high: float | None
     frozen_accuracy: float | None  # of the source model, on the same rows
 
     in_shadow: bool  # whether a tuned model waits for the guard's verdict

@@ -77,6 +77,12 @@ class Versions:
         self.reason = f"an operator rolled back from version {left.version} and froze the stream"
         self.note(row, "control", self.reason)
 
+    def carried_to(self, source: Predictor) -> "Versions":
+        """The same history and numbering for another source model, which serves for now."""
+        new = Versions(source)
+        new._last_version, new._decisions = self._last_version, self._decisions.copy()
+        return new
+
     def state(self) -> VersionsState:
         models = tuple(None if each is self._source else _stored(each) for each in self._models)
         decisions = tuple(DecisionState(**asdict(each)) for each in self._decisions)

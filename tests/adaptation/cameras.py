@@ -1,10 +1,13 @@
 """Made-up faults of a camera, and ways to compare adapters."""
 
 import numpy as np
-from msgspec import Struct
+from msgspec import Struct, msgpack
 from msgspec.structs import asdict
 
 from streamda import Adapter
+from streamda.adaptation.state import AdapterState
+from streamda.daemon.storage.checkpoint import pack_array, unpack_array
+from streamda.tuning.runtime import OnnxNetwork
 
 
 def offset(world, size=1.0, seed=7):
@@ -45,3 +48,11 @@ def arrays(state):
 
 def learned(adapter):
     return leaves(adapter.state())
+
+
+def restarted(adapter):
+    """The adapter that comes back from the bytes of its state."""
+    content = msgpack.encode(adapter.state(), enc_hook=pack_array)
+    new = Adapter(adapter.model, adapter.settings)
+    new.restore(msgpack.decode(content, type=AdapterState, ext_hook=unpack_array), OnnxNetwork)
+    return new

@@ -1,1 +1,1 @@
-"""What is done with labels: they are kept, they correct a model, and they score it."""
+"""Labels are asked for and kept, they correct a model, and they score it."""

@@ -5,38 +5,71 @@ from typing import Any
 import msgspec
 import numpy as np
 
-from streamda.adaptation.state import AdapterState, Counts
-from streamda.arrays import State
+from streamda.adaptation.rows import Rows
+from streamda.adaptation.state import AdapterState, Counts, NumberedRows
+from streamda.arrays import Indices, Matrix, State
 
 
 def adapter_from_format_1(old: State) -> AdapterState:
-    """Only `runs` is left behind: it fed a prior over classes that no longer exists."""
+    """Only `runs` is left behind: it fed a prior over classes that no longer exists.
+
+    Its rows have no refs, so they are learned from, but never offered for review.
+    """
     facts, memory, drift = old["facts"], old["scene"]["memory"], old["drift"]
     no_rows, no_labels = memory["kept"][:0], memory["kept_labels"][:0]
-    waiting = {
-        "rows": np.concatenate([no_rows, *old["waiting"]], dtype=np.float32),
-        "labels": np.concatenate([no_labels, *old["waiting_labels"]]),
-    }
-    blocks = zip(memory["blocks"], memory["steps"], memory["block_labels"], strict=True)
+    waiting = np.concatenate([no_rows, *old["waiting"]], dtype=np.float32)
+    waiting_labels = np.concatenate([no_labels, *old["waiting_labels"]])
+    blocks = list(zip(memory["blocks"], memory["steps"], strict=True))
+    labelled = [
+        (memory["kept"].astype(np.float32), memory["kept_labels"], True),
+        *(
+            (np.float32(step) * multiples, labels, True)
+            for (multiples, step), labels in zip(blocks, memory["block_labels"], strict=True)
+        ),
+        (waiting, waiting_labels, False),
+    ]
+    hits = old["scorecard"]["hits"].tolist()
     new = {
         "counts": {name: facts[name] for name in Counts.__struct_fields__ if name in facts},
-        "blocks": {"waiting": waiting, "room": old["room"]},
-        "memory": [
-            {"multiples": multiples, "step": step, "labels": labels}
-            for multiples, step, labels in blocks
-        ],
-        "labelled": {"rows": memory["kept"], "labels": memory["kept_labels"]},
+        "blocks": {"rows": waiting, "room": old["room"], "late": 0, "sent": _digests(waiting)}
+        | _unnamed(waiting),
+        "memory": {
+            "blocks": [_stored(*block) for block in blocks],
+            "older": _stored(no_rows.astype(np.int16), 1.0),
+            "passed": 0,
+        },
+        "labels": {},
+        "numbered": [_numbered(*each) for each in labelled],
         "feed": {"repeats": old["screen"], "foreign": old["watch"]},
         "drift": drift | {"adwin": drift["adwin"]["values"]},
         "scorecard": {
             "agreement": facts["agreement"],
             "labelled_rows": old["scorecard"]["rows"],
-            "hits": old["scorecard"]["hits"],
+            # Output 1 stands for the label, and no digest is negative.
+            "scores": {at: (1, *map(int, hit), 0.5) for at, hit in enumerate(hits, -len(hits))},
         },
         "refresher": _refresher(old),
         "versions": old["ledger"] | {"frozen": facts["frozen"]},
     }
     return msgspec.convert(_without_numpy_scalars(new), AdapterState)
+
+
+def _digests(rows: Matrix) -> Indices:
+    return Rows.sent(rows, [""] * len(rows)).digests
+
+
+def _unnamed(rows: Matrix) -> State:
+    return {"digests": _digests(rows), "refs": "\0" * len(rows)}
+
+
+def _stored(multiples: Any, step: float) -> State:
+    steps = np.full(len(multiples), step, np.float32)
+    return {"multiples": multiples, "steps": steps} | _unnamed(np.float32(step) * multiples)
+
+
+def _numbered(rows: Matrix, labels: Indices, standardised: bool) -> NumberedRows:
+    known = labels >= 0
+    return NumberedRows(rows[known], standardised, _digests(rows[known]), labels[known])
 
 
 def _refresher(old: State) -> State:

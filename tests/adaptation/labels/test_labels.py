@@ -4,8 +4,6 @@ import numpy as np
 import pytest
 
 from streamda import Adapter
-from streamda.adaptation.blocks import Batch
-from streamda.adaptation.labels.store import LabelStore, LabelStoreParameters
 from tests.adaptation.cameras import accuracy, adapted, offset
 
 
@@ -46,11 +44,11 @@ def test_labels_for_errors_only_do_not_wreck_the_rest(world, model, rng):
     assert accuracy(taught, *unseen) > accuracy(model, *unseen) - 0.05
 
 
-def test_a_common_class_does_not_push_a_rare_one_out_of_memory():
-    store = LabelStore(2, LabelStoreParameters(rows=128))
-    for label in [1] + [0] * 200:
-        store.add(Batch(np.zeros((8, 2)), np.full(8, label)))
-    assert np.bincount(store.kept.labels).tolist() == [120, 8]
+def test_a_common_class_does_not_push_a_rare_one_out(world, model, rng):
+    adapter = Adapter(model)
+    adapter.freeze()
+    adapter.partial_fit(world.draw(1000, rng)[0], [1] * 8 + [0] * 992)
+    assert np.bincount(adapter.labelled().labels).tolist() == [504, 8]
 
 
 def test_labels_are_learned_from_while_the_gate_is_closed(world, model, rng):

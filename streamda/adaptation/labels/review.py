@@ -1,0 +1,83 @@
+"""Offers rows for review: most for their worth, and some at random to measure the accuracy."""
+
+from collections.abc import Iterator
+from itertools import islice
+from typing import NamedTuple
+
+import numpy as np
+
+from streamda.adaptation.labels.choice import ChoiceParameters, choose
+from streamda.adaptation.labels.store import LabelStore
+from streamda.adaptation.rows import Rows, bounded
+from streamda.adaptation.state import KeptRow, Origin
+from streamda.arrays import Mask, Vector
+from streamda.model.predictor import Predictor
+from streamda.model.source import SourceModel
+
+KNOWN_ROWS = 384  # the newest labels and offers, whose look-alikes are worth less
+
+
+class Scene(NamedTuple):
+    """All the rows of a scene that are at hand, raw and oldest first."""
+
+    rows: Rows
+    weights: Vector  # how many of the scene's rows each stands for
+
+
+def offers(
+    count: int,
+    scene: Scene,
+    store: LabelStore,
+    source: SourceModel,
+    served: Predictor,
+    parameters: ChoiceParameters,
+) -> list[KeptRow]:
+    """Up to so many rows that were not offered before. A shorter list is the start of a longer."""
+    rows, every = scene.rows, parameters.random_every
+    free = _free(rows, store.all())
+    if count < 1 or not free.any():
+        return []
+    # Some rows are reserved for the draw, or it would get only what the choice left: easy rows.
+    reserved = rows.digests % every == 0
+    by_lot = np.argsort(rows.digests)
+    drawn = iter(by_lot[(free & reserved)[by_lot]].tolist())
+
+    known = [each.values for each in store.all() if not each.set_aside][-KNOWN_ROWS:]
+    raw, extra = np.vstack([rows.values, *known]), (0, len(known))
+    chosen = choose(
+        bounded(source, raw),
+        served.probabilities(raw),
+        np.pad(scene.weights, extra),
+        np.arange(len(raw)) >= len(rows),
+        np.pad(free & ~reserved, extra),
+        parameters,
+    )
+    return [
+        KeptRow(rows.refs[at], int(rows.digests[at]), rows.values[at].copy(), origin, worth=worth)
+        for at, origin, worth in islice(_in_turn(chosen, drawn, store.offers, every), count)
+    ]
+
+
+def _free(rows: Rows, kept: list[KeptRow]) -> Mask:
+    """Rows whose ref and content are new. Of several with one ref, the last is meant."""
+    taken: set[str | int] = {"", *(each.ref for each in kept), *(each.digest for each in kept)}
+    free = []
+    for names in zip(rows.refs[::-1], rows.digests[::-1].tolist(), strict=True):
+        free.append(taken.isdisjoint(names))
+        taken.update(names)
+    return np.array(free[::-1], np.bool_)
+
+
+def _in_turn(
+    chosen: Iterator[tuple[int, float]], drawn: Iterator[int], before: int, every: int
+) -> Iterator[tuple[int, Origin, float]]:
+    """A drawn row gets the worth of the next chosen one, so a fleet's review keeps the share."""
+    worth = 0.0
+    for place, worth in chosen:
+        before += 1
+        if before % every == 0 and (lot := next(drawn, None)) is not None:
+            before += 1
+            yield lot, "drawn", worth
+        yield place, "chosen", worth
+    for lot in drawn:
+        yield lot, "drawn", worth

@@ -1,0 +1,62 @@
+"""Rows that can be found again: by the sender's name for them, or by their content."""
+
+import zlib
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from streamda.arrays import Indices, Mask, Matrix
+from streamda.model.source import SourceModel
+
+WILDEST = 1e3  # a source row has a length of about 1
+
+
+@dataclass(slots=True, eq=False)
+class Rows:
+    """A digest is the checksum of a row as it was sent, and doubles as its lot in random draws."""
+
+    values: Matrix
+    digests: Indices
+    refs: NDArray[Any]  # of str; empty for a row that was stored before there were refs
+
+    @classmethod
+    def sent(cls, table: Matrix, refs: Sequence[str]) -> "Rows":
+        digests = np.fromiter(map(zlib.crc32, np.ascontiguousarray(table)), np.uint32, len(table))
+        return cls(table, digests, np.array(refs, dtype=object))
+
+    @classmethod
+    def none(cls, width: int) -> "Rows":
+        return cls.sent(np.zeros((0, width), np.float32), [])
+
+    @classmethod
+    def joined(cls, parts: Sequence["Rows"]) -> "Rows":
+        columns = zip(*((each.values, each.digests, each.refs) for each in parts), strict=True)
+        return cls(*map(np.concatenate, columns))
+
+    def __len__(self) -> int:
+        return len(self.digests)
+
+    def __getitem__(self, chosen: slice | Mask | Indices) -> "Rows":
+        return Rows(self.values[chosen], self.digests[chosen], self.refs[chosen])
+
+    def valued(self, values: Matrix) -> "Rows":
+        """The same rows in other units."""
+        return replace(self, values=values)
+
+
+def bounded(source: SourceModel, raw: Matrix) -> Matrix:
+    """Standardised rows that no feed check has seen, with any wild value cut down to size."""
+    with np.errstate(over="ignore"):
+        return source.standardise(raw).clip(-WILDEST, WILDEST)
+
+
+def pack_refs(refs: NDArray[Any]) -> str:
+    """One string takes a fraction of the memory of many. No ref holds a NUL."""
+    return "\0".join([*refs, ""])
+
+
+def unpack_refs(packed: str) -> NDArray[Any]:
+    return np.array(packed.split("\0")[:-1], dtype=object)
