@@ -19,6 +19,7 @@ import msgspec
 from threadpoolctl import threadpool_limits
 
 from benchmarks.accuracy.ablations import ABLATIONS
+from benchmarks.accuracy.heads import HEADS
 from benchmarks.accuracy.peers import PEERS
 from benchmarks.accuracy.report import print_report
 from benchmarks.accuracy.scoring import METHODS, results
@@ -38,12 +39,15 @@ def main() -> None:
     parser.add_argument("--seeds", nargs="+", type=int, default=[0, 1, 2])
     parser.add_argument("--methods", nargs="+", choices=METHODS, default=[*PEERS, "streamda"])
     parser.add_argument("--ablations", action="store_true", help="add streamda without each part")
+    parser.add_argument("--head", choices=HEADS, help="a user's classifier as the source model")
     parser.add_argument("--jobs", type=int, help="processes; by default, one for each core")
     parser.add_argument("--json", type=Path, metavar="FILE", help="write every stream's scores")
     options = parser.parse_args()
 
     names = [*options.methods, *(ABLATIONS if options.ablations else ())]
-    job = partial(results, orders=options.orders, seeds=options.seeds, names=names)
+    job = partial(
+        results, orders=options.orders, seeds=options.seeds, names=names, head=options.head
+    )
     with ProcessPoolExecutor(options.jobs, initializer=threadpool_limits, initargs=(1,)) as pool:
         found = list(chain.from_iterable(pool.map(job, fleets(options.data, *options.suites))))
     print_report(found)

@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from benchmarks.accuracy.ablations import ABLATIONS
+from benchmarks.accuracy.heads import fit_with
 from benchmarks.accuracy.peers import PEERS
 from harness.fleets import Fleet, accuracy, calibration_error, probabilities, recall
 from harness.suites import ALL_SUITES
@@ -37,9 +38,13 @@ class Result(NamedTuple):
 
 
 def results(
-    fleet: Fleet, orders: Sequence[str], seeds: Sequence[int], names: Sequence[str]
+    fleet: Fleet,
+    orders: Sequence[str],
+    seeds: Sequence[int],
+    names: Sequence[str],
+    head: str | None = None,
 ) -> list[Result]:
-    model = fleet.fit()
+    model = fit_with(head, fleet) if head else fleet.fit()
     methods = {name: _method(name, fleet, model) for name in (SOURCE, *names)}
     found = []
     for order in orders:

@@ -1,9 +1,10 @@
 """Fitting the source model's classifier: its scaling, its weights and its temperature."""
 
 import warnings
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 from scipy.optimize import minimize_scalar
 from scipy.special import log_softmax
 from sklearn.exceptions import ConvergenceWarning
@@ -11,6 +12,7 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.utils.extmath import randomized_svd
 
 from streamda.arrays import Indices, Matrix, Vector
+from streamda.model.classifier import Classifier, affine_map
 from streamda.model.scores import class_means, spread
 
 CLEAR_GAIN = 0.04  # in cross-validated accuracy, for a bolder recipe to replace a safer one
@@ -75,6 +77,33 @@ def fit_head(features: Matrix, labels: Indices, folds: Indices) -> Fitted:
     sharpness = _sharpness(logits, labels, importance)
     without = {fold: head.sharpened(sharpness) for fold, head in without.items()}
     return Fitted(_fit(features, labels, recipe).sharpened(sharpness), accuracy, without)
+
+
+def take_over(
+    classifier: Classifier, features: Matrix, labels: Indices, classes: NDArray[Any], own: Fitted
+) -> Fitted:
+    """A user's classifier in place of streamda's own, with its accuracy on these rows.
+
+    The own head lends its scaling, in which streams are measured, and its confidence to a
+    classifier that gives only margins. The user's cannot be fitted again without a fold, so it is
+    moved as far as leaving out that fold moved the own one.
+    """
+    found = affine_map(classifier, features, labels, classes)
+    scores, centre, scale = found.scores(features), own.head.centre, own.head.scale
+    weights, bias = scale[:, None] * found.weights, found.scores(centre[None])[0]
+    head = Head(centre, scale, weights.astype(np.float32), bias.astype(np.float32))
+    boldness = spread(scores) / spread(own.head.logits(features))
+    if not classifier.log_odds:
+        head, boldness = head.sharpened(1 / boldness), 1.0
+    without = {}
+    for fold, other in own.without.items():
+        moved, shifted = other.in_units_of(own.head)
+        without[fold] = head._replace(
+            weights=head.weights + boldness * (moved - own.head.weights),
+            bias=head.bias + boldness * (shifted - own.head.bias),
+        )
+    recalls = np.bincount(labels, scores.argmax(1) == labels) / np.bincount(labels)
+    return Fitted(head, float(recalls.mean()), without)
 
 
 def _noise(accuracy: float, importance: Vector) -> float:

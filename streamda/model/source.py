@@ -38,7 +38,7 @@ class SourceModel:
 
     classes: NDArray[Any]
     rows: int
-    accuracy: float  # cross-validated, with all classes counted alike
+    accuracy: float  # all classes counted alike; cross-validated, unless the head is a user's
     extractor: str | None
     columns: tuple[str, ...] | None
 
@@ -64,6 +64,7 @@ class SourceModel:
         labels: ArrayLike,
         *,
         groups: ArrayLike | None = None,
+        classifier: Any = None,
         extractor: str | None = None,
         columns: Sequence[str] | None = None,
     ) -> "SourceModel":
@@ -73,11 +74,15 @@ class SourceModel:
         confidence are then those on rows unlike the ones learned from. `columns`, by default a
         data frame's own, are the names by which later frames are matched.
         `extractor` names what made the vectors, so that the daemon can refuse another's.
+
+        With `classifier`, a fitted linear scikit-learn model or pipeline or the path of an ONNX
+        head, the model gives that one's answers, and the rows only describe the source.
         """
         # Only fitting needs scikit-learn, which takes a second to import.
         from sklearn.utils.extmath import randomized_svd
 
-        from streamda.model.head import fit_head
+        from streamda.model.classifier import read_classifier
+        from streamda.model.head import fit_head, take_over
 
         names = column_names(features)
         table = as_rows(features, columns=names, argument="features")
@@ -88,13 +93,17 @@ class SourceModel:
             raise ValueError("all rows are the same, so there is nothing to learn from them")
         if columns is not None and len(columns) != table.shape[1]:
             raise ValueError(f"{len(columns)} column names for rows of {table.shape[1]} values")
+        theirs = None if classifier is None else read_classifier(classifier, columns)
 
         chosen = _even_sample(numbers, FITTED_ROWS)
         in_time = np.sort(chosen)
         folds = assign_folds(table[in_time], numbers[in_time], cameras[in_time])
         fitted, numbers = table[chosen], numbers[chosen]
         folds = folds[np.searchsorted(in_time, chosen)]
-        head, accuracy, without = fit_head(fitted, numbers, folds)
+        own = fit_head(fitted, numbers, folds)
+        head, accuracy, without = (
+            take_over(theirs, fitted, numbers, classes, own) if theirs else own
+        )
         rows = (fitted - head.centre) / head.scale
         _, sizes, axes = randomized_svd(rows - rows.mean(0), min(AXES, *rows.shape), random_state=0)
         real = sizes > 1e-4 * sizes[0]
