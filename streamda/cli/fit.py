@@ -1,4 +1,4 @@
-"""`streamda fit`: a source model from files of labelled vectors."""
+"""`streamda fit`: a source model from labelled vectors or pictures."""
 
 from collections import Counter
 from pathlib import Path
@@ -6,14 +6,14 @@ from typing import Annotated
 
 import typer
 
-from streamda.cli.options import reading
+from streamda.cli.options import embedding, reading
 from streamda.cli.views.output import console, plain
 
 
 def fit(
     files: Annotated[
         list[Path],
-        typer.Argument(metavar="FILE...", help="Labelled vectors, best a file for each camera."),
+        typer.Argument(metavar="FILE|FOLDER...", help="Labelled vectors or pictures, by camera."),
     ],
     output: Annotated[
         Path, typer.Option("--output", "-o", metavar="MODEL", help="Where to write the model.")
@@ -26,6 +26,16 @@ def fit(
         str | None,
         typer.Option(metavar="NAME", help="What made the vectors. The daemon refuses another's."),
     ] = None,
+    classifier: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE", help="Keep the answers of your own classifier, in ONNX."),
+    ] = None,
+    backbone: embedding.Backbone = None,
+    size: embedding.Size = None,
+    pixels: embedding.Pixels = None,
+    whole: embedding.Whole = False,
+    rate: embedding.Rate = None,
+    regions: embedding.Regions = None,
     features: reading.Features = None,
     labels: reading.Labels = None,
     ignore: reading.Ignore = None,
@@ -41,18 +51,26 @@ def fit(
         reading.option("--match-case/--ignore-case", None, "Whether a and A are two classes."),
     ] = None,
 ) -> None:
-    """Fit the source model on labelled feature vectors."""
+    """Fit the source model on labelled vectors, or on a folder of pictures for each class."""
     from streamda.cli.views.self_test import self_test
     from streamda.files.outputs import check_outputs
-    from streamda.files.reader import Layout, read_recordings
+    from streamda.files.reader import Layout
     from streamda.files.source import join
     from streamda.files.table import listing
+    from streamda.model.classifier import read_classifier
     from streamda.model.source import SourceModel
 
     check_outputs({"source model": output}, inputs=files)
     layout = Layout(features, labels, ignore, classes, decimal, header, groups)
+    names = [name.strip() for name in classes.split(",")] if classes else None
+    theirs = read_classifier(classifier)._replace(names=names) if classifier else None
+    cut = bool(theirs and theirs.takes_pictures and not extractor)
+    if cut and backbone and Path(backbone).resolve() != Path(str(classifier)).resolve():
+        raise ValueError(f"{classifier} takes pictures and is its own backbone; drop --backbone")
+    backbone = str(classifier) if cut else backbone
+    options = embedding.Embedding(rate, regions, backbone, size, pixels, whole, cut)
     recordings = []
-    for recording in read_recordings(files, layout):
+    for recording in embedding.read_inputs(files, layout, options, extractor=extractor):
         rows, width = recording.features.shape
         _say("Read", f"{recording.path}: {rows:,} rows of {width:,} values")
         _say("", recording.origin, *recording.notes)
@@ -71,13 +89,15 @@ def fit(
                 source.features,
                 source.labels,
                 groups=source.groups,
-                extractor=extractor,
+                classifier=theirs,
+                extractor=recordings[-1].extractor,
                 columns=recordings[0].columns,
             )
     except ValueError as error:
         raise ValueError(f"{listing(files)}: {error}") from None
     model.save(output)
     how = "cross-validated" + (" on held-out groups" if len(sizes) > 1 else "")
+    how = f"as {classifier} answers these rows" if classifier else how
     chance = f"chance: {1 / len(counts):.1%}"
     _say("Accuracy", f"{model.accuracy:.1%} {how}, all classes counted alike ({chance})")
     _say("Self-test", self_test(model.rehearsal))

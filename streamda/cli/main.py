@@ -10,7 +10,19 @@ from typer.core import TyperGroup
 
 from streamda.cli.views.output import errors, plain
 
-COMMANDS = ("demo", "fit", "serve", "send", "replay", "status", "stream", "export", "keygen")
+COMMANDS = (
+    "demo",
+    "embed",
+    "fit",
+    "serve",
+    "watch",
+    "send",
+    "replay",
+    "status",
+    "stream",
+    "export",
+    "keygen",
+)
 
 
 class _Commands(TyperGroup):

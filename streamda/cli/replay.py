@@ -1,15 +1,14 @@
 """`streamda replay`: what adaptation would have done on recorded streams."""
 
 from collections import Counter
-from functools import partial
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from streamda.adaptation.settings import Setting
-from streamda.cli.options import reading
-from streamda.cli.views.output import errors, plain
+from streamda.cli.options import embedding, reading
+from streamda.cli.views.output import counting, errors, plain
 
 TUNE_EVERY = 500
 
@@ -19,7 +18,8 @@ def replay(
         Path, typer.Argument(metavar="MODEL", help="The source model, from `streamda fit`.")
     ],
     files: Annotated[
-        list[Path], typer.Argument(metavar="FILE...", help="Feature files, one for each stream.")
+        list[Path],
+        typer.Argument(metavar="FILE|FOLDER...", help="A stream's vectors, pictures or video."),
     ],
     setting: Annotated[
         Setting | None,
@@ -52,6 +52,9 @@ def replay(
     report: Annotated[
         Path | None, typer.Option(metavar="OUT.html", help="Write a page with plots over time.")
     ] = None,
+    backbone: embedding.Backbone = None,
+    rate: embedding.Rate = None,
+    regions: embedding.Regions = None,
     features: reading.Features = None,
     labels: reading.Labels = None,
     ignore: reading.Ignore = None,
@@ -65,7 +68,7 @@ def replay(
     from streamda.cli.views import replay as view
     from streamda.daemon.settings import read_settings
     from streamda.files.outputs import check_outputs
-    from streamda.files.reader import Layout, read_recordings
+    from streamda.files.reader import Layout
     from streamda.model.source import SourceModel
     from streamda.replay.playback import PlaybackSettings
     from streamda.replay.predictions import write_predictions
@@ -81,17 +84,19 @@ def replay(
     outputs = {"file of predictions": predictions, "replay report": report}
     check_outputs(outputs, inputs=[model, *files, *([Path(labels)] if labels else [])])
 
-    stems = Counter(file.stem for file in files)
+    names = Counter(map(embedding.stream_name, files))
+    options = embedding.Embedding(rate, regions, backbone)
     replays: list[Replay] = []
     # One file in memory at a time, and one thread, as in the daemon: blocks are too small for more.
-    with view.progress() as progress, threadpool_limits(1):
-        for recording in read_recordings(files, layout, width=source.width, columns=source.columns):
-            name = recording.path.stem if stems[recording.path.stem] == 1 else str(recording.path)
-            title = f"{len(replays) + 1}/{len(files)} {plain(name)}"
-            task = progress.add_task(title, total=len(recording.features))
-            advance = partial(progress.advance, task)
-            replays.append(replay_recording(source, recording, settings, name, feedback, advance))
-            progress.remove_task(task)
+    with threadpool_limits(1):
+        for recording in embedding.read_inputs(files, layout, options, source):
+            name = embedding.stream_name(recording.path)
+            name = name if names[name] == 1 else str(recording.path)
+            title = f"{len(replays) + 1}/{len(files)} {name}"
+            with counting(title, len(recording.features)) as advance:
+                replays.append(
+                    replay_recording(source, recording, settings, name, feedback, advance)
+                )
     summary = summarise(replays)
 
     view.print_summary(summary, as_json=as_json, tuned=every is not None)

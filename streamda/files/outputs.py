@@ -8,6 +8,7 @@ from pathlib import Path
 _BEGINNINGS = {
     "source model": rb'(?s).{8}\{.*"format":"streamda source model"',
     "replay report": rb"(?s)<!doctype html>.{0,500}<title>streamda replay</title>",
+    "file from `streamda embed`": rb"(?s)PK\x03\x04.{26}extractor\.npy",
     "file of predictions": rb'"stream","row","label","frozen","adapted"',
 }
 

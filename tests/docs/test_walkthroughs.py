@@ -1,5 +1,6 @@
 """The README and the tutorial, followed as a reader would: every block comes from the page."""
 
+import json
 import os
 import re
 import shlex
@@ -47,6 +48,9 @@ def follow(streamda, monkeypatch, capsys):
                     exec(block.replace(DEFAULT_ENDPOINT, str(endpoint)), variables)
                     printed["python"] = capsys.readouterr().out
                     continue
+                if language == "toml":
+                    Path("cameras.toml").write_text(block)
+                    continue
                 assert language == "sh", f"{page} has a block that this test cannot run"
                 for line in re.split(r"\n|&&", block.strip()):
                     match shlex.split(line.replace(".venv/bin/", ""), comments=True):
@@ -88,13 +92,26 @@ def test_the_readme_leads_from_the_demo_to_a_served_camera(follow, rng):
     assert printed["python"] == "['free', 'busy']\n"
 
 
-def test_the_tutorial_mends_the_gate_and_leaves_the_lobby_as_it_was(follow):
+def test_the_tutorial_leads_from_pictures_to_a_review(follow, tmp_path, rng, monkeypatch):
+    pytest.importorskip("av", reason="needs the watch extra")
+    from harness.pictures import picture, tile, tiny_backbone, write_folder, write_video
+    from streamda.pictures.backbone import loading
+
+    tiny = loading.Choice(str(tiny_backbone(tmp_path / "tiny.onnx")))
+    monkeypatch.setattr(loading, "DEFAULT", tiny)  # in place of a download
+    monkeypatch.setattr("signal.signal", lambda *_: None)
+    monkeypatch.setattr("streamda.daemon.logs.configure", lambda _: None)
+    monkeypatch.setenv("STREAMDA_CACHE", str(tmp_path / "cache"))
+    write_folder(Path("photos"), 60, rng)
+    write_folder(Path("yard"), 30, rng)
+    frames = [tile([picture("busy", rng), picture("free", rng)], 2)[0] for _ in range(12)]
+    write_video(Path("gate.mp4"), frames)
+
     printed = follow("docs/tutorial.md")
 
-    gains = dict(
-        re.findall(r"^\W*(gate-3|lobby) .*?([+-]\d+\.\d)", printed["replay"], re.MULTILINE)
-    )
-    assert float(gains["gate-3"]) > 10
-    assert abs(float(gains["lobby"])) < 2
-    assert "aligned" in printed["status"]
-    assert Path("gate-3.onnx").stat().st_size
+    assert Path("drawn/gate.regions.jpg").is_file()
+    assert re.search(r"yard .*100\.0%", printed["replay"])
+    results = [json.loads(line) for line in printed["watch"].splitlines()]
+    assert {(r["region"], r["label"]) for r in results} == {("left", "busy"), ("right", "free")}
+    assert all(Path("crops", result["ref"]).is_file() for result in results)
+    assert "gate" in printed["status"]

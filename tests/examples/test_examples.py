@@ -1,14 +1,11 @@
 import json
 import os
-import shlex
 import subprocess
 import sys
 from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
-import onnx
-import pytest
 
 from harness.daemons import running_daemon, wait_for
 from streamda import Client, SourceModel
@@ -142,63 +139,3 @@ def test_the_edge_device_skips_bad_lines_and_keeps_to_its_extractor(world, tmp_p
         wait_for(lambda: classify(rows[0]) and "is for the extractor 'b'" in log.read_text(), 30)
         assert daemon.metric("streamda_rows_total", stream="gate") == 1
     assert kept.read_bytes() == before
-
-
-def tiny_backbone(path, shape="[1, 3, 16, 16]", body="features = Conv<strides=[4, 4]>(x, w)"):
-    model = onnx.parser.parse_model(f"""
-        <ir_version: 7, opset_import: ["": 13]>
-        backbone (float{shape} x) => (float[] features) {{ {body} }}""")
-    weights = np.random.default_rng(0).normal(size=(12, 3, 4, 4)).astype(np.float32)
-    model.graph.initializer.append(onnx.numpy_helper.from_array(weights, "w"))
-    onnx.save(model, path)
-    return path
-
-
-def picture(colour, rng):
-    bgr = {"red": (40, 40, 200), "blue": (200, 40, 40)}[colour]
-    noise = rng.normal(0, 10, 3) + rng.normal(0, 10, (48, 64, 3))
-    return np.clip(bgr + noise, 0, 255).astype(np.uint8)
-
-
-@pytest.fixture(scope="module")
-def cv2():
-    return pytest.importorskip("cv2", reason="the camera example needs opencv-python-headless")
-
-
-@pytest.fixture
-def photos(cv2, tmp_path):
-    rng = np.random.default_rng(0)
-    for colour in ("red", "blue"):
-        (tmp_path / "photos" / colour).mkdir(parents=True)
-        for number in range(30):
-            cv2.imwrite(tmp_path / "photos" / colour / f"{number}.png", picture(colour, rng))
-    (tmp_path / "photos" / "red" / "notes.txt").write_text("not a picture")
-    return tmp_path / "photos"
-
-
-def test_the_camera_script_goes_from_photos_to_a_classified_video(cv2, photos, tmp_path):
-    camera, backbone = EXAMPLES / "camera.py", tiny_backbone(tmp_path / "net.onnx")
-    made = run(camera, "source", backbone, photos, "-o", tmp_path / "source.npz")
-    assert "notes.txt" in made.stderr
-    fitted = run("-m", *shlex.split(made.stdout.partition("Next: ")[2]), cwd=tmp_path)
-    assert fitted.returncode == 0, fitted.stderr
-
-    rng, colours = np.random.default_rng(1), ["red", "red", "blue", "blue"] * 3
-    video = cv2.VideoWriter(tmp_path / "gate.avi", cv2.VideoWriter_fourcc(*"MJPG"), 10, (64, 48))
-    for colour in colours:
-        video.write(picture(colour, rng))
-    video.release()
-    with running_daemon(tmp_path / "model.sda") as daemon:
-        play = camera, "stream", backbone, tmp_path / "gate.avi", "--stream", "gate"
-        served = answers(run(*play, "--to", daemon.endpoint, "--every", 2))
-        assert [answer["label"] for answer in served] == colours[::2]
-        assert "fitted on" in run(*play, "--to", daemon.endpoint, "--pixels", "unit").stderr
-
-
-def test_a_channels_last_backbone_sees_pixels_in_rgb_order(photos, tmp_path):
-    backbone = tiny_backbone(tmp_path / "net.onnx", "[n, h, w, 3]", "features = Identity(x)")
-    output = tmp_path / "source.npz"
-    run(EXAMPLES / "camera.py", "source", backbone, photos, "-o", output, "--pixels", "raw")
-    source = np.load(output)
-    red = source["features"][source["labels"] == "red"]
-    np.testing.assert_allclose(red.mean(0), (200, 40, 40), atol=6)

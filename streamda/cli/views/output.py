@@ -1,7 +1,14 @@
 """Printing to a terminal, where a stream's or a file's name must stay plain text."""
 
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
 from rich.console import Console
+from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeRemainingColumn
 from rich.text import Text
+
+LOG_SECONDS = 10  # between two lines of progress, where there is no terminal for a bar
 
 console = Console(highlight=False)
 errors = Console(highlight=False, stderr=True)
@@ -15,3 +22,23 @@ def plain(text: object, style: str = "") -> Text:
 def say(*lines: object, to: Console = console) -> None:
     for line in lines:
         to.print(plain(line), soft_wrap=True)
+
+
+@contextmanager
+def counting(title: str, total: int | None = None) -> Iterator[Callable[..., None]]:
+    """Shows the progress of long work, which reports each step and, if it knows, the total."""
+    said = time.monotonic()
+
+    def advance(step: int, total: int | None = None) -> None:
+        nonlocal said
+        bar.update(task.id, advance=step, total=total)
+        if bar.disable and time.monotonic() - said > LOG_SECONDS:
+            said = time.monotonic()
+            say(f"{title}: {task.completed:,} of {task.total:,}", to=errors)
+
+    name = TextColumn("{task.description}", markup=False)
+    columns = name, BarColumn(), MofNCompleteColumn(), TimeRemainingColumn()
+    with Progress(*columns, console=errors, transient=True, disable=not errors.is_terminal) as bar:
+        bar.add_task(str(plain(title)), total=total)
+        (task,) = bar.tasks
+        yield advance

@@ -5,17 +5,11 @@ from collections import defaultdict
 
 import msgspec
 from rich import box
-from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn
 from rich.table import Table
 
 from streamda.cli.views.output import console, errors, plain, say
 from streamda.files.table import listing
 from streamda.replay.summary import Summary, cells, class_cells, lowest_recalls, percent, points
-
-
-def progress() -> Progress:
-    columns = TextColumn("{task.description}", markup=False), BarColumn(), MofNCompleteColumn()
-    return Progress(*columns, console=errors, transient=True, disable=not errors.is_terminal)
 
 
 def print_summary(summary: Summary, *, as_json: bool, tuned: bool) -> None:

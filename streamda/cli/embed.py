@@ -1,0 +1,53 @@
+"""`streamda embed`: pictures or a video as a feature file."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from streamda.cli.options import embedding
+from streamda.cli.views.output import say
+from streamda.pictures.endings import needs_a_backbone
+
+
+def embed(
+    path: Annotated[
+        Path, typer.Argument(metavar="FOLDER|VIDEO", help="A folder for each class gives labels.")
+    ],
+    output: Annotated[
+        Path, typer.Option("--output", "-o", metavar="OUT.npz", help="Where to write the vectors.")
+    ],
+    labels: Annotated[
+        str | None,
+        typer.Option(metavar="DEPTH|FILE", help="How deep class folders lie, or a video's labels."),
+    ] = None,
+    backbone: embedding.Backbone = None,
+    size: embedding.Size = None,
+    pixels: embedding.Pixels = None,
+    whole: embedding.Whole = False,
+    rate: embedding.Rate = None,
+    regions: embedding.Regions = None,
+) -> None:
+    """Turn pictures or a video into vectors, in the order in which they were taken."""
+    import numpy as np
+
+    from streamda.files.outputs import check_outputs
+    from streamda.files.reader import Layout
+
+    if path.exists() and not needs_a_backbone(path):
+        raise ValueError(f"{path} is not a folder, and is not named as a picture or a video is")
+    if output.suffix.lower() != ".npz":
+        raise ValueError(f"{output}: embed writes a file whose name ends in .npz")
+    check_outputs({"file from `streamda embed`": output})
+    options = embedding.Embedding(rate, regions, backbone, size, pixels, whole)
+    (read,) = embedding.read_inputs([path], Layout(labels=labels), options)
+
+    arrays: dict[str, Any] = {"features": read.features, "refs": read.refs}
+    if read.labelled:
+        arrays["labels"] = ["" if label is None else str(label) for label in read.labels]
+    if read.groups:
+        arrays["groups"] = read.groups
+    with output.open("wb") as file:
+        np.savez(file, extractor=str(read.extractor), **arrays)
+    rows, width = read.features.shape
+    say(read.origin, *read.notes, f"Wrote {output}: {rows:,} rows of {width:,} values")

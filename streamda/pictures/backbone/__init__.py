@@ -1,0 +1,1 @@
+"""The network that turns a picture into a vector."""

@@ -1,0 +1,50 @@
+"""A backbone and its preprocessing, spelled out as a source model's `extractor`.
+
+The daemon, exports and feature files all carry that text and refuse another's. Since it can be read
+back, a source model also says how to embed more pictures for it.
+"""
+
+import re
+from dataclasses import dataclass
+from typing import Self
+
+from streamda.pictures.backbone.preprocessing import Preprocessing, read_size
+
+FILE = "file"  # in place of a name on Hugging Face, since a file's own name may change
+
+_SPELLING = re.compile(
+    r"(?P<name>\S+)@(?P<digest>[0-9a-f]{12})(?P<cut> cut)? (?P<size>\d+x\d+) "
+    r"(?P<fit>stretch|crop)=(?P<centre>[01](\.\d+)?) (?P<resample>\w+) (?P<pixels>\S+)"
+)
+
+
+@dataclass(frozen=True)
+class Extractor:
+    """Such as `facebook/dinov2-small@ae1e99fcefd5 112x112 stretch=1 bicubic imagenet`."""
+
+    name: str
+    digest: str  # of the weights
+    cut: bool  # whether its last linear layer is left out
+    preprocessing: Preprocessing
+
+    def __str__(self) -> str:
+        steps = self.preprocessing
+        return (
+            f"{self.name}@{self.digest}{' cut' * self.cut} {steps.size[0]}x{steps.size[1]} "
+            f"{'stretch' if steps.stretch else 'crop'}={steps.centre:g} {steps.resample} "
+            f"{steps.pixels}"
+        )
+
+    @classmethod
+    def parse(cls, text: str) -> Self | None:
+        """None for the name of a user's own extractor."""
+        if not (found := _SPELLING.fullmatch(text)):
+            return None
+        steps = Preprocessing(
+            read_size(found["size"]),
+            found["pixels"],
+            found["fit"] == "stretch",
+            float(found["centre"]),
+            found["resample"],
+        )
+        return cls(found["name"], found["digest"], bool(found["cut"]), steps)

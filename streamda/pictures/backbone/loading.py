@@ -1,0 +1,170 @@
+"""From `--backbone` and its options, or from a source model's record, to a backbone that runs."""
+
+import hashlib
+import json
+import re
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import onnx
+
+from streamda.model import graphs
+from streamda.pictures.backbone import hub
+from streamda.pictures.backbone.extractor import FILE, Extractor
+from streamda.pictures.backbone.network import Backbone
+from streamda.pictures.backbone.preprocessing import Preprocessing, read_pixels, read_size
+from streamda.pictures.cache import cache_folder
+
+FEWEST_FEATURES = 32  # a last linear layer with fewer outputs scores classes
+
+
+@dataclass(frozen=True)
+class Choice:
+    """What the user said. What is left out is the backbone's own."""
+
+    backbone: str | None = None
+    size: str | None = None
+    pixels: str | None = None
+    whole: bool = False
+    cut: bool = False
+
+
+DEFAULT = Choice("facebook/dinov2-small", size="112", whole=True)
+
+
+def open_backbone(choice: Choice) -> Backbone:
+    if choice.backbone is None:
+        choice = replace(DEFAULT, size=choice.size or DEFAULT.size, pixels=choice.pixels)
+    assert choice.backbone is not None
+    size = read_size(choice.size) if choice.size else None
+    pixels = read_pixels(choice.pixels) if choice.pixels else None
+    path = _locate(choice.backbone, size)
+    model = graphs.load(path)
+    own = _own_extractor(model, path)
+    steps = own.preprocessing
+    steps = replace(steps, size=size or steps.size, pixels=pixels or steps.pixels)
+    if choice.whole:
+        steps = replace(steps, stretch=True, centre=1.0)
+    backbone = _start(model, path, replace(own, preprocessing=steps, cut=choice.cut))
+    if own.name == FILE and not choice.cut and _classifies(model, backbone.width):
+        backbone = _start(model, path, replace(backbone.extractor, cut=True))
+    fixed = backbone.extractor.preprocessing
+    if (size or fixed.size, pixels or fixed.pixels) != (fixed.size, fixed.pixels):
+        raise ValueError(
+            f"{path} fixes its input at {fixed.size[0]}x{fixed.size[1]} {fixed.pixels} pixels; "
+            "leave out --size and --pixels"
+        )
+    _remember(backbone.extractor, path)
+    return backbone
+
+
+def backbone_for(recorded: str | None, given: str | None = None) -> Backbone:
+    """The backbone that a source model records, with its preprocessing. Any other is refused."""
+    if recorded is None:
+        if given is None:
+            raise ValueError("the source model does not say which backbone it is for; name it")
+        return open_backbone(Choice(given))
+    if not (wanted := Extractor.parse(recorded)):
+        raise ValueError(
+            f"the source model is for the extractor {recorded!r}, which is no backbone of "
+            "streamda's; send that extractor's vectors, or fit a model on pictures"
+        )
+    if given is not None and not Path(given).exists() and _is_name(given) and given != wanted.name:
+        raise ValueError(_mismatch(given, wanted))  # before anything is downloaded
+    path = _locate(given, wanted.preprocessing.size) if given else _recall(wanted)
+    model = graphs.load(path)
+    if _own_extractor(model, path).digest != wanted.digest:
+        raise ValueError(_mismatch(given or path, wanted))
+    backbone = _start(model, path, wanted)
+    if backbone.extractor != wanted:
+        raise ValueError(_mismatch(f"{path} ({backbone.extractor})", wanted))
+    return backbone
+
+
+def _mismatch(given: object, wanted: Extractor) -> str:
+    return (
+        f"{given} is not the backbone that the source model was fitted with, which is "
+        f"'{wanted}'; use that one, or fit the model again"
+    )
+
+
+def _is_name(text: str) -> bool:
+    return bool(re.fullmatch(r"\w[\w.-]*/\w[\w.-]*", text)) and not text.lower().endswith(".onnx")
+
+
+def _locate(given: str, size: tuple[int, int] | None) -> Path:
+    """An ONNX file, exported first if a model on Hugging Face or a folder with one is given."""
+    path = Path(given).expanduser()
+    if path.is_file():
+        return path
+    if path.is_dir():
+        return hub.exported(path, size)
+    if _is_name(given):
+        return hub.exported(given, size)
+    raise FileNotFoundError(
+        f"there is no file {given}; a backbone is an ONNX file, or a name on Hugging Face such as "
+        f"{DEFAULT.backbone}"
+    )
+
+
+def _own_extractor(model: onnx.ModelProto, path: Path) -> Extractor:
+    """What the file says of itself."""
+    notes = {note.key: note.value for note in model.metadata_props}
+    if exported := Extractor.parse(notes.get(hub.METADATA_KEY, "")):
+        return exported
+    with path.open("rb") as file:
+        digest = hashlib.file_digest(file, "sha256")
+    for tensor in model.graph.initializer:
+        if tensor.HasField("data_location"):  # it may have come from a file beside this one
+            digest.update(tensor.raw_data)
+    steps = Preprocessing()
+    if (config := path.with_name("preprocessor_config.json")).is_file():
+        try:
+            steps = Preprocessing.from_hugging_face(json.loads(config.read_bytes()))
+        except (ValueError, KeyError, TypeError, AttributeError) as error:
+            raise ValueError(f"cannot read the preprocessing in {config}: {error!r}") from None
+    return Extractor(FILE, digest.hexdigest()[:12], False, steps)
+
+
+def _classifies(model: onnx.ModelProto, width: int) -> bool:
+    """Whether its output is class scores. An embedding may end in a linear layer too."""
+    if not (layer := graphs.last_linear_layer(model)):
+        return False
+    output = model.graph.output[0].name
+    return layer.decides or (
+        output == layer.scores and (width < FEWEST_FEATURES or output == "logits")
+    )
+
+
+def _start(model: onnx.ModelProto, path: Path, extractor: Extractor) -> Backbone:
+    if layer := graphs.last_linear_layer(model):
+        extractor = replace(extractor, cut=extractor.cut or layer.decides)
+    try:
+        return Backbone(model, extractor)
+    except ValueError as error:
+        raise ValueError(f"{path} cannot be a backbone: {error}") from None
+
+
+def _remember(extractor: Extractor, path: Path) -> None:
+    """Note where a file lies, so that later commands on this machine need no --backbone."""
+    if extractor.name == FILE:
+        with suppress(OSError):
+            _note(extractor).parent.mkdir(parents=True, exist_ok=True)
+            _note(extractor).write_bytes(bytes(path.resolve()))
+
+
+def _recall(extractor: Extractor) -> Path:
+    if _is_name(extractor.name):
+        return hub.exported(extractor.name, extractor.preprocessing.size)
+    with suppress(OSError):
+        if (path := Path(_note(extractor).read_text(errors="surrogateescape"))).is_file():
+            return path
+    raise ValueError(
+        f"the source model was fitted with a backbone from a file ('{extractor}'); name that "
+        "file with --backbone, or with `backbone` in the cameras' file"
+    )
+
+
+def _note(extractor: Extractor) -> Path:
+    return cache_folder() / "backbones" / f"{extractor.digest}.path"

@@ -1,0 +1,129 @@
+"""How a picture becomes a backbone's input."""
+
+import re
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+from PIL import Image
+
+from streamda.arrays import Matrix
+
+Size = tuple[int, int]  # width and height
+
+MAX_SIDE = 2048
+# For each channel, the mean and the deviation to take out of pixels that run from 0 to 1.
+PIXELS = {
+    "imagenet": "0.485,0.456,0.406/0.229,0.224,0.225",
+    "unit": "0,0,0/1,1,1",
+    "signed": "0.5,0.5,0.5/0.5,0.5,0.5",
+    "raw": "0,0,0/0.00392157,0.00392157,0.00392157",
+    "caffe": "0.407604,0.457957,0.48502/0.00392157,0.00392157,0.00392157",  # blue comes first
+}
+
+
+@dataclass(frozen=True)
+class Preprocessing:
+    size: Size = (224, 224)
+    pixels: str = "imagenet"  # a name in PIXELS, or numbers as there
+    stretch: bool = True  # if false, the longer sides are cut off
+    centre: float = 1.0  # the share of each side that is kept
+    resample: str = "bicubic"
+
+    def __post_init__(self) -> None:
+        if not all(0 < side <= MAX_SIDE for side in self.size):
+            raise ValueError(f"a backbone's input has sides of 1 to {MAX_SIDE:,} pixels")
+        if not 0 < self.centre <= 1 or self.resample.upper() not in Image.Resampling.__members__:
+            raise ValueError(f"streamda does not know this preprocessing: {self}")
+        _statistics(self.pixels)
+
+    def resize(self, picture: Image.Image) -> NDArray[np.uint8]:
+        """An RGB picture at the input's size, as height × width × 3 bytes."""
+        width, height = self.size
+        across, down = width / self.centre / picture.width, height / self.centre / picture.height
+        if not self.stretch:
+            across = down = max(across, down)
+        # Whole pixels of the resized picture, as in the libraries that backbones are trained with.
+        full_width = max(int(picture.width * across + 1e-3), width)
+        full_height = max(int(picture.height * down + 1e-3), height)
+        left, top = (full_width - width) // 2, (full_height - height) // 2
+        box = (
+            left * picture.width / full_width,
+            top * picture.height / full_height,
+            (left + width) * picture.width / full_width,
+            (top + height) * picture.height / full_height,
+        )
+        return np.asarray(picture.resize(self.size, Image.Resampling[self.resample.upper()], box))
+
+    def normalise(self, batch: NDArray[np.uint8]) -> Matrix:
+        """From pictures × channels × height × width bytes. One channel stands for grey."""
+        mean, deviation = _statistics(self.pixels)[:, : batch.shape[1], None, None]
+        scaled: Matrix = (batch[:, ::-1] if self.pixels == "caffe" else batch).astype(np.float32)
+        scaled -= 255 * mean
+        scaled /= 255 * deviation
+        return scaled
+
+    @classmethod
+    def from_hugging_face(cls, config: dict[str, Any]) -> Self:
+        """From what a model keeps in preprocessor_config.json."""
+        if timm := config.get("data_config"):
+            _, height, width = timm["input_size"]
+            pixels = spell_pixels(timm["mean"], timm["std"])
+            stretch = timm["crop_mode"] == "squash"
+            return cls((width, height), pixels, stretch, timm["crop_pct"], timm["interpolation"])
+
+        resized = size = _sides(config["size"])
+        stretch = not (isinstance(config["size"], dict) and "shortest_edge" in config["size"])
+        centre = 1.0
+        if config.get("crop_pct"):  # ConvNeXt's processor, which stretches from 384 pixels on
+            stretch = size[0] >= 384
+            centre = 1.0 if stretch else config["crop_pct"]
+        elif config.get("do_center_crop"):
+            size = _sides(config["crop_size"])
+            centre = min(size[0] / resized[0], 1.0)
+        mean, deviation = np.zeros(3), np.ones(3)
+        if config.get("do_normalize", True):
+            mean, deviation = mean + config["image_mean"], deviation * config["image_std"]
+        scale = 255 * (config.get("rescale_factor", 1 / 255) if config.get("do_rescale", 1) else 1)
+        resample = Image.Resampling(config.get("resample", Image.Resampling.BILINEAR)).name.lower()
+        pixels = spell_pixels(mean / scale, deviation / scale)
+        return cls(size, pixels, stretch, round(centre, 6), resample)
+
+
+def read_size(text: str) -> Size:
+    if not (match := re.fullmatch(r"(\d+)(?:[x×](\d+))?", text.strip().lower())):
+        raise ValueError(f"a size is one side or both, such as 224 or 320x240, not {text!r}")
+    return int(match[1]), int(match[2] or match[1])
+
+
+def read_pixels(text: str) -> str:
+    """The one spelling of a scaling, so that equal ones compare as equal."""
+    return text if text in PIXELS else spell_pixels(*_statistics(text))
+
+
+def spell_pixels(mean: Any, deviation: Any) -> str:
+    numbers = "/".join(",".join(f"{x:.6g}" for x in values) for values in (mean, deviation))
+    return next((name for name, known in PIXELS.items() if known == numbers), numbers)
+
+
+def _statistics(pixels: str) -> Matrix:
+    try:
+        halves = [half.split(",") for half in PIXELS.get(pixels, pixels).split("/")]
+        values = np.array(halves, np.float32)
+        if values.shape == (2, 3) and np.isfinite(values).all() and (values[1] > 0).all():
+            return values
+    except ValueError:
+        pass
+    raise ValueError(
+        f"--pixels is {', '.join(PIXELS)}, or three means and deviations such as "
+        f"{PIXELS['imagenet']}; not {pixels!r}"
+    )
+
+
+def _sides(size: int | dict[str, int]) -> Size:
+    if isinstance(size, int):
+        return size, size
+    if "shortest_edge" in size:
+        return size["shortest_edge"], size["shortest_edge"]
+    return size["width"], size["height"]

@@ -1,0 +1,189 @@
+"""From a folder of pictures, or a video, to rows in the order in which they were taken."""
+
+import hashlib
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import closing
+from dataclasses import dataclass, field
+from functools import partial
+from itertools import islice
+from pathlib import Path
+from typing import NamedTuple, TypeVar
+
+import av
+import msgspec
+import numpy as np
+from numpy.typing import NDArray
+from PIL import Image
+
+from streamda.arrays import Matrix
+from streamda.pictures.backbone.network import BATCH, Backbone, cores
+from streamda.pictures.cache import Cache, key_of
+from streamda.pictures.endings import is_picture, is_video
+from streamda.pictures.regions import WHOLE_FRAME, Regions, crop, fragment
+from streamda.pictures.stills import Unreadable, read_picture
+from streamda.pictures.video import Video, upright
+
+Report = Callable[[int, int], object]  # takes the frames just done, and those expected in all
+T = TypeVar("T")
+
+
+class Sampling(NamedTuple):
+    rate: float | None = None  # of a video's frames, a second; None for all
+    regions: Regions | None = None
+
+
+@dataclass
+class Embedded:
+    features: Matrix
+    refs: list[str] = field(default_factory=list)
+    files: list[Path] = field(default_factory=list)  # each row's, relative to the folder
+    skipped: list[str] = field(default_factory=list)  # each names a file and the cause
+    reused: int = 0  # rows that came from the cache
+
+
+@dataclass
+class _Frame:
+    file: Path
+    seconds: float | None = None
+    key: bytes = b""
+    vectors: Matrix | None = None  # one for each region
+    resized: list[NDArray[np.uint8]] = field(default_factory=list)
+    trouble: str | None = None
+
+
+def embed_files(
+    folder: Path,
+    files: list[Path],
+    backbone: Backbone,
+    sampling: Sampling,
+    report: Report = lambda step, total: None,
+) -> Embedded:
+    """Threads decode a little ahead, so that the backbone never waits for a picture."""
+    videos = filter(is_video, files)
+    total = len(files) + sum(Video(folder / f, sampling.rate).expected_frames() - 1 for f in videos)
+    result = Embedded(np.empty((0, backbone.width), np.float32))
+    blocks, done = [result.features], 0
+    with closing(Cache()) as cache, ThreadPoolExecutor(cores()) as pool:
+        reader = _Reader(folder, backbone, sampling, cache)
+        frames = _ahead(pool, (job for file in files for job in reader.jobs(file)))
+        while batch := list(islice(frames, BATCH)):
+            result.reused += sum(len(f.vectors) for f in batch if f.vectors is not None)
+            _embed_new([frame for frame in batch if frame.resized], backbone, cache)
+            for frame in batch:
+                if frame.vectors is None:
+                    result.skipped.append(f"{as_text(frame.file)}: {frame.trouble}")
+                else:
+                    blocks.append(frame.vectors)
+                    result.refs += _refs(frame, sampling.regions)
+                    result.files += [frame.file] * len(frame.vectors)
+            done += len(batch)
+            report(len(batch), max(total, done))
+    result.features = np.concatenate(blocks)
+    return result
+
+
+def as_text(path: str | Path) -> str:
+    """A name on disk need not be valid text, but a ref and a label must."""
+    return Path(path).as_posix().encode(errors="replace").decode()
+
+
+def _embed_new(frames: list[_Frame], backbone: Backbone, cache: Cache) -> None:
+    if frames:
+        vectors = backbone.embed([pixels for frame in frames for pixels in frame.resized])
+        own = np.split(vectors, len(frames))
+        for frame, rows in zip(frames, own, strict=True):
+            frame.vectors = rows
+        cache.put((frame.key, rows.tobytes()) for frame, rows in zip(frames, own, strict=True))
+
+
+def _refs(frame: _Frame, regions: Regions | None) -> list[str]:
+    """A picture's path, with the time in a video and the region as a media fragment has them."""
+    time = [] if frame.seconds is None else [f"t={frame.seconds:.3f}"]
+    fragments = [[*time, fragment(box)] for box in regions.values()] if regions else [time]
+    path = as_text(frame.file)
+    return [f"{path}#{'&'.join(parts)}" if parts else path for parts in fragments]
+
+
+def _ahead(pool: ThreadPoolExecutor, jobs: Iterable[Callable[[], T]]) -> Iterator[T]:
+    """The jobs' results in order. `pool.map` would decode a whole video into memory."""
+    running: deque[Future[T]] = deque()
+    for job in jobs:
+        running.append(pool.submit(job))
+        if len(running) > 2 * BATCH:
+            yield running.popleft().result()
+    while running:
+        yield running.popleft().result()
+
+
+class _Reader:
+    """Turns a file into jobs, each of which gives one frame: from the cache, or decoded."""
+
+    def __init__(self, folder: Path, backbone: Backbone, sampling: Sampling, cache: Cache) -> None:
+        self._folder, self._backbone, self._cache = folder, backbone, cache
+        self._rate, self._regions = sampling.rate, sampling.regions or WHOLE_FRAME
+        self._recipe = str(backbone.extractor), list(self._regions.values())
+        steps = backbone.extractor.preprocessing
+        # With twice the pixels that the backbone takes, a JPEG's own shrinking does not show.
+        self._least_side = None if sampling.regions else int(2 * max(steps.size) / steps.centre)
+
+    def jobs(self, file: Path) -> Iterator[Callable[[], _Frame]]:
+        if is_picture(file):
+            yield partial(self._picture, file)
+            return
+        try:
+            yield from self._video(file)
+        except Unreadable as error:
+            yield partial(_Frame, file, trouble=str(error))
+
+    def _picture(self, file: Path) -> _Frame:
+        path = self._folder / file
+        try:
+            frame = self._known(file, _digest(path), None)
+            if frame.vectors is None:
+                frame.resized = self._resize(read_picture(path, self._least_side))
+        except Unreadable as error:
+            return _Frame(file, trouble=str(error))
+        return frame
+
+    def _video(self, file: Path) -> Iterator[Callable[[], _Frame]]:
+        digest, video = _digest(self._folder / file), Video(self._folder / file, self._rate)
+        index = key_of(digest, self._rate)
+        times, damaged = msgspec.json.decode(self._cache.get(index) or b"[[], 0]")
+        known = [self._known(file, digest, seconds) for seconds in times]
+        if known and all(frame.vectors is not None for frame in known):
+            yield from (partial(self._fill, frame, None) for frame in known)
+        else:
+            times = []
+            for seconds, decoded in video:
+                times.append(seconds)
+                yield partial(self._fill, self._known(file, digest, seconds), decoded)
+            damaged = video.damaged
+            self._cache.put([(index, msgspec.json.encode([times, damaged]))])
+        if damaged:
+            raise Unreadable(f"{damaged:,} damaged frames; the others are kept")
+
+    def _fill(self, frame: _Frame, decoded: av.VideoFrame | None) -> _Frame:
+        if frame.vectors is None and decoded is not None:
+            frame.resized = self._resize(upright(decoded))
+        return frame
+
+    def _known(self, file: Path, digest: bytes, seconds: float | None) -> _Frame:
+        frame = _Frame(file, seconds, key_of(digest, seconds, self._recipe))
+        if stored := self._cache.get(frame.key):
+            frame.vectors = np.frombuffer(stored, np.float32).reshape(len(self._regions), -1)
+        return frame
+
+    def _resize(self, picture: Image.Image) -> list[NDArray[np.uint8]]:
+        return [self._backbone.resize(region) for region in crop(picture, self._regions)]
+
+
+def _digest(path: Path) -> bytes:
+    try:
+        if not path.is_file():
+            raise Unreadable("it is a link to nothing, or not a file")
+        with path.open("rb") as file:
+            return hashlib.file_digest(file, "sha256").digest()
+    except OSError as error:
+        raise Unreadable(error.strerror) from None

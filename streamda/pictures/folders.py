@@ -1,0 +1,99 @@
+"""Finding the pictures and videos in a folder, and the order in which they were taken."""
+
+import os
+import re
+from contextlib import suppress
+from datetime import UTC, datetime, timedelta
+from pathlib import Path
+from typing import NamedTuple
+
+from streamda.pictures import stills
+from streamda.pictures.endings import is_picture, is_video
+
+# What file managers and network drives leave beside people's pictures, often as thumbnails.
+_SYSTEM_NAMES = {"__MACOSX", "@eaDir", "#recycle", "$RECYCLE.BIN", "Thumbs.db", "desktop.ini"}
+_DATE_AND_TIME = re.compile(
+    r"(?<!\d)((?:19|20)\d\d)[-_./]?([01]\d)[-_./]?([0-3]\d)(?:\D{1,4})?"
+    r"([0-2]\d)[-_.:h]?([0-5]\d)(?:[-_.:m]?([0-5]\d)(?:\.?(\d{1,6}))?)?(?!\d)"
+)
+
+
+class Contents(NamedTuple):
+    files: list[Path]  # pictures and videos, relative to the folder
+    others: list[Path]
+
+
+def contents(folder: Path) -> Contents:
+    """All that is under a folder and not hidden. Links are followed, but not in circles."""
+    found = Contents([], [])
+    for inside, folders, names in os.walk(folder, followlinks=True):
+        here = Path(inside)
+        above = {path.resolve() for path in (here, *here.parents)}
+        folders[:] = [n for n in folders if _shows(n) and (here / n).resolve() not in above]
+        for path in map(here.relative_to(folder).joinpath, sorted(filter(_shows, names))):
+            (found.files if is_picture(path) or is_video(path) else found.others).append(path)
+    return found
+
+
+def in_order_taken(folder: Path, files: list[Path]) -> tuple[list[Path], str]:
+    """The files across all subfolders, and what their order rests on.
+
+    A file's own date comes last, since copying and unpacking change it.
+    """
+    files = sorted(files, key=lambda file: (_natural(file.name), _natural(str(file))))
+    exif = {file: stills.time_taken(folder / file) for file in files if is_picture(file)}
+    named = {file: _time_in_name(file) for file in files}
+    known = {file: time for file in files if (time := exif.get(file) or named[file])}
+    if len(known) < len(files):
+        numbers = {file: _numbers(file) for file in files}
+        # Classes that each count from 1 say nothing of their order among each other.
+        if all(numbers.values()) and len(set(numbers.values())) == len(files) and _alike(files):
+            return sorted(files, key=numbers.__getitem__), "the numbers in their names"
+
+    def taken(file: Path) -> datetime:
+        with suppress(OSError):
+            return known.get(file) or datetime.fromtimestamp((folder / file).stat().st_mtime)
+        return datetime.min
+
+    clues = {
+        "EXIF" if exif.get(file) else "their names" if named[file] else "the files' dates"
+        for file in files
+    }
+    return sorted(files, key=taken), f"the times in {' and '.join(sorted(clues))}"
+
+
+def _shows(name: str) -> bool:
+    return not name.startswith(".") and name not in _SYSTEM_NAMES
+
+
+def _natural(name: str) -> list[tuple[str, int]]:
+    """So that frame9 comes before frame10."""
+    return [(text, int(digits or -1)) for text, digits in re.findall(r"(\D*)(\d*)", name)]
+
+
+def _without_class(file: Path) -> str:
+    """A name such as busy/busy_0012.jpg, without the folder's."""
+    folder = file.parts[0]
+    return file.stem if folder.isdigit() or len(file.parts) == 1 else file.stem.replace(folder, "")
+
+
+def _numbers(file: Path) -> tuple[int, ...]:
+    """Those of its subfolders within the class too, such as a day's."""
+    return tuple(map(int, re.findall(r"\d+", "/".join([*file.parts[1:-1], _without_class(file)]))))
+
+
+def _alike(files: list[Path]) -> bool:
+    """Whether most names differ only in their numbers, as a camera's do and random ones do not."""
+    patterns = [re.sub(r"\d+", "0", _without_class(file)) for file in files]
+    return len(set(patterns)) <= max(len(files) // 10, 1)
+
+
+def _time_in_name(file: Path) -> datetime | None:
+    with suppress(ValueError):
+        if found := _DATE_AND_TIME.search(file.stem) or _DATE_AND_TIME.search(file.as_posix()):
+            year, month, day, hour, minute, second = (int(n or 0) for n in found.groups()[:6])
+            fraction = timedelta(seconds=float(f"0.{found[7] or 0}"))
+            return datetime(year, month, day, hour, minute, second) + fraction
+    if found := re.search(r"(?<![^\W_])(1\d{9})\.?(\d{0,9})(?![^\W_])", file.stem):  # Unix time
+        return datetime.fromtimestamp(float(f"{found[1]}.{found[2]}0"), UTC).replace(tzinfo=None)
+    return None

@@ -1,0 +1,111 @@
+"""A folder of pictures or a video as a recording, with the labels that its folders give."""
+
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+
+from streamda.files.labels import Label, read_labels, read_labels_file
+from streamda.files.recording import Recording
+from streamda.files.table import Table, fold, listing
+from streamda.pictures import folders
+from streamda.pictures.backbone.network import Backbone
+from streamda.pictures.embedding import Report, Sampling, as_text, embed_files
+
+
+def read_pictures(
+    path: Path,
+    backbone: Backbone,
+    sampling: Sampling,
+    labels: str | None = None,
+    classes: Sequence[Label] | None = None,
+    report: Report = lambda step, total: None,
+) -> Recording:
+    """`labels` is a file of labels, or how deep the class folders lie: 1 for CLASS/a.jpg.
+
+    By default, they are the folders that have the names of a model's `classes`.
+    """
+    folder, files, notes = path.parent, [Path(path.name)], []
+    origin = f"backbone: {backbone.extractor}"
+    if path.is_dir():
+        folder, (files, others) = path, folders.contents(path)
+        if not files:
+            raise ValueError(f"{path} holds no pictures or videos; give feature files by name")
+        files, order = folders.in_order_taken(path, files)
+        origin += f"; order: by {order}"
+        if others:
+            notes.append(f"left out what is no picture or video: {listing(sorted(others))}")
+    labels_file = _labels_file(path, labels)
+    depth = 0 if labels_file else int(labels) if labels else _class_depth(path, files, classes)
+
+    found = embed_files(folder, files, backbone, sampling, report)
+    if not found.refs:
+        raise ValueError(f"{path} has nothing that can be read; {found.skipped[0]}")
+    notes += [f"skipped {cause}" for cause in found.skipped]
+    if found.reused:
+        origin += f"; {found.reused:,} rows from the cache"
+
+    if labels_file:
+        names = read_labels_file(labels_file, len(found.refs))
+        origin += f"; labels: '{labels_file}'"
+        if len(names) != len(found.refs):
+            raise ValueError(
+                f"{labels_file} has {len(names):,} labels, but the video gave {len(found.refs):,} "
+                "rows: one for each region of each frame that --rate takes"
+            )
+    else:
+        names = read_labels(np.array([_folder_at(depth, f) for f in found.files]), Table({}))
+        if not depth and any(len(file.parts) > 1 for file in files):
+            notes.append("its subfolders are not taken as classes, so it has no labels")
+    above = [as_text(path.joinpath(*file.parts[:-1][: depth - 1])) for file in found.files]
+    return Recording(
+        path=path,
+        features=found.features,
+        labels=names,
+        refs=found.refs,
+        groups=above if depth > 1 else None,
+        extractor=str(backbone.extractor),
+        origin=origin,
+        notes=notes,
+    )
+
+
+def _labels_file(path: Path, given: str | None) -> Path | None:
+    if given is None:
+        beside = () if path.is_dir() else (".labels.txt", ".labels.csv")
+        return next(filter(Path.is_file, map(path.with_suffix, beside)), None)
+    if given.isdecimal():
+        return None
+    if path.is_dir() or not Path(given).is_file():
+        raise ValueError(
+            f"{path}: --labels takes a file for a video, and for a folder how deep its class "
+            f"folders lie, such as 1; not {given}"
+        )
+    return Path(given)
+
+
+def _class_depth(path: Path, files: list[Path], classes: Sequence[Label] | None) -> int:
+    if classes is not None:
+        known = {fold(str(name)) for name in classes}
+        depths = Counter(
+            depth
+            for file in files
+            for depth, name in enumerate(file.parts[:-1], 1)
+            if fold(name) in known
+        )
+        return max(depths, key=depths.__getitem__, default=0)
+    inner = defaultdict(set)
+    for file in files:
+        inner[_folder_at(2, file)].add(_folder_at(1, file))
+    if shared := sorted(name for name, outer in inner.items() if name and len(outer) > 1):
+        raise ValueError(
+            f"{path}: its classes may be the folders {listing(sorted(inner[shared[0]]))}, or "
+            f"those within them, {listing(shared)}; say which with --labels 1 or --labels 2, or "
+            "--labels 0 for neither"
+        )
+    return int(any(len(file.parts) > 1 for file in files))
+
+
+def _folder_at(depth: int, file: Path) -> str:
+    return as_text(file.parts[depth - 1]) if 0 < depth < len(file.parts) else ""

@@ -1,0 +1,76 @@
+"""Reading a picture as a person sees it: upright, and in RGB."""
+
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from datetime import datetime, timedelta
+from pathlib import Path
+
+import numpy as np
+from PIL import ExifTags, Image, ImageOps, UnidentifiedImageError
+
+MAX_PIXELS = 120_000_000  # over what phones and panoramic cameras save
+# Pillow knows more, and hands some of those to outside programs.
+FORMATS = ("JPEG", "PNG", "WEBP", "AVIF", "BMP", "GIF", "TIFF", "PPM")
+
+# Each of these becomes a refusal below, or is about metadata that is not needed.
+warnings.filterwarnings("ignore", module=r"PIL\.")
+
+
+class Unreadable(ValueError):
+    """A picture or a video that cannot be used. The message says why, without naming it."""
+
+
+def read_picture(path: Path, least_side: int | None = None) -> Image.Image:
+    """With `least_side`, a large JPEG may be decoded at a fraction of its size, which is faster."""
+    with _opened(path) as picture:
+        if least_side:
+            picture.draft(None, (least_side, least_side))
+        picture.load()
+        with suppress(Exception):  # damaged metadata does not spoil the picture
+            ImageOps.exif_transpose(picture, in_place=True)
+        return _in_rgb(picture)
+
+
+def time_taken(path: Path) -> datetime | None:
+    """From EXIF, on the camera's own clock."""
+    with suppress(Unreadable), _opened(path) as picture:
+        # Asked for EXIF that its header lacks, a PNG would be decoded in full.
+        if picture.format == "PNG" and "exif" not in picture.info:
+            return None
+        exif = picture.getexif().get_ifd(ExifTags.IFD.Exif)
+        taken = datetime.strptime(exif[ExifTags.Base.DateTimeOriginal][:19], "%Y:%m:%d %H:%M:%S")
+        digits = str(exif.get(ExifTags.Base.SubsecTimeOriginal, "")).strip(" \0")
+        return taken + timedelta(seconds=float(f"0.{digits}") if digits.isdigit() else 0)
+    return None
+
+
+@contextmanager
+def _opened(path: Path) -> Iterator[Image.Image]:
+    too_large = f"it has over {MAX_PIXELS // 10**6} million pixels"
+    try:
+        with Image.open(path, formats=FORMATS) as picture:
+            if picture.width * picture.height > MAX_PIXELS:
+                raise Unreadable(too_large)
+            yield picture
+    except Unreadable:
+        raise
+    except Image.DecompressionBombError:
+        raise Unreadable(too_large) from None
+    except UnidentifiedImageError:
+        if path.suffix.lower() in (".heic", ".heif"):
+            raise Unreadable("it is HEIC; save it as JPEG") from None
+        raise Unreadable("it is damaged, or not a picture") from None
+    except Exception as error:  # Pillow's decoders raise errors of many kinds
+        raise Unreadable(getattr(error, "strerror", None) or f"it is damaged: {error}") from None
+
+
+def _in_rgb(picture: Image.Image) -> Image.Image:
+    if picture.mode[0] in "IF":  # Pillow would clip these at 255, and most would come out white
+        values = np.nan_to_num(np.asarray(picture, np.float32))
+        white = 65_535 if picture.mode != "F" else 1 if values.max() <= 1 else 255
+        picture = Image.fromarray(np.rint(np.clip(values / white, 0, 1) * 255).astype(np.uint8))
+    if picture.has_transparency_data:
+        paper = Image.new("RGBA", picture.size, "white")
+        picture = Image.alpha_composite(paper, picture.convert("RGBA"))
+    return picture.convert("RGB")

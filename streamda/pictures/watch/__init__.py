@@ -1,0 +1,1 @@
+"""`streamda watch`: from live cameras, through the daemon, to JSON Lines and MQTT."""

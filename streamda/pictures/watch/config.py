@@ -1,0 +1,175 @@
+"""The cameras' file. No message from here quotes an address, which may hold a password."""
+
+import os
+import re
+import tomllib
+from pathlib import Path
+from typing import Annotated, Any, NamedTuple, TypeVar
+from urllib.parse import quote, unquote, urlsplit
+
+import msgspec
+
+from streamda.pictures.regions import Box, check_box
+from streamda.wire.messages import check_stream_name
+
+MAX_REGIONS = 1024  # of one camera
+SCHEMES = ("rtsp", "rtsps", "rtmp", "rtmps", "http", "https")
+
+Text = Annotated[str, msgspec.Meta(min_length=1)]
+Topic = Annotated[str, msgspec.Meta(pattern=r"^[^#+\x00-\x1f]*[^/#+\x00-\x1f]$", max_length=256)]
+T = TypeVar("T")
+
+
+class Camera(msgspec.Struct, forbid_unknown_fields=True):
+    source: Text  # an address, a device, a video file or a folder
+    rate: Annotated[float, msgspec.Meta(ge=1e-5, le=1000)] = 1.0  # frames a second, at most
+    regions: dict[str, Box] = {}
+
+    @property
+    def is_address(self) -> bool:
+        return self.source.partition("://")[0].lower() in SCHEMES
+
+
+class Broker(NamedTuple):
+    host: str
+    port: int
+    user: str | None
+    password: str | None
+    tls: bool
+
+
+class Mqtt(msgspec.Struct, forbid_unknown_fields=True):
+    broker: Text
+    topic: Topic = "streamda"
+    discovery: Topic | bool = True  # Home Assistant's prefix, if it is not the usual one
+
+    def address(self) -> Broker:
+        try:
+            url = urlsplit(self.broker if "://" in self.broker else f"mqtt://{self.broker}")
+            beyond_host = url.path.strip("/") or url.query or url.fragment
+            if url.scheme in ("mqtt", "mqtts") and url.hostname and not beyond_host:
+                tls = url.scheme == "mqtts"
+                user, password = (text and unquote(text) for text in (url.username, url.password))
+                return Broker(
+                    url.hostname, url.port or (8883 if tls else 1883), user, password, tls
+                )
+        except ValueError:
+            pass
+        raise ValueError("the broker is mqtt://USER:PASSWORD@HOST:PORT, or mqtts:// for TLS")
+
+
+class Crops(msgspec.Struct, forbid_unknown_fields=True):
+    folder: Text
+    megabytes: Annotated[float, msgspec.Meta(ge=1, le=1e9)] = 1000
+
+
+class Config(msgspec.Struct, forbid_unknown_fields=True):
+    cameras: dict[str, Any]  # of Camera; each is checked by itself, so that an error can name it
+    backbone: Text | None = None
+    results: Text | None = None
+    metrics: Annotated[str, msgspec.Meta(pattern=r"^.+:\d{1,5}$")] | None = None
+    mqtt: Mqtt | None = None
+    crops: Crops | None = None
+
+
+def read_config(path: Path) -> Config:
+    """With variables filled in, and paths taken from the file's own folder."""
+
+    def beside(name: str) -> str:
+        return str(path.parent / Path(name).expanduser())
+
+    document = _read(path)
+    try:
+        config = _convert(document | {"cameras": _cameras(document)}, Config)
+        for name, camera in config.cameras.items():
+            camera.source = _fill_in(camera.source)
+            if not camera.is_address:
+                _check_path(name, camera.source, Path(beside(camera.source)))
+                camera.source = beside(camera.source)
+        if config.mqtt:
+            config.mqtt.broker = _fill_in(config.mqtt.broker)
+            config.mqtt.address()
+    except ValueError as error:
+        raise ValueError(f"{path}: {error}") from None
+    if config.backbone and Path(beside(config.backbone)).exists():
+        config.backbone = beside(config.backbone)
+    if config.crops:
+        config.crops.folder = beside(config.crops.folder)
+    config.results = config.results and beside(config.results)
+    return config
+
+
+def read_cameras(path: Path) -> dict[str, Camera]:
+    """For their rates and regions alone: no source has to exist."""
+    document = _read(path)
+    try:
+        return _cameras(document)
+    except ValueError as error:
+        raise ValueError(f"{path}: {error}") from None
+
+
+def _read(path: Path) -> dict[str, Any]:
+    try:
+        return tomllib.loads(path.read_text(encoding="utf-8-sig"))
+    except UnicodeDecodeError:
+        raise ValueError(f"{path} is not UTF-8 text; save it as that") from None
+    except tomllib.TOMLDecodeError as error:
+        raise ValueError(f"{path} is not valid TOML: {error}") from None
+
+
+def _cameras(document: dict[str, Any]) -> dict[str, Camera]:
+    tables = document.get("cameras")
+    if not tables or not isinstance(tables, dict):
+        raise ValueError("it names no camera; each is a table [cameras.NAME] with a `source`")
+    cameras = {}
+    for name, table in tables.items():
+        try:
+            regions = table.get("regions") if isinstance(table, dict) else None
+            if isinstance(regions, dict):
+                _check_regions(regions)
+            cameras[check_stream_name(name)] = _convert(table, Camera)
+        except ValueError as error:
+            raise ValueError(f"camera {name!r}: {error}") from None
+    return cameras
+
+
+def _check_regions(regions: dict[str, Any]) -> None:
+    if len(regions) > MAX_REGIONS:
+        raise ValueError(f"it has {len(regions):,} regions, and {MAX_REGIONS:,} is the limit")
+    for name, box in regions.items():
+        try:
+            if not name or not name.isprintable():
+                raise ValueError("its name must be printable text")
+            check_box(_convert(box, Box))  # type: ignore[arg-type]
+        except ValueError as error:
+            raise ValueError(f"region {name!r}: {error}") from None
+
+
+def _convert(value: Any, kind: type[T]) -> T:
+    try:
+        return msgspec.convert(value, kind)
+    except msgspec.ValidationError as error:
+        raise ValueError(str(error).replace("`$.", "`")) from None
+
+
+def _fill_in(address: str) -> str:
+    """`${NAME}` is a variable. As the password of an address, it needs no escaping by the user."""
+
+    def value(found: re.Match[str]) -> str:
+        if found[1] not in os.environ:
+            raise ValueError(f"the variable {found[1]} is not set")
+        in_login = "://" in address[: found.start()] and "@" in address[found.end() :]
+        return quote(os.environ[found[1]], safe="") if in_login else os.environ[found[1]]
+
+    return re.sub(r"\$\{(\w+)\}", value, address)
+
+
+def _check_path(name: str, source: str, path: Path) -> None:
+    if re.search(r"[:@=?]", source):  # perhaps a mistyped address
+        if not os.path.exists(path):  # noqa: PTH110, as Path.exists may raise with the name
+            raise ValueError(
+                f"camera {name!r}: its source is no file or folder, and starts with none of "
+                + ", ".join(f"{scheme}://" for scheme in SCHEMES)
+            )
+    elif not path.exists():
+        raise ValueError(f"camera {name!r}: there is no file or folder {path}")

@@ -1,0 +1,119 @@
+"""A bounded folder of the regions that were sent, so that a review has pictures to show."""
+
+import os
+import time
+from collections.abc import Callable, Collection, Iterator, Sequence
+from contextlib import suppress
+from io import BytesIO
+from pathlib import Path
+from queue import Full, Queue
+from threading import Thread
+from typing import Self
+
+from PIL import Image, ImageOps
+
+from streamda.daemon import logs
+from streamda.pictures.watch.names import CROP, slug
+
+LONGEST_SIDE = 640
+WAITING_FRAMES = 32  # for a slow disk, after which crops are dropped
+LEFT_BY_A_SWEEP = 0.9  # of a camera's share
+BLOCK = 4096  # a file takes up whole blocks of the disk
+QUIET_SECONDS = 60  # between two warnings
+
+Wanted = Callable[[str], Collection[str]]
+
+
+class CropStore:
+    """Each camera has an equal share, from which its oldest crops go first.
+
+    `wanted` gives the refs that a camera's review may still ask for; those go last. A thread does
+    the writing, and it deletes only files with a crop's name.
+    """
+
+    def __init__(
+        self, folder: Path, megabytes: float, cameras: Collection[str], wanted: Wanted
+    ) -> None:
+        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+        if not os.access(folder, os.W_OK):
+            raise PermissionError(f"cannot write crops to {folder}")
+        self._folder, self._wanted = folder, wanted
+        self._share = megabytes * 1e6 / len(cameras)
+        self._held: dict[str, int] = {}  # bytes, by camera
+        self._waiting: Queue[tuple[str, dict[str, Image.Image]] | None] = Queue(WAITING_FRAMES)
+        self._thread = Thread(target=self._run, daemon=True)
+        self._warned_at = -float("inf")
+
+    def __enter__(self) -> Self:
+        self._thread.start()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        with suppress(Full):
+            self._waiting.put(None, timeout=5)
+            self._thread.join(10)
+
+    def add(self, camera: str, refs: Sequence[str], crops: Sequence[Image.Image]) -> None:
+        try:
+            self._waiting.put_nowait((camera, dict(zip(refs, map(_small, crops), strict=True))))
+        except Full:
+            self._warn("the disk does not keep up")
+
+    def _run(self) -> None:
+        for camera, crops in iter(self._waiting.get, None):
+            try:
+                for ref, crop in crops.items():
+                    self._write(camera, ref, crop)
+            except OSError as error:
+                self._warn(str(error))
+
+    def _write(self, camera: str, ref: str, crop: Image.Image) -> None:
+        content = BytesIO()
+        crop.save(content, "JPEG", quality=90)
+        size = _on_disk(content.tell())
+        if camera not in self._held or self._held[camera] + size > self._share:
+            self._sweep(camera, size)
+        if size > self._share:
+            raise OSError("one crop is larger than the camera's share; raise `megabytes`")
+        path = self._folder / ref
+        path.parent.mkdir(parents=True, exist_ok=True)
+        self._held[camera] += size
+        path.write_bytes(content.getbuffer())
+
+    def _sweep(self, camera: str, room: int) -> None:
+        """It counts afresh, since people take crops away to sort them into classes."""
+        held = self._held[camera] = sum(size for _, size in self._crops(camera))
+        if held + room <= self._share:
+            return
+        for spared in (set(self._wanted(camera)), set()):
+            for path, size in self._crops(camera):
+                if self._held[camera] + room <= LEFT_BY_A_SWEEP * self._share:
+                    return
+                if path.relative_to(self._folder).as_posix() not in spared:
+                    path.unlink(missing_ok=True)
+                    self._held[camera] -= size
+                    with suppress(OSError):  # they still hold something
+                        path.parent.rmdir()
+                        path.parent.parent.rmdir()
+
+    def _crops(self, camera: str) -> Iterator[tuple[Path, int]]:
+        """Oldest first, an hour at a time, so that no list of all of them is held."""
+        for hour in sorted((self._folder / slug(camera)).glob("[0-9]*-*-*/[0-9][0-9]/")):
+            for name in sorted(filter(CROP.fullmatch, os.listdir(hour))):  # noqa: PTH208
+                with suppress(FileNotFoundError):
+                    yield hour / name, _on_disk((hour / name).stat().st_size)
+
+    def _warn(self, cause: str) -> None:
+        if time.monotonic() - self._warned_at > QUIET_SECONDS:
+            self._warned_at = time.monotonic()
+            logs.warning("crops not kept", cause=cause)
+
+
+def _small(crop: Image.Image) -> Image.Image:
+    if max(crop.size) <= LONGEST_SIDE:
+        return crop
+    return ImageOps.contain(crop, (LONGEST_SIDE, LONGEST_SIDE))
+
+
+def _on_disk(size: int) -> int:
+    return -(-size // BLOCK) * BLOCK

@@ -1,0 +1,41 @@
+"""Each camera's regions on one of its frames, for a person to check."""
+
+import time
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from threading import Event
+
+from streamda.pictures.regions import crop, draw
+from streamda.pictures.stills import Unreadable
+from streamda.pictures.watch.config import Camera
+from streamda.pictures.watch.feeds import SILENCE_SECONDS, open_feed
+from streamda.pictures.watch.names import slug
+
+
+def draw_regions(cameras: Mapping[str, Camera], folder: Path) -> Iterator[tuple[str, bool]]:
+    """Writes a picture for each camera. Yields a line about it, and whether all is well."""
+    folder.mkdir(parents=True, exist_ok=True)
+    news = Event()
+    feeds = {name: open_feed(camera, news) for name, camera in cameras.items()}
+    for feed in feeds.values():
+        feed.start()
+    deadline = time.monotonic() + 2 * SILENCE_SECONDS
+    while feeds:
+        news.wait(0.2)
+        news.clear()
+        for name, feed in list(feeds.items()):
+            over = feed.trouble or feed.ended or time.monotonic() > deadline
+            frame = feed.take()
+            if not (frame or over):
+                continue
+            feeds.pop(name).stop()
+            if not frame:
+                yield f"{name}: no frame, since {feed.trouble or 'none came'}", False
+                continue
+            path, regions = folder / f"{slug(name)}.regions.jpg", cameras[name].regions
+            draw(frame.picture, regions).save(path, quality=90)
+            try:
+                crop(frame.picture, regions)
+                yield f"{name}: {path}, {frame.picture.width} x {frame.picture.height}", True
+            except Unreadable as error:
+                yield f"{name}: {path}, but {error}", False

@@ -1,0 +1,143 @@
+"""The life of a frame: its regions go through the backbone to the daemon, and answers go out."""
+
+import time
+from collections.abc import Callable, Collection
+from contextlib import ExitStack
+from functools import partial
+from pathlib import Path
+from threading import Event
+
+import numpy as np
+
+from streamda.arrays import Matrix
+from streamda.client.client import Client
+from streamda.daemon import logs
+from streamda.pictures.backbone.loading import backbone_for
+from streamda.pictures.backbone.network import Backbone
+from streamda.pictures.regions import WHOLE_FRAME, fragment
+from streamda.pictures.watch.cameras import Cameras, Shot
+from streamda.pictures.watch.config import Config
+from streamda.pictures.watch.crops import CropStore
+from streamda.pictures.watch.mqtt import Publisher
+from streamda.pictures.watch.names import crop_name
+from streamda.pictures.watch.outputs import JsonLines, Output, Result, serving_metrics
+from streamda.wire.messages import MAX_NAME_LENGTH, Refusal
+
+# The daemon has another model now. A new start finds out which backbone that one needs.
+_FATAL = ("wrong_extractor", "wrong_width")
+
+
+def watch(config: Config, connect: Callable[[], Client], stopping: Event) -> None:
+    with ExitStack() as stack:
+        outputs = _open_outputs(config, stack)
+        # The store's thread has a client of its own, so that its questions delay no frame.
+        client, asker = stack.enter_context(connect()), stack.enter_context(connect())
+        store = _open_store(config, stack, partial(_wanted_refs, asker, {}))
+        if not (backbone := _backbone(config, client, stopping)):
+            return
+        client.extractor = str(backbone.extractor)
+        cameras = stack.enter_context(Cameras(config.cameras, outputs))
+        logs.info("watching", cameras=len(config.cameras), backbone=str(backbone.extractor))
+
+        for shots in filter(None, cameras.rounds(stopping)):
+            refs = [_refs(shot, config) for shot in shots]
+            if store:
+                for shot, names in zip(shots, refs, strict=True):
+                    store.add(shot.camera, names, list(shot.crops.values()))
+            away = None  # One time-out a round is enough to know.
+            for shot, rows, names in zip(shots, _embed(backbone, shots), refs, strict=True):
+                trouble = away
+                try:
+                    if not away:
+                        results = _ask(client, shot, rows, names)
+                        for output in outputs:
+                            output.publish(results)
+                except TimeoutError as error:
+                    trouble = away = f"the daemon is away: {error}"
+                except Refusal as refusal:
+                    if refusal.code in _FATAL:
+                        raise
+                    trouble = f"the daemon refuses it: {refusal}"
+                cameras.report(shot.camera, trouble)
+        if cameras.failed and not stopping.is_set():
+            raise ValueError(f"ended without answers for {', '.join(cameras.failed)}")
+
+
+def collect(config: Config, stopping: Event) -> None:
+    """Only keep crops, for a first model to be fitted on."""
+    with ExitStack() as stack:
+        if not (store := _open_store(config, stack, lambda camera: ())):
+            raise ValueError('--collect needs a place for the crops: add crops.folder = "crops"')
+        cameras = stack.enter_context(Cameras(config.cameras))
+        for shots in cameras.rounds(stopping):
+            for shot in shots:
+                store.add(shot.camera, _refs(shot, config), list(shot.crops.values()))
+                cameras.report(shot.camera, None)
+
+
+def _open_outputs(config: Config, stack: ExitStack) -> list[Output]:
+    outputs: list[Output] = []
+    # With a broker and no file, every result would otherwise land in the service's log.
+    if config.results or not config.mqtt:
+        outputs.append(JsonLines(Path(config.results) if config.results else None))
+    if config.metrics:
+        outputs.append(stack.enter_context(serving_metrics(config.metrics, config.cameras)))
+    if config.mqtt:
+        regions = {name: list(c.regions or WHOLE_FRAME) for name, c in config.cameras.items()}
+        publisher = stack.enter_context(Publisher(config.mqtt, regions))
+        publisher.wait_until_connected(2)
+        outputs.append(publisher)
+    return outputs
+
+
+def _open_store(
+    config: Config, stack: ExitStack, wanted: Callable[[str], Collection[str]]
+) -> CropStore | None:
+    if not (crops := config.crops):
+        return None
+    return stack.enter_context(
+        CropStore(Path(crops.folder), crops.megabytes, config.cameras, wanted)
+    )
+
+
+def _wanted_refs(client: Client, known: dict[str, list[str]], camera: str) -> list[str]:
+    return known.get(camera, [])
+
+
+def _backbone(config: Config, client: Client, stopping: Event) -> Backbone | None:
+    """The one that the daemon's source model was fitted with. None if stopped before it answers."""
+    warned = False
+    while not stopping.is_set():
+        try:
+            return backbone_for(client.status()["daemon"]["extractor"], config.backbone)
+        except TimeoutError as error:
+            if not warned:
+                logs.warning("waiting for the daemon", cause=str(error))
+            warned = True
+    return None
+
+
+def _refs(shot: Shot, config: Config) -> list[str]:
+    """Paths in the crop store or, without one, in the camera's own folder if it has one."""
+    if shot.path and not config.crops:
+        boxes = config.cameras[shot.camera].regions.values()
+        refs = [f"{shot.path}#{fragment(box)}" for box in boxes] or [shot.path]
+        if all(len(ref) <= MAX_NAME_LENGTH and ref.isprintable() for ref in refs):
+            return refs
+    return [crop_name(shot.camera, region, shot.time) for region in shot.crops]
+
+
+def _embed(backbone: Backbone, shots: list[Shot]) -> list[Matrix]:
+    vectors = backbone.embed([backbone.resize(c) for shot in shots for c in shot.crops.values()])
+    return np.split(vectors, np.cumsum([len(shot.crops) for shot in shots])[:-1])
+
+
+def _ask(client: Client, shot: Shot, rows: Matrix, refs: list[str]) -> list[Result]:
+    answer = client.predict(shot.camera, rows)
+    lag = round(time.monotonic() - shot.arrived, 3)
+    return [
+        Result(shot.time, shot.camera, region, label, round(confidence, 4), answer.model, ref, lag)
+        for region, label, confidence, ref in zip(
+            shot.crops, answer.labels, answer.confidence, refs, strict=True
+        )
+    ]

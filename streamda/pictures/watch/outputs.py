@@ -1,0 +1,99 @@
+"""What `watch` says of each region, and the outputs that need no broker."""
+
+import sys
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from datetime import datetime
+from pathlib import Path
+
+import msgspec
+from prometheus_client import CollectorRegistry, Counter, Gauge, start_http_server
+
+from streamda.daemon import logs
+
+
+class Result(msgspec.Struct):
+    time: datetime  # when the frame arrived
+    camera: str
+    region: str
+    label: int | str
+    confidence: float
+    model: int
+    ref: str
+    lag: float  # seconds from then to this answer
+
+
+class Output:
+    """Where results go. No method may wait for the network."""
+
+    def publish(self, results: Sequence[Result]) -> None:
+        """One frame's results."""
+
+    def set_online(self, camera: str, online: bool) -> None:
+        """Whether a camera's last results still stand for what it sees."""
+
+
+class JsonLines(Output):
+    """The file is opened for each frame, so that it can be rotated or removed at any time."""
+
+    def __init__(self, path: Path | None) -> None:
+        self._path, self._failing = path, False
+        if path:
+            path.open("ab").close()
+
+    def publish(self, results: Sequence[Result]) -> None:
+        lines = msgspec.json.Encoder().encode_lines(results)
+        if self._path is None:
+            sys.stdout.buffer.write(lines)
+            sys.stdout.buffer.flush()
+            return
+        try:
+            with self._path.open("ab") as file:
+                file.write(lines)
+            self._failing = False
+        except OSError as error:  # A full disk should not silence MQTT too.
+            if not self._failing:
+                logs.warning("results not written", cause=str(error))
+            self._failing = True
+
+
+class Metrics(Output):
+    def __init__(self, cameras: Iterable[str]) -> None:
+        self._online = Gauge(
+            "streamda_watch_online", "1 while it gets answers.", ["camera"], registry=None
+        )
+        self._frames = Counter(
+            "streamda_watch_frames", "Frames answered.", ["camera"], registry=None
+        )
+        self._lag = Gauge(
+            "streamda_watch_lag_seconds", "From a frame to its answer.", ["camera"], registry=None
+        )
+        self.registry = CollectorRegistry()
+        for metric in (self._online, self._frames, self._lag):
+            self.registry.register(metric)
+        for camera in cameras:
+            self._online.labels(camera)
+            self._frames.labels(camera)
+
+    def publish(self, results: Sequence[Result]) -> None:
+        self._frames.labels(results[0].camera).inc()
+        self._lag.labels(results[0].camera).set(results[0].lag)
+
+    def set_online(self, camera: str, online: bool) -> None:
+        self._online.labels(camera).set(online)
+
+
+@contextmanager
+def serving_metrics(address: str, cameras: Iterable[str]) -> Iterator[Metrics]:
+    host, _, port = address.rpartition(":")
+    metrics = Metrics(cameras)
+    try:
+        server, _ = start_http_server(int(port), host.strip("[]"), metrics.registry)
+    except (OSError, OverflowError) as error:
+        raise OSError(f"cannot serve metrics on {address}: {error}") from None
+    logs.info("serving metrics", url=f"http://{host}:{server.server_port}/metrics")
+    try:
+        yield metrics
+    finally:
+        server.shutdown()
+        server.server_close()

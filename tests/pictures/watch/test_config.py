@@ -1,0 +1,52 @@
+import pytest
+
+from streamda.pictures.watch.config import read_config
+
+GATE = '[cameras.gate]\nsource = "rtsp://admin:hunter2@127.0.0.1/main"\n'
+
+
+def read(tmp_path, text, encoding="utf-8"):
+    (tmp_path / "cameras.toml").write_text(text, encoding)
+    return read_config(tmp_path / "cameras.toml")
+
+
+def test_paths_start_at_the_file_and_a_password_may_come_from_a_variable(tmp_path, monkeypatch):
+    monkeypatch.setenv("SECRET", "p@ss/#1")
+    (tmp_path / "inbox").mkdir()
+    text = """
+        crops.folder = "crops"
+        mqtt.broker = "mqtts://me:${SECRET}@127.0.0.1"
+        cameras.yard.source = "inbox"
+        cameras.gate.source = "rtsp://me:${SECRET}@127.0.0.1/main"
+    """
+
+    config = read(tmp_path, text, "utf-8-sig")
+
+    assert config.crops.folder == str(tmp_path / "crops")
+    assert config.cameras["yard"].source == str(tmp_path / "inbox")
+    assert config.cameras["gate"].source == "rtsp://me:p%40ss%2F%231@127.0.0.1/main"
+    assert config.mqtt.address() == ("127.0.0.1", 8883, "me", "p@ss/#1", True)
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ("", "names no camera"),
+        (GATE + "fps = 2", "camera 'gate'.* unknown field `fps`"),
+        (GATE + "rate = 0", "camera 'gate'.*rate"),
+        (GATE + "rate = nan", "camera 'gate'.*rate"),
+        (GATE + "regions.door = [50, 0, 20, 90]", r"region 'door'.*\[left, top, right, bottom\]"),
+        (GATE + "regions.door = [0.1, 0.1, 300, 90]", "region 'door'.*not in both"),
+        (GATE + "regions.door = [0, 0, 90]", "region 'door'.*length 4"),
+        (GATE + GATE, "not valid TOML.*line 3"),
+        (GATE.replace("://", ":/"), "camera 'gate'.*starts with none of rtsp://"),
+        (GATE.replace("hunter2", "${UNSET_HERE}"), "the variable UNSET_HERE is not set"),
+        ('cameras.gate.source = "gate.mp4"', "no file or folder .*gate.mp4"),
+        ('mqtt.broker = "mqtt://me:hunter2/x@127.0.0.1"\n' + GATE, "the broker is mqtt://"),
+    ],
+)
+def test_a_mistake_is_named_and_no_password_is_quoted(tmp_path, text, cause):
+    with pytest.raises(ValueError, match=cause) as refusal:
+        read(tmp_path, text)
+
+    assert "hunter2" not in str(refusal.value)

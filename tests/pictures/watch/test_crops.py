@@ -1,0 +1,48 @@
+from datetime import UTC, datetime, timedelta
+
+from harness.pictures import picture
+from streamda.pictures.stills import read_picture
+from streamda.pictures.watch.crops import BLOCK, CropStore
+from streamda.pictures.watch.names import crop_name, slug
+
+ROOM = 20  # crops of a camera
+
+
+def refs(camera, count, start=0):
+    times = (datetime(2026, 1, 1, tzinfo=UTC) + timedelta(hours=n) for n in range(start, count))
+    return [crop_name(camera, "../door", time) for time in times]
+
+
+def fill(folder, rng, crops, wanted=()):
+    with CropStore(folder, 2 * ROOM * BLOCK / 1e6, ["gate", "yard"], lambda _: wanted) as store:
+        for camera, names in crops.items():
+            store.add(camera, names, [picture("busy", rng) for _ in names])
+    return {path.relative_to(folder).as_posix() for path in folder.rglob("*") if path.is_file()}
+
+
+def test_the_store_stays_bounded_and_drops_only_a_busy_cameras_oldest_crops(tmp_path, rng):
+    gate, yard = refs("gate", 90), refs("yard", 3)
+    fill(tmp_path, rng, {"yard": yard, "gate": gate[:15]})
+    mine = (tmp_path / gate[0]).with_name("mine.jpg")
+    mine.touch()
+
+    kept = fill(tmp_path, rng, {"gate": gate[15:]}, wanted=gate[2:4])
+
+    assert {*yard, *gate[2:4], *gate[-15:]} <= kept
+    assert len(kept & set(gate)) <= ROOM
+    assert mine.exists()
+    assert not (tmp_path / gate[30]).parent.exists()
+    assert read_picture(tmp_path / gate[-1]).size == (48, 48)
+
+
+def test_the_bound_holds_even_if_every_crop_is_wanted(tmp_path, rng):
+    gate = refs("gate", 50)
+
+    assert len(fill(tmp_path, rng, {"gate": gate}, wanted=gate)) <= ROOM
+
+
+def test_names_stay_apart_and_inside_the_store():
+    names = ["a/b", "a b", "a_b", "..", "#", "+", "门", "窗", "x" * 200, "x" * 201]
+
+    assert len(set(map(slug, names))) == len(names)
+    assert all(slug(name).replace("-", "").replace("_", "a").isalnum() for name in names)
