@@ -1,6 +1,7 @@
 # From the repository's root:
 #   docker build -f deploy/Dockerfile -t streamda .                        without torch
 #   docker build -f deploy/Dockerfile -t streamda-train --target train .   with it, for the CPU
+#   docker build -f deploy/Dockerfile -t streamda-watch --target watch .   for `streamda watch`
 
 FROM python:3.11-slim-bookworm AS base
 ENV PATH=/opt/streamda/bin:$PATH
@@ -17,10 +18,13 @@ FROM build AS build-train
 RUN pip install --index-url https://download.pytorch.org/whl/cpu torch \
     && pip install "/src[dask,train]"
 
+FROM build AS build-watch
+RUN pip install "/src[watch]"
+
 FROM base AS runtime
 RUN groupadd --gid 10001 streamda \
     && useradd --uid 10001 --gid 10001 --no-create-home --shell /usr/sbin/nologin streamda \
-    && install -d -o 10001 -g 10001 -m 700 /var/lib/streamda
+    && install -d -o 10001 -g 10001 -m 700 /var/lib/streamda /var/lib/streamda-watch
 # The daemon refuses to listen on this address until it is given --keys or --insecure.
 ENV STREAMDA_BIND=tcp://0.0.0.0:5555 \
     STREAMDA_METRICS=0.0.0.0:9555 \
@@ -35,6 +39,12 @@ CMD ["serve", "/etc/streamda/source.sda"]
 
 FROM runtime AS train
 COPY --from=build-train /opt/streamda /opt/streamda
+
+FROM runtime AS watch
+COPY --from=build-watch /opt/streamda /opt/streamda
+ENV STREAMDA_CACHE=/tmp/cache
+HEALTHCHECK NONE
+CMD ["watch", "/etc/streamda/watch/cameras.toml"]
 
 FROM runtime AS serve
 COPY --from=build /opt/streamda /opt/streamda

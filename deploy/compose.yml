@@ -27,6 +27,24 @@ services:
     mem_limit: 5g
     stop_grace_period: 2m  # a stop first saves every changed stream
 
+  watch:
+    <<: *confined
+    profiles: [cameras]
+    build: {context: .., dockerfile: deploy/Dockerfile, target: watch}
+    env_file:  # the passwords that cameras.toml names
+      - {path: "${SITE_FOLDER:-/etc/streamda}/watch/passwords.env", required: false}
+    environment:
+      STREAMDA_TO: tcp://streamda:5555
+      STREAMDA_KEY: /etc/streamda/watch/watch.key_secret
+      STREAMDA_SERVER_KEY: /etc/streamda/watch/daemon.key
+    volumes:
+      - ${SITE_FOLDER:-/etc/streamda}/watch:/etc/streamda/watch:ro
+      - crops:/var/lib/streamda-watch
+    read_only: true
+    tmpfs: [/tmp]
+    init: true
+    mem_limit: 3g
+
   prometheus:
     <<: *confined
     image: prom/prometheus:v3.5.0
@@ -51,5 +69,6 @@ services:
 
 volumes:
   state:
+  crops:
   prometheus:
   grafana:

@@ -19,6 +19,7 @@ from streamda.wire import keys
 from tests.deploy.shipped import DEPLOY, ROOT, image_environment, image_instructions, run
 
 UNIT = DEPLOY / "systemd/streamda.service"
+WATCH_UNIT = DEPLOY / "systemd/streamda-watch.service"
 
 
 @pytest.fixture
@@ -42,15 +43,17 @@ def port_of(endpoint):
     return int(endpoint.rpartition(":")[2])
 
 
-def test_systemd_accepts_the_unit_without_a_warning(tmp_path):
-    unit = tmp_path / UNIT.name
-    unit.write_text(UNIT.read_text().replace("/opt/streamda/bin/streamda", sys.executable))
+@pytest.mark.parametrize("shipped", [UNIT, WATCH_UNIT])
+def test_systemd_accepts_the_unit_without_a_warning(tmp_path, shipped):
+    unit = tmp_path / shipped.name
+    unit.write_text(shipped.read_text().replace("/opt/streamda/bin/streamda", sys.executable))
     # With this option, a warning about the unit itself is a failure.
     run("systemd-analyze", "verify", "--recursive-errors=no", unit)
 
 
-def test_the_unit_is_confined():
-    report = run("systemd-analyze", "security", "--offline=true", "--threshold=16", UNIT)
+@pytest.mark.parametrize("unit", [UNIT, WATCH_UNIT])
+def test_the_unit_is_confined(unit):
+    report = run("systemd-analyze", "security", "--offline=true", "--threshold=16", unit)
     assert "Overall exposure level" in report
 
 
@@ -68,15 +71,16 @@ def test_the_units_settings_keep_to_loopback_and_its_state_directory():
     assert f"\nStateDirectory={settings.state.relative_to('/var/lib')}\n" in UNIT.read_text()
 
 
-@pytest.mark.parametrize("stage", ["serve", "train"])
+@pytest.mark.parametrize("stage", ["serve", "train", "watch"])
 def test_the_image_does_not_run_as_root(stage):
     assert dict(image_instructions(stage))["USER"] == "10001:10001"
 
 
-def test_the_image_is_built_from_files_and_extras_that_exist():
+@pytest.mark.parametrize("stage", ["build-train", "build-watch"])
+def test_the_image_is_built_from_files_and_extras_that_exist(stage):
     project = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
     let_in = (DEPLOY / "Dockerfile.dockerignore").read_text().splitlines()
-    instructions = image_instructions("build-train")
+    instructions = image_instructions(stage)
     copied = [name for word, rest in instructions if word == "COPY" for name in rest.split()[:-1]]
     assert project["readme"] in copied
     assert all((ROOT / name).exists() and f"!{name}" in let_in for name in copied)
@@ -105,6 +109,24 @@ def test_compose_wires_its_services_together_and_publishes_only_the_keyed_port(s
     wanted = {str(settings.state), provider["providers"][0]["options"]["path"]}
     assert wanted <= {mount["target"] for mount in mounts}
     assert f"streamda:{settings.metrics[1]}" in (DEPLOY / "prometheus/prometheus.yml").read_text()
+
+
+def test_watch_finds_its_daemon_its_files_and_a_place_for_crops(monkeypatch):
+    config = pytest.importorskip("streamda.pictures.watch.config")
+    for name in "GATE_PASSWORD", "MQTT_PASSWORD", "GRAFANA_PASSWORD":
+        monkeypatch.setenv(name, "test")
+    crops = Path(config.read_config(DEPLOY / "cameras.toml").crops.folder)
+    arguments = "-f", DEPLOY / "compose.yml", "--profile", "cameras", "config", "--format", "json"
+    watch = json.loads(run("docker-compose", *arguments))["services"]["watch"]
+    command = json.loads(dict(image_instructions(watch["build"]["target"]))["CMD"])
+
+    mounts = {Path(mount["target"]): mount.get("read_only", False) for mount in watch["volumes"]}
+    assert mounts == {Path(command[-1]).parent: True, crops: False}
+    assert Path(watch["environment"]["STREAMDA_KEY"]).parent in mounts
+    port = port_of(image_environment()["STREAMDA_BIND"])
+    assert watch["environment"]["STREAMDA_TO"] == f"tcp://streamda:{port}"
+    assert f" {' '.join(command)}\n" in WATCH_UNIT.read_text()
+    assert f"\nStateDirectory={crops.relative_to('/var/lib')}\n" in WATCH_UNIT.read_text()
 
 
 def manifests(variant):
