@@ -104,18 +104,24 @@ def _vector_among(table: Table, measured: list[str]) -> tuple[list[str], list[st
     if 2 * len(declared) >= len(measured):  # beside emb_0 to emb_383, nothing is in doubt
         return declared, []
     vector = {name for name in numbered if "x" in _words(name) or not _has(_DETECTION, name)}
-    others = [name for name in measured if name not in (vector or numbered)]
+    vector = vector or set(numbered)
+    others = [name for name in measured if name not in vector]
     if 2 * len(numbered) >= len(measured):
         extras = {name for name in others if _has(_DETECTION, name)}
         return [n for n in measured if n not in extras], [n for n in others if n not in extras]
 
     values = {name: parse(table.columns[name]) for name in others}
-    whole = [name for name, v in values.items() if (v == v.round()).all() and (v != v[0]).any()]
+    whole = [name for name in others if _are_whole(values[name])]
     ids = [name for name in whole if _look_like_ids(values[name])]
     if not table.named and set(whole) <= {*measured[:2], measured[-1]}:
         ids = whole  # at the edge of a table of fractions
     named_so = [name for name in others if _has(_BOOKKEEPING, name)]
     return measured, named_so + (ids if 2 * len(ids) < len(measured) else [])
+
+
+def _are_whole(numbers: Column) -> bool:
+    """Whole numbers that vary. A Unix time counts, since float32 cannot hold its fraction."""
+    return bool(((numbers == numbers.round()) | (numbers > 1e9)).all() and np.ptp(numbers))
 
 
 def _look_like_ids(numbers: Column) -> bool:

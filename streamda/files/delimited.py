@@ -13,7 +13,7 @@ from streamda.files.numbers import holds_numbers, is_number, is_value, parse
 from streamda.files.table import TEXT, Column, Table, Unreadable, fold, squeeze
 
 _HEAD = 40  # lines that decide the separator and the width
-_SUMMARIES = {"total", "totals", "grand total", "sum", "mean", "average"}
+_TOTALS, _MEANS = {"total", "totals", "grand total", "sum"}, {"mean", "average"}
 _AXIS = 8  # so many measurements stand in order once in 20,000 rows
 
 
@@ -48,7 +48,8 @@ def read_delimited(path: Path, header: bool | None, separators: str) -> Table:
         raise Unreadable("it has no rows of numbers")
 
     for place, (name, column) in enumerate(zip(first, cells.T, strict=True), 1):
-        if fold(column[-1]) in _SUMMARIES and column[-1] not in column[:-1]:
+        summary = fold(column[-1]) in _TOTALS or (fold(column[-1]) in _MEANS and _is_mean(cells))
+        if summary and column[-1] not in column[:-1]:
             raise Unreadable(f"{column[-1]!r} is a summary; delete the row", table.lines[-1])
         if name or any(column):  # a separator at the end of each line leaves an empty one
             name = name.removeprefix("# ") or f"unnamed column {place}"
@@ -93,6 +94,13 @@ def _is_remark(row: Column, width: int) -> bool:
     return (2 * len(filled) < width or lone or comment) and not all(map(is_value, filled))
 
 
+def _is_mean(cells: Column) -> bool:
+    """Whether most of the last row is the mean of the others, give or take its rounding."""
+    values = parse(cells)
+    values = values[:, np.isfinite(values).all(0)]
+    return bool(2 * np.sum(abs(values[-1] - values.mean(0)) <= values.std(0) / 10) > len(values.T))
+
+
 def _is_header(first: Column, body: Column, line: int) -> bool:
     """A header may have numbers for names: pandas' 0, 1, 2, or the wavelengths of a spectrum."""
     words = {place: cell for place, cell in enumerate(first) if cell and not is_value(cell)}
@@ -107,8 +115,11 @@ def _is_header(first: Column, body: Column, line: int) -> bool:
     )
     if counting or any(squeeze(word) in names for word in words.values() for names in LABELS):
         return True
-    in_order = len(set(np.sign(np.diff(numbers)))) < 2 and len(set(numbers)) == len(numbers)
+    in_order = len(set(np.sign(np.diff(numbers)))) < 2
+    below = parse(body[:1, numeric])
+    whole_above_fractions = (numbers == numbers.round()).all() and (below != below.round()).any()
+    like_names = (in_order or whole_above_fractions) and len(set(numbers)) == len(numbers)
     odd_word = any(holds_numbers(body[:, place]) or repeats(body[:, place]) for place in words)
-    if in_order and (odd_word or len(numbers) >= _AXIS):
+    if like_names and (odd_word or len(numbers) >= _AXIS):
         raise Unreadable("it may be a header or data; say which with --header or --no-header", line)
     return False

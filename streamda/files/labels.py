@@ -26,7 +26,8 @@ def read_labels(column: Column, table: Table) -> list[Label]:
         column = np.where(column.any(1), column.argmax(1) + table.counts_from, np.nan)  # one-hot
     if column.ndim > 1 or column.dtype.kind == "O":
         raise Unreadable("its labels are lists, but a row takes one label")
-    texts = [normalize("NFC", " ".join(str(cell).strip("\0").split())) for cell in column.tolist()]
+    cells = (str(cell).replace("\u00a0", " ") for cell in column.tolist())
+    texts = [normalize("NFC", cell).strip("\0").strip() for cell in cells]
     absent = {fold(text) for text in MISSING | MAYBE_MISSING} - {"-1"}
     real = [text for text in dict.fromkeys(texts) if fold(text) not in absent]
     if not all(map(_NUMBER.fullmatch, real)):

@@ -100,8 +100,10 @@ def read_recording(
             labels, numbered = name_labels(labels, classes, table.counts_from)
 
     names = tuple(chosen) if table.named and not whole else None
-    if left_out := [name for name in table.columns if name not in chosen]:
-        table.notes.append(f"left out {'' if table.named else 'column '}{listing(left_out)}")
+    for name in chosen:
+        del table.columns[name]
+    if table.columns:
+        table.notes.append(f"left out {'' if table.named else 'column '}{listing(table.columns)}")
     if columns and not names:
         table.notes.append("its values have no names, so they were taken in the model's order")
     origin = f"features: {repr(chosen[0]) if whole else 'columns ' + listing(chosen, 4)}"

@@ -86,6 +86,7 @@ REFUSED = {
     "beyond float32": (CSV.replace("0.125", "1e60"), "row 3: column f1 holds '1e60'"),
     "two decimal marks": (GERMAN.replace("0,125", "0.125"), "row 3: column f1 holds '0.125'"),
     "totals": (CSV + "Total,,0.5,3.375,1235,\n", "row 6: 'Total' is a summary"),
+    "means": (CSV + "Average,,0.12,0.84,308.75,\n", "row 6: 'Average' is a summary"),
     "twin columns": (CSV.replace("f1", "f0"), "two columns are called 'f0'"),
     "two label columns": (CSV.replace("id,", "class,").replace("label", "category"), "--labels"),
     "latin-1": (CSV.replace("free", "libré").encode("latin-1"), "not UTF-8"),
@@ -197,7 +198,7 @@ def test_a_short_row_without_a_header_is_held_against_the_model(read):
         (["1.000000000000000000e+00", "0.000000000000000000e+00"], [1, 0]),
         (["busy", " Busy", "busy", "none"], ["busy", "Busy", "busy", "none"]),
         (["cafe\u0301", "caf\u00e9"], ["caf\u00e9", "caf\u00e9"]),
-        (["red\u00a0van", "red  van"], ["red van", "red van"]),
+        (["red\u00a0van", "red van"], ["red van", "red van"]),
         (["007", "010"], ["007", "010"]),
     ],
 )
@@ -315,6 +316,22 @@ def test_a_first_row_that_may_be_a_header_or_data_is_not_guessed_at(read, frame,
 def test_a_class_may_be_called_like_a_summary_or_a_header(read, name):
     recording = read(f"{name},0.5,2.5\ngood,0.25,1.5\ngood,1.5,0.5\n{name},0.75,3.5\n")
     assert recording.labels == [name, "good", "good", name]
+
+
+def test_a_class_called_average_may_have_the_last_row_alone(read):
+    text = "good,0.5,2.5\nbad,0.25,1.5\ngood,1.5,0.5\nbad,1.5,0.75\n" * 2 + "average,0.25,3.5\n"
+    assert read(text).labels[-1] == "average"
+
+
+def test_a_header_of_whole_numbers_in_no_order_is_not_taken_for_a_row(read, frame):
+    masses = frame.set_axis([401, 77, 912, 15, 33, 870, 3, 59, 60, "tree"], axis=1)
+    with pytest.raises(ValueError, match="--header or --no-header"):
+        read(masses.to_csv(index=False))
+
+
+def test_an_unsorted_clock_is_not_taken_for_a_feature(read, frame, rng):
+    with pytest.raises(ValueError, match="column 1 may be a feature"):
+        read(frame.set_axis(rng.uniform(1.7e9, 1.8e9, 40)).to_csv(header=False))
 
 
 def test_refs_and_groups_are_columns_too(read):
