@@ -40,17 +40,20 @@ class Sender:
         self._keys = key and (*load_certificate(key), load_certificate(server_key)[0])
         self._connect()
 
-    def learn(self, vector):
+    def learn(self, vector, ref=None):
         """Hand over a vector. Without an id, the daemon replies only if it refuses."""
-        if self._send({"op": "learn"}, vector):
+        if self._send({"op": "learn", "refs": [ref]}, vector):
             self._unconfirmed += 1
         else:
             self.dropped += 1
         self._receive(0)
 
-    def predict(self, vector, timeout=5.0):
-        """The reply's header, with `labels`, `confidence` and `model`."""
-        self.ask("predict", vector)
+    def predict(self, vector, timeout=5.0, ref=None):
+        """The reply's header, with `labels`, `confidence` and `model`.
+
+        A ref is your own name for the vector, such as a picture's path, by which to label it later.
+        """
+        self.ask("predict", vector, refs=[ref])
         return self._wait(timeout)
 
     def ask(self, op, vector=None, **fields):

@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from benchmarks.stress import keys, kills, malformed, restart, soak, stop
+from benchmarks.stress import keys, kills, labels, malformed, restart, soak, stop
 from benchmarks.stress.rig import Rig
 from benchmarks.tables import print_table
 from harness.synthetic import World
@@ -16,6 +16,8 @@ from streamda import SourceModel
 
 SECTIONS = {
     "kills": lambda rig, size: kills.run(rig, size.kills, size.streams),
+    "label-kills": lambda rig, size: labels.run_kills(rig, size.kills, size.streams),
+    "label-overload": lambda rig, size: labels.run_overload(rig, size.calls, size.streams),
     "restart": lambda rig, size: restart.run(rig, size.restarts, size.streams),
     "stop": lambda rig, size: stop.run(rig, size.fleet, size.batches),
     "stop-new": lambda rig, size: stop.run(rig, 2 * size.fleet, 0),
@@ -32,7 +34,8 @@ def main() -> int:
         formatter_class=argparse.ArgumentDefaultsHelpFormatter,
     )
     parser.add_argument("sections", nargs="*", default=list(SECTIONS), help="which to run")
-    parser.add_argument("--kills", type=int, default=100, help="kills: how many")
+    parser.add_argument("--kills", type=int, default=100, help="of each kind: how many")
+    parser.add_argument("--calls", type=int, default=50, help="label-overload: how many")
     parser.add_argument("--restarts", type=int, default=5, help="restart: how many")
     parser.add_argument("--fleet", type=int, default=1000, help="stop: cameras (stop-new: 2×)")
     parser.add_argument("--batches", type=int, default=50, help="stop: of 20 rows, to warm up")

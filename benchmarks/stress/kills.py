@@ -7,18 +7,14 @@ process, which is never killed and is given the rows that the stream says it has
 import itertools
 import random
 import time
-from contextlib import suppress
 from pathlib import Path
 
-import psutil
-
-from benchmarks.stress.rig import PATIENCE, Check, Rig, all_of, none_of, some_of
+from benchmarks.stress.rig import PATIENCE, Check, Rig, all_of, kill, none_of, some_of
 from harness.daemons import running_daemon, wait_for
 from harness.synthetic import Camera
 from streamda import Adapter, Client, SourceModel
 
 LOAD_SECONDS = (0.05, 0.5)
-VICTIMS = (["server"], ["learner"], ["learner", "server"])
 
 
 class Twin:
@@ -73,7 +69,7 @@ def run(rig: Rig, kills: int, streams: int) -> list[Check]:
                 _settle(daemon, client, twins)
                 family = daemon.processes()
                 _load(client, twins, chance.uniform(*LOAD_SECONDS))
-                _kill(family, chance.choice(VICTIMS))
+                kill(family, chance)
                 interrupted += _was_writing(state)
 
     kept = sum(twin.batches for twin in twins) * Camera.ROWS
@@ -100,21 +96,6 @@ def _load(client: Client, twins: list[Twin], seconds: float) -> None:
             client.predict(twin.camera.name, twin.camera.batch(twin.batches + ahead))
             if time.monotonic() > deadline:
                 return
-
-
-def _kill(family: dict[str, psutil.Process], victims: list[str]) -> None:
-    """Raises TimeoutError if any process of the daemon outlives the victims."""
-    for victim in victims:
-        with suppress(psutil.NoSuchProcess):
-            family[victim].kill()
-    wait_for(lambda: all(map(_has_ended, family.values())))
-
-
-def _has_ended(process: psutil.Process) -> bool:
-    try:
-        return process.status() == psutil.STATUS_ZOMBIE
-    except psutil.NoSuchProcess:
-        return True
 
 
 def _was_writing(state: Path) -> bool:

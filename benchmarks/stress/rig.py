@@ -1,15 +1,20 @@
 """What the sections share: made-up cameras, bare messages and the form of a result."""
 
 import json
+import random
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
+import psutil
 
+from harness.daemons import wait_for
 from harness.synthetic import Camera, World
 
 PATIENCE = 60.0  # seconds for any one reply; no section judges speed
+VICTIMS = (["server"], ["learner"], ["learner", "server"])
 
 
 class Check(NamedTuple):
@@ -46,3 +51,18 @@ def message(stream: str, rows: np.ndarray, /, **fields: object) -> list[bytes]:
     """A good predict request, until `fields` say otherwise."""
     header = {"v": 1, "op": "predict", "stream": stream, "shape": rows.shape, "dtype": "float32"}
     return [json.dumps(header | fields).encode(), rows.tobytes()]
+
+
+def kill(family: dict[str, psutil.Process], chance: random.Random) -> None:
+    """kill -9 one or both of a daemon's processes. Raises TimeoutError if any outlives that."""
+    for victim in chance.choice(VICTIMS):
+        with suppress(psutil.NoSuchProcess):
+            family[victim].kill()
+    wait_for(lambda: all(map(_has_ended, family.values())))
+
+
+def _has_ended(process: psutil.Process) -> bool:
+    try:
+        return process.status() == psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return True

@@ -20,19 +20,26 @@ def keygen(
     operator: Annotated[
         bool, typer.Option("--operator", help="Reach every stream, and control them.")
     ] = False,
+    labeller: Annotated[
+        bool, typer.Option("--labeller", help="Only see and label streams; all, without --stream.")
+    ] = False,
     folder: Annotated[
         Path, typer.Option("--keys", metavar="DIR", envvar="STREAMDA_KEYS", help="Where to write.")
     ] = Path("keys"),
 ) -> None:
-    """Create a key pair: a camera's by default, an operator's, or the daemon's own."""
+    """Create a key pair: for a camera by default, or a labeller, an operator or the daemon."""
     from streamda.wire import keys
+    from streamda.wire.ops import Role
 
-    if name == keys.DAEMON and (operator or stream):
+    if name == keys.DAEMON and (operator or labeller or stream):
         raise ValueError(f"{name!r} names the daemon's own key; give this key another name")
     if operator and stream:
         raise ValueError("an operator's key reaches every stream; leave out --stream or --operator")
-    role: keys.Role = "daemon" if name == keys.DAEMON else "operator" if operator else "camera"
-    streams = (stream or [name]) if role == "camera" else []
+    if operator and labeller:
+        raise ValueError("an operator's key may label too; leave out --labeller or --operator")
+    role: Role = "operator" if operator else "labeller" if labeller else "camera"
+    role = "daemon" if name == keys.DAEMON else role
+    streams = stream or ([name] if role == "camera" else [])
     public, secret = keys.create(folder, name, role, streams)
 
     if role == "daemon":
@@ -43,7 +50,7 @@ def keygen(
             f"Serve with: {shlex.join(['--keys', str(folder)])}",
         )
     else:
-        reach = "every stream, with control" if operator else ", ".join(streams)
+        reach = "every stream, with control" if operator else ", ".join(streams) or "every stream"
         server_key = folder / (keys.DAEMON + keys.PUBLIC)
         say(
             f"Created a key for the {role} {name}. It reaches {reach}.",

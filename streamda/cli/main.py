@@ -20,6 +20,9 @@ COMMANDS = (
     "replay",
     "status",
     "stream",
+    "review",
+    "label",
+    "labelled",
     "export",
     "keygen",
 )

@@ -32,7 +32,7 @@ def stream(
     reset     start again from the source model
     rollback  go back to the previous model, and freeze
     tune      fine-tune as soon as a trainer is free
-    forget    delete the stream, with every stored row and its metrics
+    forget    delete the stream, with every stored row, its labels and its metrics
     """
     from streamda.wire.messages import Refusal
 

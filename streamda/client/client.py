@@ -1,17 +1,23 @@
 """The Python client. It loads only zmq, msgspec and numpy."""
 
+import heapq
 import weakref
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from functools import partial
 from hashlib import sha256
+from itertools import islice
 from math import inf
+from operator import index
 from pathlib import Path
-from typing import Any, NamedTuple, Self, SupportsFloat
+from typing import Any, Self, SupportsFloat
 from uuid import uuid4
+
+import numpy as np
 
 from streamda.client.connection import Reply
 from streamda.client.failover import Failover
-from streamda.client.packing import pack
+from streamda.client.packing import pack, pack_answers
+from streamda.client.records import Export, LabelledRows, LabelResult, Prediction, ReviewItem
 from streamda.wire import keys
 from streamda.wire.messages import (
     DEFAULT_ENDPOINT,
@@ -20,7 +26,6 @@ from streamda.wire.messages import (
     Format,
     Label,
     Message,
-    Op,
     Refusal,
     Request,
     check_stream_name,
@@ -28,21 +33,7 @@ from streamda.wire.messages import (
 )
 from streamda.wire.routing import rank
 
-
-class Prediction(NamedTuple):
-    """For each row a label and its probability, and the version of the model that answered."""
-
-    labels: list[Label]
-    confidence: list[float]
-    model: int
-
-
-class Export(NamedTuple):
-    """A stream's model as a file. Its version is `model`."""
-
-    model: int
-    kind: str
-    content: bytes
+FLEET_REVIEW_STREAMS = 64  # the least healthy, whose rows a review of the fleet compares
 
 
 class Client:
@@ -83,12 +74,13 @@ class Client:
         # A program that ends without `close` still delivers its last rows.
         self._close = weakref.finalize(self, self._failover.close)
 
-    def predict(self, stream: str, rows: Any, labels: Any = None) -> Prediction:
+    def predict(self, stream: str, rows: Any, labels: Any = None, refs: Any = None) -> Prediction:
         """Classify rows, which the stream then learns from. A label of None is unknown.
 
+        A ref is your own name for a row, such as a picture's path, by which to label it later.
         After a time-out, it is safe to call again with the same rows: they are learned once.
         """
-        packed = self._pack("predict", stream, rows, labels)
+        packed = self._pack("predict", stream, rows, labels, refs)
         digest, seqs = self._unanswered.pop(stream, (None, []))
         if digest and digest == _digest(packed):
             for message, seq in zip(packed, seqs, strict=True):
@@ -102,9 +94,9 @@ class Client:
         confidence = [value for reply in replies for value in reply["confidence"]]
         return Prediction(answers, confidence, replies[-1]["model"])
 
-    def send(self, stream: str, rows: Any, labels: Any = None) -> None:
+    def send(self, stream: str, rows: Any, labels: Any = None, refs: Any = None) -> None:
         """Hand rows over for learning, without waiting. What does not arrive is in `dropped`."""
-        for message in self._pack("learn", stream, rows, labels):
+        for message in self._pack("learn", stream, rows, labels, refs):
             self._failover.post(message)
 
     @property
@@ -183,6 +175,48 @@ class Client:
             raise ConnectionError(f"{message}. Repeat this on {home}, the stream's home")
         return message
 
+    def review(self, stream: str | None = None, n: int = 20) -> list[ReviewItem]:
+        """Up to n rows that are most worth a label. They are kept until they are answered.
+
+        Without a stream, they come from the least healthy streams of the daemons that answer.
+        """
+        if (n := index(n)) < 0:
+            raise ValueError(f"n is {n}; ask for a number of rows")
+        if stream is not None:
+            return self._offers(stream, n)
+        report = self.status()
+        health = {
+            name: inf if record.get("health") is None else record["health"]
+            for name, record in report["streams"].items()
+            if record["feed"] == "ok"
+            and not record["error"]
+            and rank(self.endpoints, name)[0] not in report["unreachable"]
+        }
+        worst = sorted(health, key=health.__getitem__)[:FLEET_REVIEW_STREAMS]
+        # One request a stream, so that a daemon learns in between.
+        offers = [self._offers(name, n, keep=False) for name in worst]
+        order = [x.stream for x in islice(heapq.merge(*offers, key=lambda x: -x.worth), n)]
+        kept = {name: iter(self._offers(name, order.count(name))) for name in set(order)}
+        return [item for name in order for item in islice(kept[name], 1)]
+
+    def label(self, stream: str, answers: Mapping[Any, Label | None]) -> LabelResult:
+        """Label rows by their refs; None withdraws a label. It returns once they are on disk."""
+        return self._tell(pack_answers(_request("label", check_stream_name(stream)), answers))
+
+    def teach(self, stream: str, rows: Any, labels: Any, refs: Any = None) -> LabelResult:
+        """Give labelled rows that are not traffic. It returns once they are on disk."""
+        return self._tell(self._pack("teach", stream, rows, labels, refs))
+
+    def labelled(self, stream: str) -> LabelledRows:
+        """Every label that the stream holds, with its row and its ref."""
+        header, payload, _ = self._ask_holder("labelled", stream)
+        rows = np.frombuffer(payload, "<f4").reshape(header["shape"]).astype(np.float32)
+        return LabelledRows(rows, header["labels"], header["refs"])
+
+    def refs(self, stream: str) -> list[str]:
+        """Every ref that can still take a label, apart from rows that overload keeps waiting."""
+        return list(self._ask_holder("refs", stream).header["refs"])
+
     def close(self) -> None:
         """Wait for the rows that are still under way, giving up after a time-out of silence."""
         self._close()
@@ -193,9 +227,36 @@ class Client:
     def __exit__(self, *exception: object) -> None:
         self.close()
 
-    def _pack(self, op: Op, stream: str, rows: Any, labels: Any) -> list[Message]:
+    def _pack(self, op: str, stream: str, rows: Any, labels: Any, refs: Any) -> list[Message]:
         sender = {"client": self._name, "extractor": self.extractor}
-        return list(pack(_request(op, check_stream_name(stream), **sender), rows, labels))
+        return list(pack(_request(op, check_stream_name(stream), **sender), rows, labels, refs))
+
+    def _ask_holder(self, op: str, stream: str, **fields: Any) -> Reply:
+        return self._at_holder(Message(_request(op, check_stream_name(stream), **fields), b""))
+
+    def _at_holder(self, message: Message) -> Reply:
+        """Ask the first daemon that holds the stream, and never its stand-in.
+
+        There a ref may mean another row, and a label would be left behind.
+        """
+        for endpoint in rank(self.endpoints, str(message.request.stream)):
+            if not (reply := self._failover.ask_one(endpoint, message)).lacks_stream:
+                break
+        return _accepted(reply)
+
+    def _offers(self, stream: str, n: int, keep: bool = True) -> list[ReviewItem]:
+        items = self._ask_holder("review", stream, n=n, keep=keep).header["items"]
+        fields = ReviewItem._fields[1:]
+        return [ReviewItem(stream, *(item[field] for field in fields)) for item in items]
+
+    def _tell(self, messages: Iterable[Message]) -> LabelResult:
+        replies = [self._at_holder(message).header for message in messages]
+        return LabelResult(
+            accepted=sum(reply["accepted"] for reply in replies),
+            unknown_refs=[ref for reply in replies for ref in reply["unknown_refs"]],
+            unknown_classes=sorted({x for reply in replies for x in reply["unknown_classes"]}),
+            changed=max(reply["changed"] for reply in replies),
+        )
 
     def _absent(self, replies: dict[str, Reply]) -> dict[str, str]:
         """The daemons that did not answer, each with the likely reason."""
@@ -212,7 +273,7 @@ class Client:
         return {endpoint: reply for endpoint, reply in replies.items() if not reply.refusal}
 
 
-def _request(op: Op, stream: str | None, **fields: Any) -> Request:
+def _request(op: str, stream: str | None, **fields: Any) -> Request:
     return Request(VERSION, op, stream if stream is None else check_stream_name(stream), **fields)
 
 
@@ -229,7 +290,6 @@ def _age(record: dict[str, Any]) -> float:
 def _digest(messages: list[Message]) -> bytes:
     digest = sha256()
     for request, payload in messages:
-        digest.update(
-            encode([request.shape, request.dtype, request.columns, request.labels]) + payload
-        )
+        fields = request.shape, request.dtype, request.columns, request.labels, request.refs
+        digest.update(encode(fields) + payload)
     return digest.digest()

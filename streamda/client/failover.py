@@ -84,6 +84,21 @@ class Failover:
                     self._catch_up()  # Rows posted earlier move first, to keep their order.
         raise self._no_answer(self.timeout)
 
+    def ask_one(self, endpoint: str, message: Message) -> Reply:
+        """The reply of this daemon, for which no other may stand in."""
+        deadline, ticket = monotonic() + self.timeout, None
+        (daemon,) = (each for each in self._all if each.endpoint == endpoint)
+        with self._my_turn():
+            while (left := deadline - monotonic()) > 0:
+                if daemon.connected and (not ticket or ticket.generation != daemon.generation):
+                    ticket = daemon.transmit(*message)
+                replies = self._catch_up(left)
+                if ticket and (reply := replies.get((daemon, ticket.id))):
+                    return reply
+        raise TimeoutError(
+            f"no answer within {self.timeout:g} s from {endpoint} ({daemon.trouble})"
+        )
+
     def ask_all(self, request: Request, timeout: float | None = None) -> dict[str, Reply]:
         """The replies of all daemons that answer in time, in the stream's order of preference.
 

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from msgspec.structs import replace
 
-from streamda.inputs import as_labels, as_named_table
+from streamda.inputs import as_labels, as_named_table, as_refs
 from streamda.wire.messages import (
     DTYPES,
     MAX_HEADER_BYTES,
@@ -21,18 +21,31 @@ _NAMES = {(dtype.kind, dtype.itemsize): name for name, dtype in DTYPES.items()}
 _NAMES["b", 1] = "uint8"
 
 
-def pack(request: Request, rows: Any, labels: Any) -> Iterator[Message]:
+def pack(request: Request, rows: Any, labels: Any, refs: Any) -> Iterator[Message]:
     """Copies of `request` that carry the rows. Even no rows make one message."""
     table, columns = as_named_table(rows)
     count, width = table.shape
     dtype = _NAMES.get((table.dtype.kind, table.itemsize), "float64")
     step = min(MAX_ROWS, MAX_PAYLOAD_BYTES // max(width * DTYPES[dtype].itemsize, 1))
-    if labels is not None:
-        labels = as_labels(labels, count)
-        longest = max(map(len, map(encode, set(labels))), default=0) + 1
+    notes: dict[str, list[Any]] = {} if labels is None else {"labels": as_labels(labels, count)}
+    if refs is not None:
+        notes["refs"] = as_refs(refs, count)
+    if notes:
+        longest = sum(max(map(len, map(encode, set(x))), default=0) + 1 for x in notes.values())
         step = min(step, MAX_HEADER_BYTES // 2 // longest)
     for start in range(0, max(count, 1), step := max(step, 1)):
         span = slice(start, start + step)
         block = np.asarray(table[span], DTYPES[dtype])
-        fields = {"shape": block.shape, "dtype": dtype, "labels": labels and labels[span]}
-        yield Message(replace(request, columns=columns, **fields), block.tobytes())
+        fields = {name: values[span] for name, values in notes.items()}
+        header = replace(request, columns=columns, shape=block.shape, dtype=dtype, **fields)
+        yield Message(header, block.tobytes())
+
+
+def pack_answers(request: Request, answers: Any) -> Iterator[Message]:
+    """Copies of `request` that carry a mapping from refs to labels."""
+    answers = dict(answers)
+    refs = [ref or "" for ref in as_refs(list(answers), len(answers))]
+    pairs = list(zip(refs, as_labels(list(answers.values()), len(answers)), strict=True))
+    step = max(MAX_HEADER_BYTES // 2 // max(map(len, map(encode, pairs)), default=1), 1)
+    for start in range(0, max(len(pairs), 1), step):
+        yield Message(replace(request, answers=dict(pairs[start : start + step])), b"")

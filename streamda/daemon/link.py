@@ -1,9 +1,9 @@
 """The private connection between the server and the learner, and what travels on it.
 
 The server sends the registry, and the learner answers with `Ready`, or with the error that kept it
-from starting. From then on the server gives orders. The learner answers them in order, apart from
-`Open` and `Evict`, and sends an `Update` whenever a stream has changed. Both ends are this program
-and nobody else can reach the socket pair, which is why pickle is safe here.
+from starting. From then on the server gives orders. The learner carries them out in order, though
+an `Answer` may wait for the disk, and sends an `Update` whenever a stream has changed. Both ends
+are this program and nobody else can reach the socket pair, which is why pickle is safe here.
 """
 
 import pickle
@@ -18,6 +18,7 @@ from msgspec import Struct
 from streamda.wire.messages import Label, Refusal, Request
 
 Labels = list[Label | None] | None
+Refs = list[str | int | None] | None
 Receipts = dict[str, int]  # for each client of a stream, the highest `seq` that was accepted
 
 
@@ -42,13 +43,16 @@ class Batch(Struct):
     rows: bytes  # float32
     labels: Labels
     receipts: Receipts
+    refs: Refs = None
 
 
 class Command(Struct):
     """A request that the learner has to answer, with the streams that its sender may see."""
 
+    number: int
     request: Request
     names: list[str]
+    payload: bytes  # rows are float32
 
 
 class Stop(Struct):
@@ -56,11 +60,12 @@ class Stop(Struct):
 
 
 class Answer(Struct):
-    """The reply to a command."""
+    """The reply to the command of this number."""
 
+    number: int
     header: bytes | Refusal
     payload: bytes = b""
-    applied: bool = False  # whether a control took effect, which it may have done unsaved
+    applied: bool = False  # whether it took effect, which it may have done unsaved
 
 
 class Update(Struct):

@@ -10,6 +10,8 @@ _BEGINNINGS = {
     "replay report": rb"(?s)<!doctype html>.{0,500}<title>streamda replay</title>",
     "file from `streamda embed`": rb"(?s)PK\x03\x04.{26}extractor\.npy",
     "file of predictions": rb'"stream","row","label","frozen","adapted"',
+    "review": rb'(\xef\xbb\xbf)?"?stream"?[,;\t]"?ref"?[,;\t]"?predicted',
+    "file of labels": rb"(?s)PK.{28}stream\.npy",
 }
 
 

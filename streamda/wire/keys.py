@@ -8,18 +8,18 @@ import os
 import re
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any
 
 import msgspec
 import zmq
 
 from streamda.wire.messages import check_stream_name
+from streamda.wire.ops import Role
 
 DAEMON = "daemon"  # The name of the daemon's own pair in a keys folder.
 PUBLIC, SECRET = ".key", ".key_secret"
 MAX_FILE_BYTES = 1 << 20
 
-Role = Literal["camera", "operator", "daemon"]
 _Z85 = Annotated[str, msgspec.Meta(pattern=r"^[0-9a-zA-Z.\-:+=^!/*?&<>()\[\]{}@%$#]{40}\Z")]
 
 
@@ -30,6 +30,11 @@ class Key(msgspec.Struct, frozen=True, rename="kebab", forbid_unknown_fields=Tru
     secret_key: _Z85 | None = None
     role: Role = "camera"
     streams: frozenset[str] = frozenset()
+
+    def reaches(self, stream: str) -> bool:
+        """A labeller's key that lists no stream reaches all."""
+        everywhere = self.role == "operator" or (self.role == "labeller" and not self.streams)
+        return everywhere or stream in self.streams
 
 
 def create(folder: Path, name: str, role: Role, streams: Sequence[str] = ()) -> tuple[Path, Path]:
@@ -49,7 +54,7 @@ def create(folder: Path, name: str, role: Role, streams: Sequence[str] = ()) -> 
             raise FileExistsError(f"{path} exists; choose another name, or delete that pair first")
     folder.mkdir(mode=0o700, parents=True, exist_ok=True)
     identity = f'public-key = "{public_key}"\n'
-    grant = f'role = "{role}"\n' + (f"streams = {listed}\n" if role == "camera" else "")
+    grant = f'role = "{role}"\n' + (f"streams = {listed}\n" if streams else "")
     _write_new(secret, f'# Keep this file secret.\n{identity}secret-key = "{secret_key}"\n', 0o600)
     _write_new(public, identity + grant, 0o644)
     return public, secret

@@ -14,7 +14,9 @@ import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
+from streamda.inputs import REF_CHARACTERS
 from streamda.inputs import Label as Label
+from streamda.wire.ops import OPS
 
 VERSION = 1
 DEFAULT_ENDPOINT = "tcp://127.0.0.1:5555"
@@ -26,16 +28,16 @@ MAX_NAME_LENGTH = 256
 # ZeroMQ cuts a peer off without a word past its own limit, so that one stays well above ours.
 MAX_FRAME_BYTES = 2 * MAX_PAYLOAD_BYTES
 
-Op = Literal["predict", "learn", "sync", "status", "export", "control", "hello"]
 Action = Literal["freeze", "resume", "reset", "rollback", "tune", "forget"]
 Format = Literal["onnx", "arrays"]
 # Short, because the daemon keeps a client's name, and queues an id with each unread reply.
 ShortText = Annotated[str, msgspec.Meta(max_length=MAX_NAME_LENGTH)]
 RequestId = int | float | ShortText
+Ref = Annotated[str, msgspec.Meta(max_length=REF_CHARACTERS, pattern=r"^[^\x00]*$")]
+SentLabel = Label | bool | float | None
 Rows = NDArray[Any]
 Frame = TypeVar("Frame", bound=Any)  # bytes, or a zmq.Frame that has not been copied
 
-OPS: tuple[str, ...] = get_args(Op)
 ACTIONS: tuple[str, ...] = get_args(Action)
 FORMATS: tuple[str, ...] = get_args(Format)
 DTYPES = {
@@ -73,13 +75,17 @@ class Request(msgspec.Struct, omit_defaults=True, gc=False):
     dtype: str | None = None
     id: RequestId | None = None
     columns: list[int | str] | None = None
-    labels: list[Label | bool | float | None] | None = None
+    labels: list[SentLabel] | None = None
+    refs: list[Ref | int | None] | None = None
     client: ShortText | int | None = None
     seq: int | None = None
     extractor: str | None = None
     action: str | None = None
     format: str = "onnx"
     have: str | None = None
+    n: Annotated[int, msgspec.Meta(ge=0)] = 20
+    keep: bool = True
+    answers: dict[Ref, SentLabel] | None = None
 
 
 class Message(NamedTuple):
@@ -108,7 +114,9 @@ def decode(body: Sequence[Any]) -> tuple[Request, Rows]:
     """
     try:
         request = _header(body)
-        if request.op in ("predict", "learn"):
+        if (op := OPS.get(request.op)) is None:
+            raise _not_among("op", request.op, list(OPS))
+        if op.has_rows:
             return request, _rows(request, body[1])
         _check_command(request)
         return request, NO_ROWS
@@ -199,11 +207,14 @@ def _rows(request: Request, payload: Any) -> Rows:
             f"shape [{count}, {width}] of {request.dtype} takes {size:,} bytes, "
             f"but the payload has {len(payload):,}",
         )
-    if request.labels is not None and len(request.labels) != count:
-        raise Refusal(
-            "bad_labels",
-            f"{len(request.labels)} labels for {count} rows: give one a row, null where unknown",
-        )
+    for field, values in ("labels", request.labels), ("refs", request.refs):
+        if values is not None and len(values) != count:
+            raise Refusal(
+                "bad_labels",
+                f"{len(values)} {field} for {count} rows: give one a row, null where unknown",
+            )
+    if request.op == "teach" and request.labels is None:
+        raise Refusal("bad_labels", 'teach needs "labels", one a row')
     if request.columns is not None and len(request.columns) != width:
         raise Refusal("bad_shape", f'{len(request.columns)} "columns" for rows of {width} values')
     if request.seq is not None and not 0 <= request.seq < 1 << 63:
@@ -212,10 +223,10 @@ def _rows(request: Request, payload: Any) -> Rows:
 
 
 def _check_command(request: Request) -> None:
-    if request.op not in OPS:
-        raise _not_among("op", request.op, OPS)
-    if request.stream is not None or request.op in ("export", "control"):
+    if request.stream is not None or OPS[request.op].needs_stream:
         check_stream_name(request.stream)
+    if request.op == "label" and request.answers is None:
+        raise Refusal("bad_labels", 'label needs "answers", as {"a ref": "its class"}')
     if request.op == "control" and request.action not in ACTIONS:
         raise _not_among("action", request.action, ACTIONS)
     if request.op == "export" and request.format not in FORMATS:

@@ -22,13 +22,13 @@ FAIL_LEARNING, KILL_A_THREAD = 12_345.0, 54_321.0
 ROWS_A_SECOND = 4000  # at most; any machine can send ten times as many
 
 
-def partial_fit(adapter, rows, labels=None, real=Adapter.partial_fit):
+def partial_fit(adapter, rows, *told, real=Adapter.partial_fit):
     if FAIL_LEARNING in rows[:, 0]:
         raise FloatingPointError("the basis is not finite")
     if KILL_A_THREAD in rows[:, 0]:
         threading.Thread(target=lambda: 1 / 0, name="needed").start()
     time.sleep(len(rows) / ROWS_A_SECOND)
-    return real(adapter, rows, labels)
+    return real(adapter, rows, *told)
 
 
 class FileTrainer:

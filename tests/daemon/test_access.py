@@ -6,7 +6,8 @@ from zmq.utils.monitor import recv_monitor_message
 
 from streamda.daemon.server.access import Access, Keyring
 from streamda.wire import keys
-from streamda.wire.messages import OPS, Refusal
+from streamda.wire.messages import Refusal
+from streamda.wire.ops import OPS
 
 # These are only ever judged as text: no test binds or connects to one.
 BEYOND_THIS_MACHINE = [
@@ -27,6 +28,8 @@ def folder(tmp_path):
     keys.create(tmp_path, "daemon", "daemon")
     keys.create(tmp_path, "operator", "operator")
     keys.create(tmp_path, "camera", "camera", ["gate", "lobby-*"])
+    keys.create(tmp_path, "labeller", "labeller")
+    keys.create(tmp_path, "porter", "labeller", ["gate"])
     return tmp_path
 
 
@@ -75,7 +78,11 @@ def test_each_key_may_do_exactly_what_its_role_says(folder, insecure):
         return {request for request in requests if allowed(access, peer_id, *request)}
 
     assert granted(peer(folder, "operator")) == requests
-    assert granted(peer(folder, "camera")) == {(op, "gate") for op in OPS if op != "control"}
+    anyones = {"sync", "hello", "status", "refs"}
+    cameras, labellers = {"predict", "learn", "export"}, {"review", "label", "teach", "labelled"}
+    assert granted(peer(folder, "camera")) == {(op, "gate") for op in anyones | cameras}
+    assert granted(peer(folder, "porter")) == {(op, "gate") for op in anyones | labellers}
+    assert granted(peer(folder, "labeller")) == {r for r in requests if r[0] in anyones | labellers}
     assert granted(peer(folder, "daemon")) == granted(None) == granted("") == set()
     assert access.visible(peer(folder, "camera"), "gate")
     assert not access.visible(peer(folder, "camera"), "lobby-1")

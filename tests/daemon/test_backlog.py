@@ -20,12 +20,13 @@ def numbers(rows):
 
 @settings(derandomize=True, deadline=None, database=None)
 @given(st.lists(st.none() | st.tuples(st.integers(0, 2), st.integers(1, 700), st.booleans())))
-def test_each_row_is_handed_over_once_in_order_with_its_label_or_counted_as_skipped(steps):
+def test_each_row_is_handed_over_once_in_order_with_its_label_or_has_none_and_is_skipped(steps):
     backlog, streams = Backlog(megabytes=1), queues(3)
     truth, handed = {queue: [] for queue in streams}, {queue: [] for queue in streams}
 
     def take():
-        for queue, rows, labels in backlog.take():
+        for queue, rows, labels, refs in backlog.take():
+            assert refs == (numbers(rows) if queue.counts[SKIPPED] else None)
             handed[queue] += numbers(rows)
             expected = [truth[queue][number] for number in numbers(rows)]
             assert (labels or [None] * len(numbers(rows))) == expected
@@ -36,15 +37,30 @@ def test_each_row_is_handed_over_once_in_order_with_its_label_or_counted_as_skip
             continue
         queue, size, labelled = streams[step[0]], *step[1:]
         start = len(truth[queue])
-        labels = list(range(start, start + size)) if labelled else None
+        labels = (
+            [n if n % 7 == 0 else None for n in range(start, start + size)] if labelled else None
+        )
         truth[queue] += labels or [None] * size
         backlog.add(queue, numbered(start, size), labels)
-        assert backlog.rows == sum(each.rows for each in streams) <= 1e6 / queue.row_bytes
+        assert backlog.rows == sum(each.rows for each in streams)
+        assert sum(each.sheddable_bytes for each in streams) <= 1e6
     while backlog.rows:
         take()
     for queue in streams:
         assert handed[queue] == sorted(set(handed[queue]))
         assert len(handed[queue]) + queue.counts[SKIPPED] == len(truth[queue])
+        assert set(truth[queue]) - {None} <= set(handed[queue])
+
+
+def test_labelled_rows_keep_their_refs_and_are_taken_until_they_fill_their_own_memory(monkeypatch):
+    monkeypatch.setattr("streamda.daemon.server.backlog.SPARED_BYTES", 10**6)
+    backlog, (queue,) = Backlog(megabytes=1), queues(1)
+    while backlog.takes_labels:
+        backlog.add(queue, numbered(0, 2), [None, "busy"], ["a.jpg", "b.jpg"])
+    assert 1500 < backlog.rows < 2100
+    ((_, rows, labels, refs),) = backlog.take()[:1]
+    assert set(zip(numbers(rows), labels, refs, strict=True)) == {(1, "busy", "b.jpg")}
+    assert backlog.takes_labels
 
 
 def test_a_full_queue_costs_the_loudest_stream_its_oldest_rows():
@@ -52,7 +68,7 @@ def test_a_full_queue_costs_the_loudest_stream_its_oldest_rows():
     backlog.add(quiet, numbered(0, 100), None)
     for start in range(0, 10_000, 50):
         backlog.add(loud, numbered(start, 50), None)
-    (_, quiet_rows, _), (_, loud_rows, _), *_ = backlog.take()
+    (_, quiet_rows, *_), (_, loud_rows, *_), *_ = backlog.take()
     assert numbers(quiet_rows) == list(range(100))
     assert numbers(loud_rows)[0] == loud.counts[SKIPPED] > 9000
 
@@ -63,7 +79,7 @@ def test_streams_take_turns_whatever_they_have_waiting():
         backlog.add(queue, numbered(0, turns * TURN_ROWS), None)
     order = []
     while backlog.rows:
-        order += [streams.index(queue) for queue, _, _ in backlog.take()]
+        order += [streams.index(queue) for queue, *_ in backlog.take()]
     assert order == [0, 1, 2, 0, 2, 0, 0]
 
 

@@ -56,6 +56,17 @@ def test_an_adapter_that_fails_gives_way_to_the_source(stream, batch, monkeypatc
     assert_falls_back(stream, "did not converge")
 
 
+def test_labels_outlast_an_error_and_the_reset_after_it(stream, batch, shifted, monkeypatch):
+    stream.tell(lambda adapter: adapter.teach(shifted.rows[-3:], [0, 1, 2]))
+    stream.state()
+    monkeypatch.setattr(Adapter, "partial_fit", lambda *_: 1 / 0)
+    stream.learn(batch)
+    with pytest.raises(Refusal, match="learning stopped"):
+        stream.tell(lambda adapter: adapter.teach(shifted.rows[:1], [0]))
+    stream.control("reset")
+    assert [row.label for row in stream.state().adapter.labels.kept] == [0, 1, 2]
+
+
 def test_a_model_that_cannot_be_sent_to_the_server_gives_way_to_the_source(stream):
     stream.predictor = replace(stream.predictor, network=lambda: None)
     assert_falls_back(stream, "lambda")

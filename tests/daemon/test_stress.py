@@ -3,10 +3,14 @@
 import subprocess
 import sys
 
+import pytest
 
-def test_restarts_kills_malformed_messages_and_wrong_keys_disturb_no_stream(pytestconfig):
-    sections = "restart", "kills", "malformed", "keys"
-    sizes = "--restarts=1", "--kills=1", "--streams=2", "--messages=5000", "--width=48"
+
+@pytest.mark.parametrize(
+    "sections", [("restart", "kills", "malformed", "keys"), ("label-kills", "label-overload")]
+)
+def test_a_small_stress_run_passes_every_check(pytestconfig, sections):
+    sizes = "--restarts=1", "--kills=1", "--calls=4", "--streams=2", "--messages=5000", "--width=48"
     done = subprocess.run(
         [sys.executable, "-m", "benchmarks.stress", *sections, *sizes],
         cwd=pytestconfig.rootpath,

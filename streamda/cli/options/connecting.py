@@ -39,6 +39,14 @@ def connect(
     return Client(endpoints or LOCAL, timeout, key=key, server_key=server_key)
 
 
+def whole_fleet(client: "Client") -> dict[str, Any]:
+    """The status, for a command that must not miss a daemon."""
+    report = client.status()
+    for endpoint, reason in report["unreachable"].items():
+        raise TimeoutError(f"nothing was done, since {endpoint} does not answer ({reason})")
+    return report
+
+
 def with_client(command: Callable[..., None]) -> Callable[..., None]:
     """Give a command the options of `connect`, and an open Client as its first argument."""
     _, *own = signature(command).parameters.values()

@@ -167,6 +167,7 @@ def _facts(r: Record) -> dict[str, str | None]:
             f"score {r['drift_score']:.2f} (alarm at 1), alarms {r['drift_events']:,}{last_alarm}, "
             f"class mix shift {r['mix_shift']:.2f}"
         ),
+        "Labels": f"{r['labels']:,} held, {r['to_review']:,} rows wait for one",
         "Accuracy": _accuracy(r) if labelled else None,
         "Tuning": r["tuning"] + (verdicts if r["promotions"] or r["refusals"] else ""),
     }
@@ -179,8 +180,9 @@ def _distance(r: Record) -> str:
 
 
 def _accuracy(r: Record) -> str:
-    source, labels = _figure(r["frozen_accuracy"], ".1%"), f"{r['labelled_rows']:,}"
-    return f"{r['accuracy']:.1%} (source model {source}) on the latest of {labels} labels"
+    interval = f"{_figure(r['accuracy_low'], '.0%')} to {_figure(r['accuracy_high'], '.0%')}"
+    source = _figure(r["frozen_accuracy"], ".1%")
+    return f"{r['accuracy']:.1%} ({interval}) on rows drawn at random; the source model {source}"
 
 
 def _table(*columns: Column) -> Table:

@@ -16,15 +16,25 @@ class Unsaved(NamedTuple):
     due: float
 
 
+Then = Callable[[str | None], None]  # is told what went wrong, if anything did
+
+
+class Write(NamedTuple):
+    stream: Stream
+    since: float
+    job: Future[None]
+    then: Then
+
+
 class Checkpoints:
-    """Snapshots are taken between blocks and written by a thread, so learning never waits for a
-    disk. `wake` is called from that thread when `advance` has something to do."""
+    """Snapshots are taken between blocks and written in order by a thread, so learning never waits
+    for a disk. `wake` is called from that thread when `advance` has something to do."""
 
     def __init__(self, store: Store, every: float, wake: Callable[[], None]) -> None:
         self._store, self._every, self._wake = store, every, wake
         self._writer = ThreadPoolExecutor(1, thread_name_prefix="checkpoints")
         self._unsaved: dict[Stream, Unsaved] = {}  # the first is due first
-        self._writing: tuple[Stream, float, Future[None]] | None = None
+        self._writes: list[Write] = []
         self._errors: dict[Stream, str] = {}
         self.failures = 0
 
@@ -35,9 +45,9 @@ class Checkpoints:
 
     def age(self) -> float:
         """Seconds since the oldest change that a crash would lose. Safe from any thread."""
-        now, unsaved, writing = time.monotonic(), list(self._unsaved.values()), self._writing
-        oldest = min((each.since for each in unsaved), default=now)
-        return now - min(oldest, writing[1] if writing else now)
+        changes: list[Unsaved | Write] = [*self._unsaved.values(), *self._writes]
+        now = time.monotonic()
+        return now - min((each.since for each in changes), default=now)
 
     def changed(self, stream: Stream) -> None:
         if stream not in self._unsaved:
@@ -46,58 +56,56 @@ class Checkpoints:
 
     def advance(self) -> float:
         """Start the next write if one is due. Returns the seconds until there is more to do."""
-        if self._writing is not None and self._writing[2].done():
-            self._finish()
-        while self._writing is None and self._unsaved:
+        while self._writes and self._writes[0].job.done():
+            self._finish_first()
+        while not self._writes and self._unsaved:
             stream, unsaved = next(iter(self._unsaved.items()))
             if (wait := unsaved.due - time.monotonic()) > 0:
                 return wait
-            self._start(stream)
+            self.save(stream)
         return inf
 
-    def save(self, stream: Stream) -> str | None:
-        """Write one stream now, and wait for the disk. Returns what went wrong, if anything did."""
-        self._finish()
+    def save(self, stream: Stream, then: Then = lambda _: None) -> None:
+        """Write one stream as it is now. `then` is called on this thread, once the disk has it."""
         self.changed(stream)
-        self._start(stream)
-        self._finish()
-        return self._errors.get(stream) or stream.error
+        if (state := stream.state()) is None:
+            self.abandon(stream)
+            then(stream.error)
+            return
+        job = self._writer.submit(self._store.save, stream.source.fingerprint, stream.name, state)
+        self._writes.append(Write(stream, self._unsaved[stream].since, job, then))
+        del self._unsaved[stream]
+        job.add_done_callback(lambda _: self._wake())
 
     def save_all(self, on_progress: Callable[[], None]) -> OSError | None:
         """Write all that has changed. Returns an error if that failed for any stream."""
-        self._finish()
-        problems = []
+        self._finish_all()
+        outcomes: list[str | None] = []
         for stream in list(self._unsaved):
-            if stream.error is None and (problem := self.save(stream)):
-                problems.append(problem)
+            if stream.error is None:
+                self.save(stream, outcomes.append)
+                self._finish_all()
             on_progress()
-        if not problems:
+        if not (problems := list(filter(None, outcomes))):
             return None
         return OSError(f"{len(problems)} stream(s) go on from an older checkpoint: {problems[0]}")
 
     def delete(self, name: str, fingerprint: str | None = None) -> bool:
         """As `Store.delete`, once no file is being written."""
-        self._finish()
+        self._finish_all()
         return self._store.delete(name, fingerprint)
 
     def abandon(self, stream: Stream) -> None:
         self._unsaved.pop(stream, None)
         self._errors.pop(stream, None)
 
-    def _start(self, stream: Stream) -> None:
-        if (state := stream.state()) is None:
-            self.abandon(stream)
-            return
-        write = self._writer.submit(self._store.save, stream.source.fingerprint, stream.name, state)
-        self._writing = stream, self._unsaved[stream].since, write
-        del self._unsaved[stream]
-        write.add_done_callback(lambda _: self._wake())
+    def _finish_all(self) -> None:
+        while self._writes:
+            self._finish_first()
 
-    def _finish(self) -> None:
-        if self._writing is None:
-            return
-        stream, since, write = self._writing
-        if (error := write.exception()) is None:
+    def _finish_first(self) -> None:
+        stream, since, job, then = self._writes[0]
+        if (error := job.exception()) is None:
             if self._errors.pop(stream, None) and not self._errors:
                 logs.info("checkpoints work again")
         else:
@@ -108,4 +116,5 @@ class Checkpoints:
             self._errors[stream] = problem
             self._unsaved.pop(stream, None)
             self._unsaved[stream] = Unsaved(since, time.monotonic() + self._every)
-        self._writing = None
+        del self._writes[0]
+        then(self._errors.get(stream))

@@ -7,17 +7,29 @@ from streamda.daemon.learner.stream import Stream
 from streamda.daemon.learner.tunings import Tunings
 from streamda.daemon.link import Open, Receipts, Update
 from streamda.daemon.registry import Registry
+from streamda.daemon.settings import Settings
 from streamda.daemon.storage.store import Store
+from streamda.wire.messages import Refusal
 
 
 class Fleet:
     def __init__(
-        self, registry: Registry, counters: Counters, checkpoints: Checkpoints, tunings: Tunings
+        self,
+        registry: Registry,
+        settings: Settings,
+        counters: Counters,
+        checkpoints: Checkpoints,
+        tunings: Tunings,
     ) -> None:
         self.registry, self.checkpoints, self.tunings = registry, checkpoints, tunings
-        self._counters = counters
+        self.settings, self._counters = settings, counters
         self.streams: dict[str, Stream] = {}
         self._changed: dict[Stream, None] = {}  # since the server last heard
+
+    def named(self, name: str) -> Stream:
+        if name not in self.streams:
+            raise unknown_stream(name)
+        return self.streams[name]
 
     def open(self, order: Open) -> Stream:
         source, counts = self.registry[order.source], self._counters.stream(order.slot)
@@ -71,3 +83,9 @@ class Fleet:
     def _on_change(self, stream: Stream) -> None:
         self._changed[stream] = None
         self.checkpoints.changed(stream)
+
+
+def unknown_stream(name: str) -> Refusal:
+    return Refusal(
+        "unknown_stream", f"there is no stream called {name!r}; `streamda status` lists them"
+    )

@@ -12,7 +12,7 @@ from typing import Any
 from streamda.daemon import logs
 from streamda.daemon.counters import LEARNER_HEARTBEAT, Counters
 from streamda.daemon.learner.checkpoints import Checkpoints
-from streamda.daemon.learner.commands import Commands
+from streamda.daemon.learner.commands import carry_out
 from streamda.daemon.learner.fleet import Fleet
 from streamda.daemon.learner.metrics import Metrics
 from streamda.daemon.learner.tunings import LOOK_EVERY_SECONDS, Tunings, open_trainer
@@ -39,7 +39,7 @@ def learn(link: Link, settings: Settings, counters: Counters) -> None:
         replaced = store.report_unused([source.fingerprint for source in registry])
         checkpoints = Checkpoints(store, settings.checkpoint_every, wake)
         tunings = Tunings(*open_trainer(settings), settings, wake)
-        fleet = Fleet(registry, counters, checkpoints, tunings)
+        fleet = Fleet(registry, settings, counters, checkpoints, tunings)
         web = Web(settings.metrics, Metrics(fleet, counters, settings), counters)
         gc.freeze()
         ready = Ready(fleet.restore(store, settings.max_streams), web.url, tunings.words, replaced)
@@ -50,11 +50,11 @@ def learn(link: Link, settings: Settings, counters: Counters) -> None:
     with suppress(ConnectionError):  # the server has given up, and it has said why
         link.send(ready)
         del ready
-        _obey(link, inbox, fleet, Commands(fleet, settings), counters)
+        _obey(link, inbox, fleet, counters)
     tunings.close()
 
 
-def _obey(link: Link, inbox: Inbox, fleet: Fleet, commands: Commands, counters: Counters) -> None:
+def _obey(link: Link, inbox: Inbox, fleet: Fleet, counters: Counters) -> None:
     """Until the order to stop. Between orders, keep checkpoints and tunings going."""
     beat = partial(counters.beat, LEARNER_HEARTBEAT)
 
@@ -83,7 +83,7 @@ def _obey(link: Link, inbox: Inbox, fleet: Fleet, commands: Commands, counters: 
             case Evict(name):
                 fleet.evict(name)
             case Command():
-                send(commands.answer(order))
+                carry_out(fleet, order, send)
             case Stop():
                 send(fleet.checkpoints.save_all(on_progress=beat))
                 return

@@ -47,7 +47,9 @@ STREAM_GAUGES: Series = {
     "class_mix_shift": ("How far the class mix has moved, 0 to 1.", _status("mix_shift")),
     "model_version": ("Version of the serving model; 0 is the source.", _status("version")),
     "agreement_ratio": ("Agreement of the adapted and source models.", _status("agreement")),
-    "accuracy_ratio": ("Accuracy on recent labelled rows.", _status("accuracy")),
+    "accuracy_ratio": ("Accuracy on labelled rows drawn at random.", _status("accuracy")),
+    "accuracy_low_ratio": ("The low end of its 90% interval.", _status("accuracy_low")),
+    "accuracy_high_ratio": ("The high end of its 90% interval.", _status("accuracy_high")),
     "frozen_accuracy_ratio": ("The source model's on the same rows.", _status("frozen_accuracy")),
     "feed_stuck": ("1 while rows repeat.", lambda stream: stream.status.feed == "stuck"),
     "feed_foreign": (
@@ -57,6 +59,8 @@ STREAM_GAUGES: Series = {
     "learning_frozen": ("1 while an operator has frozen the stream.", _status("frozen")),
 }
 LASTING_GAUGES: Series = {
+    "labels": ("Labels held.", _status("labels")),
+    "rows_to_review": ("Rows that were offered, and wait for a label.", _status("to_review")),
     "learning_stopped": ("1 after an error in learning.", lambda stream: stream.error is not None),
     "drift_acknowledged": (
         "1 from a reset until the camera next changes.",

@@ -5,13 +5,14 @@ import time
 from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, TypeVar
 
 import msgspec
 import numpy as np
 from msgspec import structs
 
 from streamda.adaptation.adapter import Adapter
+from streamda.adaptation.state import LabelsState
 from streamda.adaptation.status import Status
 from streamda.adaptation.tuning_input import TuningInput
 from streamda.daemon import logs
@@ -19,6 +20,7 @@ from streamda.daemon.counters import ANSWERED, LAST_SEEN, SKIPPED, Counts
 from streamda.daemon.link import Batch, Receipts, Update
 from streamda.daemon.registry import Source
 from streamda.daemon.storage.schema import StoredCounts, StreamState
+from streamda.inputs import BadRows
 from streamda.model.predictor import Network, Predictor
 from streamda.tuning.runtime import OnnxNetwork
 from streamda.tuning.schedule import Mark
@@ -26,10 +28,13 @@ from streamda.wire.messages import Refusal
 
 DISPOSABLE_ROWS = 64  # a stream that has learned more is worth keeping, even if never aligned
 
+T = TypeVar("T")
+
 
 class Stream:
     """After an error the adapter may be half-way through a change, so it is neither trusted nor
     saved: the source model answers, and the last checkpoint stands until a reset or a restart.
+    Its labels are kept apart, so that they outlast even the reset.
 
     `status` and `predictor` are replaced whole, so other threads may read them. `on_change` is
     called after each change, and the guard's verdicts on tuned models are added to `verdicts`.
@@ -53,6 +58,7 @@ class Stream:
         self.tuned, self.tuned_at = Mark(), time.time()
         self.drifted_at: float | None = None  # of the last alarm, until a reset acknowledges it
         self._rows_lost = 0  # to errors; what overload costs is in `counts`
+        self._labels = LabelsState()  # as in the last snapshot
         self._start_afresh()
         self._sent: tuple[Predictor, bool] = self.predictor, True  # what the server believes
 
@@ -65,8 +71,8 @@ class Stream:
         rows = np.frombuffer(batch.rows, np.float32).reshape(-1, self.source.width)
         if self.error is None:
             with self._changing() as adapter:
-                labels = None if batch.labels is None else np.array(batch.labels, dtype=object)
-                adapter.partial_fit(rows, labels)
+                told: tuple[Any, Any] = batch.labels, batch.refs
+                adapter.partial_fit(rows, *told)
         if self.error is not None:
             self._rows_lost += len(rows)
 
@@ -81,6 +87,24 @@ class Stream:
                 if action != "rollback":
                     raise
                 raise Refusal("not_possible", str(error)) from None
+
+    def ask(self, question: Callable[[Adapter], T]) -> T:
+        """Use the adapter without changing it."""
+        with self._contained():
+            return question(self._adapter)
+        raise Refusal("internal", str(self.error))
+
+    def tell(self, change: Callable[[Adapter], T]) -> T:
+        """Change the labels or the offers, which needs a stream that can be saved."""
+        if self.error is None:
+            with self._changing() as adapter:
+                try:
+                    result = change(adapter)
+                except BadRows as error:
+                    raise Refusal(error.code, str(error)) from None
+        if self.error is not None:
+            raise Refusal("not_possible", self.error)
+        return result
 
     def tuning_input(self) -> TuningInput | None:
         with self._contained():
@@ -100,7 +124,8 @@ class Stream:
         """What the server has to be told, if anything."""
         status = self.status
         learned = status.version or status.refreshes or status.rows_learned > DISPOSABLE_ROWS
-        disposable = not (learned or status.labelled_rows or status.frozen or self.error)
+        told = status.labelled_rows or status.labels or status.to_review or status.frozen
+        disposable = not (learned or told or self.error)
         if self._sent[0] is self.predictor and self._sent[1] == disposable:
             return None
         with self._contained():
@@ -118,8 +143,10 @@ class Stream:
         """A snapshot to be saved, unless an error has stopped learning."""
         with self._contained():
             if self.error is None:
+                adapter = self._adapter.state()
+                self._labels = adapter.labels
                 return StreamState(
-                    adapter=self._adapter.state(),
+                    adapter=adapter,
                     setting=self.source.settings.setting,
                     counts=StoredCounts(*self.counts),
                     rows_lost=self._rows_lost,
@@ -136,7 +163,7 @@ class Stream:
         np.asarray(self.counts)[:] = structs.astuple(state.counts)
         self._rows_lost, self.receipts = state.rows_lost, state.receipts
         self.tuned, self.tuned_at = Mark(state.tuned_rows, state.tuned_scene), state.tuned_at
-        self.drifted_at = state.drifted_at
+        self.drifted_at, self._labels = state.drifted_at, state.adapter.labels
         with self._contained():
             self._adapter.restore(state.adapter, OnnxNetwork)
             self._publish()
@@ -178,6 +205,9 @@ class Stream:
 
     def _start_afresh(self) -> None:
         self._adapter = Adapter(self.source.model, self.source.settings)
+        if self._labels.kept:
+            labelled = structs.replace(self._adapter.state(), labels=self._labels)
+            self._adapter.restore(labelled, OnnxNetwork)
         self._publish()
 
     def _publish(self) -> None:

@@ -14,6 +14,7 @@ from zmq.auth.thread import ThreadAuthenticator
 from streamda.wire import keys
 from streamda.wire.keys import Key
 from streamda.wire.messages import Refusal
+from streamda.wire.ops import OPS
 
 log = logging.getLogger(__name__)
 
@@ -72,12 +73,13 @@ class Access:
             raise Refusal("forbidden", "this key has been removed from the daemon's keys folder")
         if key.role == "operator":
             return
-        if op == "control":
-            raise Refusal("forbidden", "control needs an operator's key, and this is a camera's")
-        if stream is not None and stream not in key.streams:
+        if key.role not in (roles := OPS[op].roles):
+            holders = " or ".join(f"a {role}'s" for role in roles) or "an operator's"
+            raise Refusal("forbidden", f"{op} needs {holders} key, and this is a {key.role}'s")
+        if stream is not None and not key.reaches(stream):
             raise Refusal(
                 "forbidden",
-                f"this camera's key does not reach the stream {stream!r}; "
+                f"this {key.role}'s key does not reach the stream {stream!r}; "
                 "list it under `streams` in the daemon's copy of the public key",
             )
 
@@ -86,7 +88,7 @@ class Access:
         if self._keyring is None:
             return True
         key = self._keyring.get(peer_id)
-        return key is not None and (key.role == "operator" or stream in key.streams)
+        return key is not None and key.reaches(stream)
 
     def close(self) -> None:
         if self._authenticator is not None:

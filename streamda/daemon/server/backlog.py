@@ -2,11 +2,11 @@
 
 import heapq
 from collections import deque
-from typing import Generic, TypeVar
+from typing import Generic, NamedTuple, TypeVar
 
 from streamda.arrays import Matrix
-from streamda.daemon.counters import SKIPPED, Counts
-from streamda.daemon.link import Labels
+from streamda.daemon.counters import RECEIVED, SKIPPED, Counts
+from streamda.daemon.link import Labels, Refs
 
 TURN_ROWS = 256  # what a stream hands over before the next one has its turn
 # A hand-over keeps the learner for some tens of milliseconds, which is how long a command may wait.
@@ -14,11 +14,22 @@ HAND_OVER_ROWS, HAND_OVER_STREAMS = 512, 64
 # Charged to each row on top of its values. It covers a single-row message's bookkeeping, and keeps
 # narrow rows from queueing for minutes.
 ROW_OVERHEAD_BYTES = 1024
+SPARED_BYTES = 128 << 20  # of labelled rows that overload has spared; then no more are accepted
 
-# At most a turn of one message: its arrival number, how many rows, the rows, and their labels.
-# The rows are bytes of their own. A view would hold on to ZeroMQ's receive buffer, which may be far
-# larger, and arrays take several times as long to join and to pickle.
-Chunk = tuple[int, int, bytes, Labels]
+
+class Chunk(NamedTuple):
+    """At most a turn of one message.
+
+    The rows are bytes of their own. A view would hold on to ZeroMQ's receive buffer, which may be
+    far larger, and arrays take several times as long to join and to pickle.
+    """
+
+    arrival: int  # the message's number
+    first: int  # the number of the first row in its stream
+    size: int
+    rows: bytes
+    labels: Labels
+    refs: Refs
 
 
 class Queue:
@@ -26,8 +37,17 @@ class Queue:
 
     def __init__(self, counts: Counts, width: int) -> None:
         self.counts, self.row_bytes = counts, 4 * width + ROW_OVERHEAD_BYTES
+        self.spared: deque[Chunk] = deque()  # labelled rows of chunks that were shed, one each
         self.chunks: deque[Chunk] = deque()
         self.rows = 0
+
+    @property
+    def front(self) -> deque[Chunk]:
+        return self.spared or self.chunks
+
+    @property
+    def sheddable_bytes(self) -> int:
+        return (self.rows - len(self.spared)) * self.row_bytes
 
 
 Q = TypeVar("Q", bound=Queue)
@@ -35,30 +55,35 @@ Q = TypeVar("Q", bound=Queue)
 
 class Backlog(Generic[Q]):
     """Streams take turns at the learner. When memory is full, the largest queue loses its oldest
-    rows, so a stream that sends less than its share loses none."""
+    rows without labels, so a stream that sends less than its share loses none."""
 
     def __init__(self, megabytes: float) -> None:
-        self.rows = self.arrivals = 0
-        self._bytes, self._capacity = 0, megabytes * 1e6
+        self.rows = self.arrivals = self._spared_rows = 0
+        self._bytes, self._spared_bytes, self._capacity = 0, 0, megabytes * 1e6
         self._line: dict[Q, None] = {}  # the queues that hold rows, next turn first
 
-    def add(self, queue: Q, rows: Matrix, labels: Labels) -> None:
-        """`rows` are float32, and there is at least one."""
+    @property
+    def takes_labels(self) -> bool:
+        return self._spared_bytes < SPARED_BYTES
+
+    def add(self, queue: Q, rows: Matrix, labels: Labels, refs: Refs = None) -> None:
+        """`rows` are float32, and there is at least one. They are counted as received."""
         self.arrivals += 1
-        count = len(rows)
-        if count <= TURN_ROWS:
-            queue.chunks.append((self.arrivals, count, rows.tobytes(), labels))
+        size, first = len(rows), int(queue.counts[RECEIVED])
+        if size <= TURN_ROWS:
+            queue.chunks.append(Chunk(self.arrivals, first, size, rows.tobytes(), labels, refs))
         else:
-            for start in range(0, count, TURN_ROWS):
-                turn = slice(start, start + TURN_ROWS)
-                chunk = len(rows[turn]), rows[turn].tobytes(), labels and labels[turn]
-                queue.chunks.append((self.arrivals, *chunk))
+            for start in range(0, size, TURN_ROWS):
+                part = rows[turn := slice(start, start + TURN_ROWS)]
+                content = part.tobytes(), labels and labels[turn], refs and refs[turn]
+                queue.chunks.append(Chunk(self.arrivals, first + start, len(part), *content))
+        queue.counts[RECEIVED] += size
         self._line[queue] = None
-        self._account(queue, count)
+        self._account(queue, size)
         if self._bytes > self._capacity:
             self._shed()
 
-    def take(self) -> list[tuple[Q, bytes, Labels]]:
+    def take(self) -> list[tuple[Q, bytes, Labels, Refs]]:
         """A turn each for the streams at the front of the line."""
         turns, before = [], self.rows
         for _ in range(min(len(self._line), HAND_OVER_STREAMS)):
@@ -71,46 +96,69 @@ class Backlog(Generic[Q]):
     def skip(self, queue: Q | None = None) -> None:
         """Give up all that waits, in one queue or in every one."""
         for each in list(self._line) if queue is None else [queue]:
-            while each.chunks:
-                self._skip_oldest(each)
+            while each.rows:
+                each.counts[SKIPPED] += self._pop(each).size
+            self._line.pop(each, None)
 
     def holds(self, arrivals: int, queue: Q | None = None) -> bool:
         """Whether any of the first `arrivals` messages still waits, in one queue or in any."""
         queues = self._line if queue is None else (queue,)
-        return any(each.chunks and each.chunks[0][0] <= arrivals for each in queues)
+        return any(each.rows and each.front[0].arrival <= arrivals for each in queues)
 
-    def _turn(self, queue: Q) -> tuple[bytes, Labels]:
+    def _turn(self, queue: Q) -> tuple[bytes, Labels, Refs]:
         chunks, room = [], TURN_ROWS
-        while queue.chunks and (room := room - queue.chunks[0][1]) >= 0:
-            chunks.append(queue.chunks.popleft())
-        _, counts, rows, labels = zip(*chunks, strict=True)
-        self._account(queue, -sum(counts))
+        while queue.rows and (room := room - queue.front[0].size) >= 0:
+            chunks.append(self._pop(queue))
         del self._line[queue]
-        if queue.chunks:
+        if queue.rows:
             self._line[queue] = None
-        if not any(labels):
-            return b"".join(rows), None
-        padded = (given or [None] * count for _, count, _, given in chunks)
-        return b"".join(rows), [label for each in padded for label in each]
+        labels, refs = None, None
+        if any(chunk.labels for chunk in chunks):
+            labels = [label for each in chunks for label in each.labels or [None] * each.size]
+        # After a gap, the adapter's own count would no longer be the sender's.
+        if queue.counts[SKIPPED] or any(chunk.refs for chunk in chunks):
+            refs = [ref for chunk in chunks for ref in _refs(chunk)]
+        return b"".join(chunk.rows for chunk in chunks), labels, refs
 
     def _shed(self) -> None:
         # Of equally large queues, the one furthest from its turn loses first. Going a little below
         # the capacity spreads the cost of this ranking over many messages.
-        largest = [(-each.rows * each.row_bytes, -n, each) for n, each in enumerate(self._line)]
+        largest = [(-each.sheddable_bytes, -n, each) for n, each in enumerate(self._line)]
         heapq.heapify(largest)
-        while self._bytes > self._capacity * 63 / 64 and self.rows > TURN_ROWS:
+        while self._bytes > self._capacity * 63 / 64 and self.rows - self._spared_rows > TURN_ROWS:
             _, place, queue = largest[0]
-            self._skip_oldest(queue)
-            heapq.heapreplace(largest, (-queue.rows * queue.row_bytes, place, queue))
+            chunk = queue.chunks.popleft()
+            queue.spared += (labelled := _labelled_rows(chunk))
+            queue.counts[SKIPPED] += chunk.size - len(labelled)
+            self._account(queue, -chunk.size)
+            self._account(queue, len(labelled), spared=True)
+            if not queue.rows:
+                del self._line[queue]
+            heapq.heapreplace(largest, (-queue.sheddable_bytes, place, queue))
 
-    def _skip_oldest(self, queue: Q) -> None:
-        _, count, _, _ = queue.chunks.popleft()
-        queue.counts[SKIPPED] += count
-        self._account(queue, -count)
-        if not queue.chunks:
-            del self._line[queue]
+    def _pop(self, queue: Q) -> Chunk:
+        self._account(queue, -queue.front[0].size, spared=bool(queue.spared))
+        return queue.front.popleft()
 
-    def _account(self, queue: Q, rows: int) -> None:
+    def _account(self, queue: Q, rows: int, *, spared: bool = False) -> None:
         queue.rows += rows
         self.rows += rows
-        self._bytes += rows * queue.row_bytes
+        if spared:
+            self._spared_rows += rows
+            self._spared_bytes += rows * queue.row_bytes
+        else:
+            self._bytes += rows * queue.row_bytes
+
+
+def _refs(chunk: Chunk) -> list[str | int | None]:
+    given = enumerate(chunk.refs or [None] * chunk.size, chunk.first)
+    return [number if ref in (None, "") else ref for number, ref in given]
+
+
+def _labelled_rows(chunk: Chunk) -> list[Chunk]:
+    step, found = len(chunk.rows) // chunk.size, []
+    for at, label in enumerate(chunk.labels or ()):
+        if label is not None:
+            row, ref = chunk.rows[at * step : (at + 1) * step], chunk.refs and [chunk.refs[at]]
+            found.append(Chunk(chunk.arrival, chunk.first + at, 1, row, [label], ref))
+    return found

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from streamda.daemon.counters import ALL_ANSWERED, ANSWERED, LAST_SEEN, RECEIVED, UNKNOWN, Counters
+from streamda.daemon.counters import ALL_ANSWERED, ANSWERED, LAST_SEEN, UNKNOWN, Counters
 from streamda.daemon.link import Batch, Evict, Link, Open, Ready, Receipts, Update
 from streamda.daemon.registry import Registry, Source
 from streamda.daemon.server.backlog import Backlog
@@ -43,6 +43,8 @@ class Fleet:
         stream = self.streams.get(request.stream)
         source = stream.source if stream else self._registry.default
         rows, told = checked_rows(request, sent, source), checked_labels(request, source)
+        if told and not self.backlog.takes_labels and told.count(None) < len(told):
+            raise Refusal("busy", "too many labelled rows wait to be learned; send fewer labels")
         stream = stream or self._open(request.stream, source)
         counts = stream.counts
         counts[LAST_SEEN] = time.time()
@@ -55,19 +57,28 @@ class Fleet:
             reply = {"labels": labels, "confidence": confidence, "model": stream.predictor.version}
 
         if len(rows) and not stream.is_retry(request):
-            counts[RECEIVED] += len(rows)
             counts[ANSWERED] += len(outputs)
             # Only an open stream has an output beyond the model's classes.
             counts[UNKNOWN] += outputs.count(len(source.model.classes))
             self._counters.daemon[ALL_ANSWERED] += len(outputs)
-            self.backlog.add(stream, rows, told)
+            self.backlog.add(stream, rows, told, request.refs)
         return reply
+
+    def admit(self, request: Request, sent: Rows) -> bytes:
+        """Check rows that are not traffic, and open their stream."""
+        assert request.stream is not None
+        stream = self.streams.get(request.stream)
+        source = stream.source if stream else self._registry.default
+        rows = checked_rows(request, sent, source)
+        if stream is None:
+            self._open(request.stream, source)
+        return rows.tobytes()
 
     def hand_over(self) -> list[Batch]:
         """Rows for the learner. Call `learned` before asking for more."""
         turns = self.backlog.take()
-        self.learning = [stream for stream, _, _ in turns]
-        return [Batch(stream.name, rows, labels, stream.receipts) for stream, rows, labels in turns]
+        self.learning = [stream for stream, *_ in turns]
+        return [Batch(x.name, rows, labels, x.receipts, refs) for x, rows, labels, refs in turns]
 
     def learned(self) -> None:
         self.learning = []
@@ -119,6 +130,7 @@ class Fleet:
     def _is_evictable(self, stream: Stream) -> bool:
         return (
             stream.disposable
+            and not stream.commands
             and stream.silence > self._settings.stale_after
             and not self.has_unlearned_rows(stream)
             and self.streams.get(stream.name) is stream

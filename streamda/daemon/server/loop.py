@@ -5,7 +5,7 @@ import time
 from collections import deque
 from collections.abc import Callable
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any
 
 from streamda.daemon import logs
 from streamda.daemon.counters import (
@@ -16,11 +16,11 @@ from streamda.daemon.counters import (
     SERVING,
     Counters,
 )
-from streamda.daemon.link import Answer, Command, Link, Order, Stop, Update
+from streamda.daemon.link import Answer, Link, Order, Stop, Update
 from streamda.daemon.server.access import Access
 from streamda.daemon.server.fleet import Fleet
 from streamda.daemon.server.router import Frames, Router
-from streamda.daemon.server.stream import Stream
+from streamda.daemon.server.waiting import Waiting
 from streamda.wire import messages
 from streamda.wire.messages import Refusal, Request, RequestId
 
@@ -29,16 +29,8 @@ BURST_SECONDS = 0.001  # of answering, before the learner gets a look
 # as much as several rows do.
 HAND_OVER_SECONDS = 0.002
 IDLE_MILLISECONDS = 250  # the longest wait before a signal is noticed
-MAX_COMMANDS, MAX_SYNCS = 256, 4096  # waiting at one time
 LOG_REFUSALS_SECONDS = 60
 STALLED_SECONDS = 30  # without a sign of life from the learner, after which a stop gives up
-
-
-class Sync(NamedTuple):
-    envelope: Frames
-    id: RequestId | None
-    arrivals: int
-    stream: Stream | None
 
 
 # An envelope, a header and a payload; and for a prediction, when its request was read.
@@ -53,10 +45,9 @@ class Server:
     ) -> None:
         self._router, self._access, self._fleet = router, access, fleet
         self._counters, self._link = counters, link
-        self._awaited: deque[Callable[[Any], None]] = deque()  # what to do with each answer
-        self._controls = 0
+        self._awaited: deque[Callable[[Any], None]] = deque()  # what to do when an order is done
+        self._waiting = Waiting(fleet, link)
         self._handed_over = 0.0
-        self._syncs: list[Sync] = []
         self._outbox: list[Reply] = []
         self._logged: dict[str, float] = {}
         self._signals = 0
@@ -82,9 +73,10 @@ class Server:
         self._poller.unregister(self._router.descriptor)
 
         logs.info("stopping", queued_rows=backlog.rows)
-        while backlog.rows or self._awaited:
+        while backlog.rows or self._awaited or self._waiting.commands:
             if self._signals > 1:
                 backlog.skip()
+                self._waiting.release()
             self._wait_for_learner()
 
     def dismiss_learner(self) -> None:
@@ -109,7 +101,7 @@ class Server:
         link, backlog = self._link, self._fleet.backlog
         timeout: float = 0 if more else IDLE_MILLISECONDS
         # Rows stay back during a control, whose outcome may be that they are not to be learned.
-        if backlog.rows and not self._fleet.learning and not self._controls:
+        if backlog.rows and not self._fleet.learning and not self._waiting.controls:
             now = time.monotonic()
             if (early := self._handed_over + HAND_OVER_SECONDS - now) > 0:
                 timeout = min(timeout, 1000 * early)
@@ -128,6 +120,8 @@ class Server:
                 for message in link.receive():
                     if isinstance(message, Update):
                         self._fleet.apply(message)
+                    elif isinstance(message, Answer):
+                        self._waiting.answered(message)
                     else:
                         self._awaited.popleft()(message)
             link.flush()
@@ -168,11 +162,12 @@ class Server:
                 if id is not None:
                     self._reply(envelope, messages.ok(id))
             elif op == "sync":
-                self._sync(envelope, request)
+                self._waiting.sync(request, partial(self._respond, envelope, id))
             elif op == "hello":
                 self._reply(envelope, messages.ok(id, hello=self._fleet.hello))
             else:
-                self._command(envelope, request, peer)
+                respond = partial(self._respond, envelope, id)
+                self._waiting.command(request, rows, self._visible(request, peer), respond)
         except Refusal as refusal:
             self._refuse(envelope, id, refusal)
         except ConnectionError:
@@ -182,62 +177,22 @@ class Server:
             fault = Refusal("internal", f"the daemon failed on this request: {error!r}")
             self._refuse(envelope, id, fault, error)
 
-    def _sync(self, envelope: Frames, request: Request) -> None:
-        backlog, stream = self._fleet.backlog, self._fleet.streams.get(request.stream or "")
-        if request.stream is None:
-            waits = backlog.rows or self._fleet.learning
-        else:
-            waits = stream is not None and self._fleet.has_unlearned_rows(stream)
-        if not waits:
-            self._reply(envelope, messages.ok(request.id))
-        elif len(self._syncs) < MAX_SYNCS:
-            self._syncs.append(Sync(envelope, request.id, backlog.arrivals, stream))
-        else:
-            raise Refusal("busy", f"{MAX_SYNCS:,} syncs are waiting already; try again shortly")
-
     def _learned(self, _: None) -> None:
         self._fleet.learned()
-        self._release_syncs()
+        self._waiting.release()
 
-    def _release_syncs(self) -> None:
-        """Only while the learner holds no rows: then a row that is not queued has been settled."""
-        syncs, self._syncs = self._syncs, []
-        for sync in syncs:
-            if self._fleet.backlog.holds(sync.arrivals, sync.stream):
-                self._syncs.append(sync)
-            else:
-                self._reply(sync.envelope, messages.ok(sync.id))
+    def _visible(self, request: Request, peer: str | None) -> list[str]:
+        if request.stream is not None:
+            return [request.stream]
+        return [name for name in self._fleet.streams if self._access.visible(peer, name)]
 
-    def _command(self, envelope: Frames, request: Request, peer: str | None) -> None:
-        if len(self._awaited) >= MAX_COMMANDS:
-            raise Refusal("busy", f"{MAX_COMMANDS} commands are waiting already; try again shortly")
-        streams = self._fleet.streams
-        if request.stream is None:
-            names = [name for name in streams if self._access.visible(peer, name)]
-        else:
-            names = [request.stream]
-        stream = streams.get(request.stream or "")
-        if request.op == "control":
-            self._controls += 1
-            if stream is not None:
-                stream.disposable = False  # or it could be evicted while it is being frozen
-        self._order(Command(request, names), partial(self._answered, envelope, request, stream))
-
-    def _answered(
-        self, envelope: Frames, request: Request, stream: Stream | None, answer: Answer
+    def _respond(
+        self, envelope: Frames, id: RequestId | None, header: bytes | Refusal, payload: bytes
     ) -> None:
-        if request.op == "control":
-            self._controls -= 1
-            if stream is not None and answer.applied:
-                if request.action == "reset":
-                    self._fleet.backlog.skip(stream)
-                elif request.action == "forget":
-                    self._fleet.remove(stream)
-            self._release_syncs()
-        if isinstance(answer.header, Refusal):
-            self._refuse(envelope, request.id, answer.header)
+        if isinstance(header, Refusal):
+            self._refuse(envelope, id, header)
         else:
-            self._reply(envelope, answer.header, answer.payload)
+            self._reply(envelope, header, payload)
 
     def _order(self, order: Order, on_answer: Callable[[Any], None]) -> None:
         self._awaited.append(on_answer)

@@ -24,6 +24,7 @@ class Stream(Queue):
         super().__init__(counts, source.width)
         self.name, self.source, self.slot, self.receipts = name, source, slot, receipts
         self.predictor, self.disposable = source.predictor, True
+        self.commands = 0  # that are not answered yet, and may be about to make it worth keeping
 
     @property
     def silence(self) -> float:

@@ -1,0 +1,84 @@
+"""Status, export and control."""
+
+from hashlib import sha256
+from importlib.metadata import version
+
+from streamda.daemon import logs
+from streamda.daemon.learner.fleet import Fleet, unknown_stream
+from streamda.daemon.learner.ops.result import Result
+from streamda.daemon.link import Command
+from streamda.tuning.export import to_arrays, to_onnx
+from streamda.wire.messages import Refusal
+
+_VERSION = version("streamda")
+_DONE = {
+    "freeze": "frozen: model {version} goes on answering, and nothing is learned",
+    "resume": "learning again",
+    "reset": "reset: the source model answers, and learning starts afresh",
+    "rollback": "rolled back to model {version}, and frozen until it is resumed",
+}
+
+
+def status(fleet: Fleet, command: Command) -> Result:
+    one = command.request.stream is not None
+    streams = [fleet.named(name) for name in command.names if one or name in fleet.streams]
+    reports = {
+        stream.name: stream.report(fleet.tunings.describe(stream), decisions=one)
+        for stream in streams
+    }
+    model = fleet.registry.default.model
+    daemon = {
+        "version": _VERSION,
+        "width": model.width,
+        "classes": model.classes.tolist(),
+        "columns": model.columns,
+        "extractor": model.extractor,
+        "fingerprint": fleet.registry.default.fingerprint,
+        "tuning": fleet.tunings.words,
+        "stale_after": fleet.settings.stale_after,
+        "checkpoint_error": fleet.checkpoints.error,
+    }
+    return Result({"streams": reports, "daemon": daemon})
+
+
+def export(fleet: Fleet, command: Command) -> Result:
+    request, stream = command.request, fleet.named(command.names[0])
+    predictor, source = stream.predictor, stream.source
+    if request.format == "onnx":
+        origin = {"extractor": source.model.extractor, "source": source.fingerprint}
+        file = to_onnx(predictor, source.classes, stream=stream.name, **origin)
+    else:
+        try:
+            file = to_arrays(predictor, source.classes)
+        except ValueError as error:
+            raise Refusal("not_possible", str(error)) from None
+    fields = {"model": predictor.version, "kind": predictor.kind}
+    return Result(fields, b"" if request.have == sha256(file).hexdigest() else file)
+
+
+def control(fleet: Fleet, command: Command) -> Result:
+    action = str(command.request.action)
+    if action == "forget":
+        return _forget(fleet, command.names[0])
+    stream = fleet.named(command.names[0])
+    if action == "reset":
+        fleet.tunings.abandon(stream)
+    elif stream.error is not None:
+        raise Refusal("not_possible", stream.error)
+    if action == "tune":
+        fleet.tunings.request(stream)
+        return Result({"message": "queued for tuning"})
+    stream.control(action)
+    if stream.error is not None:
+        raise Refusal("internal", stream.error)
+    return Result({"message": _DONE[action].format(version=stream.status.version)}, changed=stream)
+
+
+def _forget(fleet: Fleet, name: str) -> Result:
+    try:
+        if not fleet.forget(name):
+            raise unknown_stream(name)
+    except OSError as error:
+        raise Refusal("not_possible", f"its checkpoints cannot be deleted: {error}") from None
+    logs.info("stream forgotten", stream=name)
+    return Result({"message": "forgotten: its rows, labels, checkpoints and metrics are deleted"})

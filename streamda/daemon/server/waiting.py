@@ -1,0 +1,95 @@
+"""Requests that wait: for the learner's answer, or until earlier rows have been learned."""
+
+import time
+from collections.abc import Callable
+from functools import partial
+from itertools import count
+from math import inf
+from typing import NamedTuple
+
+from streamda.daemon.link import Answer, Command, Link
+from streamda.daemon.server.fleet import Fleet
+from streamda.daemon.server.stream import Stream
+from streamda.wire.messages import Refusal, Request, Rows, ok
+from streamda.wire.ops import OPS
+
+MAX_COMMANDS, MAX_SYNCS = 256, 4096  # waiting at one time
+MAX_PAYLOADS_BYTES = 256 << 20  # of the waiting commands
+# Under overload a command goes ahead of its stream's rows after this long, or nobody could label.
+FOLLOW_SECONDS = 1.0
+
+Respond = Callable[[bytes | Refusal, bytes], None]  # with a header and a payload
+
+
+class Sync(NamedTuple):
+    arrivals: int
+    stream: Stream | None
+    deadline: float
+    then: Callable[[], None]
+
+
+class Waiting:
+    def __init__(self, fleet: Fleet, link: Link) -> None:
+        self._fleet, self._link = fleet, link
+        self._numbers = count()
+        self._syncs: list[Sync] = []
+        self.commands: dict[int, tuple[Command, Stream | None, Respond]] = {}
+        self.controls = 0  # among the commands
+
+    def sync(self, request: Request, respond: Respond) -> None:
+        if len(self._syncs) >= MAX_SYNCS:
+            raise Refusal("busy", f"{MAX_SYNCS:,} syncs are waiting already; try again shortly")
+        self._after_rows(request.stream, inf, partial(respond, ok(request.id), b""))
+
+    def command(self, request: Request, rows: Rows, names: list[str], respond: Respond) -> None:
+        """Pass a request on to the learner, with the streams that its sender may see."""
+        op, held = OPS[request.op], sum(len(each.payload) for each, _, _ in self.commands.values())
+        if len(self.commands) >= MAX_COMMANDS or held > MAX_PAYLOADS_BYTES:
+            raise Refusal("busy", "too many commands are waiting already; try again shortly")
+        payload = self._fleet.admit(request, rows) if op.has_rows else b""
+        command = Command(next(self._numbers), request, names, payload)
+        stream = self._fleet.streams.get(request.stream or "")
+        self.commands[command.number] = command, stream, respond
+        self.controls += request.op == "control"
+        if stream is not None:
+            stream.commands += 1
+        if op.follows_rows:
+            self._after_rows(request.stream, FOLLOW_SECONDS, partial(self._link.send, command))
+        else:
+            self._link.send(command)
+
+    def answered(self, answer: Answer) -> None:
+        command, stream, respond = self.commands.pop(answer.number)
+        request = command.request
+        if stream is not None:
+            stream.commands -= 1
+        if request.op == "control":
+            self.controls -= 1
+            if stream is not None and answer.applied:
+                if request.action == "reset":
+                    self._fleet.backlog.skip(stream)
+                elif request.action == "forget":
+                    self._fleet.remove(stream)
+            self.release()
+        respond(answer.header, answer.payload)
+
+    def release(self) -> None:
+        """Only while the learner holds no rows: then a row that is not queued has been settled."""
+        syncs, self._syncs, now = self._syncs, [], time.monotonic()
+        for sync in syncs:
+            if now < sync.deadline and self._fleet.backlog.holds(sync.arrivals, sync.stream):
+                self._syncs.append(sync)
+            else:
+                sync.then()
+
+    def _after_rows(self, name: str | None, patience: float, then: Callable[[], None]) -> None:
+        fleet, stream = self._fleet, self._fleet.streams.get(name or "")
+        if name is None:
+            waits = fleet.backlog.rows or fleet.learning
+        else:
+            waits = stream is not None and fleet.has_unlearned_rows(stream)
+        if waits:
+            deadline = time.monotonic() + patience
+            self._syncs.append(Sync(fleet.backlog.arrivals, stream, deadline, then))
+        else:
+            then()

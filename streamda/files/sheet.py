@@ -1,0 +1,120 @@
+"""A review as a CSV file, out to a spreadsheet and back."""
+
+import csv
+import re
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from itertools import islice
+from pathlib import Path
+from typing import NamedTuple
+
+from streamda.client.records import ReviewItem
+from streamda.files.table import fold
+from streamda.inputs import Label
+
+WITHDRAW = "-"
+MAX_BYTES = 64 << 20
+_TITLE_LINES = 20
+_MONTH = "(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
+# Quotation marks do not stop a spreadsheet from running a formula, or from saving 007 as 7 and
+# 1-2 as a date. An apostrophe does. Short whole numbers come back as they were.
+_AT_RISK = re.compile(
+    rf"""(?!(0|[1-9][0-9]{{0,10}})\Z)
+    ([\s'=+@-].* | .*\s | true | false | (?=.*\d)([\W\d] | [etz] | [ap]m | {_MONTH})+)""",
+    re.VERBOSE | re.IGNORECASE | re.DOTALL,
+)
+
+
+class Line(NamedTuple):
+    """A row of the file whose label is filled in."""
+
+    number: int
+    stream: str
+    ref: str
+    label: str
+
+
+def write_sheet(path: Path, items: Sequence[ReviewItem]) -> None:
+    rows = [
+        [*map(_as_text, (item.stream, item.ref, item.label)), round(item.confidence, 3), ""]
+        for item in items
+    ]
+    # Excel needs the mark to read anything but ASCII, and other programs trip over it.
+    encoding = "utf-8" if str(rows).isascii() else "utf-8-sig"
+    with path.open("w", encoding=encoding, newline="") as file:
+        # Text is always quoted, so that a spreadsheet which splits at semicolons keeps it whole.
+        writer = csv.writer(file, quoting=csv.QUOTE_NONNUMERIC)
+        writer.writerows([["stream", "ref", "predicted", "confidence", "label"], *rows])
+
+
+def read_sheet(path: Path, stream: str | None = None) -> list[Line]:
+    """Columns are found by name, and every cell is text. `stream` is for rows that name none."""
+    if path.stat().st_size > MAX_BYTES:
+        raise ValueError(f"{path} is larger than {MAX_BYTES >> 20} MiB; split it")
+    try:
+        with path.open(encoding="utf-8-sig", newline="") as file:
+            lines = list(file)
+    except UnicodeError:
+        raise ValueError(f"{path} is not UTF-8 text; save it again as CSV UTF-8") from None
+    top, separator, names = _header(path, lines)
+    reader = csv.reader(lines[top:], delimiter=separator, skipinitialspace=True, strict=True)
+    found: dict[tuple[str, str], Line] = {}
+    try:
+        for cells in reader:
+            row = dict(zip(names, map(_from_text, cells), strict=False))
+            named = row.get("stream") or stream or ""
+            line = Line(top + reader.line_num, named, row.get("ref", ""), row.get("label", ""))
+            if any(cells[len(names) :]):
+                raise csv.Error(f"{len(cells)} values, but the header has {len(names)}")
+            if line.label and list(map(fold, cells)) != names:  # a header recurs in joined files
+                _check(line, found.setdefault((line.stream, line.ref), line))
+    except csv.Error as error:
+        raise ValueError(f"{path}, row {top + reader.line_num}: {error}") from None
+    return list(found.values())
+
+
+def class_meant(text: str, classes: Iterable[Label]) -> Label | None:
+    """The one class that typed text can mean, None to withdraw a label, or else the text."""
+    names = {str(name): name for name in classes}
+    if text in names:
+        return names[text]
+    alike = [name for spelled, name in names.items() if _loosely(spelled) == _loosely(text)]
+    return alike[0] if len(alike) == 1 else None if text == WITHDRAW else text
+
+
+def _header(path: Path, lines: list[str]) -> tuple[int, str, list[str]]:
+    """The header's line number, its separator and its names."""
+    for number, line in enumerate(islice(lines, _TITLE_LINES), 1):
+        for separator in ",;\t|":
+            names = [fold(cell).strip('"') for cell in line.split(separator)]
+            counts = Counter(names)
+            if counts["ref"] == counts["label"] == 1 >= counts["stream"]:
+                return number, separator, names
+    raise ValueError(
+        f"{path} needs one column called `ref` and one called `label`, as in the CSV file "
+        "that `streamda review -o` writes"
+    )
+
+
+def _check(line: Line, first: Line) -> None:
+    if not line.ref:
+        raise csv.Error("it has a label, but no ref")
+    if not line.stream:
+        raise csv.Error("it names no stream; add a column `stream`, or pass --stream ID")
+    if line.label != first.label:
+        raise csv.Error(f"row {first.number} gives this ref another label; keep one of the two")
+
+
+def _as_text(value: Label) -> str:
+    return f"'{value}" if _AT_RISK.fullmatch(str(value)) else str(value)
+
+
+def _from_text(cell: str) -> str:
+    return cell[1:] if cell.startswith("'") else cell.strip()
+
+
+def _loosely(text: str) -> str | float:
+    with suppress(ValueError):
+        return float(text.replace(",", "."))
+    return fold(text)
