@@ -45,6 +45,10 @@ def replay(
         ),
     ] = None,
     feedback: reading.Feedback = 0.0,
+    review: Annotated[
+        int | None,
+        typer.Option(metavar="N", min=1, help="Show what N chosen labels a stream would gain."),
+    ] = None,
     as_json: Annotated[bool, typer.Option("--json", help="Print JSON, not a table.")] = False,
     predictions: Annotated[
         Path | None, typer.Option(metavar="OUT.csv", help="Write every row's answers.")
@@ -93,9 +97,9 @@ def replay(
             name = embedding.stream_name(recording.path)
             name = name if names[name] == 1 else str(recording.path)
             title = f"{len(replays) + 1}/{len(files)} {name}"
-            with counting(title, len(recording.features)) as advance:
+            with counting(title, len(recording.features) * (2 if review else 1)) as advance:
                 replays.append(
-                    replay_recording(source, recording, settings, name, feedback, advance)
+                    replay_recording(source, recording, settings, name, feedback, advance, review)
                 )
     summary = summarise(replays)
 

@@ -67,11 +67,12 @@ def play(
     *,
     feedback: Sequence[Any] | None = None,
     advance: Callable[[int], object] = lambda rows: None,
+    halfway: Callable[[Adapter], object] = lambda adapter: None,
 ) -> Playback:
     """Predict each batch of rows, then learn from it.
 
-    `feedback` has a label or None for each row; it is the only way for a label to reach the
-    adapter. `advance` hears how many rows each batch had.
+    `feedback` has a label or None for each row. `halfway` gets the adapter before the second half
+    of the rows. Labels reach it in no other way. `advance` hears how many rows each batch had.
     """
     settings = settings or PlaybackSettings()
     table = as_rows(rows, model.width)
@@ -85,6 +86,8 @@ def play(
     decisions: dict[int, Decision] = {}  # a status holds only the latest
     moment_every = BATCH * (1 + len(table) // (BATCH * MOMENTS))
     for start in range(0, len(table), BATCH):
+        if start == second_half(len(table)).start:
+            halfway(adapter)
         batch = slice(start, start + BATCH)
         probabilities = adapter.predict_proba(table[batch])
         adapted[batch], confidence[batch] = probabilities.argmax(1), probabilities.max(1)
@@ -111,6 +114,10 @@ def play(
         tunings=tuner.tunings,
         failed_tunings=tuner.failures,
     )
+
+
+def second_half(rows: int) -> slice:
+    return slice(rows // 2 // BATCH * BATCH, rows)
 
 
 class _Tuner:

@@ -2,14 +2,26 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
+from msgspec import Struct
 
+from streamda.adaptation.adapter import Adapter
 from streamda.arrays import Indices, Mask
 from streamda.files.labels import Label
 from streamda.files.recording import UNLABELLED, Recording
 from streamda.model.source import SourceModel
-from streamda.replay.playback import Playback, PlaybackSettings, play
+from streamda.replay.playback import Playback, PlaybackSettings, play, second_half
+
+
+class Review(Struct, frozen=True):
+    """Accuracy on the second half of a recording, without and with labels chosen in its first."""
+
+    labels: int  # fewer than were asked for, if the file has none for a chosen row
+    accuracy_without: float
+    accuracy_with: float
+    gain: float
 
 
 @dataclass(frozen=True, eq=False)
@@ -18,6 +30,7 @@ class Replay(Playback):
     labels: list[Label]  # as the file spells them
     truth: Indices  # −1 without a label; one past the source's classes for any other class
     notes: list[str]
+    review: Review | None
 
     @property
     def labelled(self) -> Mask:
@@ -31,15 +44,50 @@ def replay_recording(
     name: str,
     feedback: float,
     advance: Callable[[int], object],
+    review: int | None = None,
 ) -> Replay:
-    """`feedback` is the share of the labels that the adapter gets, each after its row's answer."""
+    """`feedback` is the share of the labels that the adapter gets, each after its row's answer.
+
+    With `review`, the rows are played a second time, and that many are labelled halfway.
+    """
     classes = model.classes.tolist()
     truth = recording.class_numbers(classes)
     told = recording.feedback(classes, feedback)
-    played = play(model, recording.features, settings, feedback=told, advance=advance)
+    playing = partial(play, model, recording.features, settings, feedback=told, advance=advance)
+    played = playing()
     strangers = int(np.count_nonzero(truth == len(classes)))
     notes = [*recording.notes, *_remarks(played, settings, strangers)]
-    return Replay(**vars(played), name=name, labels=recording.labels, truth=truth, notes=notes)
+    reviewed = (
+        _review(playing, played, recording.labels_as(classes), truth, review) if review else None
+    )
+    if review and not reviewed:
+        notes.append("not reviewed: its second half has no labels to score")
+    return Replay(
+        **vars(played),
+        name=name,
+        labels=recording.labels,
+        truth=truth,
+        notes=notes,
+        review=reviewed,
+    )
+
+
+def _review(
+    playing: Callable[..., Playback], played: Playback, labels: list[Label], truth: Indices, n: int
+) -> Review | None:
+    scored = second_half(len(truth))
+    without = accuracy(played.adapted[scored], truth[scored])
+    if without is None:
+        return None
+    answers: dict[str, Label] = {}
+
+    def answer(adapter: Adapter) -> None:
+        answers.update((item.ref, labels[int(item.ref)]) for item in adapter.review(n))
+        adapter.label(answers)
+
+    with_labels = accuracy(playing(halfway=answer).adapted[scored], truth[scored]) or 0.0
+    given = sum(label is not None for label in answers.values())
+    return Review(given, without, with_labels, with_labels - without)
 
 
 def accuracy(answers: Indices, truth: Indices) -> float | None:

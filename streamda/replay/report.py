@@ -9,14 +9,14 @@ from string import Template
 from streamda.replay.plots import timeline
 from streamda.replay.recordings import Replay
 from streamda.replay.summary import (
-    ClassSummary,
     StreamSummary,
     Summary,
     cells,
     class_cells,
-    lowest_recalls,
     percent,
     points,
+    recall_lines,
+    review_lines,
 )
 
 _BEFORE_GAIN = "rows", "confidence", "commonest answer", "source", "adapted"
@@ -30,12 +30,11 @@ def write_report(path: Path, replays: Sequence[Replay], summary: Summary, setup:
         _section(number, replay, stream)
         for number, (replay, stream) in enumerate(zip(replays, summary.streams, strict=True), 1)
     )
-    heading, classes = lowest_recalls(summary)
     html = page.substitute(
         setup=escape(setup),
         headlines=_headlines(summary),
         overview=_overview(summary.streams),
-        classes=f"<section><h2>{heading}</h2>{_class_table(classes)}</section>" if classes else "",
+        tables=_card(*recall_lines(summary)) + _card(*review_lines(summary)),
         streams="\n".join(sections),
     )
     path.write_text(html, encoding="utf-8")
@@ -83,6 +82,7 @@ def _section(number: int, replay: Replay, stream: StreamSummary) -> str:
         both = map(percent, (stream.frozen_balanced_accuracy, stream.adapted_balanced_accuracy))
         facts.append("With all classes counted alike: {} source model, {} adapted".format(*both))
     facts += [note[0].upper() + note[1:] for note in stream.notes]
+    classes = [_escaped(class_cells(each)) for each in stream.classes]
     decisions = [
         {
             "row": f"{d.row:,}",
@@ -96,14 +96,15 @@ def _section(number: int, replay: Replay, stream: StreamSummary) -> str:
         f'<section id="stream-{number}"><h2>{escape(stream.name)}</h2>\n'
         f"<p>{escape('. '.join(facts))}.</p>\n<figure>{timeline(replay)}</figure>\n"
         f"<details><summary>Classes ({len(stream.classes):,})</summary>"
-        f"{_class_table(stream.classes)}</details>\n"
+        f"{_table(classes)}</details>\n"
         f"<details><summary>Decisions and their reasons ({len(stream.decisions):,})</summary>"
         f"{_table(decisions)}</details></section>"
     )
 
 
-def _class_table(classes: list[ClassSummary]) -> str:
-    return _table([_escaped(class_cells(each)) for each in classes])
+def _card(heading: str, lines: list[dict[str, str]]) -> str:
+    table = _table(list(map(_escaped, lines)))
+    return f"<section><h2>{heading}</h2>{table}</section>" if lines else ""
 
 
 def _escaped(line: dict[str, str]) -> dict[str, str]:

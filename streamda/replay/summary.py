@@ -10,7 +10,7 @@ from streamda.adaptation.status import Decision
 from streamda.files.recording import UNLABELLED
 from streamda.model.source import SourceModel
 from streamda.replay.playback import PlaybackSettings
-from streamda.replay.recordings import Replay, accuracy
+from streamda.replay.recordings import Replay, Review, accuracy
 
 CLASSES_SHOWN = 10
 
@@ -56,6 +56,7 @@ class StreamSummary(_AtLastRow, frozen=True):
     agreement: float  # of the adapted answers with the source model's, over all rows
     confidence: float  # the mean over all adapted answers
     classes: list[ClassSummary]
+    review: Review | None
     tunings: int
     notes: list[str]
     decisions: list[Decision]
@@ -67,6 +68,7 @@ class Summary(Struct, frozen=True, kw_only=True):
     frozen_accuracy: float | None
     adapted_accuracy: float | None
     gain: float | None
+    review_gain: float | None
     classes: list[ClassSummary]  # over the rows of all streams
     streams: list[StreamSummary]
 
@@ -82,6 +84,7 @@ def summarise(replays: Sequence[Replay]) -> Summary:
         frozen_accuracy=_mean([stream.frozen_accuracy for stream in streams]),
         adapted_accuracy=_mean([stream.adapted_accuracy for stream in streams]),
         gain=_mean([stream.gain for stream in streams]),
+        review_gain=_mean([stream.review.gain for stream in streams if stream.review]),
         classes=_summarise_classes(replays),
         streams=streams,
     )
@@ -102,6 +105,7 @@ def _summarise_stream(replay: Replay) -> StreamSummary:
         agreement=float(np.mean(replay.adapted == replay.frozen)),
         confidence=float(replay.confidence.mean()),
         classes=classes,
+        review=replay.review,
         tunings=replay.tunings,
         notes=[printable(note) for note in replay.notes],
         decisions=replay.decisions,
@@ -131,7 +135,7 @@ def _gain(before: float | None, after: float | None) -> float | None:
     return None if before is None or after is None else after - before
 
 
-def _mean(figures: list[float | None]) -> float | None:
+def _mean(figures: Sequence[float | None]) -> float | None:
     known = [figure for figure in figures if figure is not None]
     return fmean(known) if known else None
 
@@ -178,11 +182,27 @@ def class_cells(summary: ClassSummary) -> dict[str, str]:
     }
 
 
-def lowest_recalls(summary: Summary) -> tuple[str, list[ClassSummary]]:
+def review_lines(summary: Summary) -> tuple[str, list[dict[str, str]]]:
+    """A heading, and a line for each stream that was reviewed."""
+    lines = [
+        {
+            "stream": stream.name,
+            "labels": f"{stream.review.labels:,}",
+            "without": percent(stream.review.accuracy_without),
+            "with labels": percent(stream.review.accuracy_with),
+            "gain": points(stream.review.gain),
+        }
+        for stream in summary.streams
+        if stream.review
+    ]
+    return f"Labels chosen halfway: {points(summary.review_gain)} points on the second half", lines
+
+
+def recall_lines(summary: Summary) -> tuple[str, list[dict[str, str]]]:
     """A heading, and as many of the labelled classes as a reader takes in."""
     classes = [each for each in summary.classes if each.labelled_rows]
     cut = f": the {CLASSES_SHOWN} lowest of {len(classes):,}" * (len(classes) > CLASSES_SHOWN)
-    return f"Recall by class{cut}", classes[:CLASSES_SHOWN]
+    return f"Recall by class{cut}", list(map(class_cells, classes[:CLASSES_SHOWN]))
 
 
 def printable(text: str) -> str:

@@ -9,7 +9,7 @@ import pandas as pd
 import pytest
 from sklearn.metrics import balanced_accuracy_score, recall_score
 
-from streamda import SourceModel
+from streamda import Adapter, SourceModel
 from streamda.replay.plots import rolling_mean
 from streamda.tuning.training import torch_installed
 
@@ -83,6 +83,30 @@ def test_labels_only_score_unless_they_are_fed_back(replay):
         return pd.read_csv("p.csv").confidence.tolist()
 
     assert answers("bare.npy") == answers("gate.npz") != answers("gate.npz", "--feedback", "0.3")
+
+
+def test_a_review_labels_chosen_rows_halfway_and_scores_the_rest(replay, model, shifted):
+    rows, labels = shifted.rows[:320], (shifted.labels[:320] == 0) + shifted.labels[:320]
+    np.savez("merged.npz", features=rows, labels=labels)  # this camera calls class 0 class 1
+
+    def second_half(review):
+        adapter, answers = Adapter(model), []
+        for start in range(0, 320, 8):
+            if start == 160:
+                adapter.label({item.ref: labels[int(item.ref)] for item in adapter.review(review)})
+            answers += adapter.predict(rows[start : start + 8]).tolist()
+            adapter.partial_fit(rows[start : start + 8])
+        return np.mean(answers[160:] == labels[160:])
+
+    summary = json.loads(replay("merged.npz", "bare.npy", "--json", "--review", 30).out)
+    merged, bare = summary["streams"]
+    without, with_labels = second_half(0), second_half(30)
+    assert with_labels > without and bare["review"] is None
+    assert list(merged["review"].values()) == [30, without, with_labels, summary["review_gain"]]
+    unreviewed = json.loads(replay("merged.npz", "--json").out)["streams"][0]
+    assert unreviewed | {"review": merged["review"]} == merged
+    out = replay("merged.npz", "--review", 30, "--report", "r.html").out
+    assert f"{with_labels:.1%}" in out and f"{with_labels:.1%}" in Page("r.html").texts
 
 
 def test_without_labels_there_is_agreement_tdas_and_drift_but_no_accuracy(replay):

@@ -9,7 +9,7 @@ from rich.table import Table
 
 from streamda.cli.views.output import console, errors, plain, say
 from streamda.files.table import listing
-from streamda.replay.summary import Summary, cells, class_cells, lowest_recalls, percent, points
+from streamda.replay.summary import Summary, cells, percent, points, recall_lines, review_lines
 
 
 def print_summary(summary: Summary, *, as_json: bool, tuned: bool) -> None:
@@ -25,6 +25,7 @@ def print_summary(summary: Summary, *, as_json: bool, tuned: bool) -> None:
     else:
         _print_streams(summary, tuned)
         _print_weak_spots(summary)
+        _print_lines(*review_lines(summary))
 
 
 def _print_streams(summary: Summary, tuned: bool) -> None:
@@ -51,12 +52,7 @@ def _print_weak_spots(summary: Summary) -> None:
     if worst is None:
         say("Without labels there is no accuracy. Agreement is with the source model.")
         return
-    heading, classes = lowest_recalls(summary)
-    table = _table(*class_cells(classes[0]))
-    for each in classes:
-        table.add_row(*map(plain, class_cells(each).values()))
-    say("", heading)
-    console.print(table)
+    _print_lines(*recall_lines(summary))
     if len(summary.streams) > 1:
         weakest = worst.classes[0]
         say(
@@ -64,6 +60,15 @@ def _print_weak_spots(summary: Summary) -> None:
             f"Least accurate: {worst.name}, at {percent(worst.adapted_accuracy)}. "
             f"Its lowest recall is {percent(weakest.adapted_recall)}, for {weakest.name}.",
         )
+
+
+def _print_lines(heading: str, lines: list[dict[str, str]]) -> None:
+    if lines:
+        table = _table(*lines[0])
+        for line in lines:
+            table.add_row(*map(plain, line.values()))
+        say("", heading)
+        console.print(table)
 
 
 def _table(name: str, *headings: str) -> Table:
