@@ -6,23 +6,26 @@ from functools import cache, partial
 from itertools import chain, islice, permutations, starmap
 from pathlib import Path
 from time import process_time
+from types import SimpleNamespace
 from typing import NamedTuple
+from unittest.mock import patch
 
 import numpy as np
 from numpy.typing import ArrayLike
 from river.drift import ADWIN, NoDrift
 from scipy.signal import lfilter
-from scipy.stats import spearmanr
 from threadpoolctl import threadpool_limits
 
 from benchmarks.tables import print_table
-from harness.fleets import fleets
-from harness.scenes import AFTER, BEFORE, LARGE_BLOCK, splice, swing
-from harness.suites import SUITES, Domain, domains
-from streamda import Adapter, SourceModel
+from harness.fleets import ORDERS, fleets
+from harness.scenes import AFTER, BEFORE, LARGE_BLOCK, fogged, parked, splice, swing
+from harness.suites import ALL_SUITES, SUITES, Domain, domains
+from streamda import SourceModel
 from streamda.arrays import Matrix, Vector
 from streamda.monitoring.divergence import measure
 from streamda.monitoring.drift.detector import Change, DriftDetector
+from streamda.monitoring.drift.slow import SustainedLevel
+from streamda.monitoring.feed.checks import FeedChecks
 
 # The adapter's blocks grow with a stream's age, so each table takes the size that is harder on it.
 SMALL_BLOCK = 64  # most tests, and so most chances of a false alarm
@@ -43,10 +46,11 @@ class Stream(NamedTuple):
 
 def changes(stream: Stream) -> dict[int, Change]:
     """Each change, by the number of rows seen when it was reported. Only whole blocks count."""
-    detector, found = DriftDetector(stream.model), {}
+    detector, feed, found = DriftDetector(stream.model), FeedChecks(stream.model), {}
     for seen in range(stream.block, len(stream.rows) + 1, stream.block):
         block = slice(seen - stream.block, seen)
-        if change := detector.update(stream.rows[block], stream.beliefs[block]):
+        feed.update(stream.rows[block])
+        if change := detector.update(stream.rows[block], stream.beliefs[block], feed.copies):
             found[seen] = change
     return found
 
@@ -136,6 +140,71 @@ def swings_and_splices(data: Path) -> None:
         yield [source, f"splices caught, of {pairs}", *shares]
 
     print_table(["source", "", *DETECTORS], (line for name in SOURCES for line in lines(name)))
+
+
+def parked_cars(data: Path, rows: int = 5000) -> None:
+    """The same slots in every frame, and then those of another camera."""
+    model, cameras = fitted(data, "parking", "cameraB"), domains(data, "parking")
+
+    def lines(slots: int) -> Iterator[list[object]]:
+        rng, fleet = np.random.default_rng(0), []
+        for first, second in zip(cameras, cameras[3:] + cameras[:3], strict=True):
+            parts = (
+                parked(first.features, rows, rng, slots),
+                parked(second.features, AFTER, rng, slots),
+            )
+            fleet.append(Stream.of(model, np.concatenate(parts)))
+        early = tally(fleet, lambda _, alarms: sum(row <= rows for row in alarms))
+        yield [slots, f"false alarms in {len(fleet) * rows:,} rows", *early]
+        yield [slots, f"moves caught, of {len(fleet)}", *tally(fleet, caught)]
+
+    print_table(["slots", "", *DETECTORS], (line for n in (4, 12, 30) for line in lines(n)))
+
+
+def slow_drift(data: Path, clear: int = 8000, ramp: int = 20_000, spell: int = 4000) -> None:
+    """A lens that fogs for good should alarm, and a mist that lifts again should not."""
+    model, cameras = fitted(data, "parking", "cameraB"), domains(data, "parking")
+    fog = 0.5 * np.clip(np.arange(-clear, ramp) / ramp, 0, 1)
+    mist = 0.25 * np.sin(np.pi * np.clip(np.arange(-clear, spell) / spell, 0, 1)) ** 2
+    levels = {
+        "sustained, by ADWIN": SustainedLevel,
+        "the latest, without ADWIN": lambda: SimpleNamespace(update=lambda value: value),
+        "none: steps alone": lambda: SimpleNamespace(update=lambda _: 0.0),
+    }
+
+    def delays(shares: Vector) -> list[int]:
+        rng = np.random.default_rng(0)
+        fleet = (Stream.of(model, fogged(c.features, shares, rng), LARGE_BLOCK) for c in cameras)
+        return [alarms[0] - clear for alarms in map(DETECTORS["streamda"], fleet) if alarms]
+
+    def line(name: str) -> list[object]:
+        with patch("streamda.monitoring.drift.detector.SustainedLevel", levels[name]):
+            found = [delay for delay in delays(fog) if delay > 0]
+            return [name, len(found), spread(found, ",.0f") if found else "-", len(delays(mist))]
+
+    header = ["distance from the scene's start", f"fogs caught, of {len(cameras)}", "delay, rows"]
+    print_table([*header, "mists that alarm"], map(line, levels))
+
+
+def healthy_feeds(data: Path) -> None:
+    """How many streams the feed checks ever call foreign, stuck or blind."""
+
+    def troubled(model: SourceModel, camera: Domain) -> bool:
+        feed, rows = FeedChecks(model), model.standardise(camera.features)
+        for start in range(0, len(rows), 16):
+            feed.update(rows[start : start + 16])
+            if feed.trouble:
+                return True
+        return False
+
+    def line(suite: str) -> list[object]:
+        found = []
+        for fleet in fleets(data, suite):
+            model = fleet.fit()
+            found += [troubled(model, each) for order in ORDERS for each in fleet.cameras(order)]
+        return [suite, len(found), sum(found)]
+
+    print_table(["suite", "streams", "in trouble"], map(line, ALL_SUITES))
 
 
 def recorded(data: Path) -> None:
@@ -238,34 +307,6 @@ def steps(data: Path, trials: int = 55) -> None:
     )
 
 
-FIGURES = ("tdas_unaligned", "tdas", "hdh", "angle", "drift_score")
-
-
-def watch(model: SourceModel, camera: Domain) -> Vector:
-    """A stream's frozen and served accuracy, then the mean over time of each of `FIGURES`."""
-    adapter, right, figures = Adapter(model), 0, []
-    for start in range(0, len(camera.labels), SMALL_BLOCK):
-        rows, labels = (column[start : start + SMALL_BLOCK] for column in camera[1:])
-        right += np.sum(adapter.predict(rows) == labels)
-        adapter.partial_fit(rows)
-        status = adapter.status()
-        figures.append([getattr(status, name) for name in FIGURES])
-    frozen = np.mean(model.predict(camera.features) == camera.labels)
-    return np.r_[frozen, right / len(camera.labels), np.nanmean(np.array(figures, float), axis=0)]
-
-
-def ranking(data: Path) -> None:
-    def lines(source: str) -> Iterator[list[object]]:
-        model = fitted(data, "parking", source)
-        table = [watch(model, d) for d in domains(data, "parking") if d.name != source]
-        correlations = spearmanr(table).statistic
-        for name, values in zip(("frozen", "served"), correlations[:2, 2:], strict=True):
-            yield [source, name, *(f"{value:+.2f}" for value in values)]
-
-    header = ["source", "accuracy", *(f"`{name}`" for name in FIGURES)]
-    print_table(header, (line for name in SOURCES for line in lines(name)))
-
-
 def cost(_: Path, width: int = 768, rows: int = 16_384) -> None:
     rng = np.random.default_rng(0)
     labels = rng.integers(10, size=rows)
@@ -274,7 +315,7 @@ def cost(_: Path, width: int = 768, rows: int = 16_384) -> None:
     stream = Stream.of(model, features, LARGE_BLOCK)
     window, basis = stream.rows[-128:], np.ascontiguousarray(model.axes[:, :64])
     jobs = {
-        "drift, a row": (partial(changes, stream), rows),
+        "feed checks and drift, a row": (partial(changes, stream), rows),
         "ADWIN on the distance, a row": (partial(DETECTORS["ADWIN, distance"], stream), rows),
         "divergence, d = 64, a call": (
             partial(measure, model, window, window, basis, np.full(10, 0.1)),
@@ -297,8 +338,9 @@ def cost(_: Path, width: int = 768, rows: int = 16_384) -> None:
 
 
 def main() -> None:
-    parts = false_alarms, swings_and_splices, recorded, runs, returns, steps, sizes, ranking, cost
-    tables = {part.__name__: part for part in parts}
+    quiet = healthy_feeds, false_alarms, recorded, runs, returns
+    catches = swings_and_splices, parked_cars, slow_drift, steps, sizes
+    tables = {part.__name__: part for part in (*quiet, *catches, cost)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path)
     parser.add_argument("--only", nargs="+", choices=tables, default=list(tables))

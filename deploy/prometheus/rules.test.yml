@@ -167,6 +167,19 @@ tests:
         exp_samples:
           - {labels: '{alertname="StreamdaCameraStuck", stream="gate"}', value: 1}
 
+  - name: A blind camera pages once, though it is also a change
+    interval: 1m
+    input_series:
+      - *up
+      - {series: 'streamda_last_seen_timestamp_seconds{job="streamda", instance="a", stream="gate"}', values: 0+60x120}
+      - {series: 'streamda_drift_events_total{job="streamda", instance="a", stream="gate"}', values: 0x9 1x110}
+      - {series: 'streamda_feed_blind{job="streamda", instance="a", stream="gate"}', values: 0x9 1x110}
+    promql_expr_test:
+      - eval_time: 21m
+        expr: *firing
+        exp_samples:
+          - {labels: '{alertname="StreamdaCameraBlind", stream="gate"}', value: 1}
+
   - name: A foreign feed pages once, though it is also a change
     interval: 1m
     input_series:

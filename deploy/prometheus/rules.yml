@@ -22,6 +22,9 @@ groups:
         labels: {trouble: stuck}
         expr: group by (job, stream) (streamda_feed_stuck == 1)
       - record: stream:streamda_trouble:info
+        labels: {trouble: blind}
+        expr: group by (job, stream) (streamda_feed_blind == 1)
+      - record: stream:streamda_trouble:info
         labels: {trouble: foreign}
         expr: group by (job, stream) (streamda_feed_foreign == 1)
       - record: stream:streamda_trouble:info
@@ -61,7 +64,7 @@ groups:
       - alert: StreamdaCameraChanged
         expr: |
           stream:streamda_own_trouble:info{trouble="changed"}
-          unless on (job, stream) stream:streamda_trouble:info{trouble=~"stuck|foreign"}
+          unless on (job, stream) stream:streamda_trouble:info{trouble=~"stuck|blind|foreign"}
         for: 5m
         labels: {severity: page}
         annotations:
@@ -73,8 +76,16 @@ groups:
         for: 10m
         labels: {severity: page}
         annotations:
-          summary: "Camera {{ $labels.stream }} keeps sending the same vectors."
+          summary: "Camera {{ $labels.stream }} keeps sending the same picture."
           runbook: docs/runbook.md#streamdacamerastuck
+
+      - alert: StreamdaCameraBlind
+        expr: stream:streamda_own_trouble:info{trouble="blind"}
+        for: 10m
+        labels: {severity: page}
+        annotations:
+          summary: "Camera {{ $labels.stream }} sees nothing; is its lens covered, or its view dark?"
+          runbook: docs/runbook.md#streamdacamerablind
 
       - alert: StreamdaCameraForeign
         expr: stream:streamda_own_trouble:info{trouble="foreign"}

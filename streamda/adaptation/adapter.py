@@ -131,15 +131,15 @@ class Adapter:
         with np.errstate(over="ignore"):
             block = sent.valued(self.model.standardise(sent.values))
         feed_before, raw = self._feed.feed, sent.values
-        usable = self._feed.admit(block.values)
+        usable = self._feed.update(block.values)
         if not usable.all():
             raw, block = raw[usable], block[usable]
         if block:
-            if change := self._drift.update(block.values, softmax(self.model.logits(block.values))):
+            beliefs = softmax(self.model.logits(block.values))
+            if change := self._drift.update(block.values, beliefs, self._feed.copies):
                 self._follow_drift(change, len(block))
                 if change.large:  # the block may have begun in the old scene
                     raw, block = raw[-change.rows_ago :], block[-change.rows_ago :]
-            self._feed.update(block.values, self._refresher.rows)
         if self._feed.feed != feed_before:
             self._follow_feed()
 

@@ -13,7 +13,7 @@ from streamda.adaptation.labels.store import LabelStoreParameters
 from streamda.adaptation.memory import MemoryParameters
 from streamda.adaptation.schedule import ScheduleParameters
 from streamda.monitoring.drift.parameters import DriftParameters
-from streamda.monitoring.feed.checks import FeedParameters
+from streamda.monitoring.feed.parameters import FeedParameters
 
 
 @dataclass(frozen=True)

@@ -14,14 +14,22 @@ class RepeatsState(Struct, frozen=True):
     far: bool  # whether most of the last block was out of all range
 
 
+class StillState(Struct, frozen=True):
+    still: bool
+    blind: bool
+    copies: float
+    sketches: Matrix  # of the latest usable rows
+
+
 class ForeignState(Struct, frozen=True):
-    why: str | None
-    rest: int  # rows until the next test
-    rows: Matrix  # that wait for it
+    rescaled: str | None
+    unrelated: bool
+    rows: Matrix  # of unit length, since the last that plainly resembled the source
 
 
 class FeedState(Struct, frozen=True):
     repeats: RepeatsState
+    still: StillState
     foreign: ForeignState
 
 
@@ -39,16 +47,14 @@ class HistoryState(Struct, frozen=True):
     variances: Vector
     waiting_rows: Matrix  # too few to fill a cell
     waiting_beliefs: Matrix
-    class_sums: Matrix  # of each class's residual on this camera
-    class_rows: Vector
 
 
 class DriftState(Struct, frozen=True):
     score: float
     mix_shift: float
     history: HistoryState
+    copies: float  # the most of late
     untested: int  # cells since the last test
     anchor: Level | None  # the start of the scene
     adwin: Vector  # its inputs since it last started
-    checks_left: int
     scenes: tuple[Level, ...]

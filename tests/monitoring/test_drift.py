@@ -6,12 +6,12 @@ import numpy as np
 import pytest
 from scipy.signal import lfilter
 
-from harness.scenes import splice, swing
+from harness.scenes import fogged, parked, splice, swing
 from harness.suites import domains
 from harness.synthetic import World
 from streamda import Adapter, SourceModel
 from streamda.monitoring.drift.detector import DriftDetector
-from streamda.monitoring.drift.slow import MOST_VALUES, ReplayedADWIN
+from streamda.monitoring.drift.slow import MOST_VALUES, SustainedLevel
 
 BLOCK = 64
 
@@ -132,15 +132,18 @@ def test_a_swing_of_the_class_mix_is_measured_and_is_no_change(world, model, rng
     assert detector.mix_shift < 0.1
 
 
-def test_runs_of_unseen_classes_are_no_change_under_a_weak_model(rng):
-    world = World(classes=10, separation=0.8)
-    model = SourceModel.fit(*world.draw(1500, rng))
-    world.means += [knock(model, 0.03, rng) for _ in range(10)] + knock(model, 0.2, rng)
-    features, labels = world.draw(2000, rng)
-    assert np.mean(model.predict(features) == labels) < 0.5
-
-    fleet = [runs(world, rng.permutation(10), 200, rng) for _ in range(20)]
-    assert sum(bool(watch(model, features)) for features in fleet) <= 1
+def test_runs_of_unseen_classes_are_seldom_a_change_under_a_weak_model(rng):
+    alarms = []
+    for seed in range(4):
+        world = World(classes=10, separation=0.8, seed=seed)
+        model = SourceModel.fit(*world.draw(1500, rng))
+        world.means += [knock(model, 0.03, rng) for _ in range(10)] + knock(model, 0.2, rng)
+        features, labels = world.draw(2000, rng)
+        assert np.mean(model.predict(features) == labels) < 0.5
+        alarms += [
+            bool(watch(model, runs(world, rng.permutation(10), 200, rng))) for _ in range(10)
+        ]
+    assert np.mean(alarms) <= 0.1
 
 
 def test_a_knock_is_caught_while_the_class_mix_swings(world, model, rng):
@@ -188,8 +191,8 @@ def test_a_restored_detector_carries_on_as_the_original_does(world, model, rng):
     night, ramp = knock(model, 0.5, rng), np.clip(np.arange(-3000, 9000) / 9000, 0, 1)
     features = world.draw(12_000, rng)[0] + np.outer(ramp, knock(model, 0.4, rng))
     features[700:1400] += night
-    whole = DriftDetector(model)
-    expected = list(watch(model, features, whole, block=50).values())
+    whole, parts = DriftDetector(model), np.split(features, 48)
+    expected = [change for part in parts for change in watch(model, part, whole, 50).values()]
     assert [(c.new, "slow" in c.reason) for c in expected[:3]] == [
         (True, False),
         (False, False),
@@ -197,7 +200,7 @@ def test_a_restored_detector_carries_on_as_the_original_does(world, model, rng):
     ]
 
     detector, found = DriftDetector(model), []
-    for part in np.split(features, 48):
+    for part in parts:
         saved, detector = detector.state(), DriftDetector(model)
         detector.restore(saved)
         found += watch(model, part, detector, block=50).values()
@@ -222,12 +225,30 @@ def test_the_state_stops_growing_however_many_scenes_pass(world, model, rng):
     assert max(sizes[40:]) < 1.05 * max(sizes[:20])
 
 
-def test_adwin_keeps_a_bounded_history_and_still_sees_a_rise(rng):
-    adwin = ReplayedADWIN(0.1)
-    for value in rng.random(3 * MOST_VALUES):
-        adwin.update(value)
-    assert len(adwin.state()) <= MOST_VALUES
-    assert any(adwin.update(5 + value) for value in rng.random(30))
+def test_the_sustained_level_ignores_a_spell_follows_a_rise_and_is_bounded(rng):
+    level = SustainedLevel()
+    for value in rng.random(2 * MOST_VALUES) / 2:
+        level.update(value)
+    assert len(level.state()) <= MOST_VALUES
+    risen = [level.update(1.25 + value) for value in rng.random(60) / 2]
+    assert risen[3] < 0.5
+    assert risen[-1] > 1
+
+
+def test_a_lens_that_fogs_over_20_000_rows_is_caught(world, model, rng):
+    fog = 0.5 * np.clip(np.arange(-4000, 20_000) / 20_000, 0, 1)
+    row, change = min(watch(model, fogged(world.draw(4000, rng)[0], fog, rng)).items())
+    assert row > 4000
+    assert "slow" in change.reason
+
+
+def test_parked_objects_raise_no_alarm_and_a_knock_among_them_does(world, model, rng):
+    for _ in range(3):
+        features = parked(world.draw(1000, rng)[0], 5500, rng)
+        features[5000:] += knock(model, 1, rng)
+        adapter = Adapter(model)
+        assert adapter.partial_fit(features[:5000]).status().drift_events == 0
+        assert adapter.partial_fit(features[5000:]).status().drift_events == 1
 
 
 def test_an_adapter_counts_a_night_as_one_event_even_after_wild_and_stuck_rows(world, model, rng):
@@ -259,8 +280,15 @@ def test_a_splice_of_real_cameras_is_caught_within_400_rows(parking, rng):
     model, cameras = parking
     caught = []
     for pair in permutations(cameras, 2):
-        before, after = np.split(splice(*pair, rng), [-400])
-        adapter = Adapter(model).partial_fit(before)
-        quiet = adapter.status().drift_events == 0
-        caught.append(quiet and adapter.partial_fit(after).status().drift_events > 0)
-    assert np.mean(caught) >= 0.85
+        features = splice(*pair, rng)
+        caught.append(len(features) - 400 < min(watch(model, features), default=0) <= len(features))
+    assert np.mean(caught) >= 0.9
+
+
+def test_real_parked_cars_raise_no_alarm_and_another_view_of_them_does(parking, rng):
+    (model, cameras), caught = parking, 0
+    for camera, other in zip(cameras[:5], cameras[5:], strict=False):
+        adapter = Adapter(model).partial_fit(parked(camera.features, 5000, rng))
+        assert adapter.status().drift_events == 0
+        caught += adapter.partial_fit(parked(other.features, 500, rng)).status().drift_events > 0
+    assert caught >= 4

@@ -28,6 +28,7 @@ class Condition(NamedTuple):
 CONDITIONS = (
     Condition("error", "bold red", lambda r: r["error"]),
     Condition("silent", "red", lambda r: r["last_seen_seconds"] > r["stale_after"]),
+    Condition("blind", "red", lambda r: r["feed"] == "blind"),
     Condition("stuck", "red", lambda r: r["feed"] == "stuck"),
     Condition("foreign", "red", lambda r: r["feed"] == "foreign"),
     Condition("drifting", "yellow", lambda r: r["drift_score"] >= 1),

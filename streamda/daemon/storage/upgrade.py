@@ -8,6 +8,8 @@ import numpy as np
 from streamda.adaptation.rows import Rows
 from streamda.adaptation.state import AdapterState, Counts, NumberedRows
 from streamda.arrays import Indices, Matrix, State
+from streamda.monitoring.feed.still import SKETCH
+from streamda.monitoring.state import StillState
 
 
 def adapter_from_format_1(old: State) -> AdapterState:
@@ -40,8 +42,12 @@ def adapter_from_format_1(old: State) -> AdapterState:
         },
         "labels": {},
         "numbered": [_numbered(*each) for each in labelled],
-        "feed": {"repeats": old["screen"], "foreign": old["watch"]},
-        "drift": drift | {"adwin": drift["adwin"]["values"]},
+        "feed": {
+            "repeats": old["screen"],
+            "still": StillState(False, False, 0.0, np.zeros((0, SKETCH), np.float32)),
+            "foreign": {"rescaled": old["watch"]["why"], "unrelated": False, "rows": no_rows},
+        },
+        "drift": drift | {"adwin": np.zeros(0), "copies": 0.0},  # ADWIN watched another figure
         "scorecard": {
             "agreement": facts["agreement"],
             "labelled_rows": old["scorecard"]["rows"],

@@ -6,10 +6,10 @@ import numpy as np
 
 from streamda.arrays import Matrix
 from streamda.model.source import SourceModel
-from streamda.monitoring.drift.history import CELL, History
+from streamda.monitoring.drift.history import CELL, CELLS, History
 from streamda.monitoring.drift.parameters import DriftParameters
-from streamda.monitoring.drift.significance import Residuals, SignificanceTest
-from streamda.monitoring.drift.slow import ReplayedADWIN
+from streamda.monitoring.drift.significance import TINY, SignificanceTest
+from streamda.monitoring.drift.slow import SustainedLevel
 from streamda.monitoring.state import DriftState, Level
 
 
@@ -28,7 +28,7 @@ class DriftDetector:
     0 to 1 with the change in class mix, which never raises an alarm by itself.
 
     Memory is fixed: 64 cells and 16 scenes of 128 numbers each, and under 16 waiting rows. A row
-    costs O(width × classes).
+    costs O(width + classes).
     """
 
     def __init__(
@@ -37,37 +37,41 @@ class DriftDetector:
         self._parameters = parameters
         self.score = 0.0
         self.mix_shift = 0.0
-        self._history = History(source, parameters)
+        self._history = History(source)
         self._untested = 0
         self._anchor: Level | None = None
-        self._adwin = ReplayedADWIN(self._parameters.adwin_delta)
-        self._checks_left = 0
+        self._sustained = SustainedLevel()
+        self._copies = 0.0
         self._scenes: list[Level] = []
 
-    def update(self, rows: Matrix, beliefs: Matrix) -> Change | None:
-        """Take a block of usable, standardised rows, and the source model's probabilities."""
-        history = self._history
+    def update(self, rows: Matrix, beliefs: Matrix, copies: float = 0.0) -> Change | None:
+        """Take usable, standardised rows and the source model's probabilities.
+
+        `copies` is the chance that two recent rows show the same object.
+        """
+        history, limits = self._history, self._parameters
         self._untested += history.add(rows, beliefs)
-        if len(history) < self._parameters.armed:
+        # What repeated a moment ago is still in the history.
+        self._copies = max(copies, self._copies * 0.5 ** (len(rows) / (CELLS * CELL)))
+        if len(history) < limits.armed:
             self.score = self.mix_shift = 0.0
             return None
-        if self._untested < self._parameters.stride:
+        if self._untested < limits.stride:
             return None
         self._untested = 0
-        recent = min(self._parameters.recent, len(history) // 2)
+        recent = min(limits.recent, len(history) // 2)
         self.mix_shift = history.mix_shift(history.level(0, -recent), history.level(-recent))
-        residuals = Residuals(history)
-        return self._slow_drift(residuals) or self._step(residuals)
+        step = history.likeliest_step()
+        test = SignificanceTest(history, step, self._copies, limits)
+        return self._step(test, step) or self._slow_drift(test)
 
-    def _step(self, residuals: Residuals) -> Change | None:
-        history, step = self._history, residuals.likeliest_step()
+    def _step(self, test: SignificanceTest, step: int) -> Change | None:
+        history, limits = self._history, self._parameters
         before, after = history.level(0, step), history.level(step)
-        if after.cells < self._parameters.shortest:
+        if after.cells < limits.shortest:
             return None
-        shape = (np.arange(len(history)) >= step).astype(np.float32)
-        test = SignificanceTest(residuals, shape, self._parameters)
-        score = test.score(before, after, self._parameters.smallest_step)
-        if before.cells < self._parameters.shortest:
+        score = test.score(before, after)
+        if before.cells < limits.shortest:
             if score >= 1:  # the tail of an earlier disturbance, which would hide the next step
                 history.keep(after.cells)
             return None
@@ -78,29 +82,16 @@ class DriftDetector:
         before, after = history.level(0, step - 1), history.level(step + 1)
         return self._leave(before, after, test, "a sudden change")
 
-    def _slow_drift(self, residuals: Residuals) -> Change | None:
-        history, anchor = self._history, self._anchor
-        if anchor is None:
-            if len(history) >= self._parameters.stretch:
-                self._anchor = history.level(0)
+    def _slow_drift(self, test: SignificanceTest) -> Change | None:
+        """Passing spells take a camera from where its scene began too, but do not keep it there."""
+        if len(self._history) < CELLS:
             return None
-        # In units of a block's sampling noise, since ADWIN's delay depends on its input's scale.
-        move = residuals.move(anchor, history.level(-self._parameters.stride))
-        noise = history.variances.sum() / len(history) / (self._parameters.stride * CELL)
-        if self._adwin.update(float(move @ move) / float(noise)):
-            self._checks_left = self._parameters.checks
-        if not self._checks_left:
-            return None
-        self._checks_left -= 1
-        test = SignificanceTest(
-            residuals, np.arange(len(history), dtype=np.float32), self._parameters
-        )
-        now = history.level(-self._parameters.stretch)
-        score = test.score(anchor, now, self._parameters.smallest_drift)
-        if score < 1:
-            return None
-        self.score = score
-        return self._leave(anchor, now, test, "a slow drift")
+        self._anchor = anchor = self._anchor or self._history.level(0)
+        now = self._history.level(-self._parameters.stretch)
+        beyond_weather = test.size(anchor, now) / self._parameters.large
+        score = self._sustained.update(min(test.score(anchor, now), beyond_weather))
+        self.score = max(self.score, score)
+        return self._leave(anchor, now, test, "a slow drift") if score >= 1 else None
 
     def _leave(self, old: Level, now: Level, test: SignificanceTest, cause: str) -> Change:
         """Remember both scenes, and start afresh in the present one."""
@@ -108,8 +99,7 @@ class DriftDetector:
         self._remember(old, test, size)
         new = self._remember(now, test, size)
         self._history.keep(now.cells)
-        self._anchor, self._checks_left = None, 0
-        self._adwin = ReplayedADWIN(self._parameters.adwin_delta)
+        self._anchor, self._sustained = None, SustainedLevel()
         scene = "a new scene" if new else "a scene seen before"
         rows_ago = now.cells * CELL + len(self._history.waiting_rows)
         reason = f"{cause} to {scene} (size {size:.2f})"
@@ -118,12 +108,27 @@ class DriftDetector:
     def _remember(self, level: Level, test: SignificanceTest, size: float) -> bool:
         """Keep a scene if it is new: neither at a known one, nor between two as dusk is."""
         if self._scenes:
-            nearest = test.residuals.nearest_blend(self._scenes, level)
+            nearest = self._nearest_blend(level)
             near = test.size(nearest, level) <= self._parameters.same_scene * size
-            if near and test.score(nearest, level, self._parameters.smallest_step) < 1:
+            if near and test.score(nearest, level) < 1:
                 return False
         self._scenes = [*self._scenes, level][-self._parameters.scenes :]
         return True
+
+    def _nearest_blend(self, level: Level) -> Level:
+        """The point nearest to `level` on any line that joins two known scenes."""
+        offset = self._history.offset
+        moves = np.array([offset(level) - offset(scene) for scene in self._scenes])[:, None]
+        lines = moves - moves[:, 0]
+        shares = np.clip(np.vecdot(moves, lines) / (np.vecdot(lines, lines) + TINY), 0, 1)
+        misses = np.linalg.norm(moves - shares[..., None] * lines, axis=2)
+        pair = np.unravel_index(misses.argmin(), misses.shape)
+        first, second, share = self._scenes[pair[0]], self._scenes[pair[1]], float(shares[pair])
+        return Level(
+            first.mean + share * (second.mean - first.mean),
+            first.mix + share * (second.mix - first.mix),
+            round(1 / ((1 - share) ** 2 / first.cells + share**2 / second.cells)),  # as precise
+        )
 
     def state(self) -> DriftState:
         return DriftState(
@@ -132,8 +137,8 @@ class DriftDetector:
             history=self._history.state(),
             untested=self._untested,
             anchor=self._anchor,
-            adwin=self._adwin.state(),
-            checks_left=self._checks_left,
+            adwin=self._sustained.state(),
+            copies=self._copies,
             scenes=tuple(self._scenes),
         )
 
@@ -141,5 +146,5 @@ class DriftDetector:
         self.score, self.mix_shift = state.score, state.mix_shift
         self._history.restore(state.history)
         self._untested, self._anchor = state.untested, state.anchor
-        self._adwin.restore(state.adwin)
-        self._checks_left, self._scenes = state.checks_left, list(state.scenes)
+        self._sustained = SustainedLevel(state.adwin)
+        self._copies, self._scenes = state.copies, list(state.scenes)

@@ -6,7 +6,6 @@ import numpy as np
 
 from streamda.arrays import Matrix, Vector
 from streamda.model.source import SourceModel
-from streamda.monitoring.drift.parameters import DriftParameters
 from streamda.monitoring.state import HistoryState, Level
 
 CELL = 16  # rows
@@ -37,6 +36,8 @@ class Sketch:
         self.weights: Vector = (1 + variances / variances.mean()).astype(np.float32) ** -0.5
         self.projection: Matrix = axes.astype(np.float32) * self.weights
         self.class_means: Matrix = source.class_means @ self.projection
+        residuals = source.sample @ self.projection - self.class_means[source.sample_labels]
+        self.within = float(residuals.var(0).sum())  # the variance of a class
 
 
 _shared_sketch = lru_cache(maxsize=8)(Sketch)
@@ -45,8 +46,7 @@ _shared_sketch = lru_cache(maxsize=8)(Sketch)
 class History:
     """The last `CELLS` cells, oldest first: each one's sketched mean, class mix and variance."""
 
-    def __init__(self, source: SourceModel, parameters: DriftParameters) -> None:
-        self._parameters = parameters
+    def __init__(self, source: SourceModel) -> None:
         self.sketch = _shared_sketch(source)
         classes, size = self.sketch.class_means.shape
         # Every array is replaced and never written to, so a snapshot can share it.
@@ -55,8 +55,6 @@ class History:
         self.variances: Vector = np.empty(0, np.float32)
         self.waiting_rows: Matrix = np.empty((0, source.width), np.float32)
         self.waiting_beliefs: Matrix = np.empty((0, classes), np.float32)
-        self.class_sums: Matrix = np.zeros((classes, size), np.float32)
-        self.class_rows: Vector = np.zeros(classes, np.float32)
 
     def __len__(self) -> int:
         return len(self.means)
@@ -82,30 +80,29 @@ class History:
         # The floor is the rounding error of the difference.
         variances = np.maximum(powers - np.vecdot(means, means), 1e-6 * (1 + powers))
 
-        # Each class's own residual on this camera is learned from contrasts inside a cell. A
-        # change of the camera moves the whole cell, so the one is never taken for the other.
-        contrasts = (votes - mixes[:, None]).reshape(-1, classes)
-        sums = contrasts.T @ rows
-        sketched = np.concatenate([means, sums]) @ self.sketch.projection
-        means, sums = sketched[:-classes], sketched[-classes:]
-        sums -= contrasts.T @ (contrasts @ self.sketch.class_means)
-        kept = 0.5 ** (len(contrasts) / self._parameters.class_half_life)
-        self.class_sums = kept * self.class_sums + sums
-        self.class_rows = kept * self.class_rows + np.square(votes).sum((0, 1))
-
+        means = means @ self.sketch.projection
         self.means = np.concatenate([self.means, means])[-CELLS:]
         self.mixes = np.concatenate([self.mixes, mixes])[-CELLS:]
         self.variances = np.concatenate([self.variances, variances])[-CELLS:]
-
-    def class_means(self) -> Matrix:
-        """The classes as this camera shows them, but for an offset that they all share."""
-        rows = self.class_rows[:, None] + self._parameters.class_rows
-        return self.sketch.class_means + self.class_sums / rows
 
     def level(self, start: int, stop: int | None = None) -> Level:
         means, mixes = self.means[start:stop], self.mixes[start:stop]
         average = np.full(len(means), 1 / len(means), np.float32)
         return Level(average @ means, average @ mixes, len(means))
+
+    def residuals(self) -> Matrix:
+        """The cells with the classes in them taken out."""
+        return self.means - self.mixes @ self.sketch.class_means
+
+    def offset(self, level: Level) -> Vector:
+        """How far a stretch lay from where the source has its classes."""
+        return level.mean - level.mix @ self.sketch.class_means
+
+    def likeliest_step(self) -> int:
+        """The cell at which a step explains most: the peak of the standardised CUSUM."""
+        cells, before = self.residuals(), np.arange(1, len(self))
+        sums = np.cumsum(cells - cells.mean(0), axis=0)[:-1]
+        return 1 + int(np.argmax(np.vecdot(sums, sums) / (before * (len(self) - before))))
 
     def mix_shift(self, before: Level, after: Level) -> float:
         """Distance between two class mixes beyond sampling noise: 1 from one class to another."""
@@ -120,16 +117,9 @@ class History:
 
     def state(self) -> HistoryState:
         return HistoryState(
-            self.means,
-            self.mixes,
-            self.variances,
-            self.waiting_rows,
-            self.waiting_beliefs,
-            self.class_sums,
-            self.class_rows,
+            self.means, self.mixes, self.variances, self.waiting_rows, self.waiting_beliefs
         )
 
     def restore(self, state: HistoryState) -> None:
         self.means, self.mixes, self.variances = state.means, state.mixes, state.variances
         self.waiting_rows, self.waiting_beliefs = state.waiting_rows, state.waiting_beliefs
-        self.class_sums, self.class_rows = state.class_sums, state.class_rows

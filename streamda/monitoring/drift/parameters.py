@@ -11,10 +11,9 @@ class DriftParameters:
     shortest: int = 4  # of a scene; anything briefer is something passing by
     stride: int = 4  # between tests
     recent: int = 8  # whose class mix is compared with the earlier one
-    stretch: int = 16  # at either end of a slow drift: the first of the scene, and the latest
+    stretch: int = 16  # of the latest, which are compared with the start of the scene
 
-    smallest_step: float = 0.004  # by which a move must exceed chance
-    smallest_drift: float = 0.05
+    smallest: float = 0.002  # by which a move must exceed chance
     large: float = 0.1  # what weather stays under, and a view from another camera mostly reaches
 
     risk: float = 1e-6  # the tail of Student's t at which the alarm line is drawn
@@ -26,10 +25,6 @@ class DriftParameters:
     shift_error: float = 16.0
     most_shift_error: float = 1.5
 
-    class_rows: int = 20  # a class's own residual counts half when it has been seen on so many
-    class_half_life: int = 2048  # rows
-
-    adwin_delta: float = 0.1  # eager, since each detection is checked before it counts
-    checks: int = 16  # that follow a sign from ADWIN: the history may have to turn over first
+    turnover: float = 0.85  # share of the objects in view that may be replaced without an alarm
     scenes: int = 16  # that are remembered
     same_scene: float = 1 / 3  # a known scene is at most this far off, as a share of the move

@@ -9,42 +9,32 @@ from streamda.arrays import Vector
 if TYPE_CHECKING:
     from river.drift import ADWIN
 
-BASELINE = 8  # zeros to begin with, or a rise that is already under way would have no "before"
 MOST_VALUES = 1024
 
 
-class ReplayedADWIN:
-    """Tells when the level of a series of distances has changed.
+class SustainedLevel:
+    """The mean of a series since it last changed: a spell barely moves it, and a trend does.
 
     ADWIN has no public state, so its inputs since it last started are kept and replayed. To bound
     them, it is started again on the later half whenever there are `MOST_VALUES`.
     """
 
-    def __init__(self, delta: float) -> None:
-        self._delta = delta
-        self._values = [0.0] * BASELINE
+    def __init__(self, values: Vector | tuple[()] = ()) -> None:
+        self._values = [float(value) for value in values]
         self._adwin: ADWIN | None = None
 
-    def update(self, value: float) -> bool:
+    def update(self, value: float) -> float:
+        from river.drift import ADWIN  # takes a second to import, and a short stream never needs it
+
         if len(self._values) == MOST_VALUES:
             self._values, self._adwin = self._values[MOST_VALUES // 2 :], None
         if self._adwin is None:
-            self._adwin = _replay(self._values, self._delta)
+            self._adwin = ADWIN(clock=1)
+            for earlier in self._values:
+                self._adwin.update(earlier)
         self._adwin.update(value)
         self._values.append(value)
-        return self._adwin.drift_detected
+        return float(self._adwin.estimation)
 
     def state(self) -> Vector:
         return np.array(self._values)
-
-    def restore(self, values: Vector) -> None:
-        self._values, self._adwin = values.tolist(), None
-
-
-def _replay(values: list[float], delta: float) -> "ADWIN":
-    from river.drift import ADWIN  # takes a second to import, and a short stream never needs it
-
-    adwin = ADWIN(delta=delta, clock=1)
-    for value in values:
-        adwin.update(value)
-    return adwin

@@ -1,87 +1,135 @@
-"""Recognises vectors that have nothing to do with the source, such as another extractor's."""
+"""Recognises vectors that were not made as the source's were."""
 
-from dataclasses import dataclass
 from functools import lru_cache
+from math import sqrt
+from typing import NamedTuple
 
 import numpy as np
 
-from streamda.arrays import Matrix
-from streamda.model.scores import radius, span, unit
+from streamda.arrays import Mask, Matrix, Vector
+from streamda.model.scores import unit
 from streamda.model.source import SourceModel
+from streamda.monitoring.feed.parameters import FeedParameters
 from streamda.monitoring.state import ForeignState
 
-
-@dataclass(frozen=True)
-class ForeignParameters:
-    largest_radius: float = 20.0  # the source's is about 1
-    fewest: int = 16  # rows in a test
-    window: int = 128  # and the most
-    settled: int = 448  # rows of a scene after which a sound feed is tested only now and then
-    rest: int = 1920  # rows between those tests; a change of scene cuts it short
+SOURCE_ROWS = 256  # on each side when the source is compared with itself
 
 
 class ForeignCheck:
-    """Tests a sample of a stream's rows from time to time. `why` is None while they pass."""
+    """Compares a stream's rows with the source's: their lengths, and their columns.
 
-    def __init__(self, source: SourceModel, parameters: ForeignParameters) -> None:
+    A camera shifts and bends the vectors, but which columns are high, which vary and which move
+    together is mostly the extractor's doing. A source with too little of such a pattern, as with
+    a few columns or independent ones, calls no feed unrelated.
+    """
+
+    def __init__(self, source: SourceModel, parameters: FeedParameters) -> None:
         self._source, self._parameters = source, parameters
-        self.why: str | None = None
-        self._rest = 0
+        self._own = _pattern(source)
+        self.rescaled: str | None = None  # what is wrong with the lengths
+        self.unrelated = False
         self._rows: Matrix = np.zeros((0, source.width), np.float16)
 
-    def update(self, rows: Matrix, scene_rows: int) -> None:
-        limits = self._parameters
-        settled = scene_rows >= limits.settled and self.why is None
-        if settled and self._rest > 0:
-            self._rest -= len(rows)
-            return
-        self._rows = np.concatenate([self._rows, rows], dtype=np.float16)[-limits.window :]
-        if len(self._rows) >= (limits.window if settled else limits.fewest):
-            # Twice the evidence clears a feed, or a borderline one would flap.
-            self.why = self._why_foreign(self._rows.astype(np.float32), 2 if self.why else 1)
-            if settled and self.why is None:
-                self._rest, self._rows = limits.rest, self._rows[:0].copy()
+    def update(self, rows: Matrix, usable: Mask) -> None:
+        raw = self._source.restore_units(rows)
+        if usable.any():
+            directions = np.concatenate([self._rows, unit(raw[usable])])
+            self._compare_columns(directions[-self._parameters.window :])
+        self.rescaled = self._compare_lengths(np.sqrt(np.vecdot(raw, raw)))
 
-    def _why_foreign(self, rows: Matrix, strictness: float) -> str | None:
-        """A camera may shift and bend the source's structure, but it keeps some of it.
-
-        Rows are looked at twice: around their own mean, which forgives any offset, and around the
-        source's, which forgives a stream of one class.
-        """
-        size = radius(rows)
-        if size > self._parameters.largest_radius:
-            return f"they spread {size:.0f} times as widely"
-        views = rows - rows.mean(0), rows
-        if any(_shares_structure(self._source, view, strictness) for view in views):
+    def _compare_lengths(self, lengths: Vector) -> str | None:
+        own, length = self._own.lengths, np.median(lengths)
+        was_unit = _are_unit(own, 0.1)  # so near that normalising changes next to nothing
+        if _are_unit(lengths, 1e-3) and not was_unit:  # half precision rounds so far
+            return "they have unit length and the source's do not; is the sender normalising them?"
+        limit = self._parameters.length * self._own.length_ratio
+        limit /= self._parameters.recovery if self.rescaled else 1
+        if self.unrelated or not length or own.min() / limit <= length <= own.max() * limit:
             return None
-        return "they follow its principal axes no better than chance"
+        cause = "has the sender stopped normalising them" if was_unit else "has a unit changed"
+        return f"their scale is {length / np.median(own):.2g} times the source's; {cause}?"
+
+    def _compare_columns(self, rows: Matrix) -> None:
+        source, limits = self._own, self._parameters
+        plain = limits.chance * limits.recovery
+        resemblance = _agreement(source.means, rows.mean(0))
+        if resemblance < plain:  # most cameras pass by their means alone, which costs far less
+            ours = _Correlations.of(rows)
+            resemblance += _agreement(source.spreads, rows.std(0))
+            resemblance += source.correlations.overlap(ours) / ours.size
+        if resemblance >= plain:
+            self.unrelated, self._rows = False, self._rows[:0].copy()
+            return
+        self._rows = rows.astype(np.float16)
+        if len(rows) >= limits.history:
+            # Similar rows have large chance correlations, so less is expected of them.
+            expected = source.agreement + source.overlap / ours.size
+            self.unrelated |= resemblance < limits.chance < limits.kept * expected
 
     def state(self) -> ForeignState:
-        return ForeignState(self.why, self._rest, self._rows)
+        return ForeignState(self.rescaled, self.unrelated, self._rows)
 
     def restore(self, state: ForeignState) -> None:
-        self.why, self._rest, self._rows = state.why, state.rest, state.rows
+        self.rescaled, self.unrelated, self._rows = state.rescaled, state.unrelated, state.rows
 
 
-def _shares_structure(source: SourceModel, rows: Matrix, strictness: float) -> bool:
-    dims, own_excess = _own_structure(source)
-    directions = unit(rows)
-    excess = _excess(directions, source.axes[:, :dims])
-    # The standard deviation of that excess, had the rows been turned at random.
-    noise = np.sqrt(2 * dims * np.square(directions @ directions.T).mean()) / source.width
-    if own_excess < 3 * noise:  # the source has too little structure to judge by
-        return True
-    return bool(excess > strictness * min(0.04 * own_excess + 3 * noise, 0.25 * own_excess))
+def _are_unit(lengths: Vector, tolerance: float) -> bool:
+    return bool(np.median(np.abs(lengths - 1)) < tolerance)
 
 
-def _excess(directions: Matrix, axes: Matrix) -> float:
-    """The share of unit rows that lies along the axes, beyond the share of random axes."""
-    return float(np.square(directions @ axes).sum() / len(directions) - axes.shape[1] / len(axes))
+def _agreement(ours: Vector, theirs: Vector) -> float:
+    """Spearman's correlation over the columns, as a z-score against shuffling them."""
+    ranks = unit(np.argsort(np.argsort([ours, theirs])) - (len(ours) - 1) / 2)
+    return max(float(ranks[0] @ ranks[1]), 0) * sqrt(len(ours))
+
+
+class _Correlations(NamedTuple):
+    """The correlations between columns, held as rows so that no D × D matrix is formed."""
+
+    rows: Matrix
+    size: float
+
+    @classmethod
+    def of(cls, rows: Matrix) -> "_Correlations":
+        scaled = unit((rows - rows.mean(0)).T).T
+        scaled -= scaled.mean(1, keepdims=True)  # what all columns share survives a shuffle
+        return cls(scaled, sqrt(_off_diagonal_product(scaled, scaled)) + 1e-9)
+
+    def overlap(self, other: "_Correlations") -> float:
+        """Divided by the other's size, a z-score against shuffling the columns."""
+        width: int = self.rows.shape[1]
+        return _off_diagonal_product(self.rows, other.rows) / self.size * width / sqrt(2)
+
+
+def _off_diagonal_product(first: Matrix, second: Matrix) -> float:
+    diagonal = np.square(first).sum(0) @ np.square(second).sum(0)
+    return max(float(np.square(first @ second.T).sum() - diagonal), 0)
+
+
+class _Pattern(NamedTuple):
+    """What the source's raw rows are like."""
+
+    lengths: Vector
+    length_ratio: float  # of a long row to a short one; where it is large, cameras differ too
+    means: Vector
+    spreads: Vector
+    correlations: _Correlations
+    # What held-out source rows score, were they all of one class.
+    agreement: float
+    overlap: float
 
 
 @lru_cache(maxsize=8)
-def _own_structure(source: SourceModel) -> tuple[int, float]:
-    """How many axes to look at, and the excess of held-out source rows along them."""
-    fitted, held_out = np.array_split(unit(source.sample[:512]), 2)
-    dims = min(32, max(source.width // 8, 1), source.axes.shape[1])
-    return dims, _excess(held_out, span(fitted.T)[:, -dims:])
+def _pattern(source: SourceModel) -> _Pattern:
+    raw = source.restore_units(source.sample)
+    rows, labels = unit(raw[: 2 * SOURCE_ROWS]), source.sample_labels[: 2 * SOURCE_ROWS]
+    classes, labels = np.unique(labels, return_inverse=True)
+    centres = np.array([rows[labels == label].mean(0) for label in range(len(classes))])
+    own, held_out = rows[::2], (rows - centres[labels])[1::2]
+    means, spreads, correlations = own.mean(0), own.std(0), _Correlations.of(own)
+    agreement = float(np.median([_agreement(means, centre) for centre in centres]))
+    agreement += _agreement(spreads, held_out.std(0))
+    overlap = correlations.overlap(_Correlations.of(held_out))
+    lengths = np.linalg.norm(raw, axis=1)
+    short, long = np.quantile(lengths[lengths > 0], [0.05, 0.95]).tolist()
+    return _Pattern(lengths, long / short, means, spreads, correlations, agreement, overlap)
