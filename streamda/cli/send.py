@@ -54,8 +54,9 @@ def send(
         else:  # or the file would be over before its first adapted model had served
             client.sync(stream, timeout=LEARNING_TIMEOUT)
         span = slice(start, start + batch)
+        refs = recording.refs and recording.refs[span]
         try:
-            answers += client.predict(stream, rows[span], told[span] or None).labels
+            answers += client.predict(stream, rows[span], told[span] or None, refs).labels
         except (ValueError, TimeoutError) as error:
             raise ValueError(f"{file}, after {start:,} of {len(rows):,} rows: {error}") from None
     client.sync(stream, timeout=LEARNING_TIMEOUT)

@@ -142,6 +142,14 @@ def test_watch_keeps_printing_while_the_daemon_is_away_and_ends_on_ctrl_c():
     assert all("no answer" in json.loads(line)["error"] for line in lines)
 
 
+def test_send_names_the_rows_by_the_files_refs(streamda, endpoints, recording, tmp_path):
+    refs = [f"gate/{row}.jpg" for row in range(40)]
+    np.savez(tmp_path / "named.npz", features=recording[0][:40], refs=refs)
+    streamda("send", tmp_path / "named.npz", "--stream", "named")
+    with Client(endpoints, 30) as client:
+        assert set() < set(client.refs("named")) <= set(refs)
+
+
 def test_both_kinds_of_export_answer_as_the_frozen_stream_does(
     streamda, endpoints, recording, tmp_path
 ):
