@@ -53,6 +53,12 @@ if __name__ in ("__main__", "__mp_main__"):
         from streamda.tuning import cluster
 
         cluster.CONNECT_LIMIT = 0.1
+
+        def start(client, real=cluster.Client.start, **options):
+            type("Leaked", (), {"__del__": lambda _: 1 / 0})()  # a finaliser that fails
+            real(client, **options)
+
+        cluster.Client.start = start
     if "NETWORK" in os.environ:
         learner.open_trainer = lambda settings: (FileTrainer(), "from a file")
 if __name__ == "__main__":

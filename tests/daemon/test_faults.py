@@ -124,3 +124,4 @@ def test_every_line_is_json_while_the_cluster_is_down(model_path, rows):
             wait_for(lambda: daemon.events("tuning failed"))
             assert daemon.stop() == 0
             assert all(json.loads(line)["event"] for line in daemon.log.splitlines())
+            assert daemon.events("error ignored")

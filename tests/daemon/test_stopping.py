@@ -1,6 +1,5 @@
 """A stop saves everything and ends, whenever it comes and whatever has hung."""
 
-import os
 import shutil
 import signal
 import subprocess
@@ -59,15 +58,13 @@ def learner_of(process):
     return next((each for each in children if "spawn_main" in " ".join(each.cmdline())), None)
 
 
-@pytest.mark.parametrize("moment", ["reading the model", "starting the learner"])
+@pytest.mark.parametrize("moment", ["importing", "starting the learner"])
 def test_pid_1_stops_cleanly_while_it_starts(model_path, tmp_path, moment):
     if not shutil.which("unshare") or subprocess.run([*AS_PID_1, "true"]).returncode:
         pytest.skip("needs a PID namespace")
-    if moment == "reading the model":
-        os.mkfifo(model_path := tmp_path / "slow.sda")  # reading waits for a writer, as on slow NFS
     with starting(model_path, tmp_path / "state", AS_PID_1) as process:
         (server,) = wait_for(psutil.Process(process.pid).children)
-        if moment == "reading the model":
+        if moment == "importing":
             wait_for(lambda: any("numpy" in each.path for each in server.memory_maps()))
         else:
             wait_for(lambda: learner_of(process)).suspend()
