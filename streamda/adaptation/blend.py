@@ -34,7 +34,7 @@ def blend(
         weights = weights + influence * (alignment.weights - weights)
         bias = bias + influence * (alignment.bias - bias)
     if is_open:
-        weights, bias = with_unknown(weights, bias, stream_bar(source, rows @ weights + bias))
+        weights, bias = with_unknown(weights, bias, stream_bar(source, rows, rows @ weights + bias))
     if taught:
         basis = span(np.c_[axes, unit(source.class_means).T])
         points, logits = taught.rows @ basis, taught.rows @ weights + bias

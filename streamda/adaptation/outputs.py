@@ -12,7 +12,7 @@ from streamda.arrays import Indices, Mask, Matrix, Vector
 from streamda.inputs import BadRows, as_labels
 from streamda.model.predictor import Predictor
 from streamda.model.rehearsal import Bar
-from streamda.model.scores import contrasts
+from streamda.model.scores import contrasts, top_logits
 from streamda.model.source import SourceModel
 
 UNKNOWN = "unknown"
@@ -56,19 +56,30 @@ def with_unknown(weights: Matrix, bias: Vector, bar: float) -> tuple[Matrix, Vec
     return np.pad(contrasts(weights), ((0, 0), (0, 1))), np.append(contrasts(bias), np.float32(bar))
 
 
-def stream_bar(source: SourceModel, logits: Matrix) -> float:
-    """The bar of "unknown" for a camera with these logits.
+def stream_bar(source: SourceModel, rows: Matrix, logits: Matrix) -> float:
+    """The bar of "unknown" for a camera's standardised rows, given their adapted logits.
 
-    Far from the source all classes stand out less, and the bar shrinks with them. It grows
-    likewise where a fit has made them stand out more, or the fit would claim the unknown rows.
+    Far from the source all classes stand out less, and the bar shrinks with them. A fit lifts
+    known and unknown rows alike, so it may claim only half of those that were below that bar.
     """
-    return source.bar.unknown * Bar.of(logits).typical / max(source.bar.typical, 1e-9)
+
+    def shrunk(logits: Matrix) -> float:
+        return source.bar.unknown * Bar.of(logits).typical / max(source.bar.typical, 1e-9)
+
+    before = source.logits(rows)
+    unknown = np.mean(top_logits(before) < shrunk(before))
+    return (shrunk(logits) + float(np.quantile(top_logits(logits), unknown))) / 2
 
 
 def of_known_classes(source: SourceModel, model: Predictor, batch: Batch) -> Mask:
-    """Which rows are of the source's classes. The others would bend the basis and the fit."""
+    """Which rows are clearly of the source's classes. The others would bend the basis and the fit.
+
+    A fit claims the whole of an unknown class by the few of its rows that just pass the bar, and
+    then lets more pass. So the source model decides, against a bar raised halfway to typical.
+    """
     if len(model.bias) == len(source.classes):
         return np.ones(len(batch), np.bool_)
-    answers = model.logits(source.restore_units(batch.rows)).argmax(1)
-    known: Mask = np.where(batch.labels < 0, answers, batch.labels) < len(source.classes)
+    bar = model.bias[-1] * (1 + source.bar.typical / max(source.bar.unknown, 1e-9)) / 2
+    clear = top_logits(source.logits(batch.rows)) > bar
+    known: Mask = np.where(batch.labels < 0, clear, batch.labels < len(source.classes))
     return known

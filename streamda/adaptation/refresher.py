@@ -201,7 +201,6 @@ class Refresher:
             target_rows=stored.rows,
             target_labels=stored.labels,
             offset=found.whole_offset(stored.rows, source.reference),
-            gain=found.gain,
             mix=found.mix,
         )
 

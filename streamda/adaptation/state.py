@@ -119,7 +119,6 @@ class GateState(Struct, frozen=True):
 class AlignmentState(Struct, frozen=True):
     weights: Matrix
     bias: Vector
-    gain: Vector
     offset: Vector
     mix: Vector
 

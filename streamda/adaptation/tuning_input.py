@@ -23,6 +23,5 @@ class TuningInput:
     source_labels: Indices
     target_rows: Matrix  # oldest first
     target_labels: Indices  # labelled feedback as an output's number, or −1
-    offset: Vector  # target_rows * gain − offset looks like source rows
-    gain: Vector
+    offset: Vector  # target_rows − offset looks like source rows
     mix: Vector  # the stream's estimated share of each class

@@ -29,18 +29,18 @@ class View(NamedTuple):
 
 
 def view_of(given: TuningInput) -> View:
-    corrected = given.target_rows * given.gain - given.offset
+    corrected = given.target_rows - given.offset
     axes = _whitened_axes(corrected, class_means(given.source_rows, given.source_labels))
 
     def aligned(rows: Matrix) -> Matrix:
         return given.aligned.logits(rows * given.scale + given.centre)
 
     target_start = aligned(given.target_rows)
-    source_start = aligned((given.source_rows + given.offset) / given.gain)  # as this camera's
+    source_start = aligned(given.source_rows + given.offset)  # as this camera's
     sharpening = SHARPNESS / spread(target_start[:, : len(given.mix)])
     return View(
         centre=given.centre,
-        projection=(given.gain / given.scale)[:, None] * axes,
+        projection=axes / given.scale[:, None],
         origin=-given.offset @ axes,
         sharpening=sharpening,
         source=Rows(unit(given.source_rows @ axes), sharpening * source_start),

@@ -74,7 +74,7 @@ class Aligner:
         reference, axes = source.reference, self.axes
         found = fit_alignment(reference, known.rows, known.labels, axes, self._parameters.fit)
         latest = window.rows[-self._parameters.compared_rows :]
-        corrected = latest * found.gain - found.whole_offset(known.rows, reference)
+        corrected = latest - found.whole_offset(known.rows, reference)
         self._divergence = measure(source, latest, corrected, axes, found.mix)
         self.alignment = found
         if before is None:

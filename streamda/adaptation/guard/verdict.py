@@ -13,6 +13,7 @@ import numpy as np
 
 from streamda.adaptation.blocks import Batch
 from streamda.arrays import Indices, Mask, Matrix
+from streamda.model.scores import effective_classes
 from streamda.model.source import SourceModel
 from streamda.model.transfer.offset import ShapeParameters, certain_move, proves_a_move
 
@@ -24,6 +25,7 @@ class VerdictParameters:
     free: float = 0.05  # the allowance on a camera that has not moved
     costly: float = 0.04  # a loss in the source's rehearsal at which none of that is left
     moved: float = 0.25  # a move, as `certain_move` has it, that earns the whole allowance
+    varied: float = 0.5  # the share of the classes that a camera must see for the same
     rare_rows: int = 5  # added to each class, so that a stray answer is not taken for a class
     steps: int = 8  # of influence
     overdraft: float = 2.0  # times its allowance on new rows, at which a candidate is refused
@@ -35,7 +37,7 @@ class Window(NamedTuple):
 
     batch: Batch
     unseen: int
-    corrected: Matrix  # the same rows, without the camera's gain and offset
+    corrected: Matrix  # the same rows, without the camera's offset
 
 
 class Verdict(NamedTuple):
@@ -54,7 +56,7 @@ def judge(
     allowance = _allowance(source, logits, unadapted, window, parameters)
     for influence in np.linspace(1, 0, parameters.steps, endpoint=False).tolist():
         overruled = (unadapted + influence * (logits - unadapted)).argmax(1) != answers
-        if _at_stake(overruled, answers, parameters) <= allowance:
+        if at_stake(overruled, answers, parameters) <= allowance:
             break
     else:
         changed = np.mean(logits.argmax(1) != answers)
@@ -83,12 +85,15 @@ def _allowance(
     opinion = reference.second_opinion(window.corrected).argmax(1)
     disputed = float(np.mean(opinion != unadapted.argmax(1)))
     moved = min(certain_move(window.batch.rows, reference) / parameters.moved, 1)
+    # Each class differs from the source's in its own way, so a few of them say little of a camera.
+    varied = min(effective_classes(logits) / len(source.classes) / parameters.varied, 1)
     # A model that was never rehearsed is taken to lie halfway between harmless and costly.
     loss = -source.rehearsal.gain / parameters.costly if source.rehearsal else 0.5
-    return min(parameters.free * min(max(1 - loss, 0), 1) + disputed * moved, 1.0)
+    free = parameters.free * min(max(1 - loss, 0), 1)
+    return min(varied * (free + disputed * moved), 1.0)
 
 
-def _at_stake(overruled: Mask, answers: Indices, parameters: VerdictParameters) -> float:
+def at_stake(overruled: Mask, answers: Indices, parameters: VerdictParameters) -> float:
     """The share of answers that change, or if it is more, half of the mean share of a class.
 
     A rare class can vanish in very few answers.

@@ -15,16 +15,15 @@ from streamda.model.transfer.offset import ShapeParameters, beliefs_of, likely_o
 @dataclass(frozen=True)
 class FitParameters:
     rounds: int = 3
-    head_share: float = 0.65  # of the logits, for the stream's own classifier
+    head_share: float = 0.7  # of the logits, for the stream's own classifier
     opinion_share: float = 0.5  # how loudly the nearest source rows speak, beside the logits
     label_weight: float = 3.0  # a labelled row counts as this many
     anchor_rows: float = 6.0  # the source holds a class's mean with the weight of this many rows,
-    anchor_share: float = 0.4  # and of this share of an average class's
+    anchor_share: float = 0.3  # and of this share of an average class's
     half_trust: int = 200  # rows at which the stream's own scatter has half of its largest say
     ridge: float = 0.1  # of the mean variance
-    loud: float = 3.0  # a feature with more than this many times its usual variance is turned down
     decisive: float = 0.08  # the lead in agreement at which all of the offset is taken off
-    one_class: float = 1.5  # a camera with fewer effective classes is taken to see only one
+    variety: tuple[float, float] = (1.5, 2.5)  # effective classes that make an offset credible
     use_basis: bool = True  # without it, the stream is seen along the class directions alone
     shape: ShapeParameters = ShapeParameters()
     neighbours: NeighbourParameters = NeighbourParameters()
@@ -35,7 +34,6 @@ class Alignment(NamedTuple):
 
     weights: Matrix
     bias: Vector
-    gain: Vector
     offset: Vector
     mix: Vector
 
@@ -43,12 +41,12 @@ class Alignment(NamedTuple):
         return rows @ self.weights + self.bias
 
     def correct(self, rows: Matrix) -> Matrix:
-        """The rows without the gain and the offset that this camera has shown itself to have."""
-        return rows * self.gain - self.offset
+        """The rows without the offset that this camera has shown itself to have."""
+        return rows - self.offset
 
     def whole_offset(self, rows: Matrix, reference: Reference) -> Vector:
         """The offset, with the rest of it that changes no answer, or that is not proven."""
-        offset: Vector = rows.mean(0) * self.gain - self.mix @ reference.class_means
+        offset: Vector = rows.mean(0) - self.mix @ reference.class_means
         return offset
 
 
@@ -63,13 +61,13 @@ def fit_alignment(
     last fit, so errors cannot pile up.
     """
     stream = _Stream(reference, rows, labels, axes, parameters)
-    offset = likely_offset(stream.rows, reference, parameters.shape)
+    offset = likely_offset(rows, reference, parameters.shape)
     unmoved, moved = stream.settle(0 * offset), stream.settle(offset)
-    if proves_a_move(moved.scores, reference.logits(stream.rows), reference, parameters.shape):
+    if proves_a_move(moved.scores, reference.logits(rows), reference, parameters.shape):
         return moved.alignment
     # Centring one class cuts it in pieces, and the nearest source rows would agree with the cut.
-    variety = np.interp(effective_classes(unmoved.scores), [parameters.one_class, 2], [0, 1])
-    lead = np.clip((moved.agreement - unmoved.agreement) / parameters.decisive, 0, 1)
+    variety = np.interp(effective_classes(unmoved.scores), parameters.variety, [0, 1])
+    lead = np.clip(max(moved.agreement - unmoved.agreement) / parameters.decisive, 0, 1)
     pairs = zip(unmoved.alignment, moved.alignment, strict=True)
     return Alignment(*(a + float(variety * lead) * (b - a) for a, b in pairs))
 
@@ -77,7 +75,7 @@ def fit_alignment(
 class _Reading(NamedTuple):
     alignment: Alignment
     scores: Matrix
-    agreement: float  # with the nearest source rows, under the same offset
+    agreement: Vector  # with the nearest source rows, before and after the fit
 
 
 class _Stream:
@@ -92,8 +90,7 @@ class _Stream:
         parameters: FitParameters,
     ) -> None:
         self._reference, self._labels, self._parameters = reference, labels, parameters
-        self._gain = _quieten(reference, rows, parameters)
-        self.rows = rows * self._gain
+        self._rows = rows
         axes = axes if parameters.use_basis else reference.class_axes
         self._neighbours = Neighbours(rows @ axes, parameters.neighbours)
         # With the class directions in the basis, classes that have not shown up yet stay separable.
@@ -105,7 +102,7 @@ class _Stream:
     def settle(self, offset: Vector) -> _Reading:
         """A few rounds of EM on the rows without this offset."""
         reference, parameters, labels = self._reference, self._parameters, self._labels
-        rows = self.rows - offset
+        rows = self._rows - offset
         points, logits = rows @ self._basis, reference.logits(rows)
         opinion, scale = reference.second_opinion(rows), spread(logits)
         advice = parameters.opinion_share * scale / spread(opinion) * opinion
@@ -119,12 +116,12 @@ class _Stream:
             head *= parameters.head_share * scale / spread(points @ head)
             scores = kept * logits + points @ head
 
-        agreement = float(opinion[np.arange(len(rows)), scores.argmax(1)].mean())
+        agreement = opinion[np.arange(len(rows)), [logits.argmax(1), scores.argmax(1)]].mean(1)
         temper = scale / spread(scores)  # as confident as the source model, and no more
         weights = temper * (kept * reference.weights + self._basis @ head)
         bias = temper * kept * reference.bias - offset @ weights
         mix = beliefs.sum(0) / beliefs.sum()
-        found = Alignment(self._gain[:, None] * weights, bias, self._gain, offset, mix)
+        found = Alignment(weights, bias, offset, mix)
         return _Reading(found, scores, agreement)
 
     def _head(self, points: Matrix, beliefs: Matrix) -> Matrix:
@@ -145,16 +142,3 @@ class _Stream:
         directions = np.linalg.solve(covariance, means.T)
         even: Matrix = directions / (np.sqrt((means * directions.T).sum(1).clip(0)) + 1e-9)
         return even
-
-
-def _quieten(reference: Reference, rows: Matrix, parameters: FitParameters) -> Vector:
-    """A factor for each feature that turns down those that this camera has made loud."""
-    loud, mean = parameters.loud, rows.mean(0)
-    variance = np.maximum(np.einsum("ij,ij->j", rows, rows) / len(rows) - mean**2, 0)
-    # A moved mean counts too, but only so far: a large, pure offset is no reason to mute.
-    power = variance + np.minimum(mean**2, loud * variance)
-    trust = len(rows) / (len(rows) + parameters.half_trust / 2)
-    # A feature that is nearly constant in the source would be muted by any noise.
-    usual = reference.variance + reference.variance.mean() / loud
-    gain: Vector = np.minimum(loud * usual / (usual + trust * (power - reference.variance)), 1)
-    return gain
