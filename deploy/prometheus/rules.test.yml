@@ -193,6 +193,25 @@ tests:
         exp_samples:
           - {labels: '{alertname="StreamdaCameraForeign", stream="gate"}', value: 1}
 
+  - name: A day of low health is a ticket, but not a night of it, nor a camera that pages as blind
+    interval: 5m
+    input_series:
+      - {series: 'up{job="streamda", instance="a"}', values: 1x310}
+      - {series: 'streamda_health{job="streamda", instance="a", stream="gate"}', values: 0.4x310}
+      - {series: 'streamda_health{job="streamda", instance="a", stream="night"}', values: 0.4x150 0.9x159}
+      - {series: 'streamda_health{job="streamda", instance="a", stream="dark"}', values: 0x310}
+      - {series: 'streamda_health{job="streamda", instance="a", stream="c1"}', values: 0.9x310}
+      - {series: 'streamda_health{job="streamda", instance="a", stream="c2"}', values: 0.9x310}
+      - {series: 'streamda_health{job="streamda", instance="a", stream="c3"}', values: 0.9x310}
+      - {series: 'streamda_health{job="streamda", instance="a", stream="c4"}', values: 0.9x310}
+      - {series: 'streamda_feed_blind{job="streamda", instance="a", stream="dark"}', values: 1x310}
+    promql_expr_test:
+      - eval_time: 25h
+        expr: *firing
+        exp_samples:
+          - {labels: '{alertname="StreamdaCameraUnhealthy", stream="gate"}', value: 1}
+          - {labels: '{alertname="StreamdaCameraBlind", stream="dark"}', value: 1}
+
   - name: A silent camera pages until it is forgotten, and one that failed over does not
     interval: 1m
     input_series:

@@ -103,6 +103,18 @@ groups:
           summary: "Camera {{ $labels.stream }} has stopped sending."
           runbook: docs/runbook.md#streamdacamerasilent
 
+      # Health only ranks, so the fleet is the measure. A night of one class lowers it, hence a day.
+      - alert: StreamdaCameraUnhealthy
+        expr: |
+          max by (job, stream) (max_over_time(streamda_health[1h]))
+          < on (job) group_left () 2 / 3 * quantile by (job) (0.5, max_over_time(streamda_health[1h]))
+          unless on (job, stream) stream:streamda_trouble:info{trouble!="changed"}
+        for: 24h
+        labels: {severity: ticket}
+        annotations:
+          summary: "Camera {{ $labels.stream }} has ranked far below its fleet for a day."
+          runbook: docs/runbook.md#streamdacameraunhealthy
+
   - name: streamda-daemons
     rules:
       - alert: StreamdaDaemonDown

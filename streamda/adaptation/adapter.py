@@ -31,6 +31,7 @@ from streamda.model.predictor import LoadNetwork, Network, Predictor, softmax
 from streamda.model.source import SourceModel
 from streamda.monitoring.drift.detector import Change, DriftDetector
 from streamda.monitoring.feed.checks import FeedChecks
+from streamda.monitoring.health import Health
 
 
 class Adapter:
@@ -80,6 +81,7 @@ class Adapter:
     def _start_scene(self) -> None:
         self._feedback.store.set_aside(self._feedback.store.queue())
         self._memory = Memory(self.model.width, self._parameters.memory)
+        self._health = Health(self.model, self.classes)
         self._refresher = Refresher(self.model, self.settings, self._parameters)
 
     @property
@@ -149,6 +151,7 @@ class Adapter:
         if block:
             served, source = self._versions.current.logits(raw), self._unadapted.logits(raw)
             self._feedback.scorecard.compare(served, source)
+            self._health.update(block.values, source if self.settings.observe_only else served)
             self._refresher.watch(served, source)
         if learned:
             for outcome in self._refresher.review(self._stored, self._feedback.batch(block)):
@@ -380,6 +383,7 @@ class Adapter:
         return Status(
             **structs.asdict(self._counts),
             **self._feedback.figures(),
+            **self._health.figures(feed_ok=self._feed.feed == "ok"),
             **self._refresher.figures(serving=versions.adapted),
             serving=self.predictor.kind,
             version=self.predictor.version,
@@ -402,6 +406,7 @@ class Adapter:
             labels=self._feedback.store.state(),
             feed=self._feed.state(),
             drift=self._drift.state(),
+            health=self._health.state(),
             scorecard=self._feedback.scorecard.state(),
             refresher=self._refresher.state(),
             versions=self._versions.state(),
@@ -418,6 +423,7 @@ class Adapter:
             self._feedback.adopt(earlier)
         self._feed.restore(state.feed)
         self._drift.restore(state.drift)
+        self._health = Health(self.model, self.classes, state.health)
         self._refresher.restore(state.refresher, load_network)
         self._versions.restore(state.versions, load_network)
 

@@ -14,7 +14,7 @@ from streamda.adaptation.status import DecisionKind
 from streamda.arrays import Indices, Matrix, Vector
 from streamda.inputs import Label
 from streamda.model.predictor import Kind
-from streamda.monitoring.state import DriftState, FeedState
+from streamda.monitoring.state import DriftState, FeedState, HealthState
 
 # How a row came to be kept: offered for its worth or at random, named by a person, or with traffic.
 Origin = Literal["chosen", "drawn", "taught", "sent"]
@@ -200,4 +200,5 @@ class AdapterState(Struct, frozen=True):
     scorecard: ScorecardState
     refresher: RefresherState
     versions: VersionsState
+    health: HealthState | None = None
     numbered: tuple[NumberedRows, ...] = ()

@@ -42,6 +42,10 @@ class Status(Struct, frozen=True, kw_only=True):
     influence: float  # the adapted model's share of the logits
     fallbacks: int  # returns to the source model
 
+    health: float | None  # 0 to 1, to rank cameras by, and not accuracy; 0 unless the feed is "ok"
+    confidence: float | None  # the mean over recent answers
+    class_shares: dict[str, float]  # of those answers, for the five commonest, the largest first
+
     tdas: float | None  # 1: as close to the source as its own rows; 0: nowhere near
     tdas_unaligned: float | None  # the same, of the rows as they came
     hdh: float | None  # 0.5: corrected rows cannot be told from the source's; 1: they always can

@@ -1,4 +1,4 @@
-"""The stored state of the feed checks and the drift detector.
+"""The stored state of the feed checks, the drift detector and health.
 
 Arrays are replaced and never written to, so a snapshot shares them with the running stream.
 """
@@ -58,3 +58,12 @@ class DriftState(Struct, frozen=True):
     anchor: Level | None  # the start of the scene
     adwin: Vector  # its inputs since it last started
     scenes: tuple[Level, ...]
+
+
+class HealthState(Struct, frozen=True):
+    """Sums over rows, in which the older count for less."""
+
+    answers: Vector  # of each output
+    confidence: float
+    cosine: float  # of a row with its class
+    own_cosine: float  # what a source row of that class would have had

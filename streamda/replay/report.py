@@ -19,7 +19,7 @@ from streamda.replay.summary import (
     review_lines,
 )
 
-_BEFORE_GAIN = "rows", "confidence", "commonest answer", "source", "adapted"
+_BEFORE_GAIN = "rows", "health", "confidence", "commonest answer", "source", "adapted"
 _AFTER_GAIN = "agree", "TDAS", "alarms", "serving"
 _TEXT_COLUMNS = {"stream", "class", "commonest answer", "serving", "decision", "reason"}
 

@@ -29,6 +29,7 @@ class _AtLastRow(Struct, frozen=True, kw_only=True):
     serving: str
     reason: str
     held_back: str | None
+    health: float | None
     dims: int
     tdas: float | None
     tdas_unaligned: float | None
@@ -156,6 +157,7 @@ def cells(stream: StreamSummary) -> dict[str, str]:
     commonest = max(stream.classes, key=lambda each: each.share)
     return {
         "rows": f"{stream.rows:,}",
+        "health": decimals(stream.health),
         "confidence": f"{stream.confidence:.0%}",
         "commonest answer": f"{commonest.name} {commonest.share:.0%}",
         "source": percent(stream.frozen_accuracy),

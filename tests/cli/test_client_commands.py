@@ -121,6 +121,20 @@ def test_status_puts_a_stuck_camera_first_and_prints_names_as_they_are(
     assert "[bold]fine" in table
 
 
+def test_status_ranks_a_blind_camera_first_and_the_rest_by_health(streamda, endpoints, world, rng):
+    rows, noise = world.draw(256, rng)[0], rng.normal(size=(256, world.width))
+    with Client(endpoints, 30) as client:
+        client.send("a-clear", rows)
+        client.send("b-grainy", rows + noise)
+        client.send("c-covered", 1 + 3 * noise[0] + 0.1 * noise)
+        client.sync()
+    lines = [line.split()[:3] for line in streamda("status").splitlines()]
+    ours = [line for line in lines if line and line[0] in ("a-clear", "b-grainy", "c-covered")]
+    assert [name for name, *_ in ours] == ["c-covered", "b-grainy", "a-clear"]
+    assert ours[0][1:] == ["blind", "0.00"]
+    assert "confidence" in streamda("status", "a-clear")
+
+
 def test_status_of_one_stream_gives_its_decisions_newest_first(streamda, endpoints, recording):
     with Client(endpoints, 30) as client:
         client.send("[/red]", recording[0])

@@ -1,9 +1,7 @@
 """A status report, laid out for a terminal."""
 
 from collections import Counter
-from collections.abc import Callable, Iterator
 from math import degrees
-from typing import Any, NamedTuple
 
 from rich import box
 from rich.console import Group, RenderableType
@@ -11,72 +9,29 @@ from rich.table import Column, Table
 from rich.text import Text
 
 from streamda.cli.views.output import plain
+from streamda.client.conditions import Record, warnings, worst_first
 
-Record = dict[str, Any]
-
-RECENT_SECONDS = 24 * 3600  # How long a drift alarm keeps a camera above the healthy ones.
 WIDE = 110  # From this many columns on, the fleet's table has room for every figure.
-
-
-class Condition(NamedTuple):
-    name: str
-    style: str
-    holds: Callable[[Record], Any]
-
-
-# Worst first. A stream is in the first condition that holds.
-CONDITIONS = (
-    Condition("error", "bold red", lambda r: r["error"]),
-    Condition("silent", "red", lambda r: r["last_seen_seconds"] > r["stale_after"]),
-    Condition("blind", "red", lambda r: r["feed"] == "blind"),
-    Condition("stuck", "red", lambda r: r["feed"] == "stuck"),
-    Condition("foreign", "red", lambda r: r["feed"] == "foreign"),
-    Condition("drifting", "yellow", lambda r: r["drift_score"] >= 1),
-    Condition("fell back", "yellow", lambda r: r["fallbacks"] and r["serving"] == "source"),
-    Condition("changed", "yellow", lambda r: _is_recent(r["drift_age_seconds"])),
-    Condition("frozen", "cyan", lambda r: r["frozen"]),
-    Condition("observing", "cyan", lambda r: r["observe_only"]),
-    Condition("ok", "green", lambda r: True),
-)
 
 
 def view(
     report: Record, stream: str | None, width: int, height: int | None = None
 ) -> RenderableType:
     """The fleet, or one stream. With a `height`, the least urgent lines are left out to fit."""
-    warnings = [plain(line, "red") for line in _warnings(report)]
+    alarms = [plain(line, "red") for line in warnings(report)]
     if height is not None:
-        height -= sum(len(line) // width + 1 for line in warnings)
-    streams = {name: _with_condition(record, report) for name, record in report["streams"].items()}
+        height -= sum(len(line) // width + 1 for line in alarms)
+    streams = worst_first(report)
     if stream is not None:
-        return Group(*warnings, _stream(stream, streams[stream]))
+        return Group(*alarms, _stream(stream, streams[stream]))
     tuning = plain(f"Tuning: {report['daemon']['tuning']}", "dim")
-    return Group(*warnings, _fleet(streams, width, height), tuning)
-
-
-def _with_condition(record: Record, report: Record) -> Record:
-    facts = report["daemons"][record["endpoint"]] | record
-    return record | {"condition": next(each for each in CONDITIONS if each.holds(facts))}
-
-
-def _is_recent(age: float | None) -> bool:
-    return age is not None and age < RECENT_SECONDS
-
-
-def _warnings(report: Record) -> Iterator[str]:
-    for endpoint, reason in report["unreachable"].items():
-        yield f"No answer from {endpoint} ({reason})"
-    for endpoint, daemon in report["daemons"].items():
-        if daemon["checkpoint_error"]:
-            yield f"{endpoint} cannot save its state: {daemon['checkpoint_error']}"
-    if len({daemon["fingerprint"] for daemon in report["daemons"].values()}) > 1:
-        yield "The daemons serve different source models."
+    return Group(*alarms, _fleet(streams, width, height), tuning)
 
 
 def _fleet(streams: dict[str, Record], width: int, height: int | None) -> RenderableType:
     if not streams:
         return Text("No streams yet. One appears with its first rows.")
-    names = sorted(streams, key=lambda name: (*_urgency(streams[name]), name))
+    names = list(streams)
     counts = Counter(streams[name]["condition"].name for name in names)
     summary = f"{len(names):,} stream{'s' * (len(names) > 1)}: "
     summary += ", ".join(f"{count:,} {name}" for name, count in counts.items())
@@ -97,19 +52,16 @@ def _fleet(streams: dict[str, Record], width: int, height: int | None) -> Render
     return Group(Text(summary, "bold"), table)
 
 
-def _urgency(record: Record) -> tuple[int, float]:
-    return CONDITIONS.index(record["condition"]), -record["drift_score"]
-
-
 def _cells(record: Record, wide: bool) -> dict[str, str]:
     cells = {
         "state": record["condition"].name,
+        "health": _figure(record["health"]),
         "serving": f"{record['serving']} v{record['version']}",
         "drift": _figure(record["drift_score"]),
         "alarms": _count(record["drift_events"]),
-        "TDAS": _figure(record["tdas"]),
     }
     if wide:
+        cells["TDAS"] = _figure(record["tdas"])
         cells["d"] = f"{record['dims']}/{record['max_dims']}"
         cells["agree"] = _figure(record["agreement"], ".0%")
         cells["accuracy"] = _figure(record["accuracy"], ".0%")
@@ -151,6 +103,7 @@ def _facts(r: Record) -> dict[str, str | None]:
         "Held back": r["held_back"],
         "Frozen": "nothing is learned until `streamda stream resume`" if r["frozen"] else None,
         "Feed": f"{r['feed']}; last seen {_age(r['last_seen_seconds'])} ago by {r['endpoint']}",
+        "Health": None if r["health"] is None else _health(r),
         "Rows": (
             f"{r['rows_answered']:,} answered, {r['rows_learned']:,} learned, "
             f"{r['rows_ignored']:,} ignored, {r['rows_skipped']:,} skipped"
@@ -172,6 +125,12 @@ def _facts(r: Record) -> dict[str, str | None]:
         "Accuracy": _accuracy(r) if labelled else None,
         "Tuning": r["tuning"] + (verdicts if r["promotions"] or r["refusals"] else ""),
     }
+
+
+def _health(r: Record) -> str:
+    shares = ", ".join(f"{name} {share:.0%}" for name, share in r["class_shares"].items())
+    answers = f"; confidence {r['confidence']:.0%}; answers {shares}" if shares else ""
+    return f"{r['health']:.2f}{answers}"
 
 
 def _distance(r: Record) -> str:

@@ -37,6 +37,8 @@ STREAM_COUNTERS: Series = {
 }
 # These describe a live stream, so they vanish when it falls silent.
 STREAM_GAUGES: Series = {
+    "health": ("Ranks cameras, from 0 to 1; it is not accuracy.", _status("health")),
+    "confidence_ratio": ("Mean confidence of recent answers.", _status("confidence")),
     "subspace_dims": ("Size of the aligned subspace.", _status("dims")),
     "subspace_max_dims": ("Largest size that the eigengap rule permits.", _status("max_dims")),
     "subspace_angle_radians": ("Angle between source and stream subspaces.", _status("angle")),
@@ -109,6 +111,12 @@ class Metrics(Collector):
         for stream in live:
             serving.add_metric([stream.name, stream.status.serving], 1)
         yield serving
+        words = "Share of recent answers, for the commonest classes."
+        shares = Gauge("streamda_class_share_ratio", words, labels=["stream", "class"])
+        for stream in live:
+            for name, share in stream.status.class_shares.items():
+                shares.add_metric([stream.name, name], share)
+        yield shares
 
     def _of_daemon(self) -> Iterator[Metric]:
         counts, checkpoints = self._counters.daemon, self._fleet.checkpoints

@@ -1,0 +1,81 @@
+"""Ranks cameras by how well they seem to be served, without labels. It is not their accuracy."""
+
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+
+from streamda.arrays import Indices, Matrix, Vector
+from streamda.model.predictor import softmax
+from streamda.model.scores import unit
+from streamda.model.source import SourceModel
+from streamda.monitoring.state import HealthState
+
+FEWEST_ROWS = 64
+RECENT_ROWS = 1024  # after so many a row counts for 1/e; shorter spans often hold a single class
+CLASSES_SHOWN = 5
+
+
+class Health:
+    """The mean of three signs, each from 0 to 1, which mislead on different cameras.
+
+    - Confidence falls where rows lie between classes, but is high for rows far from all of them.
+    - Evenness, the entropy of the answers, falls where one class swallows the others, but also
+      where a camera honestly sees just one.
+    - Likeness falls where rows point less towards their class than the source's own do.
+
+    A row costs O(width + classes).
+    """
+
+    def __init__(
+        self, source: SourceModel, outputs: list[Any], state: HealthState | None = None
+    ) -> None:
+        self._outputs = outputs
+        self._directions, self._own_cosines = _classes(source)
+        self._sums = state or HealthState(np.zeros(len(outputs)), 0.0, 0.0, 0.0)
+
+    def update(self, rows: Matrix, logits: Matrix) -> None:
+        """Take usable, standardised rows, and the logits of the model that answers them."""
+        old, kept = self._sums, float(np.exp(-len(rows) / RECENT_ROWS))
+        nearest = logits[:, : len(self._directions)].argmax(1)  # "unknown" has no direction
+        self._sums = HealthState(
+            kept * old.answers + np.bincount(logits.argmax(1), minlength=len(self._outputs)),
+            kept * old.confidence + float(softmax(logits).max(1).sum()),
+            kept * old.cosine + float(_cosines(rows, self._directions, nearest).sum()),
+            kept * old.own_cosine + float(self._own_cosines[nearest].sum()),
+        )
+
+    def figures(self, *, feed_ok: bool) -> dict[str, Any]:
+        """Its fields of a `Status`."""
+        sums, rows = self._sums, float(self._sums.answers.sum())
+        if rows < FEWEST_ROWS:
+            return {"health": None if feed_ok else 0.0, "confidence": None, "class_shares": {}}
+        confidence, shares = min(sums.confidence / rows, 1.0), sums.answers / rows
+        seen = shares[: len(self._directions)]
+        evenness = -float(seen @ np.log(seen + 1e-12) / np.log(len(seen)))
+        likeness = sums.cosine / max(sums.own_cosine, 1e-9)
+        health = float(np.clip([confidence, evenness, likeness], 0, 1).mean())
+        commonest = np.argsort(-shares, kind="stable")[:CLASSES_SHOWN]
+        return {
+            "health": health if feed_ok else 0.0,
+            "confidence": confidence,
+            "class_shares": {
+                str(self._outputs[each]): float(shares[each]) for each in commonest if shares[each]
+            },
+        }
+
+    def state(self) -> HealthState:
+        return self._sums
+
+
+def _cosines(rows: Matrix, directions: Matrix, classes: Indices) -> Vector:
+    cosines: Vector = np.vecdot(rows, directions[classes]) / np.sqrt(np.vecdot(rows, rows) + 1e-18)
+    return cosines
+
+
+@lru_cache(maxsize=8)
+def _classes(source: SourceModel) -> tuple[Matrix, Vector]:
+    """Each class's direction from the source's centre, and the mean cosine of its rows with it."""
+    directions, labels = unit(source.class_means), source.sample_labels
+    cosines = _cosines(source.sample, directions, labels)
+    return directions, np.bincount(labels, cosines) / np.bincount(labels)
