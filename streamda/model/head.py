@@ -85,8 +85,8 @@ def take_over(
     """A user's classifier in place of streamda's own, with its accuracy on these rows.
 
     The own head lends its scaling, in which streams are measured, and its confidence to a
-    classifier that gives only margins. The user's cannot be fitted again without a fold, so it is
-    moved as far as leaving out that fold moved the own one.
+    classifier that gives only margins. The user's cannot be fitted again without a fold, so for
+    its scores on new rows it is moved as far as leaving out that fold moved the own one.
     """
     found = affine_map(classifier, features, labels, classes)
     scores, centre, scale = found.scores(features), own.head.centre, own.head.scale

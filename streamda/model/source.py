@@ -109,7 +109,8 @@ class SourceModel:
         real = sizes > 1e-4 * sizes[0]
         axes = np.ascontiguousarray(axes[real].T)
         kept = _even_sample(numbers, SAMPLE_ROWS)
-        classifiers = {fold: each.in_units_of(head) for fold, each in without.items()}
+        # Always streamda's own: a user's head may know every row, and so could only lose.
+        classifiers = {fold: each.in_units_of(head) for fold, each in own.without.items()}
         held_out = [each.logits(fitted[folds == fold]) for fold, each in without.items()]
         return cls(
             classes=classes,
