@@ -8,6 +8,7 @@ import typer
 
 from streamda.cli.options import embedding, reading
 from streamda.cli.views.output import console, plain
+from streamda.pictures.endings import needs_a_backbone
 
 
 def fit(
@@ -71,6 +72,11 @@ def fit(
     options = embedding.Embedding(rate, regions, backbone, size, pixels, whole, cut)
     recordings = []
     for recording in embedding.read_inputs(files, layout, options, extractor=extractor):
+        if needs_a_backbone(recording.path) and not recording.labelled:
+            raise ValueError(
+                f"{recording.path} has no labels; give a folder that holds a folder for each "
+                "class, or put a video's labels beside it as NAME.labels.txt"
+            )
         rows, width = recording.features.shape
         _say("Read", f"{recording.path}: {rows:,} rows of {width:,} values")
         _say("", recording.origin, *recording.notes)

@@ -212,7 +212,7 @@ def _from_onnx(path: Path) -> Classifier:
     model = graphs.load(path)
     layer = graphs.last_linear_layer(model)
     if layer is None:
-        raise ValueError(f"{path}: {NOT_AFFINE}")
+        raise ValueError(f"{path} does not end in a dense layer of floats: {NOT_AFFINE}")
     classes: list[Any] | None
     log_odds, answer, first = True, model.graph.output[0].name, 0
     if layer.node.op_type == "LinearClassifier":  # skl2onnx's, which has its softmax built in

@@ -181,8 +181,6 @@ class _Reader:
 
 def _digest(path: Path) -> bytes:
     try:
-        if not path.is_file():
-            raise Unreadable("it is a link to nothing, or not a file")
         with path.open("rb") as file:
             return hashlib.file_digest(file, "sha256").digest()
     except OSError as error:

@@ -31,7 +31,8 @@ def contents(folder: Path) -> Contents:
         above = {path.resolve() for path in (here, *here.parents)}
         folders[:] = [n for n in folders if _shows(n) and (here / n).resolve() not in above]
         for path in map(here.relative_to(folder).joinpath, sorted(filter(_shows, names))):
-            (found.files if is_picture(path) or is_video(path) else found.others).append(path)
+            usable = (is_picture(path) or is_video(path)) and (folder / path).is_file()
+            (found.files if usable else found.others).append(path)
     return found
 
 
@@ -56,10 +57,10 @@ def in_order_taken(folder: Path, files: list[Path]) -> tuple[list[Path], str]:
         return datetime.min
 
     clues = {
-        "EXIF" if exif.get(file) else "their names" if named[file] else "the files' dates"
-        for file in files
+        "EXIF times" if exif.get(f) else "the times in their names" if named[f] else "their dates"
+        for f in files
     }
-    return sorted(files, key=taken), f"the times in {' and '.join(sorted(clues))}"
+    return sorted(files, key=taken), " and ".join(sorted(clues))
 
 
 def _shows(name: str) -> bool:

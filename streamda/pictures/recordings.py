@@ -44,7 +44,7 @@ def read_pictures(
         raise ValueError(f"{path} has nothing that can be read; {found.skipped[0]}")
     notes += [f"skipped {cause}" for cause in found.skipped]
     if found.reused:
-        origin += f"; {found.reused:,} rows from the cache"
+        origin += f"; rows from the cache: {found.reused:,}"
 
     if labels_file:
         names = read_labels_file(labels_file, len(found.refs))

@@ -48,7 +48,7 @@ def test_embed_keeps_order_refs_and_labels_and_names_what_it_left_out(
     first, second = streamda(*command), streamda(*command)
 
     assert f"skipped {photos.pop(7)}" in first.out and "notes.txt" in first.out
-    assert "59 rows from the cache" in second.out
+    assert "rows from the cache: 59" in second.out
     written = np.load("photos.npz")
     assert written["refs"].tolist() == photos
     assert written["labels"].tolist() == [ref.partition("/")[0] for ref in photos]
@@ -129,6 +129,12 @@ def test_a_whole_classifier_is_cut_and_keeps_its_answers(streamda, photos, rng):
     assert np.array_equal(model.predict_proba(rows).argmax(1), (rows @ weights).argmax(1))
     (gate,) = replayed(streamda, "model.sda", "photos")
     assert gate["frozen_balanced_accuracy"] == pytest.approx(model.accuracy)
+
+
+def test_fit_says_how_pictures_get_labels(streamda, photos, backbone_path):
+    outcome = streamda("fit", "photos/busy", "--backbone", backbone_path, "-o", "model.sda")
+
+    assert "a folder for each class" in outcome.err
 
 
 def test_embed_overwrites_only_its_own_files(streamda, photos, backbone_path):

@@ -68,5 +68,6 @@ def test_the_files_dates_give_the_order_when_the_names_say_nothing(tmp_path, nam
 def test_hidden_files_thumbnails_and_circles_of_links_are_passed_over(tmp_path):
     make(tmp_path, ["a/1.jpg", "a/._1.jpg", ".trash/2.jpg", "a/@eaDir/1.jpg/x.jpg", "notes.txt"])
     (tmp_path / "a/back").symlink_to(tmp_path)
+    os.mkfifo(tmp_path / "pipe.jpg")  # which would never open
 
-    assert contents(tmp_path) == ([Path("a/1.jpg")], [Path("notes.txt")])
+    assert contents(tmp_path) == ([Path("a/1.jpg")], [Path("notes.txt"), Path("pipe.jpg")])

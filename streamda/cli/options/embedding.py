@@ -41,7 +41,7 @@ Whole = Annotated[
 ]
 Rate = Annotated[
     float | None,
-    _option("--rate", "N", "Take N of a video's frames a second.", min=1e-5, show_default="all"),
+    _option("--rate", "N", "Of a video's frames a second.", min=1e-5, max=1e3, show_default="all"),
 ]
 Regions = Annotated[
     Path | None,
