@@ -13,6 +13,7 @@ import time
 import zipfile
 from collections import defaultdict
 from contextlib import ExitStack
+from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -38,7 +39,7 @@ from streamda.pictures.embedding import Sampling, embed_files
 from streamda.pictures.stills import read_picture
 
 SOURCE, CAMERAS = "cameraB", ("camera3", "camera5", "camera9")
-BACKBONES = (DEFAULT, Choice("facebook/dinov2-small"), Choice("microsoft/resnet-50"))
+BACKBONES = (DEFAULT, replace(DEFAULT, size="56"), Choice("microsoft/resnet-50"))
 FRAMES_A_SECOND, SCENE_SECONDS, SCENES = 10, 2, 60
 OUTAGE = (40, 70)  # seconds, for the first camera
 BITS, BIT_SIZE = 11, (13, 5)  # a frame's number, along the top of its first region
