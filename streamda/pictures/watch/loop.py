@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Callable, Collection
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from functools import partial
 from pathlib import Path
 from threading import Event
@@ -12,6 +12,7 @@ import numpy as np
 from streamda.arrays import Matrix
 from streamda.client.client import Client
 from streamda.daemon import logs
+from streamda.inputs import REF_CHARACTERS
 from streamda.pictures.backbone.loading import backbone_for
 from streamda.pictures.backbone.network import Backbone
 from streamda.pictures.regions import WHOLE_FRAME, fragment
@@ -21,7 +22,7 @@ from streamda.pictures.watch.crops import CropStore
 from streamda.pictures.watch.mqtt import Publisher
 from streamda.pictures.watch.names import crop_name
 from streamda.pictures.watch.outputs import JsonLines, Output, Result, serving_metrics
-from streamda.wire.messages import MAX_NAME_LENGTH, Refusal
+from streamda.wire.messages import Refusal
 
 # The daemon has another model now. A new start finds out which backbone that one needs.
 _FATAL = ("wrong_extractor", "wrong_width")
@@ -101,6 +102,9 @@ def _open_store(
 
 
 def _wanted_refs(client: Client, known: dict[str, list[str]], camera: str) -> list[str]:
+    """While the daemon cannot say, those that it named last."""
+    with suppress(OSError, Refusal):
+        known[camera] = client.refs(camera)
     return known.get(camera, [])
 
 
@@ -122,7 +126,7 @@ def _refs(shot: Shot, config: Config) -> list[str]:
     if shot.path and not config.crops:
         boxes = config.cameras[shot.camera].regions.values()
         refs = [f"{shot.path}#{fragment(box)}" for box in boxes] or [shot.path]
-        if all(len(ref) <= MAX_NAME_LENGTH and ref.isprintable() for ref in refs):
+        if all(len(ref) <= REF_CHARACTERS and ref.isprintable() for ref in refs):
             return refs
     return [crop_name(shot.camera, region, shot.time) for region in shot.crops]
 
@@ -133,7 +137,7 @@ def _embed(backbone: Backbone, shots: list[Shot]) -> list[Matrix]:
 
 
 def _ask(client: Client, shot: Shot, rows: Matrix, refs: list[str]) -> list[Result]:
-    answer = client.predict(shot.camera, rows)
+    answer = client.predict(shot.camera, rows, refs=refs)
     lag = round(time.monotonic() - shot.arrived, 3)
     return [
         Result(shot.time, shot.camera, region, label, round(confidence, 4), answer.model, ref, lag)

@@ -3,6 +3,7 @@
 import json
 import re
 from contextlib import ExitStack
+from datetime import datetime, timedelta
 
 import numpy as np
 import pytest
@@ -11,11 +12,12 @@ from PIL import Image
 from harness import live
 from harness.daemons import fetch, running_daemon, wait_for
 from harness.pictures import picture, tile, tiny_backbone, write_video
-from streamda import SourceModel
+from streamda import Client, SourceModel
 from streamda.pictures.backbone.loading import Choice, open_backbone
 from streamda.pictures.stills import read_picture
 from streamda.pictures.watch.config import Mqtt
 from streamda.pictures.watch.mqtt import Publisher
+from streamda.pictures.watch.names import crop_name
 
 TRUTH = {"left": "busy", "right": "free"}
 REGIONS = "regions = {left = [0, 0, 48, 48], right = [48, 0, 96, 48]}"
@@ -126,8 +128,8 @@ def watch(streamda, tmp_path, video, daemon, monkeypatch):
     monkeypatch.setattr("signal.signal", lambda *_: None)
     monkeypatch.setattr("streamda.daemon.logs.configure", lambda _: None)
 
-    def run(settings, *flags):
-        text = f'{settings}\n[cameras.lot]\nsource = "{video}"\nrate = 50\n{REGIONS}'
+    def run(settings, *flags, camera="lot"):
+        text = f'{settings}\n[cameras.{camera}]\nsource = "{video}"\nrate = 50\n{REGIONS}'
         (tmp_path / "cameras.toml").write_text(text)
         return streamda("watch", "cameras.toml", "--to", daemon.endpoint, *flags)
 
@@ -140,6 +142,29 @@ def test_a_file_plays_to_its_end_and_the_results_are_printed(watch, backbone_pat
     printed = [json.loads(line) for line in outcome.out.splitlines()]
     assert not outcome.status
     assert {(result["region"], result["label"]) for result in printed} == set(TRUTH.items())
+
+
+def test_a_full_store_keeps_the_crops_that_wait_for_a_label(
+    watch, daemon, backbone, backbone_path, tmp_path, rng
+):
+    """The store has room for 244 crops, and finds 300 of the day before."""
+    times = (datetime(2020, 1, 1) + timedelta(seconds=second) for second in range(300))
+    old = [crop_name("bay", "left", time) for time in times]
+    (tmp_path / "crops" / old[0]).parent.mkdir(parents=True)
+    for ref in old:
+        (tmp_path / "crops" / ref).write_bytes(b"crop")
+    with Client(daemon.endpoint, 60) as client:
+        rows = backbone.embed([backbone.resize(picture("busy", rng)) for _ in range(10)])
+        client.predict("bay", rows, refs=old[:10])
+        wait_for(lambda: old[9] in client.refs("bay"))
+
+        outcome = watch(
+            f'backbone = "{backbone_path}"\ncrops = {{folder = "crops", megabytes = 1}}',
+            camera="bay",
+        )
+
+        wait_for(lambda: json.loads(outcome.out.splitlines()[0])["ref"] in client.refs("bay"))
+    assert [(tmp_path / "crops" / ref).exists() for ref in old[:11]] == [True] * 10 + [False]
 
 
 def test_another_backbone_than_the_daemons_is_refused(watch, tmp_path):
