@@ -42,6 +42,7 @@ class Moment(NamedTuple):
     tdas: float | None
     tdas_unaligned: float | None
     drift_score: float
+    health: float | None
 
 
 @dataclass(frozen=True, eq=False)

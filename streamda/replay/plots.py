@@ -44,15 +44,19 @@ _STYLE = {
 
 
 def timeline(replay: Replay) -> str:
-    """Accuracy, d, TDAS and drift over one shared axis of rows."""
-    rows, dims, max_dims, tdas, unaligned, drift = np.array(replay.moments, dtype=float).T
+    """Accuracy, health, d, TDAS and drift over one shared axis of rows."""
+    rows, dims, max_dims, tdas, unaligned, drift, health = np.array(replay.moments, dtype=float).T
     with matplotlib.rc_context(_STYLE):  # type: ignore[arg-type,unused-ignore]
-        figure = Figure(figsize=(11, 6))
-        panels = figure.subplots(4, sharex=True, height_ratios=[2.3, 1, 1, 1])
-        figure.subplots_adjust(left=0.045, right=0.99, top=0.95, bottom=0.075, hspace=0.42)
-        answers, subspace, closeness, change = panels
+        figure = Figure(figsize=(11, 7))
+        panels = figure.subplots(5, sharex=True, height_ratios=[2.3, 1, 1, 1, 1])
+        figure.subplots_adjust(left=0.045, right=0.99, top=0.95, bottom=0.075, hspace=0.5)
+        answers, condition, subspace, closeness, change = panels
 
         _plot_answers(answers, replay)
+
+        condition.set_title("Health")
+        condition.plot(rows, health, color=BLUE, label="judged without labels")
+        condition.set_ylim(0, 1.05)
 
         subspace.set_title("Subspace dimensions")
         subspace.step(rows, dims, where="post", color=BLUE, label="d", zorder=3)

@@ -26,14 +26,13 @@ _TEXT_COLUMNS = {"stream", "class", "commonest answer", "serving", "decision", "
 
 def write_report(path: Path, replays: Sequence[Replay], summary: Summary, setup: str) -> None:
     page = Template(files("streamda.replay").joinpath("report.html").read_text(encoding="utf-8"))
-    sections = (
-        _section(number, replay, stream)
-        for number, (replay, stream) in enumerate(zip(replays, summary.streams, strict=True), 1)
-    )
+    pairs = zip(replays, summary.streams, strict=True)
+    worst_first = sorted(pairs, key=lambda pair: (pair[1].health is None, pair[1].health or 0))
+    sections = (_section(number, *pair) for number, pair in enumerate(worst_first, 1))
     html = page.substitute(
         setup=escape(setup),
         headlines=_headlines(summary),
-        overview=_overview(summary.streams),
+        overview=_overview([stream for _, stream in worst_first]),
         tables=_card(*recall_lines(summary)) + _card(*review_lines(summary)),
         streams="\n".join(sections),
     )

@@ -29,7 +29,6 @@ class _AtLastRow(Struct, frozen=True, kw_only=True):
     serving: str
     reason: str
     held_back: str | None
-    health: float | None
     dims: int
     tdas: float | None
     tdas_unaligned: float | None
@@ -55,6 +54,7 @@ class StreamSummary(_AtLastRow, frozen=True):
     frozen_balanced_accuracy: float | None  # the mean recall over the classes that occur
     adapted_balanced_accuracy: float | None
     agreement: float  # of the adapted answers with the source model's, over all rows
+    health: float | None  # the mean over time; it ranks streams, and is no accuracy
     confidence: float  # the mean over all adapted answers
     classes: list[ClassSummary]
     review: Review | None
@@ -104,6 +104,7 @@ def _summarise_stream(replay: Replay) -> StreamSummary:
         frozen_balanced_accuracy=_mean([each.frozen_recall for each in classes]),
         adapted_balanced_accuracy=_mean([each.adapted_recall for each in classes]),
         agreement=float(np.mean(replay.adapted == replay.frozen)),
+        health=_mean([moment.health for moment in replay.moments]),
         confidence=float(replay.confidence.mean()),
         classes=classes,
         review=replay.review,

@@ -163,16 +163,35 @@ def test_tunings_are_counted_and_a_stream_too_short_for_one_is_named(replay, mon
     assert "short: never tuned" in err
 
 
-def test_the_report_is_one_page_with_four_plots_a_stream(replay):
+def test_the_report_is_one_page_with_plots_for_each_stream(replay):
     out = replay("gate.npz", "bare.npy", "--json", "--report", "r.html").out
     page = Page("r.html")
     assert page.tags.count("svg") == 2 and "script" not in page.tags
     assert all(link.startswith("#") for link in page.links)
-    for title in ("Accuracy over", "Agreement with", "Subspace dim", "TDAS (", "Drift score"):
+    for title in (
+        "Accuracy over",
+        "Agreement with",
+        "Health",
+        "Subspace dim",
+        "TDAS (",
+        "Drift score",
+    ):
         assert any(text.startswith(title) for text in page.texts), title
     gate = json.loads(out)["streams"][0]
     assert f"{gate['adapted_accuracy']:.1%}" in page.texts
     assert {decision["reason"] for decision in gate["decisions"]} <= set(page.texts)
+
+
+def test_the_report_lists_streams_worst_first_without_labels(replay, shifted, rng):
+    np.save("clear.npy", shifted.rows[:320])
+    np.save("noisy.npy", shifted.rows[:320] + rng.normal(0, 2 * shifted.rows.std(), (320, 48)))
+    out = replay("clear.npy", "noisy.npy", "--json", "--report", "r.html").out
+    clear, noisy = json.loads(out)["streams"]
+    assert 0 <= noisy["health"] < clear["health"] <= 1
+    texts = Page("r.html").texts
+    assert [text for text in texts if text in ("clear", "noisy")] == ["noisy", "clear"] * 2
+    assert {f"{noisy['health']:.2f}", f"{noisy['confidence']:.0%}"} <= set(texts)
+    assert {f"{each['share']:.1%}" for each in noisy["classes"]} <= set(texts)
 
 
 def test_a_recording_of_one_row_gets_its_report(replay, shifted):

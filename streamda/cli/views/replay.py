@@ -30,7 +30,13 @@ def print_summary(summary: Summary, *, as_json: bool, tuned: bool) -> None:
 
 def _print_streams(summary: Summary, tuned: bool) -> None:
     scored = summary.gain is not None
-    headings = ["rows", *(["source", "adapted", "gain"] if scored else []), "agree", "TDAS"]
+    headings = [
+        "rows",
+        *(["source", "adapted", "gain"] if scored else []),
+        "health",
+        "agree",
+        "TDAS",
+    ]
     headings += ["drift", "alarms", *(["promoted"] if tuned else []), "serving"]
     table = _table("stream", *headings)
     for stream in summary.streams:
