@@ -7,6 +7,8 @@ from scipy.linalg import expm
 from harness.synthetic import World
 from streamda import Adapter, SourceModel
 from streamda.adaptation.alignment.aligner import AlignerParameters
+from streamda.adaptation.guard.guard import GuardParameters
+from streamda.adaptation.guard.verdict import VerdictParameters
 from streamda.adaptation.parameters import Parameters
 from streamda.model.scores import unit
 from streamda.model.transfer.fit import FitParameters
@@ -47,7 +49,10 @@ def test_a_rotated_subspace_is_followed_only_with_the_basis_and_its_alignment(rn
     rows = 1 + (rows - 1) @ expm(1.3 * (twist - twist.T))
 
     def after_learning(**fit):
-        parameters = Parameters(aligner=AlignerParameters(fit=FitParameters(**fit)))
+        # The mean has not moved, so the guard would let either change only a few answers.
+        unguarded = GuardParameters(verdict=VerdictParameters(enabled=False))
+        aligner = AlignerParameters(fit=FitParameters(**fit))
+        parameters = Parameters(aligner=aligner, guard=unguarded)
         adapter = Adapter(model, parameters=parameters).partial_fit(rows[:1000])
         return accuracy(adapter, rows[1000:], labels[1000:])
 

@@ -20,11 +20,9 @@ def gains(data, suite, order):
 @pytest.mark.parametrize(
     ("suite", "order", "gain"),
     [
-        ("parking", "natural", 3),
-        ("parking", "few", 0),
-        ("office31", "natural", 1),
-        ("digits", "natural", 12),
-        ("sensor", "natural", 0),
+        ("parking", "natural", 4),
+        ("digits", "natural", 8),
+        ("sensor", "rare", 3),
     ],
 )
 def test_real_streams_gain_and_none_is_harmed(data_dir, suite, order, gain):

@@ -2,8 +2,9 @@
 
 A candidate can lose no more accuracy than the share of rows on which it overrules the source
 model. So it gets an allowance of such rows, and as much influence as stays within that. The
-allowance is small unless the camera has certainly moved and the nearest source rows dispute the
-source model's answers. Confidence plays no part: fitting raises it whether or not it helps.
+allowance is small unless the nearest source rows side with it against the source model, and either
+the camera has certainly moved or adapting surely helped in the source's rehearsal. Confidence
+plays no part: fitting raises it whether or not it helps.
 """
 
 from dataclasses import dataclass
@@ -13,6 +14,7 @@ import numpy as np
 
 from streamda.adaptation.blocks import Batch
 from streamda.arrays import Indices, Mask, Matrix
+from streamda.model.rehearsal import Rehearsal
 from streamda.model.scores import effective_classes
 from streamda.model.source import SourceModel
 from streamda.model.transfer.offset import ShapeParameters, certain_move, proves_a_move
@@ -22,10 +24,11 @@ from streamda.model.transfer.offset import ShapeParameters, certain_move, proves
 class VerdictParameters:
     enabled: bool = True
     full_evidence: int = 64  # rows behind a candidate before it may have its full say
-    free: float = 0.05  # the allowance on a camera that has not moved
-    costly: float = 0.04  # a loss in the source's rehearsal at which none of that is left
-    moved: float = 0.25  # a move, as `certain_move` has it, that earns the whole allowance
-    varied: float = 0.5  # the share of the classes that a camera must see for the same
+    free: float = 0.06  # the allowance on a camera that has not moved
+    telling: float = 0.03  # in the rehearsal: a loss that cancels it, a gain as good as a move
+    backing: float = 5.0  # answers that may change for each that the nearest source rows back
+    moved: float = 0.2  # a move, as `certain_move` has it, that earns the whole allowance
+    varied: float = 0.75  # the share of the classes that a camera must see for the same
     rare_rows: int = 5  # added to each class, so that a stray answer is not taken for a class
     steps: int = 8  # of influence
     overdraft: float = 2.0  # times its allowance on new rows, at which a candidate is refused
@@ -80,26 +83,37 @@ def _allowance(
     parameters: VerdictParameters,
 ) -> float:
     reference = source.reference
-    if proves_a_move(logits, unadapted, reference, parameters.shape):
+    if proves_a_move(source.logits(window.corrected), unadapted, reference, parameters.shape):
         return 1.0
-    opinion = reference.second_opinion(window.corrected).argmax(1)
-    disputed = float(np.mean(opinion != unadapted.argmax(1)))
-    moved = min(certain_move(window.batch.rows, reference) / parameters.moved, 1)
+    opinion, rows = reference.second_opinion(window.corrected), np.arange(len(logits))
+    ours, theirs = logits.argmax(1), unadapted.argmax(1)
+    disputed = float(np.mean(opinion.argmax(1) != theirs))
+    backed = max(float(np.mean(opinion[rows, ours] - opinion[rows, theirs])), 0)
+
+    harmless, helps = _rehearsed(source.rehearsal, parameters)
+    moved = min(max(certain_move(window.batch.rows, reference) / parameters.moved, helps), 1)
+    earned = parameters.free * harmless + moved * min(disputed, parameters.backing * backed)
     # Each class differs from the source's in its own way, so a few of them say little of a camera.
     varied = min(effective_classes(logits) / len(source.classes) / parameters.varied, 1)
-    # A model that was never rehearsed is taken to lie halfway between harmless and costly.
-    loss = -source.rehearsal.gain / parameters.costly if source.rehearsal else 0.5
-    free = parameters.free * min(max(1 - loss, 0), 1)
-    return min(varied * (free + disputed * moved), 1.0)
+    return min(varied * earned, 1.0)
+
+
+def _rehearsed(rehearsal: Rehearsal | None, parameters: VerdictParameters) -> tuple[float, float]:
+    """How far adapting has shown itself harmless on this source, and how far it surely helps."""
+    if rehearsal is None:
+        return 0.5, 0.0
+    gains = np.array([rehearsal.gain + parameters.telling, rehearsal.gain - 2 * rehearsal.error])
+    harmless, helps = (gains / parameters.telling).clip(0, 1).tolist()
+    return harmless, helps
 
 
 def at_stake(overruled: Mask, answers: Indices, parameters: VerdictParameters) -> float:
-    """The share of answers that change, or if it is more, half of the mean share of a class.
+    """The share of answers that change, or if it is more, the mean share of a class.
 
     A rare class can vanish in very few answers.
     """
     weights = 1 / (np.bincount(answers) + parameters.rare_rows)[answers]
-    return max(float(overruled.mean()), float(np.average(overruled, weights=weights)) / 2)
+    return max(float(overruled.mean()), float(np.average(overruled, weights=weights)))
 
 
 def _against(change: str, allowance: float) -> str:

@@ -13,6 +13,14 @@ from streamda.model.transfer.offset import ShapeParameters, beliefs_of, likely_o
 
 
 @dataclass(frozen=True)
+class OffsetParameters:
+    decisive: float = 0.08  # the lead in agreement that makes an offset credible by itself
+    few_classes: float = 4.0  # a camera that sees fewer needs a larger lead, and others a smaller
+    even: tuple[float, float] = (0.55, 0.75)  # effective classes over all, from unlikely to likely
+    rows: int = 128  # before all of an offset may be taken off
+
+
+@dataclass(frozen=True)
 class FitParameters:
     rounds: int = 3
     head_share: float = 0.7  # of the logits, for the stream's own classifier
@@ -22,9 +30,8 @@ class FitParameters:
     anchor_share: float = 0.3  # and of this share of an average class's
     half_trust: int = 200  # rows at which the stream's own scatter has half of its largest say
     ridge: float = 0.1  # of the mean variance
-    decisive: float = 0.08  # the lead in agreement at which all of the offset is taken off
-    variety: tuple[float, float] = (1.5, 2.5)  # effective classes that make an offset credible
     use_basis: bool = True  # without it, the stream is seen along the class directions alone
+    offset: OffsetParameters = OffsetParameters()
     shape: ShapeParameters = ShapeParameters()
     neighbours: NeighbourParameters = NeighbourParameters()
 
@@ -65,17 +72,29 @@ def fit_alignment(
     unmoved, moved = stream.settle(0 * offset), stream.settle(offset)
     if proves_a_move(moved.scores, reference.logits(rows), reference, parameters.shape):
         return moved.alignment
-    # Centring one class cuts it in pieces, and the nearest source rows would agree with the cut.
-    variety = np.interp(effective_classes(unmoved.scores), parameters.variety, [0, 1])
-    lead = np.clip(max(moved.agreement - unmoved.agreement) / parameters.decisive, 0, 1)
+    share = _credibility(unmoved, moved, parameters.offset)
     pairs = zip(unmoved.alignment, moved.alignment, strict=True)
-    return Alignment(*(a + float(variety * lead) * (b - a) for a, b in pairs))
+    return Alignment(*(a + share * (b - a) for a, b in pairs))
 
 
 class _Reading(NamedTuple):
     alignment: Alignment
     scores: Matrix
     agreement: Vector  # with the nearest source rows, before and after the fit
+
+
+def _credibility(unmoved: _Reading, moved: _Reading, parameters: OffsetParameters) -> float:
+    """How much of an unproven offset to take off, from 0 to 1."""
+    rows, classes = moved.scores.shape
+    lead = max(moved.agreement - unmoved.agreement) / parameters.decisive
+    # The mean of many classes is near zero whichever they are. That of a few is their own, and
+    # taking it off cuts them in pieces, which the nearest source rows may well agree with.
+    prior = 1 - parameters.few_classes / effective_classes(unmoved.scores)
+    # The offset supposes that all classes come evenly, so its answers must bear that out. By
+    # chance, the answers of a short stream are less even than this.
+    evenness = effective_classes(moved.scores) * (1 / classes + 1 / (2 * rows))
+    consistent = np.interp(evenness, parameters.even, [0, 1])
+    return float(np.clip(lead + prior, 0, 1) * consistent * min(rows / parameters.rows, 1))
 
 
 class _Stream:

@@ -50,7 +50,7 @@ def noisy(logits):
 @pytest.mark.parametrize("change", [collapsed, renamed, noisy])
 def test_on_a_camera_that_has_not_moved_few_answers_may_change(judge, change):
     verdict = judge(change)
-    assert verdict.changed <= 0.06
+    assert verdict.changed <= 0.07
     assert "where the evidence allows" in verdict.reason
 
 

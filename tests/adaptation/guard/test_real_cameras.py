@@ -1,4 +1,4 @@
-"""Real streams on which adapting without a sound guard does harm."""
+"""Real streams on which adapting does harm without a sound guard, or too little with one."""
 
 import numpy as np
 import pytest
@@ -55,3 +55,9 @@ def test_adapting_lowers_the_rate_of_false_unknown(data_dir):
         rates.append([before.mean(), after.mean()])
     before, after = np.mean(rates, axis=0)
     assert after < 0.7 * before
+
+
+def test_an_offset_that_every_class_shares_is_taken_off_as_a_running_mean_would(data_dir):
+    fleet = fleets(data_dir, "pacs")[2]  # from photos
+    model = fleet.fit()
+    assert np.mean([gain(model, rows, labels) for _, rows, labels in fleet.cameras()]) > 10
