@@ -1,67 +1,46 @@
-"""What one tuning adds to the aligned model, part by part, beside skada's DANN.
+"""What tuning every 256 rows adds under the guard, part by part, beside skada's DANN.
 
-    python -m benchmarks.tuning DATA
-
-An adapter learns the first two thirds of a stream, 1,024 rows at most. Every model is then made
-from that one state and scored on the rest of the stream, which none of them has seen.
+Each message is answered before it is learned from, and the second half of a stream is scored.
 """
 
 import argparse
-import resource
 import time
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import closing
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, get_args
 
 import numpy as np
 from threadpoolctl import threadpool_limits
 
+from benchmarks.accuracy.scoring import TUNE_EVERY
 from benchmarks.tables import print_table
 from benchmarks.tuning_peer import skada_predictions
-from harness.fleets import accuracy, fleets
-from harness.suites import ALL_SUITES, HELD_OUT, Domain
+from harness.fleets import ORDERS, Fleet, accuracy, fleets, recall
+from harness.suites import ALL_SUITES, SUITES
 from streamda import Adapter, SourceModel
-from streamda.adaptation.guard.trials import TrialParameters
-from streamda.adaptation.settings import Setting
-from streamda.adaptation.tuning_input import TuningInput
+from streamda.adaptation.settings import AdapterSettings, Setting
 from streamda.arrays import Indices, Matrix
-from streamda.model.predictor import Predictor
-from streamda.tuning.dann import Training
-from streamda.tuning.export import to_onnx
+from streamda.replay.playback import PlaybackSettings, play
 from streamda.tuning.job import Job, TuningSettings
-from streamda.tuning.runtime import OnnxNetwork, open_session
-from streamda.tuning.trainer import ProcessTrainer
 from streamda.tuning.training import run
 
-LEARNED_ROWS = 1024
-KNOWN, FIRST_UNKNOWN = 10, 20  # office31's classes in the partial and open settings
-CLOSED = ("office31", "surf", "digits", "parking", *HELD_OUT)
-VARIANTS = {
-    "DANN alone": TuningSettings(threshold=1, neighbours=0),
-    "+ rounds": TuningSettings(neighbours=0),
-    "+ neighbours (default)": TuningSettings(),
-    "default, no adversary": TuningSettings(adversarial=0),
+DEFAULT = TuningSettings()
+TUNINGS = {
+    "tuned": DEFAULT,
+    "adversary": replace(DEFAULT, adversarial=0),
+    "rounds": replace(DEFAULT, rounds=1, steps=DEFAULT.rounds * DEFAULT.steps),
 }
-DEFAULT = "+ neighbours (default)"
-
-Measure = Callable[[Indices, Indices], float]
-
-
-class Task(NamedTuple):
-    frozen: Predictor
-    given: TuningInput
-    truth: Indices  # of the rows trained on; it only scores the pseudo-labels
-    rows: Matrix  # the rest of the stream
-    labels: Indices
+PARTS = ("adversary", "rounds", "skada")
+KNOWN = 0.6  # the share of classes that a partial stream has, and that an open one's source has
 
 
-class Round(NamedTuple):
-    score: float
-    pseudo_labels: int
-    right: int
+class Scores(NamedTuple):
+    """Of one stream, in percent."""
+
+    halves: dict[str, float]  # each method's, on the second half
+    gain: float  # tuned against the source model, on all rows
 
 
 def hos(predicted: Indices, labels: Indices) -> float:
@@ -70,127 +49,89 @@ def hos(predicted: Indices, labels: Indices) -> float:
     return float(200 * np.mean(known) * unknown / (np.mean(known) + unknown))
 
 
-def tasks(data: Path, suite: str, setting: Setting, seeds: int) -> Iterator[Task]:
-    for fleet in fleets(data, suite):
-        source = Domain(fleet.name, *fleet.source()[:2])
-        if setting == "open":
-            source = _only(source, source.labels < KNOWN)
-        model = SourceModel.fit(source.features, source.labels)
-        for seed in range(1 if ALL_SUITES[suite].recorded else seeds):
-            for stream in fleet.cameras(seed=seed):
-                if setting == "open":
-                    kept = (stream.labels < KNOWN) | (stream.labels >= FIRST_UNKNOWN)
-                    stream = _only(stream, kept)
-                    stream = stream._replace(labels=np.minimum(stream.labels, KNOWN))
-                elif setting == "partial":
-                    stream = _only(stream, stream.labels < KNOWN)
-                yield _task(Adapter(model, setting=setting), stream)
+def streams(
+    fleet: Fleet, order: str, setting: Setting
+) -> Iterator[tuple[SourceModel, Matrix, Indices]]:
+    """With labels as the numbers of outputs."""
+    features, labels, groups = fleet.source()
+    known = round(KNOWN * (labels.max() + 1))
+    kept = labels < known if setting == "open" else slice(None)
+    model = SourceModel.fit(features[kept], labels[kept], groups=groups[kept])
+    for _, rows, truth in fleet.cameras(order):
+        kept = truth < known if setting == "partial" else slice(None)
+        yield model, rows[kept], np.searchsorted(model.classes, truth[kept])
 
 
-def _only(domain: Domain, chosen: np.ndarray) -> Domain:
-    return Domain(domain.name, domain.features[chosen], domain.labels[chosen])
+def score(fleet: Fleet, order: str, setting: Setting, parts: Sequence[str]) -> Iterator[Scores]:
+    measure = hos if setting == "open" else recall if order == "rare" else accuracy
+    untuned = PlaybackSettings(AdapterSettings(setting))
+    for model, rows, labels in streams(fleet, order, setting):
+        half = len(rows) // 2
+        answers = {
+            "source": Adapter(model, setting=setting).predict_proba(rows).argmax(1),
+            "untuned": play(model, rows, untuned).adapted,
+        }
+        for name in TUNINGS.keys() & {"tuned", *parts}:
+            tuned = replace(untuned, tuning=TUNINGS[name], tune_every=TUNE_EVERY)
+            answers[name] = play(model, rows, tuned).adapted
+        halves = {name: measure(each[half:], labels[half:]) for name, each in answers.items()}
+        if "skada" in parts:
+            predicted = skada_predictions(model, rows[:half], rows[half:])
+            halves["skada"] = measure(predicted, labels[half:])
+        yield Scores(halves, measure(answers["tuned"], labels) - measure(answers["source"], labels))
 
 
-def _task(adapter: Adapter, stream: Domain) -> Task:
-    frozen, cut = adapter.predictor, min(len(stream.labels) * 2 // 3, LEARNED_ROWS)
-    while (
-        given := adapter.partial_fit(stream.features[adapter.status().rows : cut]).tuning_input()
-    ) is None:
-        cut += 64  # a change of scene came just before the cut
-        if cut >= len(stream.labels):
-            raise RuntimeError(f"{stream.name} cannot be tuned: {adapter.status().held_back}")
-    learned = adapter.model.standardise(stream.features[:cut])
-    places = (2 * given.target_rows @ learned.T - np.square(learned).sum(1)).argmax(1)
-    return Task(frozen, given, stream.labels[places], stream.features[cut:], stream.labels[cut:])
+def cells(suites: Sequence[list[Scores]], parts: Sequence[str]) -> Iterator[object]:
+    """A row of the table, in which each suite counts the same."""
+
+    def halves(name: str) -> list[np.ndarray]:
+        return [np.array([each.halves[name] for each in suite]) for suite in suites]
+
+    yield sum(map(len, suites))
+    for name in ("source", "untuned", "tuned"):
+        yield f"{np.mean([np.nanmean(each) for each in halves(name)]):.1f}"
+    for name in ("untuned", *parts):
+        leads = [a - b for a, b in zip(halves("tuned"), halves(name), strict=True)]
+        variance = sum(np.nanvar(each, ddof=1) / len(each) for each in leads) / len(leads) ** 2
+        yield f"{np.mean([np.nanmean(each) for each in leads]):+.1f} ± {np.sqrt(variance):.1f}"
+    gains = [np.array([each.gain for each in suite]) for suite in suites]
+    everyone = np.concatenate(gains)
+    yield f"{min(map(np.nanmean, gains)):+.1f} / {np.nanmin(everyone):+.1f} / {sum(everyone < -5)}"
 
 
-def served(task: Task, network: bytes) -> Predictor:
-    """The model that a network makes once it has earned its whole share."""
-    return replace(
-        task.given.aligned,
-        kind="tuned",
-        network=OnnxNetwork(network),
-        share=TrialParameters.largest_share,
-    )
-
-
-def rounds(task: Task, settings: TuningSettings, measure: Measure) -> Iterator[Round]:
-    """The score after each round, and the pseudo-labels that the round was trained on."""
-    training = Training(Job(task.given, settings))
-    for _ in range(settings.rounds):
-        labels = training.labels
-        training.run_round()
-        predicted = served(task, training.export()).logits(task.rows).argmax(1)
-        yield Round(measure(predicted, task.labels), sum(labels >= 0), sum(labels == task.truth))
-
-
-def compare(name: str, group: Iterable[Task], by_round: list[list[str]]) -> list[str]:
-    """One row of the main table. Adds the same streams' rows to `by_round`."""
-    scores, histories = defaultdict(list), defaultdict(list)
-    for task in group:
-        is_open = task.given.setting == "open"
-        measure = hos if is_open else accuracy
-        for model, predictor in (("frozen", task.frozen), ("aligned", task.given.aligned)):
-            scores[model].append(measure(predictor.logits(task.rows).argmax(1), task.labels))
-        for variant, settings in VARIANTS.items():
-            histories[variant].append(list(rounds(task, settings, measure)))
-            scores[variant].append(histories[variant][-1][-1].score)
-        if not is_open:  # skada's DANN has no "unknown"
-            scores["skada"].append(measure(skada_predictions(task.given, task.rows), task.labels))
-    for variant in ("+ rounds", DEFAULT):
-        cells = [
-            f"{score:.1f}" + (f" ({count:.0f}, {right / count:.0%})" if count else "")
-            for score, count, right in np.mean(histories[variant], axis=0)
-        ]
-        by_round.append([name, variant, *cells])
-    gains = np.subtract(scores[DEFAULT], scores["aligned"])
-    means = [
-        f"{np.mean(scores[model]):.1f}" if scores[model] else "–"
-        for model in ("frozen", "aligned", *VARIANTS, "skada")
-    ]
-    error = gains.std(ddof=1) / np.sqrt(len(gains))
-    return [name, str(len(gains)), *means, f"{gains.mean():+.1f} ± {error:.1f}"]
-
-
-def print_cost(task: Task) -> None:
-    """One tuning in a fresh process, as the daemon runs it, and its export."""
-    before = resource.getrusage(resource.RUSAGE_CHILDREN)
-    with closing(ProcessTrainer(cpu_share=1)) as trainer:
-        network = trainer.submit(Job(task.given)).result()
-    after = resource.getrusage(resource.RUSAGE_CHILDREN)
-    cold = after.ru_utime + after.ru_stime - before.ru_utime - before.ru_stime
+def print_cost(fleet: Fleet) -> None:
+    model, rows, _ = next(streams(fleet, "natural", "closed"))
+    given = Adapter(model).partial_fit(rows).tuning_input()
+    assert given is not None
     start = time.process_time()
-    run(Job(task.given))
-    warm = time.process_time() - start
-    model = served(task, network)
-    export = to_onnx(model, range(len(model.bias)))
-    (exported,) = open_session(export).run(None, {"features": task.rows})
+    network = run(Job(given))
     print(
-        f"One tuning at width {task.rows.shape[1]:,}: {cold:.1f} CPU-seconds in a new process,"
-        f" {warm:.1f} in a warm one. The network takes {len(network) / 1e3:,.0f} kB, and the"
-        f" export is within {np.abs(exported - model.probabilities(task.rows)).max():.0e} of it."
+        f"One tuning at width {model.width:,}, with torch loaded: "
+        f"{time.process_time() - start:.1f} CPU-seconds, for {len(network) / 1e3:,.0f} kB."
     )
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("data", type=Path)
-    parser.add_argument("--seeds", type=int, default=3, help="orders of each shuffled stream")
-    everything = [*CLOSED, "partial", "open"]
-    parser.add_argument("--only", nargs="+", choices=everything, default=everything)
+    parser = argparse.ArgumentParser("python -m benchmarks.tuning", description=__doc__)
+    parser.add_argument("data", type=Path, help="the folder of the public data sets")
+    parser.add_argument("--suites", nargs="+", choices=ALL_SUITES, default=list(SUITES))
+    parser.add_argument("--order", choices=ORDERS, default="natural")
+    parser.add_argument("--setting", choices=get_args(Setting), default="closed")
+    parser.add_argument("--parts", nargs="*", choices=PARTS, default=PARTS, help="to compare with")
     options = parser.parse_args()
+    found: dict[str, list[Scores]] = defaultdict(list)
 
-    def group(name: str) -> Iterator[Task]:
-        suite, setting = (name, "closed") if name in CLOSED else ("office31", name)
-        return tasks(options.data, suite, setting, options.seeds)
+    def rows() -> Iterator[list[object]]:
+        for suite in options.suites:
+            for fleet in fleets(options.data, suite):
+                found[suite] += score(fleet, options.order, options.setting, options.parts)
+            yield [suite, *cells([found[suite]], options.parts)]
+        yield ["all", *cells(list(found.values()), options.parts)]
 
-    by_round: list[list[str]] = []
-    print_table(
-        ["", "streams", "frozen", "aligned", *VARIANTS, "skada", "default − aligned"],
-        (compare(name, group(name), by_round) for name in options.only),
-    )
-    print_table(["", "", *(f"round {n + 1}" for n in range(TuningSettings.rounds))], by_round)
-    print_cost(next(group("office31")))
+    leads = ["gain", *(f"over {p}" if p == "skada" else f"from the {p}" for p in options.parts)]
+    harm = "against the source model: worst suite / worst stream / streams that lose over 5"
+    print_table([options.order, "streams", "source", "untuned", "tuned", *leads, harm], rows())
+    print_cost(fleets(options.data, options.suites[-1])[0])
 
 
 if __name__ == "__main__":

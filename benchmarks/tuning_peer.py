@@ -1,4 +1,4 @@
-"""skada's DANN on the rows that one of streamda's tunings gets."""
+"""skada's DANN on the source rows that streamda's tunings get, and a stream's earlier rows."""
 
 import math
 
@@ -8,7 +8,7 @@ from skada.deep import DANN
 from skada.deep.modules import GradientReversalLayer
 from torch import Tensor, nn
 
-from streamda.adaptation.tuning_input import TuningInput
+from streamda import SourceModel
 from streamda.arrays import Indices, Matrix
 
 # The best of the settings tried, judged by target labels, which favours skada.
@@ -38,12 +38,12 @@ class DomainHead(nn.Module):
         return self.layers(GradientReversalLayer.apply(features, 1.0))[:, 0]
 
 
-def skada_predictions(given: TuningInput, raw: Matrix) -> Indices:
+def skada_predictions(fitted: SourceModel, earlier: Matrix, later: Matrix) -> Indices:
     torch.manual_seed(0)
-    source, target = given.source_rows, given.target_rows
+    source, target = fitted.sample, fitted.standardise(earlier)
     unit_variance = np.float32(math.sqrt(source.shape[1]))
     model = DANN(
-        Classifier(source.shape[1], len(given.mix)),
+        Classifier(source.shape[1], len(fitted.classes)),
         layer_name="features",
         reg=DOMAIN_WEIGHT,
         domain_classifier=DomainHead(),
@@ -56,8 +56,8 @@ def skada_predictions(given: TuningInput, raw: Matrix) -> Indices:
     )
     model.fit(
         unit_variance * np.concatenate([source, target]),
-        np.concatenate([given.source_labels, np.full(len(target), -1)]),
+        np.concatenate([fitted.sample_labels, np.full(len(target), -1)]),
         sample_domain=np.repeat([1, -2], [len(source), len(target)]),
     )
-    rows = unit_variance * (raw - given.centre) / given.scale
+    rows = unit_variance * fitted.standardise(later)
     return model.predict(rows, sample_domain=np.full(len(rows), -2))

@@ -91,7 +91,7 @@ class Refresher:
             outcomes.append(Outcome("refresh", reason, self.model))
         if self._trials.due and self._aligner.dims:
             window = self._window(joined([stored(), unseen]), len(unseen))
-            verdict = self._trials.judge_shadow(window, self._affine, self._guard.influence)
+            verdict = self._trials.judge_shadow(window, self._affine)
             kind: DecisionKind = "promote" if verdict.influence else "refuse"
             outcomes.append(Outcome(kind, f"it {verdict.reason}", self.model))
         return outcomes
@@ -146,7 +146,7 @@ class Refresher:
         )
         if labelled := len(window.batch.labelled):
             reason += f"; corrected by {labelled} labelled rows"
-        if tuned := self._trials.judge_promoted(window, self._affine, self._guard.influence):
+        if tuned := self._trials.judge_promoted(window, self._affine):
             outcome = "passed again" if tuned.influence else f"is retired: it {tuned.reason}"
             reason += f"; the tuned model {outcome}"
         return reason
@@ -198,10 +198,11 @@ class Refresher:
             scale=source.scale,
             source_rows=source.sample,
             source_labels=source.sample_labels,
+            source_axes=source.axes,
             target_rows=stored.rows,
             target_labels=stored.labels,
-            offset=found.whole_offset(stored.rows, source.reference),
-            mix=found.mix,
+            target_axes=self._aligner.axes,
+            offset=found.offset,
         )
 
     def figures(self, *, serving: bool) -> dict[str, Any]:

@@ -21,7 +21,8 @@ class TuningInput:
     scale: Vector
     source_rows: Matrix
     source_labels: Indices
-    target_rows: Matrix  # oldest first
+    source_axes: Matrix  # leading ones first
+    target_rows: Matrix
     target_labels: Indices  # labelled feedback as an output's number, or −1
+    target_axes: Matrix
     offset: Vector  # target_rows − offset looks like source rows
-    mix: Vector  # the stream's estimated share of each class

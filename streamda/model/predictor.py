@@ -14,7 +14,7 @@ _LARGEST_LOGIT = 1e30
 
 
 class Network(Protocol):
-    """A tuned correction, from raw rows to logits. It serves only beside an affine model."""
+    """A tuned network, from raw rows to logits. It serves only beside an affine model."""
 
     @property
     def onnx(self) -> bytes: ...

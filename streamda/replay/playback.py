@@ -133,7 +133,7 @@ class _Tuner:
     def tune_if_due(self, status: Status) -> None:
         if self._every is None:
             return
-        if not is_due(status, self._last, period_over=status.rows - self._last_row >= self._every):
+        if not is_due(status, self._last, (status.rows - self._last_row) / self._every):
             return
         material = self._adapter.tuning_input()
         if material is None:
@@ -141,7 +141,7 @@ class _Tuner:
         # Imported here, so that playing without tuning does not load onnxruntime.
         from streamda.tuning.runtime import OnnxNetwork
 
-        self._last, self._last_row = Mark.of(status), status.rows
+        self._last, self._last_row = self._last.next(status), status.rows
         self.tunings += 1
         try:
             network = training.run(job.Job(material, self._settings, seed=status.rows_learned))

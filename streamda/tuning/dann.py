@@ -1,139 +1,157 @@
-"""DANN with rounds of pseudo-labels, as a correction to the stream's aligned model."""
+"""DANN with rounds of pseudo-labels, for a source and any number of cameras."""
 
 import warnings
+from typing import NamedTuple
 
 import numpy as np
 import torch
 from numpy.typing import ArrayLike
 from torch import Tensor
-from torch.nn import functional
+from torch.optim.lr_scheduler import LinearLR
 
+from streamda.adaptation.settings import Setting
 from streamda.arrays import Indices, Matrix
-from streamda.model.predictor import softmax
-from streamda.tuning.adversary import boundary_loss, domain_loss, reverse_gradient
-from streamda.tuning.consensus import consensus
+from streamda.model.scores import spread
+from streamda.tuning.adversary import DomainHead, boundary_loss, reverse_gradient
 from streamda.tuning.graph import INPUT
-from streamda.tuning.job import Job
-from streamda.tuning.network import Network, array
+from streamda.tuning.job import Job, TuningSettings
+from streamda.tuning.network import Network, likeness
+from streamda.tuning.pseudo_labels import PseudoLabels
 from streamda.tuning.runtime import open_session
-from streamda.tuning.view import SHARPNESS, view_of
+from streamda.tuning.view import view_of
 
-SOURCE_BATCH, TARGET_BATCH = 64, 192
-LEARNING_RATE = 0.01
-PULL = 1.0  # how far the neighbours' consensus moves a row's logits, in units of their spread
-LABEL_WEIGHT, NEIGHBOUR_WEIGHT, BOUNDARY_WEIGHT = 0.3, 3.0, 0.1
-TOLERANCE = 1e-4  # between torch's probabilities and onnxruntime's
+PROTOTYPES = 192  # source rows, and as many of the cameras'
+PSEUDO_WEIGHT = 0.3  # of the cameras' rows in the label loss, beside the source's 1
+TOLD_WEIGHT = 10.0  # a camera's labelled row counts as this many of its others
+RIDGE = 6e-5  # on the network's roughness, as the prototypes' kernel measures it
+REVERSAL = 30.0  # brings the domain loss to the scale of the label loss
+BOUNDARY_WEIGHT, BOUNDARY_SHARPNESS = 0.007, 4.0  # in the open setting
+LEARNING_RATE, HEAD_LEARNING_RATE = 0.002, 0.04
+TOLERANCE = 1e-2  # between the trained scores and onnxruntime's
+
+
+class Examples(NamedTuple):
+    points: Matrix  # of unit length
+    labels: Indices  # the number of an output, or −1
+    domains: Indices  # 0 for the source's rows, which all have labels; cameras count up from 1
+    logits: Matrix  # of the model that now serves each row; those of source rows are not read
 
 
 def tune(job: Job) -> bytes:
+    """One stream's network as ONNX, with logits on the scale of its aligned model's."""
+    given = job.input
+    view, points = view_of(given)
+    raw, sources = given.target_rows * given.scale + given.centre, len(given.source_rows)
+    aligned = given.aligned.logits(raw)
+    examples = Examples(
+        points,
+        labels=np.r_[given.source_labels, given.target_labels],
+        domains=np.repeat([0, 1], [sources, len(raw)]),
+        logits=np.pad(aligned, ((sources, 0), (0, 0))),
+    )
+    network = train(examples, given.setting, job.settings, job.seed)
+    scores = network.scores(points[sources:])
+    scale = spread(aligned) / spread(scores)
+    model = network._replace(weights=scale * network.weights).to_onnx(view)
+    (exported,) = open_session(model).run(None, {INPUT: raw})
+    if not (gap := np.abs(exported / scale - scores).max()) <= TOLERANCE:
+        raise ValueError(f"the exported network differs from the trained one by {gap:.2g}")
+    return model
+
+
+def train(examples: Examples, setting: Setting, settings: TuningSettings, seed: int) -> Network:
     """On the GPU if torch can use it: one that it sees may be too old, full or fenced off."""
     if torch.cuda.is_available():
         try:
-            return _tune_on("cuda", job)
+            return _Training(examples, setting, settings, seed, "cuda").run()
         except Exception as error:
             warnings.warn(f"training on the CPU, since the GPU failed: {error}", stacklevel=1)
-    return _tune_on("cpu", job)
+    return _Training(examples, setting, settings, seed, "cpu").run()
 
 
-def _tune_on(device: str, job: Job) -> bytes:
-    training = Training(job, device)
-    for _ in range(job.settings.rounds):
-        training.run_round()
-    return training.export()
+class _Training:
+    """The label loss is squared, and the features are whitened by its curvature.
 
-
-class Training:
-    """One tuning, a round at a time.
-
-    `labels` holds what the next round takes each target row for: its labelled feedback, its
-    pseudo-label, or −1. All chance comes from one numpy generator, seeded by the job.
+    So its minimum is one product, and it rises by the squared distance from there. The gradient
+    steps are left with that distance and the adversary, and a few dozen of them settle.
     """
 
-    def __init__(self, job: Job, device: str = "cpu") -> None:
-        given = job.input
-        self._given, self._settings, self._classes = given, job.settings, len(given.mix)
-        self._rng = np.random.default_rng(job.seed)
-        self._device = torch.device(device)
-        self._view = view_of(given)
-        self._beliefs = consensus(given, self._view)
-        # Rare rows count for more, or a common class would overrun a rare one.
-        rarity = self._beliefs @ (1 / (self._beliefs.mean(0) + 0.02))
-        self._importance = rarity / rarity.mean()
-        # The source is drawn at the stream's class mix, or the adversary would remove the mix.
-        shares = self._beliefs.mean(0, dtype=float)[: self._classes] + 0.05 / self._classes
-        chances = (shares / np.bincount(given.source_labels))[given.source_labels]
-        self._source_chances = chances / chances.sum()
-        self._network = Network(self._view.target.points, len(given.aligned.bias), self._rng)
-        self._network.to(self._device)
-        self._optimiser = torch.optim.Adam(self._network.parameters(), LEARNING_RATE)
-        self.labels = given.target_labels
-
-    def run_round(self) -> None:
-        for _ in range(self._settings.steps):
-            self._optimiser.zero_grad()
-            torch.autograd.backward(self._batch_loss())
-            self._optimiser.step()
-        logits, told = self._logits(), self._given.target_labels
-        if not np.isfinite(logits).all():
-            raise ValueError("training diverged: the network's outputs are not finite")
-        sure = softmax(logits).max(1) > self._settings.threshold
-        self.labels = np.where((told < 0) & sure, logits.argmax(1), told)
-
-    def export(self) -> bytes:
-        """The correction as ONNX, from raw rows, once it is seen to agree with torch.
-
-        It leaves out the aligned model that it started from: a newer one will serve beside it.
-        """
-        given, view = self._given, self._view
-        model = self._network.to_onnx(view)
-        raw = given.target_rows * given.scale + given.centre
-        (exported,) = open_session(model).run(None, {INPUT: raw})
-        trained = (self._logits() - view.target.start) / view.sharpening
-        gap = np.abs(softmax(exported) - softmax(trained)).max()
-        if not gap <= TOLERANCE:
-            raise ValueError(f"the exported network differs from the trained one by {gap:.2g}")
-        return model
-
-    def _batch_loss(self) -> Tensor:
-        network, source, target = self._network, self._view.source, self._view.target
-        drawn = self._rng.choice(len(source.points), SOURCE_BATCH, p=self._source_chances)
-        seen = self._rng.permutation(len(target.points))[:TARGET_BATCH]
-
-        def batch(of_source: Matrix | Indices, of_target: Matrix | Indices) -> Tensor:
-            return self._tensor(np.concatenate([of_source[drawn], of_target[seen]]))
-
-        features = network.features(batch(source.points, target.points))
-        start, correction = batch(source.start, target.start), features @ network.classifier
-        labels = batch(self._given.source_labels, self.labels).long()
-        errors = functional.cross_entropy(
-            start + correction, labels, ignore_index=-1, reduction="none"
+    def __init__(
+        self, examples: Examples, setting: Setting, settings: TuningSettings, seed: int, device: str
+    ) -> None:
+        points, self._labels, domains, logits = examples
+        self._settings, self._is_open, self._device = settings, setting == "open", device
+        self._outputs = np.eye(logits.shape[1], dtype=np.float32)
+        self._cameras = [
+            (rows, PseudoLabels(points[rows], logits[rows], self._labels[rows], setting))
+            for rows in (np.flatnonzero(domains == each) for each in np.unique(domains)[1:])
+        ]
+        rng, is_source = np.random.default_rng(seed), domains == 0
+        self._prototypes = np.concatenate(
+            [rng.permutation(points[side])[:PROTOTYPES] for side in (is_source, ~is_source)]
         )
-        loss = LABEL_WEIGHT * (errors[:SOURCE_BATCH].mean() + errors[SOURCE_BATCH:].mean())
-        # Squared, since cross-entropy would bend the boundary around every doubtful row.
-        misses = correction[SOURCE_BATCH:] / (PULL * SHARPNESS) - self._tensor(self._beliefs[seen])
-        disagreement = misses.square().sum(1) * self._tensor(self._importance[seen])
-        loss += self._settings.neighbours * NEIGHBOUR_WEIGHT * disagreement.mean()
-        if self._settings.adversarial:
-            loss += self._adversarial_loss(features, start)
+        say = np.where(self._labels < 0, 1, TOLD_WEIGHT) * PSEUDO_WEIGHT / len(self._cameras)
+        self._importance = (np.where(is_source, 1, say) / np.bincount(domains)[domains])[:, None]
+
+        answers = likeness(points, self._prototypes).astype(float)
+        self._whitening = np.linalg.inv(np.linalg.cholesky(self._curvature(answers))).T
+        self._features = self._tensor(answers @ self._whitening)
+        self._domains = torch.tensor(domains, device=device)
+        self._head = DomainHead(self._domains, len(self._outputs))
+        self._distance = self._tensor(np.zeros((len(self._prototypes), len(self._outputs))))
+
+    def _curvature(self, answers: Matrix) -> Matrix:
+        """Of the label loss, with the ridge and the gaps between neighbours' scores."""
+        prototypes = self._prototypes.astype(float)
+        curvature = RIDGE * (likeness(prototypes, prototypes) + 1e-3 * np.eye(len(prototypes)))
+        weighted = np.sqrt(self._importance) * answers
+        curvature += weighted.T @ weighted
+        for rows, pseudo_labels in self._cameras:
+            gaps = answers[rows] - pseudo_labels.neighbours.smooth(answers[rows])
+            curvature += gaps.T @ gaps * self._settings.neighbours / len(rows) / len(self._cameras)
+        return curvature
+
+    def run(self) -> Network:
+        settings, features = self._settings, self._features
+        distance = self._distance.requires_grad_()
+        # No momentum, which would make the two players circle each other.
+        optimiser = torch.optim.Adam([distance], LEARNING_RATE, betas=(0.0, 0.9))
+        optimiser.add_param_group({"params": self._head.weights, "lr": HEAD_LEARNING_RATE})
+        schedule = LinearLR(optimiser, 1, 0.1, settings.rounds * settings.steps)
+        scores = None
+        for _ in range(settings.rounds):
+            beliefs = self._beliefs(scores)
+            self._head.condition_on(self._tensor(beliefs))
+            minimum = features.T @ self._tensor(self._importance * beliefs)
+            for _ in range(settings.steps):
+                optimiser.zero_grad()
+                adversarial = self._adversarial_loss(features @ (minimum + distance))
+                torch.autograd.backward(distance.square().sum() + adversarial)
+                optimiser.step()
+                schedule.step()
+            weights = (minimum + distance).detach()
+            scores = (features @ weights).cpu().numpy()
+            if not np.isfinite(scores).all():
+                raise ValueError("training diverged: the network's outputs are not finite")
+        return Network(self._prototypes, (self._whitening @ weights.cpu().numpy()).astype("f4"))
+
+    def _adversarial_loss(self, scores: Tensor) -> Tensor:
+        """What the domain head lowers and the network, through the reversed gradient, raises."""
+        scores = reverse_gradient(scores, REVERSAL * self._settings.adversarial)
+        loss = self._head.loss(scores)
+        if self._is_open:
+            logits = BOUNDARY_SHARPNESS * scores[self._domains > 0]
+            loss += BOUNDARY_WEIGHT * boundary_loss(logits)
         return loss
 
-    def _adversarial_loss(self, features: Tensor, start: Tensor) -> Tensor:
-        """What the heads lower and the features, through the reversed gradient, raise."""
-        network, weight = self._network, self._settings.adversarial
-        is_target = torch.arange(len(features), device=self._device) >= SOURCE_BATCH
-        logits = start + reverse_gradient(features, 1) @ network.classifier
-        # An unknown row has no counterpart in the source, and must not be made to look like one.
-        known = logits.detach().softmax(1)[:, : self._classes].sum(1)
-        loss = domain_loss(
-            network.domain_head(reverse_gradient(features, weight)), is_target, known
-        )
-        if self._given.setting == "open":
-            loss += BOUNDARY_WEIGHT * weight * boundary_loss(logits[SOURCE_BATCH:])
-        return loss
-
-    def _logits(self) -> Matrix:
-        with torch.no_grad():
-            return array(self._network(*map(self._tensor, self._view.target)))
+    def _beliefs(self, scores: Matrix | None) -> Matrix:
+        """Each row's class probabilities for the next round. Above the threshold, it is certain."""
+        beliefs: Matrix = self._outputs[self._labels]
+        for rows, pseudo_labels in self._cameras:
+            beliefs[rows] = pseudo_labels.beliefs(None if scores is None else scores[rows])
+        sure = beliefs.max(1) > self._settings.threshold
+        beliefs[sure] = self._outputs[beliefs[sure].argmax(1)]
+        return beliefs
 
     def _tensor(self, values: ArrayLike) -> Tensor:
-        return torch.tensor(values, device=self._device)
+        return torch.tensor(values, dtype=torch.float32, device=self._device)

@@ -10,8 +10,8 @@ from streamda.adaptation.tuning_input import TuningInput
 class TuningSettings:
     """How a network is trained.
 
-    rounds: rounds of training; each but the first adds the last one's pseudo-labels.
-    threshold: the probability above which a stream's row takes its predicted class as a label.
+    rounds: rounds of training; each takes its pseudo-labels from the one before.
+    threshold: the probability above which a stream's row counts as of its likeliest class alone.
     adversarial: the weight of the reversed gradient of the domain loss; 0 turns it off.
     neighbours: the weight of agreeing with a row's neighbours in the stream; 0 turns it off.
     steps: gradient steps in a round.
@@ -21,7 +21,7 @@ class TuningSettings:
     threshold: float = 0.98
     adversarial: float = 0.1
     neighbours: float = 1.0
-    steps: int = 20
+    steps: int = 10
 
     def __post_init__(self) -> None:
         if self.rounds < 1 or self.steps < 1:

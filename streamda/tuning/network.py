@@ -1,72 +1,36 @@
-"""The network that a tuning trains, and the same as ONNX."""
+"""The network that a tuning trains: a layer of prototypes, and a linear layer on top."""
+
+from typing import NamedTuple
 
 import numpy as np
-import torch
-from numpy.typing import ArrayLike
-from torch import Tensor, nn
-from torch.nn import functional
 
 from streamda.arrays import Matrix
 from streamda.tuning.graph import INPUT, Graph
 from streamda.tuning.view import View
 
-UNITS = 256
-RADIUS = 0.3  # a unit's answer falls by e when the cosine to its centre falls by this much
-LOUDNESS = 8.0  # how far a row's features typically lie from the mean
-DOMAIN_UNITS = 32
+NARROWNESS = 1.5  # a prototype answers exp(NARROWNESS * (cosine − 1))
 
 
-class Network(nn.Module):
-    """A correction to the aligned model's logits, which starts at zero, and a domain head.
+def likeness(points: Matrix, prototypes: Matrix) -> Matrix:
+    answers: Matrix = np.exp(NARROWNESS * (points @ prototypes.T - 1))
+    return answers
 
-    The features are radial units that start on rows of the stream, so the correction acts where
-    the stream has been seen and fades elsewhere.
-    """
 
-    def __init__(self, points: Matrix, outputs: int, rng: np.random.Generator) -> None:
-        super().__init__()
-        centres = rng.permutation(points)[:UNITS]
-        answers = np.exp((points @ centres.T - 1) / RADIUS)
-        self.gain = LOUDNESS / (float(np.sqrt(answers.var(0).sum())) + 1e-3)
-        self.centres = nn.Parameter(_tensor(centres))
-        self.classifier = nn.Parameter(torch.zeros(len(centres), outputs))
-        self.domain_head = nn.Sequential(
-            _linear(rng.normal(size=(DOMAIN_UNITS, len(centres))) / LOUDNESS),
-            nn.ReLU(),
-            _linear(np.zeros((2, DOMAIN_UNITS))),
-        )
+class Network(NamedTuple):
+    """From points of unit length to class scores, which lie near 1 for a row's class and 0 else."""
 
-    def features(self, points: Tensor) -> Tensor:
-        cosines = points @ functional.normalize(self.centres).T
-        return self.gain * torch.exp((cosines - 1) / RADIUS)
+    prototypes: Matrix
+    weights: Matrix
 
-    def forward(self, points: Tensor, start: Tensor) -> Tensor:
-        return start + self.features(points) @ self.classifier
+    def scores(self, points: Matrix) -> Matrix:
+        return likeness(points, self.prototypes) @ self.weights
 
     def to_onnx(self, view: View) -> bytes:
-        """From raw rows to the correction, in the units of the aligned model's logits."""
-        centres = array(functional.normalize(self.centres))
-        weights = self.gain / view.sharpening * array(self.classifier)
-
+        """The same from raw rows."""
         graph = Graph(len(view.centre))
         points = graph.affine(graph.apply("Sub", INPUT, view.centre), view.projection, view.origin)
         points = graph.apply("LpNormalization", points, axis=1)
-        closeness = graph.affine(points, centres.T / RADIUS, np.full(len(centres), -1 / RADIUS))
-        correction = graph.apply("MatMul", graph.apply("Exp", closeness), weights)
-        return graph.finish(correction, "logits", weights.shape[1])
-
-
-def array(values: Tensor) -> Matrix:
-    return values.detach().cpu().numpy()
-
-
-def _tensor(values: ArrayLike) -> Tensor:
-    return torch.tensor(np.asarray(values), dtype=torch.float32)
-
-
-def _linear(weights: Matrix) -> nn.Linear:
-    """A layer that draws nothing from torch's process-wide generator."""
-    layer = nn.Linear(weights.shape[1], len(weights), device="meta")
-    layer.weight = nn.Parameter(_tensor(weights))
-    layer.bias = nn.Parameter(torch.zeros(len(weights)))
-    return layer
+        shift = np.full(len(self.prototypes), -NARROWNESS)
+        answers = graph.apply("Exp", graph.affine(points, NARROWNESS * self.prototypes.T, shift))
+        scores = graph.apply("MatMul", answers, self.weights)
+        return graph.finish(scores, "logits", self.weights.shape[1])

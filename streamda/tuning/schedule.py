@@ -1,10 +1,11 @@
 """When a stream is worth tuning. The daemon counts the period in seconds, a replay in rows."""
 
-from typing import NamedTuple, Self
+from typing import NamedTuple
 
 from streamda.adaptation.status import Status
 
 NEW_ROWS = 128  # a quarter of the memory; with fewer, a tuning would repeat the last one
+LONGEST_WAIT = 8  # periods
 
 
 class Mark(NamedTuple):
@@ -12,16 +13,26 @@ class Mark(NamedTuple):
 
     rows_learned: int = 0
     scene: int = 0
+    promotions: int = 0
+    tries: int = 0  # tunings in a row, that one included, since a promotion or a new scene
 
-    @classmethod
-    def of(cls, status: Status) -> Self:
-        return cls(status.rows_learned, status.scene)
+    def next(self, status: Status) -> "Mark":
+        """The mark of a tuning that starts now."""
+        return Mark(status.rows_learned, status.scene, status.promotions, self.misses(status) + 1)
+
+    def misses(self, status: Status) -> int:
+        """How many tunings in a row have gained nothing."""
+        return self.tries * ((status.promotions, status.scene) == (self.promotions, self.scene))
 
 
-def is_due(status: Status, last: Mark, *, period_over: bool) -> bool:
-    """True given enough new rows, once the period is over or as soon as the scene has changed."""
+def is_due(status: Status, last: Mark, periods: float) -> bool:
+    """True given enough new rows, once enough `periods` have passed or the scene has changed.
+
+    One miss may be chance. Each further one doubles the wait.
+    """
     if status.frozen or status.feed != "ok" or status.in_shadow:
         return False
     was_reset = status.rows_learned < last.rows_learned
     new_rows = status.rows_learned - (0 if was_reset else last.rows_learned)
-    return new_rows >= NEW_ROWS and (period_over or status.scene != last.scene)
+    wait = min(2 ** max(last.misses(status) - 1, 0), LONGEST_WAIT)
+    return new_rows >= NEW_ROWS and (periods >= wait or status.scene != last.scene)

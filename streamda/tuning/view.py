@@ -5,16 +5,10 @@ from typing import NamedTuple
 import numpy as np
 
 from streamda.adaptation.tuning_input import TuningInput
-from streamda.arrays import Matrix, Vector
-from streamda.model.scores import class_means, span, spread, unit
+from streamda.arrays import Indices, Matrix, Vector
+from streamda.model.scores import class_means, span, unit
 
-AXES = 32
-SHARPNESS = 8.0  # the spread of the logits in training, whatever the source model's confidence
-
-
-class Rows(NamedTuple):
-    points: Matrix  # of unit length
-    start: Matrix  # the aligned model's logits, sharpened
+AXES = 48  # of the source, and as many of the stream
 
 
 class View(NamedTuple):
@@ -23,42 +17,25 @@ class View(NamedTuple):
     centre: Vector
     projection: Matrix
     origin: Vector
-    sharpening: float
-    source: Rows
-    target: Rows
 
 
-def view_of(given: TuningInput) -> View:
+def view_of(given: TuningInput) -> tuple[View, Matrix]:
+    """The view of a stream's raw rows, and the points of the source's rows and then its own."""
+    leading = np.c_[given.source_axes[:, :AXES], given.target_axes[:, :AXES]]
+    axes = damped_axes(leading, given.source_rows, given.source_labels)
+    view = View(given.centre, axes / given.scale[:, None], -given.offset @ axes)
     corrected = given.target_rows - given.offset
-    axes = _whitened_axes(corrected, class_means(given.source_rows, given.source_labels))
-
-    def aligned(rows: Matrix) -> Matrix:
-        return given.aligned.logits(rows * given.scale + given.centre)
-
-    target_start = aligned(given.target_rows)
-    source_start = aligned(given.source_rows + given.offset)  # as this camera's
-    sharpening = SHARPNESS / spread(target_start[:, : len(given.mix)])
-    return View(
-        centre=given.centre,
-        projection=axes / given.scale[:, None],
-        origin=-given.offset @ axes,
-        sharpening=sharpening,
-        source=Rows(unit(given.source_rows @ axes), sharpening * source_start),
-        target=Rows(unit(corrected @ axes), sharpening * target_start),
-    )
+    return view, unit(np.r_[given.source_rows @ axes, corrected @ axes])
 
 
-def _whitened_axes(rows: Matrix, means: Matrix) -> Matrix:
-    """The stream's leading axes, and the class directions so that unseen classes stay apart.
+def damped_axes(leading: Matrix, rows: Matrix, labels: Indices) -> Matrix:
+    """These axes and the class directions, with those that vary most within a class turned down.
 
-    They are whitened halfway: unwhitened, lighting would decide who a row's neighbours are, and
-    fully whitened, noise would.
+    Full whitening would blow up the faint ones, in which a camera differs most from the source.
     """
-    centred = rows - rows.mean(0)
-    leading = np.linalg.eigh(centred @ centred.T)[1][:, -AXES:].T @ centred  # no D × D matrix
-    basis = span(unit(np.concatenate([leading, means])).T)
-    points = centred @ basis
-    variances, rotation = np.linalg.eigh(points.T @ points)
-    damped = variances / variances.mean() + 0.2
-    axes: Matrix = basis @ rotation / damped**0.25
+    means = class_means(rows, labels)
+    basis = span(np.c_[leading, unit(means).T])
+    residuals = rows @ basis - (means @ basis)[labels]
+    variances, rotation = np.linalg.eigh(residuals.T @ residuals)
+    axes: Matrix = basis @ rotation / np.sqrt(variances / (variances.mean() + 1e-9) + 2)
     return axes

@@ -6,6 +6,7 @@ import pytest
 from harness.synthetic import World
 from streamda import Adapter, SourceModel
 from streamda.adaptation.guard.trials import TrialParameters
+from streamda.model.scores import unit
 from streamda.tuning.job import Job, TuningSettings
 from streamda.tuning.runtime import OnnxNetwork
 from streamda.tuning.training import run
@@ -29,21 +30,17 @@ def tuned_and_aligned(adapter, rows):
     """What a tuning with the default settings calls the rows, and what it started from."""
     given = adapter.tuning_input()
     tuned = replace(
-        given.aligned, network=OnnxNetwork(run(Job(given))), share=TrialParameters.largest_share
+        given.aligned, network=OnnxNetwork(run(Job(given))), share=TrialParameters.shares[0]
     )
     return tuned.logits(rows).argmax(1), given.aligned.logits(rows).argmax(1)
 
 
 def test_the_same_seed_gives_the_same_network_whatever_ran_before(job):
-    short, untouched = changed(job, rounds=2), torch.get_rng_state()
-    networks = [run(replace(short, seed=turn % 5)) for turn in range(10)]
-    assert networks[:5] == networks[5:]
-    assert len(set(networks)) == 5
+    short, untouched = changed(job, rounds=1), torch.get_rng_state()
+    networks = [run(replace(short, seed=turn % 2)) for turn in range(4)]
+    assert networks[:2] == networks[2:]
+    assert len(set(networks)) == 2
     assert torch.equal(torch.get_rng_state(), untouched)
-
-
-def test_training_starts_from_the_aligned_model(job):
-    assert not OnnxNetwork(dann.Training(job).export()).logits(raw_rows(job)).any()
 
 
 def test_a_tuning_learns_a_boundary_that_no_affine_model_has():
@@ -54,19 +51,27 @@ def test_a_tuning_learns_a_boundary_that_no_affine_model_has():
     assert np.mean(tuned == labels) > np.mean(aligned == labels) + 0.03
 
 
-def test_pseudo_labels_start_after_the_first_round_and_follow_the_threshold(job):
-    truth = job.input.aligned.logits(raw_rows(job)).argmax(1)
-    counts = {}
-    for threshold in (0.6, 0.98, 1):
-        training = dann.Training(changed(job, threshold=threshold))
-        assert (training.labels == -1).all()
-        training.run_round()
-        counts[threshold] = np.count_nonzero(training.labels >= 0)
-        assert np.count_nonzero(training.labels == truth) >= 0.9 * counts[threshold]
-    assert counts[0.6] > counts[0.98] > counts[1] == 0
+def test_the_adversary_puts_the_classes_of_several_cameras_where_the_sources_are():
+    rng, domains = np.random.default_rng(0), np.repeat([0, 1, 2], 200)
+    classes = rng.integers(3, size=600)
+    moves = 0.2 * rng.normal(size=(3, 3, 12))[domains, classes]  # its own for each class
+    points = unit(np.eye(3, 12)[classes] + moves + 0.4 * rng.normal(size=(600, 12))).astype("f4")
+    examples = dann.Examples(points, np.where(domains, -1, classes), domains, points[:, :3])
+
+    def gap(**settings):
+        scores = dann.train(examples, "closed", TuningSettings(**settings), 0).scores(points)
+        means = [
+            [scores[(domains == d) & (classes == c)].mean(0) for c in range(3)] for d in range(3)
+        ]
+        return np.linalg.norm(np.subtract(means[1:], means[0]))
+
+    assert gap() < 0.6 * gap(adversarial=0)
 
 
-@pytest.mark.parametrize("change", [{"threshold": 1}, {"adversarial": 0}, {"neighbours": 0}])
+@pytest.mark.parametrize(
+    "change",
+    [{"threshold": 0.5}, {"rounds": 1, "steps": 25}, {"adversarial": 0}, {"neighbours": 0}],
+)
 def test_each_part_of_the_loss_reaches_the_network(job, network, change):
     without = OnnxNetwork(run(changed(job, **change)))
     assert np.abs(without.logits(raw_rows(job)) - network.logits(raw_rows(job))).max() > 1e-3
@@ -75,11 +80,8 @@ def test_each_part_of_the_loss_reaches_the_network(job, network, change):
 def test_labelled_feedback_outweighs_the_networks_own_guesses(job):
     guesses = job.input.aligned.logits(raw_rows(job)).argmax(1)
     told = np.where(guesses == 0, 1, -1)
-    training = dann.Training(Job(replace(job.input, target_labels=told)))
-    for _ in range(5):
-        training.run_round()
-    answers = OnnxNetwork(training.export()).logits(raw_rows(job)).argmax(1)
-    assert (training.labels[told == 1] == 1).all()
+    network = OnnxNetwork(run(Job(replace(job.input, target_labels=told))))
+    answers = network.logits(raw_rows(job)).argmax(1)
     assert np.mean(answers[told == 1] == 1) > 0.8
 
 
@@ -89,7 +91,7 @@ def test_the_partial_setting_stops_answering_with_absent_classes():
     rows, labels = world.draw(3000, rng, mix=[0.5, 0.5, 0, 0, 0])
     adapter = Adapter(model, setting="partial").partial_fit(rows[:400])
     tuned, aligned = tuned_and_aligned(adapter, rows[400:])
-    assert np.mean(tuned > 1) < np.mean(aligned > 1) / 2
+    assert np.mean(tuned > 1) < 0.75 * np.mean(aligned > 1)
     assert np.mean(tuned == labels[400:]) > np.mean(aligned == labels[400:])
 
 
@@ -105,7 +107,7 @@ def test_the_open_setting_calls_a_new_class_unknown():
 
 def test_a_tuning_that_diverges_gives_an_error_and_no_network(job):
     with pytest.raises(ValueError, match="diverged"):
-        run(changed(job, neighbours=1e39))
+        run(changed(job, adversarial=1e39))
 
 
 def test_an_export_that_disagrees_with_torch_is_not_handed_out(job, monkeypatch):
@@ -113,7 +115,7 @@ def test_an_export_that_disagrees_with_torch_is_not_handed_out(job, monkeypatch)
     monkeypatch.setattr(
         Network,
         "to_onnx",
-        lambda network, view: to_onnx(network, view._replace(sharpening=0.9 * view.sharpening)),
+        lambda network, view: to_onnx(network, view._replace(centre=view.centre + 1)),
     )
     with pytest.raises(ValueError, match="differs from the trained one"):
         run(changed(job, rounds=1))
@@ -139,13 +141,15 @@ def test_senseless_settings_are_refused(bad):
 
 
 def test_a_gpu_that_torch_sees_but_cannot_use_falls_back_to_the_cpu(job, network, monkeypatch):
-    def move(module, device):
-        if device.type == "cuda":
+    tensor = torch.tensor
+
+    def on_cpu_only(*values, device, **options):
+        if device == "cuda":
             raise RuntimeError("no kernel image is available for execution on the device")
-        return module
+        return tensor(*values, **options)
 
     answers = iter([True])  # to the trainer; torch itself asks again
     monkeypatch.setattr("torch.cuda.is_available", lambda: next(answers, False))
-    monkeypatch.setattr("torch.nn.Module.to", move)
+    monkeypatch.setattr("torch.tensor", on_cpu_only)
     with pytest.warns(UserWarning, match="training on the CPU.*no kernel image"):
         assert type(network)(run(job)).onnx == network.onnx

@@ -21,8 +21,8 @@ def constant(model, logits):
 
 def judge(adapter, network, rng):
     adapter.offer(network, adapter.status().scene)
-    assert adapter.partial_fit(clumps(32, rng)[0]).status().in_shadow
-    assert not adapter.partial_fit(clumps(96, rng)[0]).status().in_shadow
+    assert adapter.partial_fit(clumps(1, rng)[0]).status().in_shadow
+    assert not adapter.partial_fit(clumps(127, rng)[0]).status().in_shadow
 
 
 @pytest.fixture(scope="module")
@@ -68,11 +68,25 @@ def test_a_refused_network_changes_no_answer(model, good):
     assert np.array_equal(*answers)
 
 
-def test_a_network_is_retired_when_other_classes_take_over(tuned):
-    rows, labels = clumps(2000, np.random.default_rng(4))
-    status = tuned.partial_fit(rows[labels == 0]).status()
+def test_a_network_is_retired_when_labels_contradict_it(tuned):
+    rows, _ = clumps(400, np.random.default_rng(4))
+    status = tuned.partial_fit(rows, tuned.tuning_input().aligned.logits(rows).argmax(1)).status()
     assert status.serving != "tuned"
     assert any("retired" in decision.reason for decision in status.decisions)
+
+
+def test_a_network_that_cuts_a_cameras_only_class_in_pieces_is_refused(world, rng):
+    model = SourceModel.fit(*world.draw(600, rng))
+    rows, _ = world.draw(800, rng, mix=np.eye(world.classes)[0])
+    adapter, graph = Adapter(model).partial_fit(rows[:600]), Graph(model.width)
+    centred = graph.apply("Sub", INPUT, rows.mean(0))
+    logits = graph.apply("MatMul", centred, 100 * model.predictor.weights)
+    adapter.offer(
+        OnnxNetwork(graph.finish(logits, "logits", world.classes)), adapter.status().scene
+    )
+    status = adapter.partial_fit(rows[600:]).status()
+    assert (status.promotions, status.refusals) == (0, 1)
+    assert any("classes in place of 1." in decision.reason for decision in status.decisions)
 
 
 def test_a_tuning_never_starts_from_the_last_tuned_network(tuned):

@@ -22,4 +22,16 @@ LAST = Mark(rows_learned=1000, scene=2)
 )
 def test_a_stream_is_due_only_when_a_tuning_could_help(model, change, period_over, due):
     status = replace(Adapter(model).status(), rows_learned=1000 + NEW_ROWS, scene=2)
-    assert is_due(replace(status, **change), LAST, period_over=period_over) == due
+    assert is_due(replace(status, **change), LAST, float(period_over)) == due
+
+
+def test_a_stream_that_gains_nothing_waits_ever_longer_until_a_promotion_or_a_new_scene(model):
+    status, last, waits = Adapter(model).status(), Mark(), []
+    for _ in range(7):
+        status = replace(status, rows_learned=status.rows_learned + NEW_ROWS)
+        waits.append(next(periods for periods in range(99) if is_due(status, last, periods)))
+        last = last.next(status)
+    assert waits == [1, 1, 2, 4, 8, 8, 8]
+    status = replace(status, rows_learned=status.rows_learned + NEW_ROWS)
+    assert is_due(replace(status, promotions=1), last, 1)
+    assert is_due(replace(status, scene=1), last, 0)

@@ -9,7 +9,8 @@ from streamda.adaptation.guard.sign_test import is_better, outcomes_of
 from streamda.adaptation.guard.verdict import Verdict, Window, judge
 from streamda.adaptation.state import TrialsState, TrialState
 from streamda.arrays import Matrix
-from streamda.model.predictor import LoadNetwork, Network, Predictor, softmax
+from streamda.model.predictor import LoadNetwork, Network, Predictor
+from streamda.model.scores import effective_classes
 from streamda.model.source import SourceModel
 from streamda.model.transfer.neighbours import NeighbourParameters, Neighbours
 
@@ -18,10 +19,11 @@ from streamda.model.transfer.neighbours import NeighbourParameters, Neighbours
 class TrialParameters:
     training_rows: int = 64  # the fewest that a network is trained on
     rows_after_change: int = 256  # the same after a change of scene, all since the change
-    shadow_rows: int = 64  # that it was not trained on, before its first verdict
-    largest_share: float = 0.4  # of the logits; the rest stays with the current alignment
+    shadow_rows: int = 32  # that it was not trained on, before its first verdict
+    shares: tuple[float, ...] = (0.5, 0.375, 0.25, 0.125)  # of the logits, tried in this order
     margin: float = 0.02  # by which it must be better to be promoted, or worse to be retired
-    turnover: tuple[float, float] = (0.08, 0.2)  # of the class mix, over which its share falls to 0
+    reward: float = 2.0  # the allowance earned, over the share of look-alike pairs mended
+    variety: float = 1.15  # the factor by which it may change the effective number of classes
     diverged: float = 1e3  # times its rival's largest logit
 
 
@@ -33,7 +35,7 @@ class _Trial:
 
 
 class Trials:
-    """A network's `rival` is the model without it, and `trust` the influence of that model."""
+    """A network's `rival` is the model without it."""
 
     def __init__(
         self, source: SourceModel, parameters: TrialParameters, guard: GuardParameters
@@ -67,61 +69,77 @@ class Trials:
             return replace(rival, kind="tuned", network=trial.network, share=trial.share)
         return None
 
-    def judge_shadow(self, window: Window, rival: Predictor, trust: float) -> Verdict:
+    def judge_shadow(self, window: Window, rival: Predictor) -> Verdict:
         """Promote or refuse the network that is `due`."""
         trial, self._shadow = self._shadow, None
         assert trial is not None
-        verdict = self._judge(trial, window, rival, trust)
+        verdict = self._judge(trial, window, rival)
         if verdict.influence:
             self._promoted = replace(trial, share=verdict.influence)
         return verdict
 
-    def judge_promoted(self, window: Window, rival: Predictor, trust: float) -> Verdict | None:
+    def judge_promoted(self, window: Window, rival: Predictor) -> Verdict | None:
         """Keep or retire the network that serves, if one does."""
         if (trial := self._promoted) is None:
             return None
-        verdict = self._judge(trial, window, rival, trust)
+        verdict = self._judge(trial, window, rival)
         self._promoted = replace(trial, share=verdict.influence) if verdict.influence else None
         return verdict
 
-    def _judge(self, trial: _Trial, window: Window, rival: Predictor, trust: float) -> Verdict:
-        """It must pass the guard, and do better than its rival on rows that are new to it.
-
-        It saw the stream through the alignment, so it gets no more trust than that has.
-        """
-        source, parameters = self._source, self._parameters
-        rows, unseen = source.restore_units(window.batch.rows), min(trial.unseen, len(window.batch))
-        theirs = rival.logits(rows)
-        steadiness = float(np.interp(_turnover(softmax(theirs)), parameters.turnover, [1, 0]))
-        share = (
-            parameters.largest_share * steadiness * unseen / (unseen + parameters.shadow_rows / 2)
-        )
-        if not share:
-            return Verdict(0.0, "knows only its training rows' classes, and classes come and go")
-        ours = replace(rival, network=trial.network, share=share).logits(rows)
-        if np.abs(ours).max() > parameters.diverged * (np.abs(theirs).max() + 1):
+    def _judge(self, trial: _Trial, window: Window, rival: Predictor) -> Verdict:
+        """The largest share of the logits at which it passes, in the form in which it serves."""
+        parameters, rows = self._parameters, self._source.restore_units(window.batch.rows)
+        window = window._replace(unseen=min(trial.unseen, len(rows)))
+        theirs, its = rival.logits(rows), trial.network.logits(rows)
+        if not np.abs(its).max() <= parameters.diverged * (np.abs(theirs).max() + 1):
             return Verdict(0.0, "gave outputs out of all range")
-
-        answers = (logits[-unseen:].argmax(1) for logits in (ours, theirs))
-        outcomes = outcomes_of(window.batch.labels[-unseen:], *answers)
-        if (better := is_better(outcomes, self._guard.deviations)) is not None:
-            side = "better" if better else "worse"
-            return Verdict(share * better, f"did {side} on labelled rows than the model without it")
-        if not trust:
-            return Verdict(0.0, "rests on an adapted model that was refused")
-
-        known = ours[:, : len(source.classes)]
-        verdict = judge(source, known, window._replace(unseen=unseen), self._guard.verdict)
-        if not verdict.influence:
-            return verdict
         neighbours = Neighbours(window.corrected, NeighbourParameters())
-        discord, bar = (neighbours.discord(each.argmax(1), unseen) for each in (ours, theirs))
-        passes = discord < bar * (1 + parameters.margin if trial.share else 1 - parameters.margin)
+        margin = parameters.margin if trial.share else -parameters.margin
+        bar = neighbours.discord(theirs.argmax(1)) * (1 + margin)
+        verdicts = []
+        for share in parameters.shares:
+            ours = theirs + share * (its - theirs)
+            verdicts.append(self._compare(ours, theirs, window, neighbours, bar))
+            if verdicts[-1].influence:
+                return verdicts[-1]._replace(influence=share)
+        return verdicts[0]
+
+    def _compare(
+        self, ours: Matrix, theirs: Matrix, window: Window, neighbours: Neighbours, bar: float
+    ) -> Verdict:
+        """Labels decide where they can. Else it must give look-alike rows more like answers.
+
+        Where those differ, one of them is usually wrong. So each such case that it mends earns
+        it an allowance beyond the guard's, which its rival may have used up.
+        """
+        source, parameters, guard = self._source, self._parameters, self._guard
+        labels, answers = window.batch.labels, (ours.argmax(1), theirs.argmax(1))
+        new = outcomes_of(*(each[len(labels) - window.unseen :] for each in (labels, *answers)))
+        if is_better(new, guard.deviations):
+            return Verdict(1.0, "did better on new labelled rows than the model without it")
+        if outcomes_of(labels, *answers).sum() < 0 or is_better(new, guard.deviations) is False:
+            return Verdict(0.0, "did worse on labelled rows than the model without it")
+
+        # A camera that sees few classes has them cut in pieces by a network that expects more.
+        variety, usual = effective_classes(ours), effective_classes(theirs)
+        if not 1 / parameters.variety <= variety / usual <= parameters.variety:
+            return Verdict(0.0, f"would see about {variety:.1f} classes in place of {usual:.1f}")
+        discord, before = map(neighbours.discord, answers)
         reason = (
             f"gave look-alike frames different answers in {discord:.1%} of cases, "
-            f"against {bar:.1%} without it, on {unseen} new rows"
+            f"against {before:.1%} without it"
         )
-        return Verdict(share * trust * verdict.influence * passes, reason)
+        if discord >= bar:
+            return Verdict(0.0, reason)
+
+        free = guard.verdict.free + parameters.reward * (bar - discord)
+        if labels.max() >= 0 and np.mean(answers[0] != answers[1]) <= free:
+            return Verdict(1.0, reason)  # labels have taken its rival beyond any allowance
+        known = ours[:, : len(source.classes)]
+        verdict = judge(source, known, window, replace(guard.verdict, free=free))
+        if verdict.influence < 1:
+            return Verdict(0.0, "would overrule the source model more than the evidence allows")
+        return Verdict(1.0, reason)
 
     def state(self) -> TrialsState:
         shadow, promoted = (
@@ -135,16 +153,3 @@ class Trials:
             _Trial(load_network(trial.network), trial.unseen, trial.share) if trial else None
             for trial in (state.shadow, state.promoted)
         )
-
-
-def _turnover(beliefs: Matrix) -> float:
-    """How far the older half of these rows holds other classes than the newer, beyond chance.
-
-    Where it does, the next rows will hold others again, and a network that has learned the present
-    ones would claim them. Alternate rows show how much two halves differ by chance.
-    """
-
-    def distance(some: Matrix, others: Matrix) -> float:
-        return float(np.abs(some.mean(0) - others.mean(0)).sum() / 2)
-
-    return distance(*np.array_split(beliefs, 2)) - distance(beliefs[::2], beliefs[1::2])

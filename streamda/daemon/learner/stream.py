@@ -112,7 +112,7 @@ class Stream:
         return None
 
     def mark_tuned(self) -> None:
-        self.tuned, self.tuned_at = Mark.of(self.status), time.time()
+        self.tuned, self.tuned_at = self.tuned.next(self.status), time.time()
         self._on_change(self)
 
     def offer(self, network: Network, scene: int) -> None:

@@ -88,6 +88,8 @@ class Tunings:
             return "a candidate is being judged on new rows"
         if stream in self._failures:
             return f"the last tuning failed: {self._failures[stream]}"
+        if (misses := stream.tuned.misses(stream.status)) > 1:
+            return f"less often, since the last {misses} tunings gained nothing"
         return self.words
 
     def advance(self, streams: Iterable[Stream]) -> None:
@@ -111,12 +113,12 @@ class Tunings:
             self._trainer.close()
 
     def _in_line(self, streams: Iterable[Stream]) -> list[Stream]:
-        long_ago = time.time() - self._every
+        now = time.time()
         due = [
             stream
             for stream in streams
             if stream not in self._requested
-            and is_due(stream.status, stream.tuned, period_over=stream.tuned_at <= long_ago)
+            and is_due(stream.status, stream.tuned, (now - stream.tuned_at) / self._every)
         ]
         line = [*self._requested, *sorted(due, key=lambda stream: stream.tuned_at)]
         return [stream for stream in line if not self._is_training(stream)]
