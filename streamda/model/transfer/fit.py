@@ -17,7 +17,7 @@ class OffsetParameters:
     decisive: float = 0.08  # the lead in agreement that makes an offset credible by itself
     few_classes: float = 4.0  # a camera that sees fewer needs a larger lead, and others a smaller
     even: tuple[float, float] = (0.55, 0.75)  # effective classes over all, from unlikely to likely
-    rows: int = 128  # before all of an offset may be taken off
+    rows: float = 128  # before all of an offset may be taken off
 
 
 @dataclass(frozen=True)

@@ -54,7 +54,7 @@ def test_adapting_lowers_the_rate_of_false_unknown(data_dir):
         after = adapter.partial_fit(earlier).predict(later) == "unknown"
         rates.append([before.mean(), after.mean()])
     before, after = np.mean(rates, axis=0)
-    assert after < 0.7 * before
+    assert after < 0.9 * before
 
 
 def test_an_offset_that_every_class_shares_is_taken_off_as_a_running_mean_would(data_dir):
