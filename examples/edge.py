@@ -21,7 +21,7 @@ os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 
 import numpy as np
 import onnxruntime
-from sender import Sender, argument_parser, classify_lines
+from sender import argument_parser, classify_lines, sender_for
 
 log = logging.getLogger("edge")
 
@@ -133,7 +133,7 @@ def main():
     )
     arguments = parser.parse_args()
     logging.basicConfig(level=logging.INFO, format="%(name)s: %(message)s")
-    sender = Sender(arguments.to, arguments.stream, *arguments.keys, extractor=arguments.extractor)
+    sender = sender_for(arguments)
     edge = Edge(sender, arguments.model, arguments.share, arguments.check_every)
     classify_lines(edge.classify)
     sender.close(timeout=2)

@@ -32,9 +32,9 @@ TURNED_AWAY = zmq.EVENT_HANDSHAKE_FAILED_AUTH | zmq.EVENT_HANDSHAKE_FAILED_PROTO
 class Sender:
     """One stream's connection to the daemon. Use it from one thread."""
 
-    def __init__(self, endpoint, stream, key=None, server_key=None, extractor=None):
+    def __init__(self, endpoint, stream, key=None, server_key=None, extractor=None, source=None):
         self.dropped = 0  # Vectors that `learn` had no room for, or that the daemon refused.
-        self.stream, self.extractor = stream, extractor
+        self.stream, self.extractor, self.source = stream, extractor, source
         self._last_id, self._reply = 0, None
         self._endpoint, self._ipv6 = endpoint, needs_ipv6(endpoint)
         self._keys = key and (*load_certificate(key), load_certificate(server_key)[0])
@@ -105,6 +105,7 @@ class Sender:
             fields = {**fields, "shape": [1, len(vector)], "dtype": "float32"}
             payload = struct.pack(f"<{len(vector)}f", *vector)
         header = {"v": 1, "stream": self.stream, "extractor": self.extractor, **fields}
+        header["source"] = self.source
         try:
             self._socket.send_multipart([json.dumps(header).encode(), payload], zmq.DONTWAIT)
         except zmq.Again:
@@ -158,7 +159,13 @@ def argument_parser(description):
     parser.add_argument("--to", default="tcp://127.0.0.1:5555", help="default: %(default)s")
     parser.add_argument("--keys", nargs=2, default=(), metavar=("KEY_SECRET", "DAEMON_KEY"))
     parser.add_argument("--extractor", help="what makes the vectors, for the daemon to check")
+    parser.add_argument("--source", help="the source model's name, if the daemon has several")
     return parser
+
+
+def sender_for(arguments):
+    names = {"extractor": arguments.extractor, "source": arguments.source}
+    return Sender(arguments.to, arguments.stream, *arguments.keys, **names)
 
 
 def classify_lines(classify):
@@ -184,8 +191,7 @@ def as_vector(values):
 
 
 def main():
-    arguments = argument_parser(__doc__).parse_args()
-    sender = Sender(arguments.to, arguments.stream, *arguments.keys, extractor=arguments.extractor)
+    sender = sender_for(argument_parser(__doc__).parse_args())
 
     def classify(vector):
         reply = sender.predict(vector)

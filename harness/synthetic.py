@@ -32,3 +32,8 @@ class Camera:
     def batch(self, number: int, *, moved: bool = False) -> np.ndarray:
         rows, _ = self._world.draw(self.ROWS, np.random.default_rng((*self._seed, 1 + number)))
         return (rows + (-self._offset if moved else self._offset)).astype(np.float32)
+
+    def rows(self, count: int) -> tuple[np.ndarray, np.ndarray]:
+        """A recording with its labels."""
+        rows, labels = self._world.draw(count, np.random.default_rng((*self._seed, 0, 1)))
+        return (rows + self._offset).astype(np.float32), labels

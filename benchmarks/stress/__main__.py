@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from benchmarks.stress import keys, kills, labels, malformed, restart, soak, stop
+from benchmarks.stress import keys, kills, labels, malformed, restart, rollout, soak, stop
 from benchmarks.stress.rig import Rig
 from benchmarks.tables import print_table
 from harness.synthetic import World
@@ -18,6 +18,9 @@ SECTIONS = {
     "kills": lambda rig, size: kills.run(rig, size.kills, size.streams),
     "label-kills": lambda rig, size: labels.run_kills(rig, size.kills, size.streams),
     "label-overload": lambda rig, size: labels.run_overload(rig, size.calls, size.streams),
+    "rollout": lambda rig, size: rollout.run_under_load(rig, size.fleet, timed=not size.untimed),
+    "rollout-kills": lambda rig, size: rollout.run_kills(rig, size.kills, 3 * size.streams),
+    "second-model": lambda rig, size: rollout.run_second_model(rig),
     "restart": lambda rig, size: restart.run(rig, size.restarts, size.streams),
     "stop": lambda rig, size: stop.run(rig, size.fleet, size.batches),
     "stop-new": lambda rig, size: stop.run(rig, 2 * size.fleet, 0),
@@ -37,7 +40,8 @@ def main() -> int:
     parser.add_argument("--kills", type=int, default=100, help="of each kind: how many")
     parser.add_argument("--calls", type=int, default=50, help="label-overload: how many")
     parser.add_argument("--restarts", type=int, default=5, help="restart: how many")
-    parser.add_argument("--fleet", type=int, default=1000, help="stop: cameras (stop-new: 2×)")
+    parser.add_argument("--fleet", type=int, default=1000, help="stop, rollout (stop-new: 2×)")
+    parser.add_argument("--untimed", action="store_true", help="rollout: do not judge its p99")
     parser.add_argument("--batches", type=int, default=50, help="stop: of 20 rows, to warm up")
     parser.add_argument("--messages", type=int, default=100_000, help="malformed: how many")
     parser.add_argument("--seconds", type=float, default=600, help="soak: its whole length")

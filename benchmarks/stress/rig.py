@@ -13,7 +13,7 @@ import psutil
 from harness.daemons import wait_for
 from harness.synthetic import Camera, World
 
-PATIENCE = 60.0  # seconds for any one reply; no section judges speed
+PATIENCE = 60.0  # seconds for any one reply
 VICTIMS = (["server"], ["learner"], ["learner", "server"])
 
 

@@ -23,6 +23,9 @@ def keygen(
     labeller: Annotated[
         bool, typer.Option("--labeller", help="Only see and label streams; all, without --stream.")
     ] = False,
+    source: Annotated[
+        str | None, typer.Option(metavar="NAME", help="Reach only streams of this source model.")
+    ] = None,
     folder: Annotated[
         Path, typer.Option("--keys", metavar="DIR", envvar="STREAMDA_KEYS", help="Where to write.")
     ] = Path("keys"),
@@ -31,16 +34,16 @@ def keygen(
     from streamda.wire import keys
     from streamda.wire.ops import Role
 
-    if name == keys.DAEMON and (operator or labeller or stream):
+    if name == keys.DAEMON and (operator or labeller or stream or source):
         raise ValueError(f"{name!r} names the daemon's own key; give this key another name")
-    if operator and stream:
-        raise ValueError("an operator's key reaches every stream; leave out --stream or --operator")
+    if operator and (stream or source):
+        raise ValueError("an operator's key reaches every stream; leave out --stream and --source")
     if operator and labeller:
         raise ValueError("an operator's key may label too; leave out --labeller or --operator")
     role: Role = "operator" if operator else "labeller" if labeller else "camera"
     role = "daemon" if name == keys.DAEMON else role
     streams = stream or ([name] if role == "camera" else [])
-    public, secret = keys.create(folder, name, role, streams)
+    public, secret = keys.create(folder, name, role, streams, source)
 
     if role == "daemon":
         say(
@@ -51,6 +54,7 @@ def keygen(
         )
     else:
         reach = "every stream, with control" if operator else ", ".join(streams) or "every stream"
+        reach += f" of the source {source}" if source else ""
         server_key = folder / (keys.DAEMON + keys.PUBLIC)
         say(
             f"Created a key for the {role} {name}. It reaches {reach}.",

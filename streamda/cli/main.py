@@ -23,6 +23,8 @@ COMMANDS = (
     "review",
     "label",
     "labelled",
+    "rollout",
+    "rebalance",
     "export",
     "keygen",
 )

@@ -26,6 +26,7 @@ def send(
     extractor: Annotated[
         str | None, typer.Option(metavar="NAME", help="What made the vectors, to be checked.")
     ] = None,
+    source: connecting.Source = None,
     features: reading.Features = None,
     labels: reading.Labels = None,
     ignore: reading.Ignore = None,
@@ -38,7 +39,13 @@ def send(
 
     from streamda.files.reader import Layout, read_recording
 
-    daemon = client.status()["daemon"]
+    client.source = source
+    report = client.status()
+    if stream in report["streams"]:
+        report = client.status(stream)
+    elif source is None and len(sources := report["daemon"]["sources"]) > 1:
+        raise ValueError(f"name the new stream's source with --source: {', '.join(sources)}")
+    daemon = report["daemon"]
     layout = Layout(features, labels, ignore, classes, decimal, header)
     recording = read_recording(file, layout, width=daemon["width"], columns=daemon["columns"])
     client.extractor = extractor or recording.extractor

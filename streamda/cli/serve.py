@@ -11,7 +11,10 @@ from streamda.daemon.settings import Settings, read_settings
 
 
 def serve(
-    model: Annotated[Path, typer.Argument(help="A source model, from `streamda fit`.")],
+    models: Annotated[
+        list[str],
+        typer.Argument(metavar="[NAME=]MODEL...", help="Source models, from `streamda fit`."),
+    ],
     config: Annotated[
         Path | None,
         typer.Option(metavar="FILE", envvar="STREAMDA_CONFIG", help="Settings in TOML."),
@@ -24,17 +27,28 @@ def serve(
     """
     require_posix()
     from streamda.daemon import logs, service
-    from streamda.model.source import SourceModel
 
     settings = read_settings(config, flags)
     try:
-        service.run([SourceModel.load(model)], settings)
+        service.run(_by_name(models), settings)
     except (ValueError, OSError) as error:
         if settings.log_format == "text":
             raise
         logs.configure("json")
         logs.error("failed", reason=str(error))
         raise typer.Exit(1) from None
+
+
+def _by_name(models: list[str]) -> dict[str, Path]:
+    files: dict[str, Path] = {}
+    for given in models:
+        name, _, file = given.partition("=")
+        if not file or Path(given).is_file():
+            name, file = Path(given).stem, given
+        if name in files or not name.isprintable():
+            raise ValueError(f"{file!r} needs a name of its own; give it as NAME=FILE")
+        files[name] = Path(file)
+    return files
 
 
 def _flag(name: str, field: Any) -> inspect.Parameter:

@@ -28,6 +28,7 @@ from streamda.wire.messages import (
     Message,
     Refusal,
     Request,
+    check_file_size,
     check_stream_name,
     encode,
 )
@@ -45,7 +46,8 @@ class Client:
 
     A call that waits raises `TimeoutError` if no daemon answers, and `Refusal` if one says no.
     `key` and `server_key` are files from `streamda keygen`. `extractor` names what made the
-    vectors, so that a model fitted on another extractor's refuses them.
+    vectors, so that a model fitted on another extractor's refuses them. `source` names the source
+    model of new streams, where a daemon serves several.
     """
 
     def __init__(
@@ -56,9 +58,11 @@ class Client:
         key: Path | str | None = None,
         server_key: Path | str | None = None,
         extractor: str | None = None,
+        source: str | None = None,
     ) -> None:
         given = [endpoints] if isinstance(endpoints, str) else endpoints
         self.endpoints, self.extractor = list(dict.fromkeys(map(str, given))), extractor
+        self.source = source
         if not self.endpoints:
             raise ValueError(f"a Client needs at least one endpoint, such as {DEFAULT_ENDPOINT}")
         if not (isinstance(timeout, SupportsFloat) and 0 < float(timeout) < inf):
@@ -123,7 +127,7 @@ class Client:
         maps endpoints to what each says of itself, and `daemon` is the first of those.
         `unreachable` maps the endpoints that did not answer to the likely reason.
         """
-        replies = self._failover.ask_all(_request("status", stream))
+        replies = self._failover.ask_all(_request("status", stream, source=self.source))
         holders = self._holders(replies)
         streams: dict[str, dict[str, Any]] = {}
         for endpoint, reply in holders.items():
@@ -186,7 +190,7 @@ class Client:
             return self._offers(stream, n)
         report = self.status()
         health = {
-            name: inf if record.get("health") is None else record["health"]
+            name: inf if record["health"] is None else record["health"]
             for name, record in report["streams"].items()
             if record["feed"] == "ok"
             and not record["error"]
@@ -217,6 +221,14 @@ class Client:
         """Every ref that can still take a label, apart from rows that overload keeps waiting."""
         return list(self._ask_holder("refs", stream).header["refs"])
 
+    def ask(
+        self, endpoint: str, op: str, stream: str | None = None, payload: bytes = b"", **fields: Any
+    ) -> tuple[dict[str, Any], bytes]:
+        """Any request of the wire protocol to one daemon, and its reply's header and payload."""
+        check_file_size(len(payload))
+        message = Message(_request(op, stream, **fields), payload)
+        return _accepted(self._failover.ask_one(endpoint, message))[:2]
+
     def close(self) -> None:
         """Wait for the rows that are still under way, giving up after a time-out of silence."""
         self._close()
@@ -228,7 +240,7 @@ class Client:
         self.close()
 
     def _pack(self, op: str, stream: str, rows: Any, labels: Any, refs: Any) -> list[Message]:
-        sender = {"client": self._name, "extractor": self.extractor}
+        sender = {"client": self._name, "extractor": self.extractor, "source": self.source}
         return list(pack(_request(op, check_stream_name(stream), **sender), rows, labels, refs))
 
     def _ask_holder(self, op: str, stream: str, **fields: Any) -> Reply:

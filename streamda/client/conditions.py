@@ -46,7 +46,10 @@ def warnings(report: Record) -> Iterator[str]:
     for endpoint, daemon in report["daemons"].items():
         if daemon["checkpoint_error"]:
             yield f"{endpoint} cannot save its state: {daemon['checkpoint_error']}"
-    if len({daemon["fingerprint"] for daemon in report["daemons"].values()}) > 1:
+        if pending := sum(source["pending"] for source in daemon["sources"].values()):
+            yield f"{endpoint} is rolling out a model, with {pending:,} streams to go."
+    served = (daemon["sources"].values() for daemon in report["daemons"].values())
+    if len({frozenset(source["fingerprint"] for source in each) for each in served}) > 1:
         yield "The daemons serve different source models."
 
 

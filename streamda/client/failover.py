@@ -183,7 +183,7 @@ class Failover:
             for reply in daemon.read_replies(ready):
                 replies[daemon, reply.header["id"]] = reply
                 if hello := reply.header.get("hello"):
-                    self.sources.update(daemon.endpoint, hello["sources"], hello["replaced"])
+                    self.sources.update(daemon.endpoint, hello)
         for daemon in self._all:
             for message in daemon.maintain(self._has_stand_in(daemon)):
                 self._move(message, daemon)

@@ -1,6 +1,8 @@
-"""Whether the daemons of one client serve the same source model."""
+"""Whether the daemons of one client serve the same source models."""
 
 import logging
+from collections import defaultdict
+from collections.abc import Collection
 
 from streamda.wire.messages import Refusal
 
@@ -16,21 +18,31 @@ class Sources:
 
     def __init__(self) -> None:
         self._current: dict[str, list[str]] = {}
-        self._ever: dict[str, set[str]] = {}
+        # By a source's name, or None for a daemon as a whole; and then by endpoint.
+        self._ever: dict[str | None, dict[str, set[str]]] = defaultdict(lambda: defaultdict(set))
         self._conflict: str | None = None
 
-    def update(self, endpoint: str, sources: list[str], replaced: list[str]) -> None:
-        self._current[endpoint] = sources
-        tied = self._ever[endpoint] = {*self._ever.get(endpoint, ()), *sources, *replaced}
-        for _ in self._ever:  # a tie may run through every other daemon
-            tied = tied.union(*(ever for ever in self._ever.values() if ever & tied))
+    def update(self, endpoint: str, sources: dict[str, list[str]]) -> None:
+        """Each source's present model comes last. The name of a daemon's only source is no tie."""
+        current = self._current[endpoint] = sorted(models[-1] for models in sources.values())
+        for name, models in sources.items():
+            for group in (None, name) if len(sources) > 1 else (None,):
+                self._ever[group][endpoint].update(models)
         served = "; ".join(f"{name} has {', '.join(each)}" for name, each in self._current.items())
         message = f"the daemons serve different source models ({served})"
-        self._conflict = None if all(ever <= tied for ever in self._ever.values()) else message
-        if any(each != sources for each in self._current.values()):
-            log.warning("%s%s", message, "" if self._conflict else ", as during a rollout")
+        tied = all(_are_tied(group.values()) for group in self._ever.values())
+        self._conflict = None if tied else message
+        if any(each != current for each in self._current.values()):
+            log.warning("%s%s", message, ", as during a rollout" if tied else "")
 
     def check(self) -> None:
         if self._conflict:
             advice = "serve the same model file from each, or list only the daemons of one model"
             raise Refusal("different_models", f"{self._conflict}: {advice}")
+
+
+def _are_tied(histories: Collection[set[str]]) -> bool:
+    tied = next(iter(histories))
+    for _ in histories:  # a tie may run through every other daemon
+        tied = tied.union(*(each for each in histories if each & tied))
+    return all(each <= tied for each in histories)

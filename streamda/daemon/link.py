@@ -1,9 +1,9 @@
 """The private connection between the server and the learner, and what travels on it.
 
-The server sends the registry, and the learner answers with `Ready`, or with the error that kept it
-from starting. From then on the server gives orders. The learner carries them out in order, though
-an `Answer` may wait for the disk, and sends an `Update` whenever a stream has changed. Both ends
-are this program and nobody else can reach the socket pair, which is why pickle is safe here.
+The learner begins with `Ready`, or with the error that kept it from starting. From then on the
+server gives orders. The learner carries them out in order, though an `Answer` may wait for the
+disk, and sends the `Registry` or a stream's `Update` whenever that has changed. Both ends are this
+program and nobody else can reach the socket pair, which is why pickle is safe here.
 """
 
 import pickle
@@ -15,6 +15,7 @@ from typing import Any
 
 from msgspec import Struct
 
+from streamda.daemon.registry import Registry
 from streamda.wire.messages import Label, Refusal, Request
 
 Labels = list[Label | None] | None
@@ -44,6 +45,7 @@ class Batch(Struct):
     labels: Labels
     receipts: Receipts
     refs: Refs = None
+    source: str = ""  # the fingerprint of the model that they were checked against
 
 
 class Command(Struct):
@@ -74,13 +76,15 @@ class Update(Struct):
     name: str
     predictor: bytes  # pickled apart, so that one that cannot be costs only its own stream
     disposable: bool  # it holds nothing learned, and may make room once it is long silent
+    source: str  # a fingerprint
+    left_behind: str | None  # the model that it came from, if the rows for that suit it no more
 
 
 class Ready(Struct):
     streams: list[tuple[Open, Receipts, Update | None]]
     metrics_url: str
     tuning: str
-    replaced: list[str]  # the source models that were served from this state folder before
+    registry: Registry
 
 
 Order = Open | Evict | list[Batch] | Command | Stop

@@ -1,37 +1,75 @@
-"""The source models that a daemon holds. Each process has a copy, and each stream is of one."""
+"""The source models that a daemon holds. The learner changes them, and the server gets a copy."""
 
-from collections.abc import Iterable, Iterator
+from typing import Any
 
 from streamda.adaptation.outputs import source_predictor, stream_classes
 from streamda.adaptation.settings import AdapterSettings
+from streamda.daemon.plans import Plan
 from streamda.inputs import spellings
 from streamda.model.source import SourceModel
+from streamda.wire.messages import Refusal, Request
 
 
 class Source:
-    """A source model, as the daemon's settings have it served."""
+    """A source model, as the daemon's settings have it served. A rollout keeps the `name`."""
 
-    def __init__(self, model: SourceModel, settings: AdapterSettings) -> None:
-        self.model, self.settings = model, settings
+    def __init__(self, model: SourceModel, settings: AdapterSettings, name: str = "") -> None:
+        self.model, self.settings, self.name = model, settings, name
         self.fingerprint, self.width = model.fingerprint, model.width
+        self.extractor, self.columns = model.extractor, model.columns
         self.predictor = source_predictor(model, settings)  # for a stream that has learned nothing
         self.classes = stream_classes(model, settings)  # of a predictor's outputs
+        self.unknown = len(model.classes)  # an output that only an open stream has
         self.meant = {None: None, **spellings(self.classes)}  # the class that a label means
+
+    def __getstate__(self) -> dict[str, Any]:
+        """The server does without the model, whose megabytes would hold up its replies."""
+        return {name: value for name, value in vars(self).items() if name != "model"}
 
 
 class Registry:
-    """Sources by their fingerprints."""
+    def __init__(self, plans: dict[str, Plan], sources: dict[str, Source]) -> None:
+        self.plans, self.sources = plans, sources  # by name, and by fingerprint
 
-    def __init__(self, models: Iterable[SourceModel], settings: AdapterSettings) -> None:
-        self._sources = {model.fingerprint: Source(model, settings) for model in models}
+    def plan(self, name: str | None) -> Plan:
+        """Without a name, the only one."""
+        if name is None and len(self.plans) == 1:
+            (name,) = self.plans
+        if name not in self.plans:
+            problem = "name a source" if name is None else f"there is no source called {name!r}"
+            raise Refusal("bad_source", f"{problem}; this daemon serves {', '.join(self.plans)}")
+        return self.plans[name]
 
-    def __getitem__(self, fingerprint: str) -> Source:
-        return self._sources[fingerprint]
+    def target(self, name: str | None, stream: str | None = None) -> Source:
+        """The model that a stream of this source should be on."""
+        plan = self.plan(name)
+        return self.sources[plan.exceptions.get(stream or "", plan.model)]
 
-    def __iter__(self) -> Iterator[Source]:
-        return iter(self._sources.values())
+    def for_new_stream(self, request: Request) -> Source:
+        """That of the source which it names, or else the only one that its rows can be for."""
+        if request.source is None and request.shape:
+            suited = [
+                source
+                for source in (self.target(name, request.stream) for name in self.plans)
+                if source.width == request.shape[1]
+                and (request.extractor or source.extractor)
+                == (source.extractor or request.extractor)
+            ]
+            if len(suited) == 1:
+                return suited[0]
+        return self.target(request.source, request.stream)
 
-    @property
-    def default(self) -> Source:
-        """That of a new stream."""
-        return next(iter(self))
+    def holding(self, fingerprint: str | None) -> Source:
+        if fingerprint not in self.sources:
+            raise Refusal(
+                "bad_source",
+                f"this daemon does not hold the model {fingerprint!s:.16}; roll its file out there",
+            )
+        return self.sources[fingerprint]
+
+    def hello(self) -> dict[str, list[str]]:
+        """Each source's short fingerprints, with that of its present model last."""
+        return {
+            name: [each[:16] for each in sorted(plan.history, key=plan.model.__eq__)]
+            for name, plan in self.plans.items()
+        }

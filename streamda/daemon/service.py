@@ -11,25 +11,27 @@ import signal
 import socket
 import threading
 from contextlib import suppress
+from pathlib import Path
 
 from threadpoolctl import threadpool_limits
 
 from streamda.daemon import logs
 from streamda.daemon.counters import Counters
 from streamda.daemon.link import Link
-from streamda.daemon.registry import Registry
 from streamda.daemon.server.access import Access
 from streamda.daemon.server.start import STOP_SIGNALS, serve
 from streamda.daemon.settings import Settings
-from streamda.model.source import SourceModel
 
 LEARNER_NICENESS = 5
 LEARNER_EXIT_SECONDS = 5
 LINK_BYTES = 4 << 20  # so that the learner has a whole batch after one write, not after dozens
 
 
-def run(models: list[SourceModel], settings: Settings) -> None:
-    """Serve until SIGTERM or SIGINT. It takes over this process's logging and signals."""
+def run(files: dict[str, Path], settings: Settings) -> None:
+    """Serve these source models, by name, until SIGTERM or SIGINT.
+
+    It takes over this process's logging and signals.
+    """
     for number in STOP_SIGNALS:
         signal.signal(number, _abandon_start)
     _prepare_process(settings)
@@ -40,18 +42,16 @@ def run(models: list[SourceModel], settings: Settings) -> None:
     threadpool_limits(1)
     _allow_all_descriptors()
 
-    registry, counters = Registry(models, settings.adaptation()), Counters(settings.max_streams)
+    counters = Counters(settings.max_streams)
     ours, theirs = socket.socketpair()
     ours.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, LINK_BYTES)
-    # The registry goes over the link: `start` would wait for ever to write so large an argument
-    # to a child that has died.
     learner = multiprocessing.get_context("spawn").Process(
-        target=_learn, args=(theirs, settings, counters), name="learner"
+        target=_learn, args=(theirs, files, settings, counters), name="learner"
     )
     with theirs:
         learner.start()
     try:
-        serve(Link(ours), registry, settings, access, counters)
+        serve(Link(ours), settings, access, counters)
         learner.join(LEARNER_EXIT_SECONDS)  # all is saved, and it only has its trainer to end
     except ConnectionError:
         learner.join(LEARNER_EXIT_SECONDS)
@@ -64,7 +64,9 @@ def run(models: list[SourceModel], settings: Settings) -> None:
     logs.info("stopped")
 
 
-def _learn(connection: socket.socket, settings: Settings, counters: Counters) -> None:
+def _learn(
+    connection: socket.socket, files: dict[str, Path], settings: Settings, counters: Counters
+) -> None:
     # A terminal or systemd signals both processes, and the server decides when this one is done.
     # A handler rather than SIG_IGN, which a trainer would inherit.
     for number in STOP_SIGNALS:
@@ -74,7 +76,7 @@ def _learn(connection: socket.socket, settings: Settings, counters: Counters) ->
 
     os.nice(LEARNER_NICENESS)
     try:
-        learn(Link(connection), settings, counters)
+        learn(Link(connection), files, settings, counters)
     except Exception as error:
         logs.error("learner failed", error)
         os._exit(1)

@@ -24,12 +24,13 @@ _Z85 = Annotated[str, msgspec.Meta(pattern=r"^[0-9a-zA-Z.\-:+=^!/*?&<>()\[\]{}@%
 
 
 class Key(msgspec.Struct, frozen=True, rename="kebab", forbid_unknown_fields=True):
-    """What a key file holds. The role and streams count only in the daemon's copy."""
+    """What a key file holds. The role, streams and source count only in the daemon's copy."""
 
     public_key: _Z85
     secret_key: _Z85 | None = None
     role: Role = "camera"
     streams: frozenset[str] = frozenset()
+    source: str | None = None  # the only source whose streams it reaches
 
     def reaches(self, stream: str) -> bool:
         """A labeller's key that lists no stream reaches all."""
@@ -37,7 +38,9 @@ class Key(msgspec.Struct, frozen=True, rename="kebab", forbid_unknown_fields=Tru
         return everywhere or stream in self.streams
 
 
-def create(folder: Path, name: str, role: Role, streams: Sequence[str] = ()) -> tuple[Path, Path]:
+def create(
+    folder: Path, name: str, role: Role, streams: Sequence[str] = (), source: str | None = None
+) -> tuple[Path, Path]:
     """Write a new pair and return its public and its secret file. Never overwrites either."""
     # These are also the characters that a Kubernetes Secret allows in a file's name.
     if not re.fullmatch(r"\w[\w.-]{0,99}", name, re.ASCII):
@@ -55,6 +58,8 @@ def create(folder: Path, name: str, role: Role, streams: Sequence[str] = ()) -> 
     folder.mkdir(mode=0o700, parents=True, exist_ok=True)
     identity = f'public-key = "{public_key}"\n'
     grant = f'role = "{role}"\n' + (f"streams = {listed}\n" if streams else "")
+    if source is not None:
+        grant += f"source = {json.dumps(source, ensure_ascii=False)}\n"
     _write_new(secret, f'# Keep this file secret.\n{identity}secret-key = "{secret_key}"\n', 0o600)
     _write_new(public, identity + grant, 0o644)
     return public, secret

@@ -23,6 +23,7 @@ DEFAULT_ENDPOINT = "tcp://127.0.0.1:5555"
 
 MAX_HEADER_BYTES = 1 << 20  # Room for a label on each of MAX_ROWS rows.
 MAX_PAYLOAD_BYTES = 32 << 20
+MAX_FILE_BYTES = 60 << 20  # a source model, or a stream's checkpoint
 MAX_ROWS = 16_384
 MAX_NAME_LENGTH = 256
 # ZeroMQ cuts a peer off without a word past its own limit, so that one stays well above ours.
@@ -80,12 +81,16 @@ class Request(msgspec.Struct, omit_defaults=True, gc=False):
     client: ShortText | int | None = None
     seq: int | None = None
     extractor: str | None = None
+    source: ShortText | None = None
     action: str | None = None
     format: str = "onnx"
     have: str | None = None
     n: Annotated[int, msgspec.Meta(ge=0)] = 20
     keep: bool = True
     answers: dict[Ref, SentLabel] | None = None
+    fingerprint: ShortText | None = None
+    streams: list[ShortText] | None = None
+    dry_run: bool = False
 
 
 class Message(NamedTuple):
@@ -116,9 +121,10 @@ def decode(body: Sequence[Any]) -> tuple[Request, Rows]:
         request = _header(body)
         if (op := OPS.get(request.op)) is None:
             raise _not_among("op", request.op, list(OPS))
-        if op.has_rows:
+        if op.payload == "rows":
             return request, _rows(request, body[1])
         _check_command(request)
+        check_file_size(len(body[1]))
         return request, NO_ROWS
     except Refusal as refusal:
         raise Refusal(refusal.code, refusal.message, _readable_id(body)) from None
@@ -141,6 +147,12 @@ def check_stream_name(name: object) -> str:
             f"the stream's name {_quoted(name)} holds a control character or broken Unicode",
         )
     return name
+
+
+def check_file_size(size: int) -> None:
+    if size > MAX_FILE_BYTES:
+        limit = f"a message may carry {MAX_FILE_BYTES >> 20} MiB"
+        raise Refusal("too_large", f"the file has {size / 2**20:,.1f} MiB, and {limit}")
 
 
 def ok(id: RequestId | None, **fields: Any) -> bytes:

@@ -8,16 +8,20 @@ Role = Literal["camera", "labeller", "operator", "daemon"]
 class Op(NamedTuple):
     roles: tuple[Role, ...] = ()  # that may ask it, beside an operator
     needs_stream: bool = True
-    has_rows: bool = False  # in its payload; such an op also opens its stream
+    payload: Literal["rows", "model", "checkpoint"] | None = None
     follows_rows: bool = False  # it is about rows that may still wait to be learned
+
+    @property
+    def opens_stream(self) -> bool:
+        return self.payload in ("rows", "checkpoint")
 
 
 _CAMERA: tuple[Role, ...] = ("camera",)
 _LABELLER: tuple[Role, ...] = ("labeller",)
 
 OPS = {
-    "predict": Op(_CAMERA, has_rows=True),
-    "learn": Op(_CAMERA, has_rows=True),
+    "predict": Op(_CAMERA, payload="rows"),
+    "learn": Op(_CAMERA, payload="rows"),
     "sync": Op(_CAMERA + _LABELLER, needs_stream=False),
     "hello": Op(_CAMERA + _LABELLER, needs_stream=False),
     "status": Op(_CAMERA + _LABELLER, needs_stream=False),
@@ -26,6 +30,9 @@ OPS = {
     "refs": Op(_CAMERA + _LABELLER, follows_rows=True),
     "review": Op(_LABELLER, follows_rows=True),
     "label": Op(_LABELLER, follows_rows=True),
-    "teach": Op(_LABELLER, has_rows=True),
+    "teach": Op(_LABELLER, payload="rows"),
     "labelled": Op(_LABELLER, follows_rows=True),
+    "rollout": Op(needs_stream=False, payload="model"),
+    "checkpoint": Op(follows_rows=True),
+    "adopt": Op(payload="checkpoint"),
 }

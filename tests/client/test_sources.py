@@ -12,8 +12,8 @@ ROWS = np.ones((1, 48), np.float32)
 STREAMS = [f"camera-{number}" for number in range(24)]
 
 
-def serving(source, replaced=()):
-    hello = {"sources": [source], "replaced": list(replaced)}
+def serving(source, replaced=(), **others):
+    hello = {"model": [*replaced, source], **others}
     return lambda request: [
         answer(request, source) | ({"hello": hello} if request["op"] == "hello" else {})
     ]
@@ -73,3 +73,13 @@ def test_a_tie_between_two_models_holds_for_daemons_that_have_served_only_one():
         Client([old.endpoint, fresh.endpoint, changed.endpoint], 30) as client,
     ):
         assert answers(client) == {"old", "new"}
+
+
+def test_one_source_in_common_does_not_excuse_another_that_differs():
+    with (
+        ScriptedDaemon(serving("same", doors=["one"])) as one,
+        ScriptedDaemon(serving("same", doors=["other"])) as other,
+        Client([one.endpoint, other.endpoint], 30) as client,
+        pytest.raises(Refusal, match="different source models"),
+    ):
+        answers(client)

@@ -84,9 +84,6 @@ def test_each_key_may_do_exactly_what_its_role_says(folder, insecure):
     assert granted(peer(folder, "porter")) == {(op, "gate") for op in anyones | labellers}
     assert granted(peer(folder, "labeller")) == {r for r in requests if r[0] in anyones | labellers}
     assert granted(peer(folder, "daemon")) == granted(None) == granted("") == set()
-    assert access.visible(peer(folder, "camera"), "gate")
-    assert not access.visible(peer(folder, "camera"), "lobby-1")
-    assert access.visible(peer(folder, "operator"), "lobby-1")
 
 
 def test_an_edited_broken_or_copied_key_file_takes_effect_and_spares_the_others(folder):

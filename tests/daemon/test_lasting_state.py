@@ -171,17 +171,19 @@ def test_a_second_daemon_on_one_folder_says_why_it_stops_and_spares_the_first(se
         assert status(client, "gate")["rows"] == 400
 
 
-def test_a_new_source_model_starts_afresh_and_going_back_finds_the_old_state(
-    serve, feed, world, state, tmp_path
+def test_a_restart_with_a_new_file_carries_over_and_one_with_the_old_goes_back(
+    serve, feed, world, tmp_path
 ):
-    SourceModel.fit(*world.draw(500, np.random.default_rng(2))).save(tmp_path / "new.sda")
+    new = SourceModel.fit(*world.draw(500, np.random.default_rng(2)))
+    new.save(tmp_path / "new.sda")
     with serve() as (_, client):
         for stream in ("gate", "lobby"):
             feed(client, stream)
         old_model = client.export("gate", "arrays")
-    with serve(model_path=tmp_path / "new.sda") as (daemon, client):
-        assert "another source model" in daemon.log
-        assert client.status()["streams"] == {}
+    with serve(model_path=tmp_path / "new.sda") as (_, client):
+        gate = status(client, "gate")
+        assert (gate["fingerprint"], gate["rows"]) == (new.fingerprint, 400)
+        assert gate["serving"] == "aligned"
         feed(client, "gate")
         client.control("lobby", "forget")
     with serve() as (_, client):

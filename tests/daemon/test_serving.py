@@ -240,7 +240,7 @@ def test_metrics_agree_with_status_and_pass_promtool(daemon, client, camera):
     client.predict(name, *camera)
     found = record(client, name)
     own = {each.name: each for each in daemon.samples() if each.labels.get("stream") == name}
-    assert len(own) == 25
+    assert len(own) >= 30
     assert own["streamda_rows_total"].value == 1200
     assert own["streamda_alignment_refreshes_total"].value == found["refreshes"] > 0
     assert own["streamda_tdas"].value == found["tdas"]

@@ -51,6 +51,6 @@ def test_a_bad_setting_is_named(config, monkeypatch, text, variable, flags, mess
 
 
 def test_every_setting_has_a_flag_and_a_line_in_the_manual():
-    assert set(inspect.signature(serve).parameters) == {"model", "config", *Settings.model_fields}
+    assert set(inspect.signature(serve).parameters) == {"models", "config", *Settings.model_fields}
     manual = (Path(__file__).parents[2] / "docs" / "daemon.md").read_text()
     assert [name for name in Settings.model_fields if f"`{name}`" not in manual] == []

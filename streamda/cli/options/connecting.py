@@ -28,6 +28,9 @@ To = Annotated[list[str] | None, _option("to", "ENDPOINT", "Repeat for a fleet."
 Key = Annotated[Path | None, _option("key", "FILE", "Your NAME.key_secret.")]
 ServerKey = Annotated[Path | None, _option("server_key", "FILE", "The daemon's daemon.key.")]
 Timeout = Annotated[float, _option("timeout", "SECONDS", "How long to wait for an answer.")]
+Source = Annotated[
+    str | None, typer.Option(metavar="NAME", help="The source model, if the daemons have several.")
+]
 
 
 def connect(

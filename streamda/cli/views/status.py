@@ -40,6 +40,10 @@ def _fleet(streams: dict[str, Record], width: int, height: int | None) -> Render
     if len(shown) < len(names):
         summary += f" (the worst {len(shown)} shown)"
     rows = [_cells(streams[name], width >= WIDE) for name in shown]
+    if len({record["fingerprint"] for record in streams.values()}) > 1:
+        rows = [
+            row | {"source": _source(streams[name])} for name, row in zip(shown, rows, strict=True)
+        ]
     # Only the name may be folded, so it gets the room that the figures leave.
     widths = {head: max(len(head), *(len(row[head]) for row in rows)) for head in rows[0]}
     room = max(width - sum(widths.values()) - 2 * len(widths), 8)
@@ -99,6 +103,7 @@ def _facts(r: Record) -> dict[str, str | None]:
     verdicts = f"; {r['promotions']:,} promoted, {r['refusals']:,} refused"
     return {
         "Error": r["error"],
+        "Source": _source(r),
         "Serving": f"the {r['serving']} model, version {r['version']}: {r['reason']}",
         "Held back": r["held_back"],
         "Frozen": "nothing is learned until `streamda stream resume`" if r["frozen"] else None,
@@ -131,6 +136,10 @@ def _health(r: Record) -> str:
     shares = ", ".join(f"{name} {share:.0%}" for name, share in r["class_shares"].items())
     answers = f"; confidence {r['confidence']:.0%}; answers {shares}" if shares else ""
     return f"{r['health']:.2f}{answers}"
+
+
+def _source(r: Record) -> str:
+    return f"{r['source']} {r['fingerprint'][:6]}"
 
 
 def _distance(r: Record) -> str:

@@ -77,14 +77,18 @@ class Checkpoints:
         del self._unsaved[stream]
         job.add_done_callback(lambda _: self._wake())
 
+    def save_if_changed(self, stream: Stream) -> None:
+        if stream in self._unsaved:
+            self.save(stream)
+
     def save_all(self, on_progress: Callable[[], None]) -> OSError | None:
         """Write all that has changed. Returns an error if that failed for any stream."""
-        self._finish_all()
+        self.finish()
         outcomes: list[str | None] = []
         for stream in list(self._unsaved):
             if stream.error is None:
                 self.save(stream, outcomes.append)
-                self._finish_all()
+                self.finish()
             on_progress()
         if not (problems := list(filter(None, outcomes))):
             return None
@@ -92,14 +96,22 @@ class Checkpoints:
 
     def delete(self, name: str, fingerprint: str | None = None) -> bool:
         """As `Store.delete`, once no file is being written."""
-        self._finish_all()
+        self.finish()
         return self._store.delete(name, fingerprint)
+
+    def discard(self, name: str, fingerprint: str) -> None:
+        """Delete files that do no harm if they stay."""
+        try:
+            self.delete(name, fingerprint)
+        except OSError as error:
+            logs.warning("checkpoint not deleted", stream=name, reason=str(error))
 
     def abandon(self, stream: Stream) -> None:
         self._unsaved.pop(stream, None)
         self._errors.pop(stream, None)
 
-    def _finish_all(self) -> None:
+    def finish(self) -> None:
+        """Wait until no file is being written."""
         while self._writes:
             self._finish_first()
 

@@ -3,11 +3,13 @@
 from streamda.daemon import logs
 from streamda.daemon.counters import Counters
 from streamda.daemon.learner.checkpoints import Checkpoints
+from streamda.daemon.learner.rollouts import Rollouts
 from streamda.daemon.learner.stream import Stream
 from streamda.daemon.learner.tunings import Tunings
 from streamda.daemon.link import Open, Receipts, Update
-from streamda.daemon.registry import Registry
+from streamda.daemon.registry import Registry, Source
 from streamda.daemon.settings import Settings
+from streamda.daemon.storage.schema import StreamState
 from streamda.daemon.storage.store import Store
 from streamda.wire.messages import Refusal
 
@@ -20,9 +22,10 @@ class Fleet:
         counters: Counters,
         checkpoints: Checkpoints,
         tunings: Tunings,
+        rollouts: Rollouts,
     ) -> None:
         self.registry, self.checkpoints, self.tunings = registry, checkpoints, tunings
-        self.settings, self._counters = settings, counters
+        self.rollouts, self.settings, self._counters = rollouts, settings, counters
         self.streams: dict[str, Stream] = {}
         self._changed: dict[Stream, None] = {}  # since the server last heard
 
@@ -32,32 +35,50 @@ class Fleet:
         return self.streams[name]
 
     def open(self, order: Open) -> Stream:
-        source, counts = self.registry[order.source], self._counters.stream(order.slot)
+        source, counts = self.registry.sources[order.source], self._counters.stream(order.slot)
         stream = Stream(order.name, source, counts, self.tunings.outcomes, self._on_change)
         self.streams[order.name] = stream
+        self.rollouts.consider(stream)
         return stream
 
-    def restore(self, store: Store, max_streams: int) -> list[tuple[Open, Receipts, Update | None]]:
-        restored: list[tuple[Open, Receipts, Update | None]] = []
-        for source in self.registry:
+    def restore(self, store: Store) -> None:
+        """Each stream under the model that it was on last."""
+        for source in reversed(self.registry.sources.values()):
             for name, state in store.load(source.fingerprint):
-                if len(restored) == max_streams:
-                    raise ValueError(
-                        f"{store.folder} holds over {max_streams:,} streams; raise --max-streams"
-                    )
+                if name not in self.streams:
+                    if len(self.streams) == (most := self.settings.max_streams):
+                        raise ValueError(
+                            f"{store.folder} holds over {most:,} streams; raise --max-streams"
+                        )
+                    self.open(Open(name, source.fingerprint, len(self.streams)))
+                elif state.since <= self.streams[name].since:
+                    continue
                 if state.setting != source.settings.setting:
                     raise ValueError(
                         f"{store.folder} was learned with --setting {state.setting}; "
                         "pass that, or name another folder with --state"
                     )
-                stream = self.open(order := Open(name, source.fingerprint, len(restored)))
-                stream.restore(state)
-                restored.append((order, stream.receipts, stream.update()))
-        return restored
+                self.install(self.streams[name], source, state)
 
-    def updates(self) -> list[Update]:
+    def install(self, stream: Stream, source: Source, state: StreamState) -> None:
+        self.tunings.abandon(stream)
+        stream.source = source
+        stream.restore(state)
+        self._changed[stream] = None
+        self.rollouts.consider(stream)
+
+    def for_server(self) -> list[tuple[Open, Receipts, Update | None]]:
+        """The restored streams, as the server starts with them."""
+        return [
+            (Open(name, stream.source.fingerprint, slot), stream.receipts, stream.update())
+            for slot, (name, stream) in enumerate(self.streams.items())
+        ]
+
+    def updates(self) -> list[Registry | Update]:
         changed, self._changed = self._changed, {}
-        return [update for stream in changed if (update := stream.update())]
+        first = [] if self.rollouts.announced else [self.registry]
+        self.rollouts.announced = True
+        return [*first, *(update for stream in changed if (update := stream.update()))]
 
     def forget(self, name: str) -> bool:
         """Delete a stream, with its files under every source model. False if there was none."""
@@ -66,10 +87,7 @@ class Fleet:
 
     def evict(self, name: str) -> None:
         """What a stream of this name has learned under another source model stays."""
-        try:
-            self.checkpoints.delete(name, self.streams[name].source.fingerprint)
-        except OSError as error:
-            logs.warning("checkpoint not deleted", stream=name, reason=str(error))
+        self.checkpoints.discard(name, self.streams[name].source.fingerprint)
         self._remove(name)
         logs.info("stream evicted", stream=name, reason="long silent, and it had learned nothing")
 
@@ -77,6 +95,7 @@ class Fleet:
         if stream := self.streams.pop(name, None):
             self.checkpoints.abandon(stream)
             self.tunings.abandon(stream)
+            self.rollouts.abandon(stream)
             self._changed.pop(stream, None)
         return stream is not None
 

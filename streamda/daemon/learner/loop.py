@@ -7,6 +7,7 @@ import sys
 import threading
 from contextlib import suppress
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 from streamda.daemon import logs
@@ -15,10 +16,11 @@ from streamda.daemon.learner.checkpoints import Checkpoints
 from streamda.daemon.learner.commands import carry_out
 from streamda.daemon.learner.fleet import Fleet
 from streamda.daemon.learner.metrics import Metrics
+from streamda.daemon.learner.rollouts import Rollouts
+from streamda.daemon.learner.sources import open_registry
 from streamda.daemon.learner.tunings import LOOK_EVERY_SECONDS, Tunings, open_trainer
 from streamda.daemon.learner.web import Web
 from streamda.daemon.link import Command, Evict, Link, Open, Ready, Stop
-from streamda.daemon.registry import Registry
 from streamda.daemon.settings import Settings
 from streamda.daemon.storage.store import Store
 
@@ -27,22 +29,25 @@ from streamda.daemon.storage.store import Store
 Inbox = queue.SimpleQueue[Any]
 
 
-def learn(link: Link, settings: Settings, counters: Counters) -> None:
+def learn(link: Link, files: dict[str, Path], settings: Settings, counters: Counters) -> None:
     # numpy gives up the GIL at every call, and a scrape would keep it for 5 ms each time.
     sys.setswitchinterval(0.0005)
     inbox = Inbox()
     threading.Thread(target=_receive, args=(link, inbox), name="link", daemon=True).start()
-    registry: Registry = inbox.get()
     wake = partial(inbox.put, None)
     try:
         store = Store(settings.state)
-        replaced = store.report_unused([source.fingerprint for source in registry])
+        registry, replaced = open_registry(store, files, settings.adaptation())
         checkpoints = Checkpoints(store, settings.checkpoint_every, wake)
         tunings = Tunings(*open_trainer(settings), settings, wake)
-        fleet = Fleet(registry, settings, counters, checkpoints, tunings)
+        rollouts = Rollouts(registry, store, checkpoints, tunings)
+        fleet = Fleet(registry, settings, counters, checkpoints, tunings, rollouts)
         web = Web(settings.metrics, Metrics(fleet, counters, settings), counters)
         gc.freeze()
-        ready = Ready(fleet.restore(store, settings.max_streams), web.url, tunings.words, replaced)
+        fleet.restore(store)
+        if replaced:  # whoever starts a new file expects no answer from the old one
+            rollouts.finish()
+        ready = Ready(fleet.for_server(), web.url, tunings.words, registry)
     except (ValueError, OSError) as error:
         link.send(error)
         return
@@ -55,7 +60,7 @@ def learn(link: Link, settings: Settings, counters: Counters) -> None:
 
 
 def _obey(link: Link, inbox: Inbox, fleet: Fleet, counters: Counters) -> None:
-    """Until the order to stop. Between orders, keep checkpoints and tunings going."""
+    """Until the order to stop. Between orders, keep checkpoints, rollouts and tunings going."""
     beat = partial(counters.beat, LEARNER_HEARTBEAT)
 
     def send(*answers: object) -> None:
@@ -65,7 +70,7 @@ def _obey(link: Link, inbox: Inbox, fleet: Fleet, counters: Counters) -> None:
     while True:
         beat()
         fleet.tunings.advance(fleet.streams.values())
-        wait = min(fleet.checkpoints.advance(), LOOK_EVERY_SECONDS)
+        wait = min(fleet.checkpoints.advance(), fleet.rollouts.advance(), LOOK_EVERY_SECONDS)
         send()
         try:
             order = inbox.get(timeout=wait)

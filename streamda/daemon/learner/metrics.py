@@ -117,6 +117,12 @@ class Metrics(Collector):
             for name, share in stream.status.class_shares.items():
                 shares.add_metric([stream.name, name], share)
         yield shares
+        names = ["stream", "source", "fingerprint"]
+        sources = Gauge("streamda_source_info", "The stream's source model.", labels=names)
+        for stream in streams:
+            source = stream.source
+            sources.add_metric([stream.name, source.name, source.fingerprint[:16]], 1)
+        yield sources
 
     def _of_daemon(self) -> Iterator[Metric]:
         counts, checkpoints = self._counters.daemon, self._fleet.checkpoints
@@ -132,7 +138,9 @@ class Metrics(Collector):
             yield kind(f"streamda_{name}", words, value)
 
         rejections = dict(zip(counters.CODES, self._counters.rejections, strict=True))
+        pending = {name: self._fleet.rollouts.pending(name) for name in self._fleet.registry.plans}
         for kind, name, words, label, values in (
+            (Gauge, "rollout_pending_streams", "Streams yet to switch.", "source", pending),
             (Counter, "rejected_messages", "Messages refused.", "code", rejections),
             (Counter, "tunings", "Tunings ended.", "outcome", dict(self._fleet.tunings.outcomes)),
             (Gauge, "build_info", "The version of streamda.", "version", {self._version: 1}),

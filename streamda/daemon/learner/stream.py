@@ -11,14 +11,15 @@ import msgspec
 import numpy as np
 from msgspec import structs
 
-from streamda.adaptation.adapter import Adapter
-from streamda.adaptation.state import LabelsState
+from streamda.adaptation.adapter import Adapter, takes_rows_of
+from streamda.adaptation.state import AdapterState, LabelsState
 from streamda.adaptation.status import Status
 from streamda.adaptation.tuning_input import TuningInput
 from streamda.daemon import logs
 from streamda.daemon.counters import ANSWERED, LAST_SEEN, SKIPPED, Counts
 from streamda.daemon.link import Batch, Receipts, Update
 from streamda.daemon.registry import Source
+from streamda.daemon.storage.merging import gone_back
 from streamda.daemon.storage.schema import StoredCounts, StreamState
 from streamda.inputs import BadRows
 from streamda.model.predictor import Network, Predictor
@@ -57,6 +58,9 @@ class Stream:
         self.error: str | None = None
         self.tuned, self.tuned_at = Mark(), time.time()
         self.drifted_at: float | None = None  # of the last alarm, until a reset acknowledges it
+        self.since, self.told_at = time.time(), 0.0  # as in `StreamState`
+        self.previous: str | None = None
+        self._left_behind: str | None = None  # as in `Update`
         self._rows_lost = 0  # to errors; what overload costs is in `counts`
         self._labels = LabelsState()  # as in the last snapshot
         self._start_afresh()
@@ -66,12 +70,23 @@ class Stream:
     def rows_skipped(self) -> int:
         return int(self.counts[SKIPPED]) + self._rows_lost
 
+    @property
+    def disposable(self) -> bool:
+        status = self.status
+        learned = status.version or status.refreshes or status.rows_learned > DISPOSABLE_ROWS
+        told = status.labelled_rows or status.labels or status.to_review or status.frozen
+        return not (learned or told or self.previous or self.error)
+
     def learn(self, batch: Batch) -> None:
         self.receipts = batch.receipts
+        if batch.source == self._left_behind:
+            return
         rows = np.frombuffer(batch.rows, np.float32).reshape(-1, self.source.width)
         if self.error is None:
             with self._changing() as adapter:
-                told: tuple[Any, Any] = batch.labels, batch.refs
+                # A rollout may have removed a class while these rows waited.
+                labels = batch.labels and [self.source.meant.get(each) for each in batch.labels]
+                told: tuple[Any, Any] = labels, batch.refs
                 adapter.partial_fit(rows, *told)
         if self.error is not None:
             self._rows_lost += len(rows)
@@ -122,15 +137,13 @@ class Stream:
 
     def update(self) -> Update | None:
         """What the server has to be told, if anything."""
-        status = self.status
-        learned = status.version or status.refreshes or status.rows_learned > DISPOSABLE_ROWS
-        told = status.labelled_rows or status.labels or status.to_review or status.frozen
-        disposable = not (learned or told or self.error)
+        disposable = self.disposable
         if self._sent[0] is self.predictor and self._sent[1] == disposable:
             return None
         with self._contained():
             self._sent = self.predictor, disposable
-            return Update(self.name, pickle.dumps(self.predictor), disposable)
+            predictor, source = pickle.dumps(self.predictor), self.source.fingerprint
+            return Update(self.name, predictor, disposable, source, self._left_behind)
         return self.update()
 
     def report(self, tuning: str, *, decisions: bool) -> msgspec.Raw:
@@ -155,18 +168,43 @@ class Stream:
                     tuned_scene=self.tuned.scene,
                     tuned_at=self.tuned_at,
                     drifted_at=self.drifted_at,
+                    since=self.since,
+                    previous=self.previous,
+                    told_at=self.told_at,
                 )
         return None
 
     def restore(self, state: StreamState) -> None:
-        """Only before the server starts, since this writes its counts."""
-        np.asarray(self.counts)[:] = structs.astuple(state.counts)
+        """Become a snapshot made under `source`. Counts that the server has passed stay."""
+        counts = np.asarray(self.counts)
+        np.copyto(counts, saved := structs.astuple(state.counts), where=counts < saved)
         self._rows_lost, self.receipts = state.rows_lost, state.receipts
         self.tuned, self.tuned_at = Mark(state.tuned_rows, state.tuned_scene), state.tuned_at
         self.drifted_at, self._labels = state.drifted_at, state.adapter.labels
+        self.since, self.previous, self.told_at = state.since, state.previous, state.told_at
+        self.error = None
         with self._contained():
-            self._adapter.restore(state.adapter, OnnxNetwork)
+            self._adapter = restored(self.source, state.adapter)
             self._publish()
+
+    def switch(self, source: Source, earlier: StreamState | None) -> None:
+        """Carry over to another source model, or go back to an `earlier` state under it."""
+        if same_rows := takes_rows_of(source.model, self.source.model):
+            self._left_behind = None
+        else:
+            self._left_behind, self._labels = self.source.fingerprint, LabelsState()
+        self.source = source
+        self.supersede()
+        with self._changing() as adapter:
+            if earlier is None:
+                self._adapter = adapter.carried_to(source.model)
+            else:
+                state = gone_back(earlier.adapter, adapter.state(), same_rows=same_rows)
+                self._adapter = restored(source, state)
+
+    def supersede(self) -> None:
+        """Its next checkpoint outranks those under other models, even if the clock went back."""
+        self.since = max(time.time(), self.since + 1)
 
     @contextmanager
     def _changing(self) -> Iterator[Adapter]:
@@ -215,6 +253,8 @@ class Stream:
 
     def _report(self, tuning: str, decisions: bool) -> msgspec.Raw:
         report: dict[str, Any] = structs.asdict(self.status) | {
+            "source": self.source.name,
+            "fingerprint": self.source.fingerprint,
             "last_seen_seconds": _age(self.counts[LAST_SEEN]),
             "drift_age_seconds": _age(self.drifted_at),
             "rows_answered": int(self.counts[ANSWERED]),
@@ -225,6 +265,12 @@ class Stream:
         if not decisions:
             del report["decisions"]
         return msgspec.Raw(msgspec.json.encode(report))
+
+
+def restored(source: Source, state: AdapterState) -> Adapter:
+    adapter = Adapter(source.model, source.settings)
+    adapter.restore(state, OnnxNetwork)
+    return adapter
 
 
 def _age(moment: float | None) -> float | None:

@@ -61,18 +61,18 @@ class Access:
         self._authenticator.start()
         self._keyring.watch()
 
-    def authorise(self, peer_id: str | None, op: str, stream: str | None) -> None:
-        """Raise a Refusal unless this peer may make this request.
+    def authorise(self, peer_id: str | None, op: str, stream: str | None) -> Key | None:
+        """The peer's key, or a Refusal unless it may make this request.
 
         Asked for every message, because libzmq keeps a connection whose key has been removed.
         """
         if self._keyring is None:
-            return
+            return None
         key = self._keyring.get(peer_id)
         if key is None:
             raise Refusal("forbidden", "this key has been removed from the daemon's keys folder")
         if key.role == "operator":
-            return
+            return key
         if key.role not in (roles := OPS[op].roles):
             holders = " or ".join(f"a {role}'s" for role in roles) or "an operator's"
             raise Refusal("forbidden", f"{op} needs {holders} key, and this is a {key.role}'s")
@@ -82,13 +82,7 @@ class Access:
                 f"this {key.role}'s key does not reach the stream {stream!r}; "
                 "list it under `streams` in the daemon's copy of the public key",
             )
-
-    def visible(self, peer_id: str | None, stream: str) -> bool:
-        """Whether a stream belongs in this peer's view of the fleet."""
-        if self._keyring is None:
-            return True
-        key = self._keyring.get(peer_id)
-        return key is not None and key.reaches(stream)
+        return key
 
     def close(self) -> None:
         if self._authenticator is not None:

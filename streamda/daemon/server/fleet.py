@@ -6,12 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from streamda.daemon.counters import ALL_ANSWERED, ANSWERED, LAST_SEEN, UNKNOWN, Counters
+from streamda.daemon.counters import ALL_ANSWERED, ANSWERED, LAST_SEEN, RECEIVED, UNKNOWN, Counters
 from streamda.daemon.link import Batch, Evict, Link, Open, Ready, Receipts, Update
-from streamda.daemon.registry import Registry, Source
+from streamda.daemon.registry import Source
 from streamda.daemon.server.backlog import Backlog
 from streamda.daemon.server.stream import Stream, checked_labels, checked_rows
 from streamda.daemon.settings import Settings
+from streamda.wire.keys import Key
 from streamda.wire.messages import Refusal, Request, Rows
 
 SEARCH_EVERY_SECONDS = 0.25  # for streams to evict, so that a flood of new names costs little
@@ -20,10 +21,8 @@ SEARCH_EVERY_SECONDS = 0.25  # for streams to evict, so that a flood of new name
 class Fleet:
     """Every check comes before the first change, so a refused request leaves no trace."""
 
-    def __init__(
-        self, registry: Registry, settings: Settings, counters: Counters, link: Link, ready: Ready
-    ) -> None:
-        self._registry, self._settings = registry, settings
+    def __init__(self, settings: Settings, counters: Counters, link: Link, ready: Ready) -> None:
+        self.registry, self._settings = ready.registry, settings
         self._counters, self._link = counters, link
         self._free_slots = list(reversed(range(len(ready.streams), settings.max_streams)))
         self._evictable: list[Stream] = []  # the longest silent is last
@@ -31,7 +30,6 @@ class Fleet:
         self.backlog = Backlog[Stream](settings.queue_memory)
         self.learning: list[Stream] = []  # whose rows the learner holds
         self.streams: dict[str, Stream] = {}
-        self.hello = {"sources": [x.fingerprint[:16] for x in registry], "replaced": ready.replaced}
         for opened, receipts, update in ready.streams:
             self._add(opened, receipts)
             if update is not None:
@@ -41,7 +39,7 @@ class Fleet:
         """Take the rows of a predict or learn request, and return the fields of its reply."""
         assert request.stream is not None
         stream = self.streams.get(request.stream)
-        source = stream.source if stream else self._registry.default
+        source = self._source(request, stream)
         rows, told = checked_rows(request, sent, source), checked_labels(request, source)
         if told and not self.backlog.takes_labels and told.count(None) < len(told):
             raise Refusal("busy", "too many labelled rows wait to be learned; send fewer labels")
@@ -58,27 +56,45 @@ class Fleet:
 
         if len(rows) and not stream.is_retry(request):
             counts[ANSWERED] += len(outputs)
-            # Only an open stream has an output beyond the model's classes.
-            counts[UNKNOWN] += outputs.count(len(source.model.classes))
+            counts[UNKNOWN] += outputs.count(source.unknown)
             self._counters.daemon[ALL_ANSWERED] += len(outputs)
             self.backlog.add(stream, rows, told, request.refs)
         return reply
 
-    def admit(self, request: Request, sent: Rows) -> bytes:
-        """Check rows that are not traffic, and open their stream."""
+    def admit(self, request: Request, sent: Rows) -> Rows:
+        """Check a command's rows, which are not traffic, and open its stream."""
         assert request.stream is not None
         stream = self.streams.get(request.stream)
-        source = stream.source if stream else self._registry.default
-        rows = checked_rows(request, sent, source)
+        if request.op == "adopt":
+            source = self.registry.holding(request.fingerprint)
+        else:
+            sent = checked_rows(request, sent, source := self._source(request, stream))
         if stream is None:
             self._open(request.stream, source)
-        return rows.tobytes()
+        return sent
+
+    def confine(self, request: Request, source: str) -> None:
+        """For a key that reaches one source only, which its new streams then belong to."""
+        stream = self.streams.get(request.stream or "")
+        if request.source not in (None, source) or (stream and stream.source.name != source):
+            raise Refusal("forbidden", f"this key reaches only streams of the source {source!r}")
+        request.source = source
+
+    def visible(self, key: Key | None) -> list[str]:
+        return [
+            name
+            for name, stream in self.streams.items()
+            if key is None or (key.reaches(name) and key.source in (None, stream.source.name))
+        ]
 
     def hand_over(self) -> list[Batch]:
         """Rows for the learner. Call `learned` before asking for more."""
         turns = self.backlog.take()
         self.learning = [stream for stream, *_ in turns]
-        return [Batch(x.name, rows, labels, x.receipts, refs) for x, rows, labels, refs in turns]
+        return [
+            Batch(stream.name, rows, labels, stream.receipts, refs, stream.source.fingerprint)
+            for stream, rows, labels, refs in turns
+        ]
 
     def learned(self) -> None:
         self.learning = []
@@ -88,13 +104,36 @@ class Fleet:
 
     def apply(self, update: Update) -> None:
         if stream := self.streams.get(update.name):
-            stream.apply(update)
+            if stream.source.fingerprint == update.left_behind:
+                self.backlog.skip(stream)
+            stream.apply(update, self.registry.sources[update.source])
 
     def remove(self, stream: Stream) -> None:
         if self.streams.get(stream.name) is stream:
             self.backlog.skip(stream)
             del self.streams[stream.name]
             self._free_slots.append(stream.slot)
+
+    def evict_if_unused(self, stream: Stream) -> None:
+        """After the command that opened it was refused."""
+        if stream.disposable and not stream.commands and not stream.counts[RECEIVED]:
+            self._evict(stream)
+
+    def _evict(self, stream: Stream) -> None:
+        if self.streams.get(stream.name) is stream:
+            self.remove(stream)
+            self._link.send(Evict(stream.name))
+
+    def _source(self, request: Request, stream: Stream | None) -> Source:
+        if stream is None:
+            return self.registry.for_new_stream(request)
+        if request.source not in (None, stream.source.name):
+            raise Refusal(
+                "wrong_source",
+                f"this stream belongs to the source {stream.source.name!r}, not "
+                f"{request.source!r}; send these rows under another stream's name",
+            )
+        return stream.source
 
     def _open(self, name: str, source: Source) -> Stream:
         if not self._free_slots:
@@ -107,7 +146,7 @@ class Fleet:
         return stream
 
     def _add(self, opened: Open, receipts: Receipts) -> Stream:
-        source, counts = self._registry[opened.source], self._counters.stream(opened.slot)
+        source, counts = self.registry.sources[opened.source], self._counters.stream(opened.slot)
         self.streams[opened.name] = Stream(opened.name, source, opened.slot, counts, receipts)
         return self.streams[opened.name]
 
@@ -118,8 +157,7 @@ class Fleet:
             self._evictable = sorted(found, key=attrgetter("silence"))
         while self._evictable:
             if self._is_evictable(stream := self._evictable.pop()):
-                self.remove(stream)
-                self._link.send(Evict(stream.name))
+                self._evict(stream)
                 return
         raise Refusal(
             "too_many_streams",

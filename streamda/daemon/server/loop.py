@@ -17,12 +17,13 @@ from streamda.daemon.counters import (
     Counters,
 )
 from streamda.daemon.link import Answer, Link, Order, Stop, Update
+from streamda.daemon.registry import Registry
 from streamda.daemon.server.access import Access
 from streamda.daemon.server.fleet import Fleet
 from streamda.daemon.server.router import Frames, Router
 from streamda.daemon.server.waiting import Waiting
 from streamda.wire import messages
-from streamda.wire.messages import Refusal, Request, RequestId
+from streamda.wire.messages import Refusal, RequestId
 
 BURST_SECONDS = 0.001  # of answering, before the learner gets a look
 # An idle learner gets rows at once, but no more often than this: a hand-over costs both processes
@@ -120,6 +121,8 @@ class Server:
                 for message in link.receive():
                     if isinstance(message, Update):
                         self._fleet.apply(message)
+                    elif isinstance(message, Registry):
+                        self._fleet.registry = message
                     elif isinstance(message, Answer):
                         self._waiting.answered(message)
                     else:
@@ -152,8 +155,10 @@ class Server:
         id = None
         try:
             request, rows = messages.decode(body)
-            id, op, peer = request.id, request.op, self._router.sender(body[0])
-            self._access.authorise(peer, op, request.stream)
+            id, op = request.id, request.op
+            key = self._access.authorise(self._router.sender(body[0]), op, request.stream)
+            if key is not None and key.source is not None:
+                self._fleet.confine(request, key.source)
             if op == "predict":
                 header = messages.ok(id, **self._fleet.accept(request, rows))
                 self._outbox.append((envelope, header, b"", started))
@@ -164,10 +169,10 @@ class Server:
             elif op == "sync":
                 self._waiting.sync(request, partial(self._respond, envelope, id))
             elif op == "hello":
-                self._reply(envelope, messages.ok(id, hello=self._fleet.hello))
+                self._reply(envelope, messages.ok(id, hello=self._fleet.registry.hello()))
             else:
                 respond = partial(self._respond, envelope, id)
-                self._waiting.command(request, rows, self._visible(request, peer), respond)
+                self._waiting.command(request, rows, body[1], key, respond)
         except Refusal as refusal:
             self._refuse(envelope, id, refusal)
         except ConnectionError:
@@ -180,11 +185,6 @@ class Server:
     def _learned(self, _: None) -> None:
         self._fleet.learned()
         self._waiting.release()
-
-    def _visible(self, request: Request, peer: str | None) -> list[str]:
-        if request.stream is not None:
-            return [request.stream]
-        return [name for name in self._fleet.streams if self._access.visible(peer, name)]
 
     def _respond(
         self, envelope: Frames, id: RequestId | None, header: bytes | Refusal, payload: bytes

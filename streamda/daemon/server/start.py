@@ -9,7 +9,6 @@ import numpy as np
 from streamda.daemon import logs
 from streamda.daemon.counters import Counters
 from streamda.daemon.link import Link
-from streamda.daemon.registry import Registry
 from streamda.daemon.server.access import Access
 from streamda.daemon.server.fleet import Fleet
 from streamda.daemon.server.loop import Server
@@ -19,11 +18,8 @@ from streamda.daemon.settings import Settings
 STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM)
 
 
-def serve(
-    link: Link, registry: Registry, settings: Settings, access: Access, counters: Counters
-) -> None:
+def serve(link: Link, settings: Settings, access: Access, counters: Counters) -> None:
     """Until a signal, and all is saved. Raises ConnectionError if the learner is gone."""
-    link.send(registry)
     if settings.tune_every:
         # Now, while the learner starts: the first tuned model would load it between replies.
         import_module("streamda.tuning.runtime")
@@ -32,7 +28,7 @@ def serve(
     if isinstance(ready := received.pop(), Exception):
         raise ready
     link.connection.setblocking(False)
-    fleet = Fleet(registry, settings, counters, link, ready)
+    fleet = Fleet(settings, counters, link, ready)
 
     with Router(settings.bind, access, keyed=settings.keys is not None) as router:
         server = Server(router, access, fleet, counters, link)

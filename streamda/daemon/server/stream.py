@@ -10,7 +10,7 @@ from streamda.arrays import Matrix
 from streamda.daemon.counters import LAST_SEEN, Counts
 from streamda.daemon.link import Labels, Receipts, Update
 from streamda.daemon.registry import Source
-from streamda.daemon.server.backlog import Queue
+from streamda.daemon.server.backlog import ROW_OVERHEAD_BYTES, Queue
 from streamda.inputs import BadRows, NamedTable, as_rows
 from streamda.wire.messages import Refusal, Request, Rows
 
@@ -30,7 +30,9 @@ class Stream(Queue):
     def silence(self) -> float:
         return time.time() - self.counts[LAST_SEEN]
 
-    def apply(self, update: Update) -> None:
+    def apply(self, update: Update, source: Source) -> None:
+        """A source of another width only once no rows are queued."""
+        self.source, self.row_bytes = source, 4 * source.width + ROW_OVERHEAD_BYTES
         self.predictor, self.disposable = pickle.loads(update.predictor), update.disposable
 
     def is_retry(self, request: Request) -> bool:
@@ -46,7 +48,7 @@ class Stream(Queue):
 
 def checked_rows(request: Request, sent: Rows, source: Source) -> Matrix:
     """A request's rows as float32, or a Refusal if they do not suit this source model."""
-    named, expected = request.extractor, source.model.extractor
+    named, expected = request.extractor, source.extractor
     if named is not None and expected is not None and named != expected:
         raise Refusal(
             "wrong_extractor",
@@ -59,7 +61,7 @@ def checked_rows(request: Request, sent: Rows, source: Source) -> Matrix:
         return sent
     try:
         table = NamedTable(sent, request.columns) if request.columns else sent
-        return as_rows(table, source.width, source.model.columns)
+        return as_rows(table, source.width, source.columns)
     except BadRows as error:
         raise Refusal(error.code, str(error)) from None
 

@@ -5,11 +5,12 @@ from collections.abc import Callable
 from functools import partial
 from itertools import count
 from math import inf
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from streamda.daemon.link import Answer, Command, Link
 from streamda.daemon.server.fleet import Fleet
 from streamda.daemon.server.stream import Stream
+from streamda.wire.keys import Key
 from streamda.wire.messages import Refusal, Request, Rows, ok
 from streamda.wire.ops import OPS
 
@@ -41,12 +42,17 @@ class Waiting:
             raise Refusal("busy", f"{MAX_SYNCS:,} syncs are waiting already; try again shortly")
         self._after_rows(request.stream, inf, partial(respond, ok(request.id), b""))
 
-    def command(self, request: Request, rows: Rows, names: list[str], respond: Respond) -> None:
-        """Pass a request on to the learner, with the streams that its sender may see."""
+    def command(
+        self, request: Request, rows: Rows, frame: Any, key: Key | None, respond: Respond
+    ) -> None:
+        """Pass a request on to the learner."""
         op, held = OPS[request.op], sum(len(each.payload) for each, _, _ in self.commands.values())
         if len(self.commands) >= MAX_COMMANDS or held > MAX_PAYLOADS_BYTES:
             raise Refusal("busy", "too many commands are waiting already; try again shortly")
-        payload = self._fleet.admit(request, rows) if op.has_rows else b""
+        if op.opens_stream:
+            rows = self._fleet.admit(request, rows)
+        payload = rows.tobytes() if op.payload == "rows" else bytes(frame) if op.payload else b""
+        names = [request.stream] if request.stream else self._fleet.visible(key)
         command = Command(next(self._numbers), request, names, payload)
         stream = self._fleet.streams.get(request.stream or "")
         self.commands[command.number] = command, stream, respond
@@ -63,6 +69,8 @@ class Waiting:
         request = command.request
         if stream is not None:
             stream.commands -= 1
+            if OPS[request.op].opens_stream and not answer.applied:
+                self._fleet.evict_if_unused(stream)
         if request.op == "control":
             self.controls -= 1
             if stream is not None and answer.applied:

@@ -5,7 +5,7 @@ import hashlib
 import struct
 import zlib
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 import numpy as np
 from msgspec import msgpack
@@ -44,13 +44,20 @@ def read(path: Path, fingerprint: str | None = None) -> tuple[str, StreamState]:
     model than this one.
     """
     with path.open("rb") as file:
-        seal, header = file.read(_SEAL.size), file.read(_HEADER.size)
-        if len(header) < _HEADER.size or not seal.startswith(_MAGIC):
-            raise Damaged("it does not start like a checkpoint")
-        format, model, first, second = _HEADER.unpack(header)
-        if first + second > MAX_BYTES or first + second != path.stat().st_size - file.tell():
-            raise Damaged("its size is not the one that it declares")
-        body = file.read()
+        return decode(file, path.stat().st_size, fingerprint, str(path))
+
+
+def decode(
+    file: BinaryIO, size: int, fingerprint: str | None, path: str
+) -> tuple[str, StreamState]:
+    """As `read`, from an open file of this size that errors call `path`."""
+    seal, header = file.read(_SEAL.size), file.read(_HEADER.size)
+    if len(header) < _HEADER.size or not seal.startswith(_MAGIC):
+        raise Damaged("it does not start like a checkpoint")
+    format, model, first, second = _HEADER.unpack(header)
+    if first + second > MAX_BYTES or first + second != size - file.tell():
+        raise Damaged("its size is not the one that it declares")
+    body = file.read()
     if seal != _seal(header, body):
         raise Damaged("its checksum does not match")
     if not 1 <= format <= FORMAT:

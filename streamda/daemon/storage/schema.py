@@ -28,6 +28,10 @@ class StreamState(Struct, frozen=True, kw_only=True):
     tuned_scene: int
     tuned_at: float
     drifted_at: float | None  # the last drift alarm, unless a reset has acknowledged it
+    # Of a stream's checkpoints under several source models, the one with the latest `since` counts.
+    since: float = 0.0
+    previous: str | None = None  # the model that it came from, and can go back to
+    told_at: float = 0.0  # the last `label` or `teach`
 
 
 class Checkpoint(Struct, frozen=True):

@@ -25,7 +25,7 @@ from streamda.pictures.watch.outputs import JsonLines, Output, Result, serving_m
 from streamda.wire.messages import Refusal
 
 # The daemon has another model now. A new start finds out which backbone that one needs.
-_FATAL = ("wrong_extractor", "wrong_width")
+_FATAL = ("wrong_extractor", "wrong_width", "bad_source", "wrong_source")
 
 
 def watch(config: Config, connect: Callable[[], Client], stopping: Event) -> None:

@@ -1,10 +1,14 @@
 """Reviews and labels. They are not traffic, so they pass neither the backlog nor the counters."""
 
+import time
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 from msgspec.structs import asdict
 
+from streamda.adaptation.adapter import Adapter
+from streamda.adaptation.labels.records import LabelResult
 from streamda.daemon.learner.fleet import Fleet
 from streamda.daemon.learner.ops.result import Result
 from streamda.daemon.link import Command
@@ -24,16 +28,22 @@ def review(fleet: Fleet, command: Command) -> Result:
 
 
 def label(fleet: Fleet, command: Command) -> Result:
-    stream = fleet.named(command.names[0])
     answers: Any = command.request.answers
-    return Result(asdict(stream.tell(lambda adapter: adapter.label(answers))), changed=stream)
+    return _told(fleet, command, lambda adapter: adapter.label(answers))
 
 
 def teach(fleet: Fleet, command: Command) -> Result:
-    request, stream = command.request, fleet.named(command.names[0])
-    rows = np.frombuffer(command.payload, np.float32).reshape(-1, stream.source.width)
-    told: tuple[Any, Any] = request.labels, request.refs
-    return Result(asdict(stream.tell(lambda adapter: adapter.teach(rows, *told))), changed=stream)
+    labels: Any = command.request.labels
+    refs: Any = command.request.refs
+    values = np.frombuffer(command.payload, np.float32)
+    rows = values.reshape(len(labels), -1) if labels else values
+    return _told(fleet, command, lambda adapter: adapter.teach(rows, labels, refs))
+
+
+def _told(fleet: Fleet, command: Command, change: Callable[[Adapter], LabelResult]) -> Result:
+    stream = fleet.named(command.names[0])
+    result, stream.told_at = stream.tell(change), time.time()
+    return Result(asdict(result), changed=stream)
 
 
 def labelled(fleet: Fleet, command: Command) -> Result:

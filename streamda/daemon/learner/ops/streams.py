@@ -2,11 +2,14 @@
 
 from hashlib import sha256
 from importlib.metadata import version
+from typing import Any
 
 from streamda.daemon import logs
 from streamda.daemon.learner.fleet import Fleet, unknown_stream
+from streamda.daemon.learner.ops.moves import check_unchanged
 from streamda.daemon.learner.ops.result import Result
 from streamda.daemon.link import Command
+from streamda.daemon.registry import Source
 from streamda.tuning.export import to_arrays, to_onnx
 from streamda.wire.messages import Refusal
 
@@ -26,19 +29,38 @@ def status(fleet: Fleet, command: Command) -> Result:
         stream.name: stream.report(fleet.tunings.describe(stream), decisions=one)
         for stream in streams
     }
-    model = fleet.registry.default.model
+    registry = fleet.registry
+    sources = {
+        name: _described(registry.target(name))
+        | {
+            "previous": plan.previous,
+            "exceptions": {n: x for n, x in plan.exceptions.items() if n in command.names},
+            "pending": fleet.rollouts.pending(name),
+        }
+        for name, plan in registry.plans.items()
+    }
+    source = (
+        streams[0].source if one else registry.target(command.request.source or next(iter(sources)))
+    )
     daemon = {
         "version": _VERSION,
-        "width": model.width,
-        "classes": model.classes.tolist(),
-        "columns": model.columns,
-        "extractor": model.extractor,
-        "fingerprint": fleet.registry.default.fingerprint,
+        **_described(source),
+        "sources": sources,
         "tuning": fleet.tunings.words,
         "stale_after": fleet.settings.stale_after,
         "checkpoint_error": fleet.checkpoints.error,
     }
     return Result({"streams": reports, "daemon": daemon})
+
+
+def _described(source: Source) -> dict[str, Any]:
+    return {
+        "width": source.width,
+        "classes": source.model.classes.tolist(),
+        "columns": source.columns,
+        "extractor": source.extractor,
+        "fingerprint": source.fingerprint,
+    }
 
 
 def export(fleet: Fleet, command: Command) -> Result:
@@ -59,6 +81,8 @@ def export(fleet: Fleet, command: Command) -> Result:
 def control(fleet: Fleet, command: Command) -> Result:
     action = str(command.request.action)
     if action == "forget":
+        if command.request.have is not None:
+            check_unchanged(fleet.named(command.names[0]), command.request.have)
         return _forget(fleet, command.names[0])
     stream = fleet.named(command.names[0])
     if action == "reset":

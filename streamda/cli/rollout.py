@@ -1,0 +1,98 @@
+"""`streamda rollout`: hand a new source model to running daemons, or go back."""
+
+import sys
+import time
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from streamda.cli.options import connecting
+from streamda.cli.views.output import errors, say
+from streamda.cli.views.rollout import describe
+
+LOOK_SECONDS = 0.5
+
+Record = dict[str, Any]
+
+
+@connecting.with_client
+def rollout(
+    client: "connecting.Client",
+    model: Annotated[Path | None, typer.Argument(help="The new source model.")] = None,
+    stream: Annotated[
+        list[str] | None, typer.Option(metavar="ID", help="Only this stream; repeatable.")
+    ] = None,
+    source: connecting.Source = None,
+    back: Annotated[bool, typer.Option("--back", help="Undo the last rollout.")] = False,
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Compare, and stop.")] = False,
+) -> None:
+    """Hand a new source model to running daemons. Each stream keeps its rows and labels."""
+    from streamda.model.source import SourceModel
+    from streamda.wire.messages import check_file_size
+
+    if back == (model is not None):
+        raise ValueError("name the new model's file, or pass --back")
+    if model and model.is_file():
+        check_file_size(model.stat().st_size)
+    new = SourceModel.load(model) if model else None
+    report = connecting.whole_fleet(client)
+    source = _source(report, stream or [], source, model)
+    plans = [daemon["sources"][source] for daemon in report["daemons"].values()]
+    request: Record = {"source": source, "streams": stream or None}
+    if model:
+        request["payload"] = model.read_bytes()
+    else:
+        request["fingerprint"] = _earlier_model(plans, stream)
+
+    # Every daemon checks the model before any takes it.
+    trials = [client.ask(each, "rollout", dry_run=True, **request)[0] for each in client.endpoints]
+    lines, doubtful = describe(trials, plans[0]["classes"], new.classes.tolist() if new else None)
+    say(*lines)
+    if dry_run:
+        return
+    if doubtful and not back and sys.stdin.isatty():
+        typer.confirm("Roll it out all the same?", abort=True)
+    try:
+        for endpoint in client.endpoints:
+            client.ask(endpoint, "rollout", **request)
+        _wait(client, source)
+    except (ValueError, TimeoutError) as error:
+        raise ValueError(f"{error}. Repeat this command to finish the rollout") from None
+    say("Gone back." if back else "Rolled out. `streamda rollout --back` undoes it.")
+
+
+def _source(report: Record, streams: list[str], named: str | None, model: Path | None) -> str:
+    if unknown := [name for name in streams if name not in report["streams"]]:
+        raise ValueError(f"there is no stream called {unknown[0]!r}; `streamda status` lists them")
+    served = set.intersection(*(set(each["sources"]) for each in report["daemons"].values()))
+    names = {report["streams"][name]["source"] for name in streams} | {named} - {None}
+    names = names or ({model.stem} if model and model.stem in served else served)
+    if len(names) != 1 or not names <= served:
+        raise ValueError(
+            "a rollout is for one source that every daemon serves, and only its streams; "
+            f"name it with --source: {', '.join(sorted(served)) or 'they share no name'}"
+        )
+    return str(*names)
+
+
+def _earlier_model(plans: list[Record], streams: list[str] | None) -> str:
+    """Streams that went first return to the others' model. Otherwise all go back a step."""
+    for plan in plans:
+        ahead = {name for name, model in plan["exceptions"].items() if model != plan["previous"]}
+        if ahead.intersection(streams or ahead):
+            return str(plan["fingerprint"])
+    for plan in plans:
+        if plan["previous"]:
+            return str(plan["previous"])
+    raise ValueError("there is no rollout to undo")
+
+
+def _wait(client: "connecting.Client", source: str) -> None:
+    with errors.status("") as spinner:
+        while True:
+            daemons = {each: client.ask(each, "status")[0]["daemon"] for each in client.endpoints}
+            if not (pending := sum(x["sources"][source]["pending"] for x in daemons.values())):
+                return
+            spinner.update(f"{pending:,} streams to go. The daemons go on if you press Ctrl-C.")
+            time.sleep(LOOK_SECONDS)

@@ -1,0 +1,77 @@
+"""Takes a new source model, or one to go back to, and says what it would change."""
+
+from pathlib import Path
+from tempfile import NamedTemporaryFile
+
+import numpy as np
+
+from streamda.adaptation.adapter import Adapter, takes_rows_of
+from streamda.daemon import logs
+from streamda.daemon.learner.fleet import Fleet
+from streamda.daemon.learner.ops.result import Result
+from streamda.daemon.learner.stream import Stream
+from streamda.daemon.link import Command
+from streamda.daemon.registry import Source
+from streamda.model.source import SourceModel
+from streamda.wire.messages import Refusal
+
+
+def rollout(fleet: Fleet, command: Command) -> Result:
+    request, registry = command.request, fleet.registry
+    name = registry.plan(request.source).name
+    if command.payload:
+        new = _received(command.payload, fleet, name)
+    else:
+        new = registry.holding(request.fingerprint)
+    new = registry.sources.get(new.fingerprint, new)
+    if new.name != name:
+        raise Refusal("not_possible", f"that model belongs to the source {new.name!r}")
+
+    chosen = set(fleet.streams if request.streams is None else request.streams)
+    streams = [
+        stream
+        for stream in fleet.streams.values()
+        if stream.name in chosen and stream.source.name == name and stream.source is not new
+    ]
+    heirs = [stream for stream in streams if takes_rows_of(new.model, stream.source.model)]
+    fields = {"streams": len(streams), "without_rows": len(streams) - len(heirs)}
+    if request.dry_run:
+        scores = {each.name: _scores(each, new) for each in heirs if each.status.labels}
+        return Result(fields | {"scores": scores})
+    try:
+        fleet.rollouts.start(new, command.payload, request.streams, fleet.streams.values())
+    except OSError as error:
+        raise Refusal("not_possible", f"the rollout cannot be saved: {error}") from None
+    logs.info("rollout started", source=name, model=new.fingerprint[:16], streams=len(streams))
+    return Result(fields)
+
+
+def _received(file: bytes, fleet: Fleet, name: str) -> Source:
+    """A model is tried on its own rows, since a checksum does not show that its parts agree."""
+    try:
+        with NamedTemporaryFile(dir=fleet.settings.state, suffix=".partial") as draft:
+            draft.write(file)
+            draft.flush()
+            model = SourceModel.load(Path(draft.name))
+        source = Source(model, fleet.settings.adaptation(), name)
+        if not np.isfinite(model.logits(model.sample)).all():
+            raise ValueError("its weights are not finite")
+        Adapter(model, source.settings).partial_fit(model.restore_units(model.sample[:64]))
+    except (ValueError, IndexError, OSError) as error:
+        raise Refusal("bad_payload", f"the model was not taken: {error}") from None
+    return source
+
+
+def _scores(stream: Stream, new: Source) -> dict[str, int]:
+    """Right answers of the two source models, on the labels of classes that both have.
+
+    Neither is adapted, since the adapted model has learned these very labels.
+    """
+    rows, labels, _ = stream.ask(Adapter.labelled)
+    sources = {"old": stream.source, "new": new}
+    shared = np.array([all(x in each.meant for each in sources.values()) for x in labels], bool)
+    truth, scores = np.array(labels, object)[shared], {"labels": int(shared.sum())}
+    for side, source in sources.items():
+        outputs, _ = source.predictor.classify(rows[shared])
+        scores[side] = int((np.array(source.classes, object)[outputs] == truth).sum())
+    return scores

@@ -1,0 +1,121 @@
+"""Brings each stream to the model that its source's plan names, one stream at a time.
+
+A stream's checkpoint under the new model is the switch: a crash before it leaves the stream whole
+under the old one, where it also stays for going back.
+"""
+
+import time
+from collections.abc import Collection
+from functools import partial
+from math import inf
+
+from msgspec.structs import replace
+
+from streamda.adaptation.adapter import takes_rows_of
+from streamda.daemon import logs
+from streamda.daemon.learner.checkpoints import Checkpoints
+from streamda.daemon.learner.stream import Stream
+from streamda.daemon.learner.tunings import Tunings
+from streamda.daemon.plans import Plan
+from streamda.daemon.registry import Registry, Source
+from streamda.daemon.storage.store import Store
+
+
+class Rollouts:
+    def __init__(
+        self, registry: Registry, store: Store, checkpoints: Checkpoints, tunings: Tunings
+    ) -> None:
+        self._registry, self._store = registry, store
+        self._checkpoints, self._tunings = checkpoints, tunings
+        self._due: dict[Stream, None] = {}
+        self._saving: Stream | None = None
+        self._rest_until = 0.0
+        self.announced = True  # whether the server has the registry as it is
+
+    def pending(self, source: str) -> int:
+        """Streams that are not yet on their model and on disk. Safe from any thread."""
+        return sum(each.source.name == source for each in [*self._due, self._saving] if each)
+
+    def consider(self, stream: Stream) -> None:
+        if self._registry.target(stream.source.name, stream.name) is stream.source:
+            self.abandon(stream)
+        else:
+            self._due[stream] = None
+
+    def abandon(self, stream: Stream) -> None:
+        self._due.pop(stream, None)
+
+    def start(
+        self, source: Source, file: bytes, names: list[str] | None, streams: Collection[Stream]
+    ) -> None:
+        """Change the plan, for these names or for all. On OSError the old one stands."""
+        registry = self._registry
+        old = registry.plans[source.name]
+        plan = self._pruned(old, {source, *(stream.source for stream in streams)})
+        plan = plan.rolled_out(source.fingerprint, names)
+        if source.fingerprint not in registry.sources:
+            self._store.save_model(source.fingerprint, file)
+        self._store.save_plans([plan if each == old else each for each in self._store.load_plans()])
+        # Replaced whole, since a scrape reads them.
+        registry.sources = {source.fingerprint: source} | registry.sources
+        registry.plans, self.announced = registry.plans | {plan.name: plan}, False
+        for stream in streams:
+            self.consider(stream)
+
+    def advance(self) -> float:
+        """Switch the next stream if it is time. Returns the seconds until there is more to do."""
+        if self._saving or not self._due:
+            return inf
+        if (started := time.monotonic()) < self._rest_until:
+            return self._rest_until - started
+        self._switch(next(iter(self._due)))
+        # As long a rest as the refit took leaves half of the time to learning.
+        self._rest_until = 2 * time.monotonic() - started
+        return 0
+
+    def finish(self) -> None:
+        """Switch every stream now."""
+        while self._due:
+            self._switch(next(iter(self._due)))
+            self._checkpoints.finish()
+
+    def _switch(self, stream: Stream) -> None:
+        old, new = stream.source, self._registry.target(stream.source.name, stream.name)
+        same_rows, back = takes_rows_of(new.model, old.model), new.fingerprint == stream.previous
+        earlier = None
+        if back or not same_rows:
+            self._checkpoints.finish()
+            try:
+                earlier = self._store.find(new.fingerprint, stream.name)
+            except (OSError, ValueError) as error:
+                logs.warning("checkpoint not read", stream=stream.name, reason=str(error))
+        # A checkpoint goes only if its labels have been carried on.
+        stale: Source | None
+        if stream.disposable or (back and same_rows):
+            stale, stream.previous = old, None
+        else:
+            self._checkpoints.save_if_changed(stream)
+            before = self._registry.sources.get(stream.previous or "")
+            stale = before if before and takes_rows_of(old.model, before.model) else None
+            stream.previous = old.fingerprint
+
+        self._tunings.abandon(stream)
+        stream.switch(new, earlier)
+        self._saving = stream
+        del self._due[stream]
+        self._checkpoints.save(stream, partial(self._saved, stream, stale))
+
+    def _saved(self, stream: Stream, stale: Source | None, problem: str | None) -> None:
+        if stale and not problem:
+            self._checkpoints.discard(stream.name, stale.fingerprint)
+        self._saving = None
+        if not self._due:
+            logs.info("rollout finished")
+
+    def _pruned(self, plan: Plan, in_use: set[Source]) -> Plan:
+        """Let go of the models that no stream is on or can go back to."""
+        self._checkpoints.finish()
+        kept = {*plan.needed, plan.previous, *(source.fingerprint for source in in_use)}
+        gone = [x for x in plan.held if x not in kept and self._store.remove_if_empty(x)]
+        self._registry.sources = {k: v for k, v in self._registry.sources.items() if k not in gone}
+        return replace(plan, held=tuple(each for each in plan.held if each not in gone))

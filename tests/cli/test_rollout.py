@@ -1,0 +1,166 @@
+"""`rollout` and `rebalance`, against real daemons."""
+
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from harness.daemons import running_daemon
+from streamda import Adapter, Client, SourceModel
+from streamda.wire.messages import MAX_FILE_BYTES, Refusal
+from streamda.wire.routing import rank
+from tests.daemon.requests import record
+
+
+@pytest.fixture(autouse=True)
+def patient(monkeypatch):
+    monkeypatch.setenv("STREAMDA_TIMEOUT", "60")
+
+
+@pytest.fixture(scope="module")
+def new(world):
+    """Class 4 is called 7."""
+    rows, labels = world.draw(600, np.random.default_rng(5))
+    return SourceModel.fit(rows, np.where(labels == 4, 7, labels))
+
+
+@pytest.fixture(scope="module")
+def daemons(model_path):
+    with running_daemon(model_path) as one, running_daemon(model_path) as other:
+        yield one, other
+
+
+def warm_up(client, name, shifted):
+    client.predict(name, shifted.rows[:500])
+    client.sync()
+    client.teach(name, shifted.rows[500:520], shifted.labels[500:520])
+
+
+def models(client):
+    return {name: each["fingerprint"] for name, each in client.status()["streams"].items()}
+
+
+def test_a_rollout_goes_to_one_then_all_outlasts_a_kill_and_is_undone(
+    streamda, model, model_path, new, shifted, tmp_path
+):
+    new.save("new.sda")
+    twin = Adapter(model).partial_fit(shifted.rows[:500])
+    twin.teach(shifted.rows[500:520], shifted.labels[500:520])
+    with (
+        running_daemon(model_path, state=tmp_path / "state") as daemon,
+        Client(daemon.endpoint, 60) as client,
+    ):
+        for name in "gate", "lobby":
+            warm_up(client, name, shifted)
+        client.control("lobby", "freeze")
+        before, to = client.export("lobby", "arrays"), ("--to", daemon.endpoint)
+        shown = streamda("rollout", "new.sda", "--dry-run", *to).out
+        shared = shifted.labels[500:520] != 4
+        right = np.mean((new.predict(shifted.rows[500:520]) == shifted.labels[500:520])[shared])
+        assert f"new {right:4.0%}  {2 * shared.sum():6} labels  in all" in shown
+        assert "Classes added: 7.\nClasses removed: 4." in shown
+        assert set(models(client).values()) == {model.fingerprint}
+
+        assert streamda("rollout", "new.sda", "--stream", "gate", *to).status == 0
+        assert models(client) == {"gate": new.fingerprint, "lobby": model.fingerprint}
+        assert new.fingerprint[:6] in streamda("status", *to).out
+        expected = twin.carried_to(new).predict(shifted.rows[600:]).tolist()
+        assert client.predict("gate", shifted.rows[600:]).labels == expected
+        assert streamda("rollout", "new.sda", *to).status == 0
+        for process in daemon.processes().values():
+            process.kill()
+
+    with (
+        running_daemon(model_path, state=tmp_path / "state") as daemon,
+        Client(daemon.endpoint, 60) as client,
+    ):
+        client.teach("lobby", shifted.rows[-1], [7])
+        client.predict("young", shifted.rows[:1])
+        assert set(models(client).values()) == {new.fingerprint}
+        lobby = record(client, "lobby")
+        assert (lobby["frozen"], lobby["rows_answered"], lobby["labels"]) == (True, 500, 21)
+        assert streamda("rollout", "--back", "--to", daemon.endpoint).status == 0
+        assert set(models(client).values()) == {model.fingerprint}
+        assert client.export("lobby", "arrays") == before
+        assert client.labelled("lobby").labels == [*shifted.labels[500:520], 7]
+        assert "no rollout to undo" in streamda("rollout", "--back", "--to", daemon.endpoint).err
+
+
+def test_another_width_takes_no_rows_and_old_models_make_room_but_not_at_the_cost_of_labels(
+    streamda, model, model_path, world, shifted, tmp_path
+):
+    for seed in range(4):
+        rows, labels = world.draw(100, np.random.default_rng(seed))
+        SourceModel.fit(rows[:, :24], labels).save(f"{seed}.sda")
+    with (
+        running_daemon(model_path, state=tmp_path / "state") as daemon,
+        Client(daemon.endpoint, 60) as client,
+    ):
+        warm_up(client, "gate", shifted)
+        client.send("gate", np.tile(shifted.rows, (8, 1)))  # still queued as the width changes
+        client.ask(daemon.endpoint, "rollout", payload=Path("0.sda").read_bytes())
+        assert streamda("rollout", "0.sda", "--to", daemon.endpoint).status == 0
+        client.predict("gate", shifted.rows[:10, :24])
+        assert [record(client, "gate")[key] for key in ("labels", "error")] == [0, None]
+        for seed in 1, 2, 3:
+            assert streamda("rollout", f"{seed}.sda", "--to", daemon.endpoint).status == 0
+        assert "takes over no rows" in streamda("rollout", model_path, "--to", daemon.endpoint).out
+        assert record(client, "gate")["labels"] == 20
+    assert len(list(tmp_path.glob("state/model-*"))) == 3
+
+
+def test_a_damaged_or_oversized_model_changes_nothing(streamda, daemons, new):
+    replace(new, weights=new.weights[:5]).save("askew.sda")
+    replace(new, bias=new.bias * np.nan).save("nan.sda")
+    new.save("new.sda")
+    Path("cut.sda").write_bytes(Path("new.sda").read_bytes()[:-9])
+    with Path("huge.sda").open("wb") as file:
+        file.truncate(MAX_FILE_BYTES + 1)
+    with Client(endpoint := daemons[0].endpoint, 60) as client:
+        before = client.status()["daemon"]
+        causes = {"askew": "not taken", "nan": "not finite", "cut": "damaged", "huge": "60 MiB"}
+        for name, cause in causes.items():
+            assert cause in streamda("rollout", f"{name}.sda", "--to", endpoint).err
+            with pytest.raises(Refusal, match=cause):
+                client.ask(endpoint, "rollout", payload=Path(f"{name}.sda").read_bytes())
+        assert client.status()["daemon"] == before
+
+
+def test_streams_move_home_with_the_labels_of_both_copies_and_back_from_a_leaving_daemon(
+    streamda, daemons, shifted
+):
+    old, added = endpoints = [daemon.endpoint for daemon in daemons]
+    to = "--to", ",".join(endpoints)
+    quiet, busy, *_ = (name for name in map(str, range(99)) if rank(endpoints, name)[0] == added)
+    with Client(old, 60) as before, Client(endpoints, 60) as after:
+        for name in quiet, busy:
+            warm_up(before, name, shifted)
+        served = before.export(quiet, "arrays")
+        seen = daemons[0].metric("streamda_last_seen_timestamp_seconds", stream=quiet)
+        after.predict(busy, shifted.rows[600:700])
+        after.teach(busy, shifted.rows[519:521], [0, 1])
+
+        assert "2 stream(s) moved" in streamda("rebalance", *to).out
+        assert not before.status()["streams"]
+        assert after.export(quiet, "arrays") == served
+        assert daemons[1].metric("streamda_last_seen_timestamp_seconds", stream=quiet) == seen
+        assert after.labelled(busy).labels == [*shifted.labels[500:519], 0, 1]
+        assert record(after, busy)["rows"] == 500
+        assert "0 stream(s) moved" in streamda("rebalance", *to).out
+
+        assert streamda("rebalance", *to, "--leaving", added).status == 0
+        assert before.export(quiet, "arrays") == served
+
+        alias = old.replace("127.0.0.1", "localhost")
+        outcome = streamda("rebalance", "--to", f"{old},{alias}", "--leaving", old)
+        assert (outcome.status, "the same daemon" in outcome.err) == (1, True)
+
+        copy, file = after.ask(old, "checkpoint", quiet)
+        with pytest.raises(Refusal, match="not taken"):
+            after.ask(added, "adopt", quiet, file[:-1], fingerprint=copy["fingerprint"])
+        before.teach(quiet, shifted.rows[-1], [0])
+        with pytest.raises(Refusal, match="given labels while it was copied"):
+            after.ask(old, "control", quiet, action="forget", have=copy["have"])
+        assert {each["endpoint"] for each in after.status()["streams"].values()} == {old}
+        assert not after.ask(added, "status")[0]["streams"]
