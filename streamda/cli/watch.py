@@ -27,6 +27,7 @@ def watch(
     log_format: Annotated[
         Literal["text", "json"], typer.Option(envvar="STREAMDA_LOG_FORMAT", help="Of the log.")
     ] = "text",
+    source: connecting.Source = None,
     to: connecting.To = None,
     key: connecting.Key = None,
     server_key: connecting.ServerKey = None,
@@ -55,4 +56,4 @@ def watch(
         loop.collect(config, stopping)
     else:
         connect = partial(connecting.connect, to=to, key=key, server_key=server_key)
-        loop.watch(config, partial(connect, timeout=timeout), stopping)
+        loop.watch(config, partial(connect, timeout=timeout), source, stopping)

@@ -28,11 +28,14 @@ from streamda.wire.messages import Refusal
 _FATAL = ("wrong_extractor", "wrong_width", "bad_source", "wrong_source")
 
 
-def watch(config: Config, connect: Callable[[], Client], stopping: Event) -> None:
+def watch(
+    config: Config, connect: Callable[[], Client], source: str | None, stopping: Event
+) -> None:
     with ExitStack() as stack:
         outputs = _open_outputs(config, stack)
         # The store's thread has a client of its own, so that its questions delay no frame.
         client, asker = stack.enter_context(connect()), stack.enter_context(connect())
+        client.source = source
         store = _open_store(config, stack, partial(_wanted_refs, asker, {}))
         if not (backbone := _backbone(config, client, stopping)):
             return
@@ -56,7 +59,9 @@ def watch(config: Config, connect: Callable[[], Client], stopping: Event) -> Non
                 except TimeoutError as error:
                     trouble = away = f"the daemon is away: {error}"
                 except Refusal as refusal:
-                    if refusal.code in _FATAL:
+                    # A rollout may reach one camera first, which must not stop the others.
+                    others = config.cameras.keys() - {*cameras.failed, shot.camera}
+                    if refusal.code in _FATAL and not others:
                         raise
                     trouble = f"the daemon refuses it: {refusal}"
                 cameras.report(shot.camera, trouble)

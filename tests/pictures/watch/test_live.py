@@ -36,7 +36,7 @@ def video(tmp_path_factory):
 
 
 @pytest.fixture(scope="module")
-def daemon(backbone_path, tmp_path_factory):
+def daemon_model(backbone_path, tmp_path_factory):
     folder, rng = tmp_path_factory.mktemp("daemon"), np.random.default_rng(1)
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("STREAMDA_CACHE", str(folder))
@@ -44,7 +44,12 @@ def daemon(backbone_path, tmp_path_factory):
     labels = ["busy", "free"] * 40
     rows = backbone.embed([backbone.resize(picture(label, rng)) for label in labels])
     SourceModel.fit(rows, labels, extractor=str(backbone.extractor)).save(folder / "model.sda")
-    with running_daemon(folder / "model.sda") as running:
+    return folder / "model.sda"
+
+
+@pytest.fixture(scope="module")
+def daemon(daemon_model):
+    with running_daemon(daemon_model) as running:
         yield running
 
 
@@ -128,10 +133,10 @@ def watch(streamda, tmp_path, video, daemon, monkeypatch):
     monkeypatch.setattr("signal.signal", lambda *_: None)
     monkeypatch.setattr("streamda.daemon.logs.configure", lambda _: None)
 
-    def run(settings, *flags, camera="lot"):
+    def run(settings, *flags, camera="lot", to=daemon):
         text = f'{settings}\n[cameras.{camera}]\nsource = "{video}"\nrate = 50\n{REGIONS}'
         (tmp_path / "cameras.toml").write_text(text)
-        return streamda("watch", "cameras.toml", "--to", daemon.endpoint, *flags)
+        return streamda("watch", "cameras.toml", "--to", to.endpoint, *flags)
 
     return run
 
@@ -172,6 +177,20 @@ def test_another_backbone_than_the_daemons_is_refused(watch, tmp_path):
 
     assert outcome.status == 1
     assert "not the backbone that the source model was fitted with" in outcome.err
+
+
+def test_a_camera_of_another_source_model_is_refused_and_stops_no_other(
+    watch, model, model_path, daemon_model, backbone_path, video
+):
+    settings = f'backbone = "{backbone_path}"\n[cameras.other]\nsource = "{video}"'
+    with running_daemon(model_path, daemon_model) as both:
+        with Client(both.endpoint, 60, source="source") as client:
+            client.predict("other", np.zeros(model.width))
+        outcome = watch(settings, "--source", "model", to=both)
+
+    printed = [json.loads(line) for line in outcome.out.splitlines()]
+    assert {(r["camera"], r["label"]) for r in printed} == {("lot", "busy"), ("lot", "free")}
+    assert "ended without answers for other" in outcome.err
 
 
 def test_crops_can_be_collected_before_there_is_a_model(watch, tmp_path):
