@@ -2,6 +2,7 @@
 #   docker build -f deploy/Dockerfile -t streamda .                        without torch
 #   docker build -f deploy/Dockerfile -t streamda-train --target train .   with it, for the CPU
 #   docker build -f deploy/Dockerfile -t streamda-watch --target watch .   for `streamda watch`
+#   docker build -f deploy/Dockerfile -t streamda-tools --target tools .   for reports and Parquet
 
 FROM python:3.11-slim-bookworm AS base
 ENV PATH=/opt/streamda/bin:$PATH
@@ -10,16 +11,21 @@ FROM base AS build
 ENV PIP_NO_CACHE_DIR=1
 RUN python -m venv /opt/streamda
 COPY pyproject.toml README.md /src/
+COPY deploy/requirements.py /src/deploy/
+RUN python /src/deploy/requirements.py dask >/src/wanted && pip install -r /src/wanted
 COPY streamda /src/streamda
-RUN pip install "/src[dask]"
+RUN pip install --no-deps /src
 
 FROM build AS build-train
 # PyPI's torch for Linux brings several gigabytes of CUDA, which these images go without.
 RUN pip install --index-url https://download.pytorch.org/whl/cpu torch \
-    && pip install "/src[dask,train]"
+    && python /src/deploy/requirements.py train >/src/wanted && pip install -r /src/wanted
 
 FROM build AS build-watch
-RUN pip install "/src[watch]"
+RUN python /src/deploy/requirements.py watch >/src/wanted && pip install -r /src/wanted
+
+FROM build AS build-tools
+RUN pip install /src
 
 FROM base AS runtime
 RUN groupadd --gid 10001 streamda \
@@ -45,6 +51,9 @@ COPY --from=build-watch /opt/streamda /opt/streamda
 ENV STREAMDA_CACHE=/tmp/cache
 HEALTHCHECK NONE
 CMD ["watch", "/etc/streamda/watch/cameras.toml"]
+
+FROM runtime AS tools
+COPY --from=build-tools /opt/streamda /opt/streamda
 
 FROM runtime AS serve
 COPY --from=build /opt/streamda /opt/streamda

@@ -1,6 +1,7 @@
 """Keeps one classifier accurate on every camera of a fleet, without new labels."""
 
 from importlib import import_module
+from importlib.util import find_spec
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
@@ -23,4 +24,6 @@ _HOMES = {
 def __getattr__(name: str) -> object:
     if name not in _HOMES:
         raise AttributeError(f"module 'streamda' has no attribute {name!r}")
+    if not find_spec(f"streamda.{_HOMES[name].partition('.')[0]}"):
+        raise ImportError(f"{name} is not in streamda-client; install streamda in its place")
     return getattr(import_module(f"streamda.{_HOMES[name]}"), name)

@@ -63,3 +63,9 @@ def main() -> None:
     except (ValueError, OSError) as error:
         errors.print(plain(f"streamda: {error}", "red"), soft_wrap=True)
         sys.exit(1)
+    except ModuleNotFoundError as error:
+        package = str(error.name).partition(".")[0]
+        if package not in ("matplotlib", "pyarrow"):  # which the daemon's image goes without
+            raise
+        errors.print(plain(f"streamda: this needs {package}: pip install {package}", "red"))
+        sys.exit(1)

@@ -79,6 +79,9 @@ def replay(
     from streamda.replay.recordings import Replay, replay_recording
     from streamda.replay.summary import describe, summarise
 
+    if report:  # now, or a missing matplotlib would show only after the whole replay
+        from streamda.replay.report import write_report
+
     every = tune_every or (TUNE_EVERY if tune else None)
     # A daemon that only observes would show no gain, and the gain is what a replay is for.
     daemon = read_settings(config, {"setting": setting, "observe_only": False})
@@ -107,8 +110,6 @@ def replay(
     if predictions:
         write_predictions(predictions, replays)
     if report:
-        from streamda.replay.report import write_report
-
         write_report(report, replays, summary, describe(model.name, source, settings, feedback))
     for path in filter(None, outputs.values()):
         errors.print(plain(f"Wrote {path}"), soft_wrap=True)

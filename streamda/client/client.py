@@ -9,7 +9,7 @@ from itertools import islice
 from math import inf
 from operator import index
 from pathlib import Path
-from typing import Any, Self, SupportsFloat
+from typing import Any, SupportsFloat
 from uuid import uuid4
 
 import numpy as np
@@ -233,7 +233,7 @@ class Client:
         """Wait for the rows that are still under way, giving up after a time-out of silence."""
         self._close()
 
-    def __enter__(self) -> Self:
+    def __enter__(self) -> "Client":
         return self
 
     def __exit__(self, *exception: object) -> None:

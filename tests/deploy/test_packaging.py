@@ -3,7 +3,6 @@
 import json
 import os
 import re
-import shlex
 import string
 import sys
 import tomllib
@@ -84,8 +83,11 @@ def test_the_image_is_built_from_files_and_extras_that_exist(stage):
     copied = [name for word, rest in instructions if word == "COPY" for name in rest.split()[:-1]]
     assert project["readme"] in copied
     assert all((ROOT / name).exists() and f"!{name}" in let_in for name in copied)
-    extras = shlex.split(dict(instructions)["RUN"])[-1].removeprefix("/src").strip("[]")
-    assert set(extras.split(",")) <= project["optional-dependencies"].keys()
+    commands = " ".join(rest for word, rest in instructions if word == "RUN")
+    extras = re.findall(r"requirements.py (\w+)", commands)
+    wanted = run(sys.executable, DEPLOY / "requirements.py", *extras).split()
+    assert set(project["optional-dependencies"][stage.removeprefix("build-")]) < set(wanted)
+    assert [name for name in wanted if re.match("matplotlib|pyarrow|pandas", name)] == []
 
 
 def test_the_image_will_not_listen_without_keys(settings_in_image):

@@ -1,0 +1,80 @@
+"""The client's own distribution, and the commands where a library is left out."""
+
+import json
+import os
+import shutil
+import subprocess
+import sys
+import tomllib
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from harness.daemons import running_daemon
+from tests.deploy.shipped import DEPLOY, ROOT
+
+CLIENT = tomllib.loads((DEPLOY / "client/pyproject.toml").read_text())
+# CI names a Python 3.10 with the client's distribution, and the oldest numpy that it allows.
+CAMERA_PYTHON = os.environ.get("STREAMDA_CAMERA_PYTHON")
+
+CAMERA = """
+import json, sys
+import numpy as np
+from streamda import Client
+
+rows = np.array(json.load(sys.stdin))
+with Client(sys.argv[1], timeout=60) as client:
+    labels = client.predict("gate", rows[:8], refs=np.arange(8)).labels
+    client.send("gate", rows[8:].tolist())
+    client.sync()
+    (item,) = client.review("gate", 1)
+    client.label("gate", {item.ref: np.int64(0)})
+    client.teach("gate", rows[:2].astype(np.float16), np.array([1, 2]))
+    held = client.labelled("gate").rows.shape
+    print(json.dumps([labels, held, client.status()["streams"]["gate"]["rows"]]))
+try:
+    from streamda import Adapter
+except ImportError as error:
+    sys.exit(str(error))
+"""
+
+
+def test_the_client_has_the_packages_version():
+    whole = tomllib.loads((ROOT / "pyproject.toml").read_text())
+    assert CLIENT["project"]["version"] == whole["project"]["version"]
+
+
+def test_the_clients_files_alone_serve_a_camera(model, model_path, world, rng, tmp_path):
+    files = CLIENT["tool"]["hatch"]["build"]["targets"]["wheel"]["force-include"]
+    (tmp_path / "streamda").mkdir()
+    for origin, place in files.items() if not CAMERA_PYTHON else ():
+        path = DEPLOY / "client" / origin
+        (shutil.copytree if path.is_dir() else shutil.copy)(path, tmp_path / place)
+    rows = world.draw(40, rng)[0]
+    with running_daemon(model_path) as daemon:
+        command = [CAMERA_PYTHON or sys.executable, "-E", "-c", CAMERA, daemon.endpoint]
+        given = json.dumps(rows.tolist())
+        done = subprocess.run(command, input=given, capture_output=True, text=True, cwd=tmp_path)
+    assert done.stderr == "Adapter is not in streamda-client; install streamda in its place\n"
+    assert json.loads(done.stdout) == [model.predict(rows[:8]).tolist(), [3, 48], 40]
+
+
+@pytest.mark.skipif(not CAMERA_PYTHON, reason="needs the client alone, in STREAMDA_CAMERA_PYTHON")
+def test_the_client_installs_in_under_100_megabytes():
+    installed = Path(CAMERA_PYTHON).parents[1].glob("lib/*/site-packages/**/*")
+    assert 1e6 < sum(path.stat().st_size for path in installed) < 100e6
+
+
+@pytest.mark.parametrize(
+    ("package", "arguments"),
+    [("matplotlib", ["rows.npy", "--report", "report.html"]), ("pyarrow", ["rows.parquet"])],
+)
+def test_a_command_names_the_library_that_it_lacks(model_path, tmp_path, package, arguments):
+    np.save(tmp_path / "rows.npy", np.eye(48))
+    (tmp_path / "rows.parquet").write_bytes(b"PAR1")
+    hidden = f"import sys; sys.modules[{package!r}] = None; from streamda.__main__ import main"
+    command = [sys.executable, "-c", f"{hidden}; main()", "replay", model_path, *arguments]
+    done = subprocess.run(command, capture_output=True, text=True, cwd=tmp_path)
+    assert (done.returncode, done.stdout) == (1, "")
+    assert done.stderr == f"streamda: this needs {package}: pip install {package}\n"
