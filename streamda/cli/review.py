@@ -2,6 +2,7 @@
 
 from pathlib import Path
 from typing import Annotated
+from urllib.parse import urlencode
 
 import typer
 
@@ -18,13 +19,30 @@ def review(
     n: Annotated[int, typer.Option("-n", min=1, metavar="N", help="How many rows.")] = 20,
     output: Annotated[
         Path | None,
-        typer.Option("--output", "-o", metavar="OUT.csv", help="For a spreadsheet."),
+        typer.Option("--output", "-o", metavar="OUT.csv", help="For a spreadsheet, and no page."),
     ] = None,
+    pictures: Annotated[
+        Path | None,
+        typer.Option(metavar="DIR", exists=True, file_okay=False, help="Where the refs lead."),
+    ] = None,
+    port: Annotated[int, typer.Option(min=0, max=65_535, help="The page's, on loopback.")] = 8755,
+    no_browser: Annotated[bool, typer.Option("--no-browser", help="Only print the link.")] = False,
 ) -> None:
-    """Choose the rows that are most worth a label. They are kept until they are answered."""
-    if output is None:
-        raise ValueError("name a file to write, with -o OUT.csv")
-    _write(client, id, n, output)
+    """Label the rows that are most worth it, on a page in the browser or in a CSV file."""
+    if output is not None:
+        _write(client, id, n, output)
+        return
+
+    from streamda.review.api import Api
+    from streamda.review.pictures import Pictures
+    from streamda.review.server import Server
+
+    server = Server(Api(client, Pictures(pictures) if pictures else None, n), port)
+    camera = "" if id is None else f"#{urlencode({'camera': id})}"
+    say(f"The page is at {server.link}{camera}", "Ctrl-C stops it.")
+    if not no_browser:
+        typer.launch(server.launch_link + camera)
+    server.run()
 
 
 def _write(client: "connecting.Client", id: str | None, n: int, output: Path) -> None:

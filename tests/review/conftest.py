@@ -1,0 +1,69 @@
+import os
+import shutil
+import zipfile
+from pathlib import Path
+
+import numpy as np
+import pytest
+from PIL import Image
+
+from tests.review.operating import CHROMIUM_FLAGS, Browser, running_review, serving
+
+
+def draw_slots(folder):
+    """Made-up parking slots. To camera5, a free one looks half like a busy one."""
+    rng = np.random.default_rng(0)
+    for camera, shadow in (("camera9", 0), ("camera5", 30)):
+        for number in range(400):
+            label = rng.choice(["busy", "free"])
+            pixels = rng.normal(120, 25, size=(12, 12))
+            pixels[3:9, 4:8] -= 40 if label == "busy" else shadow
+            (folder / camera / label).mkdir(parents=True, exist_ok=True)
+            picture = Image.fromarray(pixels.clip(0, 255).astype(np.uint8))
+            picture.save(folder / camera / label / f"{number:03}.jpg", quality=95)
+
+
+def look(camera):
+    """A camera's refs, and their pictures' pixels as features."""
+    files = sorted(camera.glob("*/*.jpg"), key=lambda file: file.name)
+    pixels = [np.ravel(Image.open(file).convert("L").resize((8, 8))) for file in files]
+    return [file.relative_to(camera).as_posix() for file in files], np.float32(pixels) / 255
+
+
+@pytest.fixture(scope="session")
+def lot(tmp_path_factory):
+    """A model of one parking camera that serves another, and one whose lens is covered."""
+    folder = tmp_path_factory.mktemp("lot")
+    archive = Path(os.environ.get("STREAMDA_TEST_DATA", folder), "cnrpark_pictures.zip")
+    if archive.exists():
+        zipfile.ZipFile(archive).extractall(folder)
+    else:
+        draw_slots(folder)
+    refs, rows = look(folder / "camera9")
+    with serving(folder, rows, [Path(ref).parent.name for ref in refs]) as site:
+        for camera in ("camera9", "camera5"):
+            refs, rows = look(folder / camera)
+            site.client.predict(camera, rows, refs=refs)
+        grey = np.random.default_rng(0).normal(rows.mean(), 0.002, rows.shape)
+        site.client.predict("covered", grey)
+        site.client.sync()
+        yield site._replace(pictures=folder)
+
+
+@pytest.fixture(scope="session")
+def lot_link(lot):
+    with running_review(lot.daemon, "--pictures", lot.pictures) as link:
+        yield link
+
+
+@pytest.fixture(scope="session")
+def browser():
+    webdriver = pytest.importorskip("selenium.webdriver", reason="needs the dev extra")
+    chromium, chromedriver = shutil.which("chromium"), shutil.which("chromedriver")
+    if not (chromium and chromedriver):
+        pytest.skip("needs chromium and chromedriver on PATH")
+    options = webdriver.ChromeOptions()
+    options.binary_location = chromium
+    options.arguments.extend(CHROMIUM_FLAGS)
+    with webdriver.Chrome(options, webdriver.ChromeService(chromedriver)) as driver:
+        yield Browser(driver)

@@ -1,0 +1,77 @@
+import json
+import socket
+from threading import Thread
+from urllib.error import HTTPError
+from urllib.parse import urljoin, urlsplit
+from urllib.request import Request
+
+import pytest
+
+from harness.daemons import fetch
+from streamda.review.api import Api
+from streamda.review.server import MAX_REQUEST_BYTES, Server
+
+
+def ask(url, data=None, **headers):
+    try:
+        response = fetch(Request(url, data, headers), timeout=60)
+    except HTTPError as error:
+        response = error
+    with response:
+        return response.status, response.read(), response.headers
+
+
+def label(link, stream, answers):
+    return ask(f"{link}api/label", json.dumps({"stream": stream, "answers": answers}).encode())
+
+
+@pytest.mark.parametrize("path", ["", "static/main.js", "api/fleet", "api/picture", "api/label"])
+def test_nothing_is_served_without_the_token(lot_link, path):
+    data = b"{}" if path == "api/label" else None
+    assert ask(urljoin(lot_link, f"/%C3%A9/{path}"), data)[0] == 403
+    assert ask(urljoin(lot_link, f"/{path}"), data)[0] in (403, 404, 405)
+
+
+def test_only_loopback_names_are_answered(lot_link):
+    assert urlsplit(lot_link).hostname == "127.0.0.1"
+    assert ask(lot_link, Host="localhost:9000")[0] == 200  # as through an SSH tunnel
+    assert ask(lot_link, Host="rebound.example")[0] == 400
+    assert ask(f"{lot_link}api/fleet", Host="localhost.example")[0] == 400
+
+
+def test_the_page_may_load_nothing_from_elsewhere_nor_pass_its_link_on(lot_link):
+    headers = ask(lot_link)[2]
+    rules = dict(rule.split(maxsplit=1) for rule in headers["Content-Security-Policy"].split(";"))
+    assert rules["default-src"] == "'none'"
+    assert {rules[name] for name in rules if name.endswith("-src")} == {"'none'", "'self'"}
+    assert headers["Referrer-Policy"] == "no-referrer"
+
+
+def test_the_link_on_a_browsers_command_line_works_once(lot):
+    server = Server(Api(lot.client, None, 20), 0)
+    Thread(target=server.run, daemon=True).start()
+    assert [ask(server.launch_link)[0] for _ in range(2)] == [200, 403]
+
+
+def test_an_unknown_ref_or_class_is_named_and_loses_no_other_answer(lot, lot_link):
+    good, bad = (item.ref for item in lot.client.review("camera9", 2))
+    _, body, _ = label(lot_link, "camera9", {good: '"busy"', bad: '"flying"', "gone": '"busy"'})
+    assert set(json.loads(body)["rejected"]) == {bad, "gone"}
+    assert lot.client.labelled("camera9").refs == [good]
+
+
+def test_a_refusal_is_passed_on_in_the_daemons_words(lot_link):
+    status, body, _ = label(lot_link, "nobody", {"1": '"busy"'})
+    assert status == 422 and b"no stream called 'nobody'" in body
+
+
+def test_a_request_that_is_too_large_is_refused_unread(lot_link):
+    headers = {"Content-Length": str(MAX_REQUEST_BYTES + 1)}
+    assert ask(f"{lot_link}api/label", b"", **headers)[0] == 413
+
+
+def test_a_port_that_is_taken_names_the_way_out(lot, streamda):
+    command = "review", "--to", lot.daemon.endpoint, "--no-browser"
+    with socket.create_server(("127.0.0.1", 0)) as taken:
+        outcome = streamda(*command, "--port", taken.getsockname()[1])
+    assert outcome.status == 1 and "give another --port" in outcome.err
