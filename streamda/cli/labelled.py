@@ -16,6 +16,7 @@ def labelled(
     ids: Annotated[
         list[str] | None, typer.Argument(metavar="[ID]...", help="Some streams; else all.")
     ] = None,
+    source: connecting.Source = None,
 ) -> None:
     """Write labelled rows with their refs and streams, for `streamda fit`."""
     import numpy as np
@@ -25,10 +26,15 @@ def labelled(
     if output.suffix != ".npz":
         raise ValueError(f"{output}: end the name in .npz")
     check_outputs({"file of labels": output})
-    if not ids:
-        report = connecting.whole_fleet(client)
-        ids = [name for name, record in report["streams"].items() if record["labels"]]
+    records = connecting.whole_fleet(client)["streams"]
+    ids = ids or [
+        name for name, x in records.items() if x["labels"] and source in (None, x["source"])
+    ]
     held = {name: rows for name in ids if (rows := client.labelled(name)).labels}
+    if len({each.rows.shape[1] for each in held.values()}) > 1:
+        raise ValueError("these streams' rows differ in width; name some streams, or a --source")
+    if len(sources := {records[name]["source"] for name in held}) > 1:
+        raise ValueError(f"name one source with --source: {', '.join(sorted(sources))}")
     if not held:
         raise ValueError("there are no labels yet; `streamda review` chooses rows to label")
     labels = [label for each in held.values() for label in each.labels]

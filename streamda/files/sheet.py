@@ -16,7 +16,7 @@ from streamda.inputs import Label
 WITHDRAW = "-"
 MAX_BYTES = 64 << 20
 _TITLE_LINES = 20
-_MONTH = "(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
+_MONTH = "(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*+"
 # Quotation marks do not stop a spreadsheet from running a formula, or from saving 007 as 7 and
 # 1-2 as a date. An apostrophe does. Short whole numbers come back as they were.
 _AT_RISK = re.compile(

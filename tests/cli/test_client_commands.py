@@ -3,6 +3,7 @@ import os
 import signal
 import subprocess
 import sys
+from functools import partial
 from hashlib import sha256
 
 import numpy as np
@@ -10,7 +11,7 @@ import pandas as pd
 import pytest
 from typer.testing import CliRunner
 
-from harness.daemons import dealer, running_daemon
+from harness.daemons import dealer, running_daemon, wait_for
 from streamda import Adapter, Client, SourceModel
 from streamda.cli.main import app
 from streamda.wire.routing import rank
@@ -87,6 +88,11 @@ def test_send_says_how_far_it_came_before_a_refusal(streamda, recording):
         streamda("send", recording[2], "--stream", "c", "--extractor", "net-b")
 
 
+def is_seen_last(client, fleet):
+    client.predict("both", [])
+    return fleet.status("both")["streams"]["both"]["endpoint"] == client.endpoints[0]
+
+
 def test_status_and_control_span_the_fleet(streamda, endpoints, recording):
     for endpoint in endpoints:
         with Client(endpoint, 30) as client:
@@ -94,7 +100,9 @@ def test_status_and_control_span_the_fleet(streamda, endpoints, recording):
             client.send(f"only {endpoint}", recording[0][:8])
     streams = json.loads(streamda("status", "--json"))["streams"]
     assert [streams[f"only {endpoint}"]["endpoint"] for endpoint in endpoints] == endpoints
-    assert streams["both"]["endpoint"] == endpoints[-1]
+    for endpoint in endpoints:  # each daemon takes its ages at its own moment, so the gap must grow
+        with Client(endpoint, 30) as client, Client(endpoints, 30) as fleet:
+            wait_for(partial(is_seen_last, client, fleet))
 
     streamda("stream", "freeze", "both")
     assert all(record(streamda, "both", to=[endpoint])["frozen"] for endpoint in endpoints)

@@ -6,7 +6,7 @@ from streamda.client.records import ReviewItem
 from streamda.files.sheet import class_meant, read_sheet, write_sheet
 
 CHANGED = ["=1+1", "+x", "-x", "@x", "\t=x", "'x", "007", "1e5", "1-2", "Mar-1", "TRUE", "1" * 16]
-PLAIN = ["17", "2024/001.jpg", 'a,"b";c', "Süd 北门", "NA", "two\nlines"]
+PLAIN = ["17", "2024/001.jpg", 'a,"b";c', "Süd 北门", "NA", "two\nlines", "mar" * 60 + "1x"]
 
 
 def test_text_comes_back_whole_and_gives_a_spreadsheet_nothing_to_run_or_convert(tmp_path):
