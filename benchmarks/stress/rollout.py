@@ -26,7 +26,7 @@ from streamda.daemon.link import Batch
 from streamda.daemon.storage.store import Store
 
 SCENES = 10  # the streams share so many made-up cameras, to save time
-WARM_UP, FIRST_ANSWERS = 1000, 200  # rows
+WARM_UP, FIRST_ANSWERS = 3000, 200  # rows; the first is more than a stream stores
 RATE = 300  # requests a second
 
 
@@ -41,6 +41,8 @@ def run_under_load(rig: Rig, streams: int, *, timed: bool) -> list[Check]:
     path, state = _next_model(rig, str), rig.folder / "state"
     old, new = SourceModel.load(rig.model_path), SourceModel.load(path)
     scenes = [camera.rows(WARM_UP + 2000) for camera in rig.cameras(min(SCENES, streams))]
+    for (rows, _), towards in zip(scenes, itertools.cycle(rig.world.means)):
+        rows += 0.6 * (towards - rig.world.means.mean(0))  # so that there is something to lose
     with closing(Store(state)) as store:
         list(store.load(old.fingerprint))
         for first, (rows, _) in enumerate(scenes):
@@ -81,12 +83,13 @@ def run_under_load(rig: Rig, streams: int, *, timed: bool) -> list[Check]:
         skipped = daemon.metric("streamda_rows_skipped_total")
         daemon.process.kill()  # a clean stop would learn and write every stream again
 
-    twins, gaps = [_as_from_the_start(new, rows) for rows, _ in scenes], []
+    twins = [_as_from_the_start(new, rows) for rows, _ in scenes]
+    plain, right = [new.predict(rows[WARM_UP:]) for rows, _ in scenes], []
     for number, start in enumerate(starts):
-        first = slice(start, start + FIRST_ANSWERS)
-        truth = scenes[number % SCENES][1][WARM_UP:][first].astype(str)
-        ours, twin = np.array(answers[number][first]), twins[number % SCENES][first]
-        gaps.append(100 * (np.mean(ours == truth) - np.mean(twin == truth)))
+        first, scene = slice(start, start + FIRST_ANSWERS), number % SCENES
+        given = answers[number][first], twins[scene][first], plain[scene][first]
+        right.append(np.array(given) == scenes[scene][1][WARM_UP:][first].astype(str))
+    ours, twin, unadapted = 100 * np.mean(right, axis=(0, 2))
     before, after = (1000 * np.percentile(trips, 99) for trips in (calm, during))
     return [
         none_of("exit status", process.returncode),
@@ -97,7 +100,8 @@ def run_under_load(rig: Rig, streams: int, *, timed: bool) -> list[Check]:
             after <= 3 * before or not timed,
         ),
         Check("rows queued at its end, and skipped", f"{queued:.0f}, {skipped:.0f}", True),
-        Check("points against the twins", f"{np.mean(gaps):+.2f}", np.mean(gaps) >= -1),
+        Check("accuracy, and the twins'", f"{ours:.1f}, {twin:.1f}", ours >= twin - 1),
+        Check("without adaptation", f"{unadapted:.1f}", unadapted < twin - 1),
     ]
 
 
@@ -138,10 +142,10 @@ def run_kills(rig: Rig, kills: int, streams: int) -> list[Check]:
         daemons = [start(0), start(1)]
         client = stack.enter_context(Client(endpoints, PATIENCE))
         for camera in rig.cameras(streams):
-            rows, labels = camera.rows(WARM_UP + 10)
-            client.predict(camera.name, rows[:WARM_UP])
+            rows, labels = camera.rows(1000)
+            client.predict(camera.name, rows[10:])
             client.sync()
-            client.teach(camera.name, rows[WARM_UP:], labels[WARM_UP:])
+            client.teach(camera.name, rows[:10], labels[:10])
 
         kinds = {
             "rollouts": lambda each, turn: rollout.__wrapped__(each, models[1 - turn % 2]),

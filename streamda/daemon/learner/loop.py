@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from streamda.daemon import logs
-from streamda.daemon.counters import LEARNER_HEARTBEAT, Counters
+from streamda.daemon.counters import LEARNER_HEARTBEAT, QUEUED_ROWS, Counters
 from streamda.daemon.learner.checkpoints import Checkpoints
 from streamda.daemon.learner.commands import carry_out
 from streamda.daemon.learner.fleet import Fleet
@@ -70,7 +70,10 @@ def _obey(link: Link, inbox: Inbox, fleet: Fleet, counters: Counters) -> None:
     while True:
         beat()
         fleet.tunings.advance(fleet.streams.values())
-        wait = min(fleet.checkpoints.advance(), fleet.rollouts.advance(), LOOK_EVERY_SECONDS)
+        busy = counters.daemon[QUEUED_ROWS] > 0 or not inbox.empty()
+        wait = min(
+            fleet.checkpoints.advance(), fleet.rollouts.advance(busy=busy), LOOK_EVERY_SECONDS
+        )
         send()
         try:
             order = inbox.get(timeout=wait)

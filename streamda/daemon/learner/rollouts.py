@@ -62,14 +62,16 @@ class Rollouts:
         for stream in streams:
             self.consider(stream)
 
-    def advance(self) -> float:
-        """Switch the next stream if it is time. Returns the seconds until there is more to do."""
+    def advance(self, *, busy: bool) -> float:
+        """Switch the next stream if it is time. Returns the seconds until there is more to do.
+
+        While the learner is `busy` with rows, it gets as long for them as the last refit took.
+        """
         if self._saving or not self._due:
             return inf
-        if (started := time.monotonic()) < self._rest_until:
+        if (started := time.monotonic()) < self._rest_until and busy:
             return self._rest_until - started
         self._switch(next(iter(self._due)))
-        # As long a rest as the refit took leaves half of the time to learning.
         self._rest_until = 2 * time.monotonic() - started
         return 0
 
