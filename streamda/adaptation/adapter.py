@@ -1,40 +1,23 @@
 """One stream: predicts its rows, learns from them, and says what it is doing."""
 
 from collections.abc import Mapping
-from copy import copy
-from dataclasses import replace
-from typing import Any, Self
 
 import numpy as np
 from msgspec import structs
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 
-from streamda.adaptation.blocks import Batch, Blocks, joined
-from streamda.adaptation.labels.feedback import Feedback
+from streamda.adaptation.blocks import Blocks
 from streamda.adaptation.labels.records import LabelledRows, LabelResult, ReviewItem
 from streamda.adaptation.labels.review import Scene, offers
-from streamda.adaptation.labels.scorecard import Scorecard
-from streamda.adaptation.labels.store import LabelStore
-from streamda.adaptation.memory import Memory
-from streamda.adaptation.outputs import label_numbers, source_predictor, stream_classes
-from streamda.adaptation.parameters import Parameters
-from streamda.adaptation.refresher import Outcome, Refresher
+from streamda.adaptation.pipeline import Pipeline
 from streamda.adaptation.rows import Rows
-from streamda.adaptation.settings import AdapterSettings
-from streamda.adaptation.state import AdapterState, Counts, LabelsState, ScorecardState
-from streamda.adaptation.status import DecisionKind, Status
-from streamda.adaptation.tuning_input import TuningInput
-from streamda.adaptation.versions import Versions
+from streamda.adaptation.state import ScorecardState
 from streamda.arrays import Matrix
 from streamda.inputs import Label, as_labels, as_refs
-from streamda.model.predictor import LoadNetwork, Network, Predictor, softmax
 from streamda.model.source import SourceModel
-from streamda.monitoring.drift.detector import Change, DriftDetector
-from streamda.monitoring.feed.checks import FeedChecks
-from streamda.monitoring.health import Health
 
 
-class Adapter:
+class Adapter(Pipeline):
     """Keeps a source model accurate on one stream. Keywords are those of `AdapterSettings`.
 
     It has no threads, files or clock, and cuts rows into blocks by count: the same rows in the
@@ -48,137 +31,6 @@ class Adapter:
     >>> adapter.partial_fit([[7, 1]]).status().held_back
     'waiting for the first 16 distinct rows'
     """
-
-    def __init__(
-        self,
-        model: SourceModel,
-        settings: AdapterSettings | None = None,
-        *,
-        parameters: Parameters = Parameters(),
-        **changes: Any,
-    ) -> None:
-        self.model, self._parameters = model, parameters
-        self.settings = replace(settings or AdapterSettings(), **changes)
-        self.classes = stream_classes(model, self.settings)
-        is_open = self.settings.setting == "open"
-        self._names = np.array(self.classes, dtype=object) if is_open else model.classes
-        self._unadapted = source_predictor(model, self.settings)
-        self._counts, self._versions = Counts(), Versions(self._unadapted)
-        self._start_feedback(LabelsState(), ScorecardState())
-        self._start_watching()
-        self._start_scene()
-
-    def _start_feedback(self, labels: LabelsState, scores: ScorecardState) -> None:
-        store = LabelStore(self._parameters.labels, labels)
-        scorecard = Scorecard(self._parameters.scorecard, scores)
-        self._feedback = Feedback(self.model, self._unadapted, self.classes, store, scorecard)
-
-    def _start_watching(self) -> None:
-        self._blocks = Blocks(self.model.width, self._parameters.blocks)
-        self._feed = FeedChecks(self.model, self._parameters.feed)
-        self._drift = DriftDetector(self.model, self._parameters.drift)
-
-    def _start_scene(self) -> None:
-        self._feedback.store.set_aside(self._feedback.store.queue())
-        self._memory = Memory(self.model.width, self._parameters.memory)
-        self._health = Health(self.model, self.classes)
-        self._refresher = Refresher(self.model, self.settings, self._parameters)
-
-    @property
-    def predictor(self) -> Predictor:
-        """What answers now. It stays the same object until the model changes."""
-        return self._unadapted if self.settings.observe_only else self._versions.current
-
-    def predict_proba(self, rows: ArrayLike) -> Matrix:
-        """A row of probabilities for each row, in the order of `classes`. Nothing is learned."""
-        return self.predictor.probabilities(self.model.checked(rows))
-
-    def predict(self, rows: ArrayLike) -> NDArray[Any]:
-        labels: NDArray[Any] = self._names[self.predict_proba(rows).argmax(1)]
-        return labels
-
-    def partial_fit(
-        self, rows: ArrayLike, labels: ArrayLike | None = None, refs: ArrayLike | None = None
-    ) -> Self:
-        """Learn from any number of rows. A label may be None. Bad input changes nothing.
-
-        A ref is the sender's own name for a row, by default its number in the stream, from 0.
-        """
-        table, first = self.model.checked(rows), self._counts.rows
-        numbers = label_numbers(labels, self._feedback.numbers, len(table))
-        given = as_refs(refs, len(table))
-        sent = Rows.sent(table, [ref or str(row) for row, ref in enumerate(given, first)])
-        while (start := self._counts.rows - first) < len(sent):
-            part = slice(start, start + self._blocks.room)
-            batch, known = sent[part], np.flatnonzero(numbers[part] >= 0)
-            if len(known):
-                self._feedback.take_sent(batch[known], numbers[part][known], self._versions.current)
-            self._counts.rows += len(batch)
-            self._blocks.add(batch, known)
-            if not self._blocks.room:
-                self._end_block()
-        return self
-
-    def _end_block(self) -> None:
-        if waiting := self._blocks.waiting():
-            self._take(waiting)
-        if self._blocks.late:
-            self._counts.rows_ignored += self._blocks.late
-            self._relabel()
-        self._feedback.store.trim()
-        self._blocks.begin_next(self._refresher.rows)
-
-    def _take(self, sent: Rows) -> None:
-        """A block's way: feed checks, drift, any refresh that is due, and then the memory."""
-        with np.errstate(over="ignore"):
-            block = sent.valued(self.model.standardise(sent.values))
-        feed_before, raw = self._feed.feed, sent.values
-        usable = self._feed.update(block.values)
-        if not usable.all():
-            raw, block = raw[usable], block[usable]
-        if block:
-            beliefs = softmax(self.model.logits(block.values))
-            if change := self._drift.update(block.values, beliefs, self._feed.copies):
-                self._follow_drift(change, len(block))
-                if change.large:  # the block may have begun in the old scene
-                    raw, block = raw[-change.rows_ago :], block[-change.rows_ago :]
-        if self._feed.feed != feed_before:
-            self._follow_feed()
-
-        learned = len(block) if self._learning else 0
-        self._counts.rows_learned += learned
-        self._counts.rows_ignored += len(sent) - learned
-        if block:
-            served, source = self._versions.current.logits(raw), self._unadapted.logits(raw)
-            self._feedback.scorecard.compare(served, source)
-            self._health.update(block.values, source if self.settings.observe_only else served)
-            self._refresher.watch(served, source)
-        if learned:
-            for outcome in self._refresher.review(self._stored, self._feedback.batch(block)):
-                self._follow_refresher(outcome)
-            self._learn(block)
-
-    @property
-    def _learning(self) -> bool:
-        return not self._versions.frozen and self._feed.feed == "ok"
-
-    def _learn(self, block: Rows) -> None:
-        self._refresher.learn(self._feedback.batch(block))
-        self._memory.add(block)
-
-    def _stored(self) -> Batch:
-        latest = self._memory.latest()
-        return joined([self._feedback.beyond(latest, 128), self._feedback.batch(latest)])
-
-    def _raw(self, rows: Rows) -> Rows:
-        return rows.valued(self.model.restore_units(rows.values))
-
-    def _scene(self) -> Scene:
-        older, latest = self._raw(self._memory.older()), self._raw(self._memory.latest())
-        rows = Rows.joined([older, latest, self._blocks.waiting()])
-        weights = np.ones(len(rows))
-        weights[: len(older)] = self._memory.passed / max(len(older), 1)
-        return Scene(rows, weights)
 
     def review(self, n: int, *, keep: bool = True) -> list[ReviewItem]:
         """Up to n rows that are worth a label. They are kept, and offered again, until answered.
@@ -221,10 +73,6 @@ class Adapter:
             self._relabel()
         old, new = (each.logits(rows).argmax(1) for each in (before, self._versions.current))
         return structs.replace(result, changed=int(np.sum(old != new)) / max(len(rows), 1))
-
-    def _relabel(self) -> None:
-        if self._learning:
-            self._follow_refresher(self._refresher.relabel(self._stored()))
 
     def labelled(self) -> LabelledRows:
         """Every label that the stream holds, with its raw row and its ref."""
@@ -274,158 +122,15 @@ class Adapter:
             self._relabel()
         self._blocks = Blocks(self.model.width, self._parameters.blocks, old._blocks.state())
 
-    def _follow_feed(self) -> None:
-        versions, row = self._versions, self._counts.rows
-        reason = self._feed.trouble or "the feed is back to normal"
-        (versions.note if versions.adapted else versions.keep_source)(row, "feed", reason)
-        if self._feed.feed == "foreign":  # some such rows were learned before they were recognised
-            self._drop_networks("the feed changed")
-            self._start_scene()
-        self._refresher.doubt()
-        if versions.adapted and not versions.frozen:
-            self._fall_back(reason)
+    def _raw(self, rows: Rows) -> Rows:
+        return rows.valued(self.model.restore_units(rows.values))
 
-    def _follow_drift(self, change: Change, unlearned: int) -> None:
-        """Any change drops tuned models. A large one drops all that was learned before it."""
-        self._counts.drift_events += change.new
-        self._drop_networks("the scene changed")
-        rows_ago = change.rows_ago - unlearned
-        if change.large:
-            stored = self._memory.latest()
-            self._start_scene()
-            if rows_ago > 0 and stored and not self._versions.frozen:
-                self._learn(stored[-rows_ago:])
-        else:
-            self._refresher.doubt()
-        self._refresher.changed(rows_ago)
-        self._serve("scene", change.reason, self._refresher.model)
-
-    def _follow_refresher(self, outcome: Outcome) -> None:
-        kind, reason, model = outcome
-        self._counts.refreshes += kind == "refresh" and not self._refresher.held_back
-        if kind == "refuse":
-            self._refuse_network(reason)
-        elif kind == "promote":
-            self._counts.promotions += 1
-            self._serve(kind, f"a tuned model passed the guard: {reason}", model)
-        elif model:
-            self._serve(kind, reason, model)
-        elif self._versions.adapted:
-            self._fall_back(reason)
-        else:
-            self._versions.keep_source(self._counts.rows, "refuse", reason)
-
-    def _serve(self, kind: DecisionKind, reason: str, model: Predictor | None) -> None:
-        self._versions.serve(self._counts.rows, kind, reason, model)
-
-    def _fall_back(self, reason: str) -> None:
-        self._counts.fallbacks += 1
-        self._serve("fallback", reason, None)
-
-    def _drop_networks(self, why: str) -> None:
-        """The new scene number also refuses any network that is still being trained."""
-        self._counts.scene += 1
-        if self._refresher.in_shadow:
-            self._refuse_network(f"{why} while it waited")
-        self._refresher.drop_networks()
-
-    def _refuse_network(self, why: str) -> None:
-        self._counts.refusals += 1
-        self._versions.note(self._counts.rows, "refuse", f"a tuned model was refused: {why}")
-
-    def freeze(self) -> None:
-        """Keep the current model and stop learning. The feed and drift are still watched."""
-        self._versions.freeze(self._counts.rows)
-
-    def resume(self) -> None:
-        self._versions.unfreeze()
-        self._refresher.doubt()
-        if self._refresher.has_alignment and self._learning:
-            self._versions.note(self._counts.rows, "control", "an operator resumed learning")
-        else:  # what was kept may belong to a scene that has passed
-            self._serve("control", "an operator resumed learning", None)
-
-    def reset(self) -> None:
-        """Serve the source model and start afresh. Labels are kept, but no longer learned from."""
-        self._counts.rows_ignored += len(self._blocks.waiting()) + self._blocks.late
-        self._start_feedback(self._feedback.store.state(), ScorecardState())
-        self._feedback.store.set_aside(self._feedback.store.all())
-        self._drop_networks("the stream was reset")
-        self._start_watching()
-        self._start_scene()
-        self._versions.unfreeze()
-        self._serve("control", "an operator reset the stream", None)
-
-    def rollback(self) -> None:
-        """Serve the version before this one, and freeze, or the next refresh would undo it."""
-        self._versions.roll_back(self._counts.rows)
-        self._drop_networks("the stream was rolled back")
-
-    def tuning_input(self) -> TuningInput | None:
-        """What a trainer needs, or None while the stream is not fit to be tuned."""
-        if not self._learning:
-            return None
-        return self._refresher.tuning_input(self._stored(), self._counts.scene)
-
-    def offer(self, network: Network, scene: int) -> None:
-        """Put a tuned network in the shadow. `scene` is that of the input it was trained on."""
-        if self._refresher.in_shadow:
-            self._refuse_network("a newer one took its place")
-        if stale := scene != self._counts.scene:
-            self._refuse_network("the scene changed while it was trained")
-        self._refresher.offer(None if stale else network)
-
-    def status(self) -> Status:
-        versions, reason = self._versions, self._versions.reason
-        if self.settings.observe_only:
-            reason = f"observing only; version {versions.current.version} would serve: {reason}"
-        held_back = self._feed.trouble or self._refresher.held_back
-        return Status(
-            **structs.asdict(self._counts),
-            **self._feedback.figures(),
-            **self._health.figures(feed_ok=self._feed.feed == "ok"),
-            **self._refresher.figures(serving=versions.adapted),
-            serving=self.predictor.kind,
-            version=self.predictor.version,
-            reason=reason,
-            held_back="an operator froze the stream" if versions.frozen else held_back,
-            feed=self._feed.feed,
-            frozen=versions.frozen,
-            observe_only=self.settings.observe_only,
-            drift_score=self._drift.score,
-            mix_shift=self._drift.mix_shift,
-            decisions=versions.decisions,
-        )
-
-    def state(self) -> AdapterState:
-        """A snapshot, which later learning does not change."""
-        return AdapterState(
-            counts=copy(self._counts),
-            blocks=self._blocks.state(),
-            memory=self._memory.state(),
-            labels=self._feedback.store.state(),
-            feed=self._feed.state(),
-            drift=self._drift.state(),
-            health=self._health.state(),
-            scorecard=self._feedback.scorecard.state(),
-            refresher=self._refresher.state(),
-            versions=self._versions.state(),
-        )
-
-    def restore(self, state: AdapterState, load_network: LoadNetwork) -> None:
-        """Become the adapter of a snapshot made with the same source model and setting."""
-        width, parameters = self.model.width, self._parameters
-        self._counts = copy(state.counts)
-        self._blocks = Blocks(width, parameters.blocks, state.blocks)
-        self._memory = Memory(width, parameters.memory, state.memory)
-        self._start_feedback(state.labels, state.scorecard)
-        for earlier in state.numbered:
-            self._feedback.adopt(earlier)
-        self._feed.restore(state.feed)
-        self._drift.restore(state.drift)
-        self._health = Health(self.model, self.classes, state.health)
-        self._refresher.restore(state.refresher, load_network)
-        self._versions.restore(state.versions, load_network)
+    def _scene(self) -> Scene:
+        older, latest = self._raw(self._memory.older()), self._raw(self._memory.latest())
+        rows = Rows.joined([older, latest, self._blocks.waiting()])
+        weights = np.ones(len(rows))
+        weights[: len(older)] = self._memory.passed / max(len(older), 1)
+        return Scene(rows, weights)
 
 
 def takes_rows_of(new: SourceModel, old: SourceModel) -> bool:

@@ -1,43 +1,49 @@
-"""Makes one affine predictor of the source model, an alignment and labels."""
+"""Makes one affine map of the source model and an alignment."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 
-from streamda.adaptation.blocks import Batch
-from streamda.adaptation.labels.correction import CorrectionParameters, correction
 from streamda.adaptation.outputs import stream_bar, with_unknown
-from streamda.arrays import Matrix
+from streamda.arrays import Matrix, Vector
 from streamda.model.predictor import Predictor
-from streamda.model.scores import span, unit
 from streamda.model.source import SourceModel
 from streamda.model.transfer.fit import Alignment
+
+
+class Affine(NamedTuple):
+    """From standardised rows to a stream's outputs."""
+
+    weights: Matrix
+    bias: Vector
+
+    def logits(self, rows: Matrix) -> Matrix:
+        return rows @ self.weights + self.bias
+
+    def predictor(self, source: SourceModel) -> Predictor:
+        weights = self.weights / source.scale[:, None]
+        return Predictor(0, "aligned", source.centre, weights, self.bias)
 
 
 def blend(
     source: SourceModel,
     alignment: Alignment | None,
     influence: float,
-    window: Batch,
-    axes: Matrix,
-    parameters: CorrectionParameters,
+    rows: Matrix,
     *,
     is_open: bool,
-) -> Predictor | None:
-    """The alignment at the influence that it has earned, then corrected by the window's labels.
-
-    Returns None if that would be the source model.
-    """
-    rows, taught = window.rows, window.labelled
-    if not influence and not taught:
-        return None
+) -> Affine:
+    """The alignment with this share of the logits, for a camera with these rows."""
     weights, bias = source.weights, source.bias
     if alignment and influence:
         weights = weights + influence * (alignment.weights - weights)
         bias = bias + influence * (alignment.bias - bias)
     if is_open:
         weights, bias = with_unknown(weights, bias, stream_bar(source, rows, rows @ weights + bias))
-    if taught:
-        basis = span(np.c_[axes, unit(source.class_means).T])
-        points, logits = taught.rows @ basis, taught.rows @ weights + bias
-        change, shift = correction(points, logits, taught.labels, parameters)
-        weights, bias = weights + basis @ change, bias + shift
-    return Predictor(0, "aligned", source.centre, weights / source.scale[:, None], bias)
+    return Affine(weights, bias)
+
+
+def mixture(maps: Sequence[Affine], shares: Vector) -> Affine:
+    parts = (np.tensordot(shares, np.array(each), 1) for each in zip(*maps, strict=True))
+    return Affine(*(each.astype(np.float32) for each in parts))

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -31,6 +32,14 @@ class Batch:
 def joined(batches: Sequence[Batch]) -> Batch:
     rows = np.concatenate([each.rows for each in batches])
     return Batch(rows, np.concatenate([each.labels for each in batches]))
+
+
+class Stored(NamedTuple):
+    """What a fit has to go by, standardised."""
+
+    latest: Batch
+    others: Batch  # labelled rows that are not among the latest, but fit the scene
+    asked: float  # the share of the labels that answer a review, so were not picked as errors
 
 
 @dataclass(frozen=True)

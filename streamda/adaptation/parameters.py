@@ -7,7 +7,6 @@ from streamda.adaptation.blocks import BlockParameters
 from streamda.adaptation.guard.guard import GuardParameters
 from streamda.adaptation.guard.trials import TrialParameters
 from streamda.adaptation.labels.choice import ChoiceParameters
-from streamda.adaptation.labels.correction import CorrectionParameters
 from streamda.adaptation.labels.scorecard import ScorecardParameters
 from streamda.adaptation.labels.store import LabelStoreParameters
 from streamda.adaptation.memory import MemoryParameters
@@ -33,5 +32,4 @@ class Parameters:
     guard: GuardParameters = GuardParameters()
     trials: TrialParameters = TrialParameters()
     choice: ChoiceParameters = ChoiceParameters()
-    correction: CorrectionParameters = CorrectionParameters()
     scorecard: ScorecardParameters = ScorecardParameters()

@@ -11,8 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from streamda.adaptation.alignment.aligner import Aligner
-from streamda.adaptation.blend import blend
-from streamda.adaptation.blocks import Batch, joined
+from streamda.adaptation.blocks import Batch, Stored, joined
 from streamda.adaptation.guard.guard import Guard
 from streamda.adaptation.guard.trials import Trials
 from streamda.adaptation.guard.verdict import Window
@@ -49,7 +48,8 @@ class Refresher:
         source, parameters = self._source, self._parameters
         self._schedule = RefreshSchedule(parameters.schedule, state.schedule)
         self._aligner = Aligner(source, self._settings, parameters.aligner, state.aligner)
-        self._guard = Guard(source, parameters.guard, state.guard)
+        is_open = self._settings.setting == "open"
+        self._guard = Guard(source, parameters.guard, state.guard, is_open=is_open)
         self._approved: Predictor | None = None  # without any tuned network
         if state.approved:
             weights, bias = state.approved
@@ -81,7 +81,7 @@ class Refresher:
     def _affine(self) -> Predictor:
         return self._approved or self._unadapted
 
-    def review(self, stored: Callable[[], Batch], unseen: Batch) -> list[Outcome]:
+    def review(self, stored: Callable[[], Stored], unseen: Batch) -> list[Outcome]:
         """Do what is due before a block is learned, so that candidates are tried on new rows."""
         outcomes = []
         self._trials.count(len(unseen))
@@ -90,62 +90,41 @@ class Refresher:
         if self._schedule.due and (reason := self._refresh(stored(), unseen)):
             outcomes.append(Outcome("refresh", reason, self.model))
         if self._trials.due and self._aligner.dims:
-            window = self._window(joined([stored(), unseen]), len(unseen))
+            window = self._window(joined([stored().latest, unseen]), len(unseen))
             verdict = self._trials.judge_shadow(window, self._affine)
             kind: DecisionKind = "promote" if verdict.influence else "refuse"
             outcomes.append(Outcome(kind, f"it {verdict.reason}", self.model))
         return outcomes
 
-    def learn(self, block: Batch) -> None:
-        with_labels = bool(block.labels.max() >= 0)
-        if with_labels and self._aligner.alignment:
-            self._guard.score(self._aligner.alignment, block)
+    def learn(self, block: Batch, labels_held: int) -> None:
         self._aligner.update(block.rows[self._known(block)])
-        self._schedule.learned(len(block), with_labels=with_labels)
+        self._schedule.learned(len(block))
+        if block.labels.max() >= 0:
+            self._schedule.labelled(labels_held)
 
-    def relabel(self, stored: Batch) -> Outcome:
-        """Labels have come apart from the traffic."""
-        if not stored:
-            self._approved = None
-            return Outcome("refresh", "its labels were withdrawn", self.model)
-        if not self._aligner.held_back:
-            self._aligner.fit(stored, np.flatnonzero(self._known(stored)))
-        return Outcome("refresh", self._judge(self._window(stored, len(stored))), self.model)
+    def relabel(self, stored: Stored) -> Outcome:
+        """Labels have come apart from the traffic. The alignment stays as it is."""
+        reason = self._judge(self._window(stored.latest, len(stored.latest)), stored)
+        return Outcome("refresh", reason, self.model)
 
-    def _refresh(self, seen: Batch, unseen: Batch) -> str | None:
+    def _refresh(self, stored: Stored, unseen: Batch) -> str | None:
         """Fit, judge, and say what came of it. None if there is nothing to judge yet.
 
         While the gate is closed nothing is aligned, but the last alignment is judged again, and
         labels are still learned from.
         """
-        aligner, known = self._aligner, self._known(seen)
-        is_open = aligner.check_gate(seen.rows[known])
-        if not (is_open or self._approved or seen.labelled or unseen.labelled):
-            self._schedule.refreshed(0.0)
+        aligner, seen, known = self._aligner, stored.latest, self._known(stored.latest)
+        is_open, batch = aligner.check_gate(seen.rows[known]), joined([seen, unseen])
+        unlabelled = Batch(batch.rows, np.full(len(batch), -1))
+        self._schedule.refreshed(aligner.fit(unlabelled, np.flatnonzero(known)) if is_open else 0.0)
+        if not (is_open or self._approved or stored.others or batch.labelled):
             return None
-        batch = joined([seen, unseen])
-        self._schedule.refreshed(aligner.fit(batch, np.flatnonzero(known)) if is_open else 0.0)
-        return self._judge(self._window(batch, len(unseen)))
+        return self._judge(self._window(batch, len(unseen)), stored)
 
-    def _judge(self, window: Window) -> str:
+    def _judge(self, window: Window, stored: Stored) -> str:
         aligner = self._aligner
-        reason = "not adapted to this camera yet"
-        if aligner.alignment:
-            verdict = self._guard.judge(aligner.alignment, window)
-            reason = f"kept the source model: the adapted one {verdict.reason}"
-            if verdict.influence:
-                reason = f"adapted to this camera: the new model {verdict.reason}"
-        self._approved = blend(
-            self._source,
-            aligner.alignment,
-            self._guard.influence,
-            window.batch,
-            aligner.axes,
-            self._parameters.correction,
-            is_open=self._settings.setting == "open",
-        )
-        if labelled := len(window.batch.labelled):
-            reason += f"; corrected by {labelled} labelled rows"
+        approved, reason = self._guard.approve(aligner.alignment, aligner.axes, window, stored)
+        self._approved = approved.predictor(self._source) if approved else None
         if tuned := self._trials.judge_promoted(window, self._affine):
             outcome = "passed again" if tuned.influence else f"is retired: it {tuned.reason}"
             reason += f"; the tuned model {outcome}"

@@ -10,7 +10,7 @@ class ScheduleParameters:
     shortest: int = 16  # rows between two refreshes, and before the first
     longest: int = 512
     new_evidence: float = 0.25  # by this share a scene must grow to be worth a new fit
-    after_labels: int = 64  # rows within which a label is used
+    after_labels: int = 64  # rows within which a label is used, or as many as there are labels
     settled: float = 0.98  # agreement between two fits in a row
     rest: int = 2048  # rows that a settled scene goes without a fit, once it is as old
 
@@ -29,10 +29,13 @@ class RefreshSchedule:
         """None if the view has never changed."""
         return None if self._changed_at is None else self.rows - self._changed_at
 
-    def learned(self, rows: int, *, with_labels: bool) -> None:
+    def learned(self, rows: int) -> None:
         self.rows += rows
-        if with_labels:
-            self._next = min(self._next, self.rows + self._parameters.after_labels)
+
+    def labelled(self, held: int) -> None:
+        """Labels came with the traffic. The more there are, the less a new one can change."""
+        wait = min(max(held, self._parameters.after_labels), self._parameters.longest)
+        self._next = min(self._next, self.rows + wait)
 
     def refreshed(self, agreement: float) -> None:
         """`agreement` is that of the new fit with the one before, or 0 without both."""

@@ -134,7 +134,6 @@ class AlignerState(Struct, frozen=True):
 class GuardState(Struct, frozen=True):
     influence: float = 0.0
     allowance: float = 1.0
-    outcomes: Indices = np.zeros(0, np.int64)  # on labelled rows; see `sign_test`
 
 
 class TrialState(Struct, frozen=True):

@@ -1,12 +1,12 @@
-"""Keeps watch over a scene's alignment. Labels decide where they can, and else the verdict."""
+"""Decides what serves a scene: the verdict on its alignment, and then what labels can prove."""
 
 from dataclasses import dataclass
 
-import numpy as np
-
-from streamda.adaptation.blocks import Batch
-from streamda.adaptation.guard.sign_test import is_better, outcomes_of
-from streamda.adaptation.guard.verdict import Verdict, VerdictParameters, Window, judge, overdrawn
+from streamda.adaptation.blend import Affine, blend
+from streamda.adaptation.blocks import Stored, joined
+from streamda.adaptation.guard.labelled import LabelledParameters, mend, source_in_view
+from streamda.adaptation.guard.verdict import VerdictParameters, Window, judge, overdrawn
+from streamda.adaptation.labels.correction import CorrectionParameters, Corrector
 from streamda.adaptation.state import GuardState
 from streamda.arrays import Matrix
 from streamda.model.source import SourceModel
@@ -15,34 +15,55 @@ from streamda.model.transfer.fit import Alignment
 
 @dataclass(frozen=True)
 class GuardParameters:
-    labelled_rows: int = 256  # behind the sign test
-    deviations: float = 1.5  # by which one side must lead in it
+    deviations: float = 1.5  # by which one side must lead in a sign test
     verdict: VerdictParameters = VerdictParameters()
+    labelled: LabelledParameters = LabelledParameters()
+    correction: CorrectionParameters = CorrectionParameters()
 
 
 class Guard:
-    """`influence` is the share of the logits that the last candidate has earned."""
+    """`influence` is the share of the logits that the last alignment has earned."""
 
-    def __init__(self, source: SourceModel, parameters: GuardParameters, state: GuardState) -> None:
-        self._source, self._parameters, self._outcomes = source, parameters, state.outcomes
+    def __init__(
+        self, source: SourceModel, parameters: GuardParameters, state: GuardState, *, is_open: bool
+    ) -> None:
+        self._source, self._parameters, self._is_open = source, parameters, is_open
         self.influence, self._allowance = state.influence, state.allowance
 
-    def score(self, candidate: Alignment, unseen: Batch) -> None:
-        """Compare it with the source model on labelled rows, before those are learned from."""
-        answers = (model.logits(unseen.rows).argmax(1) for model in (candidate, self._source))
-        outcomes = np.r_[self._outcomes, outcomes_of(unseen.labels, *answers)]
-        self._outcomes = outcomes[-self._parameters.labelled_rows :]
+    def approve(
+        self, alignment: Alignment | None, axes: Matrix, window: Window, stored: Stored
+    ) -> tuple[Affine | None, str]:
+        """What may serve, or None for the source model, and why.
 
-    def judge(self, candidate: Alignment, window: Window) -> Verdict:
-        better = is_better(self._outcomes, self._parameters.deviations)
-        if better is None:
-            logits = candidate.logits(window.batch.rows)
-            verdict = judge(self._source, logits, window, self._parameters.verdict)
-        else:
-            side = "better" if better else "worse"
-            verdict = Verdict(float(better), f"did {side} than the source model on labelled rows")
-        self.influence, self._allowance = verdict.influence, verdict.allowance
-        return verdict
+        The alignment has seen no label, so labels that are held out are new to all that serves.
+        """
+        source, parameters, batch = self._source, self._parameters, window.batch
+        reason, self.influence, self._allowance = "not adapted to this camera yet", 0.0, 0.0
+        if alignment and batch:
+            verdict = judge(source, alignment.logits(batch.rows), window, parameters.verdict)
+            self.influence, self._allowance = verdict.influence, verdict.allowance
+            reason = f"kept the source model: the adapted one {verdict.reason}"
+            if verdict.influence:
+                reason = f"adapted to this camera: the new model {verdict.reason}"
+
+        def blended(influence: float) -> Affine:
+            return blend(source, alignment, influence, batch.rows, is_open=self._is_open)
+
+        batch = joined([stored.others, batch]) if stored.others else batch
+        if not batch.labelled:
+            return blended(self.influence) if self.influence else None, reason
+        influences = dict.fromkeys([self.influence, 1.0, 0.0] if alignment else [0.0])
+        mended = mend(
+            {each: blended(each) for each in influences},
+            Corrector(source.reference, batch, axes, parameters.correction).correct,
+            batch,
+            source_in_view(source, alignment, self.influence, parameters.labelled),
+            stored.asked,
+            parameters.labelled,
+        )
+        reason = f"{reason}; {mended.reason}" if self.influence else mended.reason
+        self.influence, self._allowance = mended.influence, self._allowance + mended.changed
+        return mended.model, reason
 
     def objects_to(self, served: Matrix, source: Matrix) -> bool:
         """Whether a block's logits, served and the source model's, go beyond the last verdict."""
@@ -51,4 +72,4 @@ class Guard:
         return overdrawn(overruled, self._allowance, self._parameters.verdict)
 
     def state(self) -> GuardState:
-        return GuardState(self.influence, self._allowance, self._outcomes)
+        return GuardState(self.influence, self._allowance)

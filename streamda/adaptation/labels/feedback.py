@@ -6,10 +6,12 @@ from typing import Any
 import numpy as np
 from msgspec.structs import replace
 
-from streamda.adaptation.blocks import Batch
+from streamda.adaptation.blocks import Batch, Stored
 from streamda.adaptation.labels.records import LabelledRows, LabelResult
+from streamda.adaptation.labels.relevance import fits_in
 from streamda.adaptation.labels.scorecard import Scorecard
 from streamda.adaptation.labels.store import LabelStore, newest_first
+from streamda.adaptation.memory import Memory
 from streamda.adaptation.rows import Rows, bounded
 from streamda.adaptation.state import KeptRow, NumberedRows, Origin
 from streamda.arrays import Indices, Matrix
@@ -18,6 +20,8 @@ from streamda.model.predictor import Predictor
 from streamda.model.source import SourceModel
 
 SAME_ROW = 1e-3  # standardised; a row that comes back from an export differs by far less
+TRIED, USED = 1024, 256  # labels beyond the latest rows that are held against the scene, and fitted
+OFFERED = ("chosen", "drawn")
 
 Answer = tuple[KeptRow, Label | None]
 
@@ -94,7 +98,7 @@ class Feedback:
                 logits = (each.logits(row.values[None])[0] for each in (served, self._unadapted))
                 self.scorecard.score(row.digest, number, *logits, drawn=row.origin == "drawn")
         # None for a row that waits is a skip. An offer whose label is withdrawn waits again.
-        aside = label is None and not (known and row.origin in ("chosen", "drawn"))
+        aside = label is None and not (known and row.origin in OFFERED)
         self.store.put(replace(row, label=label, set_aside=aside))
 
     def adopt(self, earlier: NumberedRows) -> None:
@@ -116,17 +120,21 @@ class Feedback:
                     numbers[place] = self.numbers.get(row.label, -1)
         return Batch(rows.values, numbers)
 
-    def beyond(self, rows: Rows, most: int) -> Batch:
-        """Standardised labelled rows that are not among these."""
-        present = set(rows.digests.tolist())
+    def stored(self, memory: Memory) -> Stored:
+        latest = memory.latest()
+        present = set(latest.digests.tolist())
         usable = [
             each
             for each in self.store.labelled.values()
-            if not each.set_aside and each.label in self.numbers and each.digest not in present
+            if not each.set_aside and each.label in self.numbers
         ]
-        newest = newest_first(usable)[:most]
+        asked = sum(each.origin in OFFERED for each in usable) / max(len(usable), 1)
+        newest = newest_first([each for each in usable if each.digest not in present])[:TRIED]
         numbers = np.array([self.numbers[each.label] for each in newest], np.int64)
-        return Batch(bounded(self._source, self.values(newest)), numbers)
+        others = Batch(bounded(self._source, self.values(newest)), numbers)
+        if others:
+            others = others[fits_in(others.rows, np.r_[memory.older().values, latest.values])]
+        return Stored(self.batch(latest), others[:USED], asked)
 
     def values(self, rows: list[KeptRow]) -> Matrix:
         return np.array([each.values for each in rows], np.float32).reshape(-1, self._source.width)

@@ -13,7 +13,7 @@ from streamda.monitoring.state import StillState
 
 
 def adapter_from_format_1(old: State) -> AdapterState:
-    """Only `runs` is left behind: it fed a prior over classes that no longer exists.
+    """Only `runs` and `outcomes` are left behind: they fed a prior and a test that are gone.
 
     Its rows have no refs, so they are learned from, but never offered for review.
     """
@@ -86,7 +86,7 @@ def _refresher(old: State) -> State:
     return {
         "schedule": {name: scene[name] for name in ("rows", "next_refresh", "changed_at")},
         "aligner": aligner | {"gate": gate},
-        "guard": scene["verdict"] | {"outcomes": scene["outcomes"]},
+        "guard": scene["verdict"],
         "trials": {"shadow": old["shadow"], "promoted": old["tuned"]},
         "approved": model and (model["weights"], model["bias"]),
     }

@@ -9,9 +9,8 @@ import pytest
 from harness.synthetic import World
 from streamda import Adapter, SourceModel
 from streamda.adaptation.blocks import Batch
-from streamda.adaptation.guard.guard import Guard, GuardParameters
-from streamda.adaptation.guard.verdict import Window
-from streamda.adaptation.state import GuardState
+from streamda.adaptation.guard import verdict as verdicts
+from streamda.adaptation.guard.verdict import VerdictParameters, Window
 from streamda.model.rehearsal import Rehearsal
 from tests.adaptation.cameras import accuracy, adapted, leaves, offset
 
@@ -21,13 +20,10 @@ def judge(world, model, rng):
     """Judges a function of the source model's logits, on rows like the source's."""
     rows = model.standardise(world.draw(512, rng)[0])
 
-    def verdict(change, count=512, labelled_by=None, source=model):
-        candidate = SimpleNamespace(logits=lambda rows: change(model.logits(rows)))
-        guard = Guard(source, GuardParameters(), GuardState())
-        if labelled_by:
-            guard.score(candidate, Batch(rows, labelled_by(model.logits(rows)).argmax(1)))
+    def verdict(change, count=512, source=model):
         window = Window(Batch(rows[:count], np.full(count, -1)), min(count, 64), rows[:count])
-        verdict, before = guard.judge(candidate, window), model.logits(rows)
+        before = model.logits(rows)
+        verdict = verdicts.judge(source, change(before[:count]), window, VerdictParameters())
         after = before + verdict.influence * (change(before) - before)
         changed = np.mean(after.argmax(1) != before.argmax(1))
         return SimpleNamespace(**verdict._asdict(), changed=changed)
@@ -65,11 +61,6 @@ def test_a_source_that_adapting_harmed_in_its_rehearsal_allows_less(judge, model
 def test_influence_grows_with_the_evidence(judge):
     influences = [judge(lambda logits: logits, count).influence for count in (16, 32, 512)]
     assert 0 < influences[0] < influences[1] < influences[2] == 1
-
-
-def test_labels_outrank_the_guards_guesses(judge):
-    assert judge(collapsed, labelled_by=collapsed).influence == 1
-    assert "did worse" in judge(collapsed, labelled_by=lambda logits: logits).reason
 
 
 def test_every_change_of_model_has_a_version_and_a_reason(world, model, rng):

@@ -33,7 +33,7 @@ def test_labels_mend_what_no_unlabelled_row_could_show(world, model, rng):
     adapter = Adapter(model).partial_fit(rows[:100], swapped[:100]).partial_fit(rows[100:])
     assert accuracy(model, rows, swapped) < 0.65
     assert accuracy(adapter, rows[100:], swapped[100:]) > 0.85
-    assert "100 labelled rows" in adapter.status().reason
+    assert "labelled rows change" in adapter.status().reason
 
 
 def test_labels_for_errors_only_do_not_wreck_the_rest(world, model, rng):

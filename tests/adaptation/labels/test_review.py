@@ -4,8 +4,9 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from scipy.stats import binomtest
 
-from streamda import Adapter
+from streamda import Adapter, SourceModel
 from streamda.adaptation.labels.store import LabelStoreParameters
 from streamda.adaptation.parameters import Parameters
 from tests.adaptation.cameras import accuracy, learned, offset, restarted
@@ -173,3 +174,30 @@ def test_a_sample_holds_unlabelled_rows_from_across_the_scene(adapter, camera):
     assert distances.min(1).max() < 0.01
     assert not set(map(str, distances.argmin(1))) & set(adapter.labelled().refs)
     assert 30 < np.sum(distances.argmin(1) < 500) < 70
+
+
+def test_the_interval_is_the_exact_binomial_one_and_follows_a_correction(adapter):
+    items = adapter.review(50)
+    adapter.label({item.ref: item.label for item in items})
+    assert adapter.status().accuracy == 1
+    adapter.label({item.ref: (item.label + 1) % 5 for item in items[:15]} | {items[-1].ref: None})
+    status, exact = adapter.status(), binomtest(6, 9).proportion_ci(0.9)
+    assert (status.accuracy_low, status.accuracy_high) == pytest.approx(exact)
+
+
+def test_a_reset_keeps_labels_for_export_but_learns_from_them_no_more(adapter, camera, model):
+    adapter.teach(camera[0][:60], (camera[1][:60] + 1) % 5)
+    adapter.reset()
+    answers = [each.partial_fit(camera[0]).predict(camera[0]) for each in (adapter, Adapter(model))]
+    assert np.array_equal(*answers)
+    assert len(adapter.labelled().rows) == 60
+
+
+def test_an_open_stream_takes_unknown_as_a_label(world, rng):
+    rows, labels = world.draw(1400, rng)
+    known = labels[:600] < 4
+    adapter = Adapter(SourceModel.fit(rows[:600][known], labels[:600][known]), setting="open")
+    rows, names = rows[600:], np.array([0, 1, 2, 3, "unknown"], object)[labels[600:]]
+    before = accuracy(adapter.partial_fit(rows), rows, names)
+    adapter.label(truthful(adapter.review(40), names))
+    assert accuracy(adapter, rows, names) > before + 0.02
