@@ -165,7 +165,8 @@ def slow_drift(data: Path, clear: int = 8000, ramp: int = 20_000, spell: int = 4
     """A lens that fogs for good should alarm, and a mist that lifts again should not."""
     model, cameras = fitted(data, "parking", "cameraB"), domains(data, "parking")
     fog = 0.5 * np.clip(np.arange(-clear, ramp) / ramp, 0, 1)
-    mist = 0.25 * np.sin(np.pi * np.clip(np.arange(-clear, spell) / spell, 0, 1)) ** 2
+    mist = np.sin(np.pi * np.clip(np.arange(-clear, spell) / spell, 0, 1)) ** 2
+    depths = 0.25, 0.35
     levels = {
         "sustained, by ADWIN": SustainedLevel,
         "the latest, without ADWIN": lambda: SimpleNamespace(update=lambda value: value),
@@ -180,10 +181,11 @@ def slow_drift(data: Path, clear: int = 8000, ramp: int = 20_000, spell: int = 4
     def line(name: str) -> list[object]:
         with patch("streamda.monitoring.drift.detector.SustainedLevel", levels[name]):
             found = [delay for delay in delays(fog) if delay > 0]
-            return [name, len(found), spread(found, ",.0f") if found else "-", len(delays(mist))]
+            mists = (len(delays(depth * mist)) for depth in depths)
+            return [name, len(found), spread(found, ",.0f") if found else "-", *mists]
 
     header = ["distance from the scene's start", f"fogs caught, of {len(cameras)}", "delay, rows"]
-    print_table([*header, "mists that alarm"], map(line, levels))
+    print_table([*header, *(f"mists of {depth} that alarm" for depth in depths)], map(line, levels))
 
 
 def healthy_feeds(data: Path) -> None:

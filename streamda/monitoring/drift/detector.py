@@ -88,8 +88,9 @@ class DriftDetector:
             return None
         self._anchor = anchor = self._anchor or self._history.level(0)
         now = self._history.level(-self._parameters.stretch)
-        beyond_weather = test.size(anchor, now) / self._parameters.large
-        score = self._sustained.update(min(test.score(anchor, now), beyond_weather))
+        # By now all k objects in view have been replaced, which alone makes a size of 2/k.
+        beyond_usual = test.size(anchor, now) / (self._parameters.large + 2 * self._copies)
+        score = self._sustained.update(min(test.score(anchor, now), beyond_usual))
         self.score = max(self.score, score)
         return self._leave(anchor, now, test, "a slow drift") if score >= 1 else None
 

@@ -25,6 +25,5 @@ class DriftParameters:
     shift_error: float = 16.0
     most_shift_error: float = 1.5
 
-    turnover: float = 0.85  # share of the objects in view that may be replaced without an alarm
     scenes: int = 16  # that are remembered
     same_scene: float = 1 / 3  # a known scene is at most this far off, as a share of the move

@@ -27,8 +27,8 @@ class SignificanceTest:
         between = self._around_trend(history.means) / history.sketch.weights
         self._variance = float(history.variances.sum() + np.vdot(between, between)) / len(history)
         # With k objects in view, `copies` is 1/k, and each one that is replaced moves the mean by
-        # two variances over k². Among a few objects, two more are allowed for.
-        self._turnover = 2 * history.sketch.within * (parameters.turnover * copies + 2 * copies**2)
+        # two variances over k². All of them are allowed for, and two more by chance.
+        self._turnover = 2 * history.sketch.within * (copies + 2 * copies**2)
 
     def _move(self, before: Level, after: Level) -> Vector:
         return self._history.offset(after) - self._history.offset(before)
