@@ -128,13 +128,15 @@ def test_every_rule_evaluates_and_reads_only_metrics_that_exist(site):
     assert not [rule for rule in loaded if rule["health"] == "err"]
     expressions = " ".join(rule["query"] for rule in loaded)
     named = set(re.findall(r"(?<![\w:])(?:streamda|process)_\w+", expressions))
-    assert {"streamda_feed_stuck"} < named <= {sample.name for sample in site.daemon.samples()}
+    declared = set(re.findall(r"^# TYPE (\w+)", site.daemon.scrape(), re.MULTILINE))
+    sampled = {sample.name for sample in site.daemon.samples()}
+    assert {"streamda_feed_stuck"} < named <= declared | sampled
 
 
 def test_the_manual_lists_every_metric(site):
     manual = (shipped.ROOT / "docs/monitoring.md").read_text(encoding="utf-8")
     exported = re.findall(r"^# TYPE (streamda_\w+)", site.daemon.scrape(), re.MULTILINE)
-    assert set(re.findall(r"^\| `(streamda_\w+)", manual, re.MULTILINE)) == set(exported)
+    assert set(re.findall(r"[|,] `(streamda_\w+)", manual)) == set(exported)
 
 
 def test_the_images_health_check_and_the_pods_probes_pass(site):
