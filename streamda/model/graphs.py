@@ -32,12 +32,10 @@ _INPUT_TYPES = {
 class Session:
     """A model with one input, which takes batches of any size even if its file fixes one."""
 
-    def __init__(self, model: onnx.ModelProto, threads: int = 1) -> None:
+    def __init__(self, model: onnx.ModelProto) -> None:
         options = onnxruntime.SessionOptions()
-        options.intra_op_num_threads = threads
+        options.intra_op_num_threads = 1
         options.log_severity_level = 4  # its errors are raised, and need not be printed too
-        # Waiting threads would otherwise burn the cores that decoding and the daemon need.
-        options.add_session_config_entry("session.intra_op.allow_spinning", "0")
         try:
             self._session = onnxruntime.InferenceSession(
                 model.SerializeToString(), options, ["CPUExecutionProvider"]

@@ -25,6 +25,8 @@ from streamda.pictures.regions import WHOLE_FRAME, Regions, crop, fragment
 from streamda.pictures.stills import Unreadable, read_picture
 from streamda.pictures.video import Video, upright
 
+RUNNING_BATCHES = 2  # so that no core waits for the end of one
+
 Report = Callable[[int, int], object]  # takes the frames just done, and those expected in all
 T = TypeVar("T")
 
@@ -65,17 +67,22 @@ def embed_files(
     total = len(files) + sum(Video(folder / f, sampling.rate).expected_frames() - 1 for f in videos)
     result = Embedded(np.empty((0, backbone.width), np.float32))
     blocks, done = [result.features], 0
-    with closing(Cache()) as cache, ThreadPoolExecutor(cores()) as pool:
+    with (
+        closing(Cache()) as cache,
+        ThreadPoolExecutor(cores()) as decoders,
+        ThreadPoolExecutor(RUNNING_BATCHES) as runners,
+    ):
         reader = _Reader(folder, backbone, sampling, cache)
-        frames = _ahead(pool, (job for file in files for job in reader.jobs(file)))
-        while batch := list(islice(frames, BATCH)):
-            result.reused += sum(len(f.vectors) for f in batch if f.vectors is not None)
-            _embed_new([frame for frame in batch if frame.resized], backbone, cache)
+        frames = _ahead(decoders, (job for file in files for job in reader.jobs(file)), BATCH)
+        batches = iter(lambda: list(islice(frames, BATCH)), [])
+        jobs = (partial(_embed_new, batch, backbone, cache) for batch in batches)
+        for batch in _ahead(runners, jobs, RUNNING_BATCHES):
             for frame in batch:
                 if frame.vectors is None:
                     result.skipped.append(f"{as_text(frame.file)}: {frame.trouble}")
                 else:
                     blocks.append(frame.vectors)
+                    result.reused += 0 if frame.resized else len(frame.vectors)
                     result.refs += _refs(frame, sampling.regions)
                     result.files += [frame.file] * len(frame.vectors)
             done += len(batch)
@@ -89,13 +96,14 @@ def as_text(path: str | Path) -> str:
     return Path(path).as_posix().encode(errors="replace").decode()
 
 
-def _embed_new(frames: list[_Frame], backbone: Backbone, cache: Cache) -> None:
-    if frames:
+def _embed_new(batch: list[_Frame], backbone: Backbone, cache: Cache) -> list[_Frame]:
+    if frames := [frame for frame in batch if frame.resized]:
         vectors = backbone.embed([pixels for frame in frames for pixels in frame.resized])
         own = np.split(vectors, len(frames))
         for frame, rows in zip(frames, own, strict=True):
             frame.vectors = rows
         cache.put((frame.key, rows.tobytes()) for frame, rows in zip(frames, own, strict=True))
+    return batch
 
 
 def _refs(frame: _Frame, regions: Regions | None) -> list[str]:
@@ -106,12 +114,12 @@ def _refs(frame: _Frame, regions: Regions | None) -> list[str]:
     return [f"{path}#{'&'.join(parts)}" if parts else path for parts in fragments]
 
 
-def _ahead(pool: ThreadPoolExecutor, jobs: Iterable[Callable[[], T]]) -> Iterator[T]:
+def _ahead(pool: ThreadPoolExecutor, jobs: Iterable[Callable[[], T]], most: int) -> Iterator[T]:
     """The jobs' results in order. `pool.map` would decode a whole video into memory."""
     running: deque[Future[T]] = deque()
     for job in jobs:
         running.append(pool.submit(job))
-        if len(running) > 2 * BATCH:
+        if len(running) > most:
             yield running.popleft().result()
     while running:
         yield running.popleft().result()

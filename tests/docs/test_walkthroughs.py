@@ -13,7 +13,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from harness.daemons import running_daemon
+from harness.daemons import fetch, running_daemon, wait_for
 from streamda.wire.messages import DEFAULT_ENDPOINT
 
 ROOT = Path(__file__).parents[2]
@@ -34,6 +34,19 @@ def run_demo(arguments):
     ended = subprocess.run(command, env=environment, capture_output=True, text=True, timeout=180)
     assert ended.returncode == 0, ended.stderr
     return ended.stdout
+
+
+def first_picture_to_review(arguments):
+    """Of the tutorial's camera, asked for as the page does."""
+    command = [sys.executable, "-m", "streamda", "review", "--no-browser", "--port", "0"]
+    environment = os.environ | {"PYTHONPATH": str(ROOT)}
+    with subprocess.Popen([*command, *arguments], env=environment, stdout=subprocess.PIPE) as page:
+        try:
+            api = page.stdout.readline().split()[-1].decode() + "api"
+            items = wait_for(lambda: json.load(fetch(f"{api}/review?stream=gate&n=1")))
+            return fetch(f"{api}/picture?stream=gate&ref={items[0]['ref']}").read()
+        finally:
+            page.kill()
 
 
 @pytest.fixture
@@ -60,6 +73,8 @@ def follow(streamda, monkeypatch, capsys):
                             check_install(arguments)
                         case ["streamda", "demo", *arguments]:
                             printed["demo"] = run_demo(arguments)
+                        case ["streamda", "review", *arguments]:
+                            printed["review"] = first_picture_to_review(arguments)
                         case ["streamda", "serve", *arguments]:
                             daemon = running_daemon(*arguments, env={"PYTHONPATH": str(ROOT)})
                             endpoint = running.enter_context(daemon).endpoint
@@ -115,3 +130,4 @@ def test_the_tutorial_leads_from_pictures_to_a_review(follow, tmp_path, rng, mon
     assert {(r["region"], r["label"]) for r in results} == {("left", "busy"), ("right", "free")}
     assert all(Path("crops", result["ref"]).is_file() for result in results)
     assert "gate" in printed["status"]
+    assert printed["review"].startswith(b"\xff\xd8")  # a JPEG
