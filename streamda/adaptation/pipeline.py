@@ -131,14 +131,18 @@ class Pipeline:
             self._follow_feed()
 
         learned = len(block) if self._learning else 0
-        self._counts.rows_learned += learned
         self._counts.rows_ignored += len(sent) - learned
         if block:
             served, source = self._versions.current.logits(raw), self._unadapted.logits(raw)
             self._feedback.scorecard.compare(served, source)
             self._health.update(block.values, source if self.settings.observe_only else served)
             self._refresher.watch(served, source)
-        if learned:
+        if learned and not self._refresher.needs(self._feedback.batch(block)):
+            self._counts.rows_sampled_out += learned
+            self._refresher.pass_over(learned)
+            self._memory.add(block)
+        elif learned:
+            self._counts.rows_learned += learned
             for outcome in self._refresher.review(self._stored, self._feedback.batch(block)):
                 self._counts.refreshes += (
                     outcome.kind == "refresh" and not self._refresher.held_back

@@ -102,6 +102,15 @@ class Refresher:
         if block.labels.max() >= 0:
             self._schedule.labelled(labels_held)
 
+    def needs(self, block: Batch) -> bool:
+        """Whether a block can still change much. Labels can, and a network in the shadow waits."""
+        always = not self._settings.sampling or self.in_shadow or block.labels.max() >= 0
+        return bool(always or self._schedule.needs(len(block)))
+
+    def pass_over(self, rows: int) -> None:
+        self._trials.count(rows)
+        self._schedule.passed_over(rows)
+
     def relabel(self, stored: Stored) -> Outcome:
         """Labels have come apart from the traffic. The alignment stays as it is."""
         reason = self._judge(self._window(stored.latest, len(stored.latest)), stored)

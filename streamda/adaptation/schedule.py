@@ -13,12 +13,14 @@ class ScheduleParameters:
     after_labels: int = 64  # rows within which a label is used, or as many as there are labels
     settled: float = 0.98  # agreement between two fits in a row
     rest: int = 2048  # rows that a settled scene goes without a fit, once it is as old
+    sample: int = 8  # a settled scene learns from one block in so many
 
 
 class RefreshSchedule:
     def __init__(self, parameters: ScheduleParameters, state: ScheduleState) -> None:
         self._parameters = parameters
         self.rows, self._next, self._changed_at = state.rows, state.next_refresh, state.changed_at
+        self._settled, self._passed_over = state.settled, state.passed_over
 
     @property
     def due(self) -> bool:
@@ -29,8 +31,16 @@ class RefreshSchedule:
         """None if the view has never changed."""
         return None if self._changed_at is None else self.rows - self._changed_at
 
+    def needs(self, rows: int) -> bool:
+        """Whether the next block, of so many rows, is to be learned from."""
+        turn = self._passed_over >= (self._parameters.sample - 1) * rows
+        return turn or self.due or not self._settled
+
     def learned(self, rows: int) -> None:
-        self.rows += rows
+        self.rows, self._passed_over = self.rows + rows, 0
+
+    def passed_over(self, rows: int) -> None:
+        self.rows, self._passed_over = self.rows + rows, self._passed_over + rows
 
     def labelled(self, held: int) -> None:
         """Labels came with the traffic. The more there are, the less a new one can change."""
@@ -42,7 +52,8 @@ class RefreshSchedule:
         parameters = self._parameters
         wait = int(parameters.new_evidence * self.rows)
         wait = min(max(wait, parameters.shortest), parameters.longest)
-        if agreement > parameters.settled and self.rows >= parameters.rest:
+        self._settled = agreement > parameters.settled and self.rows >= parameters.rest
+        if self._settled:
             wait = parameters.rest
         self._next = self.rows + wait
 
@@ -54,4 +65,6 @@ class RefreshSchedule:
         self._changed_at = self.rows - rows_ago
 
     def state(self) -> ScheduleState:
-        return ScheduleState(self.rows, self._next, self._changed_at)
+        return ScheduleState(
+            self.rows, self._next, self._changed_at, self._settled, self._passed_over
+        )

@@ -14,6 +14,7 @@ class AdapterSettings:
     gamma: the deviation that the eigengap rule tolerates, for rows scaled into the unit ball.
     delta: the chance that the deviation bound does not hold.
     half_life: after this many rows, a row counts half in the stream's basis.
+    sampling: a settled stream's basis learns from only a sample of its rows.
     """
 
     setting: Setting = "closed"
@@ -21,6 +22,7 @@ class AdapterSettings:
     gamma: float = 3e7
     delta: float = 0.1
     half_life: float = 2048.0
+    sampling: bool = True
 
     def __post_init__(self) -> None:
         if self.setting not in get_args(Setting):

@@ -25,6 +25,7 @@ class Counts(Struct):
 
     rows: int = 0
     rows_learned: int = 0
+    rows_sampled_out: int = 0
     rows_ignored: int = 0
     refreshes: int = 0
     fallbacks: int = 0
@@ -151,6 +152,8 @@ class ScheduleState(Struct, frozen=True):
     rows: int = 0  # learned in this scene; the others are moments on this count
     next_refresh: int = 0
     changed_at: int | None = None
+    settled: bool = False
+    passed_over: int = 0  # rows, since the last block of the sample
 
 
 class RefresherState(Struct, frozen=True):

@@ -33,6 +33,7 @@ class Status(Struct, frozen=True, kw_only=True):
 
     rows: int  # received, including those that wait to fill a block
     rows_learned: int
+    rows_sampled_out: int  # watched, but left out of the basis because the scene had settled
     rows_ignored: int  # repeated, wild or foreign, or sent while frozen
 
     dims: int  # of the last alignment

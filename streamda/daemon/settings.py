@@ -76,6 +76,7 @@ class Settings(BaseSettings):
     gamma: float = _adaptation(AdapterSettings.gamma, "X", "What the eigengap rule tolerates.")
     delta: float = _adaptation(AdapterSettings.delta, "P", "The chance that its bound fails.")
     half_life: float = _adaptation(AdapterSettings.half_life, "ROWS", "Until a row counts half.")
+    sampling: bool = _adaptation(True, "", "Let a settled stream learn from a sample of its rows.")
 
     tune_every: NonNegativeFloat = _tuning(3600, "SECONDS", "Between a stream's tunings; 0 is off.")
     tune_time_limit: PositiveFloat = _tuning(120, "SECONDS", "A job is killed after this long.")
@@ -95,6 +96,7 @@ class Settings(BaseSettings):
             gamma=self.gamma,
             delta=self.delta,
             half_life=self.half_life,
+            sampling=self.sampling,
         )
 
     def tuning(self) -> TuningSettings:

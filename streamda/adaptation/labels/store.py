@@ -78,7 +78,7 @@ class LabelStore:
 def newest_first(rows: list[KeptRow]) -> list[KeptRow]:
     """The classes take turns, so that a common one cannot push out a rare one."""
     newer: Counter[object] = Counter()
-    turns = []
+    turns: list[tuple[int, int, KeptRow]] = []
     for row in reversed(rows):
         turns.append((newer[row.label], len(turns), row))
         newer[row.label] += 1

@@ -29,6 +29,7 @@ def _status(field: str) -> Callable[[Stream], float | None]:
 STREAM_COUNTERS: Series = {
     "rows": ("Rows received.", lambda stream: stream.counts[counters.RECEIVED]),
     "rows_learned": ("Rows learned from.", _status("rows_learned")),
+    "rows_sampled_out": ("Rows that a settled stream had no need of.", _status("rows_sampled_out")),
     "rows_skipped": ("Rows that learning had to pass over.", lambda stream: stream.rows_skipped),
     "unknown_rows": ("Rows answered with unknown.", lambda stream: stream.counts[counters.UNKNOWN]),
     "alignment_refreshes": ("Refreshes of the alignment.", _status("refreshes")),
