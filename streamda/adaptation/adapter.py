@@ -21,7 +21,7 @@ class Adapter(Pipeline):
     """Keeps a source model accurate on one stream. Keywords are those of `AdapterSettings`.
 
     It has no threads, files or clock, and cuts rows into blocks by count: the same rows in the
-    same order give the same state, however they were batched. Memory is O(width), about 2 MB at
+    same order give the same state, however they were batched. Memory is O(width), under 1 MB at
     width 768, and so is the time for a row.
 
     >>> model = SourceModel.fit([[0, 1], [0, 2], [5, 1], [6, 2]], ["free", "free", "busy", "busy"])
@@ -120,7 +120,7 @@ class Adapter(Pipeline):
             self._take(old._raw(block))
         if self._feedback.store.labelled:
             self._relabel()
-        self._blocks = Blocks(self.model.width, self._parameters.blocks, old._blocks.state())
+        self._blocks = Blocks(self.model, self._parameters.blocks, old._blocks.state())
 
     def _raw(self, rows: Rows) -> Rows:
         return rows.valued(self.model.restore_units(rows.values))

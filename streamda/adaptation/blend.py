@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from streamda.adaptation.outputs import stream_bar, with_unknown
+from streamda.adaptation.packing import rounded
 from streamda.arrays import Matrix, Vector
 from streamda.model.predictor import Predictor
 from streamda.model.source import SourceModel
@@ -22,7 +23,7 @@ class Affine(NamedTuple):
         return rows @ self.weights + self.bias
 
     def predictor(self, source: SourceModel) -> Predictor:
-        weights = self.weights / source.scale[:, None]
+        weights = rounded(self.weights / source.scale[:, None])
         return Predictor(0, "aligned", source.centre, weights, self.bias)
 
 

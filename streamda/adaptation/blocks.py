@@ -2,13 +2,19 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
 
-from streamda.adaptation.rows import Rows, pack_refs, unpack_refs
-from streamda.adaptation.state import BlocksState
+from streamda.adaptation.packing import WIDE, pack, unrounded
+from streamda.adaptation.rows import Rows, joined_stored
+from streamda.adaptation.state import BlocksState, StoredRows
 from streamda.arrays import Indices, Mask, Matrix
+from streamda.model.source import SourceModel
+
+LOOSE_ROWS = 8  # that are packed together, since that costs about the same as packing one
+ROUNDING = 2e-4  # of a standardised row's length: a fifth of the distance at which rows repeat
 
 
 @dataclass(slots=True, eq=False)
@@ -60,39 +66,60 @@ class Blocks:
     """
 
     def __init__(
-        self, width: int, parameters: BlockParameters, state: BlocksState | None = None
+        self, source: SourceModel, parameters: BlockParameters, state: BlocksState | None = None
     ) -> None:
-        self._parameters, self._none = parameters, Rows.none(width)
-        self._waiting: list[Rows] = []
+        self._parameters, self._none = parameters, Rows.none(source.width)
+        self._pack = pack if _bears_rounding(source) else unrounded
+        self._packed: list[StoredRows] = []
+        self._loose: list[Rows] = []
         self._sent = [self._none.digests]
         self.room, self.late = parameters.smallest, 0
         if state:
-            self._waiting = [Rows(state.rows, state.digests, unpack_refs(state.refs))]
+            self._packed = [state.waiting] if len(state.waiting.digests) else []
             self._sent, self.room, self.late = [state.sent], state.room, state.late
 
     def add(self, batch: Rows, labelled: Indices) -> None:
         """`labelled` are the places of the rows that came with a label."""
-        traffic = np.ones(len(batch), np.bool_)
         self._sent.append(batch.digests.copy())
+        self.room -= len(batch)
         if len(labelled):
-            sent = np.concatenate(self._sent)
+            sent, traffic = np.concatenate(self._sent), np.ones(len(batch), np.bool_)
             for place in labelled:
                 copies = np.sum(sent[: place - len(batch)] == batch.digests[place])
                 traffic[place] = not 0 < copies <= self._parameters.copies
             self.late += int(np.sum(~traffic))
-        self._waiting.append(batch[traffic])
-        self.room -= len(batch)
+            batch = batch[traffic]
+        if len(batch) + len(self._loose) < LOOSE_ROWS:
+            self._loose.append(Rows.joined([batch]))  # a copy, as the sender may reuse its buffer
+        else:
+            self._packed.append(self._stored([*self._loose, batch]))
+            self._loose = []
+
+    def _stored(self, parts: list[Rows]) -> StoredRows:
+        rows = Rows.joined(parts)
+        return rows.stored_as(self._pack(rows.values))
+
+    def _all(self) -> list[StoredRows]:
+        if self._packed and not self._loose:
+            return self._packed
+        return [*self._packed, self._stored([self._none, *self._loose])]
 
     def waiting(self) -> Rows:
-        return Rows.joined([self._none, *self._waiting])
+        return Rows.unpacked(*self._all())
 
     def begin_next(self, scene_rows: int) -> None:
         size = 1 << (scene_rows // self._parameters.growth).bit_length()
-        self._waiting, self.late = [], 0
+        self._packed, self._loose, self.late = [], [], 0
         self._sent = [np.concatenate(self._sent)[-self._parameters.recognised :]]
         self.room = min(max(size, self._parameters.smallest), self._parameters.largest)
 
     def state(self) -> BlocksState:
-        rows, sent = self.waiting(), np.concatenate(self._sent)
-        refs = pack_refs(rows.refs)
-        return BlocksState(rows.values, rows.digests, refs, self.room, self.late, sent)
+        sent = np.concatenate(self._sent)
+        return BlocksState(joined_stored(self._all()), self.room, self.late, sent)
+
+
+@lru_cache(maxsize=8)
+def _bears_rounding(source: SourceModel) -> bool:
+    """Whether raw rows can wait at two bytes a value: not if their columns differ much in size."""
+    step = np.median(pack(source.restore_units(source.sample[:128])).steps)
+    return source.width > WIDE and bool(np.linalg.norm(step / source.scale) / 12**0.5 < ROUNDING)

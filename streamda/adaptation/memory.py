@@ -4,8 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from streamda.adaptation.rows import Rows, pack_refs, unpack_refs
-from streamda.adaptation.state import MemoryState, StoredRows
+from streamda.adaptation.packing import WIDE, pack
+from streamda.adaptation.rows import Rows, joined_stored
+from streamda.adaptation.state import MemoryState, Packed, StoredRows
 from streamda.arrays import Indices
 
 
@@ -13,69 +14,71 @@ from streamda.arrays import Indices
 class MemoryParameters:
     rows: int = 512
     older_rows: int = 128
+    rounding: float = 1e-3  # the share of wide rows' variance that may be lost to save a byte
 
 
 class Memory:
-    """Standardised rows, each held once. Of those that make room, the lowest digests stay.
-
-    Two bytes a value, as integers, since numpy takes five times as long to make float16.
-    """
+    """Standardised rows, each held once. Of those that make room, the lowest digests stay."""
 
     def __init__(
         self, width: int, parameters: MemoryParameters, state: MemoryState | None = None
     ) -> None:
-        state = state or MemoryState((), _packed(Rows.none(width)), 0)
-        self._parameters, self._blocks, self._older = parameters, list(state.blocks), state.older
-        self._none = Rows.none(width)
+        self._parameters, self._none = parameters, Rows.none(width)
+        state = state or MemoryState((), self._packed(self._none), 0)
+        self._blocks, self._older = list(state.blocks), state.older
         self.passed = state.passed  # the rows that `older` stands for
 
     def add(self, block: Rows) -> None:
-        self._blocks.append(_packed(block))
+        self._blocks.append(self._packed(block))
         while sum(len(each.digests) for each in self._blocks[1:]) >= self._parameters.rows:
             self._retire(self._blocks.pop(0))
+
+    def _packed(self, rows: Rows) -> StoredRows:
+        """Two bytes a value, or one for wide rows, unless a few large values drown the rest."""
+        values, (count, width) = rows.values, rows.values.shape
+        if not count:
+            return rows.stored_as(pack(values, np.int8))
+        if width > WIDE:
+            coarse, total = pack(values, np.int8), np.ones(count, np.float32) @ values
+            scatter = np.vdot(values, values) - total @ total / count
+            if coarse.steps @ coarse.steps * width / 12 < self._parameters.rounding * scatter:
+                return rows.stored_as(coarse)
+        return rows.stored_as(pack(values))
 
     def _retire(self, block: StoredRows) -> None:
         self.passed += len(block.digests)
         size, older = self._parameters.older_rows, self._older
         if len(older.digests) < size or block.digests.min() < older.digests[-1]:
             digests = np.concatenate([older.digests, block.digests])
-            self._older = _chosen(np.unique(digests, return_index=True)[1][:size], older, block)
+            places = np.unique(digests, return_index=True)[1][:size]
+            self._older = _narrowed(joined_stored([older, block], places))
 
     def take_older(self, rows: Rows, passed: int) -> None:
         """Begin with another memory's sample."""
-        self._older, self.passed = _packed(rows), passed
+        self._older, self.passed = self._packed(rows), passed
 
     def release(self, digests: Indices) -> None:
         """These rows are kept elsewhere now, so later ones may have their places in the sample."""
-        self._older = _chosen(np.flatnonzero(~np.isin(self._older.digests, digests)), self._older)
+        places = np.flatnonzero(~np.isin(self._older.digests, digests))
+        self._older = joined_stored([self._older], places)
 
     def blocks(self) -> list[Rows]:
         """The latest rows, oldest first."""
-        return [_unpacked(each) for each in self._blocks]
+        return [Rows.unpacked(each) for each in self._blocks]
 
     def latest(self) -> Rows:
-        return Rows.joined([self._none, *self.blocks()])
+        return Rows.unpacked(*self._blocks) if self._blocks else self._none
 
     def older(self) -> Rows:
-        return _unpacked(self._older)
+        return Rows.unpacked(self._older)
 
     def state(self) -> MemoryState:
         return MemoryState(tuple(self._blocks), self._older, self.passed)
 
 
-def _packed(rows: Rows) -> StoredRows:
-    values = rows.values
-    step = max(float(values.max(initial=0)), -float(values.min(initial=0)), 1e-20) / 32_767
-    multiples, steps = np.rint(values / step).astype(np.int16), np.full(len(rows), step, np.float32)
-    return StoredRows(multiples, steps, rows.digests, pack_refs(rows.refs))
-
-
-def _unpacked(stored: StoredRows) -> Rows:
-    return Rows(stored.steps[:, None] * stored.multiples, stored.digests, unpack_refs(stored.refs))
-
-
-def _chosen(places: Indices, *parts: StoredRows) -> StoredRows:
-    columns = zip(*((each.multiples, each.steps, each.digests) for each in parts), strict=True)
-    multiples, steps, digests = (np.concatenate(column)[places] for column in columns)
-    refs = unpack_refs("".join(each.refs for each in parts))[places]
-    return StoredRows(multiples, steps, digests, pack_refs(refs))
+def _narrowed(rows: StoredRows) -> StoredRows:
+    """One byte a value again, once the last row that needed two has left."""
+    multiples = rows.values.multiples
+    if multiples.itemsize == 1 or np.abs(multiples).max() > np.iinfo(np.int8).max:
+        return rows
+    return StoredRows(Packed(multiples.astype(np.int8), rows.values.steps), rows.digests, rows.refs)

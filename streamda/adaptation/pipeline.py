@@ -59,7 +59,7 @@ class Pipeline:
         self._feedback = Feedback(self.model, self._unadapted, self.classes, store, scorecard)
 
     def _start_watching(self) -> None:
-        self._blocks = Blocks(self.model.width, self._parameters.blocks)
+        self._blocks = Blocks(self.model, self._parameters.blocks)
         self._feed = FeedChecks(self.model, self._parameters.feed)
         self._drift = DriftDetector(self.model, self._parameters.drift)
 
@@ -299,7 +299,7 @@ class Pipeline:
             drift=self._drift.state(),
             health=self._health.state(),
             scorecard=self._feedback.scorecard.state(),
-            refresher=self._refresher.state(),
+            refresher=self._refresher.state(self._versions.current),
             versions=self._versions.state(),
         )
 
@@ -307,7 +307,7 @@ class Pipeline:
         """Become the adapter of a snapshot made with the same source model and setting."""
         width, parameters = self.model.width, self._parameters
         self._counts = copy(state.counts)
-        self._blocks = Blocks(width, parameters.blocks, state.blocks)
+        self._blocks = Blocks(self.model, parameters.blocks, state.blocks)
         self._memory = Memory(width, parameters.memory, state.memory)
         self._start_feedback(state.labels, state.scorecard)
         for earlier in state.numbered:
@@ -315,5 +315,5 @@ class Pipeline:
         self._feed.restore(state.feed)
         self._drift.restore(state.drift)
         self._health = Health(self.model, self.classes, state.health)
-        self._refresher.restore(state.refresher, load_network)
         self._versions.restore(state.versions, load_network)
+        self._refresher.restore(state.refresher, load_network, self._versions.current)

@@ -16,6 +16,7 @@ from streamda.adaptation.guard.guard import Guard
 from streamda.adaptation.guard.trials import Trials
 from streamda.adaptation.guard.verdict import Window
 from streamda.adaptation.outputs import of_known_classes, source_predictor
+from streamda.adaptation.packing import pack_exactly, unpack
 from streamda.adaptation.parameters import Parameters
 from streamda.adaptation.schedule import RefreshSchedule
 from streamda.adaptation.settings import AdapterSettings
@@ -51,9 +52,6 @@ class Refresher:
         is_open = self._settings.setting == "open"
         self._guard = Guard(source, parameters.guard, state.guard, is_open=is_open)
         self._approved: Predictor | None = None  # without any tuned network
-        if state.approved:
-            weights, bias = state.approved
-            self._approved = replace(self._unadapted, kind="aligned", weights=weights, bias=bias)
 
     @property
     def rows(self) -> int:
@@ -198,15 +196,24 @@ class Refresher:
         influence = self._guard.influence if serving else 0.0
         return self._aligner.figures() | {"influence": influence, "in_shadow": self.in_shadow}
 
-    def state(self) -> RefresherState:
+    def state(self, current: Predictor) -> RefresherState:
+        """The weights of the `current` version are stored with the versions, and not again here."""
+        model = self._approved
+        serves = model is not None and model.weights is current.weights
         return RefresherState(
             schedule=self._schedule.state(),
             aligner=self._aligner.state(),
             guard=self._guard.state(),
             trials=self._trials.state(),
-            approved=(self._approved.weights, self._approved.bias) if self._approved else None,
+            approved=(pack_exactly(model.weights), model.bias) if model and not serves else None,
+            approved_serves=serves,
         )
 
-    def restore(self, state: RefresherState, load_network: LoadNetwork) -> None:
+    def restore(self, state: RefresherState, load_network: LoadNetwork, current: Predictor) -> None:
         self._build(state)
         self._trials.restore(state.trials, load_network)
+        weights, bias = current.weights, current.bias
+        if state.approved:
+            weights, bias = unpack(state.approved[0]), state.approved[1]
+        if state.approved or state.approved_serves:
+            self._approved = replace(self._unadapted, kind="aligned", weights=weights, bias=bias)

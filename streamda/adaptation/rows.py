@@ -2,12 +2,14 @@
 
 import zlib
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from streamda.adaptation.packing import stacked, unpack
+from streamda.adaptation.state import Packed, StoredRows
 from streamda.arrays import Indices, Mask, Matrix
 from streamda.model.source import SourceModel
 
@@ -36,6 +38,11 @@ class Rows:
         columns = zip(*((each.values, each.digests, each.refs) for each in parts), strict=True)
         return cls(*map(np.concatenate, columns))
 
+    @classmethod
+    def unpacked(cls, *parts: StoredRows) -> "Rows":
+        whole = joined_stored(parts)
+        return cls(unpack(whole.values), whole.digests, _unpack_refs(whole.refs))
+
     def __len__(self) -> int:
         return len(self.digests)
 
@@ -44,7 +51,10 @@ class Rows:
 
     def valued(self, values: Matrix) -> "Rows":
         """The same rows in other units."""
-        return replace(self, values=values)
+        return Rows(values, self.digests, self.refs)
+
+    def stored_as(self, values: Packed) -> StoredRows:
+        return StoredRows(values, self.digests, _pack_refs(self.refs))
 
 
 def bounded(source: SourceModel, raw: Matrix) -> Matrix:
@@ -53,10 +63,20 @@ def bounded(source: SourceModel, raw: Matrix) -> Matrix:
         return source.standardise(raw).clip(-WILDEST, WILDEST)
 
 
-def pack_refs(refs: NDArray[Any]) -> str:
+def joined_stored(parts: Sequence[StoredRows], places: Indices | None = None) -> StoredRows:
+    """The rows of all the parts, or those at these places."""
+    digests = np.concatenate([each.digests for each in parts])
+    values, refs = [each.values for each in parts], "".join(each.refs for each in parts)
+    if places is None:
+        return StoredRows(stacked(values), digests, refs)
+    refs = _pack_refs(_unpack_refs(refs)[places])
+    return StoredRows(stacked(values, places), digests[places], refs)
+
+
+def _pack_refs(refs: NDArray[Any]) -> str:
     """One string takes a fraction of the memory of many. No ref holds a NUL."""
-    return "\0".join([*refs, ""])
+    return "\0".join([*refs.tolist(), ""])
 
 
-def unpack_refs(packed: str) -> NDArray[Any]:
+def _unpack_refs(packed: str) -> NDArray[Any]:
     return np.array(packed.split("\0")[:-1], dtype=object)

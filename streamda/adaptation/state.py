@@ -4,7 +4,7 @@ A field with a default may be added freely. Any other change needs a step in the
 `storage/upgrade.py`. Arrays are replaced and never written to, so a snapshot shares them.
 """
 
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 from msgspec import Struct
@@ -35,26 +35,28 @@ class Counts(Struct):
     scene: int = 0
 
 
-class BlocksState(Struct, frozen=True):
-    rows: Matrix  # that wait, as they were sent
+class Packed(Struct, frozen=True):
+    """A matrix, each row as multiples of its step. See `packing`."""
+
+    multiples: NDArray[Any]
+    steps: Vector
+
+
+class StoredRows(Struct, frozen=True):
+    values: Packed
     digests: Indices
     refs: str  # each is followed by a NUL
+
+
+class BlocksState(Struct, frozen=True):
+    waiting: StoredRows  # raw
     room: int
     late: int
     sent: Indices  # the digests of the latest rows
 
 
-class StoredRows(Struct, frozen=True):
-    """Standardised rows, each as whole multiples of its step."""
-
-    multiples: NDArray[np.int16]
-    steps: Vector
-    digests: Indices
-    refs: str
-
-
 class MemoryState(Struct, frozen=True):
-    blocks: tuple[StoredRows, ...]
+    blocks: tuple[StoredRows, ...]  # standardised
     older: StoredRows  # in the order of their digests
     passed: int
 
@@ -106,7 +108,7 @@ class PCAState(Struct, frozen=True):
     squared_weight: float
     mean: Vector
     feature_variances: Vector
-    factor: Matrix
+    factor: Packed
 
 
 class GateState(Struct, frozen=True):
@@ -118,7 +120,7 @@ class GateState(Struct, frozen=True):
 
 
 class AlignmentState(Struct, frozen=True):
-    weights: Matrix
+    weights: Packed
     bias: Vector
     offset: Vector
     mix: Vector
@@ -161,14 +163,14 @@ class RefresherState(Struct, frozen=True):
     aligner: AlignerState = AlignerState()
     guard: GuardState = GuardState()
     trials: TrialsState = TrialsState()
-    approved: tuple[Matrix, Vector] | None = None  # the weights and bias that passed the guard
+    approved: tuple[Packed, Vector] | None = None  # the weights and bias that passed the guard,
+    approved_serves: bool = False  # unless they are the current version's
 
 
 class PredictorState(Struct, frozen=True):
     version: int
     kind: Kind
-    centre: Vector
-    weights: Matrix
+    weights: Packed
     bias: Vector
     network: bytes | None  # ONNX
     share: float

@@ -2,15 +2,24 @@
 
 from collections import deque
 from dataclasses import replace
+from typing import NamedTuple
 
 from msgspec.structs import asdict
 
+from streamda.adaptation.packing import pack_exactly, unpack
 from streamda.adaptation.state import DecisionState, PredictorState, VersionsState
 from streamda.adaptation.status import Decision, DecisionKind
-from streamda.model.predictor import LoadNetwork, Predictor
+from streamda.model.predictor import LoadNetwork, Network, Predictor
 
 VERSIONS = 3  # the one that serves, and those that a rollback can reach
 DECISIONS = 32
+
+
+class _Shelved(NamedTuple):
+    """A version that does not serve, at half the size. The state of the source model is None."""
+
+    state: PredictorState | None
+    network: Network | None = None
 
 
 class Versions:
@@ -20,16 +29,12 @@ class Versions:
     """
 
     def __init__(self, source: Predictor) -> None:
-        self._source = source
-        self._models = deque([source], maxlen=VERSIONS)
+        self._source = self.current = source
+        self._earlier: deque[_Shelved] = deque(maxlen=VERSIONS - 1)
         self._last_version = 0
         self._decisions: deque[Decision] = deque(maxlen=DECISIONS)
         self.frozen = False
         self.reason = "the stream is new"
-
-    @property
-    def current(self) -> Predictor:
-        return self._models[-1]
 
     @property
     def adapted(self) -> bool:
@@ -50,11 +55,21 @@ class Versions:
             return
         if model is not None:
             self._last_version += 1
-            self._models.append(replace(model, version=self._last_version))
+            self._succeed(replace(model, version=self._last_version))
         elif self.adapted:
-            self._models.append(self._source)
+            self._succeed(self._source)
         self.reason = reason
         self.note(row, kind, reason)
+
+    def _succeed(self, model: Predictor) -> None:
+        self._earlier.append(self._shelved())
+        self.current = model
+
+    def _shelved(self) -> _Shelved:
+        return _Shelved(_stored(self.current) if self.adapted else None, self.current.network)
+
+    def _unshelve(self, state: PredictorState | None, network: Network | None) -> None:
+        self.current = self._source if state is None else _loaded(state, self._source, network)
 
     def keep_source(self, row: int, kind: DecisionKind, reason: str) -> None:
         """It serves already, for a new reason. Of a series of refusals, the first is recorded."""
@@ -71,9 +86,10 @@ class Versions:
         self.frozen = False
 
     def roll_back(self, row: int) -> None:
-        if len(self._models) < 2:
+        if not self._earlier:
             raise ValueError("there is no earlier version to go back to; reset serves the source")
-        left, self.frozen = self._models.pop(), True
+        left, self.frozen = self.current, True
+        self._unshelve(*self._earlier.pop())
         self.reason = f"an operator rolled back from version {left.version} and froze the stream"
         self.note(row, "control", self.reason)
 
@@ -84,13 +100,17 @@ class Versions:
         return new
 
     def state(self) -> VersionsState:
-        models = tuple(None if each is self._source else _stored(each) for each in self._models)
+        models = tuple(each.state for each in (*self._earlier, self._shelved()))
         decisions = tuple(DecisionState(**asdict(each)) for each in self._decisions)
         return VersionsState(models, self._last_version, self.frozen, self.reason, decisions)
 
     def restore(self, state: VersionsState, load_network: LoadNetwork) -> None:
-        models = (_loaded(each, load_network) if each else self._source for each in state.models)
-        self._models = deque(models, VERSIONS)
+        models = [
+            _Shelved(each, load_network(each.network) if each and each.network else None)
+            for each in state.models
+        ]
+        self._earlier = deque(models[:-1], VERSIONS - 1)
+        self._unshelve(*models[-1])
         self._decisions = deque((Decision(**asdict(each)) for each in state.decisions), DECISIONS)
         self._last_version = state.last_version
         self.frozen, self.reason = state.frozen, state.reason
@@ -98,13 +118,12 @@ class Versions:
 
 def _stored(model: Predictor) -> PredictorState:
     onnx = None if model.network is None else model.network.onnx
-    return PredictorState(
-        model.version, model.kind, model.centre, model.weights, model.bias, onnx, model.share
-    )
+    weights = pack_exactly(model.weights)
+    return PredictorState(model.version, model.kind, weights, model.bias, onnx, model.share)
 
 
-def _loaded(state: PredictorState, load_network: LoadNetwork) -> Predictor:
-    network = None if state.network is None else load_network(state.network)
+def _loaded(state: PredictorState, source: Predictor, network: Network | None) -> Predictor:
+    weights = unpack(state.weights)
     return Predictor(
-        state.version, state.kind, state.centre, state.weights, state.bias, network, state.share
+        state.version, state.kind, source.centre, weights, state.bias, network, state.share
     )

@@ -30,7 +30,9 @@ def test_a_rollback_serves_the_version_before_and_stays_there(world, model, rng)
         adapter.partial_fit(world.draw(8, rng)[0] + offset(world))
     adapter.rollback()
     adapter.partial_fit(world.draw(1000, rng)[0] + offset(world))
-    assert adapter.predictor is earlier
+    assert adapter.predictor.version == earlier.version
+    rows = world.draw(50, rng)[0]
+    assert np.array_equal(adapter.predict_proba(rows), earlier.probabilities(rows))
     assert adapter.status().frozen
 
 

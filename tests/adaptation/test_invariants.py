@@ -104,12 +104,12 @@ def test_rows_are_neither_changed_nor_kept(world, model, rng):
     assert learned(adapter) == learned(Adapter(model).partial_fit(rows))
 
 
-def test_a_stream_of_width_768_stays_within_2_megabytes(rng):
+def test_a_stream_of_width_768_stays_within_1_megabyte(rng):
     world = World(width=768, classes=10, separation=8)
     adapter = Adapter(SourceModel.fit(*world.draw(600, rng)))
     for _ in range(12):
         adapter.partial_fit(world.draw(1000, rng)[0] + offset(world, 0.3))
-        assert sum(array.nbytes for array in arrays(adapter.state())) < 2**21
+        assert sum(array.nbytes for array in arrays(adapter.state())) < 10**6
 
 
 @pytest.mark.parametrize(

@@ -7,6 +7,7 @@ from msgspec.structs import asdict
 
 from streamda.adaptation.alignment.gate import EigengapGate, GateParameters
 from streamda.adaptation.blocks import Batch
+from streamda.adaptation.packing import pack, unpack
 from streamda.adaptation.settings import AdapterSettings
 from streamda.adaptation.state import AlignerState, AlignmentState, PCAState
 from streamda.arrays import Indices, Matrix
@@ -25,7 +26,10 @@ class AlignerParameters:
 
 
 class Aligner:
-    """`alignment` is the last one fitted, in `dims` dimensions, whether it serves or not."""
+    """`alignment` is the last one fitted, in `dims` dimensions, whether it serves or not.
+
+    It and the basis are held packed, as they are stored, and unpacked for each use.
+    """
 
     def __init__(
         self,
@@ -35,13 +39,26 @@ class Aligner:
         state: AlignerState,
     ) -> None:
         self._source, self._parameters = source, parameters
-        self._pca = IncrementalPCA(parameters.rank, settings.half_life)
-        if state.pca:
-            self._pca.restore(asdict(state.pca))
+        self._half_life, self._basis = settings.half_life, state.pca
+        self._unpacked: IncrementalPCA | None = None  # with its axes solved, until the next update
         self._gate = EigengapGate(source, settings, parameters.gate, parameters.rank, state.gate)
         self.dims = state.dims
-        self.alignment = Alignment(**asdict(state.alignment)) if state.alignment else None
+        self._alignment = state.alignment
         self._divergence = Divergence(**state.divergence) if state.divergence else None
+
+    @property
+    def _pca(self) -> IncrementalPCA:
+        if self._unpacked is None:
+            self._unpacked = IncrementalPCA(self._parameters.rank, self._half_life)
+            if self._basis:
+                self._unpacked.restore(asdict(self._basis) | {"factor": unpack(self._basis.factor)})
+        return self._unpacked
+
+    @property
+    def alignment(self) -> Alignment | None:
+        if found := self._alignment:
+            return Alignment(unpack(found.weights), found.bias, found.offset, found.mix)
+        return None
 
     @property
     def axes(self) -> Matrix:
@@ -57,6 +74,8 @@ class Aligner:
 
     def update(self, rows: Matrix) -> None:
         self._pca.update(rows)
+        state, self._unpacked = self._pca.state(), None
+        self._basis = PCAState(**state | {"factor": pack(state["factor"])})
 
     def check_gate(self, seen: Matrix) -> bool:
         """Whether an alignment may be fitted now. If so, `axes` are those to fit it in."""
@@ -66,7 +85,7 @@ class Aligner:
         return not self._gate.closed
 
     def correct(self, rows: Matrix) -> Matrix:
-        return self.alignment.correct(rows) if self.alignment else rows
+        return rows - self._alignment.offset if self._alignment else rows
 
     def fit(self, window: Batch, fitted: Indices) -> float:
         """Fit to some of a window's rows. Returns the share of all on which the last fit agrees."""
@@ -76,7 +95,7 @@ class Aligner:
         latest = window.rows[-self._parameters.compared_rows :]
         corrected = latest - found.whole_offset(known.rows, reference)
         self._divergence = measure(source, latest, corrected, axes, found.mix)
-        self.alignment = found
+        self._alignment = AlignmentState(pack(found.weights), found.bias, found.offset, found.mix)
         if before is None:
             return 0.0
         old, new = (each.logits(window.rows).argmax(1) for each in (before, found))
@@ -90,9 +109,9 @@ class Aligner:
 
     def state(self) -> AlignerState:
         return AlignerState(
-            pca=PCAState(**self._pca.state()),
+            pca=self._basis,
             gate=self._gate.state(),
             dims=self.dims,
-            alignment=AlignmentState(**self.alignment._asdict()) if self.alignment else None,
+            alignment=self._alignment,
             divergence=self._divergence._asdict() if self._divergence else None,
         )

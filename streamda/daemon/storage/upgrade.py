@@ -5,15 +5,20 @@ from typing import Any
 import msgspec
 import numpy as np
 
+from streamda.adaptation.packing import unrounded
 from streamda.adaptation.rows import Rows
-from streamda.adaptation.state import AdapterState, Counts, NumberedRows
+from streamda.adaptation.state import AdapterState, Counts, NumberedRows, Packed
 from streamda.arrays import Indices, Matrix, State
 from streamda.monitoring.feed.still import SKETCH
 from streamda.monitoring.state import StillState
 
 
 def adapter_from_format_1(old: State) -> AdapterState:
-    """Only `runs` and `outcomes` are left behind: they fed a prior and a test that are gone.
+    """Rows, labels, counters, the basis, model versions and known scenes all carry over.
+
+    Left behind are `runs` and `outcomes`, which fed a prior and a test that are gone, and what was
+    derived for checks that now work otherwise: ADWIN's values, drift's sums for each class, the
+    foreign check's waiting rows, and the alignment's gain. The checks gather theirs again.
 
     Its rows have no refs, so they are learned from, but never offered for review.
     """
@@ -31,10 +36,15 @@ def adapter_from_format_1(old: State) -> AdapterState:
         (waiting, waiting_labels, False),
     ]
     hits = old["scorecard"]["hits"].tolist()
+    models = [_with_packed(each, "weights") for each in old["ledger"]["models"]]
     new = {
         "counts": {name: facts[name] for name in Counts.__struct_fields__ if name in facts},
-        "blocks": {"rows": waiting, "room": old["room"], "late": 0, "sent": _digests(waiting)}
-        | _unnamed(waiting),
+        "blocks": {
+            "waiting": {"values": unrounded(waiting)} | _unnamed(waiting),
+            "room": old["room"],
+            "late": 0,
+            "sent": _digests(waiting),
+        },
         "memory": {
             "blocks": [_stored(*block) for block in blocks],
             "older": _stored(no_rows.astype(np.int16), 1.0),
@@ -55,7 +65,7 @@ def adapter_from_format_1(old: State) -> AdapterState:
             "scores": {at: (1, *map(int, hit), 0.5) for at, hit in enumerate(hits, -len(hits))},
         },
         "refresher": _refresher(old),
-        "versions": old["ledger"] | {"frozen": facts["frozen"]},
+        "versions": old["ledger"] | {"frozen": facts["frozen"], "models": models},
     }
     return msgspec.convert(_without_numpy_scalars(new), AdapterState)
 
@@ -70,7 +80,11 @@ def _unnamed(rows: Matrix) -> State:
 
 def _stored(multiples: Any, step: float) -> State:
     steps = np.full(len(multiples), step, np.float32)
-    return {"multiples": multiples, "steps": steps} | _unnamed(np.float32(step) * multiples)
+    return {"values": Packed(multiples, steps)} | _unnamed(np.float32(step) * multiples)
+
+
+def _with_packed(record: State | None, name: str) -> State | None:
+    return record and record | {name: unrounded(record[name])}
 
 
 def _numbered(rows: Matrix, labels: Indices, standardised: bool) -> NumberedRows:
@@ -82,13 +96,15 @@ def _refresher(old: State) -> State:
     scene = old["scene"]
     stability, model = scene["stability"], scene["model"]
     gate = scene["gate"] | {"tested": stability["rows"], "ratios": stability["ratios"]}
-    aligner = {name: scene[name] for name in ("pca", "dims", "alignment", "divergence")}
+    aligner = {name: scene[name] for name in ("dims", "divergence")}
+    aligner["pca"] = _with_packed(scene["pca"], "factor")
+    aligner["alignment"] = _with_packed(scene["alignment"], "weights")
     return {
         "schedule": {name: scene[name] for name in ("rows", "next_refresh", "changed_at")},
         "aligner": aligner | {"gate": gate},
         "guard": scene["verdict"],
         "trials": {"shadow": old["shadow"], "promoted": old["tuned"]},
-        "approved": model and (model["weights"], model["bias"]),
+        "approved": model and (unrounded(model["weights"]), model["bias"]),
     }
 
 

@@ -1,0 +1,56 @@
+"""Matrices at one or two bytes a value, as a stream holds them between uses.
+
+They are integers, since numpy takes several times as long to make float16.
+"""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from streamda.adaptation.state import Packed
+from streamda.arrays import Indices, Matrix
+
+WIDE = 512  # longer rows are most of a stream's memory, and their rounding errors average out
+
+
+def pack(matrix: Matrix, kind: type[np.int8 | np.int16] = np.int16) -> Packed:
+    """Each row as finely as its largest value allows, whatever the other rows are."""
+    most = np.iinfo(kind).max + 0.25  # so that the largest float32 is rounded down
+    steps = np.maximum(np.abs(matrix).max(1, initial=0), 1e-30) / most
+    multiples = matrix * (1 / steps)[:, None]
+    return Packed(np.rint(multiples, out=multiples).astype(kind), steps)
+
+
+def unpack(packed: Packed) -> Matrix:
+    matrix = packed.multiples.astype(np.float32, order="C")
+    matrix *= packed.steps[:, None]
+    return matrix
+
+
+def unrounded(matrix: Matrix) -> Packed:
+    """The same form, with nothing saved and nothing lost."""
+    return Packed(matrix, np.ones(len(matrix), np.float32))
+
+
+def rounded(weights: Matrix) -> Matrix:
+    """Without the last digits, so that `pack_exactly` can halve them."""
+    return unpack(_truncated(weights))
+
+
+def pack_exactly(weights: Matrix) -> Packed:
+    """A model's version must give the same answers after it was stored."""
+    packed = _truncated(weights)
+    return packed if np.array_equal(unpack(packed), weights) else unrounded(weights)
+
+
+def _truncated(matrix: Matrix) -> Packed:
+    """Steps are powers of two and no value grows, so doing it twice changes nothing."""
+    exponents = np.frexp(np.maximum(np.abs(matrix).max(1), 2.0**-100))[1]
+    steps = np.ldexp(np.float32(1), exponents - 15)
+    return Packed((matrix / steps[:, None]).astype(np.int16, order="C"), steps)
+
+
+def stacked(parts: Sequence[Packed], places: Indices | slice = slice(None)) -> Packed:
+    """These places among the rows of all the parts."""
+    columns = zip(*((each.multiples, each.steps) for each in parts), strict=True)
+    return Packed(*(np.concatenate(column)[places] for column in columns))
