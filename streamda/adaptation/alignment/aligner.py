@@ -75,7 +75,8 @@ class Aligner:
     def update(self, rows: Matrix) -> None:
         self._pca.update(rows)
         state, self._unpacked = self._pca.state(), None
-        self._basis = PCAState(**state | {"factor": pack(state["factor"])})
+        state["factor"] = pack(state["factor"])
+        self._basis = PCAState(**state)
 
     def check_gate(self, seen: Matrix) -> bool:
         """Whether an alignment may be fitted now. If so, `axes` are those to fit it in."""
