@@ -18,6 +18,7 @@ from streamda.client.connection import Reply
 from streamda.client.failover import Failover
 from streamda.client.packing import pack, pack_answers
 from streamda.client.records import Export, LabelledRows, LabelResult, Prediction, ReviewItem
+from streamda.client.reports import merged
 from streamda.wire import keys
 from streamda.wire.messages import (
     DEFAULT_ENDPOINT,
@@ -128,19 +129,8 @@ class Client:
         `unreachable` maps the endpoints that did not answer to the likely reason.
         """
         replies = self._failover.ask_all(_request("status", stream, source=self.source))
-        holders = self._holders(replies)
-        streams: dict[str, dict[str, Any]] = {}
-        for endpoint, reply in holders.items():
-            for name, record in reply.header["streams"].items():
-                if name not in streams or _age(record) < _age(streams[name]):
-                    streams[name] = record | {"endpoint": endpoint}
-        daemons = {endpoint: reply.header["daemon"] for endpoint, reply in holders.items()}
-        return {
-            "streams": streams,
-            "daemon": next(iter(daemons.values())),
-            "daemons": daemons,
-            "unreachable": self._absent(replies),
-        }
+        headers = {endpoint: reply.header for endpoint, reply in self._holders(replies).items()}
+        return merged(headers, self._absent(replies))
 
     def export(self, stream: str, format: Format = "onnx", have: bytes | None = None) -> Export:
         """The stream's current model, as ONNX or as an .npz file of plain arrays.
@@ -293,10 +283,6 @@ def _accepted(reply: Reply) -> Reply:
     if reply.refusal:
         raise reply.refusal
     return reply
-
-
-def _age(record: dict[str, Any]) -> float:
-    return inf if record["last_seen_seconds"] is None else float(record["last_seen_seconds"])
 
 
 def _digest(messages: list[Message]) -> bytes:

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
-Record = dict[str, Any]
+from streamda.client.reports import Record
 
 RECENT_SECONDS = 24 * 3600  # How long a drift alarm keeps a camera above the healthy ones.
 
@@ -48,7 +48,7 @@ def warnings(report: Record) -> Iterator[str]:
             yield f"{endpoint} cannot save its state: {daemon['checkpoint_error']}"
         if pending := sum(source["pending"] for source in daemon["sources"].values()):
             yield f"{endpoint} is rolling out a model, with {pending:,} streams to go."
-    served = (daemon["sources"].values() for daemon in report["daemons"].values())
+    served = (daemon["sources"].values() or [daemon] for daemon in report["daemons"].values())
     if len({frozenset(source["fingerprint"] for source in each) for each in served}) > 1:
         yield "The daemons serve different source models."
 
@@ -56,8 +56,7 @@ def warnings(report: Record) -> Iterator[str]:
 def _with_condition(record: Record, report: Record) -> Record:
     facts = report["daemons"][record["endpoint"]] | record
     condition = next(each for each in CONDITIONS if each.holds(facts))
-    # A daemon of 0.1.0 reports no health.
-    return {"health": None} | record | {"condition": condition}
+    return record | {"condition": condition}
 
 
 def _is_recent(age: float | None) -> bool:

@@ -86,7 +86,7 @@ class Api:
 
 
 def _summary(name: str, record: Json, fields: tuple[str, ...]) -> Json:
-    figures = {field: record.get(field) for field in fields}  # a daemon of 0.1.0 lacks some
+    figures = {field: record[field] for field in fields}
     return {"name": name, "state": record["condition"].name, **figures}
 
 

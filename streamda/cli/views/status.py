@@ -9,7 +9,8 @@ from rich.table import Column, Table
 from rich.text import Text
 
 from streamda.cli.views.output import plain
-from streamda.client.conditions import Record, warnings, worst_first
+from streamda.client.conditions import warnings, worst_first
+from streamda.client.reports import Record
 
 WIDE = 110  # From this many columns on, the fleet's table has room for every figure.
 
