@@ -74,6 +74,11 @@ class Pipeline:
         """What answers now. It stays the same object until the model changes."""
         return self._unadapted if self.settings.observe_only else self._versions.current
 
+    @property
+    def room(self) -> int:
+        """The rows that would end the block. Fewer, without labels, change only `Status.rows`."""
+        return self._blocks.room
+
     def predict_proba(self, rows: ArrayLike) -> Matrix:
         """A row of probabilities for each row, in the order of `classes`. Nothing is learned."""
         return self.predictor.probabilities(self.model.checked(rows))

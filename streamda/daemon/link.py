@@ -1,9 +1,10 @@
 """The private connection between the server and the learner, and what travels on it.
 
-The learner begins with `Ready`, or with the error that kept it from starting. From then on the
-server gives orders. The learner carries them out in order, though an `Answer` may wait for the
-disk, and sends the `Registry` or a stream's `Update` whenever that has changed. Both ends are this
-program and nobody else can reach the socket pair, which is why pickle is safe here.
+The learner begins with `Ready` and its restored streams, or with the error that kept it from
+starting. From then on the server gives orders. The learner carries out each stream's in order,
+though a `status` goes first and an `Answer` may wait for the disk. It sends the `Registry` or a
+stream's `Update` whenever that has changed. Both ends are this program and nobody else can reach
+the socket pair, which is why pickle is safe here.
 """
 
 import pickle
@@ -11,6 +12,7 @@ import socket
 import struct
 from collections import deque
 from contextlib import suppress
+from itertools import islice
 from typing import Any
 
 from msgspec import Struct
@@ -38,7 +40,7 @@ class Evict(Struct):
 
 
 class Batch(Struct):
-    """One stream's next rows. A list of batches is answered with None, once all are learned."""
+    """One stream's next rows."""
 
     name: str
     rows: bytes  # float32
@@ -46,6 +48,11 @@ class Batch(Struct):
     receipts: Receipts
     refs: Refs = None
     source: str = ""  # the fingerprint of the model that they were checked against
+
+
+# The fields of a batch each for some streams, since tuples pickle several times faster than
+# objects. It is answered with None, once all are learned.
+HandOver = list[tuple[str, bytes, Labels, Receipts, Refs, str]]
 
 
 class Command(Struct):
@@ -81,54 +88,68 @@ class Update(Struct):
 
 
 class Ready(Struct):
-    streams: list[tuple[Open, Receipts, Update | None]]
+    streams: int  # each follows on its own, so that their models are never all in transit
     metrics_url: str
     tuning: str
     registry: Registry
 
 
-Order = Open | Evict | list[Batch] | Command | Stop
+class Restored(Struct):
+    opened: Open
+    receipts: Receipts
+    update: Update | None
+
+
+Order = Open | Evict | HandOver | Command | Stop
 
 _LENGTH = struct.Struct("<Q")
+_BUFFER_BYTES = 4 << 20  # room for a hand-over, since fresh memory costs more than the copy into it
 
 
 class Link:
     """Whole objects over a stream socket. It blocks only if the socket does.
 
-    multiprocessing's Connection would make the server wait for the rest of a message. A ZeroMQ
-    socket would not, but it is slower and does not say when the other process has died.
+    multiprocessing's Connection would make the server wait for the learner. A ZeroMQ socket would
+    not, but it costs more, needs an address that others could reach, and does not say when the
+    other process has died.
     """
 
     def __init__(self, connection: socket.socket) -> None:
         self.connection = connection
         self.unsent: deque[memoryview] = deque()
-        self._received = bytearray()
-        self._buffer = memoryview(bytearray(1 << 18))
+        self._buffer, self._filled = memoryview(bytearray(_BUFFER_BYTES)), 0
 
     def send(self, message: object) -> None:
         data = pickle.dumps(message, pickle.HIGHEST_PROTOCOL)
-        self.unsent.append(memoryview(_LENGTH.pack(len(data)) + data))
+        self.unsent += memoryview(_LENGTH.pack(len(data))), memoryview(data)
         self.flush()
 
     def flush(self) -> None:
         """Write as much as the socket takes. Raises ConnectionError if the other end is gone."""
         with suppress(BlockingIOError):
             while self.unsent:
-                sent = self.connection.send(self.unsent[0])
-                if rest := self.unsent.popleft()[sent:]:
-                    self.unsent.appendleft(rest)
+                sent = self.connection.sendmsg(islice(self.unsent, 2))
+                while sent:
+                    if rest := (first := self.unsent.popleft())[sent:]:
+                        self.unsent.appendleft(rest)
+                    sent -= len(first) - len(rest)
 
     def receive(self) -> list[Any]:
         """Read once, and return the messages that are now whole."""
-        size = self.connection.recv_into(self._buffer)
-        if not size:
+        if not (size := self.connection.recv_into(self._buffer[self._filled :])):
             raise ConnectionResetError("the other process has closed the link")
-        received, messages = self._received, []
-        received += self._buffer[:size]
-        while len(received) >= _LENGTH.size:
-            end = _LENGTH.size + _LENGTH.unpack_from(received)[0]
-            if len(received) < end:
-                break
-            messages.append(pickle.loads(memoryview(received)[_LENGTH.size : end]))
-            del received[:end]
+        unread, messages = self._buffer[: self._filled + size], []
+        while len(unread) >= (end := _end_of_first(unread)):
+            messages.append(pickle.loads(unread[_LENGTH.size : end]))
+            unread = unread[end:]
+        if resized := (room := max(end, _BUFFER_BYTES)) != len(self._buffer):
+            self._buffer = memoryview(bytearray(room))
+        if messages or resized:
+            self._buffer[: len(unread)] = unread
+        self._filled = len(unread)
         return messages
+
+
+def _end_of_first(data: memoryview) -> int:
+    """Of its message, or of its length if that is not whole yet."""
+    return _LENGTH.size + (_LENGTH.unpack_from(data)[0] if len(data) >= _LENGTH.size else 0)

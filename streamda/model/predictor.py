@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from math import exp
 from typing import Literal, Protocol
 
 import numpy as np
@@ -11,6 +12,7 @@ from streamda.arrays import Matrix, Vector
 Kind = Literal["source", "aligned", "tuned"]
 
 _LARGEST_LOGIT = 1e30
+_FEW_OUTPUTS = 24  # up to here, Python's arithmetic on one row is quicker than calling numpy's
 
 
 class Network(Protocol):
@@ -63,3 +65,19 @@ class Predictor:
         """Each row's most likely output, and its probability."""
         probabilities = self.probabilities(rows)
         return probabilities.argmax(1).tolist(), probabilities.max(1).tolist()
+
+    def classify_row(self, row: Vector) -> tuple[int, float]:
+        """`classify` for one row, whose cost is that of its calls. numpy may warn of overflow."""
+        if self.network is None:
+            logits = (row - self.centre).dot(self.weights) + self.bias
+            if len(logits) <= _FEW_OUTPUTS:
+                values = logits.tolist()
+                best = values.index(top := max(values))
+                odds = sum([exp(value - top) for value in values])
+            else:
+                top = logits[best := int(logits.argmax())]
+                odds = float(np.add.reduce(np.exp(logits - top)))
+            if odds >= 1 and abs(top) < _LARGEST_LOGIT:  # a NaN fails both
+                return best, 1 / odds
+        (best,), (probability,) = self.classify(row[None])
+        return best, probability

@@ -93,6 +93,15 @@ class Request(msgspec.Struct, omit_defaults=True, gc=False):
     dry_run: bool = False
 
 
+class _Prediction(msgspec.Struct, omit_defaults=True, gc=False):
+    v: int
+    ok: bool
+    labels: list[Any]
+    confidence: list[float]
+    model: int
+    id: RequestId | None = None
+
+
 class Message(NamedTuple):
     request: Request
     payload: bytes
@@ -104,7 +113,7 @@ encode = msgspec.json.Encoder(enc_hook=lambda scalar: scalar.item()).encode  # n
 
 def split(frames: list[Frame]) -> tuple[list[Frame], list[Frame]]:
     """Cut what a ROUTER received into the envelope to echo and the body to decode."""
-    cut = max(len(frames) - 2, 1)
+    cut = len(frames) - 2 or 1  # after the routing id
     # A header is never empty, so an empty frame in its place is REQ's delimiter.
     if not len(frames[cut]) and len(frames[cut - 1]):
         cut += 1
@@ -141,7 +150,7 @@ def check_stream_name(name: object) -> str:
             "bad_stream",
             f"the stream's name has {len(name):,} characters; the limit is {MAX_NAME_LENGTH}",
         )
-    if _NOT_TEXT.search(name):
+    if not name.isprintable() and _NOT_TEXT.search(name):
         raise Refusal(
             "bad_stream",
             f"the stream's name {_quoted(name)} holds a control character or broken Unicode",
@@ -160,6 +169,13 @@ def ok(id: RequestId | None, **fields: Any) -> bytes:
     if id is None:
         return encode({"v": VERSION, "ok": True, **fields})
     return encode({"v": VERSION, "ok": True, "id": id, **fields})
+
+
+def predicted(
+    id: RequestId | None, labels: list[Any], confidence: list[float], model: int
+) -> bytes:
+    """`ok` for a predict request, at half the cost."""
+    return encode(_Prediction(VERSION, True, labels, confidence, model, id))
 
 
 def refused(id: RequestId | None, refusal: Refusal) -> bytes:
@@ -219,19 +235,25 @@ def _rows(request: Request, payload: Any) -> Rows:
             f"shape [{count}, {width}] of {request.dtype} takes {size:,} bytes, "
             f"but the payload has {len(payload):,}",
         )
-    for field, values in ("labels", request.labels), ("refs", request.refs):
-        if values is not None and len(values) != count:
-            raise Refusal(
-                "bad_labels",
-                f"{len(values)} {field} for {count} rows: give one a row, null where unknown",
-            )
-    if request.op == "teach" and request.labels is None:
+    if request.labels is not None:
+        _check_one_a_row("labels", request.labels, count)
+    elif request.op == "teach":
         raise Refusal("bad_labels", 'teach needs "labels", one a row')
+    if request.refs is not None:
+        _check_one_a_row("refs", request.refs, count)
     if request.columns is not None and len(request.columns) != width:
         raise Refusal("bad_shape", f'{len(request.columns)} "columns" for rows of {width} values')
     if request.seq is not None and not 0 <= request.seq < 1 << 63:
         raise Refusal("bad_header", '"seq" must lie between 0 and 2^63 - 1')
     return np.ndarray(request.shape, dtype, payload)
+
+
+def _check_one_a_row(field: str, values: Sequence[object], rows: int) -> None:
+    if len(values) != rows:
+        raise Refusal(
+            "bad_labels",
+            f"{len(values)} {field} for {rows} rows: give one a row, null where unknown",
+        )
 
 
 def _check_command(request: Request) -> None:

@@ -18,7 +18,7 @@ from streamda.daemon.server import loop as server
 
 PROGRAM = ("-P", __file__)
 # Rows that start with one of these values set off its fault.
-FAIL_LEARNING, KILL_A_THREAD = 12_345.0, 54_321.0
+FAIL_LEARNING, KILL_A_THREAD, PAUSE = 12_345.0, 54_321.0, 11_111.0
 ROWS_A_SECOND = 4000  # at most; any machine can send ten times as many
 
 
@@ -27,6 +27,10 @@ def partial_fit(adapter, rows, *told, real=Adapter.partial_fit):
         raise FloatingPointError("the basis is not finite")
     if KILL_A_THREAD in rows[:, 0]:
         threading.Thread(target=lambda: 1 / 0, name="needed").start()
+    if PAUSE in rows[:, 0]:  # until the test deletes the file that appears
+        (paused := Path(os.environ["PAUSED"])).touch()
+        while paused.exists():
+            time.sleep(0.01)
     time.sleep(len(rows) / ROWS_A_SECOND)
     return real(adapter, rows, *told)
 

@@ -8,7 +8,7 @@ import numpy as np
 import psutil
 import pytest
 
-from harness.daemons import running_daemon, wait_for
+from harness.daemons import dealer, running_daemon, wait_for
 from streamda import Client
 from streamda.wire.messages import Refusal
 from tests.daemon import rigged
@@ -66,12 +66,41 @@ def test_health_fails_while_a_loop_hangs_and_the_daemon_exits_when_a_thread_dies
         wait_for(lambda: daemon.probe("/healthz") == daemon.probe("/readyz") == 200)
 
         with Client(daemon.endpoint, timeout=60) as client:
-            client.predict("gate", np.full_like(rows[:1], rigged.KILL_A_THREAD))
+            client.predict("gate", np.full_like(rows[:16], rigged.KILL_A_THREAD))
         assert daemon.process.wait(60) == 1
         assert daemon.events("thread died")[0]["thread"] == "needed"
         assert "the learner process ended" in daemon.log
         with pytest.raises(OSError, match="refused"):
             daemon.probe("/healthz")
+
+
+def test_status_and_scrapes_do_not_wait_for_a_fit_nor_other_commands_for_the_next(
+    model_path, rows, tmp_path
+):
+    paused, endless = tmp_path / "paused", np.full_like(rows[:16], rigged.PAUSE)
+    with (
+        running_daemon(model_path, program=rigged.PROGRAM, env={"PAUSED": str(paused)}) as daemon,
+        Client(daemon.endpoint, timeout=20) as client,
+        dealer(daemon.endpoint) as operator,
+    ):
+        client.predict("first", endless)
+        wait_for(paused.exists)
+        for name in ("second", "third"):  # the next hand-over
+            client.predict(name, endless)
+        assert list(client.status()["streams"]) == ["first", "second", "third"]
+        assert client.status("third")["streams"]["third"]["rows_answered"] == 16
+        assert daemon.metric("streamda_rows_total", stream="first") == 16
+
+        paused.unlink()
+        wait_for(paused.exists)
+        for op in ("export", "status"):
+            header = {"v": 1, "op": op, "stream": "first", "id": op, "format": "arrays"}
+            operator.send_multipart([json.dumps(header).encode(), b""])
+        assert json.loads(operator.recv_multipart()[0])["id"] == "status"
+        paused.unlink()
+        assert json.loads(operator.recv_multipart()[0])["id"] == "export"
+        wait_for(paused.exists)
+        paused.unlink()
 
 
 def test_no_process_outlives_a_server_that_is_killed(model_path):

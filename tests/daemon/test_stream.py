@@ -56,6 +56,21 @@ def test_an_adapter_that_fails_gives_way_to_the_source(stream, batch, monkeypatc
     assert_falls_back(stream, "did not converge")
 
 
+def test_rows_that_are_held_back_show_in_status_and_change_nothing_that_is_learned(model, shifted):
+    stream, adapter = lone_stream(model), Adapter(model)
+    for number, row in enumerate(shifted.rows[:699, None]):
+        labels = [number % 3] if number % 50 == 49 else None
+        refs = [f"{number}.jpg"] if number % 7 == 0 else None
+        stream.learn(Batch("", row.tobytes(), labels, {}, refs))
+        adapter.partial_fit(row, labels, refs)
+        stream.update()
+        report = json.loads(bytes(stream.report("off", decisions=False)))
+        assert (report["rows"], report["version"]) == (number + 1, adapter.predictor.version)
+    assert stream.status.rows < 699
+    assert stream.state().adapter.counts.rows == 699
+    assert (stream.status, stream.ask(Adapter.refs)) == (adapter.status(), adapter.refs())
+
+
 def test_labels_outlast_an_error_and_the_reset_after_it(stream, batch, shifted, monkeypatch):
     stream.tell(lambda adapter: adapter.teach(shifted.rows[-3:], [0, 1, 2]))
     stream.state()

@@ -40,8 +40,8 @@ class Checkpoints:
 
     @property
     def error(self) -> str | None:
-        """Why some stream's last save failed."""
-        return next(iter(self._errors.values()), None)
+        """Why some stream's last save failed. Safe from any thread."""
+        return next(iter(self._errors.copy().values()), None)
 
     def age(self) -> float:
         """Seconds since the oldest change that a crash would lose. Safe from any thread."""

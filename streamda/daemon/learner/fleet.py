@@ -1,12 +1,14 @@
 """The learner's streams: which there are, and who has to hear when one has changed."""
 
+from collections.abc import Iterator
+
 from streamda.daemon import logs
 from streamda.daemon.counters import Counters
 from streamda.daemon.learner.checkpoints import Checkpoints
 from streamda.daemon.learner.rollouts import Rollouts
 from streamda.daemon.learner.stream import Stream
 from streamda.daemon.learner.tunings import Tunings
-from streamda.daemon.link import Open, Receipts, Update
+from streamda.daemon.link import Open, Restored, Update
 from streamda.daemon.registry import Registry, Source
 from streamda.daemon.settings import Settings
 from streamda.daemon.storage.schema import StreamState
@@ -27,6 +29,7 @@ class Fleet:
         self.registry, self.checkpoints, self.tunings = registry, checkpoints, tunings
         self.rollouts, self.settings, self._counters = rollouts, settings, counters
         self.streams: dict[str, Stream] = {}
+        self.arriving: dict[str, Stream] = {}  # created, and waiting to be added
         self._changed: dict[Stream, None] = {}  # since the server last heard
 
     def named(self, name: str) -> Stream:
@@ -34,12 +37,20 @@ class Fleet:
             raise unknown_stream(name)
         return self.streams[name]
 
-    def open(self, order: Open) -> Stream:
+    def create(self, order: Open) -> Stream:
+        """A stream that is not yet of the fleet. Safe from any thread."""
         source, counts = self.registry.sources[order.source], self._counters.stream(order.slot)
-        stream = Stream(order.name, source, counts, self.tunings.outcomes, self._on_change)
-        self.streams[order.name] = stream
+        return Stream(order.name, source, counts, self.tunings.outcomes, self._on_change)
+
+    def add(self, stream: Stream) -> None:
+        self.streams[stream.name] = stream
+        if self.arriving.get(stream.name) is stream:
+            del self.arriving[stream.name]
         self.rollouts.consider(stream)
-        return stream
+
+    def find(self, name: str) -> Stream | None:
+        """Also one that is arriving. Safe from any thread."""
+        return self.arriving.get(name) or self.streams.get(name)
 
     def restore(self, store: Store) -> None:
         """Each stream under the model that it was on last."""
@@ -50,7 +61,7 @@ class Fleet:
                         raise ValueError(
                             f"{store.folder} holds over {most:,} streams; raise --max-streams"
                         )
-                    self.open(Open(name, source.fingerprint, len(self.streams)))
+                    self.add(self.create(Open(name, source.fingerprint, len(self.streams))))
                 elif state.since <= self.streams[name].since:
                     continue
                 if state.setting != source.settings.setting:
@@ -67,12 +78,10 @@ class Fleet:
         self._changed[stream] = None
         self.rollouts.consider(stream)
 
-    def for_server(self) -> list[tuple[Open, Receipts, Update | None]]:
-        """The restored streams, as the server starts with them."""
-        return [
-            (Open(name, stream.source.fingerprint, slot), stream.receipts, stream.update())
-            for slot, (name, stream) in enumerate(self.streams.items())
-        ]
+    def for_server(self) -> Iterator[Restored]:
+        for slot, (name, stream) in enumerate(self.streams.items()):
+            opened = Open(name, stream.source.fingerprint, slot)
+            yield Restored(opened, stream.receipts, stream.update())
 
     def updates(self) -> list[Registry | Update]:
         changed, self._changed = self._changed, {}

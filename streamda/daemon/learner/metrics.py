@@ -2,12 +2,12 @@
 
 import os
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from importlib.metadata import version
 from itertools import accumulate
 from operator import attrgetter
 
-from prometheus_client import Metric, ProcessCollector
+from prometheus_client import Metric, ProcessCollector, generate_latest
 from prometheus_client.core import CounterMetricFamily as Counter
 from prometheus_client.core import GaugeMetricFamily as Gauge
 from prometheus_client.core import HistogramMetricFamily as Histogram
@@ -17,6 +17,7 @@ from prometheus_client.utils import floatToGoString
 from streamda.daemon import counters
 from streamda.daemon.learner.fleet import Fleet
 from streamda.daemon.learner.stream import Stream
+from streamda.daemon.registry import Source
 from streamda.daemon.settings import Settings
 
 Series = dict[str, tuple[str, Callable[[Stream], float | None]]]
@@ -88,42 +89,37 @@ class Metrics(Collector):
             "learner": ProcessCollector(registry=None),
         }
 
+    def text(self) -> bytes:
+        """A whole scrape, in Prometheus's text format."""
+        return "".join(self._of_streams()).encode() + generate_latest(self)
+
     def collect(self) -> Iterator[Metric]:
-        yield from self._of_streams()
         yield from self._of_daemon()
         yield from self._of_processes()
 
-    def _of_streams(self) -> Iterator[Metric]:
-        streams = list(self._fleet.streams.values())
+    def _of_streams(self) -> Iterator[str]:
+        """Written here, since prometheus_client takes ten times as long over a fleet's series."""
+        streams = [(f'stream="{_escaped(x.name)}"', x) for x in list(self._fleet.streams.values())]
         recently = time.time() - self._settings.stale_after
-        live = [stream for stream in streams if stream.counts[counters.LAST_SEEN] >= recently]
+        live = [each for each in streams if each[1].counts[counters.LAST_SEEN] >= recently]
         for kind, series, members in (
-            (Counter, STREAM_COUNTERS, streams),
-            (Gauge, LASTING_GAUGES, streams),
-            (Gauge, STREAM_GAUGES, live),
+            ("counter", STREAM_COUNTERS, streams),
+            ("gauge", LASTING_GAUGES, streams),
+            ("gauge", STREAM_GAUGES, live),
         ):
             for name, (words, read) in series.items():
-                family = kind(f"streamda_{name}", words, labels=["stream"])
-                for stream in members:
-                    if (value := read(stream)) is not None:
-                        family.add_metric([stream.name], value)
-                yield family
-        serving = Gauge("streamda_model_info", "Which model serves.", labels=["stream", "serving"])
-        for stream in live:
-            serving.add_metric([stream.name, stream.status.serving], 1)
-        yield serving
+                yield _family(name, kind, words, ((label, read(x)) for label, x in members))
+        serving = ((f'serving="{x.status.serving}",{label}', 1) for label, x in live)
+        yield _family("model_info", "gauge", "Which model serves.", serving)
+        shares = (
+            (f'class="{_escaped(name)}",{label}', share)
+            for label, stream in live
+            for name, share in stream.status.class_shares.items()
+        )
         words = "Share of recent answers, for the commonest classes."
-        shares = Gauge("streamda_class_share_ratio", words, labels=["stream", "class"])
-        for stream in live:
-            for name, share in stream.status.class_shares.items():
-                shares.add_metric([stream.name, name], share)
-        yield shares
-        names = ["stream", "source", "fingerprint"]
-        sources = Gauge("streamda_source_info", "The stream's source model.", labels=names)
-        for stream in streams:
-            source = stream.source
-            sources.add_metric([stream.name, source.name, source.fingerprint[:16]], 1)
-        yield sources
+        yield _family("class_share_ratio", "gauge", words, shares)
+        sources = ((f"{_source_labels(x.source)},{label}", 1) for label, x in streams)
+        yield _family("source_info", "gauge", "The stream's source model.", sources)
 
     def _of_daemon(self) -> Iterator[Metric]:
         counts, checkpoints = self._counters.daemon, self._fleet.checkpoints
@@ -168,3 +164,18 @@ class Metrics(Collector):
                     both = merged.setdefault(family.name, blank)
                     both.add_sample(sample.name, {"process": process}, sample.value)
         yield from merged.values()
+
+
+def _family(name: str, kind: str, words: str, samples: Iterable[tuple[str, float | None]]) -> str:
+    """Prometheus reads Python's "nan" and "inf" as well as its own."""
+    name = f"streamda_{name}_total" if kind == "counter" else f"streamda_{name}"
+    lines = [f"{name}{{{labels}}} {float(x)}\n" for labels, x in samples if x is not None]
+    return f"# HELP {name} {words}\n# TYPE {name} {kind}\n" + "".join(lines)
+
+
+def _source_labels(source: Source) -> str:
+    return f'fingerprint="{source.fingerprint[:16]}",source="{_escaped(source.name)}"'
+
+
+def _escaped(value: str) -> str:
+    return value.replace("\\", r"\\").replace("\n", r"\n").replace('"', r"\"")

@@ -25,9 +25,10 @@ from streamda.inputs import BadRows
 from streamda.model.predictor import Network, Predictor
 from streamda.tuning.runtime import OnnxNetwork
 from streamda.tuning.schedule import Mark
-from streamda.wire.messages import Refusal
+from streamda.wire.messages import Refusal, encode
 
 DISPOSABLE_ROWS = 64  # a stream that has learned more is worth keeping, even if never aligned
+HELD_ROWS = 16
 
 T = TypeVar("T")
 
@@ -63,7 +64,10 @@ class Stream:
         self._left_behind: str | None = None  # as in `Update`
         self._rows_lost = 0  # to errors; what overload costs is in `counts`
         self._labels = LabelsState()  # as in the last snapshot
+        self._held: list[Batch] = []
+        self._held_rows = 0
         self._start_afresh()
+        self._shown: tuple[Status, int, Source, str | None] = self.status, 0, source, None
         self._sent: tuple[Predictor, bool] = self.predictor, True  # what the server believes
 
     @property
@@ -77,22 +81,50 @@ class Stream:
         told = status.labelled_rows or status.labels or status.to_review or status.frozen
         return not (learned or told or self.previous or self.error)
 
-    def learn(self, batch: Batch) -> None:
+    def learn(self, batch: Batch) -> bool:
+        """False if the adapter was not troubled yet.
+
+        A call costs it as much as several rows do, so a few rows without labels are held until
+        they would end its block, or until anything else needs it.
+        """
         self.receipts = batch.receipts
         if batch.source == self._left_behind:
-            return
-        rows = np.frombuffer(batch.rows, np.float32).reshape(-1, self.source.width)
-        if self.error is None:
-            with self._changing() as adapter:
-                # A rollout may have removed a class while these rows waited.
-                labels = batch.labels and [self.source.meant.get(each) for each in batch.labels]
-                told: tuple[Any, Any] = labels, batch.refs
-                adapter.partial_fit(rows, *told)
+            return False
+        size = len(batch.rows) // (4 * self.source.width)
         if self.error is not None:
-            self._rows_lost += len(rows)
+            self._rows_lost += size
+            return False
+        self._held.append(batch)
+        self._held_rows += size
+        if batch.labels is None and self._held_rows < min(self._adapter.room, HELD_ROWS):
+            self._on_change(self)
+            return False
+        self._learn_held()
+        return True
+
+    def _learn_held(self) -> None:
+        if not self._held:
+            return
+        held, size, width = self._held, self._held_rows, self.source.width
+        self._held, self._held_rows = [], 0
+        rows = np.frombuffer(b"".join([batch.rows for batch in held]), np.float32)
+        labels: Any = None
+        refs: Any = None
+        if last := held[-1].labels:
+            # A rollout may have removed a class while these rows waited.
+            labels = [None] * (size - len(last)) + [self.source.meant.get(each) for each in last]
+        if any(batch.refs for batch in held):
+            refs = [
+                x for each in held for x in each.refs or [None] * (len(each.rows) // 4 // width)
+            ]
+        with self._changing() as adapter:
+            adapter.partial_fit(rows.reshape(size, width), labels, refs)
+        if self.error is not None:
+            self._rows_lost += size
 
     def control(self, action: str) -> None:
         """Freeze, resume, reset or rollback."""
+        self._learn_held()
         if action == "reset":
             self.error = self.drifted_at = None
         with self._changing() as adapter:
@@ -105,12 +137,14 @@ class Stream:
 
     def ask(self, question: Callable[[Adapter], T]) -> T:
         """Use the adapter without changing it."""
+        self._learn_held()
         with self._contained():
             return question(self._adapter)
         raise Refusal("internal", str(self.error))
 
     def tell(self, change: Callable[[Adapter], T]) -> T:
         """Change the labels or the offers, which needs a stream that can be saved."""
+        self._learn_held()
         if self.error is None:
             with self._changing() as adapter:
                 try:
@@ -131,12 +165,14 @@ class Stream:
         self._on_change(self)
 
     def offer(self, network: Network, scene: int) -> None:
+        self._learn_held()
         if self.error is None:
             with self._changing() as adapter:
                 adapter.offer(network, scene)
 
     def update(self) -> Update | None:
         """What the server has to be told, if anything."""
+        self._shown = self.status, self._held_rows, self.source, self.error
         disposable = self.disposable
         if self._sent[0] is self.predictor and self._sent[1] == disposable:
             return None
@@ -147,13 +183,26 @@ class Stream:
         return self.update()
 
     def report(self, tuning: str, *, decisions: bool) -> msgspec.Raw:
-        """Its part of a status reply, as JSON."""
-        with self._contained():
-            return self._report(tuning, decisions)
-        return self._report(tuning, decisions)
+        """Its part of a status reply, as JSON, as of the last `update`. Safe from any thread."""
+        status, held_rows, source, error = self._shown
+        report: dict[str, Any] = structs.asdict(status) | {
+            "rows": status.rows + held_rows,
+            "source": source.name,
+            "fingerprint": source.fingerprint,
+            "last_seen_seconds": _age(self.counts[LAST_SEEN]),
+            "drift_age_seconds": _age(self.drifted_at),
+            "rows_answered": int(self.counts[ANSWERED]),
+            "rows_skipped": self.rows_skipped,
+            "error": error,
+            "tuning": tuning,
+        }
+        if not decisions:
+            del report["decisions"]
+        return msgspec.Raw(encode(report))
 
     def state(self) -> StreamState | None:
         """A snapshot to be saved, unless an error has stopped learning."""
+        self._learn_held()
         with self._contained():
             if self.error is None:
                 adapter = self._adapter.state()
@@ -189,6 +238,7 @@ class Stream:
 
     def switch(self, source: Source, earlier: StreamState | None) -> None:
         """Carry over to another source model, or go back to an `earlier` state under it."""
+        self._learn_held()
         if same_rows := takes_rows_of(source.model, self.source.model):
             self._left_behind = None
         else:
@@ -237,6 +287,8 @@ class Stream:
                 f"learning stopped on {error!r:.300}. The source model answers. `streamda stream "
                 "reset` starts this stream afresh; a restart goes back to its last checkpoint"
             )
+            self._rows_lost += self._held_rows
+            self._held, self._held_rows = [], 0
             self._start_afresh()
             self.status = structs.replace(self.status, reason="an error stopped learning")
             self._on_change(self)
@@ -250,21 +302,6 @@ class Stream:
 
     def _publish(self) -> None:
         self.status, self.predictor = self._adapter.status(), self._adapter.predictor
-
-    def _report(self, tuning: str, decisions: bool) -> msgspec.Raw:
-        report: dict[str, Any] = structs.asdict(self.status) | {
-            "source": self.source.name,
-            "fingerprint": self.source.fingerprint,
-            "last_seen_seconds": _age(self.counts[LAST_SEEN]),
-            "drift_age_seconds": _age(self.drifted_at),
-            "rows_answered": int(self.counts[ANSWERED]),
-            "rows_skipped": self.rows_skipped,
-            "error": self.error,
-            "tuning": tuning,
-        }
-        if not decisions:
-            del report["decisions"]
-        return msgspec.Raw(msgspec.json.encode(report))
 
 
 def restored(source: Source, state: AdapterState) -> Adapter:

@@ -86,8 +86,8 @@ class Tunings:
             return "waiting for the trainer"
         if stream.status.in_shadow:
             return "a candidate is being judged on new rows"
-        if stream in self._failures:
-            return f"the last tuning failed: {self._failures[stream]}"
+        if (failure := self._failures.get(stream)) is not None:
+            return f"the last tuning failed: {failure}"
         if (misses := stream.tuned.misses(stream.status)) > 1:
             return f"less often, since the last {misses} tunings gained nothing"
         return self.words
@@ -124,7 +124,8 @@ class Tunings:
         return [stream for stream in line if not self._is_training(stream)]
 
     def _is_training(self, stream: Stream) -> bool:
-        return any(each is not None and each.stream is stream for each in self._running.values())
+        running = list(self._running.values())  # a copy, since status asks from another thread
+        return any(each is not None and each.stream is stream for each in running)
 
     def _submit(self, trainer: Trainer, stream: Stream) -> None:
         if (rows := stream.tuning_input()) is None:

@@ -1,17 +1,20 @@
 """/metrics, /healthz and /readyz."""
 
+import gzip
 import socket
 import threading
+from collections.abc import Callable
 from http import HTTPStatus
+from http.server import BaseHTTPRequestHandler
 from socketserver import ThreadingTCPServer
 
-from prometheus_client import CollectorRegistry, MetricsHandler
-from prometheus_client.registry import Collector
+from prometheus_client.exposition import gzip_accepted
 
 from streamda.daemon import logs
 from streamda.daemon.counters import LEARNER_HEARTBEAT, SERVER_HEARTBEAT, SERVING, Counters
 
 HUNG_SECONDS = 60
+_TEXT, _METRICS = "text/plain; charset=utf-8", "text/plain; version=0.0.4; charset=utf-8"
 
 
 class Web(ThreadingTCPServer):
@@ -22,14 +25,14 @@ class Web(ThreadingTCPServer):
 
     allow_reuse_address = daemon_threads = True
 
-    def __init__(self, address: tuple[str, int], metrics: Collector, counters: Counters) -> None:
+    def __init__(
+        self, address: tuple[str, int], scrape: Callable[[], bytes], counters: Counters
+    ) -> None:
         host, port = address
         self.address_family = socket.AF_INET6 if ":" in host else socket.AF_INET
-        self._counters = counters
-        registry = CollectorRegistry()
-        registry.register(metrics)
+        self.scrape, self._counters = scrape, counters
         try:
-            super().__init__(address, _Handler.factory(registry))
+            super().__init__(address, _Handler)
         except OSError as error:
             raise OSError(
                 f"cannot serve metrics on {host}:{port}: {error.strerror}; "
@@ -47,7 +50,7 @@ class Web(ThreadingTCPServer):
         return {"/healthz": not hung, "/readyz": serving and not hung}
 
 
-class _Handler(MetricsHandler):
+class _Handler(BaseHTTPRequestHandler):
     server: Web
     timeout = 10  # so that a client that says nothing does not keep a thread
 
@@ -62,14 +65,20 @@ class _Handler(MetricsHandler):
     def do_GET(self) -> None:
         path = self.path.partition("?")[0]
         if path == "/metrics":
-            super().do_GET()
+            self._say(HTTPStatus.OK, self.server.scrape(), _METRICS)
         elif (passes := self.server.probes().get(path)) is None:
             self._say(HTTPStatus.NOT_FOUND)
         else:
             self._say(HTTPStatus.OK if passes else HTTPStatus.SERVICE_UNAVAILABLE)
 
-    def _say(self, status: HTTPStatus) -> None:
+    def log_message(self, format: str, *args: object) -> None:
+        """Requests are not logged."""
+
+    def _say(self, status: HTTPStatus, body: bytes = b"", kind: str = _TEXT) -> None:
         self.send_response(status)
-        self.send_header("Content-Type", "text/plain; charset=utf-8")
+        self.send_header("Content-Type", kind)
+        if body and gzip_accepted(self.headers.get("Accept-Encoding", "")):
+            body = gzip.compress(body, compresslevel=1)  # the default takes longer than the scrape
+            self.send_header("Content-Encoding", "gzip")
         self.end_headers()
-        self.wfile.write(f"{status.phrase}\n".encode())
+        self.wfile.write(body or f"{status.phrase}\n".encode())

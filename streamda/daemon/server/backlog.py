@@ -2,22 +2,25 @@
 
 import heapq
 from collections import deque
-from typing import Generic, NamedTuple, TypeVar
+from collections.abc import Iterable
+from operator import attrgetter
+from typing import Generic, TypeVar
+
+from msgspec import Struct
 
 from streamda.arrays import Matrix
 from streamda.daemon.counters import RECEIVED, SKIPPED, Counts
 from streamda.daemon.link import Labels, Refs
 
 TURN_ROWS = 256  # what a stream hands over before the next one has its turn
-# A hand-over keeps the learner for some tens of milliseconds, which is how long a command may wait.
-HAND_OVER_ROWS, HAND_OVER_STREAMS = 512, 64
+HAND_OVER_ROWS = 512  # these keep the learner for some tens of milliseconds, and cannot be shed
 # Charged to each row on top of its values. It covers a single-row message's bookkeeping, and keeps
 # narrow rows from queueing for minutes.
 ROW_OVERHEAD_BYTES = 1024
 SPARED_BYTES = 128 << 20  # of labelled rows that overload has spared; then no more are accepted
 
 
-class Chunk(NamedTuple):
+class Chunk(Struct, gc=False):
     """At most a turn of one message.
 
     The rows are bytes of their own. A view would hold on to ZeroMQ's receive buffer, which may be
@@ -30,6 +33,9 @@ class Chunk(NamedTuple):
     rows: bytes
     labels: Labels
     refs: Refs
+
+
+_ROWS, _LABELS, _REFS = map(attrgetter, ("rows", "labels", "refs"))
 
 
 class Queue:
@@ -86,7 +92,7 @@ class Backlog(Generic[Q]):
     def take(self) -> list[tuple[Q, bytes, Labels, Refs]]:
         """A turn each for the streams at the front of the line."""
         turns, before = [], self.rows
-        for _ in range(min(len(self._line), HAND_OVER_STREAMS)):
+        for _ in range(len(self._line)):
             queue = next(iter(self._line))
             turns.append((queue, *self._turn(queue)))
             if before - self.rows >= HAND_OVER_ROWS:
@@ -106,19 +112,24 @@ class Backlog(Generic[Q]):
         return any(each.rows and each.front[0].arrival <= arrivals for each in queues)
 
     def _turn(self, queue: Q) -> tuple[bytes, Labels, Refs]:
-        chunks, room = [], TURN_ROWS
-        while queue.rows and (room := room - queue.front[0].size) >= 0:
-            chunks.append(self._pop(queue))
         del self._line[queue]
-        if queue.rows:
-            self._line[queue] = None
+        if queue.spared or queue.rows > TURN_ROWS:
+            chunks, room = [], TURN_ROWS
+            while queue.rows and (room := room - queue.front[0].size) >= 0:
+                chunks.append(self._pop(queue))
+            if queue.rows:
+                self._line[queue] = None
+        else:
+            chunks = list(queue.chunks)
+            queue.chunks.clear()
+            self._account(queue, -queue.rows)
         labels, refs = None, None
-        if any(chunk.labels for chunk in chunks):
+        if any(map(_LABELS, chunks)):
             labels = [label for each in chunks for label in each.labels or [None] * each.size]
         # After a gap, the adapter's own count would no longer be the sender's.
-        if queue.counts[SKIPPED] or any(chunk.refs for chunk in chunks):
+        if queue.counts[SKIPPED] or any(map(_REFS, chunks)):
             refs = [ref for chunk in chunks for ref in _refs(chunk)]
-        return b"".join(chunk.rows for chunk in chunks), labels, refs
+        return b"".join(map(_ROWS, chunks)), labels, refs
 
     def _shed(self) -> None:
         # Of equally large queues, the one furthest from its turn loses first. Going a little below
@@ -150,8 +161,10 @@ class Backlog(Generic[Q]):
             self._bytes += rows * queue.row_bytes
 
 
-def _refs(chunk: Chunk) -> list[str | int | None]:
-    given = enumerate(chunk.refs or [None] * chunk.size, chunk.first)
+def _refs(chunk: Chunk) -> Iterable[str | int | None]:
+    if not chunk.refs:
+        return range(chunk.first, chunk.first + chunk.size)
+    given = enumerate(chunk.refs, chunk.first)
     return [number if ref in (None, "") else ref for number, ref in given]
 
 

@@ -2,18 +2,17 @@
 
 import time
 from operator import attrgetter
-from typing import Any
 
 import numpy as np
 
 from streamda.daemon.counters import ALL_ANSWERED, ANSWERED, LAST_SEEN, RECEIVED, UNKNOWN, Counters
-from streamda.daemon.link import Batch, Evict, Link, Open, Ready, Receipts, Update
-from streamda.daemon.registry import Source
+from streamda.daemon.link import Evict, HandOver, Link, Open, Receipts, Restored, Update
+from streamda.daemon.registry import Registry, Source
 from streamda.daemon.server.backlog import Backlog
 from streamda.daemon.server.stream import Stream, checked_labels, checked_rows
 from streamda.daemon.settings import Settings
 from streamda.wire.keys import Key
-from streamda.wire.messages import Refusal, Request, Rows
+from streamda.wire.messages import Refusal, Request, Rows, ok, predicted
 
 SEARCH_EVERY_SECONDS = 0.25  # for streams to evict, so that a flood of new names costs little
 
@@ -21,43 +20,56 @@ SEARCH_EVERY_SECONDS = 0.25  # for streams to evict, so that a flood of new name
 class Fleet:
     """Every check comes before the first change, so a refused request leaves no trace."""
 
-    def __init__(self, settings: Settings, counters: Counters, link: Link, ready: Ready) -> None:
-        self.registry, self._settings = ready.registry, settings
+    def __init__(
+        self, settings: Settings, counters: Counters, link: Link, registry: Registry
+    ) -> None:
+        self.registry, self._settings = registry, settings
         self._counters, self._link = counters, link
-        self._free_slots = list(reversed(range(len(ready.streams), settings.max_streams)))
+        self._free_slots = list(reversed(range(settings.max_streams)))
         self._evictable: list[Stream] = []  # the longest silent is last
         self._next_search = 0.0
         self.backlog = Backlog[Stream](settings.queue_memory)
-        self.learning: list[Stream] = []  # whose rows the learner holds
+        self.learning: set[Stream] = set()  # whose rows the learner holds
         self.streams: dict[str, Stream] = {}
-        for opened, receipts, update in ready.streams:
-            self._add(opened, receipts)
-            if update is not None:
-                self.apply(update)
 
-    def accept(self, request: Request, sent: Rows) -> dict[str, Any]:
-        """Take the rows of a predict or learn request, and return the fields of its reply."""
+    def restore(self, restored: Restored) -> None:
+        """They come in the order of their slots."""
+        self._free_slots.pop()
+        self._add(restored.opened, restored.receipts)
+        if restored.update is not None:
+            self.apply(restored.update)
+
+    def accept(self, request: Request, sent: Rows) -> bytes:
+        """Take the rows of a predict or learn request, and return the header of its reply."""
         assert request.stream is not None
         stream = self.streams.get(request.stream)
         source = self._source(request, stream)
-        rows, told = checked_rows(request, sent, source), checked_labels(request, source)
-        if told and not self.backlog.takes_labels and told.count(None) < len(told):
-            raise Refusal("busy", "too many labelled rows wait to be learned; send fewer labels")
+        rows, told = checked_rows(request, sent, source), None
+        if request.labels is not None:
+            told = checked_labels(request.labels, source)
+            if not self.backlog.takes_labels and told.count(None) < len(told):
+                raise Refusal(
+                    "busy", "too many labelled rows wait to be learned; send fewer labels"
+                )
         stream = stream or self._open(request.stream, source)
-        counts = stream.counts
+        counts, predictor = stream.counts, stream.predictor
         counts[LAST_SEEN] = time.time()
 
-        reply: dict[str, Any] = {}
-        outputs: list[int] = []
-        if request.op == "predict":
-            outputs, confidence = stream.predictor.classify(rows)
-            labels = [source.classes[output] for output in outputs]
-            reply = {"labels": labels, "confidence": confidence, "model": stream.predictor.version}
+        if request.op != "predict":
+            answered, unknown, reply = 0, 0, ok(request.id)
+        elif (answered := len(rows)) == 1:
+            output, probability = predictor.classify_row(rows[0])
+            unknown, label = output == source.unknown, source.classes[output]
+            reply = predicted(request.id, [label], [probability], predictor.version)
+        else:
+            outputs, confidence = predictor.classify(rows)
+            unknown, labels = outputs.count(source.unknown), [source.classes[x] for x in outputs]
+            reply = predicted(request.id, labels, confidence, predictor.version)
 
         if len(rows) and not stream.is_retry(request):
-            counts[ANSWERED] += len(outputs)
-            counts[UNKNOWN] += outputs.count(source.unknown)
-            self._counters.daemon[ALL_ANSWERED] += len(outputs)
+            counts[ANSWERED] += answered
+            counts[UNKNOWN] += unknown
+            self._counters.daemon[ALL_ANSWERED] += answered
             self.backlog.add(stream, rows, told, request.refs)
         return reply
 
@@ -87,17 +99,17 @@ class Fleet:
             if key is None or (key.reaches(name) and key.source in (None, stream.source.name))
         ]
 
-    def hand_over(self) -> list[Batch]:
+    def hand_over(self) -> HandOver:
         """Rows for the learner. Call `learned` before asking for more."""
         turns = self.backlog.take()
-        self.learning = [stream for stream, *_ in turns]
+        self.learning = {turn[0] for turn in turns}
         return [
-            Batch(stream.name, rows, labels, stream.receipts, refs, stream.source.fingerprint)
+            (stream.name, rows, labels, stream.receipts, refs, stream.source.fingerprint)
             for stream, rows, labels, refs in turns
         ]
 
     def learned(self) -> None:
-        self.learning = []
+        self.learning = set()
 
     def has_unlearned_rows(self, stream: Stream) -> bool:
         return stream.rows > 0 or stream in self.learning

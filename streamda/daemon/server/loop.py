@@ -19,6 +19,7 @@ from streamda.daemon.counters import (
 from streamda.daemon.link import Answer, Link, Order, Stop, Update
 from streamda.daemon.registry import Registry
 from streamda.daemon.server.access import Access
+from streamda.daemon.server.backlog import HAND_OVER_ROWS
 from streamda.daemon.server.fleet import Fleet
 from streamda.daemon.server.router import Frames, Router
 from streamda.daemon.server.waiting import Waiting
@@ -26,9 +27,9 @@ from streamda.wire import messages
 from streamda.wire.messages import Refusal, RequestId
 
 BURST_SECONDS = 0.001  # of answering, before the learner gets a look
-# An idle learner gets rows at once, but no more often than this: a hand-over costs both processes
-# as much as several rows do.
-HAND_OVER_SECONDS = 0.002
+# A hand-over costs both processes as much as ten rows do. Unless it is full or a request waits for
+# its rows, an idle learner gets one no more often than this.
+HAND_OVER_SECONDS = 0.05
 IDLE_MILLISECONDS = 250  # the longest wait before a signal is noticed
 LOG_REFUSALS_SECONDS = 60
 STALLED_SECONDS = 30  # without a sign of life from the learner, after which a stop gives up
@@ -53,6 +54,7 @@ class Server:
         self._logged: dict[str, float] = {}
         self._signals = 0
         self._poller = select.poll()
+        self._poller.register(link.connection, select.POLLIN)
 
     def stop(self, *_: object) -> None:
         """A signal handler. The first call lets the queued rows be learned; a second skips them."""
@@ -101,19 +103,19 @@ class Server:
         """Give the learner work, wait unless there is `more` to do, and act on its answers."""
         link, backlog = self._link, self._fleet.backlog
         timeout: float = 0 if more else IDLE_MILLISECONDS
-        # Rows stay back during a control, whose outcome may be that they are not to be learned.
-        if backlog.rows and not self._fleet.learning and not self._waiting.controls:
-            now = time.monotonic()
-            if (early := self._handed_over + HAND_OVER_SECONDS - now) > 0:
+        if self._may_hand_over():
+            early = self._handed_over + HAND_OVER_SECONDS - time.monotonic()
+            if early > 0 and backlog.rows < HAND_OVER_ROWS and not self._waiting.for_rows:
                 timeout = min(timeout, 1000 * early)
             else:
-                self._handed_over = now
-                self._order(self._fleet.hand_over(), self._learned)
+                self._hand_over()
+        if self._waiting.commands:
+            self._waiting.release_commands()
         self._counters.daemon[QUEUED_ROWS] = backlog.rows
         self._counters.beat(SERVER_HEARTBEAT)
 
         wanted = select.POLLIN | select.POLLOUT if link.unsent else select.POLLIN
-        self._poller.register(link.connection, wanted)
+        self._poller.modify(link.connection, wanted)
         for descriptor, events in self._poller.poll(timeout):
             if descriptor == self._router.descriptor:
                 continue
@@ -128,7 +130,17 @@ class Server:
                     else:
                         self._awaited.popleft()(message)
             link.flush()
-        self._send_replies()
+        if self._outbox:
+            self._send_replies()
+
+    def _may_hand_over(self) -> bool:
+        """Rows stay back during a control, whose outcome may be that they are not to be learned."""
+        fleet = self._fleet
+        return fleet.backlog.rows > 0 and not fleet.learning and not self._waiting.controls
+
+    def _hand_over(self) -> None:
+        self._handed_over = time.monotonic()
+        self._order(self._fleet.hand_over(), self._learned)
 
     def _answer_burst(self) -> bool:
         """Answer what has arrived. True if more may be waiting.
@@ -136,41 +148,42 @@ class Server:
         The first reply leaves at once. The others leave together, since waking ZeroMQ's thread
         for each would cost more than working them out.
         """
-        until, first = time.perf_counter() + BURST_SECONDS, True
-        while (frames := self._router.receive()) is not None:
-            self._answer(frames)
-            if first:
+        receive, until = self._router.receive, 0.0
+        while (frames := receive()) is not None:
+            self._answer(frames, started := time.perf_counter())
+            if not until:
                 self._send_replies()
-                first = False
-            if time.perf_counter() > until:
+                until = started + BURST_SECONDS
+            elif started > until:
                 break
         # Sending may use up the socket's signal, so it has to be followed by another look.
         more = frames is not None or bool(self._outbox)
         self._send_replies()
         return more
 
-    def _answer(self, frames: Frames) -> None:
-        started = time.perf_counter()
+    def _answer(self, frames: Frames, started: float) -> None:
         envelope, body = messages.split(frames)
-        id = None
+        id = key = None
         try:
             request, rows = messages.decode(body)
             id, op = request.id, request.op
-            key = self._access.authorise(self._router.sender(body[0]), op, request.stream)
-            if key is not None and key.source is not None:
-                self._fleet.confine(request, key.source)
+            if self._router.keyed:
+                key = self._access.authorise(self._router.sender(body[0]), op, request.stream)
+                if key is not None and key.source is not None:
+                    self._fleet.confine(request, key.source)
             if op == "predict":
-                header = messages.ok(id, **self._fleet.accept(request, rows))
-                self._outbox.append((envelope, header, b"", started))
+                self._outbox.append((envelope, self._fleet.accept(request, rows), b"", started))
             elif op == "learn":
-                self._fleet.accept(request, rows)
+                header = self._fleet.accept(request, rows)
                 if id is not None:
-                    self._reply(envelope, messages.ok(id))
+                    self._reply(envelope, header)
             elif op == "sync":
                 self._waiting.sync(request, partial(self._respond, envelope, id))
             elif op == "hello":
                 self._reply(envelope, messages.ok(id, hello=self._fleet.registry.hello()))
             else:
+                if self._may_hand_over():  # a command does not overtake rows that only linger
+                    self._hand_over()
                 respond = partial(self._respond, envelope, id)
                 self._waiting.command(request, rows, body[1], key, respond)
         except Refusal as refusal:

@@ -2,9 +2,11 @@
 
 import socket
 from pathlib import Path
+from types import MethodType
 from typing import Any, Self
 
 import zmq
+import zmq.backend
 
 from streamda.daemon.server.access import Access
 from streamda.wire.messages import MAX_FRAME_BYTES
@@ -27,7 +29,7 @@ class Router:
     """
 
     def __init__(self, endpoint: str, access: Access, *, keyed: bool) -> None:
-        self._access, self._keyed = access, keyed
+        self._access, self.keyed = access, keyed
         self._context: zmq.Context[zmq.Socket[bytes]] = zmq.Context()
         router = self._socket = self._context.socket(zmq.ROUTER)
         try:
@@ -48,6 +50,8 @@ class Router:
             raise
         self.endpoint = router.getsockopt_string(zmq.LAST_ENDPOINT)
         self.descriptor = router.fileno()
+        # The compiled method itself: the Python one around it doubles the cost of a frame.
+        self._send, self._receive = MethodType(zmq.backend.Socket.send, router), router.recv
 
     def __enter__(self) -> Self:
         return self
@@ -59,7 +63,7 @@ class Router:
 
     def receive(self) -> Frames | None:
         """The next message's frames, not copied, or None if there is none."""
-        receive = self._socket.recv
+        receive = self._receive
         try:
             frames: Frames = [receive(_NOW)]  # the routing id, which is never alone
         except zmq.Again:
@@ -69,13 +73,13 @@ class Router:
             if not frame.more:
                 return frames
 
-    def sender(self, frame: Any) -> str | None:
-        """The public key that a frame's sender has proved to own."""
-        return str(frame.get("User-Id")) if self._keyed else None
+    def sender(self, frame: Any) -> str:
+        """The public key that a frame's sender has proved to own, on a `keyed` socket."""
+        return str(frame.get("User-Id"))
 
     def send(self, envelope: Frames, header: bytes, payload: bytes) -> bool:
         """False if the peer has gone or does not read."""
-        send = self._socket.send
+        send = self._send
         try:
             for frame in envelope:
                 send(frame, _MORE_NOW)

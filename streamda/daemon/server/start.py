@@ -3,6 +3,7 @@
 import gc
 import signal
 from importlib import import_module
+from itertools import chain, islice
 
 import numpy as np
 
@@ -23,12 +24,13 @@ def serve(link: Link, settings: Settings, access: Access, counters: Counters) ->
     if settings.tune_every:
         # Now, while the learner starts: the first tuned model would load it between replies.
         import_module("streamda.tuning.runtime")
-    while not (received := link.receive()):
-        pass
-    if isinstance(ready := received.pop(), Exception):
+    received = chain.from_iterable(iter(link.receive, None))
+    if isinstance(ready := next(received), Exception):
         raise ready
+    fleet = Fleet(settings, counters, link, ready.registry)
+    for restored in islice(received, ready.streams):
+        fleet.restore(restored)
     link.connection.setblocking(False)
-    fleet = Fleet(settings, counters, link, ready)
 
     with Router(settings.bind, access, keyed=settings.keys is not None) as router:
         server = Server(router, access, fleet, counters, link)
@@ -38,11 +40,10 @@ def serve(link: Link, settings: Settings, access: Access, counters: Counters) ->
             "serving",
             endpoint=router.endpoint,
             metrics=ready.metrics_url,
-            streams=len(ready.streams),
+            streams=ready.streams,
             state=settings.state,
             tuning=ready.tuning,
         )
-        del ready  # it would keep the restored models in memory long after they are replaced
         gc.freeze()  # a full collection over every module's objects would stall replies
         with np.errstate(over="ignore", invalid="ignore"):  # a wild row still gets its answer
             server.run()

@@ -8,11 +8,11 @@ import numpy as np
 
 from streamda.arrays import Matrix
 from streamda.daemon.counters import LAST_SEEN, Counts
-from streamda.daemon.link import Labels, Receipts, Update
+from streamda.daemon.link import Receipts, Update
 from streamda.daemon.registry import Source
 from streamda.daemon.server.backlog import ROW_OVERHEAD_BYTES, Queue
 from streamda.inputs import BadRows, NamedTable, as_rows
-from streamda.wire.messages import Refusal, Request, Rows
+from streamda.wire.messages import Label, Refusal, Request, Rows, SentLabel
 
 MAX_CLIENTS = 32  # whose retries a stream recognises; the one longest unheard makes room
 
@@ -40,7 +40,7 @@ class Stream(Queue):
         if request.client is None or request.seq is None:
             return False
         highest = self.receipts.pop(client := str(request.client), -1)
-        self.receipts[client] = max(highest, request.seq)
+        self.receipts[client] = highest if highest > request.seq else request.seq
         if len(self.receipts) > MAX_CLIENTS:
             del self.receipts[next(iter(self.receipts))]
         return request.seq <= highest
@@ -66,9 +66,9 @@ def checked_rows(request: Request, sent: Rows, source: Source) -> Matrix:
         raise Refusal(error.code, str(error)) from None
 
 
-def checked_labels(request: Request, source: Source) -> Labels:
+def checked_labels(labels: list[SentLabel], source: Source) -> list[Label | None]:
     try:
-        return None if request.labels is None else [source.meant[x] for x in request.labels]
+        return [source.meant[label] for label in labels]
     except KeyError as error:
         raise Refusal(
             "bad_labels",

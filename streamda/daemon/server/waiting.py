@@ -25,8 +25,8 @@ Respond = Callable[[bytes | Refusal, bytes], None]  # with a header and a payloa
 class Sync(NamedTuple):
     arrivals: int
     stream: Stream | None
-    deadline: float
     then: Callable[[], None]
+    deadline: float = inf
 
 
 class Waiting:
@@ -34,13 +34,19 @@ class Waiting:
         self._fleet, self._link = fleet, link
         self._numbers = count()
         self._syncs: list[Sync] = []
+        self._followers: list[Sync] = []  # commands that wait for their stream's rows
         self.commands: dict[int, tuple[Command, Stream | None, Respond]] = {}
         self.controls = 0  # among the commands
 
     def sync(self, request: Request, respond: Respond) -> None:
         if len(self._syncs) >= MAX_SYNCS:
             raise Refusal("busy", f"{MAX_SYNCS:,} syncs are waiting already; try again shortly")
-        self._after_rows(request.stream, inf, partial(respond, ok(request.id), b""))
+        stream = self._fleet.streams.get(request.stream or "")
+        sync = Sync(self._fleet.backlog.arrivals, stream, partial(respond, ok(request.id), b""))
+        if (request.stream and stream is None) or self._is_settled(sync):
+            sync.then()
+        else:
+            self._syncs.append(sync)
 
     def command(
         self, request: Request, rows: Rows, frame: Any, key: Key | None, respond: Respond
@@ -59,8 +65,10 @@ class Waiting:
         self.controls += request.op == "control"
         if stream is not None:
             stream.commands += 1
-        if op.follows_rows:
-            self._after_rows(request.stream, FOLLOW_SECONDS, partial(self._link.send, command))
+        if op.follows_rows and stream is not None:
+            then, deadline = partial(self._link.send, command), time.monotonic() + FOLLOW_SECONDS
+            self._followers.append(Sync(self._fleet.backlog.arrivals, stream, then, deadline))
+            self.release_commands()
         else:
             self._link.send(command)
 
@@ -81,23 +89,30 @@ class Waiting:
             self.release()
         respond(answer.header, answer.payload)
 
-    def release(self) -> None:
-        """Only while the learner holds no rows: then a row that is not queued has been settled."""
-        syncs, self._syncs, now = self._syncs, [], time.monotonic()
-        for sync in syncs:
-            if now < sync.deadline and self._fleet.backlog.holds(sync.arrivals, sync.stream):
-                self._syncs.append(sync)
-            else:
-                sync.then()
+    @property
+    def for_rows(self) -> bool:
+        """Whether any request waits for rows to be learned."""
+        return bool(self._syncs or self._followers)
 
-    def _after_rows(self, name: str | None, patience: float, then: Callable[[], None]) -> None:
-        fleet, stream = self._fleet, self._fleet.streams.get(name or "")
-        if name is None:
-            waits = fleet.backlog.rows or fleet.learning
-        else:
-            waits = stream is not None and fleet.has_unlearned_rows(stream)
-        if waits:
-            deadline = time.monotonic() + patience
-            self._syncs.append(Sync(fleet.backlog.arrivals, stream, deadline, then))
-        else:
-            then()
+    def release(self) -> None:
+        """Answer the syncs whose rows are neither queued nor with the learner."""
+        syncs, self._syncs = self._syncs, []
+        for sync in syncs:
+            if self._is_settled(sync):
+                sync.then()
+            else:
+                self._syncs.append(sync)
+
+    def release_commands(self) -> None:
+        """Pass on those whose rows have left the queue. The learner takes such rows first."""
+        followers, self._followers, now = self._followers, [], time.monotonic()
+        for each in followers:
+            if now < each.deadline and self._fleet.backlog.holds(each.arrivals, each.stream):
+                self._followers.append(each)
+            else:
+                each.then()
+
+    def _is_settled(self, sync: Sync) -> bool:
+        fleet = self._fleet
+        learning = fleet.learning if sync.stream is None else sync.stream in fleet.learning
+        return not learning and not fleet.backlog.holds(sync.arrivals, sync.stream)

@@ -23,8 +23,11 @@ _DONE = {
 
 
 def status(fleet: Fleet, command: Command) -> Result:
+    """Runs beside the main thread, so it only reads, and only what is replaced whole."""
     one = command.request.stream is not None
-    streams = [fleet.named(name) for name in command.names if one or name in fleet.streams]
+    streams = list(filter(None, map(fleet.find, command.names)))
+    if one and not streams:
+        raise unknown_stream(command.names[0])
     reports = {
         stream.name: stream.report(fleet.tunings.describe(stream), decisions=one)
         for stream in streams
