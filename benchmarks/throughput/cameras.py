@@ -12,19 +12,20 @@ from streamda import SourceModel
 from streamda.arrays import Matrix
 
 CLASSES = 10
-SOURCE_ROWS = 1024
+SOURCE_ROWS, CLASS_ROWS = 1024, 10  # at least, in all and on average for a class
 POOL_ROWS = 8192  # far more than a stream remembers, so that going round again is no repeat
 WARM_ROWS = 4096  # by then blocks and refreshes have their lasting rhythm
+PERIOD_ROWS = 2048  # in which that rhythm repeats
 
 Message = tuple[bytes, bytes]
 
 
 @cache
-def scenery(width: int) -> tuple[SourceModel, Matrix]:
+def scenery(width: int, classes: int) -> tuple[SourceModel, Matrix]:
     """A source model, and the rows of a shifted camera whose classes come in runs of about 10."""
-    world, rng = World(width, CLASSES), np.random.default_rng(0)
+    world, rng = World(width, classes), np.random.default_rng(0)
     world.spreads = 2 / np.sqrt(np.arange(1, width + 1))
-    model = SourceModel.fit(*world.draw(SOURCE_ROWS, rng))
+    model = SourceModel.fit(*world.draw(max(SOURCE_ROWS, CLASS_ROWS * classes), rng))
     offset = 0.5 * (world.means[0] - world.means[1])
     rows, labels = world.draw(POOL_ROWS, rng)
     in_runs = np.lexsort((labels, np.arange(POOL_ROWS) // 100))
@@ -32,26 +33,28 @@ def scenery(width: int) -> tuple[SourceModel, Matrix]:
 
 
 def ages(streams: int) -> dict[str, int]:
-    """The rows that each stream has behind it. They differ, or all would end a block at once."""
-    return {f"camera-{number}": WARM_ROWS + number * 1024 // streams for number in range(streams)}
+    """The rows that each stream has behind it. They differ, so that a short run is typical."""
+    return {
+        f"camera-{number}": WARM_ROWS + number * PERIOD_ROWS // streams for number in range(streams)
+    }
 
 
 class Cameras:
     """Streams that take turns in a fixed random order, each going on where it left off."""
 
-    def __init__(self, width: int, streams: int) -> None:
-        self.width, self._pool = width, scenery(width)[1]
-        self._places, self._numbers = ages(streams), count()
-        self._order = np.random.default_rng(0).permutation(list(self._places)).tolist()
+    def __init__(self, width: int, ages: dict[str, int], classes: int = CLASSES) -> None:
+        self.width, self._pool = width, scenery(width, classes)[1]
+        self._places, self._numbers = dict(ages), count()
+        self._turns = cycle(np.random.default_rng(0).permutation(list(ages)).tolist())
 
     def messages(self, size: int) -> Iterator[Message]:
         """Predict requests with the fields that `Client` sends, made as cheaply as can be."""
         fields = {"v": 1, "op": "predict", "shape": [size, self.width], "dtype": "float32"}
         headers = {
             name: json.dumps(fields | {"stream": name, "client": "load"}).encode()[:-1]
-            for name in self._order
+            for name in self._places
         }
-        for name in cycle(self._order):
+        for name in self._turns:
             start = self._places[name] if self._places[name] + size <= POOL_ROWS else 0
             self._places[name], number = start + size, next(self._numbers)
             header = b'%b, "id": %d, "seq": %d}' % (headers[name], number, number)

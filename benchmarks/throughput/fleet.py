@@ -2,29 +2,30 @@
 
 import time
 from contextlib import closing
-from itertools import cycle, islice
 from typing import NamedTuple
 
-import zmq
+import numpy as np
 
 from benchmarks.tables import print_table
 from benchmarks.throughput import servers
-from benchmarks.throughput.cameras import Cameras
-from benchmarks.throughput.load import Connection
-from streamda.daemon.settings import Settings
+from benchmarks.throughput.cameras import CLASSES, Cameras, ages
+from benchmarks.throughput.load import Connection, Crowd
+from benchmarks.throughput.spread import spread
 
-WIDTH = 768
-ROWS_A_SECOND = 5  # from each camera of the larger fleet; the smaller one sends as many in all
+ROWS_A_SECOND = 2  # from each camera of the larger fleet; the smaller one sends as many in all
+SMALLER = 100
 SCRAPE_SECONDS = 15
-CHECKPOINT_SECONDS = Settings.model_fields["checkpoint_every"].default
+WINDOWS = 9  # into which a run is cut, to show how its p99 varies
 
 
 class Usage(NamedTuple):
     cameras: int
     sent: int
     answered: int
-    learned: int
     skipped: int
+    median: float  # round trip, in milliseconds
+    p99: float
+    p99_by_window: str
     seconds_behind: float  # from the last reply until its row was learned
     saved: int
     microseconds: float  # of CPU, a row
@@ -32,106 +33,91 @@ class Usage(NamedTuple):
     megabytes: float
     checkpoint_megabytes: float
     series: int
-    scrape_seconds: float
+    scrape_seconds: str
+    start_seconds: float
+    stop_seconds: float
 
 
 _LINES = {
     "cameras": "{0.cameras:,}",
     "rows sent": "{0.sent:,}",
     "rows answered": "{0.answered:,}",
-    "rows learned": "{0.learned:,}",
-    "rows skipped": "{0.skipped:,}",
+    "rows lost to overload": "{0.skipped:,}",
+    "median round trip, ms": "{0.median:.2f}",
+    "p99, ms": "{0.p99:.2f}",
+    f"p99 of each of {WINDOWS} windows, ms": "{0.p99_by_window}",
     "learning behind at the end, s": "{0.seconds_behind:.2f}",
     "streams checkpointed": "{0.saved:,}",
     "CPU a row, µs": "{0.microseconds:.0f}",
     "CPU when idle, of a core": "{0.idle_share:.2%}",
-    "memory, MB": "{0.megabytes:,.0f}",
+    "most memory, MB": "{0.megabytes:,.0f}",
     "one checkpoint, MB": "{0.checkpoint_megabytes:.2f}",
     "metric series": "{0.series:,}",
-    "one scrape, s": "{0.scrape_seconds:.2f}",
+    "one scrape, s": "{0.scrape_seconds}",
+    "start, s": "{0.start_seconds:.1f}",
+    "clean stop, s": "{0.stop_seconds:.1f}",
 }
 
 
-def run(cameras: int, seconds: float) -> None:
-    small, large = (
-        measure(count, ROWS_A_SECOND * cameras, 30 * seconds) for count in (cameras // 10, cameras)
-    )
+def run(width: int, cameras: int, seconds: float) -> None:
+    rate = ROWS_A_SECOND * cameras
+    small, large = (measure(width, count, rate, 45 * seconds) for count in (SMALLER, cameras))
     print_table(
-        ["", "smaller fleet", "larger fleet"],
+        [f"width {width:,}, {CLASSES} classes", "smaller fleet", "larger fleet"],
         ([words, form.format(small), form.format(large)] for words, form in _LINES.items()),
     )
     each = (large.megabytes - small.megabytes) / (large.cameras - small.cameras)
-    print(f"Growth in the cost of a row: {large.microseconds / small.microseconds - 1:+.0%}")
-    print(f"Memory: {small.megabytes - each * small.cameras:.0f} MB and {each:.2f} MB a camera\n")
-    header = ["cameras", "daemons", "cores in use", "memory, GB", "disk, GB", "writes, MB/s"]
-    print_table([*header, "metric series"], (_sized(large, daemons) for daemons in (1, 10, 100)))
+    print(f"The larger fleet's p99 is {large.p99 / small.p99:.2f} times the smaller's.")
+    print(f"It takes {rate * large.microseconds / 1e6:.2f} cores.")
+    print(f"Memory: {small.megabytes - each * small.cameras:.0f} MB and {each:.2f} MB a camera.\n")
 
 
-def _sized(daemon: Usage, daemons: int) -> list[str]:
-    """Daemons share nothing, so a larger fleet is so many times one of them."""
-    cameras = daemons * daemon.cameras
-    return [
-        f"{cameras:,}",
-        f"{daemons}",
-        f"{cameras * ROWS_A_SECOND * daemon.microseconds / 1e6:,.1f}",
-        f"{daemons * daemon.megabytes / 1000:,.1f}",
-        f"{2 * cameras * daemon.checkpoint_megabytes / 1000:,.1f}",
-        f"{cameras * daemon.checkpoint_megabytes / CHECKPOINT_SECONDS:,.1f}",
-        f"{daemons * daemon.series:,}",
-    ]
-
-
-def measure(count: int, rate: float, seconds: float) -> Usage:
+def measure(width: int, count: int, rate: float, seconds: float) -> Usage:
     """Every stream's checkpoint falls due in the run, which is sooner than by default."""
+    flags = "--checkpoint-every", 2 * seconds / 3, "--max-streams", count
     with (
-        servers.streamda(WIDTH, count, "--checkpoint-every", 0.75 * seconds) as server,
+        servers.streamda(width, count, *flags) as server,
         closing(Connection(server.endpoint)) as operator,
-        zmq.Context() as context,
+        closing(Crowd(server.endpoint, count)) as crowd,
     ):
-        context.max_sockets = count + 1
-        connections = [Connection(server.endpoint, context) for _ in range(count)]
-        try:
-            for connection in connections:
-                connection.sync()
-            idle = server.cpu_seconds()
-            time.sleep(seconds / 10)
-            idle = server.cpu_seconds() - idle
+        idle = server.cpu_seconds()
+        time.sleep(seconds / 15)
+        idle = server.cpu_seconds() - idle
 
-            before, started = operator.total("rows_learned"), time.time()
-            sent, cpu = round(rate * seconds), server.cpu_seconds()
-            with server.scraped(SCRAPE_SECONDS) as scrapes:
-                answered = _play(connections, Cameras(WIDTH, count), rate, sent)
+        messages, sent = Cameras(width, ages(count)).messages(1), round(rate * seconds)
+        started, cpu = time.time(), server.cpu_seconds()
+        with servers.repeated(server.megabytes, 0.5) as megabytes:
+            with server.scraped(SCRAPE_SECONDS * seconds / 45) as scrapes:
+                trips = 1000 * np.array(crowd.paced(messages, rate, sent))
                 finished = time.perf_counter()
                 operator.sync()
                 behind, cpu = time.perf_counter() - finished, server.cpu_seconds() - cpu
-        finally:
-            for connection in connections:
-                connection.close()
+            saved, skipped = server.saved_since(started), operator.total("rows_skipped")
+            series = sum(not line.startswith("#") for line in server.daemon.scrape().splitlines())
+            # So that the stop has every stream to save.
+            crowd.paced(messages, rate, count)
+            stopping = time.perf_counter()
+            if status := server.daemon.stop():
+                raise RuntimeError(f"the daemon stopped with status {status}")
+            stop_seconds = time.perf_counter() - stopping
+        windows = [np.percentile(each, 99) for each in np.array_split(trips, WINDOWS)]
+        sizes = [path.stat().st_size for path in server.state.rglob("*.state")]
         return Usage(
             cameras=count,
             sent=sent,
-            answered=answered,
-            learned=operator.total("rows_learned") - before,
-            skipped=operator.total("rows_skipped"),
+            answered=len(trips),
+            skipped=skipped,
+            median=float(np.median(trips)),
+            p99=float(np.percentile(trips, 99)),
+            p99_by_window=spread(windows),
             seconds_behind=behind,
-            saved=server.saved_since(started),
+            saved=saved,
             microseconds=1e6 * cpu / sent,
-            idle_share=idle / (seconds / 10),
-            megabytes=server.megabytes(),
-            checkpoint_megabytes=next(server.state.rglob("*.state")).stat().st_size / 1e6,
-            series=len(server.daemon.samples()),
-            scrape_seconds=max(scrapes),
+            idle_share=idle / (seconds / 15),
+            megabytes=max(megabytes),
+            checkpoint_megabytes=float(np.mean(sizes)) / 1e6,
+            series=series,
+            scrape_seconds=spread(scrapes),
+            start_seconds=server.start_seconds,
+            stop_seconds=stop_seconds,
         )
-
-
-def _play(connections: list[Connection], cameras: Cameras, rate: float, total: int) -> int:
-    """Each camera reads its last reply and then sends its next row. Returns the replies read."""
-    started, answered = time.perf_counter(), 0
-    turns = zip(cycle(connections), islice(cameras.messages(1), total))
-    for number, (connection, message) in enumerate(turns):
-        if (early := started + number / rate - time.perf_counter()) > 0:
-            time.sleep(early)
-        if number >= len(connections):
-            answered += b'"labels"' in connection.receive()
-        connection.send(message)
-    return answered + sum(b'"labels"' in each.receive() for each in connections[:total])

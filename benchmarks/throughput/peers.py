@@ -84,7 +84,7 @@ def loop(
         sender, header, payload = router.recv_multipart()
         request = json.loads(header)
         if request["op"] != "predict":
-            reply = {"streams": {"all": {"rows_learned": learned, "rows_skipped": 0}}}
+            reply = {"streams": {"all": {"rows_learned": learned}}}
             router.send_multipart([sender, json.dumps(reply).encode(), b""])
             continue
         name = request["stream"]

@@ -1,105 +1,94 @@
-"""streamda and its peers, one after the other, on the same messages."""
+"""streamda and its peers, taking turns on the same messages."""
 
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import closing
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, closing
+from functools import partial
 from typing import NamedTuple
+
+import numpy as np
 
 from benchmarks.tables import print_table
 from benchmarks.throughput import servers
-from benchmarks.throughput.cameras import Cameras
-from benchmarks.throughput.load import Connection, Latency, Rates
+from benchmarks.throughput.cameras import CLASSES, Cameras, ages
+from benchmarks.throughput.load import Connection
+from benchmarks.throughput.spread import Runs, interleaved, spread
 
-SERVERS = ("streamda", "echo", "IncrementalPCA", "skada")
-OFFERED = {1: 2000, 64: 100}  # for each size of message, how many are offered in a second
-QUEUE_MEGABYTES = 32  # fills early, so that most of a flood pays for skipping rows
-
-
-class Lap(NamedTuple):
-    """One size of message. There is no latency at a rate that the server cannot keep up with."""
-
-    flood: Rates
-    latency: Latency | None
+OURS, EVERY_ROW = "streamda", "streamda, sampling off"
+REPLYING, LEARNING = (OURS, "echo"), (OURS, EVERY_ROW, "IncrementalPCA", "skada")
+REPLY_ROUNDS, LEARNING_ROUNDS = 9, 5
+QUEUE = ("--queue-memory", 16)  # fills early, so that a flood pays for skipping rows
+MESSAGE_ROWS = 64  # while learning is measured
 
 
 class Result(NamedTuple):
-    laps: dict[int, Lap]
-    round_trip: Latency  # of single rows, one at a time
-    all_learned: float  # rows a second in messages of 64, with none skipped
-    megabytes: float
+    """Each by server."""
+
+    answered: dict[str, Runs]  # single rows a second
+    round_trip: dict[str, Runs]  # the median of single rows sent one at a time, in microseconds
+    learned: dict[str, Runs]  # rows a second, with none skipped
+    megabytes: dict[str, float]
 
 
-Results = dict[tuple[int, int], dict[str, Result]]  # by width and streams, then by server
+Results = dict[int, Result]  # by the number of streams
 
 
-def run(
-    widths: Sequence[int], counts: Sequence[int], names: Sequence[str], seconds: float
-) -> Results:
-    results: Results = {(width, streams): {} for width in widths for streams in counts}
-
-    def lines() -> Iterator[list[object]]:
-        for (width, streams), found in results.items():
-            for name in names:
-                found[name] = measure(name, width, streams, seconds)
-                yield [f"{width:,}", f"{streams:,}", name, *_cells(found[name])]
-
-    per_size = ("answered/s", "learned/s", "median ms", "p99 ms")
-    columns = [f"{size}: {column}" for size in OFFERED for column in per_size]
-    print_table(
-        ["width", "streams", "server", *columns, "round trip ms", "all learned/s", "MB"], lines()
-    )
-    if "streamda" in names:
-        print_table(["width", "streams", *_RATIOS], _ratios(results))
+def run(width: int, counts: Sequence[int], seconds: float) -> Results:
+    results = {streams: measure(width, streams, seconds) for streams in counts}
+    print(f"Single rows of width {width:,}, with {CLASSES} classes:\n")
+    header = ["answered/s", "echo", "ratio", "round trip, µs", "echo", "ratio"]
+    print_table(["streams", *header], _replies(results))
+    print(f"Rows a second in messages of {MESSAGE_ROWS}, with none lost:\n")
+    ratios = ["sampling off ÷ IncrementalPCA", "default ÷ IncrementalPCA"]
+    header = ["default", "sampling off", "IncrementalPCA", "skada", *ratios]
+    print_table(["streams", *header], _learning(results))
     return results
 
 
-def measure(name: str, width: int, streams: int, seconds: float) -> Result:
-    if name == "streamda":
-        started = servers.streamda(width, streams, "--queue-memory", QUEUE_MEGABYTES)
-    else:
-        started = servers.peer(name, width, streams)
-    cameras, laps = Cameras(width, streams), {}
-    with started as server, closing(Connection(server.endpoint)) as connection:
-        connection.flood(cameras.messages(1), 1, seconds / 8)  # first calls are slow
-        trips = connection.one_at_a_time(cameras.messages(1), seconds / 2)
-        for size, rate in OFFERED.items():
-            messages = cameras.messages(size)
-            flood, latency = connection.flood(messages, size, seconds), None
-            if flood.answered > rate * size:
-                latency = Latency.of(connection.paced(messages, rate, 0.75 * seconds))
-            laps[size] = Lap(flood, latency)
-        # The peers learn between replies, so they learn every row of a flood.
-        all_learned = laps[64].flood.learned
-        if name == "streamda":
-            all_learned = connection.keep_learning(cameras.messages(64), 64, seconds)
-        return Result(laps, Latency.of(trips), all_learned, server.megabytes())
+def measure(width: int, streams: int, seconds: float) -> Result:
+    with ExitStack() as stack:
+        started = {
+            OURS: servers.streamda(width, streams, *QUEUE),
+            EVERY_ROW: servers.streamda(width, streams, *QUEUE, "--no-sampling"),
+            **{name: servers.peer(name, width, streams) for name in ("echo", *LEARNING[2:])},
+        }
+        running = {name: stack.enter_context(server) for name, server in started.items()}
+        links = {
+            name: stack.enter_context(closing(Connection(server.endpoint)))
+            for name, server in running.items()
+        }
+        cameras = {name: Cameras(width, ages(streams)) for name in running}
+
+        def learn(name: str, seconds: float) -> float:
+            messages = cameras[name].messages(MESSAGE_ROWS)
+            return links[name].keep_learning(messages, MESSAGE_ROWS, seconds)
+
+        def reply(name: str, seconds: float) -> tuple[float, float]:
+            link, messages = links[name], cameras[name].messages(1)
+            trip = 1e6 * float(np.median(link.one_at_a_time(messages, seconds / 4)))
+            return link.flood(messages, seconds / 2), trip
+
+        for name in LEARNING:  # first calls are slow
+            learn(name, seconds / 4)
+        learned = interleaved({x: partial(learn, x, seconds) for x in LEARNING}, LEARNING_ROUNDS)
+        megabytes = {name: running[name].megabytes() for name in LEARNING}
+        replies = interleaved({x: partial(reply, x, seconds) for x in REPLYING}, REPLY_ROUNDS)
+        answered, trips = ({name: x[:, n] for name, x in replies.items()} for n in (0, 1))
+        return Result(answered, trips, learned, megabytes)
 
 
-def _cells(result: Result) -> Iterator[str]:
-    for flood, latency in result.laps.values():
-        yield from (f"{rate:,.0f}" for rate in flood)
-        yield from (f"{each:.2f}" for each in latency) if latency else ("behind", "behind")
-    yield f"{result.round_trip.median:.3f}"
-    yield f"{result.all_learned:,.0f}"
-    yield f"{result.megabytes:,.0f}"
+def _replies(results: Results) -> Iterator[list[str]]:
+    for streams, result in results.items():
+        cells = [f"{streams:,}"]
+        for runs in result.answered, result.round_trip:
+            cells += [f"{np.median(runs[name]):,.0f}" for name in REPLYING]
+            cells.append(spread(runs[OURS] / runs["echo"]))
+        yield cells
 
 
-def _median(result: Result) -> float:
-    return latency.median if (latency := result.laps[1].latency) else float("nan")
-
-
-_RATIOS: dict[str, tuple[str, Callable[[Result], float]]] = {
-    "single rows answered ÷ echo": ("echo", lambda result: result.laps[1].flood.answered),
-    "round trip ÷ echo": ("echo", lambda result: result.round_trip.median),
-    f"at {OFFERED[1]:,}/s ÷ echo": ("echo", _median),
-    "all learned ÷ IncrementalPCA": ("IncrementalPCA", lambda result: result.all_learned),
-    "all learned ÷ skada": ("skada", lambda result: result.all_learned),
-}
-
-
-def _ratios(results: Results) -> Iterator[list[object]]:
-    for (width, streams), found in results.items():
-        ratios = (
-            f"{read(found['streamda']) / read(found[peer]):.2f}" if peer in found else ""
-            for peer, read in _RATIOS.values()
-        )
-        yield [f"{width:,}", f"{streams:,}", *ratios]
+def _learning(results: Results) -> Iterator[list[str]]:
+    for streams, (_, _, runs, _) in results.items():
+        yield [
+            f"{streams:,}",
+            *(f"{np.median(runs[name]):,.0f}" for name in LEARNING),
+            *(spread(runs[name] / runs["IncrementalPCA"], ".1f") for name in (EVERY_ROW, OURS)),
+        ]

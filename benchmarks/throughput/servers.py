@@ -3,60 +3,54 @@
 import multiprocessing
 import threading
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import AbstractContextManager, contextmanager, suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from urllib.request import Request
 
 import psutil
 
 from benchmarks.throughput import peers
-from benchmarks.throughput.cameras import ages, scenery
-from harness.daemons import Daemon, running_daemon
+from benchmarks.throughput.cameras import CLASSES, ages, scenery
+from harness.daemons import Daemon, fetch, running_daemon
 from harness.states import seed_state
 
 
-@dataclass(frozen=True)
 class Server:
-    endpoint: str
-    pid: int
+    def __init__(self, endpoint: str, pid: int) -> None:
+        first = psutil.Process(pid)
+        self.endpoint, self._processes = endpoint, [first, *first.children(recursive=True)]
 
     def megabytes(self) -> float:
-        """Resident in all of its processes. What they share is counted in each."""
-        return sum(process.memory_info().rss for process in self._processes()) / 1e6
+        """Resident in the processes that it started with. What they share is counted in each."""
+        total = 0
+        for process in self._processes:
+            with suppress(psutil.NoSuchProcess):
+                total += process.memory_info().rss
+        return total / 1e6
 
     def cpu_seconds(self) -> float:
-        return sum(sum(process.cpu_times()[:2]) for process in self._processes())
-
-    def _processes(self) -> list[psutil.Process]:
-        first = psutil.Process(self.pid)
-        return [first, *first.children(recursive=True)]
+        return sum(sum(process.cpu_times()[:2]) for process in self._processes)
 
 
-@dataclass(frozen=True)
 class Streamda(Server):
-    daemon: Daemon
-    state: Path
+    def __init__(self, daemon: Daemon, state: Path, start_seconds: float) -> None:
+        super().__init__(daemon.endpoint, daemon.process.pid)
+        self.daemon, self.state, self.start_seconds = daemon, state, start_seconds
 
-    @contextmanager
-    def scraped(self, every: float) -> Iterator[list[float]]:
-        """Scrape in the background. The list gains each scrape's length in seconds."""
-        lengths: list[float] = []
-        done = threading.Event()
+    def scraped(self, every: float) -> AbstractContextManager[list[float]]:
+        """Scrape in the background, as Prometheus asks. The list gains each one's seconds."""
+        request = Request(self.daemon.metrics_url, headers={"Accept-Encoding": "gzip"})
 
-        def scrape() -> None:
-            while not lengths or not done.wait(every):
-                started = time.perf_counter()
-                self.daemon.scrape()
-                lengths.append(time.perf_counter() - started)
+        def scrape() -> float:
+            started = time.perf_counter()
+            with fetch(request, timeout=60) as response:
+                response.read()
+            return time.perf_counter() - started
 
-        (thread := threading.Thread(target=scrape)).start()
-        try:
-            yield lengths
-        finally:
-            done.set()
-            thread.join()
+        return repeated(scrape, every, first_after=every / 2)
 
     def saved_since(self, moment: float) -> int:
         """How many streams have had a checkpoint written since this Unix time."""
@@ -64,16 +58,40 @@ class Streamda(Server):
 
 
 @contextmanager
-def streamda(width: int, streams: int, *flags: object) -> Iterator[Streamda]:
+def repeated(
+    measure: Callable[[], float], every: float, first_after: float = 0
+) -> Iterator[list[float]]:
+    """Measure in the background, into the list."""
+    figures: list[float] = []
+    done = threading.Event()
+
+    def repeat() -> None:
+        while not done.wait(every if figures else first_after):
+            figures.append(measure())
+
+    with ThreadPoolExecutor(1) as pool:
+        job = pool.submit(repeat)
+        try:
+            yield figures
+        finally:
+            done.set()
+        job.result()
+
+
+@contextmanager
+def streamda(
+    width: int, streams: int, *flags: object, classes: int = CLASSES
+) -> Iterator[Streamda]:
     """The real daemon. Its streams are checkpoints of one adapter, each a few rows older."""
-    model, rows = scenery(width)
+    model, rows = scenery(width, classes)
     with TemporaryDirectory() as folder:
         model_path, state = Path(folder, "model"), Path(folder, "state")
         model.save(model_path)
-        if (status := seed_state(state, model, rows, ages(streams))).serving != "aligned":
-            raise RuntimeError(f"the streams do not adapt, so they cost too little: {status}")
+        if streams and (last := seed_state(state, model, rows, ages(streams))).serving != "aligned":
+            raise RuntimeError(f"the streams do not adapt, so they cost too little: {last}")
+        started = time.perf_counter()
         with running_daemon(model_path, "--tune-every", 3600, *flags, state=state) as daemon:
-            yield Streamda(daemon.endpoint, daemon.process.pid, daemon, state)
+            yield Streamda(daemon, state, time.perf_counter() - started)
             daemon.process.kill()  # a clean stop would write every stream again
 
 
@@ -84,7 +102,7 @@ def peer(kind: str, width: int, streams: int) -> Iterator[Server]:
     if kind == "echo":
         process = spawn.Process(target=peers.echo, args=(theirs,))
     else:
-        model, rows = scenery(width)
+        model, rows = scenery(width, CLASSES)
         arguments = theirs, kind, model, rows[: peers.WINDOW], ages(streams)
         process = spawn.Process(target=peers.loop, args=arguments)
     with theirs:
