@@ -11,6 +11,7 @@ from streamda.adaptation.guard.guard import GuardParameters
 from streamda.adaptation.guard.verdict import VerdictParameters
 from streamda.adaptation.parameters import Parameters
 from streamda.model.transfer.fit import FitParameters, OffsetParameters
+from streamda.model.transfer.neighbours import NeighbourParameters
 
 
 def _fit(**changes: Any) -> dict[str, Any]:
@@ -25,6 +26,7 @@ ABLATIONS = {
     "no-basis": _fit(use_basis=False),
     "no-offset": _fit(offset=OffsetParameters(rows=inf)),
     "no-vote": _fit(opinion_share=0.0),
+    "no-neighbours": _fit(neighbours=NeighbourParameters(share=0.0)),
     "no-guard": _guard(enabled=False),
     "no-rehearsal": _guard(telling=1e9),
     "no-backing": _guard(backing=1e9, varied=1e-9),

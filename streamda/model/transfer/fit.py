@@ -8,6 +8,7 @@ import numpy as np
 from streamda.arrays import Indices, Matrix, Vector
 from streamda.model.reference import Reference
 from streamda.model.scores import effective_classes, span, spread
+from streamda.model.transfer.neighbours import NeighbourParameters, Neighbours
 from streamda.model.transfer.offset import ShapeParameters, beliefs_of, likely_offset, proves_a_move
 
 
@@ -32,6 +33,7 @@ class FitParameters:
     use_basis: bool = True  # without it, the stream is seen along the class directions alone
     offset: OffsetParameters = OffsetParameters()
     shape: ShapeParameters = ShapeParameters()
+    neighbours: NeighbourParameters = NeighbourParameters()
 
 
 class Alignment(NamedTuple):
@@ -109,6 +111,7 @@ class _Stream:
         self._reference, self._labels, self._parameters = reference, labels, parameters
         self._rows = rows
         axes = axes if parameters.use_basis else reference.class_axes
+        self._neighbours = Neighbours(rows @ axes, parameters.neighbours)
         # With the class directions in the basis, classes that have not shown up yet stay separable.
         self._basis = span(np.c_[axes, reference.class_axes])
         alignment = reference.basis.T @ self._basis  # the paper's M
@@ -126,7 +129,7 @@ class _Stream:
 
         scores, kept = logits, 1 - parameters.head_share
         for _ in range(parameters.rounds):
-            beliefs = beliefs_of(scores + advice, parameters.shape)
+            beliefs = beliefs_of(self._neighbours.smooth(scores + advice), parameters.shape)
             beliefs[labels >= 0] = taught
             head = self._head(points, beliefs)
             head *= parameters.head_share * scale / spread(points @ head)
