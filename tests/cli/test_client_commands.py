@@ -157,7 +157,8 @@ def test_status_of_one_stream_gives_its_decisions_newest_first(streamda, endpoin
 def test_watch_keeps_printing_while_the_daemon_is_away_and_ends_on_ctrl_c():
     command = [sys.executable, "-m", "streamda", "status", "--watch", "--json"]
     command += ["--to", unused_endpoint(), "--timeout", "0.1"]
-    with subprocess.Popen(command, stdout=subprocess.PIPE) as watcher:
+    heed_ctrl_c = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)  # a background job does not
+    with subprocess.Popen(command, stdout=subprocess.PIPE, preexec_fn=heed_ctrl_c) as watcher:
         lines = [watcher.stdout.readline() for _ in range(2)]
         watcher.send_signal(signal.SIGINT)
     assert watcher.returncode == 0
