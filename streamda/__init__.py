@@ -8,9 +8,10 @@ if TYPE_CHECKING:
     from streamda.adaptation.adapter import Adapter
     from streamda.client.client import Client
     from streamda.model.source import SourceModel
+    from streamda.refitting.fleet import refit
     from streamda.subspace.estimator import SubspaceAlignment
 
-__all__ = ["Adapter", "Client", "SourceModel", "SubspaceAlignment"]
+__all__ = ["Adapter", "Client", "SourceModel", "SubspaceAlignment", "refit"]
 
 # Loaded on first use, so that a camera that imports Client pays for nothing else.
 _HOMES = {
@@ -18,6 +19,7 @@ _HOMES = {
     "Client": "client.client",
     "SourceModel": "model.source",
     "SubspaceAlignment": "subspace.estimator",
+    "refit": "refitting.fleet",
 }
 
 

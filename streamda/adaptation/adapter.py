@@ -7,6 +7,7 @@ from msgspec import structs
 from numpy.typing import ArrayLike
 
 from streamda.adaptation.blocks import Blocks
+from streamda.adaptation.examples import Examples
 from streamda.adaptation.labels.records import LabelledRows, LabelResult, ReviewItem
 from streamda.adaptation.labels.review import Scene, offers
 from streamda.adaptation.pipeline import Pipeline
@@ -88,6 +89,15 @@ class Adapter(Pipeline):
         rows = Rows.joined([self._memory.older(), self._memory.latest()])
         rows = rows[~np.isin(rows.digests, list(self._feedback.store.labelled))]
         return self.model.restore_units(rows.values[np.argsort(rows.digests)[: max(n, 0)]])
+
+    def examples(self, model: SourceModel, n: int) -> Examples:
+        """For a refit of this model: up to n rows with a label, and as many with an answer."""
+        if not takes_rows_of(model, self.model):
+            return Examples.refused("its rows are another extractor's")
+        if self._feed.feed != "ok":
+            return Examples.refused(f"its feed is {self._feed.feed}")
+        served, kept = self._versions.current, self._feedback.store.labelled.values()
+        return Examples.of(self.model, served, kept, self.sample(n), n, self.status().health)
 
     def carried_to(self, model: SourceModel) -> "Adapter":
         """A new adapter for another source model, refitted to what this one has seen and been told.

@@ -23,6 +23,7 @@ COMMANDS = (
     "review",
     "label",
     "labelled",
+    "refit",
     "rollout",
     "rebalance",
     "export",

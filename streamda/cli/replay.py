@@ -49,6 +49,9 @@ def replay(
         int | None,
         typer.Option(metavar="N", min=1, help="Show what N chosen labels a stream would gain."),
     ] = None,
+    refit: Annotated[
+        bool, typer.Option("--refit", help="Show what a refit on the other streams would gain.")
+    ] = False,
     as_json: Annotated[bool, typer.Option("--json", help="Print JSON, not a table.")] = False,
     predictions: Annotated[
         Path | None, typer.Option(metavar="OUT.csv", help="Write every row's answers.")
@@ -74,6 +77,7 @@ def replay(
     from streamda.files.outputs import check_outputs
     from streamda.files.reader import Layout
     from streamda.model.source import SourceModel
+    from streamda.refitting.pool import quota
     from streamda.replay.playback import PlaybackSettings
     from streamda.replay.predictions import write_predictions
     from streamda.replay.recordings import Replay, replay_recording
@@ -82,6 +86,8 @@ def replay(
     if report:  # now, or a missing matplotlib would show only after the whole replay
         from streamda.replay.report import write_report
 
+    if refit and len(files) < 2:
+        raise ValueError("--refit leaves each stream out in turn, so it needs two or more")
     every = tune_every or (TUNE_EVERY if tune else None)
     # A daemon that only observes would show no gain, and the gain is what a replay is for.
     daemon = read_settings(config, {"setting": setting, "observe_only": False})
@@ -94,6 +100,7 @@ def replay(
     names = Counter(map(embedding.stream_name, files))
     options = embedding.Embedding(rate, regions, backbone)
     replays: list[Replay] = []
+    kept = quota(len(files) - 1) if refit else 0
     # One file in memory at a time, and one thread, as in the daemon: blocks are too small for more.
     with threadpool_limits(1):
         for recording in embedding.read_inputs(files, layout, options, source):
@@ -102,8 +109,16 @@ def replay(
             title = f"{len(replays) + 1}/{len(files)} {name}"
             with counting(title, len(recording.features) * (2 if review else 1)) as advance:
                 replays.append(
-                    replay_recording(source, recording, settings, name, feedback, advance, review)
+                    replay_recording(
+                        source, recording, settings, name, feedback, advance, review, kept
+                    )
                 )
+        if refit:
+            from streamda.replay.left_out import leave_out_in_turn
+
+            again = embedding.read_inputs(files, layout, options, source)
+            with counting("Refitting", sum(len(each.truth) for each in replays)) as advance:
+                replays = [*leave_out_in_turn(source, replays, again, settings, feedback, advance)]
     summary = summarise(replays)
 
     view.print_summary(summary, as_json=as_json, tuned=every is not None)

@@ -106,6 +106,13 @@ def take_over(
     return Fitted(head, float(recalls.mean()), without)
 
 
+def principal_axes(rows: Matrix, most: int) -> tuple[Matrix, Vector]:
+    """The leading axes along which the rows vary at all, and their variances."""
+    _, sizes, axes = randomized_svd(rows - rows.mean(0), min(most, *rows.shape), random_state=0)
+    real = sizes > 1e-4 * sizes[0]
+    return np.ascontiguousarray(axes[real].T), sizes[real] ** 2 / len(rows)
+
+
 def _noise(accuracy: float, importance: Vector) -> float:
     """The standard error of a weighted accuracy."""
     return float(np.sqrt(accuracy * (1 - accuracy) * np.square(importance).sum()))
@@ -113,7 +120,7 @@ def _noise(accuracy: float, importance: Vector) -> float:
 
 def _fit(features: Matrix, labels: Indices, recipe: Recipe) -> Head:
     centre = class_means(features, labels).mean(0)  # so that a large class does not own the origin
-    scale = _scale(features, recipe.floor)
+    scale = feature_scale(features, recipe.floor)
     rows = (features - centre) / scale
     weights, bias = _logistic(rows, labels, steadied=recipe.prototypes)
     if recipe.prototypes:
@@ -122,7 +129,7 @@ def _fit(features: Matrix, labels: Indices, recipe: Recipe) -> Head:
     return Head(centre, scale, weights.astype(np.float32), bias.astype(np.float32))
 
 
-def _scale(features: Matrix, floor: float) -> Vector:
+def feature_scale(features: Matrix, floor: float) -> Vector:
     """Divisors that give centred rows a mean squared length of 1."""
     variance = features.var(0, dtype=np.float64)
     typical = variance.mean() or 1.0
@@ -143,6 +150,11 @@ def _logistic(rows: Matrix, labels: Indices, *, steadied: bool) -> tuple[Matrix,
         warnings.filterwarnings("ignore", "The number of unique classes")
         # Weighting every row alike does what C does, and scikit-learn is renaming C.
         regression.fit(rows, labels, np.full(len(rows), 3.0 if steadied else 100.0))
+    return linear_map(regression)
+
+
+def linear_map(regression: LogisticRegression) -> tuple[Matrix, Vector]:
+    """Its weights and bias, with a column for each class even if there are two."""
     weights = regression.coef_.T
     bias = np.broadcast_to(regression.intercept_, weights.shape[1])
     if weights.shape[1] == 1:

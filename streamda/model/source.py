@@ -38,7 +38,7 @@ class SourceModel:
 
     classes: NDArray[Any]
     rows: int
-    accuracy: float  # all classes counted alike; cross-validated, unless the head is a user's
+    accuracy: float  # all classes counted alike; cross-validated, unless a user's or refitted
     extractor: str | None
     columns: tuple[str, ...] | None
 
@@ -56,6 +56,13 @@ class SourceModel:
     # Both are None in a file of format 1.
     rehearsal: Rehearsal | None = None
     held_out_bar: Bar | None = None
+
+    taken_over: bool = False  # whether the classifier began as a user's own
+
+    # After a refit, `sample` also holds cameras' rows, most under labels that are only answers.
+    # This is the first model's sample in half precision, from which every later refit starts.
+    first_sample: Matrix | None = None
+    first_labels: Indices | None = None
 
     @classmethod
     def fit(
@@ -79,10 +86,8 @@ class SourceModel:
         head, the model gives that one's answers, and the rows only describe the source.
         """
         # Only fitting needs scikit-learn, which takes a second to import.
-        from sklearn.utils.extmath import randomized_svd
-
         from streamda.model.classifier import read_classifier
-        from streamda.model.head import fit_head, take_over
+        from streamda.model.head import fit_head, principal_axes, take_over
 
         names = column_names(features)
         table = as_rows(features, columns=names, argument="features")
@@ -95,7 +100,7 @@ class SourceModel:
             raise ValueError(f"{len(columns)} column names for rows of {table.shape[1]} values")
         theirs = None if classifier is None else read_classifier(classifier, columns)
 
-        chosen = _even_sample(numbers, FITTED_ROWS)
+        chosen = even_sample(numbers, FITTED_ROWS)
         in_time = np.sort(chosen)
         folds = assign_folds(table[in_time], numbers[in_time], cameras[in_time])
         fitted, numbers = table[chosen], numbers[chosen]
@@ -105,10 +110,8 @@ class SourceModel:
             take_over(theirs, fitted, numbers, classes, own) if theirs else own
         )
         rows = (fitted - head.centre) / head.scale
-        _, sizes, axes = randomized_svd(rows - rows.mean(0), min(AXES, *rows.shape), random_state=0)
-        real = sizes > 1e-4 * sizes[0]
-        axes = np.ascontiguousarray(axes[real].T)
-        kept = _even_sample(numbers, SAMPLE_ROWS)
+        axes, variances = principal_axes(rows, AXES)
+        kept = even_sample(numbers, SAMPLE_ROWS)
         # Always streamda's own: a user's head may know every row, and so could only lose.
         classifiers = {fold: each.in_units_of(head) for fold, each in own.without.items()}
         held_out = [each.logits(fitted[folds == fold]) for fold, each in without.items()]
@@ -121,11 +124,12 @@ class SourceModel:
             **head._asdict(),
             class_means=class_means(rows, numbers),
             axes=axes,
-            variances=sizes[real] ** 2 / len(rows),
+            variances=variances,
             sample=rows[kept],
             sample_labels=numbers[kept],
             rehearsal=rehearse(rows, numbers, folds, cameras[chosen], classifiers, axes),
             held_out_bar=Bar.of(np.concatenate(held_out)),
+            taken_over=theirs is not None,
         )
 
     @property
@@ -173,7 +177,10 @@ class SourceModel:
         return labels
 
     def save(self, path: str | PathLike[str]) -> None:
-        source_file.write(Path(path), *self._contents())
+        source_file.write(Path(path), self.to_bytes())
+
+    def to_bytes(self) -> bytes:
+        return source_file.encode(*self._contents())
 
     @classmethod
     def load(cls, path: str | PathLike[str]) -> "SourceModel":
@@ -223,7 +230,7 @@ def _number_groups(groups: ArrayLike | None, rows: int) -> Indices:
     return np.unique(list(map(str, values)), return_inverse=True)[1]
 
 
-def _even_sample(labels: Indices, size: int) -> Indices:
+def even_sample(labels: Indices, size: int) -> Indices:
     """Row numbers in random order, taking the classes in turn so that a small one keeps its all."""
     rng = np.random.default_rng(0)
     grouped = np.lexsort((rng.random(len(labels)), labels))

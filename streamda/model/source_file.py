@@ -27,7 +27,7 @@ _IDENTIFYING_ARRAYS = (
     *("centre", "scale", "weights", "bias", "class_means"),
     *("axes", "variances", "sample", "sample_labels"),
 )
-ARRAYS = (*_IDENTIFYING_ARRAYS,)
+ARRAYS = (*_IDENTIFYING_ARRAYS, "first_sample", "first_labels")
 
 
 class Facts(msgspec.Struct):
@@ -38,6 +38,7 @@ class Facts(msgspec.Struct):
     columns: tuple[str, ...] | None
     rehearsal: Rehearsal | None = None
     held_out_bar: Bar | None = None
+    taken_over: bool = False
 
 
 Arrays = dict[str, NDArray[Any]]
@@ -56,8 +57,7 @@ def _digest(facts: str, arrays: Arrays, names: Iterable[str]) -> str:
     return digest.hexdigest()
 
 
-def write(path: Path, facts: Facts, arrays: Arrays) -> None:
-    """Replace the file in one step, so that a failure leaves an older model whole."""
+def encode(facts: Facts, arrays: Arrays) -> bytes:
     text = msgspec.json.encode(facts).decode()
     metadata = {
         "format": FORMAT,
@@ -66,12 +66,17 @@ def write(path: Path, facts: Facts, arrays: Arrays) -> None:
         "checksum": _digest(text, arrays, sorted(arrays)),
     }
     packed = {name: np.ascontiguousarray(array) for name, array in arrays.items()}
+    return safetensors.numpy.save(packed, metadata)
+
+
+def write(path: Path, content: bytes) -> None:
+    """Replace the file in one step, so that a failure leaves an older model whole."""
     if not path.parent.is_dir():
         raise FileNotFoundError(f"cannot write {path}: there is no folder {path.parent}")
     with TemporaryDirectory(dir=path.parent) as folder:
         draft = Path(folder) / "draft"
         with draft.open("wb") as file:
-            file.write(safetensors.numpy.save(packed, metadata))
+            file.write(content)
             file.flush()
             os.fsync(file.fileno())
         draft.replace(path)

@@ -69,11 +69,13 @@ def play(
     feedback: Sequence[Any] | None = None,
     advance: Callable[[int], object] = lambda rows: None,
     halfway: Callable[[Adapter], object] = lambda adapter: None,
+    at_end: Callable[[Adapter], object] = lambda adapter: None,
 ) -> Playback:
     """Predict each batch of rows, then learn from it.
 
     `feedback` has a label or None for each row. `halfway` gets the adapter before the second half
-    of the rows. Labels reach it in no other way. `advance` hears how many rows each batch had.
+    of the rows, and `at_end` after the last. Labels reach it in no other way. `advance` hears how
+    many rows each batch had.
     """
     settings = settings or PlaybackSettings()
     table = as_rows(rows, model.width)
@@ -102,6 +104,7 @@ def play(
         if status.rows < len(table):
             tuner.tune_if_due(status)
         advance(len(probabilities))
+    at_end(adapter)
 
     return Playback(
         classes=list(adapter.classes),

@@ -8,6 +8,7 @@ import numpy as np
 from msgspec import Struct
 
 from streamda.adaptation.adapter import Adapter
+from streamda.adaptation.examples import Examples
 from streamda.arrays import Indices, Mask
 from streamda.files.labels import Label
 from streamda.files.recording import UNLABELLED, Recording
@@ -24,6 +25,16 @@ class Review(Struct, frozen=True):
     gain: float
 
 
+class LeftOut(Struct, frozen=True):
+    """A recording's accuracy as it adapts from the old model, and from one refitted without it."""
+
+    cameras: int  # that the refit learned from
+    labels: int
+    accuracy_without: float
+    accuracy_with: float
+    gain: float
+
+
 @dataclass(frozen=True, eq=False)
 class Replay(Playback):
     name: str
@@ -31,6 +42,8 @@ class Replay(Playback):
     truth: Indices  # −1 without a label; one past the source's classes for any other class
     notes: list[str]
     review: Review | None
+    examples: Examples | None = None  # what it could teach a refit, at its last row
+    refit: LeftOut | None = None
 
     @property
     def labelled(self) -> Mask:
@@ -45,15 +58,24 @@ def replay_recording(
     feedback: float,
     advance: Callable[[int], object],
     review: int | None = None,
+    examples: int = 0,
 ) -> Replay:
     """`feedback` is the share of the labels that the adapter gets, each after its row's answer.
 
     With `review`, the rows are played a second time, and that many are labelled halfway.
+    Up to so many `examples` are kept of the last play, for a refit.
     """
     classes = model.classes.tolist()
     truth = recording.class_numbers(classes)
     told = recording.feedback(classes, feedback)
-    playing = partial(play, model, recording.features, settings, feedback=told, advance=advance)
+    taught: list[Examples] = []
+
+    def at_end(adapter: Adapter) -> None:
+        if examples:
+            taught.append(adapter.examples(model, examples))
+
+    rows = recording.features
+    playing = partial(play, model, rows, settings, feedback=told, advance=advance, at_end=at_end)
     played = playing()
     strangers = int(np.count_nonzero(truth == len(classes)))
     notes = [*recording.notes, *_remarks(played, settings, strangers)]
@@ -69,6 +91,7 @@ def replay_recording(
         truth=truth,
         notes=notes,
         review=reviewed,
+        examples=taught[-1] if taught else None,
     )
 
 

@@ -16,6 +16,7 @@ from streamda.replay.summary import (
     percent,
     points,
     recall_lines,
+    refit_lines,
     review_lines,
 )
 
@@ -33,7 +34,7 @@ def write_report(path: Path, replays: Sequence[Replay], summary: Summary, setup:
         setup=escape(setup),
         headlines=_headlines(summary),
         overview=_overview([stream for _, stream in worst_first]),
-        tables=_card(*recall_lines(summary)) + _card(*review_lines(summary)),
+        tables="".join(_card(*of(summary)) for of in (recall_lines, review_lines, refit_lines)),
         streams="\n".join(sections),
     )
     path.write_text(html, encoding="utf-8")

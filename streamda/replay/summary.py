@@ -10,7 +10,7 @@ from streamda.adaptation.status import Decision
 from streamda.files.recording import UNLABELLED
 from streamda.model.source import SourceModel
 from streamda.replay.playback import PlaybackSettings
-from streamda.replay.recordings import Replay, Review, accuracy
+from streamda.replay.recordings import LeftOut, Replay, Review, accuracy
 
 CLASSES_SHOWN = 10
 
@@ -58,6 +58,7 @@ class StreamSummary(_AtLastRow, frozen=True):
     confidence: float  # the mean over all adapted answers
     classes: list[ClassSummary]
     review: Review | None
+    refit: LeftOut | None
     tunings: int
     notes: list[str]
     decisions: list[Decision]
@@ -70,6 +71,7 @@ class Summary(Struct, frozen=True, kw_only=True):
     adapted_accuracy: float | None
     gain: float | None
     review_gain: float | None
+    refit_gain: float | None
     classes: list[ClassSummary]  # over the rows of all streams
     streams: list[StreamSummary]
 
@@ -86,6 +88,7 @@ def summarise(replays: Sequence[Replay]) -> Summary:
         adapted_accuracy=_mean([stream.adapted_accuracy for stream in streams]),
         gain=_mean([stream.gain for stream in streams]),
         review_gain=_mean([stream.review.gain for stream in streams if stream.review]),
+        refit_gain=_mean([stream.refit.gain for stream in streams if stream.refit]),
         classes=_summarise_classes(replays),
         streams=streams,
     )
@@ -108,6 +111,7 @@ def _summarise_stream(replay: Replay) -> StreamSummary:
         confidence=float(replay.confidence.mean()),
         classes=classes,
         review=replay.review,
+        refit=replay.refit,
         tunings=replay.tunings,
         notes=[printable(note) for note in replay.notes],
         decisions=replay.decisions,
@@ -199,6 +203,23 @@ def review_lines(summary: Summary) -> tuple[str, list[dict[str, str]]]:
         if stream.review
     ]
     return f"Labels chosen halfway: {points(summary.review_gain)} points on the second half", lines
+
+
+def refit_lines(summary: Summary) -> tuple[str, list[dict[str, str]]]:
+    """A heading, and a line for each stream that was left out of a refit."""
+    lines = [
+        {
+            "stream": name,
+            "cameras": f"{refit.cameras:,}",
+            "their labels": f"{refit.labels:,}",
+            "old model": percent(refit.accuracy_without),
+            "refitted": percent(refit.accuracy_with),
+            "gain": points(refit.gain),
+        }
+        for name, refit in ((stream.name, stream.refit) for stream in summary.streams)
+        if refit
+    ]
+    return f"Refitted on the other streams: {points(summary.refit_gain)} points, adapted", lines
 
 
 def recall_lines(summary: Summary) -> tuple[str, list[dict[str, str]]]:

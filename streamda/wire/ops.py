@@ -32,6 +32,8 @@ OPS = {
     "label": Op(_LABELLER, follows_rows=True),
     "teach": Op(_LABELLER, payload="rows"),
     "labelled": Op(_LABELLER, follows_rows=True),
+    "examples": Op(),
+    "source": Op(needs_stream=False),
     "rollout": Op(needs_stream=False, payload="model"),
     "checkpoint": Op(follows_rows=True),
     "adopt": Op(payload="checkpoint"),

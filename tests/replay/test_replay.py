@@ -9,7 +9,8 @@ import pandas as pd
 import pytest
 from sklearn.metrics import balanced_accuracy_score, recall_score
 
-from streamda import Adapter, SourceModel
+from streamda import Adapter, SourceModel, refit
+from streamda.replay.playback import play
 from streamda.replay.plots import rolling_mean
 from streamda.tuning.training import torch_installed
 
@@ -248,3 +249,18 @@ def test_the_rolling_mean_is_pandas_own():
     hits = np.random.default_rng(0).random(50) < 0.7
     expected = pd.Series(hits).rolling(7, min_periods=1).mean()
     np.testing.assert_allclose(rolling_mean(hits, 7), expected)
+
+
+def test_refit_plays_each_stream_from_a_model_that_the_others_taught(replay, model, shifted):
+    rows, labels = shifted.rows[:96], shifted.labels[:96]
+    np.savez("new.npz", features=rows, labels=labels)
+    np.save("peer.npy", shifted.rows[400:800])
+    summary = json.loads(replay("new.npz", "peer.npy", "--refit", "--json").out)
+    new, peer = summary["streams"]
+    better = refit(model, [Adapter(model).partial_fit(shifted.rows[400:800])])
+    expected = np.mean(play(better, rows).adapted == labels)
+    assert (new["refit"]["cameras"], new["refit"]["accuracy_with"]) == (1, expected)
+    assert summary["refit_gain"] == expected - new["adapted_accuracy"]
+    assert peer["refit"] is None
+    assert "Refitted on the other streams" in replay("new.npz", "short.npz", "--refit").out
+    assert "two or more" in replay("new.npz", "--refit").err

@@ -9,7 +9,15 @@ from rich.table import Table
 
 from streamda.cli.views.output import console, errors, plain, say
 from streamda.files.table import listing
-from streamda.replay.summary import Summary, cells, percent, points, recall_lines, review_lines
+from streamda.replay.summary import (
+    Summary,
+    cells,
+    percent,
+    points,
+    recall_lines,
+    refit_lines,
+    review_lines,
+)
 
 
 def print_summary(summary: Summary, *, as_json: bool, tuned: bool) -> None:
@@ -26,6 +34,7 @@ def print_summary(summary: Summary, *, as_json: bool, tuned: bool) -> None:
         _print_streams(summary, tuned)
         _print_weak_spots(summary)
         _print_lines(*review_lines(summary))
+        _print_lines(*refit_lines(summary))
 
 
 def _print_streams(summary: Summary, tuned: bool) -> None:

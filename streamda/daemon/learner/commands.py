@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 from streamda.daemon import logs
 from streamda.daemon.learner.fleet import Fleet
-from streamda.daemon.learner.ops import labels, moves, rollout, streams
+from streamda.daemon.learner.ops import labels, moves, refit, rollout, streams
 from streamda.daemon.learner.ops.result import Result
 from streamda.daemon.link import Answer, Command
 from streamda.wire.messages import Refusal, ok
@@ -19,6 +19,8 @@ HANDLERS: dict[str, Callable[[Fleet, Command], Result]] = {
     "label": labels.label,
     "teach": labels.teach,
     "labelled": labels.labelled,
+    "examples": refit.examples,
+    "source": refit.source,
     "rollout": rollout.rollout,
     "checkpoint": moves.checkpoint,
     "adopt": moves.adopt,

@@ -1,0 +1,1 @@
+"""The next source model, from what a fleet's cameras have seen and been told."""

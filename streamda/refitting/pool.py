@@ -1,0 +1,74 @@
+"""The rows that a refit learns from, and how much say each has."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from streamda.adaptation.examples import MOST_EXAMPLES, Examples
+from streamda.arrays import Indices, Mask, Matrix, Vector
+from streamda.model.source import SourceModel
+from streamda.refitting.parameters import RefitParameters
+
+SOURCE = 0  # in place of a camera's number
+FLEET_ROWS, FEWEST_ROWS = 32_768, 8  # asked of all cameras, and of one
+
+
+class Pool(NamedTuple):
+    rows: Matrix  # raw
+    labels: Indices
+    told: Mask  # whether a label is true, and not an answer
+    weights: Vector
+    cameras: Indices
+
+    def only(self, chosen: Mask | Indices) -> "Pool":
+        columns: list[Any] = [column[chosen] for column in self]
+        return Pool(*columns)
+
+
+def quota(cameras: int) -> int:
+    """How many rows to ask of each of so many cameras, and how many labels."""
+    return min(max(FLEET_ROWS // max(cameras, 1), FEWEST_ROWS), MOST_EXAMPLES)
+
+
+def pooled(model: SourceModel, cameras: Sequence[Examples], parameters: RefitParameters) -> Pool:
+    """The first source's rows, and then the cameras'.
+
+    No earlier refit's rows are among them, or its mistakes would return as labels.
+    """
+    sample, labels = model.first_sample, model.first_labels
+    if sample is None or labels is None:
+        sample, labels = model.sample, model.sample_labels
+    ones = np.ones(len(labels))
+    parts = [Pool(model.restore_units(sample), labels, ones > 0, ones, np.full(len(ones), SOURCE))]
+    for number, examples in enumerate(cameras, SOURCE + 1):
+        parts.append(_weighed(model, examples, number, quota(len(cameras)), parameters))
+    pool = Pool(*map(np.concatenate, zip(*parts, strict=True)))
+    fleet, most = pool.cameras != SOURCE, parameters.fleet_weight
+    pool.weights[fleet] *= most / max(pool.weights[fleet].sum(), most)
+    return pool
+
+
+def capped(pool: Pool) -> Vector:
+    """Weights under which no camera has more say on a class than the others and the source."""
+    says = np.zeros((pool.cameras.max() + 1, pool.labels.max() + 1))
+    np.add.at(says, (pool.cameras, pool.labels), pool.weights)
+    factors = np.minimum((says.sum(0) - says) / (says + 1e-9), 1)
+    factors[SOURCE] = 1
+    weights: Vector = pool.weights * factors[pool.cameras, pool.labels]
+    return weights
+
+
+def _weighed(
+    model: SourceModel, examples: Examples, camera: int, asked: int, parameters: RefitParameters
+) -> Pool:
+    """However many labels a camera has, together they count for no more than its answers can."""
+    numbers = {name: number for number, name in enumerate(model.classes.tolist())}
+    labels = np.array([numbers.get(each, -1) for each in examples.labels], np.int64)
+    told = np.arange(len(labels)) < examples.told
+    of_label = min(parameters.label_weight, MOST_EXAMPLES / max(examples.told, 1))
+    weights = np.where(told, of_label, MOST_EXAMPLES / asked)
+    with np.errstate(over="ignore"):
+        lengths = np.linalg.norm(model.standardise(examples.rows), axis=1)
+    usable = (labels >= 0) & (lengths < parameters.farthest * model.reference.radius)
+    return Pool(examples.rows, labels, told, weights, np.full(len(labels), camera)).only(usable)

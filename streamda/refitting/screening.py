@@ -1,0 +1,60 @@
+"""Which cameras a refit must not learn from."""
+
+from collections.abc import Mapping
+from statistics import median
+
+import numpy as np
+
+from streamda.adaptation.examples import Examples
+from streamda.arrays import Indices, Matrix
+from streamda.model.scores import unit
+from streamda.model.source import SourceModel
+from streamda.refitting.parameters import RefitParameters
+
+SIGNIFICANT, DETECTABLE = 1.5, 3.0  # standard deviations of the agreement that chance gives
+
+
+def left_out(
+    model: SourceModel, cameras: Mapping[str, Examples], parameters: RefitParameters
+) -> dict[str, str]:
+    """The reason for each."""
+    known = [each.health for each in cameras.values() if each.health is not None]
+    lowest = parameters.unhealthy * median(known or [0])
+
+    def reason(examples: Examples) -> str | None:
+        if examples.trouble:
+            return examples.trouble
+        if not examples.labels:
+            return "it has no rows to learn from yet"
+        if examples.health is not None and examples.health < lowest:
+            return "its health is far below the fleet's"
+        if examples.told >= parameters.fewest_tested and _arbitrary(model, examples):
+            return "its labels fit neither the model nor each other"
+        return None
+
+    return {name: found for name, each in cameras.items() if (found := reason(each))}
+
+
+def _arbitrary(model: SourceModel, examples: Examples) -> bool:
+    """Whether a camera's labels look shuffled.
+
+    Disagreeing with the model is not enough, for the camera that it serves worst has most to teach.
+    True labels then still agree with the label or the answer of the nearest other row.
+    """
+    told, labels = examples.told, np.array(examples.labels)
+    points: Matrix = model.standardise(examples.rows).astype(np.float64)
+    points = unit(points - np.median(points, 0))
+    similarity = points[:told] @ points.T
+    np.fill_diagonal(similarity, -2)
+    seconds = model.predict(examples.rows[:told]), labels[similarity.argmax(1)]
+    agreements, bests = zip(*(_lead(labels[:told], each) for each in seconds), strict=True)
+    return bool(max(agreements) < SIGNIFICANT and max(bests) > DETECTABLE)
+
+
+def _lead(labels: Indices, others: Indices) -> tuple[float, float]:
+    """How far two lists of classes agree beyond chance, and how far they could at best."""
+    ours, theirs = ((each[:, None] == np.unique(labels)).mean(0) for each in (labels, others))
+    chance = ours @ theirs
+    deviation = np.sqrt((chance + chance**2 - ours * theirs @ (ours + theirs)) / len(labels) + 1e-9)
+    best = np.minimum(ours, theirs).sum()
+    return (np.mean(labels == others) - chance) / deviation, (best - chance) / deviation
