@@ -5,6 +5,7 @@ import time
 from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from typing import Any, TypeVar
 
 import msgspec
@@ -178,7 +179,9 @@ class Stream:
             return None
         with self._contained():
             self._sent = self.predictor, disposable
-            predictor, source = pickle.dumps(self.predictor), self.source.fingerprint
+            weights = np.asfortranarray(self.predictor.weights)  # a single row is quicker so
+            predictor = pickle.dumps(replace(self.predictor, weights=weights))
+            source = self.source.fingerprint
             return Update(self.name, predictor, disposable, source, self._left_behind)
         return self.update()
 

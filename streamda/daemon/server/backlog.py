@@ -132,17 +132,20 @@ class Backlog(Generic[Q]):
         return b"".join(map(_ROWS, chunks)), labels, refs
 
     def _shed(self) -> None:
-        # Of equally large queues, the one furthest from its turn loses first. Going a little below
-        # the capacity spreads the cost of this ranking over many messages.
+        # Of equally large queues, the one furthest from its turn loses first. Going below the
+        # capacity, by about a row a queue, spreads the cost of this ranking over many messages.
         largest = [(-each.sheddable_bytes, -n, each) for n, each in enumerate(self._line)]
         heapq.heapify(largest)
-        while self._bytes > self._capacity * 63 / 64 and self.rows - self._spared_rows > TURN_ROWS:
+        enough = self._capacity * (1 - min(max(len(largest) / self.rows, 1 / 64), 1 / 4))
+        while self._bytes > enough and self.rows - self._spared_rows > TURN_ROWS:
             _, place, queue = largest[0]
             chunk = queue.chunks.popleft()
-            queue.spared += (labelled := _labelled_rows(chunk))
-            queue.counts[SKIPPED] += chunk.size - len(labelled)
-            self._account(queue, -chunk.size)
-            self._account(queue, len(labelled), spared=True)
+            self._account(queue, -(lost := chunk.size))
+            if chunk.labels:
+                queue.spared += (labelled := _labelled_rows(chunk))
+                self._account(queue, len(labelled), spared=True)
+                lost -= len(labelled)
+            queue.counts[SKIPPED] += lost
             if not queue.rows:
                 del self._line[queue]
             heapq.heapreplace(largest, (-queue.sheddable_bytes, place, queue))
