@@ -67,7 +67,7 @@ class Failover:
         deadline = monotonic() + self.timeout
         with self._my_turn():
             while (now := monotonic()) < deadline:
-                self.sources.check()
+                self._check_sources(deadline)
                 daemon = self._choose(message)
                 if not daemon.connected:
                     self._catch_up(deadline - now)
@@ -77,7 +77,7 @@ class Failover:
                 id, generation = daemon.transmit(*self._numbered(message))
                 while daemon.generation == generation and (now := monotonic()) < until:
                     if reply := self._catch_up(until - now).get((daemon, id)):
-                        self.sources.check()  # This daemon may only now have said what it serves.
+                        self._check_sources(deadline)  # It may only now have said what it serves.
                         return reply
                 if daemon.generation == generation and has_stand_in:
                     daemon.suspect()
@@ -194,6 +194,14 @@ class Failover:
             else:
                 self.losses.add(message.request, "full", f"{BUFFER_BYTES >> 20} MiB are waiting")
         return replies
+
+    def _check_sources(self, deadline: float) -> None:
+        """A daemon that has yet to say what it serves may be the one that ties the others."""
+        while self.sources.conflict and (left := deadline - monotonic()) > 0:
+            if all(self.sources.knows(each.endpoint) for each in self._all if each.up):
+                break
+            self._catch_up(left)
+        self.sources.check()
 
     def _move(self, message: Message, away_from: Connection) -> None:
         """Rows only move down their stream's ranking, so they reach no daemon twice."""

@@ -20,7 +20,7 @@ class Sources:
         self._current: dict[str, list[str]] = {}
         # By a source's name, or None for a daemon as a whole; and then by endpoint.
         self._ever: dict[str | None, dict[str, set[str]]] = defaultdict(lambda: defaultdict(set))
-        self._conflict: str | None = None
+        self.conflict: str | None = None
 
     def update(self, endpoint: str, sources: dict[str, list[str]]) -> None:
         """Each source's present model comes last. The name of a daemon's only source is no tie."""
@@ -31,14 +31,17 @@ class Sources:
         served = "; ".join(f"{name} has {', '.join(each)}" for name, each in self._current.items())
         message = f"the daemons serve different source models ({served})"
         tied = all(_are_tied(group.values()) for group in self._ever.values())
-        self._conflict = None if tied else message
+        self.conflict = None if tied else message
         if any(each != current for each in self._current.values()):
             log.warning("%s%s", message, ", as during a rollout" if tied else "")
 
+    def knows(self, endpoint: str) -> bool:
+        return endpoint in self._current
+
     def check(self) -> None:
-        if self._conflict:
+        if self.conflict:
             advice = "serve the same model file from each, or list only the daemons of one model"
-            raise Refusal("different_models", f"{self._conflict}: {advice}")
+            raise Refusal("different_models", f"{self.conflict}: {advice}")
 
 
 def _are_tied(histories: Collection[set[str]]) -> bool:

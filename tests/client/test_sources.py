@@ -65,11 +65,15 @@ def test_a_client_rides_out_a_change_of_model_on_one_daemon_after_another(caplog
                 assert answers(client) == {"new"}
 
 
-def test_a_tie_between_two_models_holds_for_daemons_that_have_served_only_one():
+def test_a_tie_between_two_models_holds_for_daemons_that_have_served_only_one(caplog):
+    def last_to_speak(request):
+        wait_for(lambda: "different source models" in caplog.text)
+        return serving("new", replaced=["old"])(request)
+
     with (
         ScriptedDaemon(serving("old")) as old,
         ScriptedDaemon(serving("new")) as fresh,
-        ScriptedDaemon(serving("new", replaced=["old"])) as changed,
+        ScriptedDaemon(last_to_speak) as changed,
         Client([old.endpoint, fresh.endpoint, changed.endpoint], 30) as client,
     ):
         assert answers(client) == {"old", "new"}

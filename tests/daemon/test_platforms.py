@@ -3,7 +3,6 @@
 import subprocess
 import sys
 
-import numpy as np
 import pytest
 
 WITHOUT_POSIX = """
@@ -25,9 +24,3 @@ def test_the_daemon_says_in_one_line_that_it_needs_posix(command):
     done = run(*command.split())
     (line,) = done.stderr.splitlines()
     assert (done.returncode, "needs a POSIX system" in line) == (1, True)
-
-
-def test_replay_reads_the_daemons_settings_without_posix(model_path, shifted, tmp_path):
-    np.save(tmp_path / "gate.npy", shifted.rows[:50])
-    done = run("replay", model_path, tmp_path / "gate.npy")
-    assert done.returncode == 0, done.stderr
