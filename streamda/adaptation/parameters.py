@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 from streamda.adaptation.alignment.aligner import AlignerParameters
 from streamda.adaptation.blocks import BlockParameters
+from streamda.adaptation.familiar import FamiliarParameters
 from streamda.adaptation.guard.guard import GuardParameters
 from streamda.adaptation.guard.trials import TrialParameters
 from streamda.adaptation.labels.choice import ChoiceParameters
@@ -28,6 +29,7 @@ class Parameters:
     memory: MemoryParameters = MemoryParameters()
     labels: LabelStoreParameters = LabelStoreParameters()
     schedule: ScheduleParameters = ScheduleParameters()
+    familiar: FamiliarParameters = FamiliarParameters()
     aligner: AlignerParameters = AlignerParameters()
     guard: GuardParameters = GuardParameters()
     trials: TrialParameters = TrialParameters()

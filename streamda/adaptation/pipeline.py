@@ -25,6 +25,7 @@ from streamda.adaptation.versions import Versions
 from streamda.arrays import Matrix
 from streamda.inputs import as_refs
 from streamda.model.predictor import LoadNetwork, Network, Predictor, softmax
+from streamda.model.scores import Answers, by_class
 from streamda.model.source import SourceModel
 from streamda.monitoring.drift.detector import Change, DriftDetector
 from streamda.monitoring.feed.checks import FeedChecks
@@ -123,37 +124,49 @@ class Pipeline:
         with np.errstate(over="ignore"):
             block = sent.valued(self.model.standardise(sent.values))
         feed_before, raw = self._feed.feed, sent.values
-        usable = self._feed.update(block.values)
+        thorough = not self._learning or self._refresher.needs_checks(block.values)
+        usable = self._feed.update(block.values, thorough=thorough)
         if not usable.all():
             raw, block = raw[usable], block[usable]
         if block:
-            beliefs = softmax(self.model.logits(block.values))
-            if change := self._drift.update(block.values, beliefs, self._feed.copies):
+            logits = self.model.logits(block.values)
+            beliefs, copies = softmax(by_class(logits)), self._feed.copies
+            if change := self._drift.update(block.values, beliefs, copies, test=thorough):
                 self._follow_drift(change, len(block))
                 if change.large:  # the block may have begun in the old scene
-                    raw, block = raw[-change.rows_ago :], block[-change.rows_ago :]
+                    since = slice(-change.rows_ago, None)
+                    raw, block, logits = raw[since], block[since], logits[since]
         if self._feed.feed != feed_before:
             self._follow_feed()
+        if block and thorough:
+            self._watch_answers(raw, block.values, logits)
+        taken = len(block) if self._learning else 0
+        self._counts.rows_ignored += len(sent) - taken
+        if taken:
+            self._take_usable(block)
 
-        learned = len(block) if self._learning else 0
-        self._counts.rows_ignored += len(sent) - learned
-        if block:
-            served, source = self._versions.current.logits(raw), self._unadapted.logits(raw)
-            self._feedback.scorecard.compare(served, source)
-            self._health.update(block.values, source if self.settings.observe_only else served)
-            self._refresher.watch(served, source)
-        if learned and not self._refresher.needs(self._feedback.batch(block)):
-            self._counts.rows_sampled_out += learned
-            self._refresher.pass_over(learned)
+    def _watch_answers(self, raw: Matrix, rows: Matrix, logits: Matrix) -> None:
+        classes = len(self.model.classes)
+        if len(self.classes) > classes:
+            logits = self._unadapted.logits(raw)
+        served = source = Answers.of(logits, classes)
+        if self._versions.adapted:
+            served = Answers.of(self._versions.current.logits(raw), classes)
+        self._feedback.scorecard.compare(served, source)
+        self._health.update(rows, source if self.settings.observe_only else served)
+        self._refresher.watch(served.classes, source.classes)
+
+    def _take_usable(self, block: Rows) -> None:
+        if not self._refresher.needs(batch := self._feedback.batch(block)):
+            self._counts.rows_sampled_out += len(block)
+            self._refresher.pass_over(len(block))
             self._memory.add(block)
-        elif learned:
-            self._counts.rows_learned += learned
-            for outcome in self._refresher.review(self._stored, self._feedback.batch(block)):
-                self._counts.refreshes += (
-                    outcome.kind == "refresh" and not self._refresher.held_back
-                )
-                self._follow_refresher(outcome)
-            self._learn(block)
+            return
+        self._counts.rows_learned += len(block)
+        for outcome in self._refresher.review(self._stored, batch):
+            self._counts.refreshes += outcome.kind == "refresh" and not self._refresher.held_back
+            self._follow_refresher(outcome)
+        self._learn(block)
 
     @property
     def _learning(self) -> bool:

@@ -12,6 +12,7 @@ import numpy as np
 
 from streamda.adaptation.alignment.aligner import Aligner
 from streamda.adaptation.blocks import Batch, Stored, joined
+from streamda.adaptation.familiar import is_familiar, moments
 from streamda.adaptation.guard.guard import Guard
 from streamda.adaptation.guard.trials import Trials
 from streamda.adaptation.guard.verdict import Window
@@ -23,7 +24,7 @@ from streamda.adaptation.settings import AdapterSettings
 from streamda.adaptation.state import RefresherState, ScheduleState
 from streamda.adaptation.status import DecisionKind
 from streamda.adaptation.tuning_input import TuningInput
-from streamda.arrays import Mask, Matrix
+from streamda.arrays import Indices, Mask, Matrix
 from streamda.model.predictor import LoadNetwork, Network, Predictor
 from streamda.model.source import SourceModel
 
@@ -47,11 +48,19 @@ class Refresher:
 
     def _build(self, state: RefresherState) -> None:
         source, parameters = self._source, self._parameters
-        self._schedule = RefreshSchedule(parameters.schedule, state.schedule)
+        self._schedule = self._schedule_at(state.schedule)
         self._aligner = Aligner(source, self._settings, parameters.aligner, state.aligner)
+        self._fitted = state.fitted
         is_open = self._settings.setting == "open"
         self._guard = Guard(source, parameters.guard, state.guard, is_open=is_open)
         self._approved: Predictor | None = None  # without any tuned network
+
+    def _schedule_at(self, state: ScheduleState) -> RefreshSchedule:
+        return RefreshSchedule(self._parameters.schedule, state, sampling=self._settings.sampling)
+
+    @property
+    def settled(self) -> bool:
+        return self._schedule.settled and not self.in_shadow
 
     @property
     def rows(self) -> int:
@@ -83,6 +92,8 @@ class Refresher:
         """Do what is due before a block is learned, so that candidates are tried on new rows."""
         outcomes = []
         self._trials.count(len(unseen))
+        if self._schedule.due and self._schedule.may_rest and self._knows(stored().latest.rows):
+            self._schedule.rested()
         if self._aligner.held_back or self._schedule.due:
             self._aligner.test(unseen.rows)
         if self._schedule.due and (reason := self._refresh(stored(), unseen)):
@@ -102,8 +113,14 @@ class Refresher:
 
     def needs(self, block: Batch) -> bool:
         """Whether a block can still change much. Labels can, and a network in the shadow waits."""
-        always = not self._settings.sampling or self.in_shadow or block.labels.max() >= 0
-        return bool(always or self._schedule.needs(len(block)))
+        return self._schedule.wants_block or self.in_shadow or bool(block.labels.max() >= 0)
+
+    def needs_checks(self, rows: Matrix) -> bool:
+        """False for most blocks of a settled scene, as long as they look like its last fit's."""
+        return self._schedule.wants_checks or self.in_shadow or not self._knows(rows)
+
+    def _knows(self, rows: Matrix) -> bool:
+        return is_familiar(rows, self._fitted, self._parameters.familiar)
 
     def pass_over(self, rows: int) -> None:
         self._trials.count(rows)
@@ -122,6 +139,7 @@ class Refresher:
         """
         aligner, seen, known = self._aligner, stored.latest, self._known(stored.latest)
         is_open, batch = aligner.check_gate(seen.rows[known]), joined([seen, unseen])
+        self._fitted = moments(batch.rows)
         unlabelled = Batch(batch.rows, np.full(len(batch), -1))
         self._schedule.refreshed(aligner.fit(unlabelled, np.flatnonzero(known)) if is_open else 0.0)
         if not (is_open or self._approved or stored.others or batch.labelled):
@@ -143,8 +161,8 @@ class Refresher:
     def _known(self, batch: Batch) -> Mask:
         return of_known_classes(self._source, self._affine, batch)
 
-    def watch(self, served: Matrix, source: Matrix) -> None:
-        """Every block's logits test the serving model, so harm need not wait for a refresh."""
+    def watch(self, served: Indices, source: Indices) -> None:
+        """Every block's classes test the serving model, so harm need not wait for a refresh."""
         if self._guard.objects_to(served, source):
             self.doubt()
 
@@ -160,7 +178,7 @@ class Refresher:
         """Be as far into the scene as the other, once blocks of these sizes are learned."""
         then = other._schedule.state()
         now = ScheduleState(then.rows - sum(blocks), then.rows - sum(blocks[-1:]), then.changed_at)
-        self._schedule = RefreshSchedule(self._parameters.schedule, now)
+        self._schedule = self._schedule_at(now)
 
     def offer(self, network: Network | None) -> None:
         self._trials.offer(network)
@@ -194,7 +212,8 @@ class Refresher:
     def figures(self, *, serving: bool) -> dict[str, Any]:
         """Its fields of a `Status`."""
         influence = self._guard.influence if serving else 0.0
-        return self._aligner.figures() | {"influence": influence, "in_shadow": self.in_shadow}
+        own = {"influence": influence, "in_shadow": self.in_shadow, "settled": self.settled}
+        return self._aligner.figures() | own
 
     def state(self, current: Predictor) -> RefresherState:
         """The weights of the `current` version are stored with the versions, and not again here."""
@@ -207,6 +226,7 @@ class Refresher:
             trials=self._trials.state(),
             approved=(pack_exactly(model.weights), model.bias) if model and not serves else None,
             approved_serves=serves,
+            fitted=self._fitted,
         )
 
     def restore(self, state: RefresherState, load_network: LoadNetwork, current: Predictor) -> None:

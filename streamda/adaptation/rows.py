@@ -40,7 +40,7 @@ class Rows:
 
     @classmethod
     def unpacked(cls, *parts: StoredRows) -> "Rows":
-        whole = joined_stored(parts)
+        whole = joined_stored(parts) if len(parts) > 1 else parts[0]
         return cls(unpack(whole.values), whole.digests, _unpack_refs(whole.refs))
 
     def __len__(self) -> int:

@@ -14,7 +14,7 @@ class AdapterSettings:
     gamma: the deviation that the eigengap rule tolerates, for rows scaled into the unit ball.
     delta: the chance that the deviation bound does not hold.
     half_life: after this many rows, a row counts half in the stream's basis.
-    sampling: a settled stream's basis learns from only a sample of its rows.
+    sampling: a settled stream gives only a sample of its rows to its basis and costlier checks.
     """
 
     setting: Setting = "closed"

@@ -154,8 +154,14 @@ class ScheduleState(Struct, frozen=True):
     rows: int = 0  # learned in this scene; the others are moments on this count
     next_refresh: int = 0
     changed_at: int | None = None
-    settled: bool = False
-    passed_over: int = 0  # rows, since the last block of the sample
+    sample: int = 1  # the basis learns from one block in so many,
+    passed_over: int = 0  # and so many have gone by since the last
+    rest_until: int = 0  # till then, a refresh that is due is put off if the rows are familiar
+
+
+class Moments(Struct, frozen=True):
+    mean: Vector
+    variance: float
 
 
 class RefresherState(Struct, frozen=True):
@@ -165,6 +171,7 @@ class RefresherState(Struct, frozen=True):
     trials: TrialsState = TrialsState()
     approved: tuple[Packed, Vector] | None = None  # the weights and bias that passed the guard,
     approved_serves: bool = False  # unless they are the current version's
+    fitted: Moments | None = None  # of the rows behind the last fit
 
 
 class PredictorState(Struct, frozen=True):

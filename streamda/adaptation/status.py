@@ -36,6 +36,7 @@ class Status(Struct, frozen=True, kw_only=True):
     rows_sampled_out: int  # watched, but left out of the basis because the scene had settled
     rows_ignored: int  # repeated, wild or foreign, or sent while frozen
 
+    settled: bool  # whether refits change so little that they are rare, and rows may be sampled
     dims: int  # of the last alignment
     max_dims: int  # that the eigengap gate allows now
     bound: float | None  # the deviation bound at `dims`, to compare with gamma

@@ -41,6 +41,11 @@ class Reference:
     def logits(self, rows: Matrix) -> Matrix:
         return rows @ self.weights + self.bias
 
+    def with_classes(self, axes: Matrix) -> Matrix:
+        """An orthonormal basis for the class directions and a stream's orthonormal axes."""
+        beyond = axes - self.class_axes @ (self.class_axes.T @ axes)
+        return np.concatenate([self.class_axes, span(beyond)], axis=1)
+
     def second_opinion(self, rows: Matrix) -> Matrix:
         """For each row, each class's share of the votes of the source rows nearest to it.
 

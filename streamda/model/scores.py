@@ -1,13 +1,50 @@
 """Small measures of rows and class scores that several parts share."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from streamda.arrays import Indices, Matrix, Vector
+
+FEW_CLASSES = 32
+
+
+class Answers(NamedTuple):
+    """What one model makes of a block, worked out once for all the parts that watch it."""
+
+    outputs: Indices
+    classes: Indices  # the same, but the likeliest class where the output is "unknown"
+    confidence: Vector
+
+    @classmethod
+    def of(cls, logits: Matrix, classes: int) -> "Answers":
+        outputs, odds = logits.argmax(1), by_class(logits)
+        odds = odds - odds.max(1, keepdims=True)
+        known = outputs if classes == logits.shape[1] else logits[:, :classes].argmax(1)
+        return cls(outputs, known, 1 / np.exp(odds, out=odds).sum(1))
+
+
+def by_class(scores: Matrix) -> Matrix:
+    """The same scores, laid out so that numpy is quick to go over a row's: it is slow on a few."""
+    return np.asfortranarray(scores) if scores.shape[-1] <= FEW_CLASSES else scores
 
 
 def class_means(rows: Matrix, labels: Indices) -> Matrix:
     means = [rows[labels == label].mean(0, dtype=np.float64) for label in range(labels.max() + 1)]
     return np.array(means, dtype=np.float32)
+
+
+def average(rows: Matrix) -> Vector:
+    """The mean row. On a block, `mean` spends most of its time before it starts adding."""
+    mean: Vector = np.full(len(rows), 1 / len(rows), rows.dtype) @ rows
+    return mean
+
+
+def middle(values: Matrix) -> Vector:
+    """The median along the first axis. On a block, `median` takes five times as long."""
+    ordered = np.sort(values, axis=0)
+    median: Vector = ordered[(len(values) - 1) // 2] / 2 + ordered[len(values) // 2] / 2
+    return median
 
 
 def spread(scores: Matrix) -> float:
@@ -29,7 +66,7 @@ def contrasts(scores: Matrix) -> Matrix:
 
 
 def unit(rows: Matrix) -> Matrix:
-    directions: Matrix = rows / (np.linalg.norm(rows, axis=1, keepdims=True) + 1e-9)
+    directions: Matrix = rows / (np.sqrt(np.vecdot(rows, rows))[:, None] + 1e-9)
     return directions
 
 

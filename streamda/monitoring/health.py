@@ -6,8 +6,7 @@ from typing import Any
 import numpy as np
 
 from streamda.arrays import Indices, Matrix, Vector
-from streamda.model.predictor import softmax
-from streamda.model.scores import unit
+from streamda.model.scores import Answers, unit
 from streamda.model.source import SourceModel
 from streamda.monitoring.state import HealthState
 
@@ -33,31 +32,37 @@ class Health:
         self._outputs = outputs
         self._directions, self._own_cosines = _classes(source)
         self._sums = state or HealthState(np.zeros(len(outputs)), 0.0, 0.0, 0.0)
+        self._figures: dict[str, Any] | None = None  # a status is read more often than blocks end
 
-    def update(self, rows: Matrix, logits: Matrix) -> None:
-        """Take usable, standardised rows, and the logits of the model that answers them."""
+    def update(self, rows: Matrix, answers: Answers) -> None:
+        """Take usable, standardised rows, and what they were answered."""
         old, kept = self._sums, float(np.exp(-len(rows) / RECENT_ROWS))
-        nearest = logits[:, : len(self._directions)].argmax(1)  # "unknown" has no direction
+        self._figures = None
+        nearest = answers.classes  # "unknown" has no direction
         self._sums = HealthState(
-            kept * old.answers + np.bincount(logits.argmax(1), minlength=len(self._outputs)),
-            kept * old.confidence + float(softmax(logits).max(1).sum()),
+            kept * old.answers + np.bincount(answers.outputs, minlength=len(self._outputs)),
+            kept * old.confidence + float(answers.confidence.sum()),
             kept * old.cosine + float(_cosines(rows, self._directions, nearest).sum()),
             kept * old.own_cosine + float(self._own_cosines[nearest].sum()),
         )
 
     def figures(self, *, feed_ok: bool) -> dict[str, Any]:
         """Its fields of a `Status`."""
+        self._figures = self._figures or self._work_out()
+        return self._figures if feed_ok else self._figures | {"health": 0.0}
+
+    def _work_out(self) -> dict[str, Any]:
         sums, rows = self._sums, float(self._sums.answers.sum())
         if rows < FEWEST_ROWS:
-            return {"health": None if feed_ok else 0.0, "confidence": None, "class_shares": {}}
+            return {"health": None, "confidence": None, "class_shares": {}}
         confidence, shares = min(sums.confidence / rows, 1.0), sums.answers / rows
         seen = shares[: len(self._directions)]
         evenness = -float(seen @ np.log(seen + 1e-12) / np.log(len(seen)))
         likeness = sums.cosine / max(sums.own_cosine, 1e-9)
-        health = float(np.clip([confidence, evenness, likeness], 0, 1).mean())
+        health = sum(min(max(each, 0), 1) for each in (confidence, evenness, likeness)) / 3
         commonest = np.argsort(-shares, kind="stable")[:CLASSES_SHOWN]
         return {
-            "health": health if feed_ok else 0.0,
+            "health": health,
             "confidence": confidence,
             "class_shares": {
                 str(self._outputs[each]): float(shares[each]) for each in commonest if shares[each]

@@ -1,13 +1,17 @@
 """Principal axes of a stream, updated block by block."""
 
 import numpy as np
+from scipy.linalg.lapack import dpotrf, dtrtri
 
 from streamda.arrays import Matrix, State, Vector
 
 # The Gram matrix of a step grows with the square of its rows, so a longer block takes several.
 _STEP_ROWS = 128
+_SMALL_SHARE = 1 / 16
 # Below this share of the largest variance, float32 products hold mostly rounding error.
 _NEGLIGIBLE = 1e-6
+# Cholesky loses its square in precision, which leaves about that of float32.
+_WORST_CONDITION = 1e5
 
 
 class IncrementalPCA:
@@ -118,7 +122,7 @@ class IncrementalPCA:
         self._mean = block_mean - old_share * move
         added = np.einsum("ij,ij->j", new, new)
         self._feature_variances = old_share * self._feature_variances + added
-        self._factor, self._solved = _compress(stack, self.rank), None
+        self._factor, self._solved = _compress(stack, self.rank, 1 - old_share), None
 
     def _solve(self) -> tuple[Matrix, Vector]:
         if self._solved is None:
@@ -130,20 +134,36 @@ class IncrementalPCA:
         return self._solved
 
 
-def _compress(stack: Matrix, rank: int) -> Matrix:
+def _compress(stack: Matrix, rank: int, new_share: float) -> Matrix:
     """Fewer rows with nearly the same leading axes: Q' stack, for an orthonormal Q.
 
     The best Q holds the leading eigenvectors of the stack's Gram matrix. The old factor, on top of
     the stack, is nearly the answer already, so two steps of subspace iteration from there come
-    close at a third of the cost. Householder QR gives an orthonormal Q whatever the stack's rank.
+    close at a third of the cost. One does, when the new rows have a small share of the weight.
     """
     if len(stack) <= 2 * rank:
         return stack
-    gram = (stack @ stack.T).astype(np.float64)
-    keep = min(rank + _spare_axes(gram.diagonal()[:rank]), stack.shape[1])
+    keep = min(rank + _spare_axes(np.vecdot(stack[:rank], stack[:rank])), stack.shape[1])
     # A trace of the newest rows lets in directions that are orthogonal to all the old ones.
-    start = gram[:, :keep] + 0.01 * gram[:, -keep:]
-    return np.linalg.qr(gram @ start).Q.T.astype(np.float32) @ stack
+    if new_share < _SMALL_SHARE:
+        columns = (stack @ (stack[:keep] + 0.05 * stack[-keep:]).T).astype(np.float64)
+    else:
+        gram = (stack @ stack.T).astype(np.float64)
+        columns = gram @ (gram[:, :keep] + 0.01 * gram[:, -keep:])
+    return _orthonormal(columns).T.astype(np.float32) @ stack
+
+
+def _orthonormal(columns: Matrix) -> Matrix:
+    """By Cholesky, at a third of the cost, unless the columns are too nearly dependent for it."""
+    products = columns.T @ columns
+    triangle, failed = dpotrf(products)
+    if not failed:
+        inverse = dtrtri(triangle)[0]
+        # With columns of unit length, this is about the square of their condition number.
+        if products.diagonal() @ np.vecdot(inverse, inverse) < _WORST_CONDITION**2:
+            basis: Matrix = columns @ inverse
+            return basis
+    return np.linalg.qr(columns).Q
 
 
 def _spare_axes(variances: Vector) -> int:

@@ -8,7 +8,7 @@ from streamda.adaptation.guard.labelled import LabelledParameters, mend, source_
 from streamda.adaptation.guard.verdict import VerdictParameters, Window, judge, overdrawn
 from streamda.adaptation.labels.correction import CorrectionParameters, Corrector
 from streamda.adaptation.state import GuardState
-from streamda.arrays import Matrix
+from streamda.arrays import Indices, Matrix
 from streamda.model.source import SourceModel
 from streamda.model.transfer.fit import Alignment
 
@@ -65,11 +65,9 @@ class Guard:
         self.influence, self._allowance = mended.influence, self._allowance + mended.changed
         return mended.model, reason
 
-    def objects_to(self, served: Matrix, source: Matrix) -> bool:
-        """Whether a block's logits, served and the source model's, go beyond the last verdict."""
-        known = len(self._source.classes)
-        overruled = served[:, :known].argmax(1) != source[:, :known].argmax(1)
-        return overdrawn(overruled, self._allowance, self._parameters.verdict)
+    def objects_to(self, served: Indices, source: Indices) -> bool:
+        """Whether a block's classes, served and the source model's, go beyond the last verdict."""
+        return overdrawn(served != source, self._allowance, self._parameters.verdict)
 
     def state(self) -> GuardState:
         return GuardState(self.influence, self._allowance)

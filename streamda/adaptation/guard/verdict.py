@@ -72,7 +72,8 @@ def judge(
 
 def overdrawn(overruled: Mask, allowance: float, parameters: VerdictParameters) -> bool:
     """Whether a block overrules the source model far more often than allowed, beyond chance."""
-    return bool(overruled.mean() > parameters.overdraft * allowance + len(overruled) ** -0.5)
+    share = np.count_nonzero(overruled) / len(overruled)
+    return bool(share > parameters.overdraft * allowance + len(overruled) ** -0.5)
 
 
 def _allowance(

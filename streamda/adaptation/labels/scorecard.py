@@ -8,8 +8,9 @@ from msgspec.structs import replace
 from scipy.special import betaincinv
 
 from streamda.adaptation.state import Score, ScorecardState
-from streamda.arrays import Matrix, Vector
+from streamda.arrays import Vector
 from streamda.model.predictor import softmax
+from streamda.model.scores import Answers
 
 
 @dataclass(frozen=True)
@@ -32,13 +33,13 @@ class Scorecard:
         self._confidences = state.confidences
         self.agreement, self.labelled_rows = state.agreement, state.labelled_rows
 
-    def compare(self, served: Matrix, source: Matrix) -> None:
-        """Take a block's logits."""
-        now = 1 - float(np.mean(served.argmax(1) != source.argmax(1)))
+    def compare(self, served: Answers, source: Answers) -> None:
+        rows = len(served.outputs)
+        now = int(np.count_nonzero(served.outputs == source.outputs)) / rows
         before = now if self.agreement is None else self.agreement
-        weight = len(served) / (len(served) + self._parameters.agreement_rows)
+        weight = rows / (rows + self._parameters.agreement_rows)
         self.agreement = before + weight * (now - before)
-        self._confidences = softmax(served).max(1)
+        self._confidences = served.confidence
 
     def score(
         self, digest: int, label: int, served: Vector, source: Vector, *, drawn: bool

@@ -7,7 +7,7 @@ import numpy as np
 
 from streamda.arrays import Indices, Matrix, Vector
 from streamda.model.reference import Reference
-from streamda.model.scores import effective_classes, span, spread
+from streamda.model.scores import effective_classes, spread
 from streamda.model.transfer.neighbours import NeighbourParameters, Neighbours
 from streamda.model.transfer.offset import ShapeParameters, beliefs_of, likely_offset, proves_a_move
 
@@ -113,7 +113,7 @@ class _Stream:
         axes = axes if parameters.use_basis else reference.class_axes
         self._neighbours = Neighbours(rows @ axes, parameters.neighbours)
         # With the class directions in the basis, classes that have not shown up yet stay separable.
-        self._basis = span(np.c_[axes, reference.class_axes])
+        self._basis = reference.with_classes(axes)
         alignment = reference.basis.T @ self._basis  # the paper's M
         self._covariance = alignment.T @ reference.covariance @ alignment
         self._anchors = reference.class_means @ self._basis
@@ -132,8 +132,9 @@ class _Stream:
             beliefs = beliefs_of(self._neighbours.smooth(scores + advice), parameters.shape)
             beliefs[labels >= 0] = taught
             head = self._head(points, beliefs)
-            head *= parameters.head_share * scale / spread(points @ head)
-            scores = kept * logits + points @ head
+            own = points @ head
+            gain = parameters.head_share * scale / spread(own)
+            head, scores = gain * head, kept * logits + gain * own
 
         agreement = opinion[np.arange(len(rows)), [logits.argmax(1), scores.argmax(1)]].mean(1)
         temper = scale / spread(scores)  # as confident as the source model, and no more
@@ -152,12 +153,13 @@ class _Stream:
         mass, sums = beliefs.sum(0), beliefs.T @ points
         hold = parameters.anchor_rows + parameters.anchor_share * count / classes
         means = (sums + hold * self._anchors) / (mass + hold)[:, None]
-        scatter = points.T * beliefs.sum(1) @ points
-        scatter += means.T * mass @ means - sums.T @ means - means.T @ sums
+        weighted = points * np.sqrt(beliefs.sum(1, keepdims=True))
+        cross = (mass[:, None] / 2 * means - sums).T @ means
+        scatter = weighted.T @ weighted + cross + cross.T
         trust = count / (count + parameters.half_trust) / 2
         covariance = trust * scatter / mass.sum() + (1 - trust) * self._covariance
         ridge = parameters.ridge * covariance.trace() / len(covariance) + 1e-9
         covariance += ridge * np.eye(len(covariance), dtype=np.float32)
-        directions = np.linalg.solve(covariance, means.T)
+        directions = np.linalg.inv(covariance) @ means.T  # `solve` would do it all in float64
         even: Matrix = directions / (np.sqrt((means * directions.T).sum(1).clip(0)) + 1e-9)
         return even

@@ -44,10 +44,13 @@ class DriftDetector:
         self._copies = 0.0
         self._scenes: list[Level] = []
 
-    def update(self, rows: Matrix, beliefs: Matrix, copies: float = 0.0) -> Change | None:
+    def update(
+        self, rows: Matrix, beliefs: Matrix, copies: float = 0.0, *, test: bool = True
+    ) -> Change | None:
         """Take usable, standardised rows and the source model's probabilities.
 
-        `copies` is the chance that two recent rows show the same object.
+        `copies` is the chance that two recent rows show the same object. Without `test` the rows
+        only join the history, and the next test covers them.
         """
         history, limits = self._history, self._parameters
         self._untested += history.add(rows, beliefs)
@@ -56,17 +59,17 @@ class DriftDetector:
         if len(history) < limits.armed:
             self.score = self.mix_shift = 0.0
             return None
-        if self._untested < limits.stride:
+        if self._untested < limits.stride or not test:
             return None
-        self._untested = 0
+        # Tests that were put off still count as time, or slow drift would be found later.
+        tests, self._untested = max(self._untested // (2 * limits.stride), 1), 0
         recent = min(limits.recent, len(history) // 2)
         self.mix_shift = history.mix_shift(history.level(0, -recent), history.level(-recent))
-        step = history.likeliest_step()
-        test = SignificanceTest(history, step, self._copies, limits)
-        return self._step(test, step) or self._slow_drift(test)
+        significance = SignificanceTest(history, self._copies, limits)
+        return self._step(significance) or self._slow_drift(significance, tests)
 
-    def _step(self, test: SignificanceTest, step: int) -> Change | None:
-        history, limits = self._history, self._parameters
+    def _step(self, test: SignificanceTest) -> Change | None:
+        history, limits, step = self._history, self._parameters, test.step
         before, after = history.level(0, step), history.level(step)
         if after.cells < limits.shortest:
             return None
@@ -82,7 +85,7 @@ class DriftDetector:
         before, after = history.level(0, step - 1), history.level(step + 1)
         return self._leave(before, after, test, "a sudden change")
 
-    def _slow_drift(self, test: SignificanceTest) -> Change | None:
+    def _slow_drift(self, test: SignificanceTest, times: int) -> Change | None:
         """Passing spells take a camera from where its scene began too, but do not keep it there."""
         if len(self._history) < CELLS:
             return None
@@ -90,7 +93,9 @@ class DriftDetector:
         now = self._history.level(-self._parameters.stretch)
         # By now all k objects in view have been replaced, which alone makes a size of 2/k.
         beyond_usual = test.size(anchor, now) / (self._parameters.large + 2 * self._copies)
-        score = self._sustained.update(min(test.score(anchor, now), beyond_usual))
+        value = min(test.score(anchor, now), beyond_usual)
+        for _ in range(times):
+            score = self._sustained.update(value)
         self.score = max(self.score, score)
         return self._leave(anchor, now, test, "a slow drift") if score >= 1 else None
 

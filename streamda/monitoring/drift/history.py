@@ -1,10 +1,11 @@
 """What drift detection remembers of a stream: sketched means of its recent cells of rows."""
 
-from functools import lru_cache
+from functools import cache, lru_cache
 
 import numpy as np
 
 from streamda.arrays import Matrix, Vector
+from streamda.model.scores import average
 from streamda.model.source import SourceModel
 from streamda.monitoring.state import HistoryState, Level
 
@@ -64,7 +65,7 @@ class History:
         if len(self.waiting_rows):
             rows = np.concatenate([self.waiting_rows, rows])
             beliefs = np.concatenate([self.waiting_beliefs, beliefs])
-        rows, beliefs = np.asarray(rows, np.float32), np.asarray(beliefs, np.float32)
+        rows, beliefs = np.asarray(rows, np.float32), np.ascontiguousarray(beliefs, np.float32)
         cells = len(rows) // CELL
         whole = cells * CELL
         self.waiting_rows, self.waiting_beliefs = rows[whole:].copy(), beliefs[whole:].copy()
@@ -87,8 +88,7 @@ class History:
 
     def level(self, start: int, stop: int | None = None) -> Level:
         means, mixes = self.means[start:stop], self.mixes[start:stop]
-        average = np.full(len(means), 1 / len(means), np.float32)
-        return Level(average @ means, average @ mixes, len(means))
+        return Level(average(means), average(mixes), len(means))
 
     def residuals(self) -> Matrix:
         """The cells with the classes in them taken out."""
@@ -97,12 +97,6 @@ class History:
     def offset(self, level: Level) -> Vector:
         """How far a stretch lay from where the source has its classes."""
         return level.mean - level.mix @ self.sketch.class_means
-
-    def likeliest_step(self) -> int:
-        """The cell at which a step explains most: the peak of the standardised CUSUM."""
-        cells, before = self.residuals(), np.arange(1, len(self))
-        sums = np.cumsum(cells - cells.mean(0), axis=0)[:-1]
-        return 1 + int(np.argmax(np.vecdot(sums, sums) / (before * (len(self) - before))))
 
     def mix_shift(self, before: Level, after: Level) -> float:
         """Distance between two class mixes beyond sampling noise: 1 from one class to another."""
@@ -123,3 +117,17 @@ class History:
     def restore(self, state: HistoryState) -> None:
         self.means, self.mixes, self.variances = state.means, state.mixes, state.variances
         self.waiting_rows, self.waiting_beliefs = state.waiting_rows, state.waiting_beliefs
+
+
+def likeliest_step(cells: Matrix) -> int:
+    """The cell at which a step explains most: the peak of the standardised CUSUM."""
+    sums = _cusum(len(cells)) @ cells
+    return 1 + int(np.vecdot(sums, sums).argmax())
+
+
+@cache
+def _cusum(count: int) -> Matrix:
+    """For each place of a step, each cell's weight in its centred and standardised sum."""
+    before = np.arange(1, count)[:, None]
+    weights = (np.tri(count - 1, count) - before / count) / np.sqrt(before * (count - before))
+    return np.asarray(weights, np.float32)

@@ -3,8 +3,9 @@
 import numpy as np
 from scipy.special import stdtrit
 
-from streamda.arrays import Matrix, Vector
-from streamda.monitoring.drift.history import History
+from streamda.arrays import Matrix
+from streamda.model.scores import average
+from streamda.monitoring.drift.history import History, likeliest_step
 from streamda.monitoring.drift.parameters import DriftParameters
 from streamda.monitoring.state import Level
 
@@ -15,14 +16,13 @@ TINY = 1e-20
 class SignificanceTest:
     """Measures moves by the scatter of the cells around a trend.
 
-    The trend has a step at the given cell, or a change would pass for its own noise.
+    The trend has a `step` at the likeliest cell, or a change would pass for its own noise.
     """
 
-    def __init__(
-        self, history: History, step: int, copies: float, parameters: DriftParameters
-    ) -> None:
-        self._history, self._step, self._parameters = history, step, parameters
-        self._scatter = self._around_trend(history.residuals())
+    def __init__(self, history: History, copies: float, parameters: DriftParameters) -> None:
+        self._history, self._parameters, residuals = history, parameters, history.residuals()
+        self.step = likeliest_step(residuals)
+        self._scatter = self._around_trend(residuals)
         self._noise = Noise(self._scatter)
         between = self._around_trend(history.means) / history.sketch.weights
         self._variance = float(history.variances.sum() + np.vdot(between, between)) / len(history)
@@ -30,11 +30,9 @@ class SignificanceTest:
         # two variances over k². All of them are allowed for, and two more by chance.
         self._turnover = 2 * history.sketch.within * (copies + 2 * copies**2)
 
-    def _move(self, before: Level, after: Level) -> Vector:
-        return self._history.offset(after) - self._history.offset(before)
-
     def _around_trend(self, cells: Matrix) -> Matrix:
-        return np.concatenate([part - part.mean(0) for part in np.split(cells, [self._step])])
+        parts = cells[: self.step], cells[self.step :]
+        return np.concatenate([part - average(part) for part in parts])
 
     def score(self, before: Level, after: Level) -> float:
         """0 for a move as long as chance makes, 1 for one that nothing but the camera explains.
@@ -43,7 +41,9 @@ class SignificanceTest:
         of its widest direction. The move's own direction stands in for that one, so a stream
         must go further along a direction in which it wanders anyway.
         """
-        move = self._move(before, after)
+        old, new = self._history.offset(before), self._history.offset(after)
+        # The nearer of the two, or a camera that is knocked far away would excuse itself.
+        move, shift = new - old, min(float(old @ old), float(new @ new))
         squared = float(move @ move)
         chance = self._noise.of_difference(before, after)
         noise_along = Noise(self._scatter @ move / (squared + TINY) ** 0.5)
@@ -51,14 +51,15 @@ class SignificanceTest:
         deviations = -float(stdtrit(noise_along.freedom, self._parameters.risk))
         line: float = (chance**0.5 + deviations * along**0.5) ** 2
         line += self._parameters.smallest * self._variance
-        line += self._turnover + self._allowance(before, after)
+        line += self._turnover + self._allowance(before, after, shift)
         return max(squared - chance, 0) / (line - chance)
 
-    def _allowance(self, before: Level, after: Level) -> float:
-        """The squared move that the change of class mix may cause although it is corrected for."""
+    def _allowance(self, before: Level, after: Level, shift: float) -> float:
+        """The squared move that the change of class mix may cause although it is corrected for.
+
+        `shift` is the camera's squared distance from the source.
+        """
         swing = self._history.mix_shift(before, after) ** 2
-        # The nearer of the two, or a camera that is knocked far away would excuse itself.
-        shift = min(float(np.square(self._history.offset(at)).sum()) for at in (before, after))
         # While both stretches hold all the classes evenly, no class can be new to the camera.
         absent = 1 - 1 / max(len(at.mix) * float(at.mix @ at.mix) for at in (before, after))
         unseen = min(
@@ -68,7 +69,8 @@ class SignificanceTest:
 
     def size(self, before: Level, after: Level) -> float:
         """The squared move beyond chance, without the sketch's weights, over the variance."""
-        move = self._move(before, after) / self._history.sketch.weights
+        offset = self._history.offset
+        move = (offset(after) - offset(before)) / self._history.sketch.weights
         chance = Noise(self._scatter / self._history.sketch.weights).of_difference(before, after)
         return max(float(move @ move) - chance, 0) / self._variance
 

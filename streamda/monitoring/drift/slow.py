@@ -1,5 +1,6 @@
 """river's ADWIN, with a state that can be saved."""
 
+from array import array
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -20,7 +21,7 @@ class SustainedLevel:
     """
 
     def __init__(self, values: Vector | tuple[()] = ()) -> None:
-        self._values = [float(value) for value in values]
+        self._values = array("d", values)
         self._adwin: ADWIN | None = None
 
     def update(self, value: float) -> float:

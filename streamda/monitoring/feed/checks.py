@@ -26,14 +26,18 @@ class FeedChecks:
         self._foreign = ForeignCheck(source, parameters)
 
     @np.errstate(over="ignore", invalid="ignore")
-    def update(self, rows: Matrix) -> Mask:
-        """Take a block, and say which of its rows may be learned from."""
+    def update(self, rows: Matrix, *, thorough: bool = True) -> Mask:
+        """Take a block, and say which of its rows may be learned from.
+
+        Unless `thorough`, only repeats and wild rows are looked for.
+        """
         # A block in which the feed recovers begins with rows from before that.
         mixed = self.feed != "ok" and not self._repeats.stuck
         usable = self._repeats.update(rows)
-        if usable.any():
-            self._still.update(rows[usable])
-        self._foreign.update(rows, usable)
+        if thorough and usable.any():
+            self._still.update(rows if usable.all() else rows[usable])
+        if thorough:
+            self._foreign.update(rows, usable)
         return usable & (self.feed == "ok" and not mixed)
 
     @property

@@ -7,12 +7,13 @@ from typing import NamedTuple
 import numpy as np
 
 from streamda.arrays import Mask, Matrix, Vector
-from streamda.model.scores import unit
+from streamda.model.scores import average, middle, unit
 from streamda.model.source import SourceModel
 from streamda.monitoring.feed.parameters import FeedParameters
 from streamda.monitoring.state import ForeignState
 
 SOURCE_ROWS = 256  # on each side when the source is compared with itself
+GLANCE = 24  # rows whose correlations are tried before those of all
 
 
 class ForeignCheck:
@@ -32,35 +33,50 @@ class ForeignCheck:
 
     def update(self, rows: Matrix, usable: Mask) -> None:
         raw = self._source.restore_units(rows)
+        lengths = np.sqrt(np.vecdot(raw, raw))
         if usable.any():
-            directions = np.concatenate([self._rows, unit(raw[usable])])
-            self._compare_columns(directions[-self._parameters.window :])
-        self.rescaled = self._compare_lengths(np.sqrt(np.vecdot(raw, raw)))
+            chosen = slice(None) if usable.all() else usable
+            self._compare_columns(raw[chosen], 1 / (lengths[chosen] + 1e-9))
+        self.rescaled = self._compare_lengths(lengths)
 
     def _compare_lengths(self, lengths: Vector) -> str | None:
-        own, length = self._own.lengths, np.median(lengths)
-        was_unit = _are_unit(own, 0.1)  # so near that normalising changes next to nothing
-        if _are_unit(lengths, 1e-3) and not was_unit:  # half precision rounds so far
+        own, length = self._own.lengths, float(middle(lengths))
+        if _are_unit(lengths, 1e-3) and not own.are_unit:  # half precision rounds so far
             return "they have unit length and the source's do not; is the sender normalising them?"
-        limit = self._parameters.length * self._own.length_ratio
+        limit = self._parameters.length * own.ratio
         limit /= self._parameters.recovery if self.rescaled else 1
-        if self.unrelated or not length or own.min() / limit <= length <= own.max() * limit:
+        if self.unrelated or not length or own.least / limit <= length <= own.most * limit:
             return None
-        cause = "has the sender stopped normalising them" if was_unit else "has a unit changed"
-        return f"their scale is {length / np.median(own):.2g} times the source's; {cause}?"
+        cause = "has the sender stopped normalising them" if own.are_unit else "has a unit changed"
+        return f"their scale is {length / own.typical:.2g} times the source's; {cause}?"
 
-    def _compare_columns(self, rows: Matrix) -> None:
-        source, limits = self._own, self._parameters
+    def _compare_columns(self, raw: Matrix, to_unit: Vector) -> None:
+        """The cheapest evidence comes first, and most cameras pass by their means alone."""
+        source, limits, new = self._own, self._parameters, len(raw)
         plain = limits.chance * limits.recovery
-        resemblance = _agreement(source.means, rows.mean(0))
-        if resemblance < plain:  # most cameras pass by their means alone, which costs far less
+        if len(self._rows):
+            raw = np.concatenate([self._rows, to_unit[:, None] * raw])
+            to_unit = np.ones(len(raw), np.float32)
+        raw, to_unit = raw[-limits.window :], to_unit[-limits.window :]
+        self._rows = self._rows[:0].copy()
+
+        mean = to_unit @ raw / len(raw)
+        resemblance = _agreement(source.means, mean)
+        if resemblance < plain:
+            rows = to_unit[:, None] * raw
+            resemblance += _agreement(source.spreads, average(np.square(rows - mean)))
+        if resemblance < plain and len(rows) > 4 * GLANCE:
+            glance = _Correlations.of(rows[-GLANCE:])
+            if resemblance + source.correlations.overlap(glance) / glance.size >= plain:
+                resemblance = plain
+        if resemblance < plain:
             ours = _Correlations.of(rows)
-            resemblance += _agreement(source.spreads, rows.std(0))
             resemblance += source.correlations.overlap(ours) / ours.size
         if resemblance >= plain:
-            self.unrelated, self._rows = False, self._rows[:0].copy()
+            self.unrelated = False
             return
-        self._rows = rows.astype(np.float16)
+        if new < limits.window:  # or the next block will fill the window by itself
+            self._rows = rows[new - limits.window :].astype(np.float16)
         if len(rows) >= limits.history:
             # Similar rows have large chance correlations, so less is expected of them.
             expected = source.agreement + source.overlap / ours.size
@@ -74,44 +90,66 @@ class ForeignCheck:
 
 
 def _are_unit(lengths: Vector, tolerance: float) -> bool:
-    return bool(np.median(np.abs(lengths - 1)) < tolerance)
+    return bool(middle(np.abs(lengths - 1)) < tolerance)
 
 
-def _agreement(ours: Vector, theirs: Vector) -> float:
+def _agreement(ranks: Vector, values: Vector) -> float:
     """Spearman's correlation over the columns, as a z-score against shuffling them."""
-    ranks = unit(np.argsort(np.argsort([ours, theirs])) - (len(ours) - 1) / 2)
-    return max(float(ranks[0] @ ranks[1]), 0) * sqrt(len(ours))
+    return max(float(ranks @ _ranks(values)), 0) * sqrt(len(ranks))
+
+
+def _ranks(values: Vector) -> Vector:
+    """Centred, and of unit length."""
+    count, ranks = len(values), np.empty(len(values))
+    ranks[np.argsort(values)] = np.arange((1 - count) / 2, count / 2)
+    return ranks / (sqrt((count**3 - count) / 12) + 1e-9)
 
 
 class _Correlations(NamedTuple):
     """The correlations between columns, held as rows so that no D × D matrix is formed."""
 
     rows: Matrix
+    diagonal: Vector
     size: float
 
     @classmethod
     def of(cls, rows: Matrix) -> "_Correlations":
-        scaled = unit((rows - rows.mean(0)).T).T
-        scaled -= scaled.mean(1, keepdims=True)  # what all columns share survives a shuffle
-        return cls(scaled, sqrt(_off_diagonal_product(scaled, scaled)) + 1e-9)
+        scaled = rows - average(rows)
+        scaled /= np.sqrt(np.einsum("ij,ij->j", scaled, scaled)) + 1e-9
+        scaled -= average(scaled.T)[:, None]  # what all columns share survives a shuffle
+        unsized = cls(scaled, np.einsum("ij,ij->j", scaled, scaled), 0.0)
+        return unsized._replace(size=sqrt(unsized._off_diagonal_product(unsized)) + 1e-9)
 
     def overlap(self, other: "_Correlations") -> float:
         """Divided by the other's size, a z-score against shuffling the columns."""
         width: int = self.rows.shape[1]
-        return _off_diagonal_product(self.rows, other.rows) / self.size * width / sqrt(2)
+        return self._off_diagonal_product(other) / self.size * width / sqrt(2)
+
+    def _off_diagonal_product(self, other: "_Correlations") -> float:
+        products = self.rows @ other.rows.T
+        return max(float(np.vdot(products, products) - self.diagonal @ other.diagonal), 0)
 
 
-def _off_diagonal_product(first: Matrix, second: Matrix) -> float:
-    diagonal = np.square(first).sum(0) @ np.square(second).sum(0)
-    return max(float(np.square(first @ second.T).sum() - diagonal), 0)
+class _Lengths(NamedTuple):
+    least: float
+    typical: float
+    most: float
+    ratio: float  # of a long row to a short one; where it is large, cameras differ too
+    are_unit: bool  # so nearly that normalising changes next to nothing
+
+    @classmethod
+    def of(cls, rows: Matrix) -> "_Lengths":
+        lengths = np.linalg.norm(rows, axis=1)
+        short, long = np.quantile(lengths[lengths > 0], [0.05, 0.95]).tolist()
+        least, typical, most = np.quantile(lengths, [0, 0.5, 1]).tolist()
+        return cls(least, typical, most, long / short, _are_unit(lengths, 0.1))
 
 
 class _Pattern(NamedTuple):
     """What the source's raw rows are like."""
 
-    lengths: Vector
-    length_ratio: float  # of a long row to a short one; where it is large, cameras differ too
-    means: Vector
+    lengths: _Lengths
+    means: Vector  # these two as ranks
     spreads: Vector
     correlations: _Correlations
     # What held-out source rows score, were they all of one class.
@@ -126,10 +164,8 @@ def _pattern(source: SourceModel) -> _Pattern:
     classes, labels = np.unique(labels, return_inverse=True)
     centres = np.array([rows[labels == label].mean(0) for label in range(len(classes))])
     own, held_out = rows[::2], (rows - centres[labels])[1::2]
-    means, spreads, correlations = own.mean(0), own.std(0), _Correlations.of(own)
+    means, spreads, correlations = _ranks(own.mean(0)), _ranks(own.std(0)), _Correlations.of(own)
     agreement = float(np.median([_agreement(means, centre) for centre in centres]))
     agreement += _agreement(spreads, held_out.std(0))
     overlap = correlations.overlap(_Correlations.of(held_out))
-    lengths = np.linalg.norm(raw, axis=1)
-    short, long = np.quantile(lengths[lengths > 0], [0.05, 0.95]).tolist()
-    return _Pattern(lengths, long / short, means, spreads, correlations, agreement, overlap)
+    return _Pattern(_Lengths.of(raw), means, spreads, correlations, agreement, overlap)

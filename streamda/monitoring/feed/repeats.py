@@ -5,10 +5,11 @@ from functools import cache
 import numpy as np
 
 from streamda.arrays import Mask, Matrix
+from streamda.model.scores import middle
 from streamda.monitoring.feed.parameters import FeedParameters
 from streamda.monitoring.state import RepeatsState
 
-FARTHEST = 1e4  # from the source; anything nearer fits the memory's half precision
+FARTHEST = 1e4  # from the source; the squares of anything nearer can be summed safely
 
 
 class RepeatCheck:
@@ -26,16 +27,15 @@ class RepeatCheck:
     def update(self, rows: Matrix) -> Mask:
         """Which rows of a standardised block are worth learning from."""
         near = np.vecdot(rows, rows) < FARTHEST**2
-        signatures = np.where(near[:, None], rows @ self._directions, 0).astype(np.float64)
-        self.far = bool(near.mean() < 0.5)
+        signatures = (rows @ self._directions).astype(np.float64)
+        signatures[~near] = 0
+        self.far = bool(2 * np.count_nonzero(near) < len(rows))
 
         known = np.concatenate([self._signatures, signatures])
-        distances = squared_distances(signatures, known)
-        first_twin = (distances < self._parameters.same**2 * known.shape[1]).argmax(1)
-        fresh = first_twin == np.arange(len(self._signatures), len(known))
-        if fresh.sum() == 1 and fresh[0]:  # one row and its copies
+        fresh = _are_new(known, len(rows), self._parameters.same**2 * known.shape[1])
+        if np.count_nonzero(fresh) == 1 and fresh[0]:  # one row and its copies
             fresh[0] = False
-        self._signatures = known[-self._parameters.history :]
+        self._signatures = known[-self._parameters.history :].copy()
         repeated = near & ~fresh
         self._repeats = (
             self._repeats + len(rows) if repeated.all() else int(repeated[::-1].argmin())
@@ -43,8 +43,9 @@ class RepeatCheck:
 
         usable: Mask = near & fresh
         if usable.any():
-            distances = np.linalg.norm(signatures - np.median(signatures[usable], 0), axis=1)
-            typical = max(float(np.median(distances[usable])), known.shape[1] ** 0.5)
+            centred = signatures - middle(signatures[usable])
+            distances = np.sqrt(np.vecdot(centred, centred))
+            typical = max(float(middle(distances[usable])), known.shape[1] ** 0.5)
             usable &= distances < self._parameters.wild * typical
         return usable
 
@@ -55,9 +56,26 @@ class RepeatCheck:
         self._signatures, self._repeats, self.far = state.signatures, state.repeats, state.far
 
 
+def _are_new(points: Matrix, count: int, limit: float) -> Mask:
+    """Which of the last points have no earlier one within this squared distance.
+
+    Only those that lie close to another along the first axis can have one, and few do.
+    """
+    order = points[:, 0].argsort()
+    close = np.square(points[order[1:], 0] - points[order[:-1], 0]) < limit
+    suspect, new = np.zeros(len(points), np.bool_), np.ones(len(points), np.bool_)
+    suspect[order[1:][close]] = suspect[order[:-1][close]] = True
+    if len(suspects := points[suspect]):
+        first_twin = (squared_distances(suspects, suspects) < limit).argmax(1)
+        new[suspect] = first_twin == np.arange(len(suspects))
+    return new[len(points) - count :]
+
+
 def squared_distances(rows: Matrix, others: Matrix) -> Matrix:
-    distances: Matrix = np.vecdot(rows, rows)[:, None] + np.vecdot(others, others)
-    return distances - 2 * rows @ others.T
+    distances: Matrix = -2 * rows @ others.T
+    distances += np.vecdot(others, others)
+    distances += np.vecdot(rows, rows)[:, None]
+    return distances
 
 
 @cache

@@ -34,18 +34,21 @@ class StillCheck:
         limits, own = self._parameters, self._own
         rows = rows[-limits.history :]
         sketches = rows @ directions(self._source.width, SKETCH)
-        self._sketches = np.concatenate([self._sketches, sketches])[-limits.history :]
+        self._sketches = np.concatenate([self._sketches, sketches])[-limits.history :].copy()
         if len(self._sketches) < limits.history:
             return
         apart = squared_distances(self._sketches, self._sketches) / SKETCH
         np.fill_diagonal(apart, np.inf)
-        self.copies = float(np.mean(apart < limits.copy * own.within))
 
+        def share_within(distance: float) -> float:
+            return int(np.count_nonzero(apart < distance)) / apart.size
+
+        self.copies = share_within(limits.copy * own.within)
         slack = limits.recovery if self.still or self.blind else 1
         alike = slack * min(own.closest, limits.copy * own.tightest)
-        self.still = bool(np.mean(apart < limits.still * alike) > 0.5)
+        self.still = share_within(limits.still * alike) > 0.5
         # Noise is all that a dark picture holds, and an extractor makes much of it.
-        self.blind = bool(np.mean(apart < alike) > 0.5) and self._is_strange(rows)
+        self.blind = share_within(alike) > 0.5 and self._is_strange(rows)
 
     def _is_strange(self, rows: Matrix) -> bool:
         far = self._own.far / (self._parameters.recovery if self.blind else 1)
