@@ -88,7 +88,7 @@ def test_a_rollout_goes_to_one_then_all_outlasts_a_kill_and_is_undone(
 
 
 def test_another_width_takes_no_rows_and_old_models_make_room_but_not_at_the_cost_of_labels(
-    streamda, model, model_path, world, shifted, tmp_path
+    streamda, new, model_path, world, shifted, tmp_path
 ):
     for seed in range(4):
         rows, labels = world.draw(100, np.random.default_rng(seed))
@@ -107,6 +107,13 @@ def test_another_width_takes_no_rows_and_old_models_make_room_but_not_at_the_cos
             assert streamda("rollout", f"{seed}.sda", "--to", daemon.endpoint).status == 0
         assert "takes over no rows" in streamda("rollout", model_path, "--to", daemon.endpoint).out
         assert record(client, "gate")["labels"] == 20
+
+        new.save("new.sda")  # the first model's width again, but by way of another
+        for path in "3.sda", "new.sda":
+            assert streamda("rollout", path, "--to", daemon.endpoint).status == 0
+        client.teach("gate", shifted.rows[-1], [0])
+        assert streamda("rollout", model_path, "--to", daemon.endpoint).status == 0
+        assert client.labelled("gate").labels == [*shifted.labels[500:520], 0]
     assert len(list(tmp_path.glob("state/model-*"))) == 3
 
 

@@ -18,6 +18,8 @@ from streamda.daemon.learner.stream import Stream
 from streamda.daemon.learner.tunings import Tunings
 from streamda.daemon.plans import Plan
 from streamda.daemon.registry import Registry, Source
+from streamda.daemon.storage.merging import with_labels_of
+from streamda.daemon.storage.schema import StreamState
 from streamda.daemon.storage.store import Store
 
 
@@ -84,13 +86,10 @@ class Rollouts:
     def _switch(self, stream: Stream) -> None:
         old, new = stream.source, self._registry.target(stream.source.name, stream.name)
         same_rows, back = takes_rows_of(new.model, old.model), new.fingerprint == stream.previous
-        earlier = None
-        if back or not same_rows:
-            self._checkpoints.finish()
-            try:
-                earlier = self._store.find(new.fingerprint, stream.name)
-            except (OSError, ValueError) as error:
-                logs.warning("checkpoint not read", stream=stream.name, reason=str(error))
+        earlier = self._left_under(new, stream)
+        if earlier and same_rows and not back and (state := stream.state()):
+            # Another extractor came in between, so these labels were never carried on.
+            stream.restore(with_labels_of(state, earlier))
         # A checkpoint goes only if its labels have been carried on.
         stale: Source | None
         if stream.disposable or (back and same_rows):
@@ -106,6 +105,14 @@ class Rollouts:
         self._saving = stream
         del self._due[stream]
         self._checkpoints.save(stream, partial(self._saved, stream, stale))
+
+    def _left_under(self, source: Source, stream: Stream) -> StreamState | None:
+        self._checkpoints.finish()
+        try:
+            return self._store.find(source.fingerprint, stream.name)
+        except (OSError, ValueError) as error:
+            logs.warning("checkpoint not read", stream=stream.name, reason=str(error))
+            return None
 
     def _saved(self, stream: Stream, stale: Source | None, problem: str | None) -> None:
         if stale and not problem:

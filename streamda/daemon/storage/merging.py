@@ -18,16 +18,18 @@ def gone_back(earlier: AdapterState, now: AdapterState, *, same_rows: bool) -> A
 
 
 def merged(kept: StreamState, other: StreamState) -> StreamState:
-    """With the labels and any freeze of both. Of two answers for a row, the later copy's stands."""
+    """With the labels and any freeze of both."""
+    state, versions = with_labels_of(kept, other), kept.adapter.versions
+    versions = replace(versions, frozen=versions.frozen or other.adapter.versions.frozen)
+    return replace(state, adapter=replace(state.adapter, versions=versions))
+
+
+def with_labels_of(kept: StreamState, other: StreamState) -> StreamState:
+    """Of two answers for a row, the later copy's stands."""
     older, newer = sorted([other, kept], key=lambda state: state.told_at)
     rows = {row.digest: row for row in older.adapter.labels.kept}
     for row in newer.adapter.labels.kept:
         if row.label is not None or row.set_aside or row.digest not in rows:
             rows[row.digest] = row
-    versions = kept.adapter.versions
-    adapter = replace(
-        kept.adapter,
-        labels=LabelsState(tuple(rows.values()), kept.adapter.labels.offers),
-        versions=replace(versions, frozen=versions.frozen or other.adapter.versions.frozen),
-    )
-    return replace(kept, adapter=adapter, told_at=newer.told_at)
+    labels = LabelsState(tuple(rows.values()), kept.adapter.labels.offers)
+    return replace(kept, adapter=replace(kept.adapter, labels=labels), told_at=newer.told_at)
