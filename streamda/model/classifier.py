@@ -18,6 +18,8 @@ from streamda.model.scores import contrasts
 CHECKED_ROWS = 512
 STEP = 64.0  # in standard deviations: far enough for float32's rounding not to count
 TOLERANCE = 1e-2  # of the scores' spread; half precision stays within it
+BLENDED_ROWS = 2048
+TIE = 1e-3  # of the scores' spread: classes this close may come in either order
 PICKLES = (".pkl", ".pickle", ".joblib", ".sav", ".pt", ".pth", ".ckpt")
 NOT_AFFINE = (
     "the classifier is not affine, and streamda adapts only a linear one; have the cameras send "
@@ -108,16 +110,25 @@ def _check(classifier: Classifier, found: AffineMap, sample: Matrix) -> None:
         slack = TOLERANCE * (true - true.mean(0)).std()
         if not np.abs(scores - true).max() < slack:
             raise ValueError(NOT_AFFINE)
-    answers = np.asarray(classifier.answers(sample)).reshape(len(sample), -1)
+    # Few of the source's rows lie near a border, where a vote or a threshold would show.
+    rng = np.random.default_rng(0)
+    one, other = sample[rng.integers(len(sample), size=(2, BLENDED_ROWS))]
+    _check_answers(classifier, found, one + rng.random((BLENDED_ROWS, 1)) * (other - one))
+
+
+def _check_answers(classifier: Classifier, found: AffineMap, rows: Matrix) -> None:
+    true, scores = _class_scores(classifier, rows), found.scores(rows)
+    rounding = 2 * np.abs(scores - true).max() + TIE * true.std()
+    answers = np.asarray(classifier.answers(rows)).reshape(len(rows), -1)
     if answers.shape == scores.shape:  # a saturated probability may tie with another
-        same = answers[np.arange(len(sample)), scores.argmax(1)] == answers.max(1)
+        same = answers[np.arange(len(rows)), scores.argmax(1)] == answers.max(1)
     elif answers.dtype.kind == "f" and classifier.classes is None:
         return  # a lone score or its sigmoid, which the user's own code turns into an answer
     else:
         classes = np.array(classifier.classes or range(scores.shape[1]))
         same = len(classes) == scores.shape[1] and answers[:, 0] == classes[scores.argmax(1)]
     second, best = np.sort(scores, axis=1)[:, -2:].T
-    if not (same | (best - second <= 2 * slack)).all():
+    if not (same | (best - second <= rounding)).all():
         raise ValueError(
             "the classifier does not answer with the class of its highest linear score, so no "
             "linear model has its answers; give one without a vote or a moved threshold"
@@ -178,7 +189,10 @@ def _from_scikit_learn(model: Any, columns: Sequence[str] | None) -> Classifier:
     if not hasattr(model, "classes_"):
         raise ValueError(f"the {type(model).__name__} is not fitted, or is not a classifier")
     if not hasattr(model, "decision_function"):
-        raise ValueError(NOT_AFFINE)
+        raise ValueError(
+            f"the {type(model).__name__} has no decision_function; if it wraps a linear model, "
+            f"give that one. Otherwise {NOT_AFFINE}"
+        )
     names = list(getattr(model, "feature_names_in_", ()))
     if names and columns is not None and sorted(columns) != sorted(names):
         odd = sorted(set(columns) ^ set(names))
@@ -214,7 +228,7 @@ def _from_onnx(path: Path) -> Classifier:
     if layer is None:
         raise ValueError(f"{path} does not end in a dense layer of floats: {NOT_AFFINE}")
     classes: list[Any] | None
-    log_odds, answer, first = True, model.graph.output[0].name, 0
+    log_odds, answer, sigmoid = True, model.graph.output[0].name, False
     if layer.node.op_type == "LinearClassifier":  # skl2onnx's, which has its softmax built in
         settings = {setting.name: setting for setting in layer.node.attribute}
         if names := settings.get("classlabels_strings"):
@@ -223,11 +237,13 @@ def _from_onnx(path: Path) -> Classifier:
             classes = list(settings["classlabels_ints"].ints)
         log_odds = "post_transform" in settings and settings["post_transform"].s != b"NONE"
         if log_odds:
-            # Two classes get a score and its negative, but the odds are those of one alone.
-            first = int(len(classes) == 2 and settings["post_transform"].s == b"LOGISTIC")
+            sigmoid = settings["post_transform"].s == b"LOGISTIC"
             settings["post_transform"].s = b"NONE"
     elif (classes := graphs.class_table(model)) is not None:  # skl2onnx's, node by node
-        log_odds = any(node.op_type in ("Softmax", "Sigmoid", "Exp") for node in model.graph.node)
+        kinds = {node.op_type for node in model.graph.node}
+        log_odds, sigmoid = bool(kinds & {"Softmax", "Sigmoid", "Exp"}), "Sigmoid" in kinds
+    # Two classes get a score and its negative, but the odds are those of one alone.
+    first = -1 if sigmoid and len(classes or ()) == 2 else 0
     start = layer.features if graphs.takes_pictures(model) else None
     try:
         session = graphs.Session(graphs.cut(model, [layer.scores, answer], start))

@@ -138,9 +138,21 @@ def test_an_onnx_head_with_a_hidden_layer_is_refused_with_advice(tmp_path):
         SourceModel.fit(*draw(4), classifier=tmp_path / "head.onnx")
 
 
-def test_a_moved_threshold_is_not_lost_silently():
+def test_an_export_in_double_precision_keeps_its_probabilities(tmp_path):
     rows, labels = draw(2)
-    mine = FixedThresholdClassifier(LINEAR["logistic"](), threshold=0.9).fit(rows, labels)
+    mine = LINEAR["logistic"]().fit(rows, labels)
+
+    given = to_onnx(mine, rows.astype(np.float64), tmp_path / "head.onnx")
+
+    model = SourceModel.fit(rows, labels, classifier=given)
+    assert np.allclose(model.predict_proba(rows), mine.predict_proba(rows), atol=1e-3)
+
+
+@pytest.mark.parametrize("apart", [0, 20])
+def test_a_moved_threshold_is_not_lost_silently(apart):
+    rows, labels = draw(2)
+    rows[:, 0] -= apart * labels
+    mine = FixedThresholdClassifier(LINEAR["logistic"](), threshold=0.7).fit(rows, labels)
 
     with pytest.raises(ValueError, match="moved threshold"):
         SourceModel.fit(rows, labels, classifier=mine)
