@@ -21,12 +21,13 @@ _DATE_AND_TIME = re.compile(
 class Contents(NamedTuple):
     files: list[Path]  # pictures and videos, relative to the folder
     others: list[Path]
+    closed: list[OSError]  # of folders that cannot be listed
 
 
 def contents(folder: Path) -> Contents:
     """All that is under a folder and not hidden. Links are followed, but not in circles."""
-    found = Contents([], [])
-    for inside, folders, names in os.walk(folder, followlinks=True):
+    found = Contents([], [], [])
+    for inside, folders, names in os.walk(folder, onerror=found.closed.append, followlinks=True):
         here = Path(inside)
         above = {path.resolve() for path in (here, *here.parents)}
         folders[:] = [n for n in folders if _shows(n) and (here / n).resolve() not in above]
@@ -36,20 +37,18 @@ def contents(folder: Path) -> Contents:
     return found
 
 
-def in_order_taken(folder: Path, files: list[Path]) -> tuple[list[Path], str]:
+def in_order_taken(folder: Path, files: list[Path], depth: int = 1) -> tuple[list[Path], str]:
     """The files across all subfolders, and what their order rests on.
 
+    `depth` is that of the class folders, whose names say nothing of time; 0 if there are none.
     A file's own date comes last, since copying and unpacking change it.
     """
     files = sorted(files, key=lambda file: (_natural(file.name), _natural(str(file))))
     exif = {file: stills.time_taken(folder / file) for file in files if is_picture(file)}
     named = {file: _time_in_name(file) for file in files}
     known = {file: time for file in files if (time := exif.get(file) or named[file])}
-    if len(known) < len(files):
-        numbers = {file: _numbers(file) for file in files}
-        # Classes that each count from 1 say nothing of their order among each other.
-        if all(numbers.values()) and len(set(numbers.values())) == len(files) and _alike(files):
-            return sorted(files, key=numbers.__getitem__), "the numbers in their names"
+    if len(known) < len(files) and (numbered := _by_numbers(files, depth)):
+        return numbered, "the numbers in their names"
 
     def taken(file: Path) -> datetime:
         with suppress(OSError):
@@ -72,21 +71,30 @@ def _natural(name: str) -> list[tuple[str, int]]:
     return [(text, int(digits or -1)) for text, digits in re.findall(r"(\D*)(\d*)", name)]
 
 
-def _without_class(file: Path) -> str:
+def _by_numbers(files: list[Path], depth: int) -> list[Path] | None:
+    """Those of subfolders within a class count too, such as a day's."""
+    stems = {file: _without_class(file, depth) for file in files}
+    numbers = {
+        file: tuple(map(int, re.findall(r"\d+", "/".join([*file.parts[depth:-1], stem]))))
+        for file, stem in stems.items()
+    }
+    # A camera's names differ only in their numbers, and random ones do not.
+    patterns = {re.sub(r"\d+", "0", stem) for stem in stems.values()}
+    if not all(numbers.values()) or len(patterns) > max(len(files) // 10, 1):
+        return None
+    if len(set(numbers.values())) == len(files):
+        return sorted(files, key=numbers.__getitem__)
+    # Cameras may each count from 1. Classes that do so say nothing of their order.
+    above = {file: "/".join(file.parts[:-1][: max(depth - 1, 0)]) for file in files}
+    if len({(above[file], numbers[file]) for file in files}) == len(files):
+        return sorted(files, key=lambda file: (_natural(above[file]), above[file], numbers[file]))
+    return None
+
+
+def _without_class(file: Path, depth: int) -> str:
     """A name such as busy/busy_0012.jpg, without the folder's."""
-    folder = file.parts[0]
-    return file.stem if folder.isdigit() or len(file.parts) == 1 else file.stem.replace(folder, "")
-
-
-def _numbers(file: Path) -> tuple[int, ...]:
-    """Those of its subfolders within the class too, such as a day's."""
-    return tuple(map(int, re.findall(r"\d+", "/".join([*file.parts[1:-1], _without_class(file)]))))
-
-
-def _alike(files: list[Path]) -> bool:
-    """Whether most names differ only in their numbers, as a camera's do and random ones do not."""
-    patterns = [re.sub(r"\d+", "0", _without_class(file)) for file in files]
-    return len(set(patterns)) <= max(len(files) // 10, 1)
+    folders = file.parts[:-1][max(depth - 1, 0) :]
+    return file.stem.replace(folders[0], "") if folders and not folders[0].isdigit() else file.stem
 
 
 def _time_in_name(file: Path) -> datetime | None:

@@ -6,9 +6,10 @@ from pathlib import Path
 
 import numpy as np
 
-from streamda.files.labels import Label, read_labels, read_labels_file
+from streamda.files.labels import Label, name_labels, read_labels, read_labels_file
+from streamda.files.reader import Layout
 from streamda.files.recording import Recording
-from streamda.files.table import Table, fold, listing
+from streamda.files.table import Table, blaming, fold, listing
 from streamda.pictures import folders
 from streamda.pictures.backbone.network import Backbone
 from streamda.pictures.embedding import Report, Sampling, as_text, embed_files
@@ -18,26 +19,32 @@ def read_pictures(
     path: Path,
     backbone: Backbone,
     sampling: Sampling,
-    labels: str | None = None,
+    layout: Layout,
     classes: Sequence[Label] | None = None,
     report: Report = lambda step, total: None,
 ) -> Recording:
-    """`labels` is a file of labels, or how deep the class folders lie: 1 for CLASS/a.jpg.
+    """`layout.labels` is a file of labels, or how deep the class folders lie: 1 for CLASS/a.jpg.
 
     By default, they are the folders that have the names of a model's `classes`.
     """
     folder, files, notes = path.parent, [Path(path.name)], []
     origin = f"backbone: {backbone.extractor}"
     if path.is_dir():
-        folder, (files, others) = path, folders.contents(path)
+        folder, (files, others, closed) = path, folders.contents(path)
+        notes += [f"skipped {error.filename}: {error.strerror}" for error in closed]
         if not files:
-            raise ValueError(f"{path} holds no pictures or videos; give feature files by name")
-        files, order = folders.in_order_taken(path, files)
-        origin += f"; order: by {order}"
+            advice = notes[0] if notes else "give feature files by name"
+            raise ValueError(f"{path} holds no pictures or videos; {advice}")
         if others:
             notes.append(f"left out what is no picture or video: {listing(sorted(others))}")
-    labels_file = _labels_file(path, labels)
+    labels, labels_file = layout.labels, _labels_file(path, layout.labels)
+    named = layout.classes.split(",") if layout.classes else []
+    if classes is not None and named:
+        classes = [*classes, *range(len(named) + 1)]  # which may count from 0 or from 1
     depth = 0 if labels_file else int(labels) if labels else _class_depth(path, files, classes)
+    if path.is_dir():
+        files, order = folders.in_order_taken(path, files, depth)
+        origin += f"; order: by {order}"
 
     found = embed_files(folder, files, backbone, sampling, report)
     if not found.refs:
@@ -55,14 +62,20 @@ def read_pictures(
                 "rows: one for each region of each frame that --rate takes"
             )
     else:
-        names = read_labels(np.array([_folder_at(depth, f) for f in found.files]), Table({}))
+        with blaming(path):
+            names = read_labels(np.array([_folder_at(depth, f) for f in found.files]), Table({}))
         if not depth and any(len(file.parts) > 1 for file in files):
             notes.append("its subfolders are not taken as classes, so it has no labels")
+    with blaming(path):
+        names, numbered = name_labels(names, named, 0) if named else (names, None)
     above = [as_text(path.joinpath(*file.parts[:-1][: depth - 1])) for file in found.files]
+    if classes is not None and depth > 1 and len(groups := sorted(set(above))) > 1:
+        notes.append(f"played {listing(groups)} as one stream; if they are cameras, name each")
     return Recording(
         path=path,
         features=found.features,
         labels=names,
+        numbered_labels=numbered,
         refs=found.refs,
         groups=above if depth > 1 else None,
         extractor=str(backbone.extractor),

@@ -1,6 +1,7 @@
 """`embed`, and pictures in `fit` and `replay`."""
 
 import json
+import os
 from pathlib import Path
 
 import numpy as np
@@ -96,6 +97,31 @@ def test_folders_that_may_be_cameras_are_not_taken_for_classes(streamda, backbon
     assert "north, south, or those within them, busy, free" in streamda(*command).err
     assert "held-out groups" in streamda(*command, "--labels", 2).out
     assert SourceModel.load("model.sda").classes.tolist() == ["busy", "free"]
+    assert "site/north, site/south as one stream" in str(replayed(streamda, "model.sda", "site"))
+
+
+def test_numbered_folders_and_a_videos_numbers_take_their_names_from_classes(streamda, fitted, rng):
+    Path("photos/free").rename("photos/0")
+    Path("photos/busy").rename("photos/1")
+    write_video(Path("gate.mp4"), [picture("busy", rng) for _ in range(3)])
+    Path("gate.labels.txt").write_text("1\n" * 3)
+
+    streams = replayed(streamda, fitted, "photos", "gate.mp4", "--classes", "free,busy")
+
+    assert [(x["labelled_rows"], x["adapted_accuracy"]) for x in streams] == [(60, 1), (3, 1)]
+
+
+def test_a_folder_that_may_not_be_read_is_named(streamda, photos, backbone_path, monkeypatch):
+    def scandir(path, real=os.scandir):
+        if path == "photos/busy":
+            raise PermissionError(13, "Permission denied", path)
+        return real(path)
+
+    monkeypatch.setattr(os, "scandir", scandir)
+
+    outcome = streamda("embed", "photos", "--backbone", backbone_path, "-o", "photos.npz")
+
+    assert "skipped photos/busy: Permission denied" in outcome.out
 
 
 def test_other_preprocessing_or_another_backbone_is_refused_everywhere(

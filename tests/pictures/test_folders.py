@@ -20,8 +20,8 @@ def make(folder, names, exif_times=None):
         os.utime(path, (1e9 - number, 1e9 - number))
 
 
-def order(folder):
-    return [file.as_posix() for file in in_order_taken(folder, contents(folder).files)[0]]
+def order(folder, depth=1):
+    return [file.as_posix() for file in in_order_taken(folder, contents(folder).files, depth)[0]]
 
 
 @pytest.mark.parametrize(
@@ -39,6 +39,20 @@ def test_names_give_the_order_across_classes(tmp_path, names):
     make(tmp_path, names)
 
     assert order(tmp_path) == names
+
+
+@pytest.mark.parametrize(
+    ("depth", "names"),
+    [
+        (2, ["gate/1/frame1.jpg", "gate/0/frame2.jpg", "gate/1/frame3.jpg"]),
+        (2, ["east/free/1.jpg", "east/busy/2.jpg", "west/free/1.jpg", "west/busy/2.jpg"]),
+        (0, ["day1/9.jpg", "day1/10.jpg", "day2/1.jpg", "day2/9.jpg"]),
+    ],
+)
+def test_numbers_give_the_order_however_deep_the_classes_lie(tmp_path, depth, names):
+    make(tmp_path, names)
+
+    assert order(tmp_path, depth) == names
 
 
 def test_exif_gives_the_order_whatever_the_names(tmp_path):
@@ -70,4 +84,4 @@ def test_hidden_files_thumbnails_and_circles_of_links_are_passed_over(tmp_path):
     (tmp_path / "a/back").symlink_to(tmp_path)
     os.mkfifo(tmp_path / "pipe.jpg")  # which would never open
 
-    assert contents(tmp_path) == ([Path("a/1.jpg")], [Path("notes.txt"), Path("pipe.jpg")])
+    assert contents(tmp_path) == ([Path("a/1.jpg")], [Path("notes.txt"), Path("pipe.jpg")], [])

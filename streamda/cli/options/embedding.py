@@ -96,9 +96,7 @@ def read_inputs(
 
             classes = model.classes.tolist() if model else None
             with counting(f"Embedding {path}") as report:
-                read = read_pictures(
-                    path, backbone, samplings[path], layout.labels, classes, report
-                )
+                read = read_pictures(path, backbone, samplings[path], layout, classes, report)
         else:
             read = next(tables)
             extractor = _same(extractor, read.extractor, f"{path} holds")
