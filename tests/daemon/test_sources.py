@@ -57,6 +57,7 @@ def test_a_key_for_one_source_opens_and_reaches_only_its_streams(connect):
         assert door.predict("back", WIDE).labels[0] in ("open", "shut")
         assert code(door.predict, "yard", WIDE) == code(porter.review, "yard") == "forbidden"
         assert list(door.status()["streams"]) == ["back"]
+        assert list(door.status()["daemon"]["sources"]) == ["doors"]
         assert {each["source"] for each in porter.status()["streams"].values()} == {"doors"}
         assert porter.label("back", {0: "open"}).accepted == 1
         assert code(porter.ask, porter.endpoints[0], "rollout") == "forbidden"

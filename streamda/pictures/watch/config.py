@@ -3,6 +3,7 @@
 import os
 import re
 import tomllib
+from contextlib import suppress
 from pathlib import Path
 from typing import Annotated, Any, NamedTuple, TypeVar
 from urllib.parse import quote, unquote, urlsplit
@@ -83,7 +84,9 @@ def read_config(path: Path) -> Config:
         config = _convert(document | {"cameras": _cameras(document)}, Config)
         for name, camera in config.cameras.items():
             camera.source = _fill_in(camera.source)
-            if not camera.is_address:
+            if camera.is_address:
+                _check_address(name, camera.source)
+            else:
                 _check_path(name, camera.source, Path(beside(camera.source)))
                 camera.source = beside(camera.source)
         if config.mqtt:
@@ -162,6 +165,18 @@ def _fill_in(address: str) -> str:
         return quote(os.environ[found[1]], safe="") if in_login else os.environ[found[1]]
 
     return re.sub(r"\$\{(\w+)\}", value, address)
+
+
+def _check_address(name: str, address: str) -> None:
+    """A password with /, ? or # would end the address early, and the user be called as a host."""
+    with suppress(ValueError):
+        url = urlsplit(address)
+        if url.hostname and url.port != 0 and "@" not in url.fragment:
+            return
+    raise ValueError(
+        f"camera {name!r}: its address has no valid host and port; if its password holds signs "
+        "such as / ? or #, put it in a variable and write ${NAME} there"
+    )
 
 
 def _check_path(name: str, source: str, path: Path) -> None:

@@ -1,5 +1,6 @@
 """A thread for each camera that keeps its newest frame at hand, and nothing older."""
 
+import re
 import time
 from abc import ABC, abstractmethod
 from contextlib import suppress
@@ -21,6 +22,7 @@ RETRY_SECONDS = 2.0
 HELD_PACKETS = 256  # without a key frame, after which they are decoded whether wanted or not
 SCANNING_SHARE = 0.05  # of the time, at most, however many files a folder holds
 
+_SNAPSHOT = re.compile(r"image2|\w+_pipe|mjpeg")  # FFmpeg's formats for a lone picture
 _NETWORK = {
     **video.LIMITS,
     "rtsp_transport": "tcp",  # UDP loses packets, and a picture with holes gets a wrong answer
@@ -114,8 +116,10 @@ class VideoFeed(Feed):
         return Frame(video.upright(newest[0]), newest[1]) if newest else None
 
     def _read(self) -> None:
+        began = time.monotonic()
         try:
             with self._open() as container:
+                is_snapshot = bool(_SNAPSHOT.fullmatch(container.format.name))
                 stream = video.video_stream(container)
                 stream.codec_context.thread_count = 1  # cameras are decoded side by side
                 self._decoder = stream.codec_context
@@ -130,8 +134,11 @@ class VideoFeed(Feed):
                 raise
             self._fail(error)
         self.ended = self._is_file
-        if not self.ended:
+        if self.ended:
+            return
+        if not (is_snapshot and self._decoded_at > began):
             raise Unreadable("it ended the stream")
+        self._stopping.wait(began + 1 / self._camera.rate - time.monotonic())
 
     def _open(self) -> InputContainer:
         if self._is_file:

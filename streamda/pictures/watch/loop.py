@@ -6,6 +6,7 @@ from contextlib import ExitStack, suppress
 from functools import partial
 from pathlib import Path
 from threading import Event
+from typing import Any
 
 import numpy as np
 
@@ -118,12 +119,24 @@ def _backbone(config: Config, client: Client, stopping: Event) -> Backbone | Non
     warned = False
     while not stopping.is_set():
         try:
-            return backbone_for(client.status()["daemon"]["extractor"], config.backbone)
+            return backbone_for(_extractor(config, client), config.backbone)
         except TimeoutError as error:
             if not warned:
                 logs.warning("waiting for the daemon", cause=str(error))
             warned = True
     return None
+
+
+def _extractor(config: Config, client: Client) -> Any:
+    """Cameras that the daemon knows may be ahead of their source in a rollout."""
+    report = client.status()
+    sources, first = report["daemon"].get("sources", {}), next(iter(config.cameras))
+    known = [report["streams"].get(name, {}) for name in config.cameras]
+    if known[0].get("source") in sources and len({x.get("fingerprint") for x in known}) == 1:
+        report = client.status(first)
+    elif len(sources) > 1:
+        raise ValueError(f"the daemon serves {', '.join(sources)}; name one with --source")
+    return report["daemon"]["extractor"]
 
 
 def _refs(shot: Shot, config: Config) -> list[str]:

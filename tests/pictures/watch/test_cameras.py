@@ -1,5 +1,7 @@
 import socket
-from threading import Event
+from functools import partial
+from http.server import HTTPServer, SimpleHTTPRequestHandler
+from threading import Event, Thread
 
 import numpy as np
 import pytest
@@ -42,6 +44,21 @@ def test_a_slow_reader_gets_the_newest_frame_and_no_backlog(
 
     assert np.mean(feed.take().picture) == pytest.approx(200, abs=5)
     assert feed.take() is None
+
+
+@pytest.mark.parametrize("name", ["snapshot.jpg", "snapshot.cgi"])
+def test_an_address_that_gives_one_picture_is_asked_again_and_stays_online(tmp_path, started, name):
+    grey(10).save(tmp_path / name, "JPEG")
+    with HTTPServer(("127.0.0.1", 0), partial(SimpleHTTPRequestHandler, directory=tmp_path)) as web:
+        Thread(target=web.serve_forever, args=[0.01], daemon=True).start()
+        feed = started(f"http://127.0.0.1:{web.server_port}/{name}", rate=20)
+        troubles = set()
+
+        for _ in range(3):
+            assert wait_for(lambda: troubles.add(feed.trouble) or feed.take())
+
+        web.shutdown()
+    assert troubles == {None}
 
 
 def test_a_folder_gives_its_newest_picture_once_that_is_whole(tmp_path, started):

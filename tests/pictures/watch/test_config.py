@@ -40,6 +40,8 @@ def test_paths_start_at_the_file_and_a_password_may_come_from_a_variable(tmp_pat
         (GATE + "regions.door = [0, 0, 90]", "region 'door'.*length 4"),
         (GATE + GATE, "not valid TOML.*line 3"),
         (GATE.replace("://", ":/"), "camera 'gate'.*starts with none of rtsp://"),
+        (GATE.replace("hunter2", "hunter2/1"), "camera 'gate'.*put it in a variable"),
+        (GATE.replace("hunter2", "1#hunter2"), "camera 'gate'.*put it in a variable"),
         (GATE.replace("hunter2", "${UNSET_HERE}"), "the variable UNSET_HERE is not set"),
         ('cameras.gate.source = "gate.mp4"', "no file or folder .*gate.mp4"),
         ('mqtt.broker = "mqtt://me:hunter2/x@127.0.0.1"\n' + GATE, "the broker is mqtt://"),

@@ -186,7 +186,9 @@ def test_a_camera_of_another_source_model_is_refused_and_stops_no_other(
     with running_daemon(model_path, daemon_model) as both:
         with Client(both.endpoint, 60, source="source") as client:
             client.predict("other", np.zeros(model.width))
+        assert "serves source, model; name one with --source" in watch(settings, to=both).err
         outcome = watch(settings, "--source", "model", to=both)
+        assert not watch(f'backbone = "{backbone_path}"', to=both).status  # it knows `lot` now
 
     printed = [json.loads(line) for line in outcome.out.splitlines()]
     assert {(r["camera"], r["label"]) for r in printed} == {("lot", "busy"), ("lot", "free")}

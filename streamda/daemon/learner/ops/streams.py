@@ -41,6 +41,7 @@ def status(fleet: Fleet, command: Command) -> Result:
             "pending": fleet.rollouts.pending(name),
         }
         for name, plan in registry.plans.items()
+        if command.request.source in (None, name)
     }
     source = (
         streams[0].source if one else registry.target(command.request.source or next(iter(sources)))
