@@ -8,6 +8,7 @@ import pytest
 
 from harness.daemons import running_daemon
 from streamda import Adapter, Client, SourceModel
+from streamda.cli.views.rollout import describe
 from streamda.wire.messages import MAX_FILE_BYTES, Refusal
 from streamda.wire.routing import rank
 from tests.daemon.requests import record
@@ -115,6 +116,15 @@ def test_another_width_takes_no_rows_and_old_models_make_room_but_not_at_the_cos
         assert streamda("rollout", model_path, "--to", daemon.endpoint).status == 0
         assert client.labelled("gate").labels == [*shifted.labels[500:520], 0]
     assert len(list(tmp_path.glob("state/model-*"))) == 3
+
+
+def test_classes_that_turn_from_numbers_into_text_give_cause_to_think_again():
+    trials = [{"streams": 1, "without_rows": 0, "scores": {}}]
+
+    lines, doubtful = describe(trials, [0, 1], ["0", "1"])
+
+    assert doubtful and "labels would not be used" in lines[-1]
+    assert not describe(trials, [0, 1], [0, 1, 2])[1]
 
 
 def test_a_damaged_or_oversized_model_changes_nothing(streamda, daemons, new):

@@ -17,6 +17,12 @@ def describe(
     for verb, these, those in ("added", new, old), ("removed", old, new):
         if these and those and (names := [name for name in these if name not in those]):
             lines.append(f"Classes {verb}: {listing(names)}.")
+    respelled = bool(new and {*map(str, new)} & {*map(str, old)} and not {*new} & {*old})
+    if respelled:
+        lines.append(
+            "One model's classes are numbers and the other's are text, so the cameras' labels "
+            "would not be used, and answers would change their type."
+        )
     if without:
         lines.append(
             f"The model is for another extractor or width, so it takes over no rows or labels of "
@@ -34,4 +40,4 @@ def describe(
             lines.append(
                 f"  old {before:4.0%}  new {after:4.0%}  {each['labels']:6,} labels  {name}"
             )
-    return lines, bool(without) or total["new"] < total["old"]
+    return lines, bool(without) or respelled or total["new"] < total["old"]
