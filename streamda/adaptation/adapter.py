@@ -55,6 +55,7 @@ class Adapter(Pipeline):
 
     def label(self, answers: Mapping[str, Label | None]) -> LabelResult:
         """Label rows by their refs, and refit. None withdraws a label, or skips an offered row."""
+        answers = dict(answers)  # a pandas Series has no `values()`
         refs = (ref or "" for ref in as_refs(list(answers), len(answers)))
         plain = dict(zip(refs, as_labels(list(answers.values()), len(answers)), strict=True))
         return self._told(self._feedback.label(plain, self._scene().rows, self._versions.current))

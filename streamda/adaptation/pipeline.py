@@ -252,6 +252,8 @@ class Pipeline:
             self._versions.note(self._counts.rows, "control", "an operator resumed learning")
         else:  # what was kept may belong to a scene that has passed
             self._serve("control", "an operator resumed learning", None)
+        if self._feedback.store.labelled and self._memory.latest():  # some may have come meanwhile
+            self._relabel()
 
     def reset(self) -> None:
         """Serve the source model and start afresh. Labels are kept, but no longer learned from."""

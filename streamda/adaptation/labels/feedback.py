@@ -54,7 +54,9 @@ class Feedback:
         at_hand = {ref: place for place, ref in enumerate(scene.refs) if ref in answers and ref}
         named = _records(scene[np.array([*at_hand.values()], int)], "taught")
         rows = {each.ref: self.store.get(each.digest) or each for each in named}
-        rows |= {each.ref: each for each in self.store.all()}
+        # Of kept rows with one ref, one that waits is meant first, and then one with a label.
+        for kept in self.store.all(), self.store.labelled.values(), self.store.queue():
+            rows |= {each.ref: each for each in kept}
         found = [(rows[ref], label) for ref, label in answers.items() if ref in rows]
         return self._take_told(found, [ref for ref in answers if ref not in rows], served)
 

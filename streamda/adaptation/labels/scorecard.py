@@ -77,9 +77,12 @@ class Scorecard:
 
     def _random_scores(self) -> list[Score]:
         scores = list(self._scores.values())
-        if ranks := [each.rank for each in scores if each.rank is not None]:
-            chance = 2 / np.sqrt(12 * len(ranks))  # two standard errors of a mean of even ranks
-            if abs(sum(ranks) / len(ranks) - 0.5) > self._parameters.lean + chance:
+        if sent := [(x.rank, x.served != x.label) for x in scores if x.rank is not None]:
+            rank, errors = np.mean(sent, axis=0)
+            # Two standard errors of a mean of even ranks. Labels that mostly overrule doubtful
+            # answers get no such benefit: people correct errors far more often than they sample.
+            chance = 0 if errors > 0.5 > rank else 2 / np.sqrt(12 * len(sent))
+            if abs(rank - 0.5) > self._parameters.lean + chance:
                 return [each for each in scores if each.rank is None]
         return scores
 

@@ -131,6 +131,15 @@ def test_labels_for_the_least_confident_rows_do_not_lower_the_reported_accuracy(
     assert (adapter.status().labels, adapter.status().accuracy) == (64, None)
 
 
+@pytest.mark.parametrize("count", [3, 10, 20])
+def test_corrections_that_come_with_the_traffic_are_not_reported_as_accuracy(camera, count):
+    (rows, labels), adapter = camera.later, camera.adapter()
+    errors = np.flatnonzero(adapter.predict(rows) != labels)[:count]
+    rows, labels = rows[: errors[-1] + 1], labels[: errors[-1] + 1]
+    adapter.partial_fit(rows, np.where(np.isin(range(len(rows)), errors), labels, None))
+    assert (adapter.status().labels, adapter.status().accuracy) == (count, None)
+
+
 def test_a_review_measures_accuracy_on_its_random_fifth_alone(camera):
     adapter = camera.adapter()
     truth, items = accuracy(adapter, camera.rows, camera.labels), adapter.review(150)

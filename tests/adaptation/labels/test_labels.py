@@ -21,6 +21,14 @@ def test_labelled_rows_are_scored_before_they_are_learned_from(world, model, rng
     assert status.accuracy < accuracy(adapter, rows, labels)
 
 
+def test_labels_drawn_at_random_show_a_camera_that_is_mostly_wrong(world, model, rng):
+    rows, labels = world.draw(640, rng)
+    adapter = Adapter(model)
+    adapter.freeze()
+    adapter.partial_fit(rows, np.where(np.arange(640) % 10, None, (labels + 1) % 5))
+    assert adapter.status().accuracy_high < 0.2
+
+
 def test_rows_without_a_label_are_not_scored(world, model, rng):
     adapter = adapted(world, model, rng)
     assert adapter.status().accuracy is None

@@ -93,6 +93,19 @@ def test_a_label_can_be_corrected_and_withdrawn(adapter, camera):
     assert np.mean(adapter.predict(camera[0]) == before.argmax(1)) > 0.98
 
 
+def test_every_label_under_one_ref_can_be_withdrawn(adapter, camera):
+    adapter.teach(camera[0][:2], [0, 1], refs=["same.jpg"] * 2)
+    for left in ([0], []):
+        adapter.label({"same.jpg": None})
+        assert adapter.labelled().labels == left
+
+
+def test_answers_may_be_a_series(adapter):
+    series = pytest.importorskip("pandas").Series({1000: 1, 1001: None, 1002: 3})
+    adapter.label(series)
+    assert adapter.labelled()[1:] == ([1, 3], ["1000", "1002"])
+
+
 def test_unknown_refs_and_classes_are_named_and_lose_none_of_the_others(adapter):
     result = adapter.label({"1000": 1, 900: "2", "901": "bus", "nowhere": 0, "": 0})
     assert (result.accepted, result.unknown_classes) == (2, ["bus"])
@@ -139,6 +152,8 @@ def test_a_frozen_stream_keeps_its_model_and_its_new_labels(adapter, camera):
     result = adapter.label(truthful(adapter.review(10), camera[1]))
     assert (result.accepted, result.changed, adapter.status().labels) == (10, 0, 10)
     assert adapter.predictor is before
+    adapter.resume()
+    assert "10 labelled rows" in adapter.status().reason
 
 
 def test_taught_rows_are_not_traffic_and_count_once(adapter, world, rng):
