@@ -68,7 +68,10 @@ class FeedChecks:
                 "has; is the lens covered, or the view dark?"
             )
         if still.still:
-            return "stuck", "the feed is stuck: every row shows the same picture, apart from noise"
+            return "stuck", (
+                "the feed is stuck: every row shows the same picture, apart from noise; has the "
+                "camera frozen, or is its lens covered?"
+            )
         if foreign.unrelated:
             return "foreign", _FOREIGN + (
                 "their columns do not match; are they in another order, rotated, or from another "

@@ -48,6 +48,7 @@ class ForeignCheck:
         if self.unrelated or not length or own.least / limit <= length <= own.most * limit:
             return None
         cause = "has the sender stopped normalising them" if own.are_unit else "has a unit changed"
+        cause += ", or is the view dark" if length < own.least else ""
         return f"their scale is {length / own.typical:.2g} times the source's; {cause}?"
 
     def _compare_columns(self, raw: Matrix, to_unit: Vector) -> None:
