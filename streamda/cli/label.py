@@ -49,9 +49,15 @@ def _send(client: "connecting.Client", stream: str, lines: list["Line"]) -> list
     from streamda.files.sheet import class_meant
     from streamda.files.table import listing
 
-    classes = client.status(stream)["daemon"]["classes"]
+    report = client.status(stream)
+    classes, record = report["daemon"]["outputs"], report["streams"][stream]
     result = client.label(stream, {line.ref: class_meant(line.label, classes) for line in lines})
-    say(f"{stream}: {result.accepted:,} saved, which changed {result.changed:.1%} of its answers.")
+    effect = f"which changed {result.changed:.1%} of its answers"
+    if record["frozen"] or record["feed"] != "ok":
+        effect = "which take effect once " + (
+            "it is resumed" if record["frozen"] else f"its feed is no longer {record['feed']}"
+        )
+    say(f"{stream}: {result.accepted:,} saved, {effect}.")
     problems, unknown_refs = [], set(result.unknown_refs)
     for number, _, ref, text in lines:
         if ref in unknown_refs:

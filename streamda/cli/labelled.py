@@ -38,11 +38,13 @@ def labelled(
     if not held:
         raise ValueError("there are no labels yet; `streamda review` chooses rows to label")
     labels = [label for each in held.values() for label in each.labels]
+    extractor = client.status(next(iter(held)))["daemon"]["extractor"]
     np.savez(
         output,
         stream=[name for name, each in held.items() for _ in each.labels],
         ref=[ref for each in held.values() for ref in each.refs],
         labels=labels,
         features=np.concatenate([each.rows for each in held.values()]),
+        **({"extractor": extractor} if extractor else {}),
     )
     say(f"Wrote {len(labels):,} labelled rows of {len(held):,} stream(s) to {output}.")

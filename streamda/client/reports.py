@@ -24,7 +24,7 @@ def merged(replies: dict[str, Record], unreachable: dict[str, str]) -> Record:
     daemons: dict[str, Record] = {}
     for endpoint, reply in replies.items():
         daemon = reply["daemon"]
-        daemons[endpoint] = {"sources": {}} | daemon
+        daemons[endpoint] = {"sources": {}, "outputs": daemon.get("classes")} | daemon
         unsaid = _UNSAID | {"fingerprint": daemon.get("fingerprint")}
         for name, record in reply["streams"].items():
             if name not in streams or _age(record) < _age(streams[name]):

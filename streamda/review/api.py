@@ -56,7 +56,7 @@ class Api:
     def camera(self) -> Json:
         report = self.client.status(request.args["stream"])
         ((name, record),) = worst_first(report).items()
-        classes = report["daemons"][record["endpoint"]]["classes"]
+        classes = report["daemons"][record["endpoint"]]["outputs"]
         return _summary(name, record, CAMERA_FIELDS) | {
             "classes": list(map(json.dumps, classes)),
             "warnings": list(warnings(report)),

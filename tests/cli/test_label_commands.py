@@ -5,6 +5,8 @@ import numpy as np
 
 from harness.daemons import running_daemon
 from streamda import Client, SourceModel
+from streamda.review.api import Api
+from streamda.review.server import _app
 
 
 def test_a_review_goes_out_as_csv_comes_back_as_labels_and_can_be_fitted_on(
@@ -41,3 +43,30 @@ def test_a_review_goes_out_as_csv_comes_back_as_labels_and_can_be_fitted_on(
     assert (saved["labels"] == shifted.labels[saved["ref"].astype(int)]).all()
     assert streamda("fit", "labels.npz", "--groups", "stream", "-o", "new.sda").status == 0
     assert (SourceModel.load("new.sda").rows, SourceModel.load("new.sda").width) == (39, 48)
+
+
+def test_an_open_frozen_stream_takes_unknown_and_no_unsent_correction_is_overwritten(
+    streamda, world, rng, shifted, monkeypatch
+):
+    SourceModel.fit(*world.draw(300, rng), extractor="tiny").save("model.sda")
+    with (
+        running_daemon("model.sda", "--setting", "open") as daemon,
+        Client(daemon.endpoint, 60) as client,
+    ):
+        monkeypatch.setenv("STREAMDA_TO", daemon.endpoint)
+        monkeypatch.setenv("STREAMDA_TIMEOUT", "60")
+        client.predict("gate", shifted.rows[:40])
+        client.sync()
+        client.control("gate", "freeze")
+        page = _app(Api(client, None, 20), "token", set()).test_client()
+        assert page.get("/token/api/camera?stream=gate").json["classes"][-2:] == ["4", '"unknown"']
+
+        header = "stream,ref,predicted,confidence,label"
+        for text, held in ("2", [1, 2]), ("-", [1]), ("Unknown", [1, "unknown"]):
+            Path("review.csv").write_text(f"{header}\ngate,6,,,1\ngate,7,,,{text}\n")
+            assert "lacks row" in streamda("review", "-o", "review.csv").err
+            assert "once it is resumed" in streamda("label", "review.csv").out
+            assert client.labelled("gate").labels == held
+        assert streamda("review", "-o", "review.csv").status == 0
+        streamda("labelled", "-o", "labels.npz")
+    assert np.load("labels.npz")["extractor"] == "tiny"

@@ -61,6 +61,7 @@ def _described(source: Source) -> dict[str, Any]:
     return {
         "width": source.width,
         "classes": source.model.classes.tolist(),
+        "outputs": source.classes,
         "columns": source.columns,
         "extractor": source.extractor,
         "fingerprint": source.fingerprint,
