@@ -77,7 +77,7 @@ def test_health_fails_while_a_loop_hangs_and_the_daemon_exits_when_a_thread_dies
 def test_status_and_scrapes_do_not_wait_for_a_fit_nor_other_commands_for_the_next(
     model_path, rows, tmp_path
 ):
-    paused, endless = tmp_path / "paused", np.full_like(rows[:16], rigged.PAUSE)
+    paused, endless = tmp_path / "paused", np.full_like(rows[:8], rigged.PAUSE)
     with (
         running_daemon(model_path, program=rigged.PROGRAM, env={"PAUSED": str(paused)}) as daemon,
         Client(daemon.endpoint, timeout=20) as client,
@@ -85,11 +85,11 @@ def test_status_and_scrapes_do_not_wait_for_a_fit_nor_other_commands_for_the_nex
     ):
         client.predict("first", endless)
         wait_for(paused.exists)
-        for name in ("second", "third"):  # the next hand-over
-            client.predict(name, endless)
+        client.predict("second", np.r_[endless, endless])  # two blocks of the next hand-over
+        client.predict("third", rows[:8])
         assert list(client.status()["streams"]) == ["first", "second", "third"]
-        assert client.status("third")["streams"]["third"]["rows_answered"] == 16
-        assert daemon.metric("streamda_rows_total", stream="first") == 16
+        assert client.status("third")["streams"]["third"]["rows_answered"] == 8
+        assert daemon.metric("streamda_rows_total", stream="first") == 8
 
         paused.unlink()
         wait_for(paused.exists)

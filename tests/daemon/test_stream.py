@@ -71,6 +71,19 @@ def test_rows_that_are_held_back_show_in_status_and_change_nothing_that_is_learn
     assert (stream.status, stream.ask(Adapter.refs)) == (adapter.status(), adapter.refs())
 
 
+def test_a_batch_that_is_cut_into_blocks_keeps_each_label_and_ref_with_its_row(model, shifted):
+    rows, refs = shifted.rows[:100], [f"{number}.jpg" for number in range(100)]
+    labels = [number % 3 if number % 5 == 0 else None for number in range(100)]
+    stream, rest, parts = lone_stream(model), Batch("", rows.tobytes(), labels, {}, refs), 0
+    while rest:
+        first, rest = stream.cut(rest)
+        stream.learn(first)
+        parts += 1
+    whole = Adapter(model).partial_fit(rows, labels, refs)
+    assert (parts, stream.status) == (13, whole.status())
+    assert stream.ask(Adapter.labelled)[1:] == whole.labelled()[1:]
+
+
 def test_labels_outlast_an_error_and_the_reset_after_it(stream, batch, shifted, monkeypatch):
     stream.tell(lambda adapter: adapter.teach(shifted.rows[-3:], [0, 1, 2]))
     stream.state()

@@ -65,8 +65,14 @@ def _obey(orders: Orders, fleet: Fleet, counters: Counters) -> None:
             for message in (*fleet.updates(), *answers):
                 orders.link.send(message)
 
-    def learn_batch(name: str) -> None:
-        learned = fleet.streams[name].learn(batches.pop(name))
+    def learn_block(name: str) -> None:
+        stream = fleet.streams[name]
+        first, rest = stream.cut(batches[name])
+        if rest is None:
+            del batches[name]
+        else:
+            batches[name] = rest
+        learned = stream.learn(first)
         if not batches:
             send(None)
         elif learned:
@@ -74,9 +80,9 @@ def _obey(orders: Orders, fleet: Fleet, counters: Counters) -> None:
             send()
 
     while True:
-        for name in list(batches):
-            learn_batch(name)
-            if not inbox.empty():  # a command waits for one batch, not for all
+        while batches:
+            learn_block(next(iter(batches)))
+            if not inbox.empty():  # a command waits for one block, not for all
                 break
         beat()
         fleet.tunings.advance(fleet.streams.values())
@@ -98,8 +104,8 @@ def _obey(orders: Orders, fleet: Fleet, counters: Counters) -> None:
             case Evict(name):
                 fleet.evict(name)
             case Command(request=request):
-                if request.stream in batches:
-                    learn_batch(request.stream)
+                while request.stream in batches:
+                    learn_block(request.stream)
                 carry_out(fleet, order, send)
             case Stop():
                 send(fleet.checkpoints.save_all(on_progress=beat))

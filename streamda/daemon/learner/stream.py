@@ -82,6 +82,19 @@ class Stream:
         told = status.labelled_rows or status.labels or status.to_review or status.frozen
         return not (learned or told or self.previous or self.error)
 
+    def cut(self, batch: Batch) -> tuple[Batch, Batch | None]:
+        """The rows up to the end of the adapter's block, so at most one fit's, and the rest."""
+        rows = self._adapter.room - self._held_rows
+        end = 4 * self.source.width * rows
+        if len(batch.rows) <= end or self.error or batch.source == self._left_behind:
+            return batch, None
+
+        def part(values: bytes, told: slice) -> Batch:
+            labels, refs = batch.labels and batch.labels[told], batch.refs and batch.refs[told]
+            return structs.replace(batch, rows=values, labels=labels, refs=refs)
+
+        return part(batch.rows[:end], slice(rows)), part(batch.rows[end:], slice(rows, None))
+
     def learn(self, batch: Batch) -> bool:
         """False if the adapter was not troubled yet.
 
