@@ -8,8 +8,9 @@ import time
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from functools import cache
 from pathlib import Path
-from typing import NamedTuple, get_args
+from typing import NamedTuple
 
 import numpy as np
 from threadpoolctl import threadpool_limits
@@ -29,11 +30,24 @@ from streamda.tuning.training import run
 DEFAULT = TuningSettings()
 TUNINGS = {
     "tuned": DEFAULT,
-    "adversary": replace(DEFAULT, adversarial=0),
+    "adversary": replace(DEFAULT, adversarial=0, steps=1),  # only the adversary needs steps
     "rounds": replace(DEFAULT, rounds=1, steps=DEFAULT.rounds * DEFAULT.steps),
 }
 PARTS = ("adversary", "rounds", "skada")
 KNOWN = 0.6  # the share of classes that a partial stream has, and that an open one's source has
+
+
+class Case(NamedTuple):
+    order: str = "natural"
+    setting: Setting = "closed"
+    label_every: int | None = None  # rows
+
+
+CASES = {order: Case(order) for order in ORDERS} | {
+    "partial": Case(setting="partial"),
+    "open": Case(setting="open"),
+    "labels": Case(label_every=32),
+}
 
 
 class Scores(NamedTuple):
@@ -49,31 +63,39 @@ def hos(predicted: Indices, labels: Indices) -> float:
     return float(200 * np.mean(known) * unknown / (np.mean(known) + unknown))
 
 
-def streams(
-    fleet: Fleet, order: str, setting: Setting
-) -> Iterator[tuple[SourceModel, Matrix, Indices]]:
-    """With labels as the numbers of outputs."""
+@cache
+def fitted(fleet: Fleet, *, is_open: bool) -> tuple[SourceModel, int]:
+    """The source model, and the number of classes that `KNOWN` comes to."""
     features, labels, groups = fleet.source()
     known = round(KNOWN * (labels.max() + 1))
-    kept = labels < known if setting == "open" else slice(None)
-    model = SourceModel.fit(features[kept], labels[kept], groups=groups[kept])
-    for _, rows, truth in fleet.cameras(order):
+    kept = labels < known if is_open else slice(None)
+    return SourceModel.fit(features[kept], labels[kept], groups=groups[kept]), known
+
+
+def streams(fleet: Fleet, case: str, seed: int) -> Iterator[tuple[SourceModel, Matrix, Indices]]:
+    """With labels as the numbers of outputs."""
+    order, setting, _ = CASES[case]
+    model, known = fitted(fleet, is_open=setting == "open")
+    for _, rows, truth in fleet.cameras(order, seed):
         kept = truth < known if setting == "partial" else slice(None)
         yield model, rows[kept], np.searchsorted(model.classes, truth[kept])
 
 
-def score(fleet: Fleet, order: str, setting: Setting, parts: Sequence[str]) -> Iterator[Scores]:
+def score(fleet: Fleet, case: str, seed: int, parts: Sequence[str]) -> Iterator[Scores]:
+    order, setting, every = CASES[case]
     measure = hos if setting == "open" else recall if order == "rare" else accuracy
     untuned = PlaybackSettings(AdapterSettings(setting))
-    for model, rows, labels in streams(fleet, order, setting):
-        half = len(rows) // 2
+    for model, rows, labels in streams(fleet, case, seed):
+        half, told = len(rows) // 2, np.full(len(rows), None)
+        if every:
+            told[::every] = model.classes[labels[::every]]
         answers = {
             "source": Adapter(model, setting=setting).predict_proba(rows).argmax(1),
-            "untuned": play(model, rows, untuned).adapted,
+            "untuned": play(model, rows, untuned, feedback=list(told)).adapted,
         }
         for name in TUNINGS.keys() & {"tuned", *parts}:
             tuned = replace(untuned, tuning=TUNINGS[name], tune_every=TUNE_EVERY)
-            answers[name] = play(model, rows, tuned).adapted
+            answers[name] = play(model, rows, tuned, feedback=list(told)).adapted
         halves = {name: measure(each[half:], labels[half:]) for name, each in answers.items()}
         if "skada" in parts:
             predicted = skada_predictions(model, rows[:half], rows[half:])
@@ -100,7 +122,7 @@ def cells(suites: Sequence[list[Scores]], parts: Sequence[str]) -> Iterator[obje
 
 
 def print_cost(fleet: Fleet) -> None:
-    model, rows, _ = next(streams(fleet, "natural", "closed"))
+    model, rows, _ = next(streams(fleet, "natural", 0))
     given = Adapter(model).partial_fit(rows).tuning_input()
     assert given is not None
     start = time.process_time()
@@ -111,27 +133,36 @@ def print_cost(fleet: Fleet) -> None:
     )
 
 
+def print_case(data: Path, suites: list[str], case: str, seed: int, parts: list[str]) -> None:
+    found: dict[str, list[Scores]] = defaultdict(list)
+
+    def rows() -> Iterator[list[object]]:
+        for suite in suites:
+            for fleet in fleets(data, suite):
+                found[suite] += score(fleet, case, seed, parts)
+            yield [suite, *cells([found[suite]], parts)]
+        yield ["all", *cells(list(found.values()), parts)]
+
+    leads = ["gain", *(f"over {p}" if p == "skada" else f"from the {p}" for p in parts)]
+    harm = "against the source model: worst suite / worst stream / streams that lose over 5"
+    print_table([case, "streams", "source", "untuned", "tuned", *leads, harm], rows())
+
+
 def main() -> None:
     parser = argparse.ArgumentParser("python -m benchmarks.tuning", description=__doc__)
     parser.add_argument("data", type=Path, help="the folder of the public data sets")
     parser.add_argument("--suites", nargs="+", choices=ALL_SUITES, default=list(SUITES))
-    parser.add_argument("--order", choices=ORDERS, default="natural")
-    parser.add_argument("--setting", choices=get_args(Setting), default="closed")
-    parser.add_argument("--parts", nargs="*", choices=PARTS, default=PARTS, help="to compare with")
+    parser.add_argument("--cases", nargs="+", choices=CASES, default=ORDERS)
+    parser.add_argument("--seed", type=int, default=0, help="of the streams' order")
+    parser.add_argument(
+        "--parts", nargs="*", choices=PARTS, default=PARTS[:2], help="to compare in the first case"
+    )
     options = parser.parse_args()
-    found: dict[str, list[Scores]] = defaultdict(list)
-
-    def rows() -> Iterator[list[object]]:
-        for suite in options.suites:
-            for fleet in fleets(options.data, suite):
-                found[suite] += score(fleet, options.order, options.setting, options.parts)
-            yield [suite, *cells([found[suite]], options.parts)]
-        yield ["all", *cells(list(found.values()), options.parts)]
-
-    leads = ["gain", *(f"over {p}" if p == "skada" else f"from the {p}" for p in options.parts)]
-    harm = "against the source model: worst suite / worst stream / streams that lose over 5"
-    print_table([options.order, "streams", "source", "untuned", "tuned", *leads, harm], rows())
-    print_cost(fleets(options.data, options.suites[-1])[0])
+    for number, case in enumerate(options.cases):
+        parts = [] if number else options.parts
+        print_case(options.data, options.suites, case, options.seed, parts)
+    widest = max(fleets(options.data, *options.suites), key=lambda each: each.source()[0].shape[1])
+    print_cost(widest)
 
 
 if __name__ == "__main__":

@@ -18,12 +18,15 @@ from streamda.tuning.job import Job, TuningSettings
 from streamda.tuning.network import Network, likeness
 from streamda.tuning.pseudo_labels import PseudoLabels
 from streamda.tuning.runtime import open_session
+from streamda.tuning.start import start_of
 from streamda.tuning.view import view_of
 
-PROTOTYPES = 192  # source rows, and as many of the cameras'
+PROTOTYPES = 160  # source rows, and as many of the cameras'
+ADVERSARY_ROWS = 512  # of each domain, at most
 PSEUDO_WEIGHT = 0.3  # of the cameras' rows in the label loss, beside the source's 1
 TOLD_WEIGHT = 10.0  # a camera's labelled row counts as this many of its others
-RIDGE = 6e-5  # on the network's roughness, as the prototypes' kernel measures it
+RIDGE = 2e-4  # on the network's roughness, as the prototypes' kernel measures it
+SMOOTHNESS = 4.0  # brings the gaps between neighbours to the scale of the label loss
 REVERSAL = 30.0  # brings the domain loss to the scale of the label loss
 BOUNDARY_WEIGHT, BOUNDARY_SHARPNESS = 0.007, 4.0  # in the open setting
 LEARNING_RATE, HEAD_LEARNING_RATE = 0.002, 0.04
@@ -34,20 +37,21 @@ class Examples(NamedTuple):
     points: Matrix  # of unit length
     labels: Indices  # the number of an output, or −1
     domains: Indices  # 0 for the source's rows, which all have labels; cameras count up from 1
-    logits: Matrix  # of the model that now serves each row; those of source rows are not read
+    logits: Matrix  # a first opinion of each row; those of source rows are not read
 
 
 def tune(job: Job) -> bytes:
     """One stream's network as ONNX, with logits on the scale of its aligned model's."""
     given = job.input
-    view, points = view_of(given)
     raw, sources = given.target_rows * given.scale + given.centre, len(given.source_rows)
     aligned = given.aligned.logits(raw)
+    start = start_of(given, aligned)
+    view, points = view_of(given, start.offset)
     examples = Examples(
         points,
         labels=np.r_[given.source_labels, given.target_labels],
         domains=np.repeat([0, 1], [sources, len(raw)]),
-        logits=np.pad(aligned, ((sources, 0), (0, 0))),
+        logits=np.pad(start.logits, ((sources, 0), (0, 0))),
     )
     network = train(examples, given.setting, job.settings, job.seed)
     scores = network.scores(points[sources:])
@@ -96,7 +100,9 @@ class _Training:
         answers = likeness(points, self._prototypes).astype(float)
         self._whitening = np.linalg.inv(np.linalg.cholesky(self._curvature(answers))).T
         self._features = self._tensor(answers @ self._whitening)
-        self._domains = torch.tensor(domains, device=device)
+        members = (rng.permutation(np.flatnonzero(domains == each)) for each in np.unique(domains))
+        self._shown = np.concatenate([rows[:ADVERSARY_ROWS] for rows in members])
+        self._domains = torch.tensor(domains[self._shown], device=device)
         self._head = DomainHead(self._domains, len(self._outputs))
         self._distance = self._tensor(np.zeros((len(self._prototypes), len(self._outputs))))
 
@@ -106,13 +112,14 @@ class _Training:
         curvature = RIDGE * (likeness(prototypes, prototypes) + 1e-3 * np.eye(len(prototypes)))
         weighted = np.sqrt(self._importance) * answers
         curvature += weighted.T @ weighted
+        weight = SMOOTHNESS * self._settings.neighbours / len(self._cameras)
         for rows, pseudo_labels in self._cameras:
             gaps = answers[rows] - pseudo_labels.neighbours.smooth(answers[rows])
-            curvature += gaps.T @ gaps * self._settings.neighbours / len(rows) / len(self._cameras)
+            curvature += gaps.T @ gaps * weight / len(rows)
         return curvature
 
     def run(self) -> Network:
-        settings, features = self._settings, self._features
+        settings, features, shown = self._settings, self._features, self._features[self._shown]
         distance = self._distance.requires_grad_()
         # No momentum, which would make the two players circle each other.
         optimiser = torch.optim.Adam([distance], LEARNING_RATE, betas=(0.0, 0.9))
@@ -121,11 +128,11 @@ class _Training:
         scores = None
         for _ in range(settings.rounds):
             beliefs = self._beliefs(scores)
-            self._head.condition_on(self._tensor(beliefs))
+            self._head.condition_on(self._tensor(beliefs[self._shown]))
             minimum = features.T @ self._tensor(self._importance * beliefs)
             for _ in range(settings.steps):
                 optimiser.zero_grad()
-                adversarial = self._adversarial_loss(features @ (minimum + distance))
+                adversarial = self._adversarial_loss(shown @ (minimum + distance))
                 torch.autograd.backward(distance.square().sum() + adversarial)
                 optimiser.step()
                 schedule.step()

@@ -19,12 +19,12 @@ class View(NamedTuple):
     origin: Vector
 
 
-def view_of(given: TuningInput) -> tuple[View, Matrix]:
+def view_of(given: TuningInput, offset: Vector) -> tuple[View, Matrix]:
     """The view of a stream's raw rows, and the points of the source's rows and then its own."""
     leading = np.c_[given.source_axes[:, :AXES], given.target_axes[:, :AXES]]
     axes = damped_axes(leading, given.source_rows, given.source_labels)
-    view = View(given.centre, axes / given.scale[:, None], -given.offset @ axes)
-    corrected = given.target_rows - given.offset
+    view = View(given.centre, axes / given.scale[:, None], -offset @ axes)
+    corrected = given.target_rows - offset
     return view, unit(np.r_[given.source_rows @ axes, corrected @ axes])
 
 

@@ -1,5 +1,7 @@
 """A trained network's way into service, and what keeps a bad one out."""
 
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 
@@ -80,13 +82,22 @@ def test_a_network_that_cuts_a_cameras_only_class_in_pieces_is_refused(world, rn
     rows, _ = world.draw(800, rng, mix=np.eye(world.classes)[0])
     adapter, graph = Adapter(model).partial_fit(rows[:600]), Graph(model.width)
     centred = graph.apply("Sub", INPUT, rows.mean(0))
-    logits = graph.apply("MatMul", centred, 100 * model.predictor.weights)
+    logits = graph.apply("MatMul", centred, 100 * model.predictor.weights * [1, 1, 0, 0, 0])
     adapter.offer(
         OnnxNetwork(graph.finish(logits, "logits", world.classes)), adapter.status().scene
     )
     status = adapter.partial_fit(rows[600:]).status()
     assert (status.promotions, status.refusals) == (0, 1)
     assert any("classes in place of 1." in decision.reason for decision in status.decisions)
+
+
+def test_a_tidy_network_that_overrules_an_unmoved_camera_is_refused(model, good):
+    adapter = Adapter(model).partial_fit(good[0])
+    # The good network with its classes renamed is as tidy, and as varied, but always wrong.
+    renamed = SimpleNamespace(logits=lambda rows: 100 * np.roll(good[1].logits(rows), 1, axis=1))
+    judge(adapter, renamed, np.random.default_rng(3))
+    assert adapter.status().promotions == 0
+    assert any("that it has earned" in each.reason for each in adapter.status().decisions)
 
 
 def test_a_tuning_never_starts_from_the_last_tuned_network(tuned):

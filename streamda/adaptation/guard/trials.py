@@ -6,9 +6,9 @@ import numpy as np
 
 from streamda.adaptation.guard.guard import GuardParameters
 from streamda.adaptation.guard.sign_test import is_better, outcomes_of
-from streamda.adaptation.guard.verdict import Verdict, Window, judge
+from streamda.adaptation.guard.verdict import Verdict, Window, at_stake, judge, overdrawn
 from streamda.adaptation.state import TrialsState, TrialState
-from streamda.arrays import Matrix
+from streamda.arrays import Mask, Matrix
 from streamda.model.predictor import LoadNetwork, Network, Predictor
 from streamda.model.scores import effective_classes
 from streamda.model.source import SourceModel
@@ -22,8 +22,9 @@ class TrialParameters:
     shadow_rows: int = 32  # that it was not trained on, before its first verdict
     shares: tuple[float, ...] = (0.5, 0.375, 0.25, 0.125)  # of the logits, tried in this order
     margin: float = 0.02  # by which it must be better to be promoted, or worse to be retired
-    reward: float = 2.0  # the allowance earned, over the share of look-alike pairs mended
-    variety: float = 1.15  # the factor by which it may change the effective number of classes
+    reward: float = 20.0  # mending 1% of look-alike pairs widens its allowance by so many percent
+    variety: float = 1.15  # the factor by which it may change the effective number of classes,
+    complete: float = 0.75  # unless it is then this far from one class to all of them
     diverged: float = 1e3  # times its rival's largest logit
 
 
@@ -93,53 +94,15 @@ class Trials:
         theirs, its = rival.logits(rows), trial.network.logits(rows)
         if not np.abs(its).max() <= parameters.diverged * (np.abs(theirs).max() + 1):
             return Verdict(0.0, "gave outputs out of all range")
-        neighbours = Neighbours(window.corrected, NeighbourParameters())
+        comparison = _Comparison(self._source, theirs, window, parameters, self._guard)
         margin = parameters.margin if trial.share else -parameters.margin
-        bar = neighbours.discord(theirs.argmax(1)) * (1 + margin)
-        verdicts = []
+        reasons = []
         for share in parameters.shares:
-            ours = theirs + share * (its - theirs)
-            verdicts.append(self._compare(ours, theirs, window, neighbours, bar))
-            if verdicts[-1].influence:
-                return verdicts[-1]._replace(influence=share)
-        return verdicts[0]
-
-    def _compare(
-        self, ours: Matrix, theirs: Matrix, window: Window, neighbours: Neighbours, bar: float
-    ) -> Verdict:
-        """Labels decide where they can. Else it must give look-alike rows more like answers.
-
-        Where those differ, one of them is usually wrong. So each such case that it mends earns
-        it an allowance beyond the guard's, which its rival may have used up.
-        """
-        source, parameters, guard = self._source, self._parameters, self._guard
-        labels, answers = window.batch.labels, (ours.argmax(1), theirs.argmax(1))
-        new = outcomes_of(*(each[len(labels) - window.unseen :] for each in (labels, *answers)))
-        if is_better(new, guard.deviations):
-            return Verdict(1.0, "did better on new labelled rows than the model without it")
-        if outcomes_of(labels, *answers).sum() < 0 or is_better(new, guard.deviations) is False:
-            return Verdict(0.0, "did worse on labelled rows than the model without it")
-
-        # A camera that sees few classes has them cut in pieces by a network that expects more.
-        variety, usual = effective_classes(ours), effective_classes(theirs)
-        if not 1 / parameters.variety <= variety / usual <= parameters.variety:
-            return Verdict(0.0, f"would see about {variety:.1f} classes in place of {usual:.1f}")
-        discord, before = map(neighbours.discord, answers)
-        reason = (
-            f"gave look-alike frames different answers in {discord:.1%} of cases, "
-            f"against {before:.1%} without it"
-        )
-        if discord >= bar:
-            return Verdict(0.0, reason)
-
-        free = guard.verdict.free + parameters.reward * (bar - discord)
-        if labels.max() >= 0 and np.mean(answers[0] != answers[1]) <= free:
-            return Verdict(1.0, reason)  # labels have taken its rival beyond any allowance
-        known = ours[:, : len(source.classes)]
-        verdict = judge(source, known, window, replace(guard.verdict, free=free))
-        if verdict.influence < 1:
-            return Verdict(0.0, "would overrule the source model more than the evidence allows")
-        return Verdict(1.0, reason)
+            passes, reason = comparison.of(theirs + share * (its - theirs), margin)
+            if passes:
+                return Verdict(share, reason)
+            reasons.append(reason)
+        return Verdict(0.0, reasons[0])
 
     def state(self) -> TrialsState:
         shadow, promoted = (
@@ -153,3 +116,64 @@ class Trials:
             _Trial(load_network(trial.network), trial.unseen, trial.share) if trial else None
             for trial in (state.shadow, state.promoted)
         )
+
+
+class _Comparison:
+    """With the rival that gives the logits `theirs` on a window."""
+
+    def __init__(
+        self,
+        source: SourceModel,
+        theirs: Matrix,
+        window: Window,
+        parameters: TrialParameters,
+        guard: GuardParameters,
+    ) -> None:
+        self._theirs, self._window = theirs, window
+        self._parameters, self._guard, self._classes = parameters, guard, len(source.classes)
+        # Centred exactly, or a column that never varies would make all rows look alike.
+        centre = window.batch.rows.mean(0, dtype=np.float64).astype(np.float32)
+        self._neighbours = Neighbours(window.batch.rows - centre, NeighbourParameters(most=8))
+        self._unadapted = source.logits(window.batch.rows).argmax(1)
+        # The rival's allowance, since a network could bend its classes into any shape that earns
+        # one. Labels may have taken the rival beyond it.
+        verdict = judge(source, theirs[:, : self._classes], window, guard.verdict)
+        used = at_stake(self._overruled(theirs), self._unadapted, guard.verdict)
+        self._allowance = max(verdict.allowance if verdict.influence else 0, used)
+
+    def of(self, ours: Matrix, margin: float) -> tuple[bool, str]:
+        """Labels decide where they can. Else it must give look-alike rows more like answers.
+
+        Where those differ, one is usually wrong, so each case that it mends widens its allowance.
+        """
+        parameters, guard, (batch, unseen, *_) = self._parameters, self._guard, self._window
+        answers, new = (ours.argmax(1), self._theirs.argmax(1)), slice(len(batch) - unseen, None)
+        outcomes = outcomes_of(*(each[new] for each in (batch.labels, *answers)))
+        if better := is_better(outcomes, guard.deviations):
+            return True, "did better on new labelled rows than the model without it"
+        if better is False or outcomes_of(batch.labels, *answers).sum() < 0:
+            return False, "did worse on labelled rows than the model without it"
+
+        # A camera that sees few classes has them cut in pieces by a network that expects more.
+        seen, usual = effective_classes(ours), effective_classes(self._theirs)
+        cut = usual * parameters.variety < seen < 1 + parameters.complete * (self._classes - 1)
+        if cut or seen < usual / parameters.variety:
+            return False, f"would see about {seen:.1f} classes in place of {usual:.1f}"
+        discord, before = map(self._neighbours.discord, answers)
+        reason = (
+            f"gave look-alike frames different answers in {discord:.1%} of cases, "
+            f"against {before:.1%} without it"
+        )
+        if (mended := before * (1 + margin) - discord) <= 0:
+            return False, reason
+
+        overruled = self._overruled(ours)
+        allowed = self._allowance * (1 + parameters.reward * mended)
+        changed = at_stake(overruled, self._unadapted, guard.verdict)
+        if changed > allowed or overdrawn(overruled[new], allowed, guard.verdict):
+            return False, f"would change more answers than the {allowed:.0%} that it has earned"
+        return True, reason
+
+    def _overruled(self, logits: Matrix) -> Mask:
+        overruled: Mask = logits[:, : self._classes].argmax(1) != self._unadapted
+        return overruled
