@@ -9,13 +9,14 @@ import numpy as np
 
 from harness.synthetic import World
 from streamda import SourceModel
+from streamda.adaptation.schedule import ScheduleParameters
 from streamda.arrays import Matrix
 
 CLASSES = 10
 SOURCE_ROWS, CLASS_ROWS = 1024, 10  # at least, in all and on average for a class
-POOL_ROWS = 8192  # far more than a stream remembers, so that going round again is no repeat
-WARM_ROWS = 4096  # by then blocks and refreshes have their lasting rhythm
-PERIOD_ROWS = 2048  # in which that rhythm repeats
+WARM_ROWS = 4096  # by then a stream has settled
+PERIOD_ROWS = ScheduleParameters.longest_rest  # so many more hold a fit
+POOL_ROWS = WARM_ROWS + PERIOD_ROWS  # far more than a stream remembers, so going round is no repeat
 
 Message = tuple[bytes, bytes]
 

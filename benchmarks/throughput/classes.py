@@ -8,7 +8,7 @@ import numpy as np
 
 from benchmarks.tables import print_table
 from benchmarks.throughput import servers
-from benchmarks.throughput.cameras import POOL_ROWS, WARM_ROWS, Cameras
+from benchmarks.throughput.cameras import PERIOD_ROWS, WARM_ROWS, Cameras
 from benchmarks.throughput.load import Connection
 from benchmarks.throughput.spread import interleaved, spread
 
@@ -34,7 +34,7 @@ class Daemon:
         self._streams += 1
         cameras = Cameras(self._width, {f"camera-{self._streams}": 0}, self._classes)
         messages, costs = cameras.messages(MESSAGE_ROWS), []
-        for rows in WARM_ROWS, POOL_ROWS - WARM_ROWS:
+        for rows in WARM_ROWS, PERIOD_ROWS:
             before = self.server.cpu_seconds()
             for message in islice(messages, rows // MESSAGE_ROWS):
                 self.camera.send(message)
@@ -55,7 +55,7 @@ def run(width: int) -> None:
         daemons = {classes: Daemon(stack, width, classes) for classes in (FEW, MANY)}
         costs = interleaved({n: daemon.play for n, daemon in daemons.items()}, ROUNDS)
         lines = []
-        for age, words in enumerate((f"first {WARM_ROWS:,} rows", "the next as many")):
+        for age, words in enumerate((f"first {WARM_ROWS:,} rows", f"the next {PERIOD_ROWS:,}")):
             few, many = (each[:, age] for each in costs.values())
             cells = spread(few, ",.0f"), spread(many, ",.0f"), spread(many / few, ".1f")
             lines.append([f"CPU a row, µs: {words}", *cells])

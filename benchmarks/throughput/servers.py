@@ -87,8 +87,10 @@ def streamda(
     with TemporaryDirectory() as folder:
         model_path, state = Path(folder, "model"), Path(folder, "state")
         model.save(model_path)
-        if streams and (last := seed_state(state, model, rows, ages(streams))).serving != "aligned":
-            raise RuntimeError(f"the streams do not adapt, so they cost too little: {last}")
+        if streams:
+            last = seed_state(state, model, rows, ages(streams))
+            if last.serving != "aligned" or not last.settled:
+                raise RuntimeError(f"the streams have not adapted and settled: {last}")
         started = time.perf_counter()
         with running_daemon(model_path, "--tune-every", 3600, *flags, state=state) as daemon:
             yield Streamda(daemon, state, time.perf_counter() - started)
