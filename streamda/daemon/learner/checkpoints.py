@@ -1,4 +1,7 @@
-"""When streams are saved: each once its oldest unsaved change is a period old, one at a time."""
+"""When streams are saved: each once its oldest unsaved change is a period old, one at a time.
+
+A settled stream that has only seen more of the same waits several periods, to spare the disk.
+"""
 
 import time
 from collections.abc import Callable
@@ -10,10 +13,14 @@ from streamda.daemon import logs
 from streamda.daemon.learner.stream import Stream
 from streamda.daemon.storage.store import Store
 
+QUIET_PERIODS = 6
+WRITERS_AT_A_STOP = 8  # most of a write is a wait for the disk, which takes several at once
+
 
 class Unsaved(NamedTuple):
     since: float
     due: float
+    periods: int = 1
 
 
 Then = Callable[[str | None], None]  # is told what went wrong, if anything did
@@ -36,6 +43,7 @@ class Checkpoints:
         self._unsaved: dict[Stream, Unsaved] = {}  # the first is due first
         self._writes: list[Write] = []
         self._errors: dict[Stream, str] = {}
+        self._saved: dict[Stream, tuple[int, ...]] = {}  # its `_milestones` at the last write
         self.failures = 0
 
     @property
@@ -44,7 +52,10 @@ class Checkpoints:
         return next(iter(self._errors.copy().values()), None)
 
     def age(self) -> float:
-        """Seconds since the oldest change that a crash would lose. Safe from any thread."""
+        """Seconds since the oldest change that a crash would lose. Safe from any thread.
+
+        For a quiet stream, they count from the last time that its write was put off.
+        """
         changes: list[Unsaved | Write] = [*self._unsaved.values(), *self._writes]
         now = time.monotonic()
         return now - min((each.since for each in changes), default=now)
@@ -62,17 +73,29 @@ class Checkpoints:
             stream, unsaved = next(iter(self._unsaved.items()))
             if (wait := unsaved.due - time.monotonic()) > 0:
                 return wait
-            self.save(stream)
+            if unsaved.periods < QUIET_PERIODS and self._is_quiet(stream):
+                now = time.monotonic()
+                del self._unsaved[stream]
+                self._unsaved[stream] = Unsaved(now, now + self._every, unsaved.periods + 1)
+            else:
+                self.save(stream)
         return inf
+
+    def _is_quiet(self, stream: Stream) -> bool:
+        return stream.status.settled and self._saved.get(stream) == _milestones(stream)
 
     def save(self, stream: Stream, then: Then = lambda _: None) -> None:
         """Write one stream as it is now. `then` is called on this thread, once the disk has it."""
+        self._start(stream, then, self._writer)
+
+    def _start(self, stream: Stream, then: Then, writer: ThreadPoolExecutor) -> None:
         self.changed(stream)
         if (state := stream.state()) is None:
             self.abandon(stream)
             then(stream.error)
             return
-        job = self._writer.submit(self._store.save, stream.source.fingerprint, stream.name, state)
+        self._saved[stream] = _milestones(stream)
+        job = writer.submit(self._store.save, stream.source.fingerprint, stream.name, state)
         self._writes.append(Write(stream, self._unsaved[stream].since, job, then))
         del self._unsaved[stream]
         job.add_done_callback(lambda _: self._wake())
@@ -85,11 +108,14 @@ class Checkpoints:
         """Write all that has changed. Returns an error if that failed for any stream."""
         self.finish()
         outcomes: list[str | None] = []
-        for stream in list(self._unsaved):
-            if stream.error is None:
-                self.save(stream, outcomes.append)
-                self.finish()
-            on_progress()
+        with ThreadPoolExecutor(WRITERS_AT_A_STOP, thread_name_prefix="checkpoints") as writers:
+            for stream in list(self._unsaved):
+                if stream.error is None:
+                    self._start(stream, outcomes.append, writers)
+                if len(self._writes) == WRITERS_AT_A_STOP:
+                    self._finish_first()
+                on_progress()
+            self.finish()
         if not (problems := list(filter(None, outcomes))):
             return None
         return OSError(f"{len(problems)} stream(s) go on from an older checkpoint: {problems[0]}")
@@ -109,6 +135,7 @@ class Checkpoints:
     def abandon(self, stream: Stream) -> None:
         self._unsaved.pop(stream, None)
         self._errors.pop(stream, None)
+        self._saved.pop(stream, None)
 
     def finish(self) -> None:
         """Wait until no file is being written."""
@@ -126,7 +153,15 @@ class Checkpoints:
                 logs.error("checkpoint failed", stream=stream.name, reason=problem)
             self.failures += 1
             self._errors[stream] = problem
+            self._saved.pop(stream, None)
             self._unsaved.pop(stream, None)
             self._unsaved[stream] = Unsaved(since, time.monotonic() + self._every)
         del self._writes[0]
         then(self._errors.get(stream))
+
+
+def _milestones(stream: Stream) -> tuple[int, ...]:
+    """One of these moves with anything that the camera's next rows could not make up for."""
+    status = stream.status
+    decisions = status.decisions[-1].number if status.decisions else 0
+    return decisions, status.labelled_rows, status.labels, status.to_review, status.in_shadow
