@@ -23,7 +23,9 @@ class Affine(NamedTuple):
         return rows @ self.weights + self.bias
 
     def predictor(self, source: SourceModel) -> Predictor:
-        weights = rounded(self.weights / source.scale[:, None])
+        weights = source.predictor.weights
+        if self.weights is not source.weights:
+            weights = rounded(self.weights / source.scale[:, None])
         return Predictor(0, "aligned", source.centre, weights, self.bias)
 
 
@@ -38,7 +40,8 @@ def blend(
     """The alignment with this share of the logits, for a camera with these rows."""
     weights, bias = source.weights, source.bias
     if alignment and influence:
-        weights = weights + influence * (alignment.weights - weights)
+        if alignment.weights is not weights:
+            weights = weights + influence * (alignment.weights - weights)
         bias = bias + influence * (alignment.bias - bias)
     if is_open:
         weights, bias = with_unknown(weights, bias, stream_bar(source, rows, rows @ weights + bias))

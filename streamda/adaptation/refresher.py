@@ -141,10 +141,12 @@ class Refresher:
         is_open, batch = aligner.check_gate(seen.rows[known]), joined([seen, unseen])
         self._fitted = moments(batch.rows)
         unlabelled = Batch(batch.rows, np.full(len(batch), -1))
-        self._schedule.refreshed(aligner.fit(unlabelled, np.flatnonzero(known)) if is_open else 0.0)
-        if not (is_open or self._approved or stored.others or batch.labelled):
-            return None
-        return self._judge(self._window(batch, len(unseen)), stored)
+        agreement = aligner.fit(unlabelled, np.flatnonzero(known)) if is_open else 0.0
+        reason, influence = None, self._guard.influence
+        if is_open or self._approved or stored.others or batch.labelled:
+            reason = self._judge(self._window(batch, len(unseen)), stored)
+        self._schedule.refreshed(agreement, influence, self._guard.influence)
+        return reason
 
     def _judge(self, window: Window, stored: Stored) -> str:
         aligner = self._aligner
@@ -218,13 +220,17 @@ class Refresher:
     def state(self, current: Predictor) -> RefresherState:
         """The weights of the `current` version are stored with the versions, and not again here."""
         model = self._approved
-        serves = model is not None and model.weights is current.weights
+        serves = model is not None and model.bias is current.bias
+        approved = None
+        if model and not serves:
+            shared = model.weights is self._unadapted.weights
+            approved = None if shared else pack_exactly(model.weights), model.bias
         return RefresherState(
             schedule=self._schedule.state(),
             aligner=self._aligner.state(),
             guard=self._guard.state(),
             trials=self._trials.state(),
-            approved=(pack_exactly(model.weights), model.bias) if model and not serves else None,
+            approved=approved,
             approved_serves=serves,
             fitted=self._fitted,
         )
@@ -234,6 +240,7 @@ class Refresher:
         self._trials.restore(state.trials, load_network)
         weights, bias = current.weights, current.bias
         if state.approved:
-            weights, bias = unpack(state.approved[0]), state.approved[1]
+            packed, bias = state.approved
+            weights = unpack(packed) if packed else self._unadapted.weights
         if state.approved or state.approved_serves:
             self._approved = replace(self._unadapted, kind="aligned", weights=weights, bias=bias)

@@ -18,6 +18,7 @@ class ScheduleParameters:
     # out otherwise, going by what the last fit changed. Every `rest` rows it must look familiar.
     rest: int = 2048
     changed_answers: float = 160.0
+    least_say: float = 0.25  # a refused fit changes no answer, but the next may pass
     longest_rest: int = 16_384
     # With sampling:
     sparsest: int = 16  # the basis gets about `longest` rows between fits, or one block in so many
@@ -73,14 +74,15 @@ class RefreshSchedule:
         wait = min(max(held, self._parameters.after_labels), self._parameters.longest)
         self._next, self._rest_until = min(self._next, self.rows + wait), 0
 
-    def refreshed(self, agreement: float) -> None:
-        """`agreement` is that of the new fit with the one before, or 0 without both."""
+    def refreshed(self, agreement: float, *influences: float) -> None:
+        """Given the new fit's agreement with the one before, or 0, and the say that each got."""
         parameters, age = self._parameters, self.rows - (self._changed_at or 0)
         wait = int(parameters.new_evidence * self.rows)
         wait = min(max(wait, parameters.shortest), parameters.longest)
         self._sample = 1
         if age >= parameters.rest:
-            earned = parameters.changed_answers / max(1 - agreement, 1e-9)
+            say = max(*influences, parameters.least_say) if agreement else 1.0
+            earned = parameters.changed_answers / max(say * (1 - agreement), 1e-9)
             wait = max(wait, int(min(earned, parameters.longest_rest)))
             self._sample = min(wait // parameters.longest, parameters.sparsest)
         self._rest_until = self.rows + wait

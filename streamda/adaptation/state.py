@@ -120,7 +120,7 @@ class GateState(Struct, frozen=True):
 
 
 class AlignmentState(Struct, frozen=True):
-    weights: Packed
+    weights: Packed | None  # None for the source model's own
     bias: Vector
     offset: Vector
     mix: Vector
@@ -169,7 +169,7 @@ class RefresherState(Struct, frozen=True):
     aligner: AlignerState = AlignerState()
     guard: GuardState = GuardState()
     trials: TrialsState = TrialsState()
-    approved: tuple[Packed, Vector] | None = None  # the weights and bias that passed the guard,
+    approved: tuple[Packed | None, Vector] | None = None  # weights and bias that passed the guard,
     approved_serves: bool = False  # unless they are the current version's
     fitted: Moments | None = None  # of the rows behind the last fit
 
@@ -177,7 +177,7 @@ class RefresherState(Struct, frozen=True):
 class PredictorState(Struct, frozen=True):
     version: int
     kind: Kind
-    weights: Packed
+    weights: Packed | None  # None for the source model's own
     bias: Vector
     network: bytes | None  # ONNX
     share: float

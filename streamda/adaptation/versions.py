@@ -66,7 +66,8 @@ class Versions:
         self.current = model
 
     def _shelved(self) -> _Shelved:
-        return _Shelved(_stored(self.current) if self.adapted else None, self.current.network)
+        state = _stored(self.current, self._source) if self.adapted else None
+        return _Shelved(state, self.current.network)
 
     def _unshelve(self, state: PredictorState | None, network: Network | None) -> None:
         self.current = self._source if state is None else _loaded(state, self._source, network)
@@ -116,14 +117,14 @@ class Versions:
         self.frozen, self.reason = state.frozen, state.reason
 
 
-def _stored(model: Predictor) -> PredictorState:
+def _stored(model: Predictor, source: Predictor) -> PredictorState:
     onnx = None if model.network is None else model.network.onnx
-    weights = pack_exactly(model.weights)
+    weights = None if model.weights is source.weights else pack_exactly(model.weights)
     return PredictorState(model.version, model.kind, weights, model.bias, onnx, model.share)
 
 
 def _loaded(state: PredictorState, source: Predictor, network: Network | None) -> Predictor:
-    weights = unpack(state.weights)
+    weights = unpack(state.weights) if state.weights else source.weights
     return Predictor(
         state.version, state.kind, source.centre, weights, state.bias, network, state.share
     )

@@ -35,7 +35,11 @@ class Reference:
         sizes, directions = np.linalg.eigh(self.covariance)
         self._metric = self.basis @ (directions / np.sqrt(sizes.clip(0) + 2 * sizes.mean() + 1e-9))
         voters = _deal(labels[: max(VOTER_ROWS, VOTERS * len(bias))])
-        self._voters = unit(sample[voters.ravel()] @ self._metric).T.copy()
+        distinct, seats = np.unique(voters.ravel(), return_inverse=True)
+        # With many classes most voters sit on several panels, and are compared only once.
+        self._seats = seats if len(seats) > 1.5 * len(distinct) else None
+        chosen = voters.ravel() if self._seats is None else distinct
+        self._voters = unit(sample[chosen] @ self._metric).T.copy()
         self._votes = labels[voters]
 
     def logits(self, rows: Matrix) -> Matrix:
@@ -53,11 +57,25 @@ class Reference:
         rows are dealt into panels, and the nearest of each panel votes: that is as good as the
         nearest few overall, and an argmax is ten times as fast as a partial sort.
         """
-        similarity = rows @ self._metric @ self._voters
+        return self._count_votes(self._similarity(rows))
+
+    def second_opinions(self, rows: Matrix, offset: Vector) -> tuple[Matrix, Matrix]:
+        """Of the rows as they are, and without the offset, for little more than one costs."""
+        similarity = self._similarity(rows)
+        as_they_are = self._count_votes(similarity)
+        similarity -= self._similarity(offset)
+        return as_they_are, self._count_votes(similarity)
+
+    def _similarity(self, rows: Matrix) -> Matrix:
+        similarity: Matrix = rows @ self._metric @ self._voters
+        return similarity if self._seats is None else similarity.take(self._seats, axis=-1)
+
+    def _count_votes(self, similarity: Matrix) -> Matrix:
+        rows = np.arange(len(similarity))
         nearest = similarity.reshape(len(rows), *self._votes.shape).argmax(2)
         shares = np.zeros((len(rows), len(self.bias)), np.float32)
         for votes, chosen in zip(self._votes, nearest.T, strict=True):
-            shares[np.arange(len(rows)), votes[chosen]] += 1 / len(self._votes)
+            shares[rows, votes[chosen]] += 1 / len(self._votes)
         return shares
 
 

@@ -57,7 +57,8 @@ class Aligner:
     @property
     def alignment(self) -> Alignment | None:
         if found := self._alignment:
-            return Alignment(unpack(found.weights), found.bias, found.offset, found.mix)
+            weights = unpack(found.weights) if found.weights else self._source.weights
+            return Alignment(weights, found.bias, found.offset, found.mix)
         return None
 
     @property
@@ -96,11 +97,14 @@ class Aligner:
         latest = window.rows[-self._parameters.compared_rows :]
         corrected = latest - found.whole_offset(known.rows, reference)
         self._divergence = measure(source, latest, corrected, axes, found.mix)
-        self._alignment = AlignmentState(pack(found.weights), found.bias, found.offset, found.mix)
+        weights = None if found.weights is source.weights else pack(found.weights)
+        self._alignment = AlignmentState(weights, found.bias, found.offset, found.mix)
         if before is None:
             return 0.0
-        old, new = (each.logits(window.rows).argmax(1) for each in (before, found))
-        return float(np.mean(old == new))
+        new = found.logits(window.rows)
+        shared = before.weights is found.weights
+        old = new + (before.bias - found.bias) if shared else before.logits(window.rows)
+        return float(np.mean(old.argmax(1) == new.argmax(1)))
 
     def figures(self) -> dict[str, float | None]:
         """Its fields of a `Status`."""

@@ -84,16 +84,18 @@ def _allowance(
     parameters: VerdictParameters,
 ) -> float:
     reference = source.reference
-    if proves_a_move(source.logits(window.corrected), unadapted, reference, parameters.shape):
+    offset = window.batch.rows[0] - window.corrected[0]
+    if proves_a_move(unadapted - offset @ source.weights, unadapted, reference, parameters.shape):
         return 1.0
-    opinion, rows = reference.second_opinion(window.corrected), np.arange(len(logits))
-    ours, theirs = logits.argmax(1), unadapted.argmax(1)
-    disputed = float(np.mean(opinion.argmax(1) != theirs))
-    backed = max(float(np.mean(opinion[rows, ours] - opinion[rows, theirs])), 0)
-
     harmless, helps = _rehearsed(source.rehearsal, parameters)
     moved = min(max(certain_move(window.batch.rows, reference) / parameters.moved, helps), 1)
-    earned = parameters.free * harmless + moved * min(disputed, parameters.backing * backed)
+    earned = parameters.free * harmless
+    if moved > 0:
+        opinion, rows = reference.second_opinion(window.corrected), np.arange(len(logits))
+        ours, theirs = logits.argmax(1), unadapted.argmax(1)
+        disputed = float(np.mean(opinion.argmax(1) != theirs))
+        backed = max(float(np.mean(opinion[rows, ours] - opinion[rows, theirs])), 0)
+        earned += moved * min(disputed, parameters.backing * backed)
     # Each class differs from the source's in its own way, so a few of them say little of a camera.
     varied = min(effective_classes(logits) / len(source.classes) / parameters.varied, 1)
     return min(varied * earned, 1.0)

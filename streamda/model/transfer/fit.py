@@ -30,6 +30,7 @@ class FitParameters:
     anchor_share: float = 0.3  # and of this share of an average class's
     half_trust: int = 200  # rows at which the stream's own scatter has half of its largest say
     ridge: float = 0.1  # of the mean variance
+    most_classes: int = 256  # with more, a window has under two rows a class: see `_shifted`
     use_basis: bool = True  # without it, the stream is seen along the class directions alone
     offset: OffsetParameters = OffsetParameters()
     shape: ShapeParameters = ShapeParameters()
@@ -47,10 +48,6 @@ class Alignment(NamedTuple):
     def logits(self, rows: Matrix) -> Matrix:
         return rows @ self.weights + self.bias
 
-    def correct(self, rows: Matrix) -> Matrix:
-        """The rows without the offset that this camera has shown itself to have."""
-        return rows - self.offset
-
     def whole_offset(self, rows: Matrix, reference: Reference) -> Vector:
         """The offset, with the rest of it that changes no answer, or that is not proven."""
         offset: Vector = rows.mean(0) - self.mix @ reference.class_means
@@ -67,20 +64,45 @@ def fit_alignment(
     second counts only as far as there is evidence. Each fit starts from the source, never from the
     last fit, so errors cannot pile up.
     """
-    stream = _Stream(reference, rows, labels, axes, parameters)
-    offset = likely_offset(rows, reference, parameters.shape)
-    unmoved, moved = stream.settle(0 * offset), stream.settle(offset)
-    if proves_a_move(moved.scores, reference.logits(rows), reference, parameters.shape):
+    logits = reference.logits(rows)
+    offset = likely_offset(rows, logits, reference, parameters.shape)
+    views = zip((0 * offset, offset), reference.second_opinions(rows, offset), strict=True)
+    if len(reference.bias) > parameters.most_classes:
+        unmoved, moved = (_shifted(reference, logits, *view, parameters) for view in views)
+    else:
+        stream = _Stream(reference, rows, labels, axes, parameters)
+        unmoved, moved = (stream.settle(logits, *view) for view in views)
+    if proves_a_move(moved.scores, logits, reference, parameters.shape):
         return moved.alignment
     share = _credibility(unmoved, moved, parameters.offset)
     pairs = zip(unmoved.alignment, moved.alignment, strict=True)
-    return Alignment(*(a + share * (b - a) for a, b in pairs))
+    return Alignment(*(a if a is b else a + share * (b - a) for a, b in pairs))
 
 
 class _Reading(NamedTuple):
     alignment: Alignment
     scores: Matrix
     agreement: Vector  # with the nearest source rows, before and after the fit
+
+
+def _shifted(
+    reference: Reference,
+    logits: Matrix,
+    offset: Vector,
+    opinion: Matrix,
+    parameters: FitParameters,
+) -> _Reading:
+    """The source's own classifier, on the rows without this offset.
+
+    Too few rows of each class say nothing of where it lies, but all of them show an offset. The
+    weights are the source's very array, so no stream needs a copy.
+    """
+    shift = offset @ reference.weights
+    scores = logits - shift
+    mix = beliefs_of(scores, parameters.shape).mean(0)
+    agreement = opinion[np.arange(len(scores)), scores.argmax(1)].mean(keepdims=True)
+    found = Alignment(reference.weights, reference.bias - shift, offset, mix)
+    return _Reading(found, scores, agreement)
 
 
 def _credibility(unmoved: _Reading, moved: _Reading, parameters: OffsetParameters) -> float:
@@ -109,21 +131,19 @@ class _Stream:
         parameters: FitParameters,
     ) -> None:
         self._reference, self._labels, self._parameters = reference, labels, parameters
-        self._rows = rows
         axes = axes if parameters.use_basis else reference.class_axes
         self._neighbours = Neighbours(rows @ axes, parameters.neighbours)
         # With the class directions in the basis, classes that have not shown up yet stay separable.
         self._basis = reference.with_classes(axes)
         alignment = reference.basis.T @ self._basis  # the paper's M
         self._covariance = alignment.T @ reference.covariance @ alignment
-        self._anchors = reference.class_means @ self._basis
+        self._anchors, self._points = reference.class_means @ self._basis, rows @ self._basis
 
-    def settle(self, offset: Vector) -> _Reading:
+    def settle(self, logits: Matrix, offset: Vector, opinion: Matrix) -> _Reading:
         """A few rounds of EM on the rows without this offset."""
         reference, parameters, labels = self._reference, self._parameters, self._labels
-        rows = self._rows - offset
-        points, logits = rows @ self._basis, reference.logits(rows)
-        opinion, scale = reference.second_opinion(rows), spread(logits)
+        points, logits = self._points - offset @ self._basis, logits - offset @ reference.weights
+        scale = spread(logits)
         advice = parameters.opinion_share * scale / spread(opinion) * opinion
         taught = parameters.label_weight * (labels[labels >= 0, None] == np.arange(logits.shape[1]))
 
@@ -136,7 +156,7 @@ class _Stream:
             gain = parameters.head_share * scale / spread(own)
             head, scores = gain * head, kept * logits + gain * own
 
-        agreement = opinion[np.arange(len(rows)), [logits.argmax(1), scores.argmax(1)]].mean(1)
+        agreement = opinion[np.arange(len(points)), [logits.argmax(1), scores.argmax(1)]].mean(1)
         temper = scale / spread(scores)  # as confident as the source model, and no more
         weights = temper * (kept * reference.weights + self._basis @ head)
         bias = temper * kept * reference.bias - offset @ weights
@@ -160,6 +180,6 @@ class _Stream:
         covariance = trust * scatter / mass.sum() + (1 - trust) * self._covariance
         ridge = parameters.ridge * covariance.trace() / len(covariance) + 1e-9
         covariance += ridge * np.eye(len(covariance), dtype=np.float32)
-        directions = np.linalg.inv(covariance) @ means.T  # `solve` would do it all in float64
+        directions = np.linalg.inv(covariance) @ means.T
         even: Matrix = directions / (np.sqrt((means * directions.T).sum(1).clip(0)) + 1e-9)
         return even

@@ -7,7 +7,7 @@ import numpy as np
 from streamda.arrays import Matrix, Vector
 from streamda.model.predictor import softmax
 from streamda.model.reference import Reference
-from streamda.model.scores import contrasts, spread
+from streamda.model.scores import by_class, contrasts, spread
 
 
 @dataclass(frozen=True)
@@ -15,11 +15,14 @@ class ShapeParameters:
     sharpness: float = 10.0  # the logit gap that a typical row's best class is given while fitting
     rigid: float = 0.1  # classes with a smaller misfit than this lie as the source's do
     rounds: int = 8  # in which the class mix of a moved stream is estimated
+    logits: int = (
+        128  # that locate a class, about; all of them would cost the square of the classes
+    )
 
 
 def beliefs_of(scores: Matrix, parameters: ShapeParameters) -> Matrix:
     """Class probabilities on one scale, however confident the source model happens to be."""
-    return softmax(parameters.sharpness / spread(scores) * scores)
+    return softmax(parameters.sharpness / spread(scores) * by_class(scores))
 
 
 def misfit(
@@ -33,10 +36,12 @@ def misfit(
     beliefs = beliefs_of(scores, parameters)
     mass = beliefs.sum(0)
     mix = mass / mass.sum()
-    found = beliefs.T @ logits / (mass[:, None] + 1e-9)
-    found, expected = (contrasts(means - mix @ means) for means in (found, reference.class_logits))
+    some = slice(None, None, max(len(mix) // parameters.logits, 1))
+    found = beliefs.T @ np.ascontiguousarray(logits[:, some]) / (mass[:, None] + 1e-9)
+    own = np.ascontiguousarray(reference.class_logits[:, some])
+    found, expected = (contrasts(means - mix @ means) for means in (found, own))
     # A stream of one class has no shape. The floor makes that a poor fit, not a perfect one.
-    floor = 1e-5 * spread(reference.class_logits) ** 2
+    floor = 1e-5 * spread(own) ** 2
     error, size = (mix @ np.square(each).sum(1) + floor for each in (found - expected, expected))
     return min(float(error / size), 1.0)
 
@@ -45,18 +50,19 @@ def proves_a_move(
     scores: Matrix, logits: Matrix, reference: Reference, parameters: ShapeParameters
 ) -> bool:
     """Whether these scores find the source's classes intact, where its own logits do not."""
-    ours, theirs = (misfit(each, logits, reference, parameters) for each in (scores, logits))
-    return ours < min(parameters.rigid, theirs / 2)
+    ours = misfit(scores, logits, reference, parameters)
+    return ours < parameters.rigid and ours < misfit(logits, logits, reference, parameters) / 2
 
 
-def likely_offset(rows: Matrix, reference: Reference, parameters: ShapeParameters) -> Vector:
+def likely_offset(
+    rows: Matrix, logits: Matrix, reference: Reference, parameters: ShapeParameters
+) -> Vector:
     """The camera's offset, supposing that it has one.
 
     That is the rows' mean, as if all classes came evenly. The class mix is estimated only where
     the classes are intact: if they have shrunk, the estimate runs away to a single class.
     """
     mean: Vector = rows.mean(0)
-    logits = reference.logits(rows)
     centred = logits - logits.mean(0)
     mix = np.full(len(reference.bias), 1 / len(reference.bias), np.float32)
     for _ in range(parameters.rounds):
