@@ -56,6 +56,17 @@ def _move(client: "connecting.Client", name: str, endpoint: str, home: str) -> N
     for attempt in range(1, ATTEMPTS + 1):
         copy, file = client.ask(endpoint, "checkpoint", name)
         client.ask(home, "adopt", name, file, fingerprint=copy["fingerprint"], have=copy["daemon"])
+        for fingerprint in copy["left"]:
+            _, file = client.ask(endpoint, "checkpoint", name, fingerprint=fingerprint)
+            try:
+                client.ask(home, "adopt_left", name, file, fingerprint=fingerprint)
+            except Refusal as refusal:
+                if refusal.code != "bad_source":
+                    raise
+                raise ValueError(
+                    f"it has labels for the earlier model {fingerprint[:16]}, which its home "
+                    "lacks; roll that model out there, and then the present one"
+                ) from None
         try:
             client.ask(endpoint, "control", name, action="forget", have=copy["have"])
             return

@@ -37,4 +37,5 @@ OPS = {
     "rollout": Op(needs_stream=False, payload="model"),
     "checkpoint": Op(follows_rows=True),
     "adopt": Op(payload="checkpoint"),
+    "adopt_left": Op(payload="checkpoint"),
 }

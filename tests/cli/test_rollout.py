@@ -181,3 +181,23 @@ def test_streams_move_home_with_the_labels_of_both_copies_and_back_from_a_leavin
             after.ask(old, "control", quiet, action="forget", have=copy["have"])
         assert {each["endpoint"] for each in after.status()["streams"].values()} == {old}
         assert not after.ask(added, "status")[0]["streams"]
+
+
+def test_labels_for_an_earlier_extractor_move_with_their_stream(
+    streamda, model_path, world, shifted, rng
+):
+    rows, labels = world.draw(100, rng)
+    SourceModel.fit(rows[:, :24], labels).save("narrow.sda")
+    with running_daemon(model_path) as old, running_daemon("narrow.sda") as added:
+        move = "rebalance", "--to", f"{old.endpoint},{added.endpoint}", "--leaving", old.endpoint
+        with Client(old.endpoint, 60) as client:
+            warm_up(client, "gate", shifted)
+        streamda("rollout", "narrow.sda", "--to", old.endpoint)
+        assert "which its home lacks" in streamda(*move).err
+
+        for path in model_path, "narrow.sda":
+            streamda("rollout", path, "--to", added.endpoint)
+        assert "1 stream(s) moved" in streamda(*move).out
+        assert streamda("rollout", model_path, "--to", added.endpoint).status == 0
+        with Client(added.endpoint, 60) as client:
+            assert client.labelled("gate").labels == shifted.labels[500:520].tolist()

@@ -24,6 +24,7 @@ HANDLERS: dict[str, Callable[[Fleet, Command], Result]] = {
     "rollout": rollout.rollout,
     "checkpoint": moves.checkpoint,
     "adopt": moves.adopt,
+    "adopt_left": moves.adopt_left,
 }
 
 

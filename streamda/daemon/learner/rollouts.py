@@ -83,6 +83,23 @@ class Rollouts:
             self._switch(next(iter(self._due)))
             self._checkpoints.finish()
 
+    def labels_left(self, stream: Stream) -> dict[str, StreamState]:
+        """By fingerprint, its checkpoints with labels that its present model could not take."""
+        others = self._registry.sources.values()
+        return {
+            source.fingerprint: state
+            for source in others
+            if not takes_rows_of(stream.source.model, source.model)
+            and (state := self._left_under(source, stream))
+            and any(row.label is not None for row in state.adapter.labels.kept)
+        }
+
+    def leave(self, source: Source, stream: Stream, state: StreamState) -> None:
+        """Store a checkpoint for going back, which a restart will not take for the present one."""
+        if here := self._left_under(source, stream):
+            state = with_labels_of(state, here)
+        self._store.save(source.fingerprint, stream.name, replace(state, since=0.0))
+
     def _switch(self, stream: Stream) -> None:
         old, new = stream.source, self._registry.target(stream.source.name, stream.name)
         same_rows, back = takes_rows_of(new.model, old.model), new.fingerprint == stream.previous

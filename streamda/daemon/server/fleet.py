@@ -13,6 +13,7 @@ from streamda.daemon.server.stream import Stream, checked_labels, checked_rows
 from streamda.daemon.settings import Settings
 from streamda.wire.keys import Key
 from streamda.wire.messages import Refusal, Request, Rows, ok, predicted
+from streamda.wire.ops import OPS
 
 SEARCH_EVERY_SECONDS = 0.25  # for streams to evict, so that a flood of new names costs little
 
@@ -77,7 +78,7 @@ class Fleet:
         """Check a command's rows, which are not traffic, and open its stream."""
         assert request.stream is not None
         stream = self.streams.get(request.stream)
-        if request.op == "adopt":
+        if OPS[request.op].payload == "checkpoint":
             source = self.registry.holding(request.fingerprint)
         else:
             sent = checked_rows(request, sent, source := self._source(request, stream))
