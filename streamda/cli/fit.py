@@ -97,7 +97,7 @@ def fit(
                 groups=source.groups,
                 classifier=theirs,
                 extractor=recordings[-1].extractor,
-                columns=recordings[0].columns,
+                columns=next((each.columns for each in recordings if each.columns), None),
             )
     except ValueError as error:
         raise ValueError(f"{listing(files)}: {error}") from None

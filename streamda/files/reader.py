@@ -39,7 +39,7 @@ class Layout:
 def read_recordings(
     paths: Sequence[Path], layout: Layout, width: int | None = None, columns: Names | None = None
 ) -> Iterator[Recording]:
-    """Each file in turn. Without a model, the first one sets the width and the columns."""
+    """Each file in turn. Without a model, the first sets the width, and the first names stand."""
     for path in paths:
         path.stat()  # a misspelt last file should not cost the whole run
     if layout.labels and Path(layout.labels).is_file() and len(paths) > 1:
@@ -47,10 +47,11 @@ def read_recordings(
             f"{layout.labels} cannot label {len(paths)} recordings; put the labels of "
             f"each beside it, as in {paths[0].with_suffix('.labels.txt')}"
         )
+    has_model = width is not None
     for path in paths:
         recording = read_recording(path, layout, width, columns)
-        if width is None:
-            width, columns = recording.features.shape[1], recording.columns
+        if not has_model:
+            width, columns = recording.features.shape[1], columns or recording.columns
         yield recording
 
 

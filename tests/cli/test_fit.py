@@ -100,6 +100,18 @@ def test_each_file_is_a_group_unless_a_column_names_them(streamda, frame):
         assert "on held-out groups" in out
 
 
+def test_columns_are_matched_by_name_also_after_a_file_without_names(streamda, frame):
+    np.savez("bare.npz", features=ROWS, labels=NAMES)
+    frame.to_parquet("named.parquet")
+    frame.iloc[:, ::-1].to_parquet("reversed.parquet")
+    streamda("fit", "bare.npz", "named.parquet", "reversed.parquet", "-o", "mixed")
+    streamda("fit", "bare.npz", "named.parquet", "named.parquet", "-o", "plain")
+
+    mixed, plain = SourceModel.load("mixed"), SourceModel.load("plain")
+    assert list(mixed.columns) == list(frame.columns[:6])
+    np.testing.assert_allclose(mixed.predict_proba(ROWS), plain.predict_proba(ROWS), atol=0.05)
+
+
 def test_files_that_name_and_number_their_classes_are_paired_only_on_request(streamda):
     np.savez("names.npz", features=ROWS, labels=NAMES)
     np.savez("numbers.npz", features=ROWS + 0.1, labels=NUMBERS)
