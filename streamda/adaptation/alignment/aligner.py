@@ -7,7 +7,7 @@ from msgspec.structs import asdict
 
 from streamda.adaptation.alignment.gate import EigengapGate, GateParameters
 from streamda.adaptation.blocks import Batch
-from streamda.adaptation.packing import pack, unpack
+from streamda.adaptation.packing import WIDE, pack, unpack
 from streamda.adaptation.settings import AdapterSettings
 from streamda.adaptation.state import AlignerState, AlignmentState, PCAState
 from streamda.arrays import Indices, Matrix
@@ -76,7 +76,8 @@ class Aligner:
     def update(self, rows: Matrix) -> None:
         self._pca.update(rows)
         state, self._unpacked = self._pca.state(), None
-        state["factor"] = pack(state["factor"])
+        # A byte a value costs wide rows under 1% of the variance that the basis captures.
+        state["factor"] = pack(state["factor"], np.int8 if self._source.width > WIDE else np.int16)
         self._basis = PCAState(**state)
 
     def check_gate(self, seen: Matrix) -> bool:

@@ -12,6 +12,7 @@ from streamda.daemon.counters import LEARNER_HEARTBEAT, QUEUED_ROWS, Counters
 from streamda.daemon.learner.checkpoints import Checkpoints
 from streamda.daemon.learner.commands import carry_out
 from streamda.daemon.learner.fleet import Fleet
+from streamda.daemon.learner.heap import Heap
 from streamda.daemon.learner.metrics import Metrics
 from streamda.daemon.learner.orders import Orders
 from streamda.daemon.learner.rollouts import Rollouts
@@ -59,6 +60,7 @@ def _obey(orders: Orders, fleet: Fleet, counters: Counters) -> None:
     """Until the order to stop. Between orders, keep checkpoints, rollouts and tunings going."""
     beat, inbox = partial(counters.beat, LEARNER_HEARTBEAT), orders.inbox
     batches: dict[str, Batch] = {}  # what is left of the hand-over
+    heap = Heap()
 
     def send(*answers: object) -> None:
         with orders.sending:
@@ -75,6 +77,7 @@ def _obey(orders: Orders, fleet: Fleet, counters: Counters) -> None:
         learned = stream.learn(first)
         if not batches:
             send(None)
+            heap.trim_if_due()
         elif learned:
             beat()
             send()

@@ -82,8 +82,8 @@ class History:
         variances = np.maximum(powers - np.vecdot(means, means), 1e-6 * (1 + powers))
 
         means = means @ self.sketch.projection
-        self.means = np.concatenate([self.means, means])[-CELLS:]
-        self.mixes = np.concatenate([self.mixes, mixes])[-CELLS:]
+        self.means = np.concatenate([self.means, means])[-CELLS:].copy()
+        self.mixes = np.concatenate([self.mixes, mixes])[-CELLS:].copy()
         self.variances = np.concatenate([self.variances, variances])[-CELLS:]
 
     def level(self, start: int, stop: int | None = None) -> Level:
