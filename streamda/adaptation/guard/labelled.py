@@ -31,7 +31,7 @@ class LabelledParameters:
     mistaken: tuple[float, ...] = (0.05, 0.2, 0.4, 0.7)  # shares of labels that may be random
     overrule: float = 1.0  # the price of another influence than the verdict without labels gave
     source_rows: int = 384
-    harm: float = 70.0  # the price of getting all of them wrong,
+    harm: float = 50.0  # the price of getting all of them wrong,
     most_harm: float = 20.0  # and its limit, since a camera may really differ that much
     moved: float = 0.5  # of that price is waived where the verdict trusts the alignment in full
     each_label: float = 0.004  # the allowance that any label earns,

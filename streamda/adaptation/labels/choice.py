@@ -13,6 +13,7 @@ from streamda.model.scores import unit
 class ChoiceParameters:
     random_every: int = 5  # of so many offers, one is drawn at random to measure the accuracy
     noise: float = 0.15  # of a label, beside a prior variance of 1
+    temperature: float = 2.0  # the confidence was set on the source, and is too high on a camera
 
 
 def choose(
@@ -28,6 +29,8 @@ def choose(
     Errors are taken for a Gaussian process over the standardised rows. Each choice removes the
     most of its variance, weighted by doubt, given the `known` rows and the choices before.
     """
+    beliefs = beliefs ** (1 / parameters.temperature)
+    beliefs /= beliefs.sum(1, keepdims=True)
     points = unit(rows - rows.mean(0))
     covariance = (np.exp(3 * (points @ points.T - 1)) + beliefs @ beliefs.T) / 2
     second, best = np.sort(beliefs)[:, -2:].T
