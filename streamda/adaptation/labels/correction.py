@@ -52,7 +52,8 @@ class Corrector:
 
         count = len(self._taught)
         folds = min(max(parameters.folds * parameters.few // count, 2), parameters.folds, count)
-        self._folds = np.arange(count) % folds
+        # Neighbours in time share a fold, or a frame would be judged by its near-copy.
+        self._folds = np.arange(count) * folds // count
         fits = np.arange(folds + 1)  # the last leaves out no fold
         self._seen = self._design.T * (self._folds != fits[:, None])[:, None]
         self._curvatures = np.linalg.eigh(self._seen @ self._design / 2)

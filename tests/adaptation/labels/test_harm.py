@@ -5,7 +5,7 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
-from harness.fleets import answers, recall
+from harness.fleets import answers, fleets, recall
 from harness.suites import domains
 from harness.synthetic import World
 from streamda import Adapter, SourceModel
@@ -149,3 +149,12 @@ def test_a_review_measures_accuracy_on_its_random_fifth_alone(camera):
     assert status.accuracy == pytest.approx(right[4::5].mean())
     assert status.accuracy_low < truth < status.accuracy_high
     assert 1 - right.mean() > 1.5 * (1 - truth)
+
+
+def test_labels_on_runs_of_near_copies_do_not_vouch_for_each_other(data_dir):
+    for fleet in fleets(data_dir, "robot"):
+        ((_, rows, labels),) = fleet.cameras()
+        adapter = Adapter(fleet.fit()).partial_fit(rows[:800])
+        before = np.mean(adapter.predict(rows[800:]) == labels[800:])
+        adapter.label({item.ref: labels[int(item.ref)] for item in adapter.review(100)})
+        assert np.mean(adapter.predict(rows[800:]) == labels[800:]) > before - 0.03
