@@ -13,7 +13,7 @@ NEIGHBOUR_AXES = 48
 SHARPNESS = 12.0  # the spread of the logits behind a belief
 ANCHOR = 0.25  # the first opinion's say in later rounds
 PULL = 6.0  # the bias of a class that is e times too rare
-EVEN = 0.2, 0.5  # the evenness of a mix, from taking it as found to leaning toward an even one
+EVEN = 0.3, 0.7  # the evenness of a mix, from taking it as found to leaning toward an even one
 UNKNOWN_LEVELLING = 1.2  # the largest factor by which the share of "unknown" moves toward one half
 STRAY = 0.3  # in the partial setting, a class under this fraction of the usual share fades out
 
@@ -33,7 +33,7 @@ class PseudoLabels:
         found[self._told] = self._certain
         known, unknown = np.split(found.mean(0) + 1e-6, [self._classes])
         unknown = np.clip(0.5, unknown / UNKNOWN_LEVELLING, unknown * UNKNOWN_LEVELLING)
-        known = _expected_mix(known / known.sum(), setting)
+        known = expected_mix(known / known.sum(), setting)
         self._mix = np.r_[(1 - unknown.sum()) * known, unknown]
 
     def beliefs(self, scores: Matrix | None = None) -> Matrix:
@@ -59,7 +59,7 @@ def presence(found: Vector) -> Vector:
     return weights
 
 
-def _expected_mix(found: Vector, setting: Setting) -> Vector:
+def expected_mix(found: Vector, setting: Setting) -> Vector:
     """The shares of the known classes that training leans toward, given those that were found."""
     if setting == "partial":
         mix: Vector = found * presence(found)

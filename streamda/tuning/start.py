@@ -12,7 +12,7 @@ from streamda.adaptation.tuning_input import TuningInput
 from streamda.arrays import Matrix, Vector
 from streamda.model.predictor import softmax
 from streamda.model.scores import class_means, spread, unit
-from streamda.tuning.pseudo_labels import SHARPNESS, presence
+from streamda.tuning.pseudo_labels import SHARPNESS, expected_mix, presence
 
 
 class Start(NamedTuple):
@@ -25,12 +25,13 @@ def start_of(given: TuningInput, aligned: Matrix) -> Start:
     rows, means = given.target_rows, class_means(given.source_rows, given.source_labels)
     logits, answers = aligned / spread(aligned[:, : len(means)]), aligned.argmax(1)
     beliefs = softmax(SHARPNESS * logits)[:, : len(means)] + 1e-6  # unknown rows hardly count
-    offset = (beliefs.sum(1) @ rows - beliefs.sum(0) @ means) / beliefs.sum()
+    found = beliefs.sum(0) / beliefs.sum()
+    mix = expected_mix(found, given.setting)
+    offset = np.average(rows, axis=0, weights=beliefs.sum(1)) - mix @ means
 
     similarity = (rows - offset) @ unit(given.source_rows).T
     if given.setting == "partial":
-        absent = presence(beliefs.sum(0) / beliefs.sum()) < 0.5
-        similarity[:, absent[given.source_labels]] = -np.inf
+        similarity[:, presence(found)[given.source_labels] < 0.5] = -np.inf
     nearest = given.source_labels[similarity.argmax(1)]
     # No source row can vote for "unknown", so that answer stands.
     logits[np.arange(len(rows)), np.where(answers < len(means), nearest, answers)] += 1

@@ -100,6 +100,20 @@ def test_a_tidy_network_that_overrules_an_unmoved_camera_is_refused(model, good)
     assert any("that it has earned" in each.reason for each in adapter.status().decisions)
 
 
+def test_no_network_is_trusted_where_look_alike_rows_differ_in_class(rng):
+    def faces(rows):  # the light decides what a row looks like, and a faint column its class
+        labels = rng.integers(8, size=rows)
+        light = rng.normal(size=(rows, 4)) @ np.random.default_rng(0).normal(size=(4, 100))
+        faint = 0.2 * np.eye(8)[labels] + 0.02 * rng.normal(size=(rows, 8))
+        return np.c_[light + 0.05 * rng.normal(size=light.shape), faint], labels
+
+    adapter = Adapter(SourceModel.fit(*faces(800))).partial_fit(faces(300)[0])
+    by_light = SimpleNamespace(logits=lambda rows: rows[:, :8])
+    adapter.offer(by_light, adapter.status().scene)
+    status = adapter.partial_fit(faces(128)[0]).status()
+    assert any("cannot be judged without labels" in each.reason for each in status.decisions)
+
+
 def test_a_tuning_never_starts_from_the_last_tuned_network(tuned):
     assert tuned.tuning_input().aligned.network is None
 

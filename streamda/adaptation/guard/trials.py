@@ -25,6 +25,7 @@ class TrialParameters:
     reward: float = 20.0  # mending 1% of look-alike pairs widens its allowance by so many percent
     variety: float = 1.15  # the factor by which it may change the effective number of classes,
     complete: float = 0.75  # unless it is then this far from one class to all of them
+    telling: float = 0.5  # where more look-alike pairs differ, looks say little of the class
     diverged: float = 1e3  # times its rival's largest logit
 
 
@@ -156,14 +157,20 @@ class _Comparison:
 
         # A camera that sees few classes has them cut in pieces by a network that expects more.
         seen, usual = effective_classes(ours), effective_classes(self._theirs)
-        cut = usual * parameters.variety < seen < 1 + parameters.complete * (self._classes - 1)
-        if cut or seen < usual / parameters.variety:
+        complete = seen >= 1 + parameters.complete * (self._classes - 1)
+        if seen < usual / parameters.variety or (
+            seen > usual * parameters.variety and not complete
+        ):
             return False, f"would see about {seen:.1f} classes in place of {usual:.1f}"
         discord, before = map(self._neighbours.discord, answers)
+        if before > parameters.telling:
+            return False, "cannot be judged without labels: look-alike frames differ in class here"
         reason = (
             f"gave look-alike frames different answers in {discord:.1%} of cases, "
             f"against {before:.1%} without it"
         )
+        if complete and seen > usual:  # a rival that has lost classes agrees more by chance
+            discord *= (1 - 1 / usual) / (1 - 1 / seen)
         if (mended := before * (1 + margin) - discord) <= 0:
             return False, reason
 
