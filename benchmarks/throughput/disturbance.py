@@ -14,8 +14,8 @@ from harness.daemons import wait_for
 
 STREAMS = 100
 SIZES = (1, 64)
-# Each stream is due again at once, so the trainer always has a job.
-BUSY = ("--tune-every", 0.1, "--checkpoint-every", 5)
+# Each stream is due again at once, so the trainer always has a job. A quiet one is saved in 5 s.
+BUSY = ("--tune-every", 0.1, "--checkpoint-every", 0.8)
 SCRAPE_SECONDS = 0.5
 
 

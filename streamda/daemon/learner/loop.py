@@ -3,6 +3,7 @@
 import gc
 import queue
 import sys
+from collections import deque
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
@@ -59,7 +60,7 @@ def learn(link: Link, files: dict[str, Path], settings: Settings, counters: Coun
 def _obey(orders: Orders, fleet: Fleet, counters: Counters) -> None:
     """Until the order to stop. Between orders, keep checkpoints, rollouts and tunings going."""
     beat, inbox = partial(counters.beat, LEARNER_HEARTBEAT), orders.inbox
-    batches: dict[str, Batch] = {}  # what is left of the hand-over
+    hand_overs: deque[dict[str, Batch]] = deque()  # what is left of each
     heap = Heap()
 
     def send(*answers: object) -> None:
@@ -67,7 +68,7 @@ def _obey(orders: Orders, fleet: Fleet, counters: Counters) -> None:
             for message in (*fleet.updates(), *answers):
                 orders.link.send(message)
 
-    def learn_block(name: str) -> None:
+    def learn_block(batches: dict[str, Batch], name: str) -> None:
         stream = fleet.streams[name]
         first, rest = stream.cut(batches[name])
         if rest is None:
@@ -75,21 +76,22 @@ def _obey(orders: Orders, fleet: Fleet, counters: Counters) -> None:
         else:
             batches[name] = rest
         learned = stream.learn(first)
-        if not batches:
-            send(None)
-            heap.trim_if_due()
-        elif learned:
+        if learned:
             beat()
             send()
+        while hand_overs and not hand_overs[0]:
+            hand_overs.popleft()
+            send(None)
+            heap.trim_if_due()
 
     while True:
-        while batches:
-            learn_block(next(iter(batches)))
+        while hand_overs:
+            learn_block(hand_overs[0], next(iter(hand_overs[0])))
             if not inbox.empty():  # a command waits for one block, not for all
                 break
         beat()
         fleet.tunings.advance(fleet.streams.values())
-        busy = bool(batches) or counters.daemon[QUEUED_ROWS] > 0 or not inbox.empty()
+        busy = bool(hand_overs) or counters.daemon[QUEUED_ROWS] > 0 or not inbox.empty()
         wait = min(
             fleet.checkpoints.advance(), fleet.rollouts.advance(busy=busy), LOOK_EVERY_SECONDS
         )
@@ -100,15 +102,16 @@ def _obey(orders: Orders, fleet: Fleet, counters: Counters) -> None:
             continue
         match order:
             case list():
-                batches = {fields[0]: Batch(*fields) for fields in order}
+                hand_overs.append({fields[0]: Batch(*fields) for fields in order})
             case Stream(name=name):
                 fleet.add(order)
                 logs.info("stream opened", stream=name)
             case Evict(name):
                 fleet.evict(name)
             case Command(request=request):
-                while request.stream in batches:
-                    learn_block(request.stream)
+                for batches in list(hand_overs):
+                    while request.stream in batches:
+                        learn_block(batches, request.stream)
                 carry_out(fleet, order, send)
             case Stop():
                 send(fleet.checkpoints.save_all(on_progress=beat))

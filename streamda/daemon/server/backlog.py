@@ -46,6 +46,7 @@ class Queue:
         self.spared: deque[Chunk] = deque()  # labelled rows of chunks that were shed, one each
         self.chunks: deque[Chunk] = deque()
         self.rows = 0
+        self.turn_began = 0  # the arrival of the first row in its last turn
 
     @property
     def front(self) -> deque[Chunk]:
@@ -113,6 +114,7 @@ class Backlog(Generic[Q]):
 
     def _turn(self, queue: Q) -> tuple[bytes, Labels, Refs]:
         del self._line[queue]
+        queue.turn_began = queue.front[0].arrival
         if queue.spared or queue.rows > TURN_ROWS:
             chunks, room = [], TURN_ROWS
             while queue.rows and (room := room - queue.front[0].size) >= 0:

@@ -1,6 +1,8 @@
 """The server's streams: which there are, and where their rows are on the way to the learner."""
 
 import time
+from collections import deque
+from math import inf
 from operator import attrgetter
 
 import numpy as np
@@ -30,7 +32,8 @@ class Fleet:
         self._evictable: list[Stream] = []  # the longest silent is last
         self._next_search = 0.0
         self.backlog = Backlog[Stream](settings.queue_memory)
-        self.learning: set[Stream] = set()  # whose rows the learner holds
+        # The hand-overs that the learner holds, each with its streams' earliest arrivals.
+        self.learning: deque[dict[Stream, int]] = deque()
         self.streams: dict[str, Stream] = {}
 
     def restore(self, restored: Restored) -> None:
@@ -101,19 +104,23 @@ class Fleet:
         ]
 
     def hand_over(self) -> HandOver:
-        """Rows for the learner. Call `learned` before asking for more."""
+        """Rows for the learner. Call `learned` as it finishes each."""
         turns = self.backlog.take()
-        self.learning = {turn[0] for turn in turns}
+        self.learning.append({turn[0]: turn[0].turn_began for turn in turns})
         return [
             (stream.name, rows, labels, stream.receipts, refs, stream.source.fingerprint)
             for stream, rows, labels, refs in turns
         ]
 
     def learned(self) -> None:
-        self.learning = set()
+        self.learning.popleft()
 
-    def has_unlearned_rows(self, stream: Stream) -> bool:
-        return stream.rows > 0 or stream in self.learning
+    def has_unlearned_rows(self, arrivals: int, stream: Stream | None) -> bool:
+        """Of the first `arrivals` messages, in one stream or in any."""
+        for held in self.learning:
+            if (min(held.values()) if stream is None else held.get(stream, inf)) <= arrivals:
+                return True
+        return self.backlog.holds(arrivals, stream)
 
     def apply(self, update: Update) -> None:
         if stream := self.streams.get(update.name):
@@ -183,6 +190,6 @@ class Fleet:
             stream.disposable
             and not stream.commands
             and stream.silence > self._settings.stale_after
-            and not self.has_unlearned_rows(stream)
+            and not self.has_unlearned_rows(self.backlog.arrivals, stream)
             and self.streams.get(stream.name) is stream
         )

@@ -19,7 +19,7 @@ from streamda.daemon.counters import (
 from streamda.daemon.link import Answer, Link, Order, Stop, Update
 from streamda.daemon.registry import Registry
 from streamda.daemon.server.access import Access
-from streamda.daemon.server.backlog import HAND_OVER_ROWS
+from streamda.daemon.server.backlog import HAND_OVER_ROWS, TURN_ROWS
 from streamda.daemon.server.fleet import Fleet
 from streamda.daemon.server.router import Frames, Router
 from streamda.daemon.server.waiting import Waiting
@@ -103,12 +103,12 @@ class Server:
         """Give the learner work, wait unless there is `more` to do, and act on its answers."""
         link, backlog = self._link, self._fleet.backlog
         timeout: float = 0 if more else IDLE_MILLISECONDS
-        if self._may_hand_over():
+        while self._may_hand_over():
             early = self._handed_over + HAND_OVER_SECONDS - time.monotonic()
             if early > 0 and backlog.rows < HAND_OVER_ROWS and not self._waiting.for_rows:
                 timeout = min(timeout, 1000 * early)
-            else:
-                self._hand_over()
+                break
+            self._hand_over()
         if self._waiting.commands:
             self._waiting.release_commands()
         self._counters.daemon[QUEUED_ROWS] = backlog.rows
@@ -134,9 +134,13 @@ class Server:
             self._send_replies()
 
     def _may_hand_over(self) -> bool:
-        """Rows stay back during a control, whose outcome may be that they are not to be learned."""
-        fleet = self._fleet
-        return fleet.backlog.rows > 0 and not fleet.learning and not self._waiting.controls
+        """Rows stay back during a control, whose outcome may be that they are not to be learned.
+
+        If many wait, a busy learner gets one hand-over ahead, so that it need not pause for it.
+        """
+        rows = self._fleet.backlog.rows
+        room = 2 if rows >= TURN_ROWS else 1 if rows else 0
+        return len(self._fleet.learning) < room and not self._waiting.controls
 
     def _hand_over(self) -> None:
         self._handed_over = time.monotonic()

@@ -17,6 +17,7 @@ from streamda.daemon.server.router import Router
 from streamda.daemon.settings import Settings
 
 STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM)
+REUSED_BYTES = 32 << 20
 
 
 def serve(link: Link, settings: Settings, access: Access, counters: Counters) -> None:
@@ -44,6 +45,9 @@ def serve(link: Link, settings: Settings, access: Access, counters: Counters) ->
             state=settings.state,
             tuning=ready.tuning,
         )
+        # Once it has freed a block, glibc keeps twice as much for reuse. Else it would give back
+        # and fault in again the memory of every hand-over, which doubles the cost of a batch.
+        bytes(REUSED_BYTES // 2)
         gc.freeze()  # a full collection over every module's objects would stall replies
         with np.errstate(over="ignore", invalid="ignore"):  # a wild row still gets its answer
             server.run()

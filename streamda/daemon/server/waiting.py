@@ -43,7 +43,9 @@ class Waiting:
             raise Refusal("busy", f"{MAX_SYNCS:,} syncs are waiting already; try again shortly")
         stream = self._fleet.streams.get(request.stream or "")
         sync = Sync(self._fleet.backlog.arrivals, stream, partial(respond, ok(request.id), b""))
-        if (request.stream and stream is None) or self._is_settled(sync):
+        if (request.stream and stream is None) or not self._fleet.has_unlearned_rows(
+            sync.arrivals, stream
+        ):
             sync.then()
         else:
             self._syncs.append(sync)
@@ -98,10 +100,10 @@ class Waiting:
         """Answer the syncs whose rows are neither queued nor with the learner."""
         syncs, self._syncs = self._syncs, []
         for sync in syncs:
-            if self._is_settled(sync):
-                sync.then()
-            else:
+            if self._fleet.has_unlearned_rows(sync.arrivals, sync.stream):
                 self._syncs.append(sync)
+            else:
+                sync.then()
 
     def release_commands(self) -> None:
         """Pass on those whose rows have left the queue. The learner takes such rows first."""
@@ -111,8 +113,3 @@ class Waiting:
                 self._followers.append(each)
             else:
                 each.then()
-
-    def _is_settled(self, sync: Sync) -> bool:
-        fleet = self._fleet
-        learning = fleet.learning if sync.stream is None else sync.stream in fleet.learning
-        return not learning and not fleet.backlog.holds(sync.arrivals, sync.stream)
