@@ -7,7 +7,8 @@ from streamda.arrays import Matrix, State, Vector
 
 # The Gram matrix of a step grows with the square of its rows, so a longer block takes several.
 _STEP_ROWS = 128
-_SMALL_SHARE = 1 / 16
+# Behind so many rows, a step moves the axes little.
+_MATURE_ROWS = 16 * _STEP_ROWS
 # Below this share of the largest variance, float32 products hold mostly rounding error.
 _NEGLIGIBLE = 1e-6
 # Cholesky loses its square in precision, which leaves about that of float32.
@@ -122,7 +123,8 @@ class IncrementalPCA:
         self._mean = block_mean - old_share * move
         added = np.einsum("ij,ij->j", new, new)
         self._feature_variances = old_share * self._feature_variances + added
-        self._factor, self._solved = _compress(stack, self.rank, 1 - old_share), None
+        self._factor = _compress(stack, self.rank, mature=self._weight > _MATURE_ROWS)
+        self._solved = None
 
     def _solve(self) -> tuple[Matrix, Vector]:
         if self._solved is None:
@@ -134,18 +136,18 @@ class IncrementalPCA:
         return self._solved
 
 
-def _compress(stack: Matrix, rank: int, new_share: float) -> Matrix:
+def _compress(stack: Matrix, rank: int, *, mature: bool) -> Matrix:
     """Fewer rows with nearly the same leading axes: Q' stack, for an orthonormal Q.
 
     The best Q holds the leading eigenvectors of the stack's Gram matrix. The old factor, on top of
     the stack, is nearly the answer already, so two steps of subspace iteration from there come
-    close at a third of the cost. One does, when the new rows have a small share of the weight.
+    close at a third of the cost. For a `mature` factor, one does nearly as well.
     """
     if len(stack) <= 2 * rank:
         return stack
     keep = min(rank + _spare_axes(np.vecdot(stack[:rank], stack[:rank])), stack.shape[1])
     # A trace of the newest rows lets in directions that are orthogonal to all the old ones.
-    if new_share < _SMALL_SHARE:
+    if mature:
         columns = (stack @ (stack[:keep] + 0.05 * stack[-keep:]).T).astype(np.float64)
     else:
         gram = (stack @ stack.T).astype(np.float64)
