@@ -16,7 +16,7 @@ services:
       target: ${IMAGE_TARGET:-serve}  # or train, with torch
     environment:
       STREAMDA_KEYS: /etc/streamda/keys
-      STREAMDA_MAX_STREAMS: "1000"
+      STREAMDA_MAX_STREAMS: "2000"
     ports: ["5555:5555"]
     volumes:
       - ${SITE_FOLDER:-/etc/streamda}:/etc/streamda:ro

@@ -16,7 +16,7 @@ configMapGenerator:
   - name: streamda-settings
     literals:
       - STREAMDA_KEYS=/etc/streamda/keys
-      - STREAMDA_MAX_STREAMS=1000
+      - STREAMDA_MAX_STREAMS=2000
   # For clients. Each hashes a stream's name with this text, so all must spell it alike.
   - name: streamda-fleet
     options: {disableNameSuffixHash: true}
