@@ -1,0 +1,212 @@
+"""What cameras gain from a source model that was refitted on their peers, and what it costs."""
+
+import argparse
+import os
+import sys
+import time
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+from functools import cache, partial
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import numpy as np
+from scipy.stats import ortho_group
+from threadpoolctl import threadpool_limits
+
+from benchmarks.tables import print_table
+from harness.daemons import running_daemon
+from harness.fleets import Fleet, accuracy, answers, fleets
+from harness.suites import SUITES, Domain
+from harness.synthetic import Camera, World
+from streamda import Adapter, Client, SourceModel
+from streamda.adaptation.examples import MOST_EXAMPLES, Examples
+from streamda.model.scores import spread
+from streamda.refitting.fit import head_of
+from streamda.refitting.fleet import judged_refit
+from streamda.refitting.parameters import RefitParameters
+from streamda.refitting.pool import pooled
+
+LARGE, LABELS, REFITS = 8, 20, 5
+ADVERSARY = 0.3  # its weight; of 0.1, 0.3 and 1, none was best everywhere
+ALL = -1  # as a number of labels: every row is sent with its own
+
+Cameras = Sequence[int]
+Measure = Callable[[Fleet, Cameras, Cameras], Sequence[float]]  # from the peers and the new cameras
+
+source = cache(Fleet.fit)
+
+
+@cache
+def cameras(fleet: Fleet) -> list[Domain]:
+    return list(fleet.cameras())
+
+
+def splits(fleet: Fleet) -> Iterator[tuple[Cameras, Cameras]]:
+    """Each camera is new once: to the other half of a large fleet, or to the rest of a small one."""
+    numbers = np.arange(len(cameras(fleet)))
+    turns = 2 if len(numbers) >= LARGE else len(numbers)
+    for turn in range(turns):
+        yield tuple(numbers[numbers % turns != turn]), tuple(numbers[numbers % turns == turn])
+
+
+def taught_by(model: SourceModel, camera: Domain, labels: int) -> Examples:
+    """After its whole stream, and then so many chosen labels."""
+    adapter = Adapter(model).partial_fit(camera.features, camera.labels if labels == ALL else None)
+    if labels > 0:
+        adapter.label({item.ref: camera.labels[int(item.ref)] for item in adapter.review(labels)})
+    return adapter.examples(model, MOST_EXAMPLES)
+
+
+@cache
+def peer(fleet: Fleet, model: SourceModel, number: int, labels: int) -> Examples:
+    return taught_by(model, cameras(fleet)[number], labels)
+
+
+@cache
+def refitted(fleet: Fleet, model: SourceModel, peers: Cameras, labels: int) -> SourceModel:
+    return judged_refit(model, {str(n): peer(fleet, model, n, labels) for n in peers}).model
+
+
+@cache
+def adapted(fleet: Fleet, model: SourceModel, new: Cameras) -> float:
+    """The mean accuracy of cameras that adapt without labels, from their first row on."""
+    played = (cameras(fleet)[number] for number in new)
+    return np.mean([accuracy(answers(Adapter(model), c.features), c.labels) for c in played])
+
+
+def gains(fleet: Fleet, peers: Cameras, new: Cameras) -> list[float]:
+    before = adapted(fleet, source(fleet), new)
+    models = (refitted(fleet, source(fleet), peers, labels) for labels in (0, LABELS, ALL))
+    return [before, *(adapted(fleet, model, new) - before for model in models)]
+
+
+def repeats(fleet: Fleet, peers: Cameras, new: Cameras) -> Iterator[float]:
+    """The peers play their streams again from each model, and their labels are chosen afresh."""
+    for labels in 0, LABELS:
+        last = first = refitted(fleet, source(fleet), peers, labels)
+        for _ in range(REFITS - 1):
+            last = refitted(fleet, last, peers, labels)
+        yield adapted(fleet, last, new) - adapted(fleet, first, new)
+
+
+def faults(fleet: Fleet, peers: Cameras, new: Cameras) -> Iterator[float]:
+    """The first peer is at fault. It is compared with a refit on the others alone."""
+    model, bad, rng = source(fleet), cameras(fleet)[peers[0]], np.random.default_rng(0)
+    sound = {str(number): peer(fleet, model, number, LABELS) for number in peers[1:]}
+    shuffled = bad._replace(labels=rng.permutation(bad.labels))
+    rotation = ortho_group.rvs(model.width, random_state=rng)
+    rotated = bad._replace(features=bad.features @ rotation)
+    permuted = bad._replace(features=rng.permutation(bad.features, axis=1))
+    before = adapted(fleet, refitted(fleet, model, peers[1:], LABELS), new)
+    for camera, labels in (
+        (shuffled, LABELS),
+        (shuffled, ALL),
+        (rotated, LABELS),
+        (permuted, LABELS),
+    ):
+        result = judged_refit(model, sound | {"bad": taught_by(model, camera, labels)})
+        yield 0.0 if "bad" in result.left_out else adapted(fleet, result.model, new) - before
+
+
+def rivals(fleet: Fleet, peers: Cameras, new: Cameras, labels: int) -> Iterator[float]:
+    """Points over adapting from the old model. A linear network takes the pooled head's place."""
+    from benchmarks.refit_dann import as_head, network, standardised
+
+    old, played = source(fleet), [cameras(fleet)[number] for number in new]
+    pool = pooled(old, [peer(fleet, old, n, labels) for n in peers], RefitParameters())
+    model, before = refitted(fleet, old, peers, labels), adapted(fleet, old, new)
+    units = head_of(model)
+    yield adapted(fleet, model, new) - before
+    for adversary in 0, ADVERSARY:
+        head = as_head(network(pool, units, adversary, linear=True), units)
+        head = head.sharpened(spread(units.logits(pool.rows)) / spread(head.logits(pool.rows)))
+        yield adapted(fleet, replace(model, **head._asdict()), new) - before
+    yield np.mean([accuracy(model.predict(c.features), c.labels) for c in played]) - before
+    for adversary in 0, ADVERSARY:
+        hidden = network(pool, units, adversary, linear=False)
+        said = (hidden(standardised(c.features, units)).argmax(1).numpy() for c in played)
+        yield np.mean([accuracy(x, c.labels) for x, c in zip(said, played, strict=True)]) - before
+
+
+RIVALS = (
+    *("pooled fit, adapted", "linear network, adapted", "linear DANN, adapted"),
+    *("pooled fit", "network", "DANN"),
+)
+
+
+def report(chosen: list[Fleet], title: str, names: Sequence[str], measure: Measure) -> None:
+    """A column for each suite, in which each split of each fleet counts the same."""
+    found: dict[str, list[list[float]]] = {}
+    for fleet in chosen:
+        found.setdefault(fleet.suite, []).extend([*measure(fleet, *x)] for x in splits(fleet))
+    means = np.array([np.mean(each, 0) for each in found.values()])
+    columns = np.c_[means.T, means.mean(0), np.concatenate([*found.values()]).min(0)]
+    lines = ([name, *map("{:z.1f}".format, x)] for name, x in zip(names, columns, strict=True))
+    print_table([title, *found, "mean", "worst split"], lines)
+
+
+def cost(streams: int = 1000, width: int = 768, rows: int = 96) -> None:
+    """The whole command, against a real daemon. The first rows of each stream have labels."""
+    world = World(width, classes=30, separation=6.0)
+    with TemporaryDirectory() as folder:
+        old, new = Path(folder, "old.sda"), Path(folder, "new.sda")
+        SourceModel.fit(*world.draw(4000, np.random.default_rng(0))).save(old)
+        with (
+            running_daemon(old, "--max-streams", streams) as daemon,
+            Client(daemon.endpoint, 600) as client,
+        ):
+            for camera in (Camera(world, number, seed=0) for number in range(streams)):
+                features, labels = camera.rows(rows)
+                client.predict(camera.name, features, [*labels[:32], *[None] * (rows - 32)])
+                client.sync()
+            command = [
+                sys.executable,
+                "-m",
+                "streamda",
+                "refit",
+                "-o",
+                new,
+                "--to",
+                daemon.endpoint,
+            ]
+            start = time.monotonic()
+            _, status, usage = os.wait4(os.posix_spawn(sys.executable, command, os.environ), 0)
+            seconds = time.monotonic() - start
+    if status:
+        sys.exit("the refit failed")
+    figures = seconds, usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1e3
+    print_table(["cameras", "seconds", "CPU-seconds", "peak MB"], [[streams, *map(round, figures)]])
+
+
+def main() -> None:
+    parts = "gain", "small", "repeats", "faults", "dann", "cost"
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("data", type=Path)
+    parser.add_argument("--parts", nargs="+", choices=parts, default=parts)
+    parser.add_argument("--suites", nargs="+", choices=SUITES, default=SUITES)
+    options = parser.parse_args()
+    every = fleets(options.data, *options.suites)
+    large = [fleet for fleet in every if len(cameras(fleet)) >= LARGE]
+    small = [fleet for fleet in every if 1 < len(cameras(fleet)) < LARGE]
+    labelled = "no labels", f"{LABELS} labels a peer"
+    gained = "old model, adapted", *labelled, "all labels"
+    wrong = f"{LABELS} shuffled labels", "all labels shuffled", "rotated", "columns shuffled"
+    tables = [
+        ("gain", large, "large fleets", gained, gains),
+        ("repeats", large, f"refit {REFITS} less refit 1", labelled, repeats),
+        ("faults", large, "one more peer", wrong, faults),
+        ("small", small, "small fleets", gained, gains),
+        ("dann", large, labelled[0], RIVALS, partial(rivals, labels=0)),
+        ("dann", large, labelled[1], RIVALS, partial(rivals, labels=LABELS)),
+    ]
+    with threadpool_limits(1):
+        for part, chosen, *table in tables:
+            if part in options.parts and chosen:
+                report(chosen, *table)
+    if "cost" in options.parts:
+        cost()
+
+
+if __name__ == "__main__":
+    main()
