@@ -43,7 +43,7 @@ def cameras(fleet: Fleet) -> list[Domain]:
 
 
 def splits(fleet: Fleet) -> Iterator[tuple[Cameras, Cameras]]:
-    """Each camera is new once: to the other half of a large fleet, or to the rest of a small one."""
+    """Each camera is new once: to the other half of a large fleet, or the rest of a small one."""
     numbers = np.arange(len(cameras(fleet)))
     turns = 2 if len(numbers) >= LARGE else len(numbers)
     for turn in range(turns):

@@ -51,7 +51,7 @@ def refit(
             cameras[name] = _examples(client, record["endpoint"], name, quota(len(streams)))
             advance(1)
     with errors.status("Fitting"):
-        result = _on_cluster(dask, model, cameras) if dask else judged_refit(model, cameras)
+        result = on_cluster(dask, model, cameras) if dask else judged_refit(model, cameras)
     result.model.save(output)
     say(*describe(result), f"Wrote {output}, which holds cameras' rows. No daemon was changed.")
 
@@ -94,7 +94,7 @@ def _examples(client: "connecting.Client", endpoint: str, stream: str, n: int) -
     return Examples(rows, *(header[name] for name in Examples._fields[1:]))
 
 
-def _on_cluster(address: str, model: "SourceModel", cameras: dict[str, "Examples"]) -> "Refit":
+def on_cluster(address: str, model: "SourceModel", cameras: dict[str, "Examples"]) -> "Refit":
     """The TLS files are named by the daemon's variables, such as STREAMDA_DASK_TLS_CA."""
     from streamda.daemon.settings import read_settings
     from streamda.refitting.fleet import pickled_refit

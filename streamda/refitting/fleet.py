@@ -63,7 +63,7 @@ def judged_refit(
         why = "".join(f"; {name}: {reason}" for name, reason in list(refused.items())[:3])
         raise NothingToLearn(f"there is no camera to learn from{why}")
 
-    folds = _camera_folds(pool, parameters.folds)
+    folds = _camera_folds(pool, parameters)
     without = {
         fold: pooled_head(old, pool.only(folds != fold), parameters)
         for fold in np.unique(folds[folds >= 0]).tolist()
@@ -83,12 +83,13 @@ def pickled_refit(job: Any) -> bytes:
     return pickle.dumps(judged_refit(*job))
 
 
-def _camera_folds(pool: Pool, folds: int) -> Indices:
+def _camera_folds(pool: Pool, parameters: RefitParameters) -> Indices:
     """Each row's fold, or −1. Only cameras with labels are held out, and never the only camera."""
     fleet = pool.cameras != SOURCE
     of_camera = np.full(pool.cameras.max() + 1, -1)
     if np.ptp(pool.cameras[fleet]):
         labelled = np.unique(pool.cameras[fleet & pool.told])
+        folds = 2 if len(labelled) > parameters.many else parameters.folds
         of_camera[labelled] = np.arange(len(labelled)) % folds
     assigned: Indices = of_camera[pool.cameras]
     return assigned

@@ -24,5 +24,6 @@ class RefitParameters:
     old_weight: float = 128.0
     old_class_weight: float = 32.0  # and up to this many a class for rows that only it has seen
 
-    folds: int = 4  # of cameras, to judge by
+    folds: int = 4  # of cameras, to judge by;
+    many: int = 64  # but two for more labelled cameras than this, of which half are plenty
     fewest_rehearsed: int = 10  # labels of a camera, before its answers can score a self-test

@@ -6,6 +6,7 @@ from statistics import median
 import numpy as np
 
 from streamda.adaptation.examples import Examples
+from streamda.adaptation.rows import bounded
 from streamda.arrays import Indices, Matrix
 from streamda.model.scores import unit
 from streamda.model.source import SourceModel
@@ -42,7 +43,7 @@ def _arbitrary(model: SourceModel, examples: Examples) -> bool:
     True labels then still agree with the label or the answer of the nearest other row.
     """
     told, labels = examples.told, np.array(examples.labels)
-    points: Matrix = model.standardise(examples.rows).astype(np.float64)
+    points: Matrix = bounded(model, examples.rows).astype(np.float64)
     points = unit(points - np.median(points, 0))
     similarity = points[:told] @ points.T
     np.fill_diagonal(similarity, -2)
