@@ -75,9 +75,9 @@ def adapted(fleet: Fleet, model: SourceModel, new: Cameras) -> float:
     return np.mean([accuracy(answers(Adapter(model), c.features), c.labels) for c in played])
 
 
-def gains(fleet: Fleet, peers: Cameras, new: Cameras) -> list[float]:
+def gains(fleet: Fleet, peers: Cameras, new: Cameras, counts: Sequence[int]) -> list[float]:
     before = adapted(fleet, source(fleet), new)
-    models = (refitted(fleet, source(fleet), peers, labels) for labels in (0, LABELS, ALL))
+    models = (refitted(fleet, source(fleet), peers, labels) for labels in counts)
     return [before, *(adapted(fleet, model, new) - before for model in models)]
 
 
@@ -146,8 +146,8 @@ def report(chosen: list[Fleet], title: str, names: Sequence[str], measure: Measu
     print_table([title, *found, "mean", "worst split"], lines)
 
 
-def cost(streams: int = 1000, width: int = 768, rows: int = 96) -> None:
-    """The whole command, against a real daemon. The first rows of each stream have labels."""
+def cost(streams: int = 1000, width: int = 768, rows: int = 64) -> None:
+    """The whole command, against a real daemon. Each stream's last 32 rows have labels."""
     world = World(width, classes=30, separation=6.0)
     with TemporaryDirectory() as folder:
         old, new = Path(folder, "old.sda"), Path(folder, "new.sda")
@@ -158,7 +158,7 @@ def cost(streams: int = 1000, width: int = 768, rows: int = 96) -> None:
         ):
             for camera in (Camera(world, number, seed=0) for number in range(streams)):
                 features, labels = camera.rows(rows)
-                client.predict(camera.name, features, [*labels[:32], *[None] * (rows - 32)])
+                client.predict(camera.name, features, [*[None] * (rows - 32), *labels[-32:]])
                 client.sync()
             command = [
                 sys.executable,
@@ -190,13 +190,19 @@ def main() -> None:
     large = [fleet for fleet in every if len(cameras(fleet)) >= LARGE]
     small = [fleet for fleet in every if 1 < len(cameras(fleet)) < LARGE]
     labelled = "no labels", f"{LABELS} labels a peer"
-    gained = "old model, adapted", *labelled, "all labels"
+    gained = "old model, adapted", *labelled
     wrong = f"{LABELS} shuffled labels", "all labels shuffled", "rotated", "columns shuffled"
     tables = [
-        ("gain", large, "large fleets", gained, gains),
+        (
+            "gain",
+            large,
+            "large fleets",
+            [*gained, "all labels"],
+            partial(gains, counts=(0, LABELS, ALL)),
+        ),
         ("repeats", large, f"refit {REFITS} less refit 1", labelled, repeats),
         ("faults", large, "one more peer", wrong, faults),
-        ("small", small, "small fleets", gained, gains),
+        ("small", small, "small fleets", gained, partial(gains, counts=(0, LABELS))),
         ("dann", large, labelled[0], RIVALS, partial(rivals, labels=0)),
         ("dann", large, labelled[1], RIVALS, partial(rivals, labels=LABELS)),
     ]

@@ -12,7 +12,8 @@ from streamda.model.scores import unit
 from streamda.model.source import SourceModel
 from streamda.refitting.parameters import RefitParameters
 
-SIGNIFICANT, DETECTABLE = 1.5, 3.0  # standard deviations of the agreement that chance gives
+SIGNIFICANT = 1.5  # standard deviations of the agreement that chance gives
+GROWTH = 0.25  # or this many times √labels: many can do more harm, and can show more
 
 
 def left_out(
@@ -49,7 +50,8 @@ def _arbitrary(model: SourceModel, examples: Examples) -> bool:
     np.fill_diagonal(similarity, -2)
     seconds = model.predict(examples.rows[:told]), labels[similarity.argmax(1)]
     agreements, bests = zip(*(_lead(labels[:told], each) for each in seconds), strict=True)
-    return bool(max(agreements) < SIGNIFICANT and max(bests) > DETECTABLE)
+    needed = max(SIGNIFICANT, GROWTH * told**0.5)
+    return bool(max(agreements) < needed < max(bests) / 2)
 
 
 def _lead(labels: Indices, others: Indices) -> tuple[float, float]:
