@@ -1,31 +1,28 @@
 """What cameras gain from a source model that was refitted on their peers, and what it costs."""
 
 import argparse
-import os
-import sys
+import resource
 import time
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import cache, partial
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
 import numpy as np
 from scipy.stats import ortho_group
 from threadpoolctl import threadpool_limits
 
 from benchmarks.tables import print_table
-from harness.daemons import running_daemon
 from harness.fleets import Fleet, accuracy, answers, fleets
 from harness.suites import SUITES, Domain
 from harness.synthetic import Camera, World
-from streamda import Adapter, Client, SourceModel
+from streamda import Adapter, SourceModel
 from streamda.adaptation.examples import MOST_EXAMPLES, Examples
 from streamda.model.scores import spread
 from streamda.refitting.fit import head_of
 from streamda.refitting.fleet import judged_refit
 from streamda.refitting.parameters import RefitParameters
-from streamda.refitting.pool import pooled
+from streamda.refitting.pool import pooled, quota
 
 LARGE, LABELS, REFITS = 8, 20, 5
 ADVERSARY = 0.3  # its weight; of 0.1, 0.3 and 1, none was best everywhere
@@ -146,37 +143,19 @@ def report(chosen: list[Fleet], title: str, names: Sequence[str], measure: Measu
     print_table([title, *found, "mean", "worst split"], lines)
 
 
-def cost(streams: int = 1000, width: int = 768, rows: int = 64) -> None:
-    """The whole command, against a real daemon. Each stream's last 32 rows have labels."""
-    world = World(width, classes=30, separation=6.0)
-    with TemporaryDirectory() as folder:
-        old, new = Path(folder, "old.sda"), Path(folder, "new.sda")
-        SourceModel.fit(*world.draw(4000, np.random.default_rng(0))).save(old)
-        with (
-            running_daemon(old, "--max-streams", streams) as daemon,
-            Client(daemon.endpoint, 600) as client,
-        ):
-            for camera in (Camera(world, number, seed=0) for number in range(streams)):
-                features, labels = camera.rows(rows)
-                client.predict(camera.name, features, [*[None] * (rows - 32), *labels[-32:]])
-                client.sync()
-            command = [
-                sys.executable,
-                "-m",
-                "streamda",
-                "refit",
-                "-o",
-                new,
-                "--to",
-                daemon.endpoint,
-            ]
-            start = time.monotonic()
-            _, status, usage = os.wait4(os.posix_spawn(sys.executable, command, os.environ), 0)
-            seconds = time.monotonic() - start
-    if status:
-        sys.exit("the refit failed")
-    figures = seconds, usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1e3
-    print_table(["cameras", "seconds", "CPU-seconds", "peak MB"], [[streams, *map(round, figures)]])
+def cost(streams: int = 1000, width: int = 768) -> None:
+    """Fitting and judging, once every camera has given its whole quota of rows and of labels."""
+    world, n, examples = World(width, classes=30, separation=6.0), quota(streams), {}
+    model = SourceModel.fit(*world.draw(2048, np.random.default_rng(0)))
+    for camera in (Camera(world, number, seed=0) for number in range(streams)):
+        rows, labels = camera.rows(2 * n)
+        said = [*labels[:n].tolist(), *model.predict(rows[n:]).tolist()]
+        examples[camera.name] = Examples(rows, said, n, health=None)
+    start, used = time.monotonic(), time.process_time()
+    learned = judged_refit(model, examples).cameras
+    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e3
+    figures = learned, time.monotonic() - start, time.process_time() - used, peak
+    print_table(["cameras", "seconds", "CPU-seconds", "peak MB"], [[*map(round, figures)]])
 
 
 def main() -> None:
@@ -186,6 +165,9 @@ def main() -> None:
     parser.add_argument("--parts", nargs="+", choices=parts, default=parts)
     parser.add_argument("--suites", nargs="+", choices=SUITES, default=SUITES)
     options = parser.parse_args()
+    if "cost" in options.parts:  # first, so that the peak memory is its own
+        with threadpool_limits(1):
+            cost()
     every = fleets(options.data, *options.suites)
     large = [fleet for fleet in every if len(cameras(fleet)) >= LARGE]
     small = [fleet for fleet in every if 1 < len(cameras(fleet)) < LARGE]
@@ -210,8 +192,6 @@ def main() -> None:
         for part, chosen, *table in tables:
             if part in options.parts and chosen:
                 report(chosen, *table)
-    if "cost" in options.parts:
-        cost()
 
 
 if __name__ == "__main__":
