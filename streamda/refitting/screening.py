@@ -13,7 +13,7 @@ from streamda.model.source import SourceModel
 from streamda.refitting.parameters import RefitParameters
 
 SIGNIFICANT = 1.5  # standard deviations of the agreement that chance gives
-GROWTH = 0.25  # or this many times √labels: many can do more harm, and can show more
+GROWTH = 1 / 3  # or this many times √labels: many can do more harm, and can show more
 
 
 def left_out(
