@@ -49,8 +49,8 @@ class Judgement(NamedTuple):
             return f"it loses {100 * loss:.1f} points on the source's own rows"
         if self.cameras is None:
             return (
-                f"to tell takes {FEWEST_LABELS} labels and two cameras; `streamda review` chooses "
-                "rows to label"
+                f"it may have learned wrong answers, and to tell takes {FEWEST_LABELS} labels and "
+                "two cameras; `streamda review` chooses rows to label"
             )
         gain, error = 100 * (self.cameras.new - self.cameras.old), 100 * self.cameras.error
         return f"{gain:+.1f} ± {error:.1f} points on held-out cameras"
