@@ -43,7 +43,7 @@ def write_video(path, frames, rate=10, key_every=10, **options):
     """H.264 without reordered frames, as cameras send it, unless `options` say otherwise."""
     with av.open(str(path), "w") as container:
         stream = container.add_stream("libx264", rate=rate)
-        stream.options = {
+        stream.codec_context.options = {
             "preset": "veryfast",
             "crf": "18",
             "g": str(key_every),
@@ -51,7 +51,7 @@ def write_video(path, frames, rate=10, key_every=10, **options):
         } | options
         for number, frame in enumerate(frames):
             if number == 0:
-                stream.width, stream.height = frame.size
+                stream.codec_context.width, stream.codec_context.height = frame.size
             raw = av.VideoFrame.from_image(frame)
             raw.pts, raw.time_base = number, Fraction(1, rate)
             container.mux(stream.encode(raw))

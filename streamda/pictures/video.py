@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
 import av
 from av.container import InputContainer
@@ -15,11 +16,18 @@ LIMITS = {"max_pixels": str(MAX_PIXELS)}
 USUAL_RATE = 25  # frames a second, for a file that keeps no times
 
 
+def open_container(address: str, options: dict[str, str], **more: Any) -> InputContainer:
+    if int(av.__version__.partition(".")[0]) < 19:  # or a title that is not UTF-8 would stop it
+        more["metadata_errors"] = "ignore"
+    container: InputContainer = av.open(address, options=options, **more)
+    return container
+
+
 def open_file(path: Path) -> InputContainer:
     """A playlist under a video's name must not make FFmpeg call other machines."""
     try:
         options = {**LIMITS, "protocol_whitelist": "file"}
-        return av.open(f"file:{path}", options=options, metadata_errors="ignore")
+        return open_container(f"file:{path}", options)
     except av.FFmpegError as error:
         raise Unreadable(f"it is damaged, or not a video: {error.strerror}") from None
 

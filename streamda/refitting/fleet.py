@@ -35,11 +35,11 @@ class NothingToLearn(ValueError):
 def refit(model: SourceModel, adapters: Adapters) -> SourceModel:
     """The next source model, from what these cameras have seen and been told. None is changed.
 
-    It warns if the new model is not better. `judged_refit` gives the figures.
+    It warns unless labels show the new model to be better. `judged_refit` gives the figures.
     """
     result = judged_refit(model, examples_of(model, adapters))
-    if result.judgement.verdict == "not better":
-        warnings.warn(f"the new model is not better: {result.judgement.reason}", stacklevel=2)
+    if (verdict := result.judgement.verdict) != "better":
+        warnings.warn(f"the new model is {verdict}: {result.judgement.reason}", stacklevel=2)
     return result.model
 
 

@@ -145,7 +145,7 @@ class VideoFeed(Feed):
             return video.open_file(Path(self._camera.source))
         source, timeout, began = self._camera.source, SILENCE_SECONDS, time.monotonic()
         try:
-            return av.open(source, options=_NETWORK, timeout=timeout, metadata_errors="ignore")
+            return video.open_container(source, _NETWORK, timeout=timeout)
         except av.FFmpegError:
             if time.monotonic() - began >= timeout:  # FFmpeg would call that invalid data
                 raise TimeoutError from None
