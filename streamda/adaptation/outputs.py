@@ -11,11 +11,12 @@ from streamda.adaptation.settings import AdapterSettings
 from streamda.arrays import Indices, Mask, Matrix, Vector
 from streamda.inputs import BadRows, as_labels
 from streamda.model.predictor import Predictor
-from streamda.model.rehearsal import Bar
+from streamda.model.rehearsal import FALSE_UNKNOWN, Bar
 from streamda.model.scores import contrasts, top_logits
 from streamda.model.source import SourceModel
 
 UNKNOWN = "unknown"
+MOST_CLAIMED = 0.25  # of the source model's answers "unknown", that a camera's bar may take back
 
 
 def stream_classes(source: SourceModel, settings: AdapterSettings) -> list[Any]:
@@ -61,14 +62,21 @@ def stream_bar(source: SourceModel, rows: Matrix, logits: Matrix) -> float:
 
     Far from the source all classes stand out less, and the bar shrinks with them. A fit lifts
     known and unknown rows alike, so it may claim only half of those that were below that bar.
+    Nor can a known row that is far from the source be told from an unknown one, so few of the
+    source model's answers are overruled: no more of all rows than its stated rate of errors.
     """
 
     def shrunk(logits: Matrix) -> float:
         return source.bar.unknown * Bar.of(logits).typical / max(source.bar.typical, 1e-9)
 
     before = source.logits(rows)
-    unknown = np.mean(top_logits(before) < shrunk(before))
-    return (shrunk(logits) + float(np.quantile(top_logits(logits), unknown))) / 2
+    unknown, at_first = (
+        np.mean(top_logits(before) < x) for x in (shrunk(before), source.bar.unknown)
+    )
+    fewest = at_first - min(MOST_CLAIMED * at_first, FALSE_UNKNOWN)
+    same_share, lowest = np.quantile(top_logits(logits), [unknown, fewest]).tolist()
+    bar: float = (shrunk(logits) + same_share) / 2
+    return max(bar, lowest) if at_first else bar
 
 
 def of_known_classes(source: SourceModel, model: Predictor, batch: Batch) -> Mask:
