@@ -20,8 +20,8 @@ from harness.fleets import Fleet, accuracy, answers, fleets
 from harness.scenes import NOISE
 from harness.suites import SUITES, Domain
 from streamda import Adapter
+from streamda.adaptation.alignment.schedule import ScheduleParameters
 from streamda.adaptation.parameters import Parameters
-from streamda.adaptation.schedule import ScheduleParameters
 from streamda.arrays import Indices, Matrix
 
 HALF = 10_000  # rows

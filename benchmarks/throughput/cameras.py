@@ -9,7 +9,7 @@ import numpy as np
 
 from harness.synthetic import World
 from streamda import SourceModel
-from streamda.adaptation.schedule import ScheduleParameters
+from streamda.adaptation.alignment.schedule import ScheduleParameters
 from streamda.arrays import Matrix
 
 CLASSES = 10

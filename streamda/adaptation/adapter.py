@@ -6,12 +6,12 @@ import numpy as np
 from msgspec import structs
 from numpy.typing import ArrayLike
 
-from streamda.adaptation.blocks import Blocks
 from streamda.adaptation.examples import Examples
 from streamda.adaptation.labels.records import LabelledRows, LabelResult, ReviewItem
 from streamda.adaptation.labels.review import Scene, offers
+from streamda.adaptation.memory.blocks import Blocks
+from streamda.adaptation.memory.rows import Rows
 from streamda.adaptation.pipeline import Pipeline
-from streamda.adaptation.rows import Rows
 from streamda.adaptation.state import ScorecardState
 from streamda.arrays import Matrix
 from streamda.inputs import Label, as_labels, as_refs

@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from streamda.adaptation.memory.packing import rounded
 from streamda.adaptation.outputs import stream_bar, with_unknown
-from streamda.adaptation.packing import rounded
 from streamda.arrays import Matrix, Vector
 from streamda.model.predictor import Predictor
 from streamda.model.source import SourceModel

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from streamda.adaptation.blocks import Batch
+from streamda.adaptation.memory.blocks import Batch
 from streamda.adaptation.outputs import of_known_classes
 from streamda.adaptation.state import KeptRow
 from streamda.arrays import Matrix

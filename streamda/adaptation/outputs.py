@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from streamda.adaptation.blocks import Batch
+from streamda.adaptation.memory.blocks import Batch
 from streamda.adaptation.settings import AdapterSettings
 from streamda.arrays import Indices, Mask, Matrix, Vector
 from streamda.inputs import BadRows, as_labels

@@ -3,15 +3,15 @@
 from dataclasses import dataclass
 
 from streamda.adaptation.alignment.aligner import AlignerParameters
-from streamda.adaptation.blocks import BlockParameters
-from streamda.adaptation.familiar import FamiliarParameters
+from streamda.adaptation.alignment.familiar import FamiliarParameters
+from streamda.adaptation.alignment.schedule import ScheduleParameters
 from streamda.adaptation.guard.guard import GuardParameters
 from streamda.adaptation.guard.trials import TrialParameters
 from streamda.adaptation.labels.choice import ChoiceParameters
 from streamda.adaptation.labels.scorecard import ScorecardParameters
 from streamda.adaptation.labels.store import LabelStoreParameters
-from streamda.adaptation.memory import MemoryParameters
-from streamda.adaptation.schedule import ScheduleParameters
+from streamda.adaptation.memory.blocks import BlockParameters
+from streamda.adaptation.memory.memory import MemoryParameters
 from streamda.monitoring.drift.parameters import DriftParameters
 from streamda.monitoring.feed.parameters import FeedParameters
 

@@ -8,15 +8,15 @@ import numpy as np
 from msgspec import structs
 from numpy.typing import ArrayLike, NDArray
 
-from streamda.adaptation.blocks import Blocks, Stored, joined
 from streamda.adaptation.labels.feedback import Feedback
 from streamda.adaptation.labels.scorecard import Scorecard
 from streamda.adaptation.labels.store import LabelStore
-from streamda.adaptation.memory import Memory
+from streamda.adaptation.memory.blocks import Blocks, Stored, joined
+from streamda.adaptation.memory.memory import Memory
+from streamda.adaptation.memory.rows import Rows
 from streamda.adaptation.outputs import label_numbers, source_predictor, stream_classes
 from streamda.adaptation.parameters import Parameters
 from streamda.adaptation.refresher import Outcome, Refresher
-from streamda.adaptation.rows import Rows
 from streamda.adaptation.settings import AdapterSettings
 from streamda.adaptation.state import AdapterState, Counts, LabelsState, ScorecardState
 from streamda.adaptation.status import DecisionKind, Status

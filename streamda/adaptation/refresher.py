@@ -11,15 +11,15 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from streamda.adaptation.alignment.aligner import Aligner
-from streamda.adaptation.blocks import Batch, Stored, joined
-from streamda.adaptation.familiar import is_familiar, moments
+from streamda.adaptation.alignment.familiar import is_familiar, moments
+from streamda.adaptation.alignment.schedule import RefreshSchedule
 from streamda.adaptation.guard.guard import Guard
 from streamda.adaptation.guard.trials import Trials
 from streamda.adaptation.guard.verdict import Window
+from streamda.adaptation.memory.blocks import Batch, Stored, joined
+from streamda.adaptation.memory.packing import pack_exactly, unpack
 from streamda.adaptation.outputs import of_known_classes, source_predictor
-from streamda.adaptation.packing import pack_exactly, unpack
 from streamda.adaptation.parameters import Parameters
-from streamda.adaptation.schedule import RefreshSchedule
 from streamda.adaptation.settings import AdapterSettings
 from streamda.adaptation.state import RefresherState, ScheduleState
 from streamda.adaptation.status import DecisionKind

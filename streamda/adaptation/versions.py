@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from msgspec.structs import asdict
 
-from streamda.adaptation.packing import pack_exactly, unpack
+from streamda.adaptation.memory.packing import pack_exactly, unpack
 from streamda.adaptation.state import DecisionState, PredictorState, VersionsState
 from streamda.adaptation.status import Decision, DecisionKind
 from streamda.model.predictor import LoadNetwork, Network, Predictor

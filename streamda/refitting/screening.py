@@ -6,7 +6,7 @@ from statistics import median
 import numpy as np
 
 from streamda.adaptation.examples import Examples
-from streamda.adaptation.rows import bounded
+from streamda.adaptation.memory.rows import bounded
 from streamda.arrays import Indices, Matrix
 from streamda.model.scores import unit
 from streamda.model.source import SourceModel

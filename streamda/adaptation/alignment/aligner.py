@@ -6,8 +6,8 @@ import numpy as np
 from msgspec.structs import asdict
 
 from streamda.adaptation.alignment.gate import EigengapGate, GateParameters
-from streamda.adaptation.blocks import Batch
-from streamda.adaptation.packing import WIDE, pack, unpack
+from streamda.adaptation.memory.blocks import Batch
+from streamda.adaptation.memory.packing import WIDE, pack, unpack
 from streamda.adaptation.settings import AdapterSettings
 from streamda.adaptation.state import AlignerState, AlignmentState, PCAState
 from streamda.arrays import Indices, Matrix

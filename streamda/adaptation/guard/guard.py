@@ -3,10 +3,10 @@
 from dataclasses import dataclass
 
 from streamda.adaptation.blend import Affine, blend
-from streamda.adaptation.blocks import Stored, joined
 from streamda.adaptation.guard.labelled import LabelledParameters, mend, source_in_view
 from streamda.adaptation.guard.verdict import VerdictParameters, Window, judge, overdrawn
 from streamda.adaptation.labels.correction import CorrectionParameters, Corrector
+from streamda.adaptation.memory.blocks import Stored, joined
 from streamda.adaptation.state import GuardState
 from streamda.arrays import Indices, Matrix
 from streamda.model.source import SourceModel

@@ -12,9 +12,9 @@ from typing import NamedTuple
 import numpy as np
 
 from streamda.adaptation.blend import Affine, mixture
-from streamda.adaptation.blocks import Batch
 from streamda.adaptation.guard.sign_test import is_better, outcomes_of
 from streamda.adaptation.guard.verdict import VerdictParameters, at_stake
+from streamda.adaptation.memory.blocks import Batch
 from streamda.arrays import Indices, Matrix
 from streamda.model.predictor import softmax
 from streamda.model.source import SourceModel

@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from streamda.adaptation.blocks import Batch
+from streamda.adaptation.memory.blocks import Batch
 from streamda.arrays import Indices, Mask, Matrix
 from streamda.model.rehearsal import Rehearsal
 from streamda.model.scores import effective_classes

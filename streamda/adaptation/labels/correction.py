@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from streamda.adaptation.blend import Affine
-from streamda.adaptation.blocks import Batch
+from streamda.adaptation.memory.blocks import Batch
 from streamda.arrays import Matrix
 from streamda.model.predictor import softmax
 from streamda.model.reference import Reference

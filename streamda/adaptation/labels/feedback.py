@@ -6,13 +6,13 @@ from typing import Any
 import numpy as np
 from msgspec.structs import replace
 
-from streamda.adaptation.blocks import Batch, Stored
 from streamda.adaptation.labels.records import LabelledRows, LabelResult
 from streamda.adaptation.labels.relevance import fits_in
 from streamda.adaptation.labels.scorecard import Scorecard
 from streamda.adaptation.labels.store import LabelStore, newest_first
-from streamda.adaptation.memory import Memory
-from streamda.adaptation.rows import Rows, bounded
+from streamda.adaptation.memory.blocks import Batch, Stored
+from streamda.adaptation.memory.memory import Memory
+from streamda.adaptation.memory.rows import Rows, bounded
 from streamda.adaptation.state import KeptRow, NumberedRows, Origin
 from streamda.arrays import Indices, Matrix
 from streamda.inputs import Label, spellings

@@ -8,7 +8,7 @@ import numpy as np
 
 from streamda.adaptation.labels.choice import ChoiceParameters, choose
 from streamda.adaptation.labels.store import LabelStore
-from streamda.adaptation.rows import Rows, bounded
+from streamda.adaptation.memory.rows import Rows, bounded
 from streamda.adaptation.state import KeptRow, Origin
 from streamda.arrays import Mask, Vector
 from streamda.model.predictor import Predictor

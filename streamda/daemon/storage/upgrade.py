@@ -5,8 +5,8 @@ from typing import Any
 import msgspec
 import numpy as np
 
-from streamda.adaptation.packing import unrounded
-from streamda.adaptation.rows import Rows
+from streamda.adaptation.memory.packing import unrounded
+from streamda.adaptation.memory.rows import Rows
 from streamda.adaptation.state import AdapterState, Counts, NumberedRows, Packed
 from streamda.arrays import Indices, Matrix, State
 from streamda.monitoring.feed.still import SKETCH

@@ -8,9 +8,9 @@ import pytest
 
 from harness.synthetic import World
 from streamda import Adapter, SourceModel
-from streamda.adaptation.blocks import Batch
 from streamda.adaptation.guard import verdict as verdicts
 from streamda.adaptation.guard.verdict import VerdictParameters, Window
+from streamda.adaptation.memory.blocks import Batch
 from streamda.model.rehearsal import Rehearsal
 from tests.adaptation.cameras import accuracy, adapted, leaves, offset
 

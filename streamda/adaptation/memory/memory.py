@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from streamda.adaptation.packing import WIDE, pack
-from streamda.adaptation.rows import Rows, joined_stored
+from streamda.adaptation.memory.packing import WIDE, pack
+from streamda.adaptation.memory.rows import Rows, joined_stored
 from streamda.adaptation.state import MemoryState, Packed, StoredRows
 from streamda.arrays import Indices
 

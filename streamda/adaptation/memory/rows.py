@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from streamda.adaptation.packing import stacked, unpack
+from streamda.adaptation.memory.packing import stacked, unpack
 from streamda.adaptation.state import Packed, StoredRows
 from streamda.arrays import Indices, Mask, Matrix
 from streamda.model.source import SourceModel

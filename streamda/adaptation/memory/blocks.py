@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from streamda.adaptation.packing import WIDE, pack, unrounded
-from streamda.adaptation.rows import Rows, joined_stored
+from streamda.adaptation.memory.packing import WIDE, pack, unrounded
+from streamda.adaptation.memory.rows import Rows, joined_stored
 from streamda.adaptation.state import BlocksState, StoredRows
 from streamda.arrays import Indices, Mask, Matrix
 from streamda.model.source import SourceModel

@@ -1,0 +1,1 @@
+"""How a stream holds rows: as they wait for a block, and as the memory of a scene."""
