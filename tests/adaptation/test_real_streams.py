@@ -53,9 +53,6 @@ def test_a_car_park_that_slowly_fills_is_not_harmed_on_the_way(data_dir):
 
 
 def test_recorded_activities_with_short_runs_are_not_harmed(data_dir):
-    fleet = fleets(data_dir, "activity")[0]
-    model, found = fleet.fit(), []
-    for _, rows, labels in fleet.cameras():
-        adapted = answers(Adapter(model), rows)
-        found.append(accuracy(adapted, labels) - accuracy(model.predict(rows), labels))
+    found = list(gains(data_dir, "activity", "natural"))
     assert np.mean(found) > 0
+    assert min(found) > -3
