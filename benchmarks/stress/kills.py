@@ -13,6 +13,7 @@ from benchmarks.stress.rig import PATIENCE, Check, Rig, all_of, kill, none_of, s
 from harness.daemons import running_daemon, wait_for
 from harness.synthetic import Camera
 from streamda import Adapter, Client, SourceModel
+from streamda.arrays import Matrix
 
 LOAD_SECONDS = (0.05, 0.5)
 
@@ -21,19 +22,24 @@ class Twin:
     """What a camera's stream must be like."""
 
     def __init__(self, camera: Camera, model: SourceModel) -> None:
-        self.camera, self.adapter, self.batches = camera, Adapter(model), 0
+        self.camera, self.adapter, self.rows = camera, Adapter(model), 0
+
+    def message(self, ahead: int = 0) -> Matrix:
+        """The camera's next rows. A checkpoint may have been taken in the middle of a batch."""
+        number, done = divmod(self.rows, Camera.ROWS)
+        return self.camera.batch(number + ahead)[0 if ahead else done :]
 
     def catch_up(self, rows: int) -> None:
-        while self.batches * Camera.ROWS < rows:
-            self.adapter.partial_fit(self.camera.batch(self.batches))
-            self.batches += 1
+        while self.rows < rows:
+            self.adapter.partial_fit(part := self.message()[: rows - self.rows])
+            self.rows += len(part)
 
     def matches(self, client: Client, status: dict | None) -> bool:
         """False too if the stream is missing, or has lost rows that were saved before the kill."""
         if status is None or status["error"]:
             return False
         self.catch_up(status["rows"])
-        rows, expected = self.camera.batch(self.batches), self.adapter.status()
+        rows, expected = self.message(), self.adapter.status()
         reply = client.predict(self.camera.name, rows)
         return (
             (status["rows"], status["rows_learned"]) == (expected.rows, expected.rows_learned)
@@ -72,7 +78,7 @@ def run(rig: Rig, kills: int, streams: int) -> list[Check]:
                 kill(family, chance)
                 interrupted += _was_writing(state)
 
-    kept = sum(twin.batches for twin in twins) * Camera.ROWS
+    kept = sum(twin.rows for twin in twins)
     return [
         Check("kills", f"{kills}, of which {interrupted} in mid-checkpoint", kills > 0),
         all_of("streams that answered after a restart as one never killed does", whole),
@@ -86,14 +92,14 @@ def _settle(daemon, client: Client, twins: list[Twin]) -> None:
     client.sync()
     wait_for(lambda: daemon.metric("streamda_checkpoint_age_seconds") == 0)
     for twin in twins:
-        twin.catch_up((twin.batches + 1) * Camera.ROWS)
+        twin.catch_up(twin.rows + len(twin.message()))
 
 
 def _load(client: Client, twins: list[Twin], seconds: float) -> None:
     deadline = time.monotonic() + seconds
     for ahead in itertools.count():
         for twin in twins:
-            client.predict(twin.camera.name, twin.camera.batch(twin.batches + ahead))
+            client.predict(twin.camera.name, twin.message(ahead))
             if time.monotonic() > deadline:
                 return
 
