@@ -49,7 +49,7 @@ def timeline(replay: Replay) -> str:
     with matplotlib.rc_context(_STYLE):  # type: ignore[arg-type,unused-ignore]
         figure = Figure(figsize=(11, 7))
         panels = figure.subplots(5, sharex=True, height_ratios=[2.3, 1, 1, 1, 1])
-        figure.subplots_adjust(left=0.045, right=0.99, top=0.95, bottom=0.075, hspace=0.5)
+        figure.subplots_adjust(left=0.045, right=0.975, top=0.95, bottom=0.075, hspace=0.5)
         answers, condition, subspace, closeness, change = panels
 
         _plot_answers(answers, replay)
