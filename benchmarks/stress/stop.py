@@ -32,6 +32,7 @@ def run(rig: Rig, streams: int, batches: int) -> list[Check]:
         for n, name in enumerate(names)
     }
     flags = ["--max-streams", streams, "--checkpoint-every", 1e6]  # so that the stop saves them all
+    flags += ["--queue-memory", 1024]  # room for the whole load, or overload would skip some of it
     with (
         running_daemon(rig.model_path, *flags, state=state) as daemon,
         Client(daemon.endpoint, PATIENCE) as client,
@@ -61,6 +62,7 @@ def run(rig: Rig, streams: int, batches: int) -> list[Check]:
         Check("rows queued at the signal", f"{stopping['queued_rows']:,}", True),
         Check("seconds to stop, and to start again", f"{seconds:.0f}, {restart:.0f}", True),
         none_of("exit status", status),
+        none_of("rows skipped", sum(record["rows_skipped"] for record in restored)),
         Check("streams saved with every row", f"{saved:,} of {streams:,}", saved == streams),
         all_of("streams that answer, to the last bit, as one that was never stopped", alike),
     ]
