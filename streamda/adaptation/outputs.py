@@ -16,7 +16,7 @@ from streamda.model.scores import contrasts, top_logits
 from streamda.model.source import SourceModel
 
 UNKNOWN = "unknown"
-MOST_CLAIMED = 0.25  # of the source model's answers "unknown", that a camera's bar may take back
+MOST_CLAIMED = 0.25  # of the answers "unknown", that a bar or a network may take back
 
 
 def stream_classes(source: SourceModel, settings: AdapterSettings) -> list[Any]:

@@ -5,6 +5,7 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
+from harness.synthetic import World
 from streamda import Adapter, SourceModel
 from streamda.tuning.graph import INPUT, Graph
 from streamda.tuning.job import Job
@@ -112,6 +113,18 @@ def test_no_network_is_trusted_where_look_alike_rows_differ_in_class(rng):
     adapter.offer(by_light, adapter.status().scene)
     status = adapter.partial_fit(faces(128)[0]).status()
     assert any("cannot be judged without labels" in each.reason for each in status.decisions)
+
+
+def test_a_network_that_claims_the_unknown_class_is_refused(rng):
+    world = World(separation=5)
+    model = SourceModel.fit(*world.draw(600, rng, mix=[0.25, 0.25, 0.25, 0.25, 0]))
+    adapter = Adapter(model, setting="open").partial_fit(world.draw(500, rng)[0])
+    rival = adapter.predictor
+    greedy = SimpleNamespace(logits=lambda rows: rival.logits(rows) - [0, 0, 0, 0, 100])
+    adapter.offer(greedy, adapter.status().scene)
+    status = adapter.partial_fit(world.draw(256, rng)[0]).status()
+    assert status.promotions == 0
+    assert any("to or from unknown" in each.reason for each in status.decisions)
 
 
 def test_a_tuning_never_starts_from_the_last_tuned_network(tuned):

@@ -7,9 +7,11 @@ import numpy as np
 from streamda.adaptation.guard.guard import GuardParameters
 from streamda.adaptation.guard.sign_test import is_better, outcomes_of
 from streamda.adaptation.guard.verdict import Verdict, Window, at_stake, judge, overdrawn
+from streamda.adaptation.outputs import MOST_CLAIMED, UNKNOWN
 from streamda.adaptation.state import TrialsState, TrialState
 from streamda.arrays import Mask, Matrix
 from streamda.model.predictor import LoadNetwork, Network, Predictor
+from streamda.model.rehearsal import FALSE_UNKNOWN
 from streamda.model.scores import effective_classes
 from streamda.model.source import SourceModel
 from streamda.model.transfer.neighbours import NeighbourParameters, Neighbours
@@ -154,6 +156,12 @@ class _Comparison:
             return True, "did better on new labelled rows than the model without it"
         if better is False or outcomes_of(batch.labels, *answers).sum() < 0:
             return False, "did worse on labelled rows than the model without it"
+
+        # Look-alike rows agree as well when a new class is claimed whole as when it is refused.
+        unknown, so_far = (each == self._classes for each in answers)
+        claimed, switched = np.sum(so_far & ~unknown), np.mean(unknown != so_far)
+        if claimed > MOST_CLAIMED * so_far.sum() or switched > FALSE_UNKNOWN:
+            return False, f"would move {switched:.0%} of answers to or from {UNKNOWN}"
 
         # A camera that sees few classes has them cut in pieces by a network that expects more.
         seen, usual = effective_classes(ours), effective_classes(self._theirs)
