@@ -9,7 +9,10 @@ import pytest
 from harness.synthetic import World
 from streamda.cli.main import main
 
-os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+# These reach pytest's workers and the hundreds of Pythons that they start. With a BLAS thread for
+# each core in each of them, the tests take several times as long.
+os.environ.update(ORT_DISABLE_TELEMETRY="1", OMP_NUM_THREADS="1", OPENBLAS_NUM_THREADS="1")
+os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
 
 
 @pytest.fixture(scope="session")
