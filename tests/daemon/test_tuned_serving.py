@@ -167,6 +167,7 @@ def test_a_promoted_network_answers_is_exported_and_outlasts_a_restart(
         client.send("gate", *draw(600))
         client.sync()
         client.control("gate", "tune")
+        wait_for(lambda: in_shadow(client))  # so that it is always judged on the same rows
         assert verdict(client, draw)["serving"] == "tuned"
         assert daemon.metric("streamda_tunings_total", outcome="promoted") == 1
         client.send("gate", *draw(1024))
