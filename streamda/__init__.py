@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from streamda.refitting.fleet import refit
     from streamda.subspace.estimator import SubspaceAlignment
 
+__version__ = "0.3.0"
 __all__ = ["Adapter", "Client", "SourceModel", "SubspaceAlignment", "refit"]
 
 # Loaded on first use, so that a camera that imports Client pays for nothing else.

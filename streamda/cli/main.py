@@ -3,12 +3,13 @@
 import sys
 from importlib import import_module
 from io import TextIOWrapper
-from typing import Any
+from typing import Annotated, Any
 
 import typer
 from typer.core import TyperGroup
 
-from streamda.cli.views.output import errors, plain
+from streamda import __version__
+from streamda.cli.views.output import errors, plain, say
 
 COMMANDS = (
     "demo",
@@ -51,8 +52,18 @@ app = typer.Typer(
 )
 
 
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        say(__version__)
+        raise typer.Exit
+
+
 @app.callback()
-def _streamda() -> None:
+def _streamda(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, help="Print the version.")
+    ] = False,
+) -> None:
     """Keeps one classifier accurate on every camera of a fleet, without new labels."""
 
 

@@ -48,7 +48,7 @@ def warnings(report: Record) -> Iterator[str]:
             yield f"{endpoint} cannot save its state: {daemon['checkpoint_error']}"
         if pending := sum(source["pending"] for source in daemon["sources"].values()):
             yield f"{endpoint} is rolling out a model, with {pending:,} streams to go."
-    served = (daemon["sources"].values() or [daemon] for daemon in report["daemons"].values())
+    served = (daemon["sources"].values() for daemon in report["daemons"].values())
     if len({frozenset(source["fingerprint"] for source in each) for each in served}) > 1:
         yield "The daemons serve different source models."
 

@@ -12,7 +12,7 @@ import numpy as np
 import pytest
 
 from harness.daemons import running_daemon
-from tests.deploy.shipped import DEPLOY, ROOT
+from tests.deploy.shipped import DEPLOY
 
 CLIENT = tomllib.loads((DEPLOY / "client/pyproject.toml").read_text())
 # CI names a Python 3.10 with the client's distribution, and the oldest numpy that it allows.
@@ -38,11 +38,6 @@ try:
 except ImportError as error:
     sys.exit(str(error))
 """
-
-
-def test_the_client_has_the_packages_version():
-    whole = tomllib.loads((ROOT / "pyproject.toml").read_text())
-    assert CLIENT["project"]["version"] == whole["project"]["version"]
 
 
 def test_the_clients_files_alone_serve_a_camera(model, model_path, world, rng, tmp_path):

@@ -47,9 +47,6 @@ def whole_fleet(client: "Client") -> dict[str, Any]:
     report = client.status()
     for endpoint, reason in report["unreachable"].items():
         raise TimeoutError(f"nothing was done, since {endpoint} does not answer ({reason})")
-    for endpoint, daemon in report["daemons"].items():
-        if not daemon["sources"]:
-            raise ValueError(f"nothing was done, since {endpoint} runs 0.1.0: upgrade it first")
     return report
 
 

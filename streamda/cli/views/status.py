@@ -112,7 +112,7 @@ def _facts(r: Record) -> dict[str, str | None]:
         "Health": None if r["health"] is None else _health(r),
         "Rows": (
             f"{r['rows_answered']:,} answered, {r['rows_learned']:,} learned, "
-            f"{r.get('rows_sampled_out', 0):,} sampled out, "
+            f"{r['rows_sampled_out']:,} sampled out, "
             f"{r['rows_ignored']:,} ignored, {r['rows_skipped']:,} skipped"
         ),
         "Subspace": (

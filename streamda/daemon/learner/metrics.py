@@ -3,7 +3,6 @@
 import os
 import time
 from collections.abc import Callable, Iterable, Iterator
-from importlib.metadata import version
 from itertools import accumulate
 from operator import attrgetter
 
@@ -14,6 +13,7 @@ from prometheus_client.core import HistogramMetricFamily as Histogram
 from prometheus_client.registry import Collector
 from prometheus_client.utils import floatToGoString
 
+from streamda import __version__
 from streamda.daemon import counters
 from streamda.daemon.learner.fleet import Fleet
 from streamda.daemon.learner.stream import Stream
@@ -83,7 +83,6 @@ class Metrics(Collector):
 
     def __init__(self, fleet: Fleet, shared: counters.Counters, settings: Settings) -> None:
         self._fleet, self._counters, self._settings = fleet, shared, settings
-        self._version = version("streamda")
         self._processes = {
             "server": ProcessCollector(pid=os.getppid, registry=None),
             "learner": ProcessCollector(registry=None),
@@ -140,7 +139,7 @@ class Metrics(Collector):
             (Gauge, "rollout_pending_streams", "Streams yet to switch.", "source", pending),
             (Counter, "rejected_messages", "Messages refused.", "code", rejections),
             (Counter, "tunings", "Tunings ended.", "outcome", dict(self._fleet.tunings.outcomes)),
-            (Gauge, "build_info", "The version of streamda.", "version", {self._version: 1}),
+            (Gauge, "build_info", "The version of streamda.", "version", {__version__: 1}),
         ):
             family = kind(f"streamda_{name}", words, labels=[label])
             for key, value in values.items():

@@ -130,7 +130,7 @@ def _backbone(config: Config, client: Client, stopping: Event) -> Backbone | Non
 def _extractor(config: Config, client: Client) -> Any:
     """Cameras that the daemon knows may be ahead of their source in a rollout."""
     report = client.status()
-    sources, first = report["daemon"].get("sources", {}), next(iter(config.cameras))
+    sources, first = report["daemon"]["sources"], next(iter(config.cameras))
     known = [report["streams"].get(name, {}) for name in config.cameras]
     if known[0].get("source") in sources and len({x.get("fingerprint") for x in known}) == 1:
         report = client.status(first)

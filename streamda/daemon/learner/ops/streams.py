@@ -1,9 +1,9 @@
 """Status, export and control."""
 
 from hashlib import sha256
-from importlib.metadata import version
 from typing import Any
 
+from streamda import __version__
 from streamda.daemon import logs
 from streamda.daemon.learner.fleet import Fleet, unknown_stream
 from streamda.daemon.learner.ops.moves import check_unchanged
@@ -13,7 +13,6 @@ from streamda.daemon.registry import Source
 from streamda.tuning.export import to_arrays, to_onnx
 from streamda.wire.messages import Refusal
 
-_VERSION = version("streamda")
 _DONE = {
     "freeze": "frozen: model {version} goes on answering, and nothing is learned",
     "resume": "learning again",
@@ -47,7 +46,7 @@ def status(fleet: Fleet, command: Command) -> Result:
         streams[0].source if one else registry.target(command.request.source or next(iter(sources)))
     )
     daemon = {
-        "version": _VERSION,
+        "version": __version__,
         **_described(source),
         "sources": sources,
         "tuning": fleet.tunings.words,
