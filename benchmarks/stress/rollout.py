@@ -72,7 +72,8 @@ def run_under_load(rig: Rig, streams: int, *, timed: bool) -> list[Check]:
     ):
         until = time.monotonic() + max(streams / 60, 0.5)
         calm = load(lambda: time.monotonic() < until)
-        command = [sys.executable, "-m", "streamda", "rollout", path, "--to", daemon.endpoint]
+        command = [sys.executable, "-m", "streamda", "rollout", path, "--force"]
+        command += ["--to", daemon.endpoint]
         quiet = {"stdin": subprocess.DEVNULL, "stdout": subprocess.DEVNULL}
         with subprocess.Popen([*command, "--timeout", str(PATIENCE)], **quiet) as process:
             during = load(lambda: process.poll() is None)
@@ -148,7 +149,9 @@ def run_kills(rig: Rig, kills: int, streams: int) -> list[Check]:
             client.teach(camera.name, rows[:10], labels[:10])
 
         kinds = {
-            "rollouts": lambda each, turn: rollout.__wrapped__(each, models[1 - turn % 2]),
+            "rollouts": lambda each, turn: rollout.__wrapped__(
+                each, models[1 - turn % 2], force=True
+            ),
             "moves": lambda each, turn: rebalance.__wrapped__(each, [endpoints[turn % 2]]),
         }
         known, checks = _copies(client), []

@@ -31,7 +31,7 @@ def embed(
     """Turn pictures or a video into vectors, in the order in which they were taken."""
     import numpy as np
 
-    from streamda.files.outputs import check_outputs
+    from streamda.files.outputs import check_outputs, private
     from streamda.files.reader import Layout
 
     if path.exists() and not needs_a_backbone(path):
@@ -47,7 +47,7 @@ def embed(
         arrays["labels"] = ["" if label is None else str(label) for label in read.labels]
     if read.groups:
         arrays["groups"] = read.groups
-    with output.open("wb") as file:
+    with private(output).open("wb") as file:
         np.savez(file, extractor=str(read.extractor), **arrays)
     rows, width = read.features.shape
     say(read.origin, *read.notes, f"Wrote {output}: {rows:,} rows of {width:,} values")

@@ -21,7 +21,7 @@ def labelled(
     """Write labelled rows with their refs and streams, for `streamda fit`."""
     import numpy as np
 
-    from streamda.files.outputs import check_outputs
+    from streamda.files.outputs import check_outputs, private
 
     if output.suffix != ".npz":
         raise ValueError(f"{output}: end the name in .npz")
@@ -40,7 +40,7 @@ def labelled(
     labels = [label for each in held.values() for label in each.labels]
     extractor = client.status(next(iter(held)))["daemon"]["extractor"]
     np.savez(
-        output,
+        private(output),
         stream=[name for name, each in held.items() for _ in each.labels],
         ref=[ref for each in held.values() for ref in each.refs],
         labels=labels,

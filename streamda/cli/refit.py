@@ -53,7 +53,8 @@ def refit(
     with errors.status("Fitting"):
         result = on_cluster(dask, model, cameras) if dask else judged_refit(model, cameras)
     result.model.save(output)
-    say(*describe(result), f"Wrote {output}, which holds cameras' rows. No daemon was changed.")
+    say(*describe(result), "No daemon was changed.")
+    say(f"Wrote {output}. It holds cameras' rows, so only you can read it.")
 
 
 def _source(report: Record, named: str | None) -> str:

@@ -9,7 +9,7 @@ import typer
 
 from streamda.cli.options import connecting
 from streamda.cli.views.output import errors, say
-from streamda.cli.views.rollout import describe
+from streamda.cli.views.rollout import describe, doubts
 
 LOOK_SECONDS = 0.5
 
@@ -26,6 +26,9 @@ def rollout(
     source: connecting.Source = None,
     back: Annotated[bool, typer.Option("--back", help="Undo the last rollout.")] = False,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Compare, and stop.")] = False,
+    force: Annotated[
+        bool, typer.Option("--force", help="Go on even if the model is unproven or scores worse.")
+    ] = False,
 ) -> None:
     """Hand a new source model to running daemons. Each stream keeps its rows and labels."""
     from streamda.model.source import SourceModel
@@ -47,12 +50,12 @@ def rollout(
 
     # Every daemon checks the model before any takes it.
     trials = [client.ask(each, "rollout", dry_run=True, **request)[0] for each in client.endpoints]
-    lines, doubtful = describe(trials, plans[0]["classes"], new.classes.tolist() if new else None)
-    say(*lines)
+    against = list(doubts(trials, plans, new))
+    say(*describe(trials, plans, new), *against)
     if dry_run:
         return
-    if doubtful and not back and sys.stdin.isatty():
-        typer.confirm("Roll it out all the same?", abort=True)
+    if against and not (back or force or _confirmed()):
+        raise ValueError(f"nothing was rolled out. {against[0]} Add --force to go on all the same")
     try:
         for endpoint in client.endpoints:
             client.ask(endpoint, "rollout", **request)
@@ -60,6 +63,10 @@ def rollout(
     except (ValueError, TimeoutError) as error:
         raise ValueError(f"{error}. Repeat this command to finish the rollout") from None
     say("Gone back." if back else "Rolled out. `streamda rollout --back` undoes it.")
+
+
+def _confirmed() -> bool:
+    return sys.stdin.isatty() and typer.confirm("Roll it out all the same?")
 
 
 def _source(report: Record, streams: list[str], named: str | None, model: Path | None) -> str:

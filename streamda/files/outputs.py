@@ -1,4 +1,4 @@
-"""A check of where a command will write, made before the work starts."""
+"""Where a command will write: a check before the work starts, and who may read the result."""
 
 import re
 from collections.abc import Iterable, Mapping
@@ -39,3 +39,10 @@ def check_outputs(outputs: Mapping[str, Path | None], inputs: Iterable[Path] = (
             beginning = file.read(10**7)
         if beginning and not re.match(_BEGINNINGS[kind], beginning):
             raise ValueError(f"{output} is not a {kind}; remove it, or write to another file")
+
+
+def private(path: Path) -> Path:
+    """Prepare a file for cameras' rows or pictures, so that only its owner can read it."""
+    path.touch(0o600)
+    path.chmod(0o600)  # an earlier output keeps its mode otherwise
+    return path

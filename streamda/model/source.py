@@ -63,6 +63,7 @@ class SourceModel:
     # This is the first model's sample in half precision, from which every later refit starts.
     first_sample: Matrix | None = None
     first_labels: Indices | None = None
+    refit_verdict: source_file.RefitVerdict | None = None  # None in a file of format 2
 
     @classmethod
     def fit(
@@ -177,6 +178,7 @@ class SourceModel:
         return labels
 
     def save(self, path: str | PathLike[str]) -> None:
+        """Write the model to a file that only its owner can read."""
         source_file.write(Path(path), self.to_bytes())
 
     def to_bytes(self) -> bytes:

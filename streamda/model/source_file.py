@@ -9,7 +9,7 @@ import os
 from collections.abc import Iterable
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any
+from typing import Any, Literal
 
 import msgspec
 import numpy as np
@@ -19,7 +19,7 @@ from numpy.typing import NDArray
 from streamda.model.rehearsal import Bar, Rehearsal
 
 FORMAT = "streamda source model"
-VERSION = 2
+VERSION = 3
 
 # What the fingerprint covers. It finds a model's stored state, so these two never change.
 _IDENTIFYING_FACTS = ("classes", "rows", "accuracy", "extractor", "columns")
@@ -28,6 +28,17 @@ _IDENTIFYING_ARRAYS = (
     *("axes", "variances", "sample", "sample_labels"),
 )
 ARRAYS = (*_IDENTIFYING_ARRAYS, "first_sample", "first_labels")
+
+
+Verdict = Literal["better", "not better", "unproven"]
+
+
+class RefitVerdict(msgspec.Struct, frozen=True):
+    """How a refitted model compared with the model that it was refitted from."""
+
+    verdict: Verdict
+    reason: str
+    against: str  # the fingerprint of that model
 
 
 class Facts(msgspec.Struct):
@@ -39,6 +50,7 @@ class Facts(msgspec.Struct):
     rehearsal: Rehearsal | None = None
     held_out_bar: Bar | None = None
     taken_over: bool = False
+    refit_verdict: RefitVerdict | None = None
 
 
 Arrays = dict[str, NDArray[Any]]
@@ -70,11 +82,15 @@ def encode(facts: Facts, arrays: Arrays) -> bytes:
 
 
 def write(path: Path, content: bytes) -> None:
-    """Replace the file in one step, so that a failure leaves an older model whole."""
+    """Replace the file in one step, so that a failure leaves an older model whole.
+
+    Only its owner can read it, because a model holds a sample of the rows that it was fitted on.
+    """
     if not path.parent.is_dir():
         raise FileNotFoundError(f"cannot write {path}: there is no folder {path.parent}")
     with TemporaryDirectory(dir=path.parent) as folder:
         draft = Path(folder) / "draft"
+        draft.touch(0o600)
         with draft.open("wb") as file:
             file.write(content)
             file.flush()

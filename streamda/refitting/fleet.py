@@ -3,6 +3,7 @@
 import pickle
 import warnings
 from collections.abc import Iterable, Mapping
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,6 +12,7 @@ from streamda.adaptation.adapter import Adapter
 from streamda.adaptation.examples import Examples
 from streamda.arrays import Indices
 from streamda.model.source import SourceModel
+from streamda.model.source_file import RefitVerdict
 from streamda.refitting.fit import head_of, model_around, pooled_head
 from streamda.refitting.judgement import Judgement, judge
 from streamda.refitting.parameters import RefitParameters
@@ -35,7 +37,8 @@ class NothingToLearn(ValueError):
 def refit(model: SourceModel, adapters: Adapters) -> SourceModel:
     """The next source model, from what these cameras have seen and been told. None is changed.
 
-    It warns unless labels show the new model to be better. `judged_refit` gives the figures.
+    It warns unless labels show the new model to be better. The model keeps that verdict as its
+    `refit_verdict`, which `streamda rollout` checks. `judged_refit` gives the figures.
     """
     result = judged_refit(model, examples_of(model, adapters))
     if (verdict := result.judgement.verdict) != "better":
@@ -69,9 +72,11 @@ def judged_refit(
         for fold in np.unique(folds[folds >= 0]).tolist()
     }
     head = pooled_head(old, pool, parameters)
+    judgement = judge(head_of(old), head, pool, folds, without)
+    verdict = RefitVerdict(judgement.verdict, judgement.reason, against=old.fingerprint)
     return Refit(
-        model_around(head, old, pool, folds, without, parameters),
-        judge(head_of(old), head, pool, folds, without),
+        replace(model_around(head, old, pool, folds, without, parameters), refit_verdict=verdict),
+        judgement,
         cameras=len(cameras) - len(refused),
         labels=int(np.sum(pool.told & (pool.cameras != SOURCE))),
         left_out=refused,

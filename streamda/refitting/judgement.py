@@ -1,12 +1,13 @@
 """Old against new, on true labels alone."""
 
 from collections.abc import Mapping
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from streamda.arrays import Indices, Mask
 from streamda.model.head import Head
+from streamda.model.source_file import Verdict
 from streamda.refitting.pool import SOURCE, Pool
 
 FEWEST_LABELS = 20
@@ -35,7 +36,7 @@ class Judgement(NamedTuple):
     cameras: Comparison | None  # each camera's labels, for a new model fitted without that camera
 
     @property
-    def verdict(self) -> Literal["better", "not better", "unproven"]:
+    def verdict(self) -> Verdict:
         if self.source.old - self.source.new > SOURCE_LOSS:
             return "not better"
         if self.cameras is None:

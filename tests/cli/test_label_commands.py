@@ -39,6 +39,7 @@ def test_a_review_goes_out_as_csv_comes_back_as_labels_and_can_be_fitted_on(
 
         for _ in range(2):
             assert "39 labelled rows" in streamda("labelled", "-o", "labels.npz").out
+            assert Path("labels.npz").stat().st_mode & 0o777 == 0o600
     saved = np.load("labels.npz")
     assert (saved["labels"] == shifted.labels[saved["ref"].astype(int)]).all()
     assert streamda("fit", "labels.npz", "--groups", "stream", "-o", "new.sda").status == 0

@@ -29,6 +29,7 @@ def test_two_daemons_cameras_teach_a_model_that_rolls_out(streamda, model, model
             assert "4 camera(s) and 200 of their labels" in said
             assert "frozen-picture" in said
             assert "The new model is better" in said
+            assert Path("new.sda").stat().st_mode & 0o777 == 0o600
             new, unseen = SourceModel.load("new.sda"), shifted.rows[800:]
             assert new.predict(unseen).tolist() == refit(model, twins).predict(unseen).tolist()
             assert client.status()["daemon"]["fingerprint"] == model.fingerprint

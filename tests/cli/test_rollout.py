@@ -1,5 +1,7 @@
 """`rollout` and `rebalance`, against real daemons."""
 
+import io
+import sys
 from dataclasses import replace
 from pathlib import Path
 
@@ -7,8 +9,7 @@ import numpy as np
 import pytest
 
 from harness.daemons import running_daemon
-from streamda import Adapter, Client, SourceModel
-from streamda.cli.views.rollout import describe
+from streamda import Adapter, Client, SourceModel, refit
 from streamda.wire.messages import MAX_FILE_BYTES, Refusal
 from streamda.wire.routing import rank
 from tests.daemon.requests import record
@@ -105,26 +106,79 @@ def test_another_width_takes_no_rows_and_old_models_make_room_but_not_at_the_cos
         client.predict("gate", shifted.rows[:10, :24])
         assert [record(client, "gate")[key] for key in ("labels", "error")] == [0, None]
         for seed in 1, 2, 3:
-            assert streamda("rollout", f"{seed}.sda", "--to", daemon.endpoint).status == 0
-        assert "takes over no rows" in streamda("rollout", model_path, "--to", daemon.endpoint).out
+            assert (
+                streamda("rollout", f"{seed}.sda", "--force", "--to", daemon.endpoint).status == 0
+            )
+        assert "takes over no rows" in streamda("rollout", model_path, "--to", daemon.endpoint).err
+        assert streamda("rollout", model_path, "--force", "--to", daemon.endpoint).status == 0
         assert record(client, "gate")["labels"] == 20
 
         new.save("new.sda")  # the first model's width again, but by way of another
         for path in "3.sda", "new.sda":
-            assert streamda("rollout", path, "--to", daemon.endpoint).status == 0
+            assert streamda("rollout", path, "--force", "--to", daemon.endpoint).status == 0
         client.teach("gate", shifted.rows[-1], [0])
-        assert streamda("rollout", model_path, "--to", daemon.endpoint).status == 0
+        assert streamda("rollout", model_path, "--force", "--to", daemon.endpoint).status == 0
         assert client.labelled("gate").labels == [*shifted.labels[500:520], 0]
     assert len(list(tmp_path.glob("state/model-*"))) == 3
 
 
-def test_classes_that_turn_from_numbers_into_text_give_cause_to_think_again():
-    trials = [{"streams": 1, "without_rows": 0, "scores": {}}]
+@pytest.fixture(scope="module")
+def refits(model, shifted):
+    """Refits of the model, by their verdict."""
 
-    lines, doubtful = describe(trials, [0, 1], ["0", "1"])
+    def refitted(old, labels):
+        cameras = [Adapter(old).partial_fit(rows) for rows in np.split(shifted.rows[:800], 4)]
+        for first, camera in zip(range(0, 800, 200), cameras, strict=True):
+            camera.teach(*(each[first:][:labels] for each in shifted))
+        return refit(old, cameras)
 
-    assert doubtful and "labels would not be used" in lines[-1]
-    assert not describe(trials, [0, 1], [0, 1, 2])[1]
+    with pytest.warns(UserWarning, match="unproven"):
+        unproven = refitted(model, labels=0)
+    return {"unproven": unproven, "better": refitted(model, labels=50)}
+
+
+@pytest.mark.parametrize(
+    ("change", "cause"),
+    [
+        (lambda model, refits: refits["unproven"], "unproven: it may have learned wrong answers"),
+        (lambda model, refits: replace(refits["better"], refit_verdict=None), "saved no verdict"),
+        (lambda model, refits: replace(model, weights=-model.weights), "scores worse"),
+        (lambda model, refits: replace(model, classes=model.classes.astype(str)), "their type"),
+    ],
+)
+def test_a_doubtful_model_is_rolled_out_only_by_force(
+    streamda, daemons, model, refits, shifted, change, cause
+):
+    (doubtful := change(model, refits)).save("next.sda")
+    to = "--to", daemons[0].endpoint
+    with Client(daemons[0].endpoint, 60) as client:
+        client.teach("gate", shifted.rows[800:840], shifted.labels[800:840])
+        try:
+            refused = streamda("rollout", "next.sda", *to)
+            assert models(client) == {"gate": model.fingerprint}
+            assert refused.status == 1 and cause in refused.err and "--force" in refused.err
+            assert streamda("rollout", "next.sda", "--force", *to).status == 0
+            assert models(client) == {"gate": doubtful.fingerprint}
+        finally:
+            streamda("rollout", "--back", *to)
+            client.control("gate", "forget")
+
+
+def test_a_verdict_holds_only_against_the_model_that_was_refitted_and_a_terminal_asks(
+    streamda, daemons, new, refits, monkeypatch
+):
+    to = "--to", daemons[0].endpoint
+    refits["better"].save("better.sda")
+    new.save("other.sda")
+    assert streamda("rollout", "other.sda", *to).status == 0
+    assert "a model that is not being served" in streamda("rollout", "better.sda", *to).err
+    assert streamda("rollout", "--back", *to).status == 0
+
+    refits["unproven"].save("unproven.sda")
+    monkeypatch.setattr(sys, "stdin", keys := io.StringIO("n\ny\n"))
+    keys.isatty = lambda: True
+    assert [streamda("rollout", "unproven.sda", *to).status for _ in "ny"] == [1, 0]
+    assert streamda("rollout", "--back", *to).status == 0
 
 
 def test_a_damaged_or_oversized_model_changes_nothing(streamda, daemons, new):
@@ -192,12 +246,12 @@ def test_labels_for_an_earlier_extractor_move_with_their_stream(
         move = "rebalance", "--to", f"{old.endpoint},{added.endpoint}", "--leaving", old.endpoint
         with Client(old.endpoint, 60) as client:
             warm_up(client, "gate", shifted)
-        streamda("rollout", "narrow.sda", "--to", old.endpoint)
+        streamda("rollout", "narrow.sda", "--force", "--to", old.endpoint)
         assert "which its home lacks" in streamda(*move).err
 
         for path in model_path, "narrow.sda":
-            streamda("rollout", path, "--to", added.endpoint)
+            streamda("rollout", path, "--force", "--to", added.endpoint)
         assert "1 stream(s) moved" in streamda(*move).out
-        assert streamda("rollout", model_path, "--to", added.endpoint).status == 0
+        assert streamda("rollout", model_path, "--force", "--to", added.endpoint).status == 0
         with Client(added.endpoint, 60) as client:
             assert client.labelled("gate").labels == shifted.labels[500:520].tolist()

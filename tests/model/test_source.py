@@ -142,7 +142,7 @@ def _absurd(_):
 
 
 def _newer(_):
-    return safetensors.numpy.save({}, {"format": source_file.FORMAT, "version": "3"})
+    return safetensors.numpy.save({}, {"format": source_file.FORMAT, "version": "4"})
 
 
 @pytest.mark.parametrize(

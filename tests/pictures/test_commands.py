@@ -50,6 +50,7 @@ def test_embed_keeps_order_refs_and_labels_and_names_what_it_left_out(
 
     assert f"skipped {photos.pop(7)}" in first.out and "notes.txt" in first.out
     assert "rows from the cache: 59" in second.out
+    assert Path("photos.npz").stat().st_mode & 0o777 == 0o600
     written = np.load("photos.npz")
     assert written["refs"].tolist() == photos
     assert written["labels"].tolist() == [ref.partition("/")[0] for ref in photos]

@@ -1,43 +1,67 @@
-"""What a rollout would change, in words."""
+"""What a rollout would change, and the reasons against it, in words."""
 
-from typing import Any
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Any
 
 from streamda.files.table import listing
-from streamda.inputs import Label
+
+if TYPE_CHECKING:
+    from streamda.model.source import SourceModel
 
 SHOWN = 10  # streams, of those that lose most
 
+Record = dict[str, Any]
 
-def describe(
-    trials: list[dict[str, Any]], old: list[Label], new: list[Label] | None
-) -> tuple[list[str], bool]:
-    """Lines about the daemons' dry runs, and whether they give cause to think again."""
-    streams, without = (sum(each[key] for each in trials) for key in ("streams", "without_rows"))
-    lines = [f"{streams:,} stream(s) will switch."]
-    for verb, these, those in ("added", new, old), ("removed", old, new):
-        if these and those and (names := [name for name in these if name not in those]):
-            lines.append(f"Classes {verb}: {listing(names)}.")
-    respelled = bool(new and {*map(str, new)} & {*map(str, old)} and not {*new} & {*old})
-    if respelled:
-        lines.append(
-            "One model's classes are numbers and the other's are text, so the cameras' labels "
-            "would not be used, and answers would change their type."
-        )
-    if without:
-        lines.append(
-            f"The model is for another extractor or width, so it takes over no rows or labels of "
-            f"{without:,} stream(s), and their cameras must send its vectors from now on."
-        )
-    scores = {name: x for each in trials for name, x in each["scores"].items() if x["labels"]}
-    total = {key: sum(each[key] for each in scores.values()) for key in ("labels", "old", "new")}
+
+def describe(trials: list[Record], plans: list[Record], new: "SourceModel | None") -> Iterator[str]:
+    """Lines about the daemons' dry runs. `plans` describe the source on each daemon."""
+    yield f"{sum(each['streams'] for each in trials):,} stream(s) will switch."
+    if new:
+        old_classes, new_classes = plans[0]["classes"], new.classes.tolist()
+        if added := [name for name in new_classes if name not in old_classes]:
+            yield f"Classes added: {listing(added)}."
+        if removed := [name for name in old_classes if name not in new_classes]:
+            yield f"Classes removed: {listing(removed)}."
+    scores, total = _scores(trials)
     if scores:
-        lines.append(
-            "Before adaptation, on the cameras' labels (which flatter a model fitted on them):"
-        )
+        yield "Before adaptation, on the cameras' labels (which flatter a model fitted on them):"
         worst = sorted(scores, key=lambda name: scores[name]["new"] - scores[name]["old"])[:SHOWN]
         for name, each in [*((name, scores[name]) for name in worst), ("in all", total)]:
             before, after = (each[side] / each["labels"] for side in ("old", "new"))
-            lines.append(
-                f"  old {before:4.0%}  new {after:4.0%}  {each['labels']:6,} labels  {name}"
-            )
-    return lines, bool(without) or respelled or total["new"] < total["old"]
+            yield f"  old {before:4.0%}  new {after:4.0%}  {each['labels']:6,} labels  {name}"
+
+
+def doubts(trials: list[Record], plans: list[Record], new: "SourceModel | None") -> Iterator[str]:
+    """A sentence for each reason to think that the rollout would do harm."""
+    if without := sum(each["without_rows"] for each in trials):
+        yield (
+            f"The model is for another extractor or width, so it takes over no rows or labels of "
+            f"{without:,} stream(s), and their cameras must send its vectors from now on."
+        )
+    _, total = _scores(trials)
+    if total["new"] < total["old"]:
+        yield "The model scores worse on the cameras' labels than the one that serves them."
+    if new is None:
+        return
+    old_classes, new_classes = set(plans[0]["classes"]), set(new.classes.tolist())
+    if {*map(str, old_classes)} & {*map(str, new_classes)} and not old_classes & new_classes:
+        yield (
+            "One model's classes are numbers and the other's are text, so the cameras' labels "
+            "would not be used, and answers would change their type."
+        )
+    replaced = {plan["fingerprint"] for plan in plans} - {new.fingerprint}
+    if new.first_sample is None or not replaced:  # not a refit, or served already
+        return
+    if (found := new.refit_verdict) is None:
+        yield "The model is unproven: it was refitted by streamda 0.2.0, which saved no verdict."
+    elif found.verdict != "better":
+        yield f"The refit found the model {found.verdict}: {found.reason}."
+    elif replaced != {found.against}:
+        yield "The model is unproven: its refit compared it with a model that is not being served."
+
+
+def _scores(trials: list[Record]) -> tuple[dict[str, Record], Record]:
+    """The counts of labels and of right answers, for each stream that has labels and in all."""
+    scores = {name: x for each in trials for name, x in each["scores"].items() if x["labels"]}
+    total = {key: sum(each[key] for each in scores.values()) for key in ("labels", "old", "new")}
+    return scores, total

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from threading import Event
 
+from streamda.files.outputs import private
 from streamda.pictures.regions import crop, draw
 from streamda.pictures.stills import Unreadable
 from streamda.pictures.watch.config import Camera
@@ -33,7 +34,7 @@ def draw_regions(cameras: Mapping[str, Camera], folder: Path) -> Iterator[tuple[
                 yield f"{name}: no frame, since {feed.trouble or 'none came'}", False
                 continue
             path, regions = folder / f"{slug(name)}.regions.jpg", cameras[name].regions
-            draw(frame.picture, regions).save(path, quality=90)
+            draw(frame.picture, regions).save(private(path), quality=90)
             try:
                 crop(frame.picture, regions)
                 yield f"{name}: {path}, {frame.picture.width} x {frame.picture.height}", True

@@ -205,5 +205,6 @@ def test_regions_are_drawn_on_a_frame(watch, tmp_path):
     outcome = watch("", "--draw", "drawn")
 
     assert "96 x 48" in outcome.out
+    assert (tmp_path / "drawn/lot.regions.jpg").stat().st_mode & 0o777 == 0o600
     red, green, blue = Image.open(tmp_path / "drawn/lot.regions.jpg").getpixel((48, 40))
     assert min(red, green) > 200 > blue
