@@ -24,10 +24,10 @@ def seed_state(folder, model, rows, ages):
     """
     stream, seen = lone_stream(model), 0
     with closing(Store(folder)) as store:
-        if list(store.load(model.fingerprint)):
+        if list(store.load_streams([model.fingerprint])):
             raise ValueError(f"{folder} holds streams already")
         for name, age in ages.items():
-            stream.learn(Batch(name, rows[seen:age].tobytes(), None, {}))
+            stream.learn(Batch(name, rows[seen:age].tobytes(), None, {}, first=seen))
             store.save(model.fingerprint, name, stream.state())
             seen = age
     return stream.status

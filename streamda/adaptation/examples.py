@@ -8,11 +8,11 @@ import numpy as np
 
 from streamda.adaptation.memory.blocks import Batch
 from streamda.adaptation.outputs import of_known_classes
-from streamda.adaptation.state import KeptRow
 from streamda.arrays import Matrix
 from streamda.inputs import Label
 from streamda.model.predictor import Predictor
 from streamda.model.source import SourceModel
+from streamda.records.entries import KeptRow
 
 MOST_EXAMPLES = 256  # of a stream's rows without a label, and as many with one
 
@@ -39,7 +39,7 @@ class Examples(NamedTuple):
         """A random n of the kept labels, and the sampled rows that are clearly of some class."""
         classes = model.classes.tolist()
         known = set(classes)
-        usable = (each for each in kept if each.label in known and not each.set_aside)
+        usable = (each for each in kept if each.label in known)
         told = sorted(usable, key=attrgetter("digest"))[:n]
         unlabelled = Batch(model.standardise(sample), np.full(len(sample), -1))
         sample = sample[of_known_classes(model, served, unlabelled)]

@@ -9,7 +9,7 @@ from streamda.adaptation.guard.guard import GuardParameters
 from streamda.adaptation.guard.trials import TrialParameters
 from streamda.adaptation.labels.choice import ChoiceParameters
 from streamda.adaptation.labels.scorecard import ScorecardParameters
-from streamda.adaptation.labels.store import LabelStoreParameters
+from streamda.adaptation.labels.store import LabelLimits
 from streamda.adaptation.memory.blocks import BlockParameters
 from streamda.adaptation.memory.memory import MemoryParameters
 from streamda.monitoring.drift.parameters import DriftParameters
@@ -27,7 +27,7 @@ class Parameters:
     feed: FeedParameters = FeedParameters()
     drift: DriftParameters = DriftParameters()
     memory: MemoryParameters = MemoryParameters()
-    labels: LabelStoreParameters = LabelStoreParameters()
+    labels: LabelLimits = LabelLimits()
     schedule: ScheduleParameters = ScheduleParameters()
     familiar: FamiliarParameters = FamiliarParameters()
     aligner: AlignerParameters = AlignerParameters()

@@ -1,4 +1,4 @@
-"""The way of one stream's traffic, and an operator's hold on it."""
+"""Predicts one stream's rows, and learns from them."""
 
 from copy import copy
 from dataclasses import replace
@@ -9,8 +9,8 @@ from msgspec import structs
 from numpy.typing import ArrayLike, NDArray
 
 from streamda.adaptation.labels.feedback import Feedback
+from streamda.adaptation.labels.refs import note_reuse
 from streamda.adaptation.labels.scorecard import Scorecard
-from streamda.adaptation.labels.store import LabelStore
 from streamda.adaptation.memory.blocks import Blocks, Stored, joined
 from streamda.adaptation.memory.memory import Memory
 from streamda.adaptation.memory.rows import Rows
@@ -18,11 +18,11 @@ from streamda.adaptation.outputs import label_numbers, source_predictor, stream_
 from streamda.adaptation.parameters import Parameters
 from streamda.adaptation.refresher import Outcome, Refresher
 from streamda.adaptation.settings import AdapterSettings
-from streamda.adaptation.state import AdapterState, Counts, LabelsState, ScorecardState
+from streamda.adaptation.state import AdapterState, Counts, ScorecardState
 from streamda.adaptation.status import DecisionKind, Status
 from streamda.adaptation.tuning_input import TuningInput
 from streamda.adaptation.versions import Versions
-from streamda.arrays import Matrix
+from streamda.arrays import Indices, Matrix
 from streamda.inputs import as_refs
 from streamda.model.predictor import LoadNetwork, Network, Predictor, softmax
 from streamda.model.scores import Answers, by_class
@@ -30,6 +30,7 @@ from streamda.model.source import SourceModel
 from streamda.monitoring.drift.detector import Change, DriftDetector
 from streamda.monitoring.feed.checks import FeedChecks
 from streamda.monitoring.health import Health
+from streamda.records.record import Record, Summary
 
 
 class Pipeline:
@@ -40,6 +41,7 @@ class Pipeline:
         model: SourceModel,
         settings: AdapterSettings | None = None,
         *,
+        record: Record | None = None,
         parameters: Parameters = Parameters(),
         **changes: Any,
     ) -> None:
@@ -50,14 +52,21 @@ class Pipeline:
         self._names = np.array(self.classes, dtype=object) if is_open else model.classes
         self._unadapted = source_predictor(model, self.settings)
         self._counts, self._versions = Counts(), Versions(self._unadapted)
-        self._start_feedback(LabelsState(), ScorecardState())
+        self.record = Record() if record is None else record
+        # A reset from before this adapter began has nothing to undo here.
+        self._followed = Summary(reset=self.record.latest)
+        self._number_offset, self._ref_suffix = 0, ""
+        self._reused_refs: dict[str, int] | None = None
+        self._start_feedback(ScorecardState())
         self._start_watching()
         self._start_scene()
+        self._feedback.store.scene_began = 0
 
-    def _start_feedback(self, labels: LabelsState, scores: ScorecardState) -> None:
-        store = LabelStore(self._parameters.labels, labels)
-        scorecard = Scorecard(self._parameters.scorecard, scores)
-        self._feedback = Feedback(self.model, self._unadapted, self.classes, store, scorecard)
+    def _start_feedback(self, scores: ScorecardState) -> None:
+        scorecard, limits = Scorecard(self._parameters.scorecard, scores), self._parameters.labels
+        self._feedback = Feedback(
+            self.model, self._unadapted, self.classes, self.record, limits, scorecard
+        )
 
     def _start_watching(self) -> None:
         self._blocks = Blocks(self.model, self._parameters.blocks)
@@ -65,7 +74,7 @@ class Pipeline:
         self._drift = DriftDetector(self.model, self._parameters.drift)
 
     def _start_scene(self) -> None:
-        self._feedback.store.set_aside(self._feedback.store.queue())
+        self._feedback.store.scene_began = self.record.latest
         self._memory = Memory(self.model.width, self._parameters.memory)
         self._health = Health(self.model, self.classes)
         self._refresher = Refresher(self.model, self.settings, self._parameters)
@@ -95,28 +104,57 @@ class Pipeline:
 
         A ref is the sender's own name for a row, by default its number in the stream, from 0.
         """
-        table, first = self.model.checked(rows), self._counts.rows
-        numbers = label_numbers(labels, self._feedback.numbers, len(table))
-        given = as_refs(refs, len(table))
-        sent = Rows.sent(table, [ref or str(row) for row, ref in enumerate(given, first)])
+        first, (sent, numbers) = self._counts.rows, self._checked(rows, labels, refs)
+        if refs is not None and self._reused_refs is None:
+            self._reused_refs = {}
         while (start := self._counts.rows - first) < len(sent):
             part = slice(start, start + self._blocks.room)
             batch, known = sent[part], np.flatnonzero(numbers[part] >= 0)
             if len(known):
                 self._feedback.take_sent(batch[known], numbers[part][known], self._versions.current)
+                self._take_labels_as_followed()
             self._counts.rows += len(batch)
             self._blocks.add(batch, known)
             if not self._blocks.room:
                 self._end_block()
         return self
 
+    def keep_labels(self, rows: ArrayLike, labels: ArrayLike, refs: ArrayLike | None) -> None:
+        """Put the labels of some traffic in the record, and learn nothing."""
+        sent, numbers = self._checked(rows, labels, refs)
+        self._feedback.take_sent(sent[numbers >= 0], numbers[numbers >= 0], self.predictor)
+        self._feedback.store.trim()
+
+    def _checked(
+        self, rows: ArrayLike, labels: ArrayLike | None, refs: ArrayLike | None
+    ) -> tuple[Rows, Indices]:
+        table = self.model.checked(rows)
+        numbers = label_numbers(labels, self._feedback.numbers, len(table))
+        given = enumerate(as_refs(refs, len(table)), self._counts.rows + self._number_offset)
+        return Rows.sent(table, [ref or f"{row}{self._ref_suffix}" for row, ref in given]), numbers
+
+    def number_rows(self, first: int, suffix: str) -> None:
+        """Give the next row this number, and end default refs in the suffix of a numbering."""
+        self._number_offset, self._ref_suffix = first - self._counts.rows, suffix
+
+    def _take_labels_as_followed(self) -> None:
+        """Labels that come with traffic reach the model at a refresh, and not at once."""
+        self._followed = structs.replace(self._followed, labels=self.record.summary().labels)
+
+    def _reuse_after(self, block: Rows) -> dict[str, int]:
+        known = [*self._memory.refs(), *(each.ref for each in self._feedback.store.rows)]
+        return note_reuse(self._reused_refs or {}, known, block)
+
     def _end_block(self) -> None:
         if waiting := self._blocks.waiting():
+            if self._reused_refs is not None:
+                self._reused_refs = self._reuse_after(waiting)
             self._take(waiting)
         if self._blocks.late:
             self._counts.rows_ignored += self._blocks.late
             self._relabel()
-        self._feedback.store.trim()
+        if self._feedback.store.trim():
+            self._take_labels_as_followed()
         self._blocks.begin_next(self._refresher.rows)
 
     def _take(self, sent: Rows) -> None:
@@ -153,6 +191,9 @@ class Pipeline:
         if self._versions.adapted:
             served = Answers.of(self._versions.current.logits(raw), classes)
         self._feedback.scorecard.compare(served, source)
+        self._counts.rows_compared += len(rows)
+        if not self.settings.observe_only:
+            self._counts.rows_changed += int(np.count_nonzero(served.outputs != source.outputs))
         self._health.update(rows, source if self.settings.observe_only else served)
         self._refresher.watch(served.classes, source.classes)
 
@@ -224,7 +265,7 @@ class Pipeline:
             self._versions.keep_source(self._counts.rows, "refuse", reason)
 
     def _serve(self, kind: DecisionKind, reason: str, model: Predictor | None) -> None:
-        self._versions.serve(self._counts.rows, kind, reason, model)
+        self._versions.serve(self._counts.rows, kind, reason, model, self.record.used_until)
 
     def _fall_back(self, reason: str) -> None:
         self._counts.fallbacks += 1
@@ -240,36 +281,6 @@ class Pipeline:
     def _refuse_network(self, why: str) -> None:
         self._counts.refusals += 1
         self._versions.note(self._counts.rows, "refuse", f"a tuned model was refused: {why}")
-
-    def freeze(self) -> None:
-        """Keep the current model and stop learning. The feed and drift are still watched."""
-        self._versions.freeze(self._counts.rows)
-
-    def resume(self) -> None:
-        self._versions.unfreeze()
-        self._refresher.doubt()
-        if self._refresher.has_alignment and self._learning:
-            self._versions.note(self._counts.rows, "control", "an operator resumed learning")
-        else:  # what was kept may belong to a scene that has passed
-            self._serve("control", "an operator resumed learning", None)
-        if self._feedback.store.labelled and self._memory.latest():  # some may have come meanwhile
-            self._relabel()
-
-    def reset(self) -> None:
-        """Serve the source model and start afresh. Labels are kept, but no longer learned from."""
-        self._counts.rows_ignored += len(self._blocks.waiting()) + self._blocks.late
-        self._start_feedback(self._feedback.store.state(), ScorecardState())
-        self._feedback.store.set_aside(self._feedback.store.all())
-        self._drop_networks("the stream was reset")
-        self._start_watching()
-        self._start_scene()
-        self._versions.unfreeze()
-        self._serve("control", "an operator reset the stream", None)
-
-    def rollback(self) -> None:
-        """Serve the version before this one, and freeze, or the next refresh would undo it."""
-        self._versions.roll_back(self._counts.rows)
-        self._drop_networks("the stream was rolled back")
 
     def tuning_input(self) -> TuningInput | None:
         """What a trainer needs, or None while the stream is not fit to be tuned."""
@@ -294,6 +305,7 @@ class Pipeline:
         return Status(
             **structs.asdict(self._counts),
             **self._feedback.figures(),
+            **self._feedback.scorecard.figures(source_answers=self.settings.observe_only),
             **self._health.figures(feed_ok=self._feed.feed == "ok"),
             **self._refresher.figures(serving=versions.adapted),
             serving=self.predictor.kind,
@@ -301,7 +313,7 @@ class Pipeline:
             reason=reason,
             held_back="an operator froze the stream" if versions.frozen else held_back,
             feed=self._feed.feed,
-            frozen=versions.frozen,
+            frozen=self.record.hold.frozen,
             observe_only=self.settings.observe_only,
             drift_score=self._drift.score,
             mix_shift=self._drift.mix_shift,
@@ -314,24 +326,33 @@ class Pipeline:
             counts=copy(self._counts),
             blocks=self._blocks.state(),
             memory=self._memory.state(),
-            labels=self._feedback.store.state(),
+            reused_refs=copy(self._reused_refs),
             feed=self._feed.state(),
             drift=self._drift.state(),
             health=self._health.state(),
             scorecard=self._feedback.scorecard.state(),
             refresher=self._refresher.state(self._versions.current),
             versions=self._versions.state(),
+            followed=self._followed,
+            scene_began=self._feedback.store.scene_began,
+            record=self.record.entries(),
         )
 
-    def restore(self, state: AdapterState, load_network: LoadNetwork) -> None:
-        """Become the adapter of a snapshot made with the same source model and setting."""
+    def restore(
+        self, state: AdapterState, load_network: LoadNetwork, record: Record | None = None
+    ) -> None:
+        """Become the adapter of a snapshot made with the same source model and setting.
+
+        A `record` takes the place of the snapshot's own. Call `follow_record` if it may be newer.
+        """
+        self.record = Record(state.record) if record is None else record
+        self._followed, self._reused_refs = state.followed, copy(state.reused_refs)
         width, parameters = self.model.width, self._parameters
         self._counts = copy(state.counts)
         self._blocks = Blocks(self.model, parameters.blocks, state.blocks)
         self._memory = Memory(width, parameters.memory, state.memory)
-        self._start_feedback(state.labels, state.scorecard)
-        for earlier in state.numbered:
-            self._feedback.adopt(earlier)
+        self._start_feedback(state.scorecard)
+        self._feedback.store.scene_began = state.scene_began
         self._feed.restore(state.feed)
         self._drift.restore(state.drift)
         self._health = Health(self.model, self.classes, state.health)

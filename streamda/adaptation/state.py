@@ -4,20 +4,18 @@ A field with a default may be added freely. Any other change needs a step in the
 `storage/upgrade.py`. Arrays are replaced and never written to, so a snapshot shares them.
 """
 
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
 from msgspec import Struct
 from numpy.typing import NDArray
 
 from streamda.adaptation.status import DecisionKind
-from streamda.arrays import Indices, Matrix, Vector
-from streamda.inputs import Label
+from streamda.arrays import Indices, Vector
 from streamda.model.predictor import Kind
 from streamda.monitoring.state import DriftState, FeedState, HealthState
-
-# How a row came to be kept: offered for its worth or at random, named by a person, or with traffic.
-Origin = Literal["chosen", "drawn", "taught", "sent"]
+from streamda.records.entries import Entry
+from streamda.records.record import Summary
 
 
 class Counts(Struct):
@@ -27,6 +25,8 @@ class Counts(Struct):
     rows_learned: int = 0
     rows_sampled_out: int = 0
     rows_ignored: int = 0
+    rows_compared: int = 0
+    rows_changed: int = 0
     refreshes: int = 0
     fallbacks: int = 0
     promotions: int = 0
@@ -59,32 +59,6 @@ class MemoryState(Struct, frozen=True):
     blocks: tuple[StoredRows, ...]  # standardised
     older: StoredRows  # in the order of their digests
     passed: int
-
-
-class KeptRow(Struct, frozen=True):
-    """A raw row that has a label, or was offered for one. It suits any source model."""
-
-    ref: str
-    digest: int
-    values: Vector
-    origin: Origin
-    label: Label | None = None
-    worth: float = 0.0
-    set_aside: bool = False  # it is neither offered nor learned from, but can still be answered
-
-
-class LabelsState(Struct, frozen=True):
-    kept: tuple[KeptRow, ...] = ()  # oldest first
-    offers: int = 0
-
-
-class NumberedRows(Struct, frozen=True):
-    """Labelled rows as format 1 had them. Only their source model can make `KeptRow`s of them."""
-
-    values: Matrix
-    standardised: bool
-    digests: Indices
-    labels: Indices  # the number of an output
 
 
 class Score(Struct, frozen=True, array_like=True):
@@ -197,14 +171,15 @@ class VersionsState(Struct, frozen=True):
     frozen: bool
     reason: str
     decisions: tuple[DecisionState, ...]
+    label_stamps: tuple[int, ...]  # for each model, the stamp of the last label that it could use
 
 
-class AdapterState(Struct, frozen=True):
-    # What the camera has sent, and what people have said of it.
+class AdapterState(Struct, frozen=True, kw_only=True):
+    # What the camera has sent.
     counts: Counts
     blocks: BlocksState
     memory: MemoryState
-    labels: LabelsState
+    reused_refs: dict[str, int] | None = None  # see `note_reuse`; None if the sender gives no refs
     # What was made of that with one source model.
     feed: FeedState
     drift: DriftState
@@ -212,4 +187,7 @@ class AdapterState(Struct, frozen=True):
     refresher: RefresherState
     versions: VersionsState
     health: HealthState | None = None
-    numbered: tuple[NumberedRows, ...] = ()
+    # How far it has followed the camera's record, and that record unless it is stored apart.
+    followed: Summary
+    scene_began: int = 0
+    record: tuple[Entry, ...] = ()

@@ -35,6 +35,8 @@ class Status(Struct, frozen=True, kw_only=True):
     rows_learned: int
     rows_sampled_out: int  # watched, but left out of the basis because the scene had settled
     rows_ignored: int  # repeated, wild or foreign, or sent while frozen
+    rows_compared: int  # whose answer was compared with the source model's
+    rows_changed: int  # those of them that were answered differently
 
     settled: bool  # whether refits change so little that they are rare, and rows may be sampled
     dims: int  # of the last alignment
@@ -61,11 +63,13 @@ class Status(Struct, frozen=True, kw_only=True):
     agreement: float | None  # of the adapted model with the source model, on recent rows
     labelled_rows: int  # received since the last reset
     labels: int  # held now
+    labels_set_aside: int  # those of them that were reset or rolled back, or are of a removed class
     to_review: int  # rows that were offered, and wait for an answer
-    accuracy: float | None  # on recent rows drawn at random, each scored before it was learned from
+    accuracy: float | None  # of what answers, on rows drawn at random and not yet learned from
     accuracy_low: float | None  # its 90% interval
     accuracy_high: float | None
     frozen_accuracy: float | None  # of the source model, on the same rows
+    adapted_accuracy: float | None  # of the adapted model, even if it is only observed
 
     in_shadow: bool  # whether a tuned model waits for the guard's verdict
     promotions: int  # of tuned models

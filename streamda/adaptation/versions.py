@@ -19,19 +19,21 @@ class _Shelved(NamedTuple):
     """A version that does not serve, at half the size. The state of the source model is None."""
 
     state: PredictorState | None
-    network: Network | None = None
+    network: Network | None
+    label_stamp: int
 
 
 class Versions:
     """`reason` says why the current model serves. While `frozen`, no other takes its place.
 
-    Each method takes the number of the row at which its decision is recorded.
+    Each method takes the number of the row at which its decision is recorded. `label_stamp` is
+    the stamp of the last label that the current model could use.
     """
 
     def __init__(self, source: Predictor) -> None:
         self._source = self.current = source
         self._earlier: deque[_Shelved] = deque(maxlen=VERSIONS - 1)
-        self._last_version = 0
+        self._last_version = self.label_stamp = 0
         self._decisions: deque[Decision] = deque(maxlen=DECISIONS)
         self.frozen = False
         self.reason = "the stream is new"
@@ -48,28 +50,31 @@ class Versions:
         number = self._decisions[-1].number + 1 if self._decisions else 1
         self._decisions.append(Decision(number, row, self.current.version, kind, reason))
 
-    def serve(self, row: int, kind: DecisionKind, reason: str, model: Predictor | None) -> None:
+    def serve(
+        self, row: int, kind: DecisionKind, reason: str, model: Predictor | None, label_stamp: int
+    ) -> None:
         """Serve a model under a new version number, or, given None, the source model."""
         if self.frozen:
             self.note(row, kind, f"{reason}; the stream stays frozen")
             return
         if model is not None:
             self._last_version += 1
-            self._succeed(replace(model, version=self._last_version))
+            self._succeed(replace(model, version=self._last_version), label_stamp)
         elif self.adapted:
-            self._succeed(self._source)
+            self._succeed(self._source, label_stamp)
         self.reason = reason
         self.note(row, kind, reason)
 
-    def _succeed(self, model: Predictor) -> None:
+    def _succeed(self, model: Predictor, label_stamp: int) -> None:
         self._earlier.append(self._shelved())
-        self.current = model
+        self.current, self.label_stamp = model, label_stamp
 
     def _shelved(self) -> _Shelved:
         state = _stored(self.current, self._source) if self.adapted else None
-        return _Shelved(state, self.current.network)
+        return _Shelved(state, self.current.network, self.label_stamp)
 
-    def _unshelve(self, state: PredictorState | None, network: Network | None) -> None:
+    def _unshelve(self, shelved: _Shelved) -> None:
+        state, network, self.label_stamp = shelved
         self.current = self._source if state is None else _loaded(state, self._source, network)
 
     def keep_source(self, row: int, kind: DecisionKind, reason: str) -> None:
@@ -79,39 +84,39 @@ class Versions:
         if kind != "refuse" or last not in ("refuse", "fallback"):
             self.note(row, kind, reason)
 
-    def freeze(self, row: int) -> None:
-        self.frozen = True
-        self.note(row, "control", "an operator froze the stream")
-
-    def unfreeze(self) -> None:
-        self.frozen = False
-
     def roll_back(self, row: int) -> None:
         if not self._earlier:
             raise ValueError("there is no earlier version to go back to; reset serves the source")
         left, self.frozen = self.current, True
-        self._unshelve(*self._earlier.pop())
+        self._unshelve(self._earlier.pop())
         self.reason = f"an operator rolled back from version {left.version} and froze the stream"
         self.note(row, "control", self.reason)
 
-    def carried_to(self, source: Predictor) -> "Versions":
-        """The same history and numbering for another source model, which serves for now."""
-        new = Versions(source)
-        new._last_version, new._decisions = self._last_version, self._decisions.copy()
+    def continue_from(self, other: "Versions") -> None:
+        """Go on with the numbering and the decisions of the stream under another source model."""
+        self._last_version, self._decisions = other._last_version, other._decisions.copy()
+
+    def started_after(self, other: "Versions") -> "Versions":
+        """Empty versions, whose first rollback sets aside the labels that the other's would."""
+        new = Versions(self._source)
+        new.continue_from(other)
+        new.label_stamp = other._earlier[-1].label_stamp if other._earlier else other.label_stamp
         return new
 
     def state(self) -> VersionsState:
-        models = tuple(each.state for each in (*self._earlier, self._shelved()))
+        models, _, stamps = zip(*self._earlier, self._shelved(), strict=True)
         decisions = tuple(DecisionState(**asdict(each)) for each in self._decisions)
-        return VersionsState(models, self._last_version, self.frozen, self.reason, decisions)
+        return VersionsState(
+            models, self._last_version, self.frozen, self.reason, decisions, stamps
+        )
 
     def restore(self, state: VersionsState, load_network: LoadNetwork) -> None:
         models = [
-            _Shelved(each, load_network(each.network) if each and each.network else None)
-            for each in state.models
+            _Shelved(each, load_network(each.network) if each and each.network else None, stamp)
+            for each, stamp in zip(state.models, state.label_stamps, strict=True)
         ]
         self._earlier = deque(models[:-1], VERSIONS - 1)
-        self._unshelve(*models[-1])
+        self._unshelve(models[-1])
         self._decisions = deque((Decision(**asdict(each)) for each in state.decisions), DECISIONS)
         self._last_version = state.last_version
         self.frozen, self.reason = state.frozen, state.reason

@@ -20,8 +20,8 @@ from msgspec import Struct
 from streamda.daemon.registry import Registry
 from streamda.wire.messages import Label, Refusal, Request
 
-Labels = list[Label | None] | None
-Refs = list[str | int | None] | None
+Labels = list[tuple[Label, str | None] | None] | None  # each with the name of the key that sent it
+Refs = list[str | int | None] | None  # an integer is the row's number, for a default ref
 Receipts = dict[str, int]  # for each client of a stream, the highest `seq` that was accepted
 
 
@@ -39,6 +39,12 @@ class Evict(Struct):
     name: str
 
 
+class LoseCount(Struct):
+    """A stream's sender has sent more rows than have come here."""
+
+    name: str
+
+
 class Batch(Struct):
     """One stream's next rows."""
 
@@ -48,11 +54,14 @@ class Batch(Struct):
     receipts: Receipts
     refs: Refs = None
     source: str = ""  # the fingerprint of the model that they were checked against
+    first: int = 0  # the number of the first row in its stream
+    answers: dict[Label, int] = {}  # how often each class was answered since the last batch
+    stand_in: bool = False  # whether the sender would rather use another daemon
 
 
 # The fields of a batch each for some streams, since tuples pickle several times faster than
 # objects. It is answered with None, once all are learned.
-HandOver = list[tuple[str, bytes, Labels, Receipts, Refs, str]]
+HandOver = list[tuple[str, bytes, Labels, Receipts, Refs, str, int, dict[Label, int], bool]]
 
 
 class Command(Struct):
@@ -62,6 +71,11 @@ class Command(Struct):
     request: Request
     names: list[str]
     payload: bytes  # rows are float32
+    key: str | None = None  # the name of the sender's key
+
+
+class Begin(Struct):
+    """The server is about to take rows. Answered with None."""
 
 
 class Stop(Struct):
@@ -100,7 +114,7 @@ class Restored(Struct):
     update: Update | None
 
 
-Order = Open | Evict | HandOver | Command | Stop
+Order = Begin | Open | Evict | LoseCount | HandOver | Command | Stop
 
 _LENGTH = struct.Struct("<Q")
 _BUFFER_BYTES = 4 << 20  # room for a hand-over, since fresh memory costs more than the copy into it

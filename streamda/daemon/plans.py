@@ -8,6 +8,8 @@ from collections.abc import Callable, Sequence
 from msgspec import Struct
 from msgspec.structs import replace
 
+STARTS_REMEMBERED = 8
+
 
 class Plan(Struct, frozen=True):
     name: str
@@ -18,6 +20,8 @@ class Plan(Struct, frozen=True):
     previous: str | None = None
     exceptions: dict[str, str] = {}  # streams that went first, or went back alone
     served: bool = True
+    decided: tuple[str, ...] = ()  # models given to `rollout` since `file` last changed
+    before_starts: tuple["Plan", ...] = ()  # as it was before each start that changed its model
 
     @property
     def needed(self) -> set[str]:
@@ -36,6 +40,24 @@ class Plan(Struct, frozen=True):
         if model != self.model:
             plan = replace(plan, previous=None if model == self.previous else self.model)
         return replace(plan, model=model, exceptions={})
+
+    def commanded(self, model: str, streams: Sequence[str] | None, *, is_file: bool) -> "Plan":
+        """The plan after `streamda rollout`, which no later restart may overrule."""
+        decided = tuple(dict.fromkeys([*self.decided, *[model] * is_file]))
+        return replace(self.rolled_out(model, streams), decided=decided, before_starts=())
+
+    def started_with(self, file: str) -> "Plan":
+        """A start rolls out a model that is new to it, and the earlier file undoes that whole."""
+        if file == self.file:
+            return self
+        for place, before in enumerate(self.before_starts):
+            if before.file == file:
+                earlier = self.before_starts[:place]
+                return replace(before, held=self.held, history=self.history, before_starts=earlier)
+        if file in (self.model, *self.decided):
+            return replace(self, file=file, decided=())
+        earlier = (*self.before_starts, replace(self, before_starts=()))[-STARTS_REMEMBERED:]
+        return replace(self.rolled_out(file), file=file, decided=(), before_starts=earlier)
 
 
 def plans_for(
@@ -62,7 +84,5 @@ def plans_for(
     plans = []
     for name, file in files.items():
         plan = known.get(name) or Plan(name, file, file, (file,), (file,))
-        if file != plan.file:
-            plan = plan.rolled_out(file)
-        plans.append(replace(plan, name=name, file=file, served=True))
+        plans.append(replace(plan.started_with(file), name=name, served=True))
     return plans + [replace(plan, served=False) for plan in left]

@@ -31,6 +31,7 @@ class Key(msgspec.Struct, frozen=True, rename="kebab", forbid_unknown_fields=Tru
     role: Role = "camera"
     streams: frozenset[str] = frozenset()
     source: str | None = None  # the only source whose streams it reaches
+    name: str | None = None  # the daemon names a key after its file
 
     def reaches(self, stream: str) -> bool:
         """A labeller's key that lists no stream reaches all."""

@@ -33,6 +33,7 @@ Action = Literal["freeze", "resume", "reset", "rollback", "tune", "forget"]
 Format = Literal["onnx", "arrays"]
 # Short, because the daemon keeps a client's name, and queues an id with each unread reply.
 ShortText = Annotated[str, msgspec.Meta(max_length=MAX_NAME_LENGTH)]
+Count = Annotated[int, msgspec.Meta(ge=0)]
 RequestId = int | float | ShortText
 Ref = Annotated[str, msgspec.Meta(max_length=REF_CHARACTERS, pattern=r"^[^\x00]*$")]
 SentLabel = Label | bool | float | None
@@ -85,12 +86,18 @@ class Request(msgspec.Struct, omit_defaults=True, gc=False):
     action: str | None = None
     format: str = "onnx"
     have: str | None = None
-    n: Annotated[int, msgspec.Meta(ge=0)] = 20
+    n: Count = 20
     keep: bool = True
     answers: dict[Ref, SentLabel] | None = None
     fingerprint: ShortText | None = None
     streams: list[ShortText] | None = None
     dry_run: bool = False
+    first_row: Count = 0
+    stand_in: bool = False
+    part: Count = 0
+    more: bool = False
+    decided_at: Annotated[float, msgspec.Meta(ge=0, le=1e10)] | None = None
+    old_name: ShortText | None = None
 
 
 class _Prediction(msgspec.Struct, omit_defaults=True, gc=False):

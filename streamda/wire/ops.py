@@ -32,10 +32,11 @@ OPS = {
     "label": Op(_LABELLER, follows_rows=True),
     "teach": Op(_LABELLER, payload="rows"),
     "labelled": Op(_LABELLER, follows_rows=True),
+    "labels": Op(_LABELLER, follows_rows=True),
+    "history": Op(_CAMERA + _LABELLER),
     "examples": Op(),
     "source": Op(needs_stream=False),
     "rollout": Op(needs_stream=False, payload="model"),
     "checkpoint": Op(follows_rows=True),
     "adopt": Op(payload="checkpoint"),
-    "adopt_left": Op(payload="checkpoint"),
 }

@@ -109,7 +109,11 @@ def test_observing_answers_as_the_source_and_shows_what_would_change(world, mode
     assert (status.serving, status.version) == ("source", 0)
     assert "would serve" in status.reason
     assert status.agreement < 0.9
-    assert status.accuracy > status.frozen_accuracy + 0.1
+    assert status.adapted_accuracy > status.frozen_accuracy + 0.1
+    assert status.accuracy == status.frozen_accuracy == accuracy(model, rows, labels)
+    assert status.accuracy_low < status.accuracy < status.accuracy_high < status.adapted_accuracy
+    items = adapter.review(20)
+    assert adapter.label({item.ref: 0 for item in items}).changed == 0
 
 
 @pytest.mark.parametrize("size", [0.15, 2], ids=["small", "large"])

@@ -20,6 +20,7 @@ from streamda.daemon.storage.checkpoint import FORMAT
 
 KEPT = Path(__file__).parent / "earlier"
 FACTS = ("serving", "version", "frozen", "rows", "rows_learned", "labelled_rows", "in_shadow")
+COUNTS = ("labels", "to_review", "rows_answered", "refreshes", "accuracy", "fingerprint")
 
 
 @contextmanager
@@ -38,6 +39,28 @@ def facts(client):
     return {name: {fact: record[fact] for fact in FACTS} for name, record in streams.items()}
 
 
+def labels(client):
+    """Each stream's labels by their refs, as far as they suit its source model."""
+    held = {name: client.labelled(name) for name in client.status()["streams"]}
+    return {name: dict(zip(x.refs, x.labels, strict=True)) for name, x in held.items()}
+
+
+def _tell(client, world, rng):
+    """Streams with offers, a reset, a withdrawal after a rollout, and another extractor."""
+    for name in "door", "lobby", "shed":
+        rows, truth = world.draw(100, rng)
+        client.predict(name, rows)
+        client.label(name, {x.ref: int(truth[int(x.ref)]) for x in client.review(name, 12)[:8]})
+    client.control("lobby", "reset")
+    rows, truth = world.draw(200, rng)
+    for name, columns in ("door", 16), ("shed", 8):
+        model = SourceModel.fit(rows[:, :columns], truth).to_bytes()
+        client.ask(client.endpoints[0], "rollout", payload=model, streams=[name])
+    wait_for(lambda: not any(x["pending"] for x in client.status()["daemon"]["sources"].values()))
+    client.label("door", {client.labelled("door").refs[0]: None})
+    client.control("door", "freeze")
+
+
 def _learn(folder, world, rng):
     """One stream is told labels and rolled back; the other is tuned twice."""
     offset = 2 * (world.means[0] - world.means[1])
@@ -51,6 +74,7 @@ def _learn(folder, world, rng):
         running_daemon(folder / "source.sda", "--tune-every", 1e6, state=folder / "state") as run,
         Client(run.endpoint, 60) as client,
     ):
+        _tell(client, world, rng)
         feed("gate", labelled=True)
         client.control("gate", "rollback")
         for _ in range(2):
@@ -69,8 +93,10 @@ def main():
     SourceModel.fit(*world.draw(200, rng)).save(folder / "source.sda")
     rows = _learn(folder, world, rng)
     with tempfile.TemporaryDirectory() as scratch, serving_a_copy(folder, Path(scratch, "s")) as c:
-        expected = {"rows": rows, "facts": facts(c), "confidence": {}}
-        for stream in expected["facts"]:
+        expected = {"rows": rows, "facts": facts(c), "labels": labels(c), "confidence": {}}
+        streams = c.status()["streams"].items()
+        expected["counts"] = {name: {key: x[key] for key in COUNTS} for name, x in streams}
+        for stream in expected["facts"].keys() - {"shed"}:
             c.control(stream, "freeze")
             expected["confidence"][stream] = c.predict(stream, rows).confidence
     (folder / "expected.json").write_text(json.dumps(expected) + "\n")

@@ -6,6 +6,7 @@ from msgspec import Struct
 
 from streamda.arrays import Matrix
 from streamda.inputs import Label
+from streamda.records.entries import Origin
 
 
 class ReviewItem(Struct, frozen=True):
@@ -15,6 +16,7 @@ class ReviewItem(Struct, frozen=True):
     label: Label
     confidence: float
     worth: float  # the share of its stream's doubt that a label would remove
+    id: str  # `label` takes it in place of the ref, and it can mean no other row
 
 
 class LabelResult(Struct, frozen=True):
@@ -22,6 +24,19 @@ class LabelResult(Struct, frozen=True):
     unknown_refs: list[str]
     unknown_classes: list[str]
     changed: float = 0.0  # the share of the stream's stored rows whose answer changed
+    ambiguous_refs: list[str] = []  # those of the unknown refs that could mean more than one row
+
+
+class GivenLabel(Struct, frozen=True):
+    """A label in a camera's record, with where it came from."""
+
+    ref: str
+    id: str
+    label: Label
+    time: float | None  # a Unix time; None for an `Adapter` and for labels given to 0.2.0
+    key: str | None  # the name of the key that gave it
+    origin: Origin  # "drawn" if its row was drawn at random
+    in_use: bool  # False after a reset or a rollback, or if it does not suit the source model
 
 
 class LabelledRows(NamedTuple):

@@ -5,14 +5,16 @@ from itertools import islice
 from typing import NamedTuple
 
 import numpy as np
+from msgspec.structs import replace
 
 from streamda.adaptation.labels.choice import ChoiceParameters, choose
+from streamda.adaptation.labels.refs import as_kept
 from streamda.adaptation.labels.store import LabelStore
 from streamda.adaptation.memory.rows import Rows, bounded
-from streamda.adaptation.state import KeptRow, Origin
 from streamda.arrays import Mask, Vector
 from streamda.model.predictor import Predictor
 from streamda.model.source import SourceModel
+from streamda.records.entries import KeptRow, Origin
 
 KNOWN_ROWS = 384  # the newest labels and offers, whose look-alikes are worth less
 
@@ -30,11 +32,12 @@ def offers(
     store: LabelStore,
     source: SourceModel,
     served: Predictor,
+    reused: dict[str, int],
     parameters: ChoiceParameters,
 ) -> list[KeptRow]:
     """Up to so many rows that were not offered before. A shorter list is the start of a longer."""
     rows, every = scene.rows, parameters.random_every
-    free = _free(rows, store.all())
+    free = _free(rows, store, reused)
     if count < 1 or not free.any():
         return []
     # Some rows are reserved for the draw, or it would get only what the choice left: easy rows.
@@ -42,7 +45,7 @@ def offers(
     by_lot = np.argsort(rows.digests)
     drawn = iter(by_lot[(free & reserved)[by_lot]].tolist())
 
-    known = [each.values for each in store.all() if not each.set_aside][-KNOWN_ROWS:]
+    known = [each.values for each in (*store.standing, *store.queue)][-KNOWN_ROWS:]
     raw, extra = np.vstack([rows.values, *known]), (0, len(known))
     chosen = choose(
         bounded(source, raw),
@@ -53,18 +56,19 @@ def offers(
         parameters,
     )
     return [
-        KeptRow(rows.refs[at], int(rows.digests[at]), rows.values[at].copy(), origin, worth=worth)
+        replace(as_kept(rows[np.array([at])], origin, store.kind)[0], worth=worth)
         for at, origin, worth in islice(_in_turn(chosen, drawn, store.offers, every), count)
     ]
 
 
-def _free(rows: Rows, kept: list[KeptRow]) -> Mask:
-    """Rows whose ref and content are new. Of several with one ref, the last is meant."""
-    taken: set[str | int] = {"", *(each.ref for each in kept), *(each.digest for each in kept)}
+def _free(rows: Rows, store: LabelStore, reused: dict[str, int]) -> Mask:
+    """The rows that were never offered or labelled, and that a label for their ref would reach."""
+    taken: set[str | int] = {"", *(each.ref for each in store.queue), *store.by_digest}
     free = []
-    for names in zip(rows.refs[::-1], rows.digests[::-1].tolist(), strict=True):
-        free.append(taken.isdisjoint(names))
-        taken.update(names)
+    for ref, digest in zip(rows.refs[::-1], rows.digests[::-1].tolist(), strict=True):
+        is_latest = reused.get(ref, digest) == digest
+        free.append(is_latest and taken.isdisjoint((ref, digest)))
+        taken.update((ref, digest) if is_latest else ())
     return np.array(free[::-1], np.bool_)
 
 

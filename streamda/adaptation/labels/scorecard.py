@@ -57,15 +57,20 @@ class Scorecard:
         elif digest in self._scores:
             self._scores[digest] = replace(self._scores[digest], label=label)
 
-    def figures(self) -> dict[str, Any]:
-        """Its fields of a `Status`. The interval is Clopper and Pearson's."""
-        accuracy = low = high = source = None
+    def figures(self, *, source_answers: bool) -> dict[str, Any]:
+        """Its fields of a `Status`. The interval is Clopper and Pearson's.
+
+        If `source_answers`, the adapted model is only observed, and `accuracy` is not its own.
+        """
+        accuracy = low = high = source = adapted = None
         if scores := self._random_scores():
-            right, tail = sum(each.served == each.label for each in scores), self._parameters.tail
+            adapted_right = sum(each.served == each.label for each in scores)
+            source_right = sum(each.source == each.label for each in scores)
+            right, tail = source_right if source_answers else adapted_right, self._parameters.tail
             wrong, accuracy = len(scores) - right, right / len(scores)
             low = float(betaincinv(right, wrong + 1, tail)) if right else 0.0
             high = float(betaincinv(right + 1, wrong, 1 - tail)) if wrong else 1.0
-            source = sum(each.source == each.label for each in scores) / len(scores)
+            source, adapted = source_right / len(scores), adapted_right / len(scores)
         return {
             "agreement": self.agreement,
             "labelled_rows": self.labelled_rows,
@@ -73,6 +78,7 @@ class Scorecard:
             "accuracy_low": low,
             "accuracy_high": high,
             "frozen_accuracy": source,
+            "adapted_accuracy": adapted,
         }
 
     def _random_scores(self) -> list[Score]:

@@ -1,78 +1,132 @@
-"""Rows that have a label or were offered for one. They outlast any scene and any source model."""
+"""The rows of a camera's record that suit one source model, and the limits on their number."""
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Container
 from dataclasses import dataclass
+from operator import attrgetter
 
 from msgspec.structs import replace
 
-from streamda.adaptation.state import KeptRow, LabelsState
-from streamda.inputs import BadRows
+from streamda.inputs import BadRows, Label
+from streamda.records.entries import KeptRow, VectorKind
+from streamda.records.record import Record
 
 
 @dataclass(frozen=True)
-class LabelStoreParameters:
-    told: int = 4096  # labels from `label` and `teach`; more are refused, and none is pushed out
+class LabelLimits:
+    told: int = 4096  # labels in use from `label` and `teach`; more are refused
     sent: int = 512  # labels that came with traffic
-    unanswered: int = 256
+    unanswered: int = 256  # rows without a label that can still take one
+    withdrawals: int = 65_536  # that are remembered without their rows
+
+
+class _Sorted:
+    """A store's rows by what they are good for, each list oldest first."""
+
+    def __init__(self, record: Record, kind: VectorKind, classes: Container[Label], since: int):
+        reset, used_until = record.reset_stamp, record.used_until
+        self.rows = [each for each in record.all_of(KeptRow) if kind.matches(each.kind)]
+        self.by_digest = {each.digest: each for each in self.rows}
+        self.labelled = [each for each in self.rows if each.label is not None]
+        current = [each for each in self.rows if each.stamp > reset and not each.set_aside]
+        self.standing = [each for each in current if each.label in classes]
+        self.in_use = {each.digest: each for each in self.standing if each.stamp <= used_until}
+        waiting = (x for x in current if x.label is None and x.offered > since and len(x.values))
+        self.queue = sorted(waiting, key=attrgetter("offered"))
 
 
 class LabelStore:
-    """`labelled` and `unanswered` go by digest, oldest first. `offers` counts all rows offered."""
+    """A view of the record. It holds nothing of its own but the start of the present scene.
 
-    def __init__(self, parameters: LabelStoreParameters, state: LabelsState) -> None:
-        self._parameters, self.offers = parameters, state.offers
-        self.labelled = {each.digest: each for each in state.kept if each.label is not None}
-        self.unanswered = {each.digest: each for each in state.kept if each.label is None}
+    Rows of another extractor stay in the record, and show again under a model that suits them.
+    """
 
-    def all(self) -> list[KeptRow]:
-        return [*self.labelled.values(), *self.unanswered.values()]
+    def __init__(
+        self, record: Record, kind: VectorKind, classes: Container[Label], limits: LabelLimits
+    ) -> None:
+        self.record, self.kind, self._classes, self._limits = record, kind, classes, limits
+        self.scene_began = 0  # a stamp; rows that were offered earlier are not offered again
+        self._trimmed = record.revision
+        self._cached: tuple[tuple[int, int], _Sorted] | None = None
 
-    def get(self, digest: int) -> KeptRow | None:
-        return self.labelled.get(digest) or self.unanswered.get(digest)
+    @property
+    def _sorted(self) -> _Sorted:
+        state = self.record.revision, self.scene_began
+        if self._cached is None or self._cached[0] != state:
+            self._cached = state, _Sorted(self.record, self.kind, self._classes, self.scene_began)
+        return self._cached[1]
 
+    @property
+    def rows(self) -> list[KeptRow]:
+        """The rows that can take a label."""
+        return [each for each in self._sorted.rows if len(each.values)]
+
+    @property
+    def by_digest(self) -> dict[int, KeptRow]:
+        return self._sorted.by_digest
+
+    @property
+    def labelled(self) -> list[KeptRow]:
+        return self._sorted.labelled
+
+    @property
+    def standing(self) -> list[KeptRow]:
+        """The labels of known classes that no reset or rollback has set aside."""
+        return self._sorted.standing
+
+    @property
+    def in_use(self) -> dict[int, KeptRow]:
+        """By digest, the standing labels without those that wait for a frozen stream to resume."""
+        return self._sorted.in_use
+
+    @property
     def queue(self) -> list[KeptRow]:
-        """The rows that wait for an answer."""
-        return [each for each in self.unanswered.values() if not each.set_aside]
+        """The offered rows that wait for an answer."""
+        return self._sorted.queue
 
-    def check_room(self, digests: set[int]) -> None:
-        """Raises if labels for these rows, from `label` or `teach`, would pass the bound."""
-        told = {each.digest for each in self.labelled.values() if each.origin != "sent"}
-        if (new := digests - told) and len(told) + len(new) > self._parameters.told:
+    @property
+    def offers(self) -> int:
+        return sum(bool(each.offered) for each in self._sorted.rows)
+
+    def offer(self, rows: list[KeptRow]) -> None:
+        for row in rows:
+            self.record.add(replace(row, offered=self.record.next_stamp()))
+        self.trim()
+
+    def check_room(self, answers: list[KeptRow]) -> None:
+        """Raises if these answers, from `label` or `teach`, would pass the limit."""
+        told = {each.subject for each in self.standing if each.origin != "sent"}
+        new = {each.subject for each in answers if each.label is not None} - told
+        withdrawn = {each.subject for each in answers if each.label is None}
+        if new and len(told - withdrawn) + len(new) > self._limits.told:
             raise BadRows(
                 "bad_labels",
-                f"a stream holds at most {self._parameters.told:,} labels, and this one has "
+                f"a stream uses at most {self._limits.told:,} labels, and this one has "
                 f"{len(told):,}, so none of these {len(new):,} was taken; so many belong in a "
                 "new source model",
             )
 
-    def put(self, row: KeptRow) -> None:
-        self.drop([row])
-        (self.unanswered if row.label is None else self.labelled)[row.digest] = row
+    def trim(self) -> bool:
+        """Drop what is past the limits, but never a label that a person gave.
 
-    def offer(self, rows: list[KeptRow]) -> None:
-        self.offers += len(rows)
-        self.unanswered |= {each.digest: each for each in rows}
-        self.trim()
-
-    def drop(self, rows: Iterable[KeptRow]) -> None:
-        for row in rows:
-            self.labelled.pop(row.digest, None)
-            self.unanswered.pop(row.digest, None)
-
-    def set_aside(self, rows: Iterable[KeptRow]) -> None:
-        for row in rows:
-            self.put(replace(row, set_aside=True))
-
-    def trim(self) -> None:
-        """Push out what is beyond the bounds: of offers, first those that were set aside."""
-        spare = sorted(self.unanswered.values(), key=lambda each: not each.set_aside)
-        self.drop(spare[: -self._parameters.unanswered])
-        sent = [each for each in self.labelled.values() if each.origin == "sent"]
-        self.drop(newest_first(sent)[self._parameters.sent :])
-
-    def state(self) -> LabelsState:
-        return LabelsState(tuple(self.all()), self.offers)
+        Returns False if the record has not changed since the last call.
+        """
+        if self._trimmed == self.record.revision:
+            return False
+        rows, limits, record = self._sorted, self._limits, self.record
+        waiting = set(map(id, rows.queue))
+        unanswered = [each for each in rows.rows if each.label is None]
+        spare = sorted((x for x in unanswered if len(x.values)), key=lambda x: id(x) in waiting)
+        spare = spare[: -limits.unanswered]
+        record.merge(replace(x, values=x.values[:0].copy()) for x in spare if x.answered)
+        record.drop(each for each in spare if not each.answered)
+        record.drop([each for each in unanswered if not len(each.values)][: -limits.withdrawals])
+        if len(sent := [each for each in rows.labelled if each.origin == "sent"]) > limits.sent:
+            standing = set(map(id, rows.standing))
+            by_worth = sorted(newest_first(sent), key=lambda each: id(each) not in standing)
+            record.drop(by_worth[limits.sent :])
+        self._trimmed = record.revision
+        return True
 
 
 def newest_first(rows: list[KeptRow]) -> list[KeptRow]:

@@ -69,6 +69,10 @@ class Memory:
     def latest(self) -> Rows:
         return Rows.unpacked(*self._blocks) if self._blocks else self._none
 
+    def refs(self) -> list[str]:
+        """The refs of all rows held, which costs far less than unpacking the rows."""
+        return "".join(each.refs for each in (self._older, *self._blocks)).split("\0")[:-1]
+
     def older(self) -> Rows:
         return Rows.unpacked(self._older)
 

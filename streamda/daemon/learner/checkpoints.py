@@ -1,17 +1,20 @@
 """When streams are saved: each once its oldest unsaved change is a period old, one at a time.
 
-A settled stream that has only seen more of the same waits several periods, to spare the disk.
+A settled stream that has only seen more of the same waits several periods, to spare the disk. A
+stream's history is written with its checkpoints.
 """
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from concurrent.futures import Future, ThreadPoolExecutor
 from math import inf
 from typing import NamedTuple
 
 from streamda.daemon import logs
 from streamda.daemon.learner.stream import Stream
+from streamda.daemon.storage.schema import StreamState
 from streamda.daemon.storage.store import Store
+from streamda.records.history import HistoryEntry
 
 QUIET_PERIODS = 6
 WRITERS_AT_A_STOP = 8  # most of a write is a wait for the disk, which takes several at once
@@ -26,9 +29,14 @@ class Unsaved(NamedTuple):
 Then = Callable[[str | None], None]  # is told what went wrong, if anything did
 
 
+def _ignore(problem: str | None) -> None:
+    """A failed write is logged, and tried again."""
+
+
 class Write(NamedTuple):
     stream: Stream
     since: float
+    history: tuple[HistoryEntry, ...]
     job: Future[None]
     then: Then
 
@@ -65,6 +73,12 @@ class Checkpoints:
             now = time.monotonic()
             self._unsaved[stream] = Unsaved(now, now + self._every)
 
+    def hurry(self, stream: Stream) -> None:
+        """Save this stream next, since the model that a person has just improved is worth it."""
+        self.changed(stream)
+        unsaved = self._unsaved[stream]._replace(due=0, periods=QUIET_PERIODS)
+        self._unsaved = {stream: unsaved} | self._unsaved | {stream: unsaved}
+
     def advance(self) -> float:
         """Start the next write if one is due. Returns the seconds until there is more to do."""
         while self._writes and self._writes[0].job.done():
@@ -84,21 +98,29 @@ class Checkpoints:
     def _is_quiet(self, stream: Stream) -> bool:
         return stream.status.settled and self._saved.get(stream) == _milestones(stream)
 
-    def save(self, stream: Stream, then: Then = lambda _: None) -> None:
+    def save(self, stream: Stream, then: Then = _ignore) -> None:
         """Write one stream as it is now. `then` is called on this thread, once the disk has it."""
         self._start(stream, then, self._writer)
 
     def _start(self, stream: Stream, then: Then, writer: ThreadPoolExecutor) -> None:
         self.changed(stream)
-        if (state := stream.state()) is None:
-            self.abandon(stream)
-            then(stream.error)
-            return
+        state, history = stream.state(), stream.timeline.unsaved()
         self._saved[stream] = _milestones(stream)
-        job = writer.submit(self._store.save, stream.source.fingerprint, stream.name, state)
-        self._writes.append(Write(stream, self._unsaved[stream].since, job, then))
+        job = writer.submit(self._write, stream.source.fingerprint, stream.name, state, history)
+        error = stream.error
+        since = self._unsaved[stream].since
+        self._writes.append(Write(stream, since, history, job, lambda x: then(x or error)))
         del self._unsaved[stream]
         job.add_done_callback(lambda _: self._wake())
+
+    def _write(
+        self, model: str, name: str, state: StreamState | None, history: tuple[HistoryEntry, ...]
+    ) -> None:
+        """After an error in learning there is no state, and the last checkpoint stands."""
+        if state is not None:
+            self._store.save(model, name, state)
+        if history:
+            self._store.records.add_history(name, history)
 
     def save_if_changed(self, stream: Stream) -> None:
         if stream in self._unsaved:
@@ -110,8 +132,7 @@ class Checkpoints:
         outcomes: list[str | None] = []
         with ThreadPoolExecutor(WRITERS_AT_A_STOP, thread_name_prefix="checkpoints") as writers:
             for stream in list(self._unsaved):
-                if stream.error is None:
-                    self._start(stream, outcomes.append, writers)
+                self._start(stream, _ignore if stream.error else outcomes.append, writers)
                 if len(self._writes) == WRITERS_AT_A_STOP:
                     self._finish_first()
                 on_progress()
@@ -120,15 +141,11 @@ class Checkpoints:
             return None
         return OSError(f"{len(problems)} stream(s) go on from an older checkpoint: {problems[0]}")
 
-    def delete(self, name: str, fingerprint: str | None = None) -> bool:
-        """As `Store.delete`, once no file is being written."""
+    def discard(self, name: str, fingerprints: Iterable[str]) -> None:
+        """Delete checkpoints that do no harm if they stay."""
         self.finish()
-        return self._store.delete(name, fingerprint)
-
-    def discard(self, name: str, fingerprint: str) -> None:
-        """Delete files that do no harm if they stay."""
         try:
-            self.delete(name, fingerprint)
+            self._store.delete(name, fingerprints)
         except OSError as error:
             logs.warning("checkpoint not deleted", stream=name, reason=str(error))
 
@@ -143,8 +160,9 @@ class Checkpoints:
             self._finish_first()
 
     def _finish_first(self) -> None:
-        stream, since, job, then = self._writes[0]
+        stream, since, history, job, then = self._writes[0]
         if (error := job.exception()) is None:
+            stream.timeline.saved(history)
             if self._errors.pop(stream, None) and not self._errors:
                 logs.info("checkpoints work again")
         else:

@@ -19,12 +19,14 @@ HANDLERS: dict[str, Callable[[Fleet, Command], Result]] = {
     "label": labels.label,
     "teach": labels.teach,
     "labelled": labels.labelled,
+    "labels": labels.labels,
+    "sync": labels.sync,
+    "history": streams.history,
     "examples": refit.examples,
     "source": refit.source,
     "rollout": rollout.rollout,
     "checkpoint": moves.checkpoint,
     "adopt": moves.adopt,
-    "adopt_left": moves.adopt_left,
 }
 
 
@@ -43,11 +45,18 @@ def carry_out(fleet: Fleet, command: Command, send: Callable[[Answer], None]) ->
         return
 
     def saved(problem: str | None) -> None:
-        warning = f"the {request.action or request.op} took effect, but a restart would undo that"
-        reply = Refusal("not_saved", f"{warning}: {problem}") if problem else header
+        reply: bytes | Refusal = header
+        if problem and result.must_be_saved:
+            done = "labels" if request.op == "sync" else request.action or request.op
+            reply = Refusal(
+                "not_saved", f"the {done} took effect, but a restart may undo that: {problem}"
+            )
         send(Answer(number, reply, result.payload, applied=True))
 
-    if result.changed is None:
-        saved(None)
-    else:
-        fleet.checkpoints.save(result.changed, saved)
+    def recorded(problem: str | None) -> None:
+        if result.checkpoint is None or problem:
+            saved(problem)
+        else:
+            fleet.checkpoints.save(result.checkpoint, saved)
+
+    fleet.records.save(result.recorded, recorded)

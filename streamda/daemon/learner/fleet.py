@@ -1,10 +1,12 @@
 """The learner's streams: which there are, and who has to hear when one has changed."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 from streamda.daemon import logs
-from streamda.daemon.counters import Counters
+from streamda.daemon.counters import RECEIVED, Counters
 from streamda.daemon.learner.checkpoints import Checkpoints
+from streamda.daemon.learner.parts import Parts
+from streamda.daemon.learner.record_writer import RecordWriter
 from streamda.daemon.learner.rollouts import Rollouts
 from streamda.daemon.learner.stream import Stream
 from streamda.daemon.learner.tunings import Tunings
@@ -13,24 +15,36 @@ from streamda.daemon.registry import Registry, Source
 from streamda.daemon.settings import Settings
 from streamda.daemon.storage.schema import StreamState
 from streamda.daemon.storage.store import Store
+from streamda.records.entries import Entry
+from streamda.records.history import HistoryEntry
 from streamda.wire.messages import Refusal
 
 
 class Fleet:
+    """`wake` is called from other threads when something has been written."""
+
     def __init__(
         self,
         registry: Registry,
         settings: Settings,
         counters: Counters,
-        checkpoints: Checkpoints,
+        store: Store,
         tunings: Tunings,
-        rollouts: Rollouts,
+        wake: Callable[[], None],
     ) -> None:
-        self.registry, self.checkpoints, self.tunings = registry, checkpoints, tunings
-        self.rollouts, self.settings, self._counters = rollouts, settings, counters
+        self.registry, self.settings, self.store, self.tunings = registry, settings, store, tunings
+        self.checkpoints = Checkpoints(store, settings.checkpoint_every, wake)
+        self.records, self.parts = RecordWriter(store.records, wake), Parts()
+        self.rollouts = Rollouts(registry, store, self.checkpoints, tunings)
+        self._counters = counters
         self.streams: dict[str, Stream] = {}
         self.arriving: dict[str, Stream] = {}  # created, and waiting to be added
+        self.unclaimed: dict[str, list[Entry]] = {}  # the records of streams that are not served
         self._changed: dict[Stream, None] = {}  # since the server last heard
+
+    @property
+    def save_error(self) -> str | None:
+        return self.records.error or self.checkpoints.error
 
     def named(self, name: str) -> Stream:
         if name not in self.streams:
@@ -42,7 +56,19 @@ class Fleet:
         source, counts = self.registry.sources[order.source], self._counters.stream(order.slot)
         return Stream(order.name, source, counts, self.tunings.outcomes, self._on_change)
 
+    def open(self, stream: Stream) -> None:
+        """Add a stream that has just appeared. Its camera may have been here before."""
+        if entries := self.unclaimed.pop(stream.name, None):
+            stream.load_record(entries)
+            stream.follow_record()
+        if entries or self.store.records.was_evicted(stream.name):
+            stream.lose_count("the camera has sent rows before")
+        self.add(stream)
+        logs.info("stream opened", stream=stream.name)
+
     def add(self, stream: Stream) -> None:
+        stream.begin_numbering()
+        self.records.changed(stream)
         self.streams[stream.name] = stream
         if self.arriving.get(stream.name) is stream:
             del self.arriving[stream.name]
@@ -52,24 +78,20 @@ class Fleet:
         """Also one that is arriving. Safe from any thread."""
         return self.arriving.get(name) or self.streams.get(name)
 
-    def restore(self, store: Store) -> None:
-        """Each stream under the model that it was on last."""
-        for source in reversed(self.registry.sources.values()):
-            for name, state in store.load(source.fingerprint):
-                if name not in self.streams:
-                    if len(self.streams) == (most := self.settings.max_streams):
-                        raise ValueError(
-                            f"{store.folder} holds over {most:,} streams; raise --max-streams"
-                        )
-                    self.add(self.create(Open(name, source.fingerprint, len(self.streams))))
-                elif state.since <= self.streams[name].since:
-                    continue
-                if state.setting != source.settings.setting:
-                    raise ValueError(
-                        f"{store.folder} was learned with --setting {state.setting}; "
-                        "pass that, or name another folder with --state"
-                    )
-                self.install(self.streams[name], source, state)
+    def history_of(self, stream: Stream) -> list[HistoryEntry]:
+        """Safe from any thread: an entry leaves the timeline only once it is in the file."""
+        return [*stream.timeline.unsaved(), *self.store.records.history(stream.name)]
+
+    def save_all(self, on_progress: Callable[[], None]) -> OSError | None:
+        """Save all that has changed, at a stop. Returns an error if that failed for any stream."""
+        errors = self.records.save_all(on_progress), self.checkpoints.save_all(on_progress)
+        if error := errors[0] or errors[1]:
+            return error
+        try:
+            self.store.save_final_counts({k: x.counts[RECEIVED] for k, x in self.streams.items()})
+        except OSError as failure:
+            logs.warning("counts not saved", reason=str(failure))
+        return None
 
     def install(self, stream: Stream, source: Source, state: StreamState) -> None:
         self.tunings.abandon(stream)
@@ -91,18 +113,38 @@ class Fleet:
 
     def forget(self, name: str) -> bool:
         """Delete a stream, with its files under every source model. False if there was none."""
-        had_files = self.checkpoints.delete(name)
-        return self._remove(name) or had_files
+        self._finish_writing()
+        had_checkpoints, had_record = self.store.delete(name), self.store.records.delete(name)
+        self.unclaimed.pop(name, None)
+        return self._remove(name) or had_checkpoints or had_record
 
     def evict(self, name: str) -> None:
-        """What a stream of this name has learned under another source model stays."""
-        self.checkpoints.discard(name, self.streams[name].source.fingerprint)
+        """What a stream of this name has learned under another source stays."""
+        self._finish_writing()
+        stream = self.streams[name]
+        self.checkpoints.discard(name, [stream.source.fingerprint])
+        self.evict_files(name, numbered=stream.has_numbered_rows)
         self._remove(name)
         logs.info("stream evicted", stream=name, reason="long silent, and it had learned nothing")
+
+    def evict_files(self, name: str, *, numbered: bool) -> None:
+        """Delete a record that holds nothing but its camera's numbering."""
+        self.unclaimed.pop(name, None)
+        try:
+            if numbered:
+                self.store.records.note_evicted(name)
+            self.store.records.delete(name)
+        except OSError as error:
+            logs.warning("record not deleted", stream=name, reason=str(error))
+
+    def _finish_writing(self) -> None:
+        self.records.finish()  # first, since a checkpoint may follow a record
+        self.checkpoints.finish()
 
     def _remove(self, name: str) -> bool:
         if stream := self.streams.pop(name, None):
             self.checkpoints.abandon(stream)
+            self.records.abandon(stream)
             self.tunings.abandon(stream)
             self.rollouts.abandon(stream)
             self._changed.pop(stream, None)
@@ -111,6 +153,7 @@ class Fleet:
     def _on_change(self, stream: Stream) -> None:
         self._changed[stream] = None
         self.checkpoints.changed(stream)
+        self.records.changed(stream)
 
 
 def unknown_stream(name: str) -> Refusal:

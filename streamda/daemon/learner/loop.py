@@ -8,20 +8,18 @@ from contextlib import suppress
 from functools import partial
 from pathlib import Path
 
-from streamda.daemon import logs
 from streamda.daemon.counters import LEARNER_HEARTBEAT, QUEUED_ROWS, Counters
-from streamda.daemon.learner.checkpoints import Checkpoints
 from streamda.daemon.learner.commands import carry_out
 from streamda.daemon.learner.fleet import Fleet
 from streamda.daemon.learner.heap import Heap
 from streamda.daemon.learner.metrics import Metrics
 from streamda.daemon.learner.orders import Orders
-from streamda.daemon.learner.rollouts import Rollouts
+from streamda.daemon.learner.restoring import restore
 from streamda.daemon.learner.sources import open_registry
 from streamda.daemon.learner.stream import Stream
 from streamda.daemon.learner.tunings import LOOK_EVERY_SECONDS, Tunings, open_trainer
 from streamda.daemon.learner.web import Web
-from streamda.daemon.link import Batch, Command, Evict, Link, Ready, Stop
+from streamda.daemon.link import Batch, Begin, Command, Evict, Link, LoseCount, Ready, Stop
 from streamda.daemon.settings import Settings
 from streamda.daemon.storage.store import Store
 
@@ -34,15 +32,13 @@ def learn(link: Link, files: dict[str, Path], settings: Settings, counters: Coun
     try:
         store = Store(settings.state)
         registry, replaced = open_registry(store, files, settings.adaptation())
-        checkpoints = Checkpoints(store, settings.checkpoint_every, wake)
         tunings = Tunings(*open_trainer(settings), settings, wake)
-        rollouts = Rollouts(registry, store, checkpoints, tunings)
-        fleet = Fleet(registry, settings, counters, checkpoints, tunings, rollouts)
+        fleet = Fleet(registry, settings, counters, store, tunings, wake)
         web = Web(settings.metrics, Metrics(fleet, counters, settings).text, counters)
         gc.freeze()
-        fleet.restore(store)
+        restore(fleet)
         if replaced:  # whoever starts a new file expects no answer from the old one
-            rollouts.finish()
+            fleet.rollouts.finish()
     except (ValueError, OSError) as error:
         link.send(error)
         return
@@ -92,9 +88,8 @@ def _obey(orders: Orders, fleet: Fleet, counters: Counters) -> None:
         beat()
         fleet.tunings.advance(fleet.streams.values())
         busy = bool(hand_overs) or counters.daemon[QUEUED_ROWS] > 0 or not inbox.empty()
-        wait = min(
-            fleet.checkpoints.advance(), fleet.rollouts.advance(busy=busy), LOOK_EVERY_SECONDS
-        )
+        writes = fleet.records.advance(), fleet.checkpoints.advance()
+        wait = min(*writes, fleet.rollouts.advance(busy=busy), LOOK_EVERY_SECONDS)
         send()
         try:
             order = inbox.get(timeout=wait)
@@ -103,9 +98,13 @@ def _obey(orders: Orders, fleet: Fleet, counters: Counters) -> None:
         match order:
             case list():
                 hand_overs.append({fields[0]: Batch(*fields) for fields in order})
-            case Stream(name=name):
-                fleet.add(order)
-                logs.info("stream opened", stream=name)
+            case Stream():
+                fleet.open(order)
+            case LoseCount(name) if name in fleet.streams:
+                fleet.streams[name].lose_count("the camera has sent rows that did not come here")
+            case Begin():  # only now, so that a start that fails leaves the counts certain
+                fleet.store.delete_final_counts()
+                send(None)
             case Evict(name):
                 fleet.evict(name)
             case Command(request=request):
@@ -114,5 +113,5 @@ def _obey(orders: Orders, fleet: Fleet, counters: Counters) -> None:
                         learn_block(batches, request.stream)
                 carry_out(fleet, order, send)
             case Stop():
-                send(fleet.checkpoints.save_all(on_progress=beat))
+                send(fleet.save_all(on_progress=beat))
                 return

@@ -55,12 +55,14 @@ STREAM_GAUGES: Series = {
     "accuracy_low_ratio": ("The low end of its 90% interval.", _status("accuracy_low")),
     "accuracy_high_ratio": ("The high end of its 90% interval.", _status("accuracy_high")),
     "frozen_accuracy_ratio": ("The source model's on the same rows.", _status("frozen_accuracy")),
+    "adapted_accuracy_ratio": ("The adapted model's, served or not.", _status("adapted_accuracy")),
     "feed_stuck": ("1 while rows show one picture.", lambda stream: stream.status.feed == "stuck"),
     "feed_blind": ("1 while rows show nothing.", lambda stream: stream.status.feed == "blind"),
     "feed_foreign": (
         "1 while rows are foreign.",
         lambda stream: stream.status.feed == "foreign",
     ),
+    "stand_in": ("1 while this daemon answers in place of another.", attrgetter("stand_in")),
     "learning_frozen": ("1 while an operator has frozen the stream.", _status("frozen")),
 }
 LASTING_GAUGES: Series = {
@@ -122,10 +124,11 @@ class Metrics(Collector):
 
     def _of_daemon(self) -> Iterator[Metric]:
         counts, checkpoints = self._counters.daemon, self._fleet.checkpoints
+        failures = checkpoints.failures + self._fleet.records.failures
         for kind, name, words, value in (
             (Counter, "rows_answered", "Rows answered.", counts[counters.ALL_ANSWERED]),
             (Counter, "dropped_replies", "Replies not read.", counts[counters.DROPPED_REPLIES]),
-            (Counter, "checkpoint_failures", "Checkpoints not written.", checkpoints.failures),
+            (Counter, "checkpoint_failures", "Checkpoints or records not written.", failures),
             (Gauge, "checkpoint_age_seconds", "Of the oldest unsaved change.", checkpoints.age()),
             (Gauge, "queued_rows", "Rows that wait to be learned.", counts[counters.QUEUED_ROWS]),
             (Gauge, "streams", "Streams held.", len(self._fleet.streams)),

@@ -1,4 +1,4 @@
-"""The learner's thread that reads the server's orders, and answers `status` even during a fit."""
+"""The learner's thread that reads the server's orders, and answers `status` and `history`."""
 
 import os
 import queue
@@ -36,7 +36,7 @@ class Orders:
         if isinstance(order, Open):  # a status may name it before the main thread gets to it
             stream = self.fleet.arriving[order.name] = self.fleet.create(order)
             self.inbox.put(stream)
-        elif isinstance(order, Command) and order.request.op == "status":
+        elif isinstance(order, Command) and order.request.op in ("status", "history"):
             with self.sending:
                 carry_out(self.fleet, order, self.link.send)
         else:

@@ -1,7 +1,7 @@
 """Brings each stream to the model that its source's plan names, one stream at a time.
 
 A stream's checkpoint under the new model is the switch: a crash before it leaves the stream whole
-under the old one, where it also stays for going back.
+under the old one, where it also stays for going back. The camera's record is not touched.
 """
 
 import time
@@ -11,14 +11,12 @@ from math import inf
 
 from msgspec.structs import replace
 
-from streamda.adaptation.adapter import takes_rows_of
 from streamda.daemon import logs
 from streamda.daemon.learner.checkpoints import Checkpoints
 from streamda.daemon.learner.stream import Stream
 from streamda.daemon.learner.tunings import Tunings
 from streamda.daemon.plans import Plan
 from streamda.daemon.registry import Registry, Source
-from streamda.daemon.storage.merging import with_labels_of
 from streamda.daemon.storage.schema import StreamState
 from streamda.daemon.storage.store import Store
 
@@ -52,17 +50,29 @@ class Rollouts:
     ) -> None:
         """Change the plan, for these names or for all. On OSError the old one stands."""
         registry = self._registry
-        old = registry.plans[source.name]
-        plan = self._pruned(old, {source, *(stream.source for stream in streams)})
-        plan = plan.rolled_out(source.fingerprint, names)
+        plan = registry.plans[source.name]
+        plan = self._pruned(plan, {source, *(stream.source for stream in streams)})
         if source.fingerprint not in registry.sources:
             self._store.save_model(source.fingerprint, file)
-        self._store.save_plans([plan if each == old else each for each in self._store.load_plans()])
-        # Replaced whole, since a scrape reads them.
+        self._follow(plan.commanded(source.fingerprint, names, is_file=bool(file)))
         registry.sources = {source.fingerprint: source} | registry.sources
-        registry.plans, self.announced = registry.plans | {plan.name: plan}, False
         for stream in streams:
             self.consider(stream)
+
+    def pass_on_exception(self, name: str, heir: str | None = None) -> None:
+        """A stream that is renamed stays on the model that it was given alone, if it was."""
+        for plan in self._registry.plans.values():
+            if (model := plan.exceptions.get(name)) is not None:
+                others = {each: x for each, x in plan.exceptions.items() if each != name}
+                self._follow(
+                    replace(plan, exceptions=plan.exceptions | {heir: model} if heir else others)
+                )
+
+    def _follow(self, plan: Plan) -> None:
+        stored = self._store.load_plans()
+        self._store.save_plans([plan if x.served and x.name == plan.name else x for x in stored])
+        # Replaced whole, since a scrape reads them.
+        self._registry.plans, self.announced = self._registry.plans | {plan.name: plan}, False
 
     def advance(self, *, busy: bool) -> float:
         """Switch the next stream if it is time. Returns the seconds until there is more to do.
@@ -83,40 +93,13 @@ class Rollouts:
             self._switch(next(iter(self._due)))
             self._checkpoints.finish()
 
-    def labels_left(self, stream: Stream) -> dict[str, StreamState]:
-        """By fingerprint, its checkpoints with labels that its present model could not take."""
-        others = self._registry.sources.values()
-        return {
-            source.fingerprint: state
-            for source in others
-            if not takes_rows_of(stream.source.model, source.model)
-            and (state := self._left_under(source, stream))
-            and any(row.label is not None for row in state.adapter.labels.kept)
-        }
-
-    def leave(self, source: Source, stream: Stream, state: StreamState) -> None:
-        """Store a checkpoint for going back, which a restart will not take for the present one."""
-        if here := self._left_under(source, stream):
-            state = with_labels_of(state, here)
-        self._store.save(source.fingerprint, stream.name, replace(state, since=0.0))
-
     def _switch(self, stream: Stream) -> None:
         old, new = stream.source, self._registry.target(stream.source.name, stream.name)
-        same_rows, back = takes_rows_of(new.model, old.model), new.fingerprint == stream.previous
-        earlier = self._left_under(new, stream)
-        if earlier and same_rows and not back and (state := stream.state()):
-            # Another extractor came in between, so these labels were never carried on.
-            stream.restore(with_labels_of(state, earlier))
-        # A checkpoint goes only if its labels have been carried on.
-        stale: Source | None
-        if stream.disposable or (back and same_rows):
-            stale, stream.previous = old, None
-        else:
+        earlier, kept = self._left_under(new, stream), {new.fingerprint}
+        if not stream.disposable:
             self._checkpoints.save_if_changed(stream)
-            before = self._registry.sources.get(stream.previous or "")
-            stale = before if before and takes_rows_of(old.model, before.model) else None
-            stream.previous = old.fingerprint
-
+            kept.add(old.fingerprint)
+        stale = set(self._registry.plans[new.name].held) - kept
         self._tunings.abandon(stream)
         stream.switch(new, earlier)
         self._saving = stream
@@ -131,9 +114,9 @@ class Rollouts:
             logs.warning("checkpoint not read", stream=stream.name, reason=str(error))
             return None
 
-    def _saved(self, stream: Stream, stale: Source | None, problem: str | None) -> None:
+    def _saved(self, stream: Stream, stale: set[str], problem: str | None) -> None:
         if stale and not problem:
-            self._checkpoints.discard(stream.name, stale.fingerprint)
+            self._checkpoints.discard(stream.name, stale)
         self._saving = None
         if not self._due:
             logs.info("rollout finished")

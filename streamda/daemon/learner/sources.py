@@ -4,8 +4,9 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from streamda.adaptation.adapter import takes_rows_of
+from streamda.adaptation.labels.feedback import takes_rows_of
 from streamda.adaptation.settings import AdapterSettings
+from streamda.daemon import logs
 from streamda.daemon.plans import Plan, plans_for
 from streamda.daemon.registry import Registry, Source
 from streamda.daemon.storage.store import Store
@@ -42,6 +43,9 @@ def open_registry(
                     f"{store.folder} has lost the model {fingerprint[:16]}, which was rolled out "
                     f"to {plan.name}; start with that model's file"
                 )
+        if plan.model != plan.file:
+            reason = f"a rollout chose another model than {files[plan.name]}, and that stands"
+            logs.info("rollout kept", source=plan.name, model=plan.model[:16], reason=reason)
     unused = store.report_unused(sources)
     if not stored and len(plans) == 1:  # the models that 0.1.0 served from this folder
         plans = [replace(plans[0], history=(*unused, *plans[0].history))]

@@ -3,27 +3,32 @@
 import pickle
 import time
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
+from secrets import token_hex
 from typing import Any, TypeVar
 
 import msgspec
 import numpy as np
 from msgspec import structs
 
-from streamda.adaptation.adapter import Adapter, takes_rows_of
-from streamda.adaptation.state import AdapterState, LabelsState
-from streamda.adaptation.status import Status
+from streamda.adaptation.adapter import Adapter
+from streamda.adaptation.labels.feedback import takes_rows_of
+from streamda.adaptation.state import AdapterState
+from streamda.adaptation.status import Decision, Status
 from streamda.adaptation.tuning_input import TuningInput
 from streamda.daemon import logs
 from streamda.daemon.counters import ANSWERED, LAST_SEEN, SKIPPED, Counts
+from streamda.daemon.learner.batches import by_key, refs_of, split
+from streamda.daemon.learner.timeline import Timeline
 from streamda.daemon.link import Batch, Receipts, Update
 from streamda.daemon.registry import Source
-from streamda.daemon.storage.merging import gone_back
 from streamda.daemon.storage.schema import StoredCounts, StreamState
 from streamda.inputs import BadRows
 from streamda.model.predictor import Network, Predictor
+from streamda.records.entries import Entry, Numbering
+from streamda.records.record import Record
 from streamda.tuning.runtime import OnnxNetwork
 from streamda.tuning.schedule import Mark
 from streamda.wire.messages import Refusal, encode
@@ -37,7 +42,7 @@ T = TypeVar("T")
 class Stream:
     """After an error the adapter may be half-way through a change, so it is neither trusted nor
     saved: the source model answers, and the last checkpoint stands until a reset or a restart.
-    Its labels are kept apart, so that they outlast even the reset.
+    Its `record` is apart from the adapter, and `unsaved` holds the changes that are not on disk.
 
     `status` and `predictor` are replaced whole, so other threads may read them. `on_change` is
     called after each change, and the guard's verdicts on tuned models are added to `verdicts`.
@@ -60,11 +65,16 @@ class Stream:
         self.error: str | None = None
         self.tuned, self.tuned_at = Mark(), time.time()
         self.drifted_at: float | None = None  # of the last alarm, until a reset acknowledges it
-        self.since, self.told_at = time.time(), 0.0  # as in `StreamState`
-        self.previous: str | None = None
+        self.since = time.time()  # as in `StreamState`
+        self.stand_in = self.has_numbered_rows = False
+        self.record = Record(clock=time.time)
+        self.unsaved: dict[str, Entry | None] = {}  # by subject; None for one that was dropped
+        self.record.on_change = self._note_unsaved
+        self._run = token_hex(4)  # tells its hours and its refs from those of any other run
+        self.timeline = Timeline(self._run)
+        self._suffix = 0, ""  # of default refs, as of that revision of the record
         self._left_behind: str | None = None  # as in `Update`
         self._rows_lost = 0  # to errors; what overload costs is in `counts`
-        self._labels = LabelsState()  # as in the last snapshot
         self._held: list[Batch] = []
         self._held_rows = 0
         self._start_afresh()
@@ -79,21 +89,41 @@ class Stream:
     def disposable(self) -> bool:
         status = self.status
         learned = status.version or status.refreshes or status.rows_learned > DISPOSABLE_ROWS
-        told = status.labelled_rows or status.labels or status.to_review or status.frozen
-        return not (learned or told or self.previous or self.error)
+        return not (learned or has_been_told(self.record) or self.error)
+
+    def _note_unsaved(self, subject: str, entry: Entry | None) -> None:
+        self.unsaved[subject] = entry
+
+    def load_record(self, entries: Iterable[Entry]) -> None:
+        """Take what is on disk already, before the stream has been told anything."""
+        self.record.merge(entries)
+        self.unsaved.clear()
+
+    def begin_numbering(self) -> None:
+        if self.record.plain_suffix is None:
+            self.record.add(Numbering(suffix=f"~{token_hex(4)}", source=self.source.fingerprint))
+
+    def lose_count(self, cause: str) -> None:
+        """From now on, no default ref is a plain number."""
+        if self.record.count_is_certain:
+            self.timeline.note(
+                "refs", f"default refs now have a suffix: {cause}", self.status.version
+            )
+        self.record.lose_count()
+        self._on_change(self)
+
+    def follow_record(self) -> None:
+        self._learn_held()
+        with self._changing() as adapter:
+            adapter.follow_record()
 
     def cut(self, batch: Batch) -> tuple[Batch, Batch | None]:
         """The rows up to the end of the adapter's block, so at most one fit's, and the rest."""
         rows = self._adapter.room - self._held_rows
-        end = 4 * self.source.width * rows
-        if len(batch.rows) <= end or self.error or batch.source == self._left_behind:
+        fits = len(batch.rows) <= 4 * self.source.width * rows
+        if fits or self.error or batch.source == self._left_behind:
             return batch, None
-
-        def part(values: bytes, told: slice) -> Batch:
-            labels, refs = batch.labels and batch.labels[told], batch.refs and batch.refs[told]
-            return structs.replace(batch, rows=values, labels=labels, refs=refs)
-
-        return part(batch.rows[:end], slice(rows)), part(batch.rows[end:], slice(rows, None))
+        return split(batch, rows, self.source.width)
 
     def learn(self, batch: Batch) -> bool:
         """False if the adapter was not troubled yet.
@@ -101,13 +131,11 @@ class Stream:
         A call costs it as much as several rows do, so a few rows without labels are held until
         they would end its block, or until anything else needs it.
         """
-        self.receipts = batch.receipts
+        self.receipts, self.stand_in, self.has_numbered_rows = batch.receipts, batch.stand_in, True
         if batch.source == self._left_behind:
             return False
         size = len(batch.rows) // (4 * self.source.width)
-        if self.error is not None:
-            self._rows_lost += size
-            return False
+        self.timeline.count(size, batch.answers)
         self._held.append(batch)
         self._held_rows += size
         if batch.labels is None and self._held_rows < min(self._adapter.room, HELD_ROWS):
@@ -119,29 +147,41 @@ class Stream:
     def _learn_held(self) -> None:
         if not self._held:
             return
-        held, size, width = self._held, self._held_rows, self.source.width
+        held, size = self._held, self._held_rows
         self._held, self._held_rows = [], 0
         rows = np.frombuffer(b"".join([batch.rows for batch in held]), np.float32)
-        labels: Any = None
-        refs: Any = None
-        if last := held[-1].labels:
+        rows, suffix = rows.reshape(size, self.source.width), self._ref_suffix()
+        refs = refs_of(held, self.source.width, suffix)
+        for key, part, given in by_key(held[-1].labels, size):
             # A rollout may have removed a class while these rows waited.
-            labels = [None] * (size - len(last)) + [self.source.meant.get(each) for each in last]
-        if any(batch.refs for batch in held):
-            refs = [
-                x for each in held for x in each.refs or [None] * (len(each.rows) // 4 // width)
-            ]
-        with self._changing() as adapter:
-            adapter.partial_fit(rows.reshape(size, width), labels, refs)
-        if self.error is not None:
-            self._rows_lost += size
+            labels: Any = given and [self.source.meant.get(each) for each in given]
+            traffic = rows[part], labels, refs and refs[part]
+            with self.record.acting_for(key):
+                if self.error is None:
+                    before = self.status
+                    with self._changing() as adapter:
+                        adapter.number_rows(held[0].first + part.start, suffix)
+                        adapter.partial_fit(*traffic)
+                if self.error is None:
+                    self.timeline.learned(before, self.status)
+                else:
+                    self._rows_lost += len(rows[part])
+                    with self._changing() as adapter:
+                        adapter.number_rows(held[0].first + part.start, suffix)
+                        adapter.keep_labels(*traffic)
 
-    def control(self, action: str) -> None:
+    def _ref_suffix(self) -> str:
+        if self._suffix[0] != (record := self.record).revision:
+            certain = record.plain_suffix if record.count_is_certain else None
+            self._suffix = record.revision, f"~{self._run}" if certain is None else certain
+        return self._suffix[1]
+
+    def control(self, action: str, key: str | None = None, decided_at: float | None = None) -> None:
         """Freeze, resume, reset or rollback."""
         self._learn_held()
         if action == "reset":
             self.error = self.drifted_at = None
-        with self._changing() as adapter:
+        with self.record.acting_for(key, decided_at), self._changing() as adapter:
             try:
                 getattr(adapter, action)()
             except ValueError as error:
@@ -156,11 +196,11 @@ class Stream:
             return question(self._adapter)
         raise Refusal("internal", str(self.error))
 
-    def tell(self, change: Callable[[Adapter], T]) -> T:
+    def tell(self, change: Callable[[Adapter], T], key: str | None = None) -> T:
         """Change the labels or the offers, which needs a stream that can be saved."""
         self._learn_held()
         if self.error is None:
-            with self._changing() as adapter:
+            with self.record.acting_for(key), self._changing() as adapter:
                 try:
                     result = change(adapter)
                 except BadRows as error:
@@ -210,6 +250,7 @@ class Stream:
             "rows_answered": int(self.counts[ANSWERED]),
             "rows_skipped": self.rows_skipped,
             "error": error,
+            "stand_in": self.stand_in,
             "tuning": tuning,
         }
         if not decisions:
@@ -221,21 +262,16 @@ class Stream:
         self._learn_held()
         with self._contained():
             if self.error is None:
-                adapter = self._adapter.state()
-                self._labels = adapter.labels
                 return StreamState(
-                    adapter=adapter,
+                    adapter=self._adapter.state(),
                     setting=self.source.settings.setting,
                     counts=StoredCounts(*self.counts),
                     rows_lost=self._rows_lost,
                     receipts=self.receipts,
-                    tuned_rows=self.tuned.rows_learned,
-                    tuned_scene=self.tuned.scene,
+                    tuned=self.tuned,
                     tuned_at=self.tuned_at,
                     drifted_at=self.drifted_at,
                     since=self.since,
-                    previous=self.previous,
-                    told_at=self.told_at,
                 )
         return None
 
@@ -244,29 +280,30 @@ class Stream:
         counts = np.asarray(self.counts)
         np.copyto(counts, saved := structs.astuple(state.counts), where=counts < saved)
         self._rows_lost, self.receipts = state.rows_lost, state.receipts
-        self.tuned, self.tuned_at = Mark(state.tuned_rows, state.tuned_scene), state.tuned_at
-        self.drifted_at, self._labels = state.drifted_at, state.adapter.labels
-        self.since, self.previous, self.told_at = state.since, state.previous, state.told_at
-        self.error = None
+        self.tuned, self.tuned_at = state.tuned, state.tuned_at
+        self.drifted_at, self.since, self.error = state.drifted_at, state.since, None
+        self.has_numbered_rows |= bool(state.counts.received)
         with self._contained():
-            self._adapter = restored(self.source, state.adapter)
+            self._adapter = restored(self.source, state.adapter, self.record)
             self._publish()
+        if self.error is None and not self._adapter.has_followed_record:
+            self.follow_record()
 
     def switch(self, source: Source, earlier: StreamState | None) -> None:
         """Carry over to another source model, or go back to an `earlier` state under it."""
         self._learn_held()
-        if same_rows := takes_rows_of(source.model, self.source.model):
-            self._left_behind = None
-        else:
-            self._left_behind, self._labels = self.source.fingerprint, LabelsState()
-        self.source = source
+        same_rows = takes_rows_of(source.model, self.source.model)
+        self._left_behind = None if same_rows else self.source.fingerprint
+        self.source, self.error = source, None
         self.supersede()
-        with self._changing() as adapter:
+        with self._changing() as old:
             if earlier is None:
-                self._adapter = adapter.carried_to(source.model)
+                self._adapter = Adapter(source.model, source.settings, record=self.record)
             else:
-                state = gone_back(earlier.adapter, adapter.state(), same_rows=same_rows)
-                self._adapter = restored(source, state)
+                self._adapter = restored(source, earlier.adapter, self.record)
+            self._adapter.take_over(old, returning=earlier is not None)
+        reason = f"the source model is now {source.fingerprint[:16]}"
+        self.timeline.note("rollout", reason, self.status.version)
 
     def supersede(self) -> None:
         """Its next checkpoint outranks those under other models, even if the clock went back."""
@@ -285,10 +322,17 @@ class Stream:
             if self.status.decisions and self.status.decisions[-1].number > logged:
                 for decision in self.status.decisions:
                     if decision.number > logged:
-                        logs.info("decision", stream=self.name, **structs.asdict(decision))
+                        self._log(decision, routine=before.serving != "source")
                 self._verdicts["promoted"] += max(self.status.promotions - before.promotions, 0)
                 self._verdicts["refused"] += max(self.status.refusals - before.refusals, 0)
             self._on_change(self)
+
+    def _log(self, decision: Decision, *, routine: bool) -> None:
+        """The history counts the refreshes of a stream that was adapted already, and lists none."""
+        logs.info("decision", stream=self.name, **structs.asdict(decision))
+        if decision.kind != "refresh" or not routine:
+            key = self.record.key if decision.kind == "control" else None
+            self.timeline.note(decision.kind, decision.reason, decision.version, key)
 
     @contextmanager
     def _contained(self) -> Iterator[None]:
@@ -306,24 +350,27 @@ class Stream:
             self._rows_lost += self._held_rows
             self._held, self._held_rows = [], 0
             self._start_afresh()
-            self.status = structs.replace(self.status, reason="an error stopped learning")
+            self.timeline.note("error", self.error, self.status.version)
             self._on_change(self)
 
     def _start_afresh(self) -> None:
-        self._adapter = Adapter(self.source.model, self.source.settings)
-        if self._labels.kept:
-            labelled = structs.replace(self._adapter.state(), labels=self._labels)
-            self._adapter.restore(labelled, OnnxNetwork)
+        self._adapter = Adapter(self.source.model, self.source.settings, record=self.record)
         self._publish()
 
     def _publish(self) -> None:
         self.status, self.predictor = self._adapter.status(), self._adapter.predictor
+        if self.error is not None:
+            self.status = structs.replace(self.status, reason="an error stopped learning")
 
 
-def restored(source: Source, state: AdapterState) -> Adapter:
+def restored(source: Source, state: AdapterState, record: Record) -> Adapter:
     adapter = Adapter(source.model, source.settings)
-    adapter.restore(state, OnnxNetwork)
+    adapter.restore(state, OnnxNetwork, record)
     return adapter
+
+
+def has_been_told(record: Record) -> bool:
+    return record.has_rows or record.hold.frozen
 
 
 def _age(moment: float | None) -> float | None:

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 import zmq
+from msgspec.structs import replace
 from zmq.auth.thread import ThreadAuthenticator
 
 from streamda.wire import keys
@@ -129,7 +130,7 @@ class Keyring:
         found = []
         for path, stamp in sorted(listing):
             try:
-                found.append((path, keys.read(path)))
+                found.append((path, replace(keys.read(path), name=path.stem)))
             except (PermissionError, ValueError) as error:
                 log.warning("A key file grants nothing: %s", error)
             except OSError as error:

@@ -47,6 +47,7 @@ class Queue:
         self.chunks: deque[Chunk] = deque()
         self.rows = 0
         self.turn_began = 0  # the arrival of the first row in its last turn
+        self.turn_first = 0  # the number of that row
 
     @property
     def front(self) -> deque[Chunk]:
@@ -114,7 +115,7 @@ class Backlog(Generic[Q]):
 
     def _turn(self, queue: Q) -> tuple[bytes, Labels, Refs]:
         del self._line[queue]
-        queue.turn_began = queue.front[0].arrival
+        queue.turn_began, queue.turn_first = queue.front[0].arrival, queue.front[0].first
         if queue.spared or queue.rows > TURN_ROWS:
             chunks, room = [], TURN_ROWS
             while queue.rows and (room := room - queue.front[0].size) >= 0:
@@ -128,7 +129,7 @@ class Backlog(Generic[Q]):
         labels, refs = None, None
         if any(map(_LABELS, chunks)):
             labels = [label for each in chunks for label in each.labels or [None] * each.size]
-        # After a gap, the adapter's own count would no longer be the sender's.
+        # After a gap, the rows' numbers no longer follow from that of the first.
         if queue.counts[SKIPPED] or any(map(_REFS, chunks)):
             refs = [ref for chunk in chunks for ref in _refs(chunk)]
         return b"".join(map(_ROWS, chunks)), labels, refs
@@ -170,7 +171,7 @@ def _refs(chunk: Chunk) -> Iterable[str | int | None]:
     if not chunk.refs:
         return range(chunk.first, chunk.first + chunk.size)
     given = enumerate(chunk.refs, chunk.first)
-    return [number if ref in (None, "") else ref for number, ref in given]
+    return [number if ref in (None, "") else str(ref) for number, ref in given]
 
 
 def _labelled_rows(chunk: Chunk) -> list[Chunk]:

@@ -8,7 +8,17 @@ from operator import attrgetter
 import numpy as np
 
 from streamda.daemon.counters import ALL_ANSWERED, ANSWERED, LAST_SEEN, RECEIVED, UNKNOWN, Counters
-from streamda.daemon.link import Evict, HandOver, Link, Open, Receipts, Restored, Update
+from streamda.daemon.link import (
+    Evict,
+    HandOver,
+    Labels,
+    Link,
+    LoseCount,
+    Open,
+    Receipts,
+    Restored,
+    Update,
+)
 from streamda.daemon.registry import Registry, Source
 from streamda.daemon.server.backlog import Backlog
 from streamda.daemon.server.stream import Stream, checked_labels, checked_rows
@@ -35,6 +45,7 @@ class Fleet:
         # The hand-overs that the learner holds, each with its streams' earliest arrivals.
         self.learning: deque[dict[Stream, int]] = deque()
         self.streams: dict[str, Stream] = {}
+        self.recorded = self.saved = 0  # as a stream's, for labels in any stream
 
     def restore(self, restored: Restored) -> None:
         """They come in the order of their slots."""
@@ -43,15 +54,18 @@ class Fleet:
         if restored.update is not None:
             self.apply(restored.update)
 
-    def accept(self, request: Request, sent: Rows) -> bytes:
+    def accept(self, request: Request, sent: Rows, key: Key | None) -> bytes:
         """Take the rows of a predict or learn request, and return the header of its reply."""
         assert request.stream is not None
         stream = self.streams.get(request.stream)
         source = self._source(request, stream)
-        rows, told = checked_rows(request, sent, source), None
+        rows = checked_rows(request, sent, source)
+        told: Labels = None
         if request.labels is not None:
-            told = checked_labels(request.labels, source)
-            if not self.backlog.takes_labels and told.count(None) < len(told):
+            given = checked_labels(request.labels, source)
+            told = [None if x is None else (x, key.name if key else None) for x in given]
+            told = told if any(told) else None
+            if told and not self.backlog.takes_labels:
                 raise Refusal(
                     "busy", "too many labelled rows wait to be learned; send fewer labels"
                 )
@@ -60,22 +74,34 @@ class Fleet:
         counts[LAST_SEEN] = time.time()
 
         if request.op != "predict":
-            answered, unknown, reply = 0, 0, ok(request.id)
-        elif (answered := len(rows)) == 1:
+            labels, unknown, reply = [], 0, ok(request.id)
+        elif len(rows) == 1:
             output, probability = predictor.classify_row(rows[0])
-            unknown, label = output == source.unknown, source.classes[output]
-            reply = predicted(request.id, [label], [probability], predictor.version)
+            unknown, labels = output == source.unknown, [source.classes[output]]
+            reply = predicted(request.id, labels, [probability], predictor.version)
         else:
             outputs, confidence = predictor.classify(rows)
             unknown, labels = outputs.count(source.unknown), [source.classes[x] for x in outputs]
             reply = predicted(request.id, labels, confidence, predictor.version)
 
         if len(rows) and not stream.is_retry(request):
-            counts[ANSWERED] += answered
+            stream.stand_in = request.stand_in
+            if request.first_row > counts[RECEIVED] and not stream.count_lost:
+                self._lose_count(stream)
+            counts[ANSWERED] += len(labels)
             counts[UNKNOWN] += unknown
-            self._counters.daemon[ALL_ANSWERED] += answered
+            self._counters.daemon[ALL_ANSWERED] += len(labels)
+            for label in labels:
+                stream.answers[label] = stream.answers.get(label, 0) + 1
             self.backlog.add(stream, rows, told, request.refs)
+            if told:
+                stream.recorded = self.recorded = self.backlog.arrivals
         return reply
+
+    def _lose_count(self, stream: Stream) -> None:
+        """The learner hears of it before it gets any row whose number may be wrong."""
+        stream.count_lost, stream.recorded = True, self.backlog.arrivals + 1
+        self._link.send(LoseCount(stream.name))
 
     def admit(self, request: Request, sent: Rows) -> Rows:
         """Check a command's rows, which are not traffic, and open its stream."""
@@ -107,10 +133,24 @@ class Fleet:
         """Rows for the learner. Call `learned` as it finishes each."""
         turns = self.backlog.take()
         self.learning.append({turn[0]: turn[0].turn_began for turn in turns})
-        return [
-            (stream.name, rows, labels, stream.receipts, refs, stream.source.fingerprint)
-            for stream, rows, labels, refs in turns
-        ]
+        hand_over: HandOver = []
+        for stream, rows, labels, refs in turns:
+            answers, stream.answers = stream.answers, {}
+            model, first = stream.source.fingerprint, stream.turn_first
+            hand_over.append(
+                (
+                    stream.name,
+                    rows,
+                    labels,
+                    stream.receipts,
+                    refs,
+                    model,
+                    first,
+                    answers,
+                    stream.stand_in,
+                )
+            )
+        return hand_over
 
     def learned(self) -> None:
         self.learning.popleft()
@@ -161,6 +201,7 @@ class Fleet:
         opened = Open(name, source.fingerprint, self._free_slots.pop())
         stream = self._add(opened, {})
         np.asarray(stream.counts)[:] = 0
+        stream.recorded = self.backlog.arrivals + 1  # its numbering has to reach the disk
         stream.counts[LAST_SEEN] = time.time()
         self._link.send(opened)
         return stream

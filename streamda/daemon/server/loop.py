@@ -16,7 +16,7 @@ from streamda.daemon.counters import (
     SERVING,
     Counters,
 )
-from streamda.daemon.link import Answer, Link, Order, Stop, Update
+from streamda.daemon.link import Answer, Begin, Link, Order, Stop, Update
 from streamda.daemon.registry import Registry
 from streamda.daemon.server.access import Access
 from streamda.daemon.server.backlog import HAND_OVER_ROWS, TURN_ROWS
@@ -82,10 +82,17 @@ class Server:
                 self._waiting.release()
             self._wait_for_learner()
 
+    def begin(self) -> None:
+        """Wait until the state folder no longer claims a clean stop. Then rows may be taken."""
+        self._await(Begin())
+
     def dismiss_learner(self) -> None:
         """Have it save every stream and leave. This does not use the public socket."""
+        self._await(Stop())
+
+    def _await(self, order: Order) -> None:
         outcome: list[OSError | None] = []
-        self._order(Stop(), outcome.append)
+        self._order(order, outcome.append)
         while not outcome:
             self._wait_for_learner()
         if outcome[0] is not None:
@@ -176,13 +183,15 @@ class Server:
                 if key is not None and key.source is not None:
                     self._fleet.confine(request, key.source)
             if op == "predict":
-                self._outbox.append((envelope, self._fleet.accept(request, rows), b"", started))
+                self._outbox.append(
+                    (envelope, self._fleet.accept(request, rows, key), b"", started)
+                )
             elif op == "learn":
-                header = self._fleet.accept(request, rows)
+                header = self._fleet.accept(request, rows, key)
                 if id is not None:
                     self._reply(envelope, header)
             elif op == "sync":
-                self._waiting.sync(request, partial(self._respond, envelope, id))
+                self._waiting.sync(request, key, partial(self._respond, envelope, id))
             elif op == "hello":
                 self._reply(envelope, messages.ok(id, hello=self._fleet.registry.hello()))
             else:

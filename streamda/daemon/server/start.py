@@ -35,6 +35,7 @@ def serve(link: Link, settings: Settings, access: Access, counters: Counters) ->
 
     with Router(settings.bind, access, keyed=settings.keys is not None) as router:
         server = Server(router, access, fleet, counters, link)
+        server.begin()
         for number in STOP_SIGNALS:
             signal.signal(number, server.stop)
         logs.info(

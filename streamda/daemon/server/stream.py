@@ -25,6 +25,10 @@ class Stream(Queue):
         self.name, self.source, self.slot, self.receipts = name, source, slot, receipts
         self.predictor, self.disposable = source.predictor, True
         self.commands = 0  # that are not answered yet, and may be about to make it worth keeping
+        self.answers: dict[Label, int] = {}  # by class, since the last hand-over
+        self.stand_in = self.count_lost = False
+        # The arrivals of the last message that changed its record, and of the last known on disk.
+        self.recorded = self.saved = 0
 
     @property
     def silence(self) -> float:

@@ -38,17 +38,32 @@ class Waiting:
         self.commands: dict[int, tuple[Command, Stream | None, Respond]] = {}
         self.controls = 0  # among the commands
 
-    def sync(self, request: Request, respond: Respond) -> None:
+    def sync(self, request: Request, key: Key | None, respond: Respond) -> None:
         if len(self._syncs) >= MAX_SYNCS:
             raise Refusal("busy", f"{MAX_SYNCS:,} syncs are waiting already; try again shortly")
         stream = self._fleet.streams.get(request.stream or "")
-        sync = Sync(self._fleet.backlog.arrivals, stream, partial(respond, ok(request.id), b""))
+        arrivals = self._fleet.backlog.arrivals
+        sync = Sync(arrivals, stream, partial(self._confirm, request, key, arrivals, respond))
         if (request.stream and stream is None) or not self._fleet.has_unlearned_rows(
             sync.arrivals, stream
         ):
             sync.then()
         else:
             self._syncs.append(sync)
+
+    def _confirm(self, request: Request, key: Key | None, arrivals: int, respond: Respond) -> None:
+        """A sync's rows are learned. If they brought labels, it also waits for the disk."""
+        scope = self._fleet.streams.get(request.stream) if request.stream else self._fleet
+        if scope is None or scope.recorded <= scope.saved:
+            respond(ok(request.id), b"")
+            return
+
+        def saved(header: bytes | Refusal, payload: bytes) -> None:
+            if isinstance(header, bytes) and (request.stream or key is None):
+                scope.saved = max(scope.saved, arrivals)
+            respond(header, payload)
+
+        self._pass_on(request, b"", key, saved)
 
     def command(
         self, request: Request, rows: Rows, frame: Any, key: Key | None, respond: Respond
@@ -60,14 +75,17 @@ class Waiting:
         if op.opens_stream:
             rows = self._fleet.admit(request, rows)
         payload = rows.tobytes() if op.payload == "rows" else bytes(frame) if op.payload else b""
+        self._pass_on(request, payload, key, respond)
+
+    def _pass_on(self, request: Request, payload: bytes, key: Key | None, respond: Respond) -> None:
         names = [request.stream] if request.stream else self._fleet.visible(key)
-        command = Command(next(self._numbers), request, names, payload)
+        command = Command(next(self._numbers), request, names, payload, key.name if key else None)
         stream = self._fleet.streams.get(request.stream or "")
         self.commands[command.number] = command, stream, respond
         self.controls += request.op == "control"
         if stream is not None:
             stream.commands += 1
-        if op.follows_rows and stream is not None:
+        if OPS[request.op].follows_rows and stream is not None:
             then, deadline = partial(self._link.send, command), time.monotonic() + FOLLOW_SECONDS
             self._followers.append(Sync(self._fleet.backlog.arrivals, stream, then, deadline))
             self.release_commands()

@@ -12,8 +12,9 @@ from msgspec import msgpack
 
 from streamda.daemon.storage import format_1
 from streamda.daemon.storage.schema import Checkpoint, StreamState
+from streamda.daemon.storage.upgrade import from_format_2
 
-FORMAT = 2
+FORMAT = 3
 MAX_BYTES = 256 * 2**20
 
 _MAGIC = b"STREAMDA"
@@ -60,21 +61,27 @@ def decode(
     body = file.read()
     if seal != _seal(header, body):
         raise Damaged("its checksum does not match")
-    if not 1 <= format <= FORMAT:
-        raise ValueError(
-            f"{path} has state format {format}, and this streamda reads formats up to {FORMAT}; "
-            "run the release that wrote it, or name another folder with --state"
-        )
+    check_format(format, path)
     if fingerprint is not None and model != _digest(fingerprint):
         raise ValueError(f"{path} was learned with another source model; move it out of its folder")
     try:
         if format == 1:
-            found = format_1.decode(body[:first], body[first:])
+            found = from_format_2(format_1.decode(body[:first], body[first:]))
+        elif format == 2:
+            found = from_format_2(msgpack.decode(body, ext_hook=unpack_array))
         else:
             found = msgpack.decode(body, type=Checkpoint, ext_hook=unpack_array)
     except Exception as error:  # whatever is wrong with one file, the other streams start
         raise Damaged(f"its content cannot be decoded: {error!r:.200}") from error
     return found.stream, found.state
+
+
+def check_format(format: int, path: str) -> None:
+    if not 1 <= format <= FORMAT:
+        raise ValueError(
+            f"{path} has state format {format}, and this streamda reads formats up to {FORMAT}; "
+            "run the release that wrote it, or name another folder with --state"
+        )
 
 
 def _seal(header: bytes, body: bytes) -> bytes:

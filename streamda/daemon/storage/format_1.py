@@ -3,21 +3,21 @@
 import json
 from typing import Any
 
-import msgspec
 import safetensors.numpy
 
-from streamda.daemon.storage.schema import Checkpoint
+from streamda.arrays import State
 from streamda.daemon.storage.upgrade import adapter_from_format_1
 
 
-def decode(tree: bytes, tensors: bytes) -> Checkpoint:
+def decode(tree: bytes, tensors: bytes) -> State:
+    """The checkpoint as the plain tree that format 2 would hold."""
     content = json.loads(tree)
     state = _rebuild(content["state"], safetensors.numpy.load(tensors))
     names = "received", "answered", "skipped", "unknown", "last_seen"
     state["counts"] = dict(zip(names, state["counts"], strict=True))
     state["tuned_rows"], state["tuned_scene"] = state["tuned"]
     state["adapter"] = adapter_from_format_1(state["adapter"])
-    return msgspec.convert({"stream": content["stream"], "state": state}, Checkpoint)
+    return {"stream": content["stream"], "state": state}
 
 
 def _rebuild(node: Any, arrays: dict[str, Any]) -> Any:

@@ -1,4 +1,7 @@
-"""Turns an adapter's state of an earlier format into today's."""
+"""Turns a checkpoint of an earlier format into today's, one format at a time.
+
+Labels and freezes need the source model too, so `earlier_labels` finishes the job.
+"""
 
 from typing import Any
 
@@ -7,13 +10,37 @@ import numpy as np
 
 from streamda.adaptation.memory.packing import unrounded
 from streamda.adaptation.memory.rows import Rows
-from streamda.adaptation.state import AdapterState, Counts, NumberedRows, Packed
+from streamda.adaptation.state import Counts, Packed
 from streamda.arrays import Indices, Matrix, State
+from streamda.daemon.storage.schema import Checkpoint, NumberedRows
 from streamda.monitoring.feed.still import SKETCH
 from streamda.monitoring.state import StillState
 
 
-def adapter_from_format_1(old: State) -> AdapterState:
+def from_format_2(checkpoint: State) -> Checkpoint:
+    old = checkpoint["state"]
+    adapter = old["adapter"]
+    earlier = {
+        "kept": adapter["labels"].get("kept", ()),
+        "numbered": adapter.get("numbered", ()),
+        "told_at": old.get("told_at", 0.0),
+        "previous": old.get("previous"),
+    }
+    state = old | {
+        "adapter": fitted_from_format_2(adapter) | {"followed": {}},
+        "tuned": (old["tuned_rows"], old["tuned_scene"]),
+        "earlier": earlier,
+    }
+    return msgspec.convert(checkpoint | {"state": state}, Checkpoint)
+
+
+def fitted_from_format_2(old: State) -> State:
+    """An adapter's fitted state, from the plain tree of format 2 to that of today's."""
+    versions = old["versions"] | {"label_stamps": (0,) * len(old["versions"]["models"])}
+    return old | {"versions": versions}
+
+
+def adapter_from_format_1(old: State) -> State:
     """Rows, labels, counters, the basis, model versions and known scenes all carry over.
 
     Left behind are `runs` and `outcomes`, which fed a prior and a test that are gone, and what was
@@ -67,7 +94,7 @@ def adapter_from_format_1(old: State) -> AdapterState:
         "refresher": _refresher(old),
         "versions": old["ledger"] | {"frozen": facts["frozen"], "models": models},
     }
-    return msgspec.convert(_without_numpy_scalars(new), AdapterState)
+    return dict(_without_numpy_scalars(new))
 
 
 def _digests(rows: Matrix) -> Indices:

@@ -7,7 +7,7 @@ import pytest
 from scipy.stats import binomtest
 
 from streamda import Adapter, SourceModel
-from streamda.adaptation.labels.store import LabelStoreParameters
+from streamda.adaptation.labels.store import LabelLimits
 from streamda.adaptation.parameters import Parameters
 from tests.adaptation.cameras import accuracy, learned, offset, restarted
 
@@ -73,14 +73,14 @@ def test_a_new_scene_gets_new_offers_and_the_old_can_still_be_answered(adapter, 
 
 
 def test_skipped_rows_are_not_offered_again_and_are_the_first_pushed_out(model, camera):
-    small = Parameters(labels=LabelStoreParameters(unanswered=12))
+    small = Parameters(labels=LabelLimits(unanswered=12))
     adapter = Adapter(model, parameters=small).partial_fit(camera[0])
     first = refs(adapter.review(10))
     adapter.label(dict.fromkeys(first[5:]))
     second = refs(adapter.review(50))
     assert second[:5] == first[:5]
     assert not set(second) & set(first[5:])
-    assert len(adapter.state().labels.kept) == len(second) == 12
+    assert len(adapter.state().record) == len(second) == 12
 
 
 def test_a_label_can_be_corrected_and_withdrawn(adapter, camera):
@@ -168,7 +168,7 @@ def test_taught_rows_are_not_traffic_and_count_once(adapter, world, rng):
 
 
 def test_labels_past_the_bound_are_refused_and_none_is_pushed_out(model, camera):
-    adapter = Adapter(model, parameters=Parameters(labels=LabelStoreParameters(told=10, sent=4)))
+    adapter = Adapter(model, parameters=Parameters(labels=LabelLimits(told=10, sent=4)))
     adapter.teach(camera[0][:8], camera[1][:8])
     with pytest.raises(ValueError, match="at most 10 labels, and this one has 8"):
         adapter.teach(camera[0][8:11], camera[1][8:11])

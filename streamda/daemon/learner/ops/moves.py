@@ -1,4 +1,4 @@
-"""A stream's way to another daemon: `checkpoint` here, `adopt` there, and then `forget` here."""
+"""A stream's way to another daemon or name: `checkpoint` here, `adopt` there, `forget` here."""
 
 from hashlib import sha256
 from io import BytesIO
@@ -6,7 +6,7 @@ from uuid import uuid4
 
 from msgspec.structs import replace
 
-from streamda.adaptation.adapter import Adapter, takes_rows_of
+from streamda.adaptation.labels.feedback import takes_rows_of
 from streamda.daemon import logs
 from streamda.daemon.counters import LAST_SEEN, RECEIVED
 from streamda.daemon.learner.fleet import Fleet
@@ -15,8 +15,10 @@ from streamda.daemon.learner.stream import Stream, restored
 from streamda.daemon.link import Command
 from streamda.daemon.registry import Source
 from streamda.daemon.storage import checkpoint as stored
-from streamda.daemon.storage.merging import merged
+from streamda.daemon.storage.earlier_labels import with_record
 from streamda.daemon.storage.schema import StreamState
+from streamda.records import history
+from streamda.records.record import Record
 from streamda.wire.messages import Refusal, encode
 
 # Under two spellings of its endpoint, a daemon would adopt its own stream and then forget it.
@@ -24,62 +26,65 @@ _DAEMON = uuid4().hex
 
 
 def checkpoint(fleet: Fleet, command: Command) -> Result:
-    """Under its present model, or under one of those that the reply lists as `left`."""
+    """The stream's fitted state, with its whole record and history."""
     stream = fleet.named(command.names[0])
-    left = fleet.rollouts.labels_left(stream)
-    fingerprint = command.request.fingerprint or stream.source.fingerprint
-    if fingerprint != stream.source.fingerprint and fingerprint not in left:
-        raise Refusal("not_possible", "the stream has left no labels with that model")
-    state = left.get(fingerprint) or _state(stream)
-    fields = {"fingerprint": fingerprint, "daemon": _DAEMON, "have": _labels_digest(stream)}
-    file = b"".join(stored.encode(stream.name, state, fingerprint))
-    return Result(fields | {"left": list(left)}, file)
+    state = replace(_state(stream), history=tuple(history.merged(fleet.history_of(stream))))
+    fingerprint = stream.source.fingerprint
+    fields = {"fingerprint": fingerprint, "daemon": _DAEMON, "have": _digest(stream), "left": []}
+    return Result(fields, b"".join(stored.encode(stream.name, state, fingerprint)))
 
 
 def adopt(fleet: Fleet, command: Command) -> Result:
-    """If the stream is here too, the copy that has seen more rows goes on, with all labels."""
-    if command.request.have == _DAEMON:
+    """If the stream is here too, the two records merge, and the better fitted state goes on."""
+    request, stream = command.request, fleet.named(command.names[0])
+    old_name = request.old_name or stream.name
+    if request.have == _DAEMON and old_name == stream.name:
         raise Refusal("not_possible", "both endpoints lead to the same daemon; list it once")
-    stream = fleet.named(command.names[0])
-    source, here = fleet.registry.holding(command.request.fingerprint), _state(stream)
-    state = _decoded(command.payload, source, stream)
+    source, here = fleet.registry.holding(request.fingerprint), _state(stream)
+    state = _decoded(command.payload, source, old_name)
     if source.name != stream.source.name or not takes_rows_of(source.model, stream.source.model):
         raise Refusal("wrong_source", "here, a stream of this name is for other vectors")
 
-    if state.adapter.counts.rows < here.adapter.counts.rows:
-        source, state = stream.source, merged(here, state)
-    else:
-        previous = here.previous if source is stream.source else None
-        state = replace(merged(state, here), since=here.since, previous=previous)
+    if old_name != stream.name:
+        try:
+            fleet.rollouts.pass_on_exception(old_name, stream.name)
+        except OSError as error:
+            raise Refusal("not_possible", f"the new name cannot be saved: {error}") from None
+    stream.record.merge(state.adapter.record)
+    stream.timeline.add(state.history)
     if not stream.counts[RECEIVED]:
         stream.counts[LAST_SEEN] = 0  # or the move would hide a camera's silence
-    fleet.install(stream, source, state)
-    stream.supersede()
+    if _merit(state, stream.record) >= _merit(here, stream.record):
+        fleet.install(stream, source, replace(state, since=here.since))
+        stream.supersede()
+    else:
+        stream.follow_record()
+    reason = "it moved to another daemon" if old_name == stream.name else f"it was {old_name!r}"
+    kind = "move" if old_name == stream.name else "rename"
+    stream.timeline.note(kind, reason, stream.status.version, command.key)
     logs.info("stream adopted", stream=stream.name)
-    return Result({}, changed=stream)
-
-
-def adopt_left(fleet: Fleet, command: Command) -> Result:
-    """Labels of another extractor wait on disk until the stream goes back to their model."""
-    stream = fleet.named(command.names[0])
-    source = fleet.registry.holding(command.request.fingerprint)
-    if takes_rows_of(stream.source.model, source.model):
-        raise Refusal("not_possible", "that model is of the stream's present extractor")
-    fleet.rollouts.leave(source, stream, _decoded(command.payload, source, stream))
-    return Result({})
+    return Result({}, recorded=[stream], checkpoint=stream)
 
 
 def check_unchanged(stream: Stream, have: str) -> None:
-    if have != _labels_digest(stream):
-        raise Refusal("busy", "the stream was given labels while it was copied; move it again")
+    if have != _digest(stream):
+        raise Refusal("busy", "the stream's record changed while it was copied; move it again")
 
 
-def _decoded(file: bytes, source: Source, stream: Stream) -> StreamState:
+def _merit(state: StreamState, record: Record) -> tuple[bool, bool, int]:
+    """A copy that has obeyed the operator is better than one that has merely seen more rows."""
+    adapter = state.adapter
+    stays_frozen = record.hold.frozen and adapter.versions.frozen
+    return stays_frozen, adapter.followed.reset >= record.reset_stamp, adapter.counts.rows
+
+
+def _decoded(file: bytes, source: Source, stream: str) -> StreamState:
     try:
         name, state = stored.decode(BytesIO(file), len(file), source.fingerprint, "it")
-        if (name, state.setting) != (stream.name, source.settings.setting):
+        if (name, state.setting) != (stream, source.settings.setting):
             raise ValueError(f"it is of the stream {name!r} with --setting {state.setting}")
-        restored(source, state.adapter)
+        state = with_record(state, source)
+        restored(source, state.adapter, Record())
     except ValueError as error:
         raise Refusal("bad_payload", f"the checkpoint was not taken: {error}") from None
     return state
@@ -91,5 +96,6 @@ def _state(stream: Stream) -> StreamState:
     return state
 
 
-def _labels_digest(stream: Stream) -> str:
-    return sha256(encode([stream.told_at, stream.ask(Adapter.labelled)[1:]])).hexdigest()
+def _digest(stream: Stream) -> str:
+    ranks = sorted((each.subject, each.rank) for each in stream.record.entries())
+    return sha256(encode(ranks)).hexdigest()

@@ -1,5 +1,6 @@
-"""What an op has to say."""
+"""What an op has to say, and what must be on disk before that is said."""
 
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from streamda.daemon.learner.stream import Stream
@@ -8,4 +9,6 @@ from streamda.daemon.learner.stream import Stream
 class Result(NamedTuple):
     fields: dict[str, Any]
     payload: bytes = b""
-    changed: Stream | None = None  # the reply then waits until this stream is on disk
+    recorded: Sequence[Stream] = ()  # the reply waits for their records,
+    checkpoint: Stream | None = None  # and then for this stream's checkpoint
+    must_be_saved: bool = True  # whether a failure to save turns the reply into `not_saved`

@@ -5,7 +5,8 @@ from tempfile import NamedTemporaryFile
 
 import numpy as np
 
-from streamda.adaptation.adapter import Adapter, takes_rows_of
+from streamda.adaptation.adapter import Adapter
+from streamda.adaptation.labels.feedback import takes_rows_of
 from streamda.daemon import logs
 from streamda.daemon.learner.fleet import Fleet
 from streamda.daemon.learner.ops.result import Result
@@ -67,7 +68,7 @@ def _scores(stream: Stream, new: Source) -> dict[str, int]:
 
     Neither is adapted, since the adapted model has learned these very labels.
     """
-    rows, labels, _ = stream.ask(Adapter.labelled)
+    rows, labels, _ = stream.ask(lambda adapter: adapter.labelled(set_aside=False))
     sources = {"old": stream.source, "new": new}
     shared = np.array([all(x in each.meant for each in sources.values()) for x in labels], bool)
     truth, scores = np.array(labels, object)[shared], {"labels": int(shared.sum())}

@@ -10,6 +10,7 @@ from streamda.daemon.learner.ops.moves import check_unchanged
 from streamda.daemon.learner.ops.result import Result
 from streamda.daemon.link import Command
 from streamda.daemon.registry import Source
+from streamda.records.history import report
 from streamda.tuning.export import to_arrays, to_onnx
 from streamda.wire.messages import Refusal
 
@@ -51,9 +52,16 @@ def status(fleet: Fleet, command: Command) -> Result:
         "sources": sources,
         "tuning": fleet.tunings.words,
         "stale_after": fleet.settings.stale_after,
-        "checkpoint_error": fleet.checkpoints.error,
+        "checkpoint_error": fleet.save_error,
     }
     return Result({"streams": reports, "daemon": daemon})
+
+
+def history(fleet: Fleet, command: Command) -> Result:
+    """Like `status`, it runs beside the main thread."""
+    if (stream := fleet.find(command.names[0])) is None:
+        raise unknown_stream(command.names[0])
+    return Result(report(fleet.history_of(stream)))
 
 
 def _described(source: Source) -> dict[str, Any]:
@@ -96,17 +104,22 @@ def control(fleet: Fleet, command: Command) -> Result:
     if action == "tune":
         fleet.tunings.request(stream)
         return Result({"message": "queued for tuning"})
-    stream.control(action)
+    aside = stream.status.labels_set_aside
+    stream.control(action, command.key, command.request.decided_at)
     if stream.error is not None:
         raise Refusal("internal", stream.error)
-    return Result({"message": _DONE[action].format(version=stream.status.version)}, changed=stream)
+    message = _DONE[action].format(version=stream.status.version)
+    if (aside := stream.status.labels_set_aside - aside) > 0:
+        message += f"; {aside:,} label(s) are set aside until they are given again"
+    return Result({"message": message}, recorded=[stream], checkpoint=stream)
 
 
 def _forget(fleet: Fleet, name: str) -> Result:
     try:
         if not fleet.forget(name):
             raise unknown_stream(name)
+        fleet.rollouts.pass_on_exception(name)
     except OSError as error:
-        raise Refusal("not_possible", f"its checkpoints cannot be deleted: {error}") from None
+        raise Refusal("not_possible", f"its files cannot be deleted: {error}") from None
     logs.info("stream forgotten", stream=name)
-    return Result({"message": "forgotten: its rows, labels, checkpoints and metrics are deleted"})
+    return Result({"message": "forgotten: its rows, labels, history and metrics are deleted"})

@@ -1,0 +1,174 @@
+"""Keeps what serves a stream in step with its record, whatever source model it is on.
+
+A label or a decision only ever changes the record. `follow_record` then changes the model, in the
+same way after a command, a restart, a rollout or a merge of two copies.
+"""
+
+from copy import copy
+
+from msgspec import structs
+
+from streamda.adaptation.labels.feedback import takes_rows_of
+from streamda.adaptation.memory.blocks import Blocks
+from streamda.adaptation.memory.rows import Rows
+from streamda.adaptation.pipeline import Pipeline
+from streamda.adaptation.state import ScorecardState
+
+
+class Controlled(Pipeline):
+    """A stream that an operator can freeze, resume, reset, roll back, or move to another model."""
+
+    def freeze(self) -> None:
+        """Keep the current model and stop learning. The feed and drift are still watched."""
+        self.record.freeze()
+        self.follow_record()
+
+    def resume(self) -> None:
+        """Learn again, also from the labels that were given meanwhile."""
+        self.record.resume()
+        self.follow_record()
+
+    def reset(self) -> None:
+        """Serve the source model and start afresh. Labels are kept, but no longer learned from."""
+        self.record.reset()
+        self.follow_record()
+
+    def rollback(self) -> None:
+        """Serve the version before this one, and freeze, or the next refresh would undo it.
+
+        The labels that only the later version had used are set aside until they are given again.
+        """
+        versions, later = self._versions, self._versions.label_stamp
+        versions.roll_back(self._counts.rows)
+        undone = [
+            x for x in self._feedback.store.standing if versions.label_stamp < x.stamp <= later
+        ]
+        self.record.roll_back(undone, source_only=not (undone and versions.adapted))
+        self._feedback.rescore()
+        self._drop_networks("the stream was rolled back")
+        self._mark_followed()
+
+    def follow_record(self) -> None:
+        """Bring the served model up to date with the labels and decisions in the record."""
+        self._follow_reset()
+        hold, versions, now = self.record.hold, self._versions, self.record.summary()
+        relabelled, decided = now.labels != self._followed.labels, now.hold != self._followed.hold
+        if relabelled:
+            self._feedback.rescore()
+        if decided:
+            was_frozen, versions.frozen = versions.frozen, False
+            in_use = self._feedback.store.in_use.values()
+            if was_frozen and not hold.frozen:
+                self._resume_learning()
+                relabelled |= bool(in_use)
+            elif was_frozen:  # it has been resumed and frozen again
+                relabelled |= any(each.stamp > versions.label_stamp for each in in_use)
+        if relabelled:
+            self._relabel()
+        if decided and hold.frozen:
+            if hold.source_only:
+                self._drop_networks("the stream was rolled back")
+                self._serve("control", "an operator rolled the stream back", None)
+            versions.frozen = True
+            versions.note(self._counts.rows, "control", "an operator froze the stream")
+        self._mark_followed()
+
+    @property
+    def has_followed_record(self) -> bool:
+        now, seen = self.record.summary(), self._followed
+        return now.reset <= seen.reset and (now.hold, now.labels) == (seen.hold, seen.labels)
+
+    def _mark_followed(self) -> None:
+        self._followed = structs.replace(self.record.summary(), reset=self._followed.reset)
+
+    def _follow_reset(self) -> None:
+        if self.record.reset_stamp <= self._followed.reset:
+            return
+        self._counts.rows_ignored += len(self._blocks.waiting()) + self._blocks.late
+        self._start_feedback(ScorecardState())
+        self._drop_networks("the stream was reset")
+        self._start_watching()
+        self._start_scene()
+        self._feedback.store.scene_began = self.record.reset_stamp
+        self._versions.frozen = False
+        self._serve("control", "an operator reset the stream", None)
+        # Whatever was said after the reset has yet to be followed.
+        labels = 0 if self._feedback.store.in_use else self.record.summary().labels
+        self._followed = structs.replace(
+            self._followed, reset=self.record.reset_stamp, hold=0, labels=labels
+        )
+
+    def _resume_learning(self) -> None:
+        self._refresher.doubt()
+        if self._refresher.has_alignment and self._learning:
+            self._versions.note(self._counts.rows, "control", "an operator resumed learning")
+        else:  # what was kept may belong to a scene that has passed
+            self._serve("control", "an operator resumed learning", None)
+
+    def take_over(self, old: "Controlled", *, returning: bool = False) -> None:
+        """Serve the stream that `old` has served under another source model, with one record.
+
+        This adapter is new, or else the stream is `returning` to it, and it catches up.
+        """
+        same_rows = takes_rows_of(self.model, old.model)
+        if returning and self._followed.reset >= self.record.reset_stamp:
+            self._catch_up(old, same_rows=same_rows)
+        else:
+            self._refit(old, same_rows=same_rows)
+        if same_rows:
+            self._blocks = Blocks(self.model, self._parameters.blocks, old._blocks.state())
+            self._reused_refs = copy(old._reused_refs)
+            self._feedback.store.scene_began = old._feedback.store.scene_began
+        self._counts = structs.replace(old._counts, scene=old._counts.scene + 1)
+        self._feedback.scorecard.labelled_rows = old._feedback.scorecard.labelled_rows
+
+    def _catch_up(self, old: "Controlled", *, same_rows: bool) -> None:
+        """Learn the rows that came under the other model, as far as that one remembers them."""
+        missed = old._rows_remembered - self._rows_remembered if same_rows else 0
+        self._counts = copy(old._counts)
+        self._versions.continue_from(old._versions)
+        self._versions.note(self._counts.rows, "control", "an earlier source model took over again")
+        was_frozen = self._versions.frozen
+        self._versions.frozen &= self._followed.hold == self.record.hold.since
+        blocks: list[Rows] = []
+        for block in reversed(old._memory.blocks()):
+            if sum(map(len, blocks)) < missed:
+                blocks.append(block)
+        for block in reversed(blocks):
+            self._take(old._raw(block))
+        self._versions.frozen = was_frozen
+        self.follow_record()
+
+    @property
+    def _rows_remembered(self) -> int:
+        return self._counts.rows_learned + self._counts.rows_sampled_out
+
+    def _refit(self, old: "Controlled", *, same_rows: bool) -> None:
+        """Take the old memory's blocks as if they came now, with one refresh, at the last."""
+        self._follow_reset()
+        reason = "a new source model took over, and none of the rows: they are another extractor's"
+        if same_rows:
+            older, blocks = old._raw(old._memory.older()), old._memory.blocks()
+            self._memory.take_older(
+                older.valued(self.model.standardise(older.values)), old._memory.passed
+            )
+            self._refresher.catch_up(old._refresher, [len(each) for each in blocks])
+            for block in blocks:
+                self._take(old._raw(block))
+        if self._feedback.store.in_use:
+            self._relabel()
+        if same_rows:
+            reason = f"a new source model took over the rows and labels; {self._versions.reason}"
+        hold, refitted = self.record.hold, self._versions.current
+        stays_on_source = hold.frozen and (hold.source_only or not old._versions.adapted)
+        serves = self._versions.adapted and not stays_on_source
+        self._versions, self._counts = (
+            self._versions.started_after(old._versions),
+            copy(old._counts),
+        )
+        self._serve("control", reason, refitted if serves else None)
+        self._versions.frozen = hold.frozen
+        self._mark_followed()
+
+    def _raw(self, rows: Rows) -> Rows:
+        return rows.valued(self.model.restore_units(rows.values))

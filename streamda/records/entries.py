@@ -1,0 +1,114 @@
+"""The entries of a camera's record. They are stored, so a new field needs a default."""
+
+import zlib
+from collections.abc import Sequence
+from typing import Literal
+
+from msgspec import Struct
+
+from streamda.arrays import Vector
+from streamda.inputs import Label
+
+# A review offers a row because it was "chosen" for its worth or "drawn" at random. A person can
+# also name a row ("taught"), and a camera can send a label with its traffic ("sent").
+Origin = Literal["chosen", "drawn", "taught", "sent"]
+
+
+class VectorKind(Struct, frozen=True, array_like=True):
+    """What is known of the extractor that made some vectors."""
+
+    width: int
+    extractor: str | None
+    columns: int | None  # a checksum of the columns' names
+
+    @classmethod
+    def of(cls, width: int, extractor: str | None, columns: Sequence[str] | None) -> "VectorKind":
+        checksum = None if columns is None else zlib.crc32("\0".join(columns).encode())
+        return cls(width, extractor, checksum)
+
+    def matches(self, other: "VectorKind") -> bool:
+        """Whether nothing shows that the two kinds come from different extractors."""
+        marks = (self.extractor, other.extractor), (self.columns, other.columns)
+        return self.width == other.width and all(None in x or x[0] == x[1] for x in marks)
+
+
+class BaseEntry(Struct, frozen=True, kw_only=True, tag=True, omit_defaults=True):
+    """One fact about a camera. A record holds the entry of the highest rank for each subject.
+
+    `stamp` orders the entries. It is the time in microseconds, but it never goes back within one
+    copy, even if the clock does. `time` is the Unix time as the clock showed it, and `key` is the
+    name of the key file with which the entry was made.
+    """
+
+    stamp: int = 0
+    time: float | None = None
+    key: str | None = None
+
+    @property
+    def subject(self) -> str:
+        return type(self).__name__
+
+    @property
+    def rank(self) -> tuple[int, ...]:
+        return (self.stamp,)
+
+
+class KeptRow(BaseEntry, frozen=True, kw_only=True):
+    """A raw row that has a label, had one, or was offered for one.
+
+    A withdrawn label stays as an entry, so that an older copy cannot bring the label back.
+    """
+
+    ref: str
+    digest: int  # the checksum of the row as it was sent
+    values: Vector  # empty once a label has been withdrawn for long
+    kind: VectorKind
+    origin: Origin
+    label: Label | None = None
+    answered: bool = False  # whether it has, or ever had, a label
+    set_aside: bool = False  # an offer that was skipped, or a label that was rolled back
+    offered: int = 0  # the stamp of its offer, if a review offered it
+    worth: float = 0.0
+
+    @property
+    def subject(self) -> str:
+        kind = self.kind
+        return f"{kind.width} {kind.extractor!r} {kind.columns} {self.digest} {self.ref}"
+
+    @property
+    def rank(self) -> tuple[int, ...]:
+        """An offer never replaces an answer, and setting a label aside keeps the label's stamp."""
+        return self.answered, self.stamp, self.set_aside, -len(self.values)
+
+
+class Hold(BaseEntry, frozen=True, kw_only=True):
+    """The operator's latest freeze, rollback or resume."""
+
+    frozen: bool = False
+    since: int = 0  # the stamp at which this hold began; freezing again does not move it
+    source_only: bool = False  # adaptation itself was rolled back, so a new model is not adapted
+
+
+class Reset(BaseEntry, frozen=True, kw_only=True):
+    """The operator's latest reset. Earlier labels are kept, but are out of use."""
+
+
+class Numbering(BaseEntry, frozen=True, kw_only=True):
+    """A daemon began to number the camera's rows from 0, with this suffix on each default ref.
+
+    Only the earliest numbering can be the camera's own count.
+    """
+
+    suffix: str
+    source: str  # the fingerprint of the source model that the stream began with
+
+    @property
+    def subject(self) -> str:
+        return f"Numbering {self.suffix}"
+
+
+class CountLost(BaseEntry, frozen=True, kw_only=True):
+    """Rows may have gone uncounted, as after a crash, so no later ref is a plain number."""
+
+
+Entry = KeptRow | Hold | Reset | Numbering | CountLost

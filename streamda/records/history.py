@@ -1,0 +1,86 @@
+"""A camera's history: a summary of each hour, and every event with its time and reason."""
+
+from collections import Counter
+from collections.abc import Iterable
+from itertools import groupby
+from operator import attrgetter
+from typing import Any
+
+from msgspec import Struct
+from msgspec.structs import asdict
+
+from streamda.inputs import Label
+
+DAYS = 35  # of hours in which the camera sent rows
+MOST_HOURS = 4096  # entries; an hour has one for each start of a daemon that served in it
+MOST_EVENTS = 1024  # of each kind, so that a flapping feed cannot push out an operator's decisions
+MOST_CLASSES = 64  # that an hour names
+HOUR = 3600
+
+
+class Hour(Struct, frozen=True, array_like=True, tag=0):
+    """What one run of one daemon saw in an hour. The entries of several runs add up."""
+
+    start: int  # a Unix time
+    writer: str
+    rows: int
+    answers: tuple[tuple[Label, int], ...]
+    compared: int  # rows whose answer was compared with the source model's
+    changed: int  # those of them on which the two differed
+    health: float | None  # the mean
+    refreshes: int
+
+
+class Event(Struct, frozen=True, array_like=True, tag=1):
+    time: float
+    kind: str
+    reason: str
+    version: int  # of the model that served afterwards
+    key: str | None = None
+
+
+HistoryEntry = Hour | Event
+
+
+def merged(entries: Iterable[HistoryEntry]) -> list[HistoryEntry]:
+    """The union of any copies, within the bounds. An hour only grows, so its largest entry wins."""
+    unique = set(entries)
+    by_size = sorted((x for x in unique if isinstance(x, Hour)), key=lambda x: (x.rows, repr(x)))
+    latest = {(each.start, each.writer): each for each in by_size}
+    hours = [latest[key] for key in sorted(latest)[-MOST_HOURS:]]
+    # Hours are counted, not dated, so a clock that jumps ahead once cannot erase the history.
+    kept = set(sorted({each.start for each in hours})[-24 * DAYS :])
+    by_kind = sorted((x for x in unique if isinstance(x, Event)), key=lambda x: (x.kind, x.time))
+    events = [
+        event
+        for _, of_kind in groupby(by_kind, attrgetter("kind"))
+        for event in list(of_kind)[-MOST_EVENTS:]
+    ]
+    events.sort(key=lambda event: (event.time, repr(event)))
+    return [*(each for each in hours if each.start in kept), *events]
+
+
+def report(entries: Iterable[HistoryEntry]) -> dict[str, Any]:
+    """The history as the wire carries it, oldest first."""
+    history = merged(entries)
+    hours = groupby((x for x in history if isinstance(x, Hour)), attrgetter("start"))
+    return {
+        "hours": [_summed(start, list(parts)) for start, parts in hours],
+        "events": [asdict(each) for each in history if isinstance(each, Event)],
+    }
+
+
+def _summed(start: int, parts: list[Hour]) -> dict[str, Any]:
+    answers: Counter[str] = Counter()
+    for part in parts:
+        answers.update({str(name): count for name, count in part.answers})
+    compared = sum(each.compared for each in parts)
+    known = [(each.health, each.rows) for each in parts if each.health is not None and each.rows]
+    return {
+        "time": start,
+        "rows": sum(each.rows for each in parts),
+        "answers": dict(answers.most_common()),
+        "changed": sum(each.changed for each in parts) / compared if compared else None,
+        "health": sum(x * n for x, n in known) / sum(n for _, n in known) if known else None,
+        "refreshes": sum(each.refreshes for each in parts),
+    }

@@ -1,0 +1,162 @@
+"""What people have said of one camera, apart from everything that is fitted to it."""
+
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from typing import TypeVar
+
+from msgspec import Struct, msgpack
+from msgspec.structs import replace
+
+from streamda.records.entries import BaseEntry, CountLost, Entry, Hold, KeptRow, Numbering, Reset
+
+E = TypeVar("E", bound=BaseEntry)
+
+
+class Summary(Struct, frozen=True):
+    """Changes whenever a record asks for another model. Fitted state keeps the last one it saw."""
+
+    reset: int = 0
+    hold: int = 0
+    labels: int = 0
+
+
+class Record:
+    """A camera's labels, offered rows, numberings and an operator's decisions.
+
+    Two copies merge as a union in which the later entry wins, so the order and the number of
+    merges do not matter. Without a `clock`, entries have no time and are stamped 1, 2, 3 and so on.
+
+    >>> here, there = Record(), Record()
+    >>> here.freeze()
+    >>> there.merge(here.entries())
+    >>> there.resume()
+    >>> here.merge(there.entries())
+    >>> here.hold.frozen
+    False
+    """
+
+    def __init__(self, entries: Iterable[Entry] = (), clock: Callable[[], float] | None = None):
+        self._entries: dict[str, Entry] = {}
+        self._clock = clock
+        self.key: str | None = None  # of whoever is acting
+        self._decided_at: float | None = None
+        self._labels_checksum = 0
+        self.latest = 0  # the highest stamp
+        self.revision = 0  # rises with every change
+        self.plain_suffix: str | None = None  # that of the earliest numbering
+        # It is called with the subject and its new entry, or with None if the entry was dropped.
+        self.on_change: Callable[[str, Entry | None], None] = lambda subject, entry: None
+        self.merge(entries)
+
+    def entries(self) -> tuple[Entry, ...]:
+        return tuple(self._entries.values())
+
+    def all_of(self, kind: type[E]) -> list[E]:
+        """The entries of one type, oldest first."""
+        found = [(x.stamp, name, x) for name, x in self._entries.items() if isinstance(x, kind)]
+        return [entry for *_, entry in sorted(found)]
+
+    def merge(self, entries: Iterable[Entry]) -> None:
+        """Take each entry that outranks the one held for its subject."""
+        for entry in entries:
+            held = self._entries.get(subject := entry.subject)
+            if held is None or outranks(entry, held):
+                self._replace(subject, entry)
+
+    def add(self, entry: Entry) -> None:
+        """Record something that is said now."""
+        stamped = replace(entry, stamp=self.next_stamp(), time=self._time(), key=self.key)
+        self._replace(entry.subject, stamped)
+
+    def drop(self, entries: Iterable[Entry]) -> None:
+        """Delete entries that are past a limit. Unlike a withdrawal, a merge can undo this."""
+        for entry in entries:
+            self._replace(entry.subject, None)
+
+    def next_stamp(self) -> int:
+        now = self._time() if self._decided_at is None else self._decided_at
+        return max(int(1e6 * (now or 0)), self.latest + 1)
+
+    @contextmanager
+    def acting_for(self, key: str | None, decided_at: float | None = None) -> Iterator[None]:
+        """Entries made meanwhile name this key.
+
+        A decision that reaches several copies gets one stamp if each is given its `decided_at`.
+        """
+        self.key, self._decided_at = key, decided_at
+        try:
+            yield
+        finally:
+            self.key = self._decided_at = None
+
+    @property
+    def hold(self) -> Hold:
+        found = self._entries.get("Hold")
+        return found if isinstance(found, Hold) else Hold()
+
+    @property
+    def reset_stamp(self) -> int:
+        return found.stamp if (found := self._entries.get("Reset")) else 0
+
+    @property
+    def used_until(self) -> int:
+        """The stamp of the last label that a model may use. Later ones wait for a resume."""
+        return self.hold.since if self.hold.frozen else self.latest
+
+    @property
+    def count_is_certain(self) -> bool:
+        return "CountLost" not in self._entries and len(self.all_of(Numbering)) == 1
+
+    @property
+    def has_rows(self) -> bool:
+        return any(isinstance(each, KeptRow) for each in self._entries.values())
+
+    def summary(self) -> Summary:
+        return Summary(self.reset_stamp, self.hold.since, self._labels_checksum)
+
+    def freeze(self) -> None:
+        self.add(self.hold if self.hold.frozen else Hold(frozen=True, since=self.next_stamp()))
+
+    def resume(self) -> None:
+        self.add(Hold(since=self.next_stamp()))
+
+    def reset(self) -> None:
+        self.resume()
+        self.add(Reset())
+
+    def roll_back(self, labels: Iterable[KeptRow], *, source_only: bool) -> None:
+        """Freeze, and keep these labels out of use until they are given again."""
+        self.merge([replace(each, set_aside=True) for each in labels])
+        self.add(Hold(frozen=True, since=self.next_stamp(), source_only=source_only))
+
+    def lose_count(self) -> None:
+        if "CountLost" not in self._entries:
+            self.add(CountLost())
+
+    def _time(self) -> float | None:
+        return self._clock() if self._clock else None
+
+    def _replace(self, subject: str, entry: Entry | None) -> None:
+        change = _checksum(entry) - _checksum(self._entries.pop(subject, None))
+        self._labels_checksum = (self._labels_checksum + change) % 2**63
+        if entry is not None:
+            self._entries[subject] = entry
+            self.latest = max(self.latest, entry.stamp)
+        if isinstance(entry, Numbering):
+            self.plain_suffix = self.all_of(Numbering)[0].suffix
+        self.revision += 1
+        self.on_change(subject, entry)
+
+
+def outranks(entry: BaseEntry, other: BaseEntry) -> bool:
+    """Entries of one rank are ordered by their content, so that all copies choose the same."""
+    if entry.rank != other.rank:
+        return entry.rank > other.rank
+    ours, theirs = (msgpack.encode(x, enc_hook=lambda x: x.tobytes()) for x in (entry, other))
+    return ours > theirs
+
+
+def _checksum(entry: Entry | None) -> int:
+    if isinstance(entry, KeptRow) and entry.label is not None and not entry.set_aside:
+        return entry.stamp * (2 * entry.digest + 1)
+    return 0
