@@ -21,7 +21,7 @@ def label(
         str | None, typer.Option(metavar="ID", help="The stream of rows that name none.")
     ] = None,
 ) -> None:
-    """Send the labels in a file from `streamda review -o`.
+    """Send the labels in a file from `streamda review -o` or `streamda labelled -o`.
 
     An empty cell is no answer, a second label corrects the first, and - withdraws it.
     """
@@ -51,7 +51,7 @@ def _send(client: "connecting.Client", stream: str, lines: list["Line"]) -> list
 
     report = client.status(stream)
     classes, record = report["daemon"]["outputs"], report["streams"][stream]
-    result = client.label(stream, {line.ref: class_meant(line.label, classes) for line in lines})
+    result = client.label(stream, {line.id: class_meant(line.label, classes) for line in lines})
     effect = f"which changed {result.changed:.1%} of its answers"
     if record["frozen"] or record["feed"] != "ok":
         effect = "which take effect once " + (
@@ -59,9 +59,31 @@ def _send(client: "connecting.Client", stream: str, lines: list["Line"]) -> list
         )
     say(f"{stream}: {result.accepted:,} saved, {effect}.")
     problems, unknown_refs = [], set(result.unknown_refs)
-    for number, _, ref, text in lines:
-        if ref in unknown_refs:
+    for number, _, ref, text, id in lines:
+        if id in result.ambiguous_refs:
+            problems.append(
+                f"row {number}: the ref {ref!r} has named several rows of {stream}; "
+                "`streamda labelled` and `streamda review` write files that tell them apart"
+            )
+        elif id in unknown_refs:
             problems.append(f"row {number}: {stream} holds no row with the ref {ref!r}")
         elif text in result.unknown_classes:
             problems.append(f"row {number}: {text!r:.80} is none of the classes {listing(classes)}")
     return problems
+
+
+def check_sent(client: "connecting.Client", file: Path) -> None:
+    """Before a file is overwritten: raises unless the daemons hold all that its `label` says."""
+    from streamda.files.sheet import class_meant, read_sheet
+
+    try:
+        lines = read_sheet(file) if file.is_file() and file.stat().st_size else []
+        for stream in dict.fromkeys(line.stream for line in lines):
+            held = {name: x.label for x in client.labels(stream) for name in (x.ref, x.id)}
+            classes = client.status(stream)["daemon"]["outputs"]
+            for number, named, _, text, id in lines:
+                if named == stream and class_meant(text, classes) != held.get(id):
+                    raise ValueError(f"the daemon lacks row {number}'s label: run `streamda label`")
+    except ValueError as error:
+        problem = f"{file} may hold unsent labels, so it stays as it is ({error})"
+        raise ValueError(f"{problem}. Delete it, or write to another file") from None

@@ -1,42 +1,78 @@
-"""`streamda labelled`: the labels that streams hold, as a file that `fit` reads."""
+"""`streamda labelled`: list the labels that streams hold, or write them to a file."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
+from rich.table import Column
 
+from streamda.cli.label import check_sent
 from streamda.cli.options import connecting
-from streamda.cli.views.output import say
+from streamda.cli.views.output import console, moment, plain, say, table
+
+_NONE_YET = "there are no labels yet; `streamda review` chooses rows to label"
 
 
 @connecting.with_client
 def labelled(
     client: "connecting.Client",
-    output: Annotated[Path, typer.Option("--output", "-o", metavar="OUT.npz")],
+    output: Annotated[
+        Path | None,
+        typer.Option("--output", "-o", metavar="OUT", help="A .csv to correct, or a .npz to fit."),
+    ] = None,
     ids: Annotated[
         list[str] | None, typer.Argument(metavar="[ID]...", help="Some streams; else all.")
     ] = None,
     source: connecting.Source = None,
 ) -> None:
-    """Write labelled rows with their refs and streams, for `streamda fit`."""
+    """List labels with when and how each was given, or write them to a file.
+
+    `streamda label` sends the corrections in a .csv file. `streamda fit` reads a .npz file.
+    """
+    from streamda.files.outputs import check_outputs
+    from streamda.files.sheet import write_labels
+
+    if output and output.suffix not in (".npz", ".csv"):
+        raise ValueError(f"{output}: end the name in .csv or .npz")
+    as_rows = output and output.suffix == ".npz"
+    check_outputs({"file of labels" if as_rows else "list of labels": output})
+    records = connecting.whole_fleet(client)["streams"]
+    ids = ids or [name for name, x in records.items() if source in (None, x["source"])]
+    if output and as_rows:
+        _write_rows(client, output, ids, records)
+        return
+    labels = [label for name in ids for label in client.labels(name)]
+    if output:
+        check_sent(client, output)
+        write_labels(output, labels)
+        say(
+            f"Wrote {len(labels):,} labels to {output}. To correct one, fill in its `label`, or "
+            "put - there to withdraw it. Then run `streamda label` on the file."
+        )
+        return
+    heads = "stream", "ref", "label", "given", "key", "origin", "in use"
+    listing = table(*(Column(head, overflow="fold") for head in heads))
+    for x in labels:
+        cells = x.stream, x.ref, x.label, moment(x.time), x.key or "-", x.origin
+        listing.add_row(*map(plain, cells), "yes" if x.in_use else "no")
+    console.print(listing if labels else _NONE_YET)
+
+
+def _write_rows(
+    client: "connecting.Client", output: Path, ids: list[str], records: dict[str, Any]
+) -> None:
     import numpy as np
 
-    from streamda.files.outputs import check_outputs, private
+    from streamda.files.outputs import private
 
-    if output.suffix != ".npz":
-        raise ValueError(f"{output}: end the name in .npz")
-    check_outputs({"file of labels": output})
-    records = connecting.whole_fleet(client)["streams"]
-    ids = ids or [
-        name for name, x in records.items() if x["labels"] and source in (None, x["source"])
-    ]
+    ids = [name for name in ids if name not in records or records[name]["labels"]]
     held = {name: rows for name in ids if (rows := client.labelled(name)).labels}
     if len({each.rows.shape[1] for each in held.values()}) > 1:
         raise ValueError("these streams' rows differ in width; name some streams, or a --source")
     if len(sources := {records[name]["source"] for name in held}) > 1:
         raise ValueError(f"name one source with --source: {', '.join(sorted(sources))}")
     if not held:
-        raise ValueError("there are no labels yet; `streamda review` chooses rows to label")
+        raise ValueError(_NONE_YET)
     labels = [label for each in held.values() for label in each.labels]
     extractor = client.status(next(iter(held)))["daemon"]["extractor"]
     np.savez(
@@ -48,3 +84,5 @@ def labelled(
         **({"extractor": extractor} if extractor else {}),
     )
     say(f"Wrote {len(labels):,} labelled rows of {len(held):,} stream(s) to {output}.")
+    if aside := sum(records[name].get("labels_set_aside", 0) for name in held):
+        say(f"{aside:,} of them were set aside; `streamda labelled` shows which.")

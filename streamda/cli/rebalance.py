@@ -7,8 +7,6 @@ import typer
 from streamda.cli.options import connecting
 from streamda.cli.views.output import errors, say
 
-ATTEMPTS = 3  # for a stream that is given labels while it is copied
-
 
 @connecting.with_client
 def rebalance(
@@ -23,6 +21,7 @@ def rebalance(
 
     Spell the endpoints as the cameras do. It is safe to repeat.
     """
+    from streamda.client.moves import move
     from streamda.wire.routing import rank
 
     staying = set(client.endpoints).difference(leaving or ())
@@ -39,7 +38,7 @@ def rebalance(
     for name, endpoint, home in moves:
         try:
             if not dry_run:
-                _move(client, name, endpoint, home)
+                move(client.ask, name, endpoint, home)
             say(f"{name}: from {endpoint} to {home}")
         except ValueError as error:
             say(f"{name} stays on {endpoint}: {error}", to=errors)
@@ -47,29 +46,3 @@ def rebalance(
     say(f"{len(moves) - failed:,} stream(s) {'would move' if dry_run else 'moved'}.")
     if failed:
         raise typer.Exit(1)
-
-
-def _move(client: "connecting.Client", name: str, endpoint: str, home: str) -> None:
-    """`adopt` answers once the stream is on its disk, and `have` keeps a newer label from going."""
-    from streamda.wire.messages import Refusal
-
-    for attempt in range(1, ATTEMPTS + 1):
-        copy, file = client.ask(endpoint, "checkpoint", name)
-        client.ask(home, "adopt", name, file, fingerprint=copy["fingerprint"], have=copy["daemon"])
-        for fingerprint in copy["left"]:
-            _, file = client.ask(endpoint, "checkpoint", name, fingerprint=fingerprint)
-            try:
-                client.ask(home, "adopt_left", name, file, fingerprint=fingerprint)
-            except Refusal as refusal:
-                if refusal.code != "bad_source":
-                    raise
-                raise ValueError(
-                    f"it has labels for the earlier model {fingerprint[:16]}, which its home "
-                    "lacks; roll that model out there, and then the present one"
-                ) from None
-        try:
-            client.ask(endpoint, "control", name, action="forget", have=copy["have"])
-            return
-        except Refusal as refusal:
-            if refusal.code != "busy" or attempt == ATTEMPTS:
-                raise

@@ -6,6 +6,7 @@ from urllib.parse import urlencode
 
 import typer
 
+from streamda.cli.label import check_sent
 from streamda.cli.options import connecting
 from streamda.cli.views.output import errors, say
 
@@ -53,29 +54,10 @@ def _write(client: "connecting.Client", id: str | None, n: int, output: Path) ->
     if id is None:
         away = client.status()["unreachable"]
         say(*(f"Left out the streams of {name} ({why})." for name, why in away.items()), to=errors)
-    if output.is_file() and output.stat().st_size:
-        _check_sent(client, output)
+    check_sent(client, output)
     items = client.review(id, n)
     write_sheet(output, items)
     say(
         f"Wrote {len(items):,} rows of {len({item.stream for item in items}):,} stream(s) "
         f"to {output}. Fill in its `label` column, then run `streamda label` on it."
     )
-
-
-def _check_sent(client: "connecting.Client", file: Path) -> None:
-    """Raises unless the daemons hold all that the file says, corrections and withdrawals too."""
-    from streamda.files.sheet import class_meant, read_sheet
-
-    try:
-        lines = read_sheet(file)
-        for stream in dict.fromkeys(line.stream for line in lines):
-            _, labels, refs = client.labelled(stream)
-            held = dict(zip(refs, labels, strict=True))
-            classes = client.status(stream)["daemon"]["outputs"]
-            for number, named, ref, text in lines:
-                if named == stream and class_meant(text, classes) != held.get(ref):
-                    raise ValueError(f"the daemon lacks row {number}'s label: run `streamda label`")
-    except ValueError as error:
-        problem = f"{file} may hold unsent labels, so it stays as it is ({error})"
-        raise ValueError(f"{problem}. Delete it, or write to another file") from None

@@ -3,7 +3,7 @@
 import json
 import time
 from contextlib import nullcontext, suppress
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -18,7 +18,7 @@ WATCH_SECONDS = 2
 def status(
     client: "connecting.Client",
     id: Annotated[
-        str | None, typer.Argument(metavar="[ID]", help="One stream, with its recent decisions.")
+        str | None, typer.Argument(metavar="[ID]", help="One stream, with its history.")
     ] = None,
     watch: Annotated[
         bool, typer.Option("--watch", help=f"Refresh every {WATCH_SECONDS} s, until Ctrl-C.")
@@ -32,9 +32,17 @@ def status(
         with suppress(KeyboardInterrupt):
             _watch(client, id, as_json)
     elif as_json:
-        print(json.dumps(client.status(id), indent=2))
+        print(json.dumps(_report(client, id), indent=2))
     else:
-        console.print(view(client.status(id), id, console.width))
+        console.print(view(_report(client, id), id, console.width))
+
+
+def _report(client: "connecting.Client", id: str | None) -> dict[str, Any]:
+    report = client.status(id)
+    if id is None:
+        return report
+    is_kept = "labels_set_aside" in report["streams"][id]  # a daemon of 0.2.0 keeps no history
+    return report | {"history": client.history(id) if is_kept else {"hours": [], "events": []}}
 
 
 def _watch(client: "connecting.Client", id: str | None, as_json: bool) -> None:
@@ -43,7 +51,7 @@ def _watch(client: "connecting.Client", id: str | None, as_json: bool) -> None:
     with console.screen() if on_screen else nullcontext() as screen:
         while True:
             try:
-                report = client.status(id)
+                report = _report(client, id)
                 page = view(report, id, console.width, console.height if screen else None)
             except (TimeoutError, ValueError) as error:
                 report, page = {"error": str(error)}, plain(error, "red")

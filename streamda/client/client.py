@@ -1,6 +1,7 @@
 """The Python client. It loads only zmq, msgspec and numpy."""
 
 import heapq
+import time
 import weakref
 from collections.abc import Iterable, Mapping
 from functools import partial
@@ -16,8 +17,16 @@ import numpy as np
 
 from streamda.client.connection import Reply
 from streamda.client.failover import Failover
+from streamda.client.moves import move
 from streamda.client.packing import pack, pack_answers
-from streamda.client.records import Export, LabelledRows, LabelResult, Prediction, ReviewItem
+from streamda.client.records import (
+    Export,
+    GivenLabel,
+    LabelledRows,
+    LabelResult,
+    Prediction,
+    ReviewItem,
+)
 from streamda.client.reports import merged
 from streamda.wire import keys
 from streamda.wire.messages import (
@@ -74,7 +83,7 @@ class Client:
         if key is not None and server_key is not None:
             secure = partial(keys.secure_client, key_file=key, server_key_file=server_key)
         self._name = uuid4().hex[:16]
-        self._unanswered: dict[str, tuple[bytes, list[int | None]]] = {}  # a digest, and its seqs
+        self._unanswered: dict[str, tuple[bytes, list[Request]]] = {}  # by stream, with a digest
         self._failover = Failover(self.endpoints, float(timeout), secure)
         # A program that ends without `close` still delivers its last rows.
         self._close = weakref.finalize(self, self._failover.close)
@@ -86,14 +95,14 @@ class Client:
         After a time-out, it is safe to call again with the same rows: they are learned once.
         """
         packed = self._pack("predict", stream, rows, labels, refs)
-        digest, seqs = self._unanswered.pop(stream, (None, []))
+        digest, tried = self._unanswered.pop(stream, (None, []))
         if digest and digest == _digest(packed):
-            for message, seq in zip(packed, seqs, strict=True):
-                message.request.seq = seq
+            for (request, _), earlier in zip(packed, tried, strict=True):
+                request.seq, request.first_row = earlier.seq, earlier.first_row
         try:
             replies = [_accepted(self._failover.ask(message)).header for message in packed]
         except TimeoutError:
-            self._unanswered[stream] = _digest(packed), [each.request.seq for each in packed]
+            self._unanswered[stream] = _digest(packed), [each.request for each in packed]
             raise
         answers = [label for reply in replies for label in reply["labels"]]
         confidence = [value for reply in replies for value in reply["confidence"]]
@@ -117,7 +126,7 @@ class Client:
         return self._failover.losses.last_refusal
 
     def sync(self, stream: str | None = None, timeout: float | None = None) -> None:
-        """Wait until every whole block sent so far has been learned from or skipped."""
+        """Wait until every whole block sent is learned or skipped, and its labels are on disk."""
         for reply in self._failover.ask_all(_request("sync", stream), timeout).values():
             _accepted(reply)
 
@@ -131,6 +140,12 @@ class Client:
         replies = self._failover.ask_all(_request("status", stream, source=self.source))
         headers = {endpoint: reply.header for endpoint, reply in self._holders(replies).items()}
         return merged(headers, self._absent(replies))
+
+    def history(self, stream: str) -> dict[str, Any]:
+        """The stream's `hours` and `events`, oldest first, from the first daemon that holds it."""
+        holders = self._holders(self._failover.ask_all(_request("history", stream)))
+        header = next(iter(holders.values())).header
+        return {"hours": header["hours"], "events": header["events"]}
 
     def export(self, stream: str, format: Format = "onnx", have: bytes | None = None) -> Export:
         """The stream's current model, as ONNX or as an .npz file of plain arrays.
@@ -150,10 +165,12 @@ class Client:
         Raises ConnectionError if it missed the stream's home, to which the stream will return,
         or if `forget` missed any daemon, since each may hold rows.
         """
-        request = _request("control", stream, action=action)
+        request = _request("control", stream, action=action, decided_at=time.time())
         replies = self._failover.ask_all(request)
         holders = self._holders(replies)
         message: str = next(iter(holders.values())).header["message"]
+        if action == "forget":
+            self._failover.rows_sent[stream] = 0
         missed = self._absent(replies) | {
             endpoint: reply.refusal.message
             for endpoint, reply in replies.items()
@@ -168,6 +185,22 @@ class Client:
         if (home := rank(self.endpoints, stream)[0]) in missed:
             raise ConnectionError(f"{message}. Repeat this on {home}, the stream's home")
         return message
+
+    def rename(self, old: str, new: str) -> str:
+        """Give a stream another name, with its labels, decisions, history and model.
+
+        If the camera already sends under the new name, the two merge. A rename that fails halfway
+        loses nothing, and can be repeated.
+        """
+        if check_stream_name(old) == check_stream_name(new):
+            raise ValueError(f"the stream is called {new!r} already")
+        replies = self._failover.ask_all(_request("status", old))
+        if absent := self._absent(replies):
+            raise TimeoutError(f"nothing was done, since {', '.join(absent)} did not answer")
+        for holder in self._holders(replies):
+            move(self.ask, old, holder, rank(self.endpoints, new)[0], new)
+        self._failover.rows_sent[old] = 0
+        return f"renamed to {new}, with its labels, decisions, history and model"
 
     def review(self, stream: str | None = None, n: int = 20) -> list[ReviewItem]:
         """Up to n rows that are most worth a label. They are kept until they are answered.
@@ -194,18 +227,24 @@ class Client:
         return [item for name in order for item in islice(kept[name], 1)]
 
     def label(self, stream: str, answers: Mapping[Any, Label | None]) -> LabelResult:
-        """Label rows by their refs; None withdraws a label. It returns once they are on disk."""
-        return self._tell(pack_answers(_request("label", check_stream_name(stream)), answers))
+        """Label rows by their refs or ids; None withdraws. It returns once they are on disk."""
+        request = _request("label", check_stream_name(stream))
+        return self._tell(list(pack_answers(request, answers)))
 
     def teach(self, stream: str, rows: Any, labels: Any, refs: Any = None) -> LabelResult:
         """Give labelled rows that are not traffic. It returns once they are on disk."""
         return self._tell(self._pack("teach", stream, rows, labels, refs))
 
     def labelled(self, stream: str) -> LabelledRows:
-        """Every label that the stream holds, with its row and its ref."""
+        """Every label that suits the stream's extractor, with its row and its ref."""
         header, payload, _ = self._ask_holder("labelled", stream)
         rows = np.frombuffer(payload, "<f4").reshape(header["shape"]).astype(np.float32)
         return LabelledRows(rows, header["labels"], header["refs"])
+
+    def labels(self, stream: str) -> list[GivenLabel]:
+        """Every label in the stream's record, oldest first, with when and how it was given."""
+        listed = self._ask_holder("labels", stream).header["labels"]
+        return [GivenLabel(stream, *(each[x] for x in GivenLabel._fields[1:])) for each in listed]
 
     def refs(self, stream: str) -> list[str]:
         """Every ref that can still take a label, apart from rows that overload keeps waiting."""
@@ -249,15 +288,21 @@ class Client:
     def _offers(self, stream: str, n: int, keep: bool = True) -> list[ReviewItem]:
         items = self._ask_holder("review", stream, n=n, keep=keep).header["items"]
         fields = ReviewItem._fields[1:]
+        items = [{"id": item["ref"]} | item for item in items]  # 0.2.0 gives no id
         return [ReviewItem(stream, *(item[field] for field in fields)) for item in items]
 
-    def _tell(self, messages: Iterable[Message]) -> LabelResult:
+    def _tell(self, messages: list[Message]) -> LabelResult:
+        """The daemon holds all parts of one call back until the last, and takes all or none."""
+        call = uuid4().hex
+        for part, (request, _) in enumerate(messages):
+            request.client, request.part, request.more = call, part, part + 1 < len(messages)
         replies = [self._at_holder(message).header for message in messages]
         return LabelResult(
             accepted=sum(reply["accepted"] for reply in replies),
             unknown_refs=[ref for reply in replies for ref in reply["unknown_refs"]],
             unknown_classes=sorted({x for reply in replies for x in reply["unknown_classes"]}),
             changed=max(reply["changed"] for reply in replies),
+            ambiguous_refs=replies[-1].get("ambiguous_refs", []),
         )
 
     def _absent(self, replies: dict[str, Reply]) -> dict[str, str]:

@@ -21,6 +21,7 @@ TROUBLES = (
     Condition("blind", "red", lambda r: r["feed"] == "blind"),
     Condition("stuck", "red", lambda r: r["feed"] == "stuck"),
     Condition("foreign", "red", lambda r: r["feed"] == "foreign"),
+    Condition("stand-in", "yellow", lambda r: r["stand_in"]),
     Condition("drifting", "yellow", lambda r: r["drift_score"] >= 1),
     Condition("fell back", "yellow", lambda r: r["fallbacks"] and r["serving"] == "source"),
     Condition("changed", "yellow", lambda r: _is_recent(r["drift_age_seconds"])),

@@ -36,6 +36,7 @@ class Failover:
         self._process, self._turn = os.getpid(), Lock()
         self._outbox: deque[Message] = deque()
         self._seqs = count(1)
+        self.rows_sent: dict[str | None, int] = {}  # by stream, so that a daemon can see a gap
         self._moves = 0  # of posted rows from one daemon to another
         self._context, self._poller = zmq.Context(), zmq.Poller()
         shared = Shared(self._context, self._poller, secure, timeout, self.losses, self.refresh)
@@ -66,6 +67,7 @@ class Failover:
         """
         deadline = monotonic() + self.timeout
         with self._my_turn():
+            self._count(message.request)
             while (now := monotonic()) < deadline:
                 self._check_sources(deadline)
                 daemon = self._choose(message)
@@ -74,10 +76,12 @@ class Failover:
                     continue
                 has_stand_in = self._has_stand_in(daemon)
                 until = (now + deadline) / 2 if has_stand_in else deadline
-                id, generation = daemon.transmit(*self._numbered(message))
+                id, generation = daemon.transmit(*self._addressed(message, daemon))
                 while daemon.generation == generation and (now := monotonic()) < until:
                     if reply := self._catch_up(until - now).get((daemon, id)):
                         self._check_sources(deadline)  # It may only now have said what it serves.
+                        if reply.refusal and message.request.shape:
+                            self.rows_sent[message.request.stream] -= message.request.shape[0]
                         return reply
                 if daemon.generation == generation and has_stand_in:
                     daemon.suspect()
@@ -188,9 +192,9 @@ class Failover:
             for message in daemon.maintain(self._has_stand_in(daemon)):
                 self._move(message, daemon)
         while self._outbox:
-            message = self._outbox.popleft()
+            self._count((message := self._outbox.popleft()).request)
             if self._held_bytes() + len(message.payload) <= BUFFER_BYTES:
-                self._choose(message).hold(self._numbered(message))
+                (daemon := self._choose(message)).hold(self._addressed(message, daemon))
             else:
                 self.losses.add(message.request, "full", f"{BUFFER_BYTES >> 20} MiB are waiting")
         return replies
@@ -207,7 +211,7 @@ class Failover:
         """Rows only move down their stream's ranking, so they reach no daemon twice."""
         ranked = self._ranked(message.request.stream)
         if stand_in := next((x for x in ranked[ranked.index(away_from) + 1 :] if x.up), None):
-            stand_in.hold(message)
+            stand_in.hold(self._addressed(message, stand_in))
             self._moves += 1
         else:
             away_from.lose(message)
@@ -221,8 +225,16 @@ class Failover:
     def _held_bytes(self) -> int:
         return sum(daemon.held_bytes for daemon in self._all)
 
-    def _numbered(self, message: Message) -> Message:
-        message.request.seq = message.request.seq or next(self._seqs)
+    def _count(self, request: Request) -> None:
+        """A retry has been counted already."""
+        sent = self.rows_sent.setdefault(request.stream, 0)
+        if request.first_row is None and request.shape:
+            request.first_row, self.rows_sent[request.stream] = sent, sent + request.shape[0]
+
+    def _addressed(self, message: Message, daemon: Connection) -> Message:
+        request = message.request
+        request.seq = request.seq or next(self._seqs)
+        request.stand_in = daemon is not self._ranked(request.stream)[0]
         return message
 
     def _check_usable(self) -> None:

@@ -30,6 +30,7 @@ class ReviewItem(NamedTuple):
     label: Label
     confidence: float
     worth: float
+    id: str  # `label` takes it in place of the ref, and it can mean no other row
 
 
 class LabelResult(NamedTuple):
@@ -37,6 +38,20 @@ class LabelResult(NamedTuple):
     unknown_refs: list[str]
     unknown_classes: list[str]
     changed: float  # the share of the stream's stored rows whose answer changed
+    ambiguous_refs: list[str]  # those of the unknown refs that could mean more than one row
+
+
+class GivenLabel(NamedTuple):
+    """A label in a camera's record, with where it came from."""
+
+    stream: str
+    ref: str
+    id: str
+    label: Label
+    time: float | None  # a Unix time; None for a label that was given to 0.2.0 or earlier
+    key: str | None  # the name of the key that gave it
+    origin: str  # "drawn" at random or "chosen" by a review, "taught" by ref, or "sent" with rows
+    in_use: bool  # False after a reset or a rollback, or if it does not suit the source model
 
 
 class LabelledRows(NamedTuple):

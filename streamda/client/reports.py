@@ -3,6 +3,8 @@
 from math import inf
 from typing import Any
 
+from streamda.wire.routing import rank
+
 Record = dict[str, Any]
 
 
@@ -16,7 +18,11 @@ def merged(replies: dict[str, Record], unreachable: dict[str, str]) -> Record:
         daemons[endpoint] = reply["daemon"]
         for name, record in reply["streams"].items():
             if name not in streams or _age(record) < _age(streams[name]):
-                streams[name] = record | {"endpoint": endpoint}
+                home_is_down = (
+                    unreachable and rank([*replies, *unreachable], name)[0] in unreachable
+                )
+                away = record.get("stand_in") or home_is_down
+                streams[name] = record | {"endpoint": endpoint, "stand_in": bool(away)}
     return {
         "streams": streams,
         "daemon": next(iter(daemons.values())),

@@ -11,6 +11,7 @@ _BEGINNINGS = {
     "file from `streamda embed`": rb"(?s)PK\x03\x04.{26}extractor\.npy",
     "file of predictions": rb'"stream","row","label","frozen","adapted"',
     "review": rb'(\xef\xbb\xbf)?"?stream"?[,;\t]"?ref"?[,;\t]"?predicted',
+    "list of labels": rb'(\xef\xbb\xbf)?"?stream"?[,;\t]"?ref"?[,;\t]"?given',
     "file of labels": rb"(?s)PK.{28}stream\.npy",
 }
 

@@ -5,13 +5,14 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
+from datetime import UTC, datetime
 from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
 
-from streamda.client.records import ReviewItem
+from streamda.client.records import GivenLabel, ReviewItem
 from streamda.files.table import fold
-from streamda.inputs import Label
+from streamda.inputs import REF_CHARACTERS, Label
 
 WITHDRAW = "-"
 MAX_BYTES = 64 << 20
@@ -33,19 +34,35 @@ class Line(NamedTuple):
     stream: str
     ref: str
     label: str
+    id: str  # the row's id if the file has one that goes with the ref, and else the ref
 
 
 def write_sheet(path: Path, items: Sequence[ReviewItem]) -> None:
     rows = [
-        [*map(_as_text, (item.stream, item.ref, item.label)), round(item.confidence, 3), ""]
-        for item in items
+        [*map(_as_text, (x.stream, x.ref, x.label)), round(x.confidence, 3), "", _as_text(x.id)]
+        for x in items
     ]
+    _write(path, ["stream", "ref", "predicted", "confidence", "label", "id"], rows)
+
+
+def write_labels(path: Path, labels: Sequence[GivenLabel]) -> None:
+    """Its column `label` is empty, so that sending the file changes only what is filled in."""
+    rows: list[list[object]] = []
+    for each in labels:
+        time = each.time and datetime.fromtimestamp(each.time, UTC).isoformat(timespec="seconds")
+        given = map(_as_text, (each.stream, each.ref, each.label))
+        facts = time, _as_text(each.key or ""), each.origin, "yes" if each.in_use else "no"
+        rows.append([*given, "", *facts, _as_text(each.id)])
+    _write(path, ["stream", "ref", "given", "label", "time", "key", "origin", "in_use", "id"], rows)
+
+
+def _write(path: Path, header: list[str], rows: Sequence[Sequence[object]]) -> None:
     # Excel needs the mark to read anything but ASCII, and other programs trip over it.
     encoding = "utf-8" if str(rows).isascii() else "utf-8-sig"
     with path.open("w", encoding=encoding, newline="") as file:
         # Text is always quoted, so that a spreadsheet which splits at semicolons keeps it whole.
         writer = csv.writer(file, quoting=csv.QUOTE_NONNUMERIC)
-        writer.writerows([["stream", "ref", "predicted", "confidence", "label"], *rows])
+        writer.writerows([header, *rows])
 
 
 def read_sheet(path: Path, stream: str | None = None) -> list[Line]:
@@ -64,11 +81,13 @@ def read_sheet(path: Path, stream: str | None = None) -> list[Line]:
         for cells in reader:
             row = dict(zip(names, map(_from_text, cells), strict=False))
             named = row.get("stream") or stream or ""
-            line = Line(top + reader.line_num, named, row.get("ref", ""), row.get("label", ""))
+            ref, id = row.get("ref", ""), row.get("id", "")
+            id = id if id[:-8] == f"{ref[: REF_CHARACTERS - 9]}#" else ref
+            line = Line(top + reader.line_num, named, ref, row.get("label", ""), id)
             if any(cells[len(names) :]):
                 raise csv.Error(f"{len(cells)} values, but the header has {len(names)}")
             if line.label and list(map(fold, cells)) != names:  # a header recurs in joined files
-                _check(line, found.setdefault((line.stream, line.ref), line))
+                _check(line, found.setdefault((line.stream, line.id), line))
     except csv.Error as error:
         raise ValueError(f"{path}, row {top + reader.line_num}: {error}") from None
     return list(found.values())

@@ -23,7 +23,7 @@ CAMERA_FIELDS = (*FLEET_FIELDS, "serving", "version", "reason", "frozen", "obser
 
 class Answers(msgspec.Struct):
     stream: str
-    answers: dict[str, str | None]  # by ref; None withdraws
+    answers: dict[str, str | None]  # by ref or id; None withdraws
 
 
 @dataclass(frozen=True)
@@ -65,8 +65,8 @@ class Api:
     def review(self) -> list[Json]:
         items = self.client.review(request.args["stream"], int(request.args["n"]))
         return [
-            {"ref": item.ref, "predicted": json.dumps(item.label), "confidence": item.confidence}
-            for item in items
+            {"ref": x.ref, "id": x.id, "predicted": json.dumps(x.label), "confidence": x.confidence}
+            for x in items
         ]
 
     def label(self) -> Json:

@@ -92,7 +92,7 @@ class Request(msgspec.Struct, omit_defaults=True, gc=False):
     fingerprint: ShortText | None = None
     streams: list[ShortText] | None = None
     dry_run: bool = False
-    first_row: Count = 0
+    first_row: Count | None = None
     stand_in: bool = False
     part: Count = 0
     more: bool = False

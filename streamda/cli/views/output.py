@@ -3,9 +3,12 @@
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from datetime import datetime
 
+from rich import box
 from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeRemainingColumn
+from rich.table import Column, Table
 from rich.text import Text
 
 LOG_SECONDS = 10  # between two lines of progress, where there is no terminal for a bar
@@ -22,6 +25,21 @@ def plain(text: object, style: str = "") -> Text:
 def say(*lines: object, to: Console = console) -> None:
     for line in lines:
         to.print(plain(line), soft_wrap=True)
+
+
+def table(*columns: Column) -> Table:
+    return Table(
+        *columns, box=box.SIMPLE_HEAD, show_edge=False, padding=(0, 1, 0, 0), pad_edge=False
+    )
+
+
+def figure(value: float | None, form: str = ".2f") -> str:
+    return "-" if value is None else format(value, form)
+
+
+def moment(time: float | None) -> str:
+    """A Unix time in the local time zone."""
+    return "-" if time is None else datetime.fromtimestamp(time).strftime("%Y-%m-%d %H:%M")
 
 
 @contextmanager

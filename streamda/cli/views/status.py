@@ -3,16 +3,20 @@
 from collections import Counter
 from math import degrees
 
-from rich import box
 from rich.console import Group, RenderableType
 from rich.table import Column, Table
 from rich.text import Text
 
-from streamda.cli.views.output import plain
+from streamda.cli.views.history import view_history
+from streamda.cli.views.output import figure, plain, table
 from streamda.client.conditions import warnings, worst_first
 from streamda.client.reports import Record
 
 WIDE = 110  # From this many columns on, the fleet's table has room for every figure.
+_STAND_IN = (
+    "this daemon answers in place of the stream's home, and lacks the labels, the freeze and the "
+    "model that the stream has there"
+)
 
 
 def view(
@@ -24,7 +28,7 @@ def view(
         height -= sum(len(line) // width + 1 for line in alarms)
     streams = worst_first(report)
     if stream is not None:
-        return Group(*alarms, _stream(stream, streams[stream]))
+        return Group(*alarms, _stream(stream, streams[stream]), *view_history(report["history"]))
     tuning = plain(f"Tuning: {report['daemon']['tuning']}", "dim")
     return Group(*alarms, _fleet(streams, width, height), tuning)
 
@@ -48,28 +52,28 @@ def _fleet(streams: dict[str, Record], width: int, height: int | None) -> Render
     # Only the name may be folded, so it gets the room that the figures leave.
     widths = {head: max(len(head), *(len(row[head]) for row in rows)) for head in rows[0]}
     room = max(width - sum(widths.values()) - 2 * len(widths), 8)
-    table = _table(Column("stream", max_width=room, overflow="fold", no_wrap=height is not None))
+    fleet = table(Column("stream", max_width=room, overflow="fold", no_wrap=height is not None))
     for head in widths:
-        table.add_column(head, justify="left" if head in ("state", "serving") else "right")
+        fleet.add_column(head, justify="left" if head in ("state", "serving") else "right")
     for name, row in zip(shown, rows, strict=True):
         state = Text(row.pop("state"), streams[name]["condition"].style)
-        table.add_row(plain(name), state, *map(plain, row.values()))
-    return Group(Text(summary, "bold"), table)
+        fleet.add_row(plain(name), state, *map(plain, row.values()))
+    return Group(Text(summary, "bold"), fleet)
 
 
 def _cells(record: Record, wide: bool) -> dict[str, str]:
     cells = {
         "state": record["condition"].name,
-        "health": _figure(record["health"]),
+        "health": figure(record["health"]),
         "serving": f"{record['serving']} v{record['version']}",
-        "drift": _figure(record["drift_score"]),
+        "drift": figure(record["drift_score"]),
         "alarms": _count(record["drift_events"]),
     }
     if wide:
-        cells["TDAS"] = _figure(record["tdas"])
+        cells["TDAS"] = figure(record["tdas"])
         cells["d"] = f"{record['dims']}/{record['max_dims']}"
-        cells["agree"] = _figure(record["agreement"], ".0%")
-        cells["accuracy"] = _figure(record["accuracy"], ".0%")
+        cells["agree"] = figure(record["agreement"], ".0%")
+        cells["accuracy"] = figure(record["accuracy"], ".0%")
         cells["skipped"] = _count(record["rows_skipped"])
     cells["rows"] = _count(record["rows"] + record["rows_skipped"])
     cells["seen"] = _age(record["last_seen_seconds"])
@@ -83,27 +87,18 @@ def _stream(name: str, record: Record) -> RenderableType:
         if text:
             facts.add_row(heading, plain(text, "red" if heading == "Error" else ""))
     title = Text.assemble(plain(name, "bold"), "  ", (state.name, state.style))
-    if not record["decisions"]:
-        return Group(title, facts)
-    decisions = _table(
-        Column("at row", justify="right"),
-        Column("version", justify="right"),
-        Column("decision"),
-        Column("why (newest first)", overflow="fold"),
-    )
-    for each in reversed(record["decisions"]):
-        cells = f"{each['row']:,}", each["version"], each["kind"], each["reason"]
-        decisions.add_row(*map(plain, cells))
-    return Group(title, facts, "", decisions)
+    return Group(title, facts)
 
 
 def _facts(r: Record) -> dict[str, str | None]:
     """A heading each, and None where there is nothing to say."""
     labelled, measured = r["accuracy"] is not None, r["tdas"] is not None
     last_alarm = f" (the last {_age(age)} ago)" if (age := r["drift_age_seconds"]) else ""
+    aside = f" ({count:,} set aside)" if (count := r.get("labels_set_aside")) else ""
     verdicts = f"; {r['promotions']:,} promoted, {r['refusals']:,} refused"
     return {
         "Error": r["error"],
+        "Stand-in": _STAND_IN if r["stand_in"] else None,
         "Source": _source(r),
         "Serving": f"the {r['serving']} model, version {r['version']}: {r['reason']}",
         "Held back": r["held_back"],
@@ -117,18 +112,18 @@ def _facts(r: Record) -> dict[str, str | None]:
         ),
         "Subspace": (
             f"{r['dims']} dimensions of at most {r['max_dims']}, "
-            f"deviation bound {_figure(r['bound'], '.3g')}, refreshes {r['refreshes']:,}"
+            f"deviation bound {figure(r['bound'], '.3g')}, refreshes {r['refreshes']:,}"
         ),
         "Guard": (
             f"adaptation counts for {r['influence']:.0%}, fell back {r['fallbacks']:,} times, "
-            f"agrees with the source model on {_figure(r['agreement'], '.0%')} of rows"
+            f"agrees with the source model on {figure(r['agreement'], '.0%')} of rows"
         ),
         "Distance": _distance(r) if measured else None,
         "Drift": (
             f"score {r['drift_score']:.2f} (alarm at 1), alarms {r['drift_events']:,}{last_alarm}, "
             f"class mix shift {r['mix_shift']:.2f}"
         ),
-        "Labels": f"{r['labels']:,} held, {r['to_review']:,} rows wait for one",
+        "Labels": f"{r['labels']:,} held{aside}, {r['to_review']:,} rows wait for one",
         "Accuracy": _accuracy(r) if labelled else None,
         "Tuning": r["tuning"] + (verdicts if r["promotions"] or r["refusals"] else ""),
     }
@@ -145,25 +140,18 @@ def _source(r: Record) -> str:
 
 
 def _distance(r: Record) -> str:
-    angle = _figure(r["angle"] and degrees(r["angle"]), ".0f")
-    tdas = f"TDAS {r['tdas']:.2f} ({_figure(r['tdas_unaligned'])} unaligned)"
-    return f"{tdas}, HΔH {_figure(r['hdh'], '.0%')}, angle {angle}°"
+    angle = figure(r["angle"] and degrees(r["angle"]), ".0f")
+    tdas = f"TDAS {r['tdas']:.2f} ({figure(r['tdas_unaligned'])} unaligned)"
+    return f"{tdas}, HΔH {figure(r['hdh'], '.0%')}, angle {angle}°"
 
 
 def _accuracy(r: Record) -> str:
-    interval = f"{_figure(r['accuracy_low'], '.0%')} to {_figure(r['accuracy_high'], '.0%')}"
-    source = _figure(r["frozen_accuracy"], ".1%")
-    return f"{r['accuracy']:.1%} ({interval}) on rows drawn at random; the source model {source}"
-
-
-def _table(*columns: Column) -> Table:
-    return Table(
-        *columns, box=box.SIMPLE_HEAD, show_edge=False, padding=(0, 1, 0, 0), pad_edge=False
-    )
-
-
-def _figure(value: float | None, form: str = ".2f") -> str:
-    return "-" if value is None else format(value, form)
+    interval = f"{figure(r['accuracy_low'], '.0%')} to {figure(r['accuracy_high'], '.0%')}"
+    source = figure(r["frozen_accuracy"], ".1%")
+    other = f"the source model {source}"
+    if r["observe_only"]:
+        other = f"the adapted model would have {figure(r.get('adapted_accuracy'), '.1%')}"
+    return f"{r['accuracy']:.1%} ({interval}) on rows drawn at random; {other}"
 
 
 def _count(value: int) -> str:

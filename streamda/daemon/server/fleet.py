@@ -86,7 +86,7 @@ class Fleet:
 
         if len(rows) and not stream.is_retry(request):
             stream.stand_in = request.stand_in
-            if request.first_row > counts[RECEIVED] and not stream.count_lost:
+            if (request.first_row or 0) > counts[RECEIVED] and not stream.count_lost:
                 self._lose_count(stream)
             counts[ANSWERED] += len(labels)
             counts[UNKNOWN] += unknown

@@ -65,7 +65,7 @@ export function cardOf(sheet, frame, act, large = false) {
     setText(correct, other ? nameOf(other) : "Other…");
     node.ariaLabel = `${name.textContent}, ${note.textContent}, ${frame.ref}`;
     node.dataset.verdict = verdict;
-    node.classList.toggle("waiting", outbox.waiting(sheet.stream, frame.ref) !== undefined);
+    node.classList.toggle("waiting", outbox.waiting(sheet.stream, frame.id) !== undefined);
   }
 
   update();

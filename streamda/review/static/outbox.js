@@ -6,22 +6,22 @@ import { byId, count, setText } from "./text.js";
 
 const RETRY_MS = 2000;
 const BATCH = 500;
-// Another fleet may have cameras and refs of the same names.
+// Another fleet may have cameras and ids of the same names.
 const PREFIX = `answer for ${JSON.stringify(settings.daemons)} `;
 
 /** Fires "change" when what waits has changed, and "settled" with a daemon's result. */
 export const events = new EventTarget();
 
-const keyOf = (stream, ref) => PREFIX + JSON.stringify([stream, ref]);
+const keyOf = (stream, id) => PREFIX + JSON.stringify([stream, id]);
 
 /** An answer is a class, or null, which withdraws one or else skips the frame. */
-export function put(stream, ref, answer) {
-  localStorage.setItem(keyOf(stream, ref), JSON.stringify(answer));
+export function put(stream, id, answer) {
+  localStorage.setItem(keyOf(stream, id), JSON.stringify(answer));
 }
 
 /** The answer that waits for this frame, or undefined. */
-export function waiting(stream, ref) {
-  const stored = localStorage.getItem(keyOf(stream, ref));
+export function waiting(stream, id) {
+  const stored = localStorage.getItem(keyOf(stream, id));
   return stored === null ? undefined : JSON.parse(stored);
 }
 
@@ -38,31 +38,31 @@ export function deliver() {
   queued ??= navigator.locks.request(PREFIX, async () => {
     queued = null;
     for (const [stream, frames] of Map.groupBy(all(), ([stream]) => stream)) {
-      await send(stream, frames.slice(0, BATCH).map(([, ref]) => ref));
+      await send(stream, frames.slice(0, BATCH).map(([, id]) => id));
     }
   });
   return queued;
 }
 
-async function send(stream, refs) {
-  const answers = new Map(refs.map((ref) => [ref, waiting(stream, ref)]));
+async function send(stream, ids) {
+  const answers = new Map(ids.map((id) => [id, waiting(stream, id)]));
   try {
     settle(stream, answers, await post("label", { stream, answers: Object.fromEntries(answers) }));
   } catch (error) {
     if (!error.refused) return notify("daemons", error.message);
     const text = `${error.message} Still trying ${count(answers.size, "answer")} for ${stream}.`;
-    const discard = () => settle(stream, answers, { rejected: refs });
+    const discard = () => settle(stream, answers, { rejected: ids });
     notify(`answers ${stream}`, text, { textContent: "Discard", onclick: discard });
   }
 }
 
 /** An answer that has been changed since it was sent stays, to be sent again. */
 function settle(stream, answers, result) {
-  for (const [ref, answer] of answers) {
-    if (waiting(stream, ref) === answer) localStorage.removeItem(keyOf(stream, ref));
+  for (const [id, answer] of answers) {
+    if (waiting(stream, id) === answer) localStorage.removeItem(keyOf(stream, id));
   }
   notify(`answers ${stream}`, null);
-  const rejected = result.rejected.filter((ref) => answers.get(ref) !== null);
+  const rejected = result.rejected.filter((id) => answers.get(id) !== null);
   if ("accepted" in result && rejected.length) {
     const text = `${stream} did not take ${count(rejected.length, "answer")}`;
     const dismiss = { textContent: "Dismiss", onclick: () => notify("rejected", null) };

@@ -10,7 +10,7 @@ const KEY = `sheet for ${JSON.stringify(settings.daemons)}`;
 export const isOpen = (frame) => frame.answer === null && !frame.skipped && !frame.rejected;
 
 export class Sheet {
-  frames = []; // each has ref, predicted, confidence, answer, skipped and rejected
+  frames = []; // each has ref, id, predicted, confidence, answer, skipped and rejected
   steps = []; // for undo: of each step, the frames as they were
   earlier = []; // the frames and steps of the sheets before this one
   before = null; // the camera's status before the first answer
@@ -29,7 +29,7 @@ export class Sheet {
   /** Frames that are still open come again. */
   async next(size) {
     // Skipping a frame that had an answer has only withdrawn that, so far.
-    for (const { ref, skipped } of this.frames) if (skipped) outbox.put(this.stream, ref, null);
+    for (const { id, skipped } of this.frames) if (skipped) outbox.put(this.stream, id, null);
     await outbox.deliver();
     const offered = await get("review", { stream: this.stream, n: size });
     if (this.steps.length) {
@@ -38,7 +38,7 @@ export class Sheet {
     }
     this.steps = [];
     this.frames = offered;
-    for (const frame of this.frames) frame.answer = outbox.waiting(this.stream, frame.ref) ?? null;
+    for (const frame of this.frames) frame.answer = outbox.waiting(this.stream, frame.id) ?? null;
     this.save();
   }
 
@@ -58,9 +58,9 @@ export class Sheet {
       this.save();
       return this.frames[0];
     }
-    const old = new Map(this.steps.pop().map((frame) => [frame.ref, frame]));
-    const frames = this.frames.filter(({ ref }) => old.has(ref));
-    this.#change(frames, ({ ref }) => old.get(ref));
+    const old = new Map(this.steps.pop().map((frame) => [frame.id, frame]));
+    const frames = this.frames.filter(({ id }) => old.has(id));
+    this.#change(frames, ({ id }) => old.get(id));
     return frames[0];
   }
 
@@ -72,7 +72,7 @@ export class Sheet {
   }
 
   noteDelivery({ accepted, changed, rejected }) {
-    for (const frame of this.frames.filter(({ ref }) => rejected.includes(ref))) {
+    for (const frame of this.frames.filter(({ id }) => rejected.includes(id))) {
       Object.assign(frame, { answer: null, rejected: true });
     }
     if (changed || (accepted && !this.effect?.changed)) this.effect = { accepted, changed };
@@ -86,7 +86,7 @@ export class Sheet {
   #change(frames, stateOf) {
     for (const frame of frames) {
       const { answer, skipped } = stateOf(frame);
-      if (skipped || answer !== frame.answer) outbox.put(this.stream, frame.ref, answer);
+      if (skipped || answer !== frame.answer) outbox.put(this.stream, frame.id, answer);
       Object.assign(frame, { answer, skipped, rejected: false });
     }
     this.save();

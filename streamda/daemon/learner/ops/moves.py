@@ -59,6 +59,7 @@ def adopt(fleet: Fleet, command: Command) -> Result:
         stream.supersede()
     else:
         stream.follow_record()
+        fleet.rollouts.consider(stream)
     reason = "it moved to another daemon" if old_name == stream.name else f"it was {old_name!r}"
     kind = "move" if old_name == stream.name else "rename"
     stream.timeline.note(kind, reason, stream.status.version, command.key)

@@ -12,7 +12,7 @@ from streamda.daemon.link import Command
 from streamda.daemon.registry import Source
 from streamda.records.history import report
 from streamda.tuning.export import to_arrays, to_onnx
-from streamda.wire.messages import Refusal
+from streamda.wire.messages import Refusal, Request
 
 _DONE = {
     "freeze": "frozen: model {version} goes on answering, and nothing is learned",
@@ -93,9 +93,7 @@ def export(fleet: Fleet, command: Command) -> Result:
 def control(fleet: Fleet, command: Command) -> Result:
     action = str(command.request.action)
     if action == "forget":
-        if command.request.have is not None:
-            check_unchanged(fleet.named(command.names[0]), command.request.have)
-        return _forget(fleet, command.names[0])
+        return _forget(fleet, command.names[0], command.request)
     stream = fleet.named(command.names[0])
     if action == "reset":
         fleet.tunings.abandon(stream)
@@ -114,11 +112,14 @@ def control(fleet: Fleet, command: Command) -> Result:
     return Result({"message": message}, recorded=[stream], checkpoint=stream)
 
 
-def _forget(fleet: Fleet, name: str) -> Result:
+def _forget(fleet: Fleet, name: str, request: Request) -> Result:
+    if request.have is not None:
+        check_unchanged(fleet.named(name), request.have)
     try:
         if not fleet.forget(name):
             raise unknown_stream(name)
-        fleet.rollouts.pass_on_exception(name)
+        if request.have is None or request.old_name:  # a stream that only moves may come back
+            fleet.rollouts.pass_on_exception(name)
     except OSError as error:
         raise Refusal("not_possible", f"its files cannot be deleted: {error}") from None
     logs.info("stream forgotten", stream=name)
