@@ -76,7 +76,7 @@ groups:
         for: 10m
         labels: {severity: page}
         annotations:
-          summary: "Camera {{ $labels.stream }} keeps sending the same picture."
+          summary: "Camera {{ $labels.stream }} repeats its vectors exactly; has its picture frozen?"
           runbook: docs/runbook.md#streamdacamerastuck
 
       - alert: StreamdaCameraBlind

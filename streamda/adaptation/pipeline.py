@@ -124,12 +124,14 @@ class Pipeline:
         with np.errstate(over="ignore"):
             block = sent.valued(self.model.standardise(sent.values))
         feed_before, raw = self._feed.feed, sent.values
-        thorough = not self._learning or self._refresher.needs_checks(block.values)
+        resting = self._learning and not self._feed.quiet
+        thorough = not resting or self._refresher.needs_checks(block.values)
         usable = self._feed.update(block.values, thorough=thorough)
         if not usable.all():
             raw, block = raw[usable], block[usable]
         if block:
             logits = self.model.logits(block.values)
+        if block and not self._feed.still:
             beliefs, copies = softmax(by_class(logits)), self._feed.copies
             if change := self._drift.update(block.values, beliefs, copies, test=thorough):
                 self._follow_drift(change, len(block))
@@ -143,7 +145,15 @@ class Pipeline:
         taken = len(block) if self._learning else 0
         self._counts.rows_ignored += len(sent) - taken
         if taken:
-            self._take_usable(block)
+            (self._take_quiet if self._feed.quiet else self._take_usable)(block)
+
+    def _take_quiet(self, block: Rows) -> None:
+        """Copies of one picture say nothing of a camera, so only their labels are learned from."""
+        self._counts.rows_sampled_out += len(block)
+        self._refresher.pass_over(len(block))
+        self._memory.add(block)
+        if self._feedback.batch(block).labelled:
+            self._relabel()
 
     def _watch_answers(self, raw: Matrix, rows: Matrix, logits: Matrix) -> None:
         classes = len(self.model.classes)
@@ -170,7 +180,7 @@ class Pipeline:
 
     @property
     def _learning(self) -> bool:
-        return not self._versions.frozen and self._feed.feed == "ok"
+        return not self._versions.frozen and self._feed.feed != "foreign"
 
     def _learn(self, block: Rows) -> None:
         self._refresher.learn(self._feedback.batch(block), len(self._feedback.store.labelled))
@@ -190,9 +200,9 @@ class Pipeline:
         if self._feed.feed == "foreign":  # some such rows were learned before they were recognised
             self._drop_networks("the feed changed")
             self._start_scene()
+            if versions.adapted and not versions.frozen:
+                self._fall_back(reason)
         self._refresher.doubt()
-        if versions.adapted and not versions.frozen:
-            self._fall_back(reason)
 
     def _follow_drift(self, change: Change, unlearned: int) -> None:
         """Any change drops tuned models. A large one drops all that was learned before it."""
@@ -273,7 +283,7 @@ class Pipeline:
 
     def tuning_input(self) -> TuningInput | None:
         """What a trainer needs, or None while the stream is not fit to be tuned."""
-        if not self._learning:
+        if not self._learning or self._feed.quiet:
             return None
         latest, others, _ = self._stored()
         return self._refresher.tuning_input(joined([others, latest]), self._counts.scene)
@@ -294,7 +304,7 @@ class Pipeline:
         return Status(
             **structs.asdict(self._counts),
             **self._feedback.figures(),
-            **self._health.figures(feed_ok=self._feed.feed == "ok"),
+            **self._health.figures(feed_ok=self._feed.feed == "ok", quiet=self._feed.quiet),
             **self._refresher.figures(serving=versions.adapted),
             serving=self.predictor.kind,
             version=self.predictor.version,

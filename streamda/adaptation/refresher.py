@@ -101,6 +101,7 @@ class Refresher:
         if self._trials.due and self._aligner.dims:
             window = self._window(joined([stored().latest, unseen]), len(unseen))
             verdict = self._trials.judge_shadow(window, self._affine)
+            self._guard.admit(verdict)
             kind: DecisionKind = "promote" if verdict.influence else "refuse"
             outcomes.append(Outcome(kind, f"it {verdict.reason}", self.model))
         return outcomes
@@ -153,6 +154,7 @@ class Refresher:
         approved, reason = self._guard.approve(aligner.alignment, aligner.axes, window, stored)
         self._approved = approved.predictor(self._source) if approved else None
         if tuned := self._trials.judge_promoted(window, self._affine):
+            self._guard.admit(tuned)
             outcome = "passed again" if tuned.influence else f"is retired: it {tuned.reason}"
             reason += f"; the tuned model {outcome}"
         return reason

@@ -27,13 +27,15 @@ class Status(Struct, frozen=True, kw_only=True):
     version: int  # of the model that serves; 0 is the source model
     reason: str  # why that one serves
     held_back: str | None  # why the alignment is not being refreshed
-    feed: Feed  # unless it is "ok", nothing is learned
+    feed: Feed  # a "foreign" one teaches nothing, and a stuck or blind one only its labels
     frozen: bool  # whether an operator has paused learning
     observe_only: bool  # whether the source model answers, whatever is learned
 
     rows: int  # received, including those that wait to fill a block
     rows_learned: int
-    rows_sampled_out: int  # watched, but left out of the basis because the scene had settled
+    rows_sampled_out: (
+        int  # watched, but left out of the basis because the scene was settled or quiet
+    )
     rows_ignored: int  # repeated, wild or foreign, or sent while frozen
 
     settled: bool  # whether refits change so little that they are rare, and rows may be sampled

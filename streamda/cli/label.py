@@ -53,7 +53,7 @@ def _send(client: "connecting.Client", stream: str, lines: list["Line"]) -> list
     classes, record = report["daemon"]["outputs"], report["streams"][stream]
     result = client.label(stream, {line.ref: class_meant(line.label, classes) for line in lines})
     effect = f"which changed {result.changed:.1%} of its answers"
-    if record["frozen"] or record["feed"] != "ok":
+    if record["frozen"] or record["feed"] == "foreign":
         effect = "which take effect once " + (
             "it is resumed" if record["frozen"] else f"its feed is no longer {record['feed']}"
         )

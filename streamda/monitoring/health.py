@@ -20,7 +20,7 @@ class Health:
 
     - Confidence falls where rows lie between classes, but is high for rows far from all of them.
     - Evenness, the entropy of the answers, falls where one class swallows the others, but also
-      where a camera honestly sees just one.
+      where a camera honestly sees just one. It is left out for a quiet scene.
     - Likeness falls where rows point less towards their class than the source's own do.
 
     A row costs O(width + classes).
@@ -32,12 +32,10 @@ class Health:
         self._outputs = outputs
         self._directions, self._own_cosines = _classes(source)
         self._sums = state or HealthState(np.zeros(len(outputs)), 0.0, 0.0, 0.0)
-        self._figures: dict[str, Any] | None = None  # a status is read more often than blocks end
 
     def update(self, rows: Matrix, answers: Answers) -> None:
         """Take usable, standardised rows, and what they were answered."""
         old, kept = self._sums, float(np.exp(-len(rows) / RECENT_ROWS))
-        self._figures = None
         nearest = answers.classes  # "unknown" has no direction
         self._sums = HealthState(
             kept * old.answers + np.bincount(answers.outputs, minlength=len(self._outputs)),
@@ -46,12 +44,12 @@ class Health:
             kept * old.own_cosine + float(self._own_cosines[nearest].sum()),
         )
 
-    def figures(self, *, feed_ok: bool) -> dict[str, Any]:
+    def figures(self, *, feed_ok: bool, quiet: bool) -> dict[str, Any]:
         """Its fields of a `Status`."""
-        self._figures = self._figures or self._work_out()
-        return self._figures if feed_ok else self._figures | {"health": 0.0}
+        figures = self._work_out(quiet)
+        return figures if feed_ok else figures | {"health": 0.0}
 
-    def _work_out(self) -> dict[str, Any]:
+    def _work_out(self, quiet: bool) -> dict[str, Any]:
         sums, rows = self._sums, float(self._sums.answers.sum())
         if rows < FEWEST_ROWS:
             return {"health": None, "confidence": None, "class_shares": {}}
@@ -59,7 +57,8 @@ class Health:
         seen = shares[: len(self._directions)]
         evenness = -float(seen @ np.log(seen + 1e-12) / np.log(len(seen)))
         likeness = sums.cosine / max(sums.own_cosine, 1e-9)
-        health = sum(min(max(each, 0), 1) for each in (confidence, evenness, likeness)) / 3
+        signs = [confidence, likeness] if quiet else [confidence, evenness, likeness]
+        health = sum(min(max(each, 0), 1) for each in signs) / len(signs)
         commonest = np.argsort(-shares, kind="stable")[:CLASSES_SHOWN]
         return {
             "health": health,

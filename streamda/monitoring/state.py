@@ -19,6 +19,7 @@ class StillState(Struct, frozen=True):
     blind: bool
     copies: float
     sketches: Matrix  # of the latest usable rows
+    varied: Matrix | None = None  # the same, from when they last differed by more than noise
 
 
 class ForeignState(Struct, frozen=True):
@@ -31,6 +32,7 @@ class FeedState(Struct, frozen=True):
     repeats: RepeatsState
     still: StillState
     foreign: ForeignState
+    quiet_share: float = 0.0  # of recent rows, which came while the feed was still or stuck
 
 
 class Level(Struct, frozen=True):

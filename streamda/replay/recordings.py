@@ -125,7 +125,7 @@ def _remarks(played: Playback, settings: PlaybackSettings, strangers: int) -> It
         verdict = "right only if called unknown" if settings.adapter.setting == "open" else "wrong"
         yield f"rows of a class that the model lacks count as {verdict}: {strangers:,}"
     if played.status.feed != "ok":
-        yield f"the feed was {played.status.feed} at the end, so nothing was being learned"
+        yield f"the feed was {played.status.feed} at the end, so its rows were not being adapted to"
     if settings.tune_every and not played.tunings:
         yield f"never tuned: none was due, with --tune-every {settings.tune_every}"
     yield from played.failed_tunings

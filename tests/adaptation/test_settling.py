@@ -74,10 +74,14 @@ def test_another_class_mix_raises_no_alarm_but_ends_the_rest(site, settled, rng)
     assert status.drift_events == before.drift_events
 
 
-@pytest.mark.parametrize("feed", ["foreign", "stuck"])
+@pytest.mark.parametrize("feed", ["foreign", "stuck", "blind"])
 def test_a_troubled_feed_is_caught_at_once(settled, later, rng, feed):
-    picture = settled.model.restore_units(settled.model.sample[0])
-    bad = later[:, ::-1] if feed == "foreign" else still(later, picture, 256, rng)
+    dark = later.mean(0) + 2 * later.std(0) * rng.normal(size=later.shape[1])
+    bad = {
+        "foreign": later[:, ::-1],
+        "stuck": np.tile(later[0], (256, 1)),
+        "blind": still(later, dark, 256, rng),
+    }[feed]
     assert settled.partial_fit(bad[:256]).status().feed == feed
 
 

@@ -93,13 +93,12 @@ def test_a_lens_that_is_covered_from_the_first_frame_is_blind_until_it_is_uncove
     assert adapter.partial_fit(rows[:100]).status().feed == "ok"
 
 
-def test_a_still_picture_with_fresh_noise_is_stuck_and_teaches_nothing(site, rng):
+def test_a_still_picture_with_fresh_noise_is_healthy_and_stays_out_of_the_basis(site, rng):
     model, rows, _ = site
     adapter, picture = Adapter(model).partial_fit(rows[:600]), model.restore_units(model.sample[0])
     before = adapter.partial_fit(still(rows, picture, 128, rng)).status()
     status = adapter.partial_fit(still(rows, picture, 400, rng)).status()
-    assert status.feed == "stuck"
-    assert "apart from noise" in status.held_back
+    assert status.feed == "ok"
     assert status.rows_learned == before.rows_learned
 
 
@@ -111,10 +110,10 @@ def test_a_camera_that_sees_one_class_all_night_is_healthy(site, rng, slots):
     assert verdicts(model, parked(empty, 1000, rng, slots, frames=10_000)) == {"ok"}
 
 
-@pytest.mark.parametrize("fault", ["shuffled", "still"])
+@pytest.mark.parametrize("fault", ["shuffled", "blind"])
 def test_restored_checks_carry_on_as_the_original_does(site, rng, fault):
     model, rows, _ = site
-    bad = still(rows, rows[0], 160, rng) if fault == "still" else rows[:160, ::-1]
+    bad = still(rows, 3 * rows[0], 160, rng) if fault == "blind" else rows[:160, ::-1]
     whole, checks, seen = FeedChecks(model), FeedChecks(model), set()
     for block in np.split(model.standardise(np.r_[bad, rows[:160]].astype(np.float32)), 20):
         saved, checks = checks.state(), FeedChecks(model)

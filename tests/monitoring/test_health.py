@@ -44,10 +44,11 @@ def test_only_the_commonest_of_many_classes_are_shown(rng):
     assert len(status_of(model, world.draw(200, rng)[0]).class_shares) == 5
 
 
-def test_a_blind_or_still_camera_ranks_below_one_that_honestly_sees_one_class(world, model, rng):
+def test_a_blind_or_stuck_camera_ranks_below_one_that_honestly_sees_one_class(world, model, rng):
     rows, empty = world.draw(400, rng)[0], world.draw(400, rng, [1, 0, 0, 0, 0])[0]
-    for picture, feed in (rows[0], "stuck"), (rows[0] + 2 * rng.normal(size=world.width), "blind"):
-        status = status_of(model, still(rows, picture, 400, rng))
+    covered = still(rows, rows[0] + 2 * rng.normal(size=world.width), 400, rng)
+    for sent, feed in (np.tile(rows[0], (400, 1)), "stuck"), (covered, "blind"):
+        status = status_of(model, sent)
         assert (status.feed, status.health) == (feed, 0)
     night = status_of(model, empty)
     assert night.feed == "ok"

@@ -124,7 +124,7 @@ def test_a_network_that_claims_the_unknown_class_is_refused(rng):
     adapter.offer(greedy, adapter.status().scene)
     status = adapter.partial_fit(world.draw(256, rng)[0]).status()
     assert status.promotions == 0
-    assert any("to or from unknown" in each.reason for each in status.decisions)
+    assert any("of unknown rows" in each.reason for each in status.decisions)
 
 
 def test_a_tuning_never_starts_from_the_last_tuned_network(tuned):

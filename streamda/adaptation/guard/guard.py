@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from streamda.adaptation.blend import Affine, blend
 from streamda.adaptation.guard.labelled import LabelledParameters, mend, source_in_view
-from streamda.adaptation.guard.verdict import VerdictParameters, Window, judge, overdrawn
+from streamda.adaptation.guard.verdict import Verdict, VerdictParameters, Window, judge, overdrawn
 from streamda.adaptation.labels.correction import CorrectionParameters, Corrector
 from streamda.adaptation.memory.blocks import Stored, joined
 from streamda.adaptation.state import GuardState
@@ -41,7 +41,8 @@ class Guard:
         reason, self.influence, self._allowance = "not adapted to this camera yet", 0.0, 0.0
         if alignment and batch:
             verdict = judge(source, alignment.logits(batch.rows), window, parameters.verdict)
-            self.influence, self._allowance = verdict.influence, verdict.allowance
+            self.influence = verdict.influence
+            self.admit(verdict)
             reason = f"kept the source model: the adapted one {verdict.reason}"
             if verdict.influence:
                 reason = f"adapted to this camera: the new model {verdict.reason}"
@@ -64,6 +65,11 @@ class Guard:
         reason = f"{reason}; {mended.reason}" if self.influence else mended.reason
         self.influence, self._allowance = mended.influence, self._allowance + mended.changed
         return mended.model, reason
+
+    def admit(self, verdict: Verdict) -> None:
+        """Expect later blocks to change about as many answers as the verdict saw changed."""
+        expected = min(verdict.allowance, verdict.changed + self._parameters.verdict.leeway)
+        self._allowance = max(self._allowance, expected)
 
     def objects_to(self, served: Indices, source: Indices) -> bool:
         """Whether a block's classes, served and the source model's, go beyond the last verdict."""

@@ -19,6 +19,7 @@ from streamda.arrays import Indices, Matrix
 from streamda.model.predictor import softmax
 from streamda.model.source import SourceModel
 from streamda.model.transfer.fit import Alignment
+from streamda.monitoring.feed.repeats import squared_distances
 
 Correct = Callable[[Affine, float], tuple[Affine, Matrix]]
 
@@ -39,6 +40,7 @@ class LabelledParameters:
     each_witness: float = 0.04  # and that of one that could have shown harm,
     unproven: int = 2  # but for the first few
     deviations: float = 1.0  # by which held-out labels may speak against a candidate
+    copy: float = 0.8  # of the squared distance between source neighbours; nearer is one picture
     steps: int = 8  # by which it is taken back until it passes
 
 
@@ -86,13 +88,16 @@ def mend(
     present, unmended = rival.logits(window.rows), rival.logits(taught.rows)
     answers, before = present.argmax(1), unmended.argmax(1)
     allowance = _allowance(present, window.labels, asked, parameters)
+    copied = _labels_of_copies(window, source_rows, parameters)
     best, logits = mixture(models, shares), np.tensordot(shares, np.array(held_out), 1)
     for step in np.linspace(1, 0, parameters.steps + 1).tolist():
         model = mixture([rival, best], np.array([1 - step, step]))
-        overruled = model.logits(window.rows).argmax(1) != answers
+        new = model.logits(window.rows).argmax(1)
+        overruled = new != answers
+        unproven = overruled & (new != copied)
         after = (unmended + step * (logits - unmended)).argmax(1)
         worse = is_better(outcomes_of(taught.labels, after, before), parameters.deviations) is False
-        if not worse and at_stake(overruled, answers, VerdictParameters()) <= allowance:
+        if not worse and at_stake(unproven, answers, VerdictParameters()) <= allowance:
             break
     changed = float(overruled.mean())
     right, right_before = (np.sum(each == taught.labels) for each in (after, before))
@@ -112,6 +117,18 @@ def _allowance(
     witnesses = max(int(np.sum(telling[labels >= 0])), asked * count) - parameters.unproven
     free = min(parameters.each_label * count, parameters.free)
     return free + parameters.each_witness * max(witnesses, 0)
+
+
+def _labels_of_copies(window: Batch, source_rows: Batch, parameters: LabelledParameters) -> Indices:
+    """For each row, the label of a row that shows the same picture, or −1.
+
+    An answer that changes to that label is not at stake, however many copies there are.
+    """
+    taught, rows = window.labelled, source_rows.rows
+    among_source = squared_distances(rows, rows) + np.diag(np.full(len(rows), np.inf))
+    noise = parameters.copy * np.median(among_source.min(1))
+    apart = squared_distances(window.rows, taught.rows)
+    return np.where(apart.min(1) < noise, taught.labels[apart.argmin(1)], -1)
 
 
 def _accuracy(model: Affine, rows: Batch) -> float:

@@ -101,9 +101,11 @@ class Trials:
         margin = parameters.margin if trial.share else -parameters.margin
         reasons = []
         for share in parameters.shares:
-            passes, reason = comparison.of(theirs + share * (its - theirs), margin)
+            ours = theirs + share * (its - theirs)
+            passes, reason = comparison.of(ours, margin)
             if passes:
-                return Verdict(share, reason)
+                changed = float(comparison.overruled(ours).mean())
+                return Verdict(share, reason, changed, changed)
             reasons.append(reason)
         return Verdict(0.0, reasons[0])
 
@@ -141,8 +143,8 @@ class _Comparison:
         # The rival's allowance, since a network could bend its classes into any shape that earns
         # one. Labels may have taken the rival beyond it.
         verdict = judge(source, theirs[:, : self._classes], window, guard.verdict)
-        used = at_stake(self._overruled(theirs), self._unadapted, guard.verdict)
-        self._allowance = max(verdict.allowance if verdict.influence else 0, used)
+        used = at_stake(self.overruled(theirs), self._unadapted, guard.verdict)
+        self._allowance = max(verdict.allowance, used)
 
     def of(self, ours: Matrix, margin: float) -> tuple[bool, str]:
         """Labels decide where they can. Else it must give look-alike rows more like answers.
@@ -160,7 +162,9 @@ class _Comparison:
         # Look-alike rows agree as well when a new class is claimed whole as when it is refused.
         unknown, so_far = (each == self._classes for each in answers)
         claimed, switched = np.sum(so_far & ~unknown), np.mean(unknown != so_far)
-        if claimed > MOST_CLAIMED * so_far.sum() or switched > FALSE_UNKNOWN:
+        if claimed > MOST_CLAIMED * so_far.sum():
+            return False, f"would give a class to {claimed / so_far.sum():.0%} of {UNKNOWN} rows"
+        if switched > FALSE_UNKNOWN:
             return False, f"would move {switched:.0%} of answers to or from {UNKNOWN}"
 
         # A camera that sees few classes has them cut in pieces by a network that expects more.
@@ -182,13 +186,13 @@ class _Comparison:
         if (mended := before * (1 + margin) - discord) <= 0:
             return False, reason
 
-        overruled = self._overruled(ours)
+        overruled = self.overruled(ours)
         allowed = self._allowance * (1 + parameters.reward * mended)
         changed = at_stake(overruled, self._unadapted, guard.verdict)
         if changed > allowed or overdrawn(overruled[new], allowed, guard.verdict):
             return False, f"would change more answers than the {allowed:.0%} that it has earned"
         return True, reason
 
-    def _overruled(self, logits: Matrix) -> Mask:
+    def overruled(self, logits: Matrix) -> Mask:
         overruled: Mask = logits[:, : self._classes].argmax(1) != self._unadapted
         return overruled

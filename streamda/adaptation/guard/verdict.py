@@ -31,6 +31,7 @@ class VerdictParameters:
     varied: float = 0.75  # the share of the classes that a camera must see for the same
     rare_rows: int = 5  # added to each class, so that a stray answer is not taken for a class
     steps: int = 8  # of influence
+    leeway: float = 0.1  # beyond the share that it was seen to change, when it is watched later
     overdraft: float = 2.0  # times its allowance on new rows, at which a candidate is refused
     shape: ShapeParameters = ShapeParameters()
 
@@ -46,14 +47,15 @@ class Window(NamedTuple):
 class Verdict(NamedTuple):
     influence: float  # the candidate's share of the logits; 0 for a refusal
     reason: str  # a sentence that lacks its subject, the candidate
-    allowance: float = 1.0
+    allowance: float = 0.0  # the share of answers that it may change; a refused one changes none
+    changed: float = 0.0  # the share that it does change
 
 
 def judge(
     source: SourceModel, logits: Matrix, window: Window, parameters: VerdictParameters
 ) -> Verdict:
     if not parameters.enabled:
-        return Verdict(1.0, "was not judged")
+        return Verdict(1.0, "was not judged", 1.0)
     unadapted = source.logits(window.batch.rows)
     answers = unadapted.argmax(1)
     allowance = _allowance(source, logits, unadapted, window, parameters)
@@ -62,18 +64,19 @@ def judge(
         if at_stake(overruled, answers, parameters) <= allowance:
             break
     else:
-        changed = np.mean(logits.argmax(1) != answers)
-        return Verdict(0.0, _against(f"would change {changed:.0%} of answers", allowance))
+        return Verdict(0.0, _too_many(overruled, answers, allowance, parameters))
     if overdrawn(new := overruled[-window.unseen :], allowance, parameters):
-        return Verdict(0.0, _against(f"would change {new.mean():.0%} of new answers", allowance))
-    reason = _against(f"changes {overruled.mean():.0%} of answers", allowance)
-    return Verdict(influence * min(len(logits) / parameters.full_evidence, 1), reason, allowance)
+        return Verdict(0.0, _against("would change", new.mean(), "new answers", allowance))
+    reason = _against("changes", overruled.mean(), "answers", allowance)
+    influence *= min(len(logits) / parameters.full_evidence, 1)
+    return Verdict(influence, reason, allowance, float(overruled.mean()))
 
 
 def overdrawn(overruled: Mask, allowance: float, parameters: VerdictParameters) -> bool:
     """Whether a block overrules the source model far more often than allowed, beyond chance."""
     share = np.count_nonzero(overruled) / len(overruled)
-    return bool(share > parameters.overdraft * allowance + len(overruled) ** -0.5)
+    limit = min(parameters.overdraft * allowance, (1 + allowance) / 2)
+    return bool(share > limit + len(overruled) ** -0.5)
 
 
 def _allowance(
@@ -119,5 +122,19 @@ def at_stake(overruled: Mask, answers: Indices, parameters: VerdictParameters) -
     return max(float(overruled.mean()), float(np.average(overruled, weights=weights)))
 
 
-def _against(change: str, allowance: float) -> str:
-    return f"{change}, where the evidence allows {allowance:.0%}"
+def _too_many(
+    overruled: Mask, answers: Indices, allowance: float, parameters: VerdictParameters
+) -> str:
+    """Names the figure that exceeds the allowance, of the two that `at_stake` looks at."""
+    if overruled.mean() > allowance:
+        return _against("would change", overruled.mean(), "answers", allowance)
+    share = at_stake(overruled, answers, parameters)
+    return _against("would change", share, "an average class's answers", allowance)
+
+
+def _against(verb: str, share: float, of_what: str, allowance: float) -> str:
+    """Both shares get as many decimals as it takes to tell them apart."""
+    digits = next((n for n in range(3) if f"{share:.{n}%}" != f"{allowance:.{n}%}"), 0)
+    return (
+        f"{verb} {share:.{digits}%} of {of_what}, where the evidence allows {allowance:.{digits}%}"
+    )

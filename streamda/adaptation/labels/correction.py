@@ -19,6 +19,7 @@ class CorrectionParameters:
     steps: int = 30
     ridge: float = 1.0  # of the mean variance within a class, added before whitening
     bias: float = 0.05  # its share of the prior variance; more would favour the labelled classes
+    one_picture: float = 0.75  # of a class's spread, under which a window shows a single picture
     doubted: float = 0.005  # a label that the fit gives this probability counts half,
     least_trust: float = 0.15  # and none counts less, so that several can mend a sure error
 
@@ -43,6 +44,11 @@ class Corrector:
         points = window.rows @ view
         middle = np.median(points, 0)
         size = np.sqrt(np.median(np.square(points - middle).sum(1))) + 1e-3
+        spread = np.sqrt(np.sum(sizes / (sizes + parameters.ridge * sizes.mean() + 1e-9)))
+        near = np.linalg.norm(self._taught.rows @ view - middle, axis=1) < 2 * size
+        if size < parameters.one_picture * spread and len(set(self._taught.labels[near])) < 2:
+            # Such rows differ only by noise, so they are told from the source's rows instead.
+            middle, size = np.zeros_like(middle), np.linalg.norm(middle) + size
         weights = np.pad(view / size, ((0, 0), (0, 1)))
         features = Affine(weights, np.append(-middle / size, np.float32(parameters.bias**0.5)))
         # A fit lies in the span of its rows, which is small while labels are few.

@@ -55,7 +55,7 @@ STREAM_GAUGES: Series = {
     "accuracy_low_ratio": ("The low end of its 90% interval.", _status("accuracy_low")),
     "accuracy_high_ratio": ("The high end of its 90% interval.", _status("accuracy_high")),
     "frozen_accuracy_ratio": ("The source model's on the same rows.", _status("frozen_accuracy")),
-    "feed_stuck": ("1 while rows show one picture.", lambda stream: stream.status.feed == "stuck"),
+    "feed_stuck": ("1 while rows repeat exactly.", lambda stream: stream.status.feed == "stuck"),
     "feed_blind": ("1 while rows show nothing.", lambda stream: stream.status.feed == "blind"),
     "feed_foreign": (
         "1 while rows are foreign.",

@@ -24,26 +24,39 @@ class FeedChecks:
         self._repeats = RepeatCheck(source.width, parameters)
         self._still = StillCheck(source, parameters)
         self._foreign = ForeignCheck(source, parameters)
+        self._parameters, self._quiet_share = parameters, 0.0
 
     @np.errstate(over="ignore", invalid="ignore")
     def update(self, rows: Matrix, *, thorough: bool = True) -> Mask:
-        """Take a block, and say which of its rows may be learned from.
+        """Take a block, and say which of its rows may be kept.
 
         Unless `thorough`, only repeats and wild rows are looked for.
         """
         # A block in which the feed recovers begins with rows from before that.
-        mixed = self.feed != "ok" and not self._repeats.stuck
+        was_foreign = self.feed == "foreign"
         usable = self._repeats.update(rows)
-        if thorough and usable.any():
+        if thorough and usable.any() and not self._repeats.stuck:
             self._still.update(rows if usable.all() else rows[usable])
-        if thorough:
-            self._foreign.update(rows, usable)
-        return usable & (self.feed == "ok" and not mixed)
+        if thorough:  # the columns of one picture say little of the extractor
+            self._foreign.update(rows, usable & (not self.still))
+        kept = float(np.exp(-len(rows) / self._parameters.quiet_rows))
+        self._quiet_share = kept * self._quiet_share + (1 - kept) * self.still
+        return usable & (self.feed != "foreign" and not was_foreign)
+
+    @property
+    def still(self) -> bool:
+        """Whether the latest rows only repeat earlier ones, exactly or apart from noise."""
+        return self._repeats.stuck or self._still.state.still
+
+    @property
+    def quiet(self) -> bool:
+        """Whether so many recent rows were `still` that a fit without labels would be misled."""
+        return self.still or self._quiet_share > self._parameters.still_share / 2
 
     @property
     def copies(self) -> float:
         """The chance that two recent rows show the same object, apart from noise."""
-        return self._still.copies
+        return self._still.state.copies
 
     @property
     def feed(self) -> Feed:
@@ -55,22 +68,20 @@ class FeedChecks:
         return self._diagnosis()[1]
 
     def _diagnosis(self) -> tuple[Feed, str | None]:
-        foreign, still = self._foreign, self._still
+        foreign, still = self._foreign, self._still.state
         if foreign.rescaled:  # first, since rows that have shrunk look like one picture too
             return "foreign", _FOREIGN + foreign.rescaled
         if self._repeats.stuck:
-            return "stuck", "the feed is stuck: it only repeats earlier rows"
+            return "stuck", (
+                "the feed is stuck: it repeats earlier rows exactly, without a camera's noise; "
+                "has the picture frozen?"
+            )
         if self._repeats.far:
             return "foreign", _FOREIGN + "they are out of all range"
-        if still.blind or (still.still and foreign.unrelated):
+        if still.blind:
             return "blind", (
                 "the camera is blind: every row shows the same thing, and nothing that the source "
                 "has; is the lens covered, or the view dark?"
-            )
-        if still.still:
-            return "stuck", (
-                "the feed is stuck: every row shows the same picture, apart from noise; has the "
-                "camera frozen, or is its lens covered?"
             )
         if foreign.unrelated:
             return "foreign", _FOREIGN + (
@@ -80,9 +91,10 @@ class FeedChecks:
         return "ok", None
 
     def state(self) -> FeedState:
-        return FeedState(self._repeats.state(), self._still.state(), self._foreign.state())
+        parts = self._repeats.state(), self._still.state, self._foreign.state()
+        return FeedState(*parts, self._quiet_share)
 
     def restore(self, state: FeedState) -> None:
         self._repeats.restore(state.repeats)
-        self._still.restore(state.still)
+        self._still.state, self._quiet_share = state.still, state.quiet_share
         self._foreign.restore(state.foreign)

@@ -25,7 +25,7 @@ class RepeatCheck:
         return self._repeats >= self._parameters.stuck_after
 
     def update(self, rows: Matrix) -> Mask:
-        """Which rows of a standardised block are worth learning from."""
+        """Which rows of a standardised block are neither wild nor, unless `stuck`, repeats."""
         near = np.vecdot(rows, rows) < FARTHEST**2
         signatures = (rows @ self._directions).astype(np.float64)
         signatures[~near] = 0
@@ -41,7 +41,7 @@ class RepeatCheck:
             self._repeats + len(rows) if repeated.all() else int(repeated[::-1].argmin())
         )
 
-        usable: Mask = near & fresh
+        usable: Mask = near & (fresh | self.stuck)
         if usable.any():
             centred = signatures - middle(signatures[usable])
             distances = np.sqrt(np.vecdot(centred, centred))

@@ -1,9 +1,10 @@
-"""Recognises rows that differ only by noise: one picture, or the same objects in every frame."""
+"""Recognises rows that differ only by noise: a quiet scene, or a camera that sees nothing."""
 
 from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
+from msgspec.structs import replace
 
 from streamda.arrays import Matrix
 from streamda.model.source import SourceModel
@@ -16,51 +17,55 @@ SOURCE_ROWS = 1024
 
 
 class StillCheck:
-    """Measures the distances among the latest rows by those among the source's.
+    """Compares the distances among a stream's latest rows with those among the source's.
 
-    A source whose own rows come very close, as a sensor's at rest do, so allows its streams the
-    same. Several objects that all keep still are a car park at night, and no fault.
+    A stream is `still` while one or two pictures make up its rows, apart from noise. That is no
+    fault: a door stays shut for hours. A source whose own rows come very close, as those of a
+    sensor at rest do, allows its streams the same.
+
+    It is `blind` if that picture is unlike every source row, and unlike what the camera showed
+    when its rows last varied. A healthy camera can be as far from the source as a black frame is,
+    so one whose rows have never varied is blind only if its picture is much farther still.
     """
 
     def __init__(self, source: SourceModel, parameters: FeedParameters) -> None:
         self._source, self._parameters = source, parameters
         self._own = _distances(source, parameters.history)
-        self.still = False
-        self.blind = False  # whether the rows show one thing, which is like no source row
-        self.copies = 0.0  # the chance that two recent rows show one object: 1/12 for 12 slots
-        self._sketches: Matrix = np.zeros((0, SKETCH), np.float32)
+        self.state = StillState(False, False, 0.0, np.zeros((0, SKETCH), np.float32))
 
     def update(self, rows: Matrix) -> None:
-        limits, own = self._parameters, self._own
+        limits, own, old = self._parameters, self._own, self.state
         rows = rows[-limits.history :]
-        sketches = rows @ directions(self._source.width, SKETCH)
-        self._sketches = np.concatenate([self._sketches, sketches])[-limits.history :].copy()
-        if len(self._sketches) < limits.history:
+        sketches = np.concatenate([old.sketches, self._sketch(rows)])[-limits.history :].copy()
+        if len(sketches) < limits.history:
+            self.state = replace(old, sketches=sketches)
             return
-        apart = squared_distances(self._sketches, self._sketches) / SKETCH
+        apart = squared_distances(sketches, sketches) / SKETCH
         np.fill_diagonal(apart, np.inf)
+        copies = np.count_nonzero(apart < limits.copy * own.within) / apart.size
+        noise = limits.still * min(own.tightest, limits.closest * own.closest)
+        noise *= limits.recovery if old.still else 1
+        alike = np.count_nonzero(apart < noise) / apart.size
+        still = bool(alike > limits.still_share)
+        blind = still and self._is_strange(np.median(rows, axis=0, keepdims=True), noise)
+        varied = sketches if alike < limits.still_share / 2 else old.varied
+        self.state = StillState(still, blind, float(copies), sketches, varied)
 
-        def share_within(distance: float) -> float:
-            return int(np.count_nonzero(apart < distance)) / apart.size
+    def _sketch(self, rows: Matrix) -> Matrix:
+        return rows @ directions(self._source.width, SKETCH)
 
-        self.copies = share_within(limits.copy * own.within)
-        slack = limits.recovery if self.still or self.blind else 1
-        alike = slack * min(own.closest, limits.copy * own.tightest)
-        self.still = share_within(limits.still * alike) > 0.5
-        # Noise is all that a dark picture holds, and an extractor makes much of it.
-        self.blind = share_within(alike) > 0.5 and self._is_strange(rows)
-
-    def _is_strange(self, rows: Matrix) -> bool:
-        far = self._own.far / (self._parameters.recovery if self.blind else 1)
-        picture = np.median(rows, axis=0, keepdims=True)
-        return bool(squared_distances(picture, self._source.sample).min() > far)
-
-    def state(self) -> StillState:
-        return StillState(self.still, self.blind, self.copies, self._sketches)
-
-    def restore(self, state: StillState) -> None:
-        self.still, self.blind = state.still, state.blind
-        self.copies, self._sketches = state.copies, state.sketches
+    def _is_strange(self, picture: Matrix, noise: float) -> bool:
+        limits, own, varied = self._parameters, self._own, self.state.varied
+        slack = limits.recovery if self.state.blind else 1
+        if self._source.restore_units(picture).var() < slack * limits.copy * own.flattest:
+            return True  # all its columns are about equal, as the pixels of a grey frame are
+        from_source = slack * float(squared_distances(picture, self._source.sample).min())
+        if varied is None:
+            return from_source > max(limits.unheard_of * own.typical, own.far)
+        from_earlier = squared_distances(self._sketch(picture), varied) / SKETCH
+        # The picture's own first rows may be among the earlier ones.
+        nearest = from_earlier.min(where=from_earlier > noise, initial=np.inf)
+        return from_source > own.far and bool(slack * nearest > limits.unseen * own.typical)
 
 
 class _Distances(NamedTuple):
@@ -69,7 +74,9 @@ class _Distances(NamedTuple):
     closest: float  # a tenth of them have a look-alike so near, among a stream's history of others
     within: float  # a typical pair of one class
     tightest: float  # the same, in the class whose rows are most alike
+    typical: float  # a typical pair
     far: float  # a nearest row so far off is more of a stranger than a look-alike
+    flattest: float  # the least variance among the raw values of one row
 
 
 @lru_cache(maxsize=8)
@@ -77,8 +84,10 @@ def _distances(source: SourceModel, history: int) -> _Distances:
     rows, labels = source.sample[:SOURCE_ROWS], source.sample_labels[:SOURCE_ROWS]
     apart = squared_distances(rows, rows)
     np.fill_diagonal(apart, np.nan)
-    nearest = np.nanmin(apart[:, :history], axis=1)
+    nearest, typical = np.nanmin(apart[:, :history], axis=1), np.nanmean(apart)
     classes = np.flatnonzero(np.bincount(labels) > 1)
     within = [np.nanmedian(apart[labels == each][:, labels == each]) for each in classes] or [0]
-    far = max((np.median(nearest) + np.nanmean(apart)) / 2, np.quantile(np.nanmin(apart, 1), 0.99))
-    return _Distances(*map(float, (np.quantile(nearest, 0.1), np.median(within), min(within), far)))
+    far = max((np.median(nearest) + typical) / 2, np.quantile(np.nanmin(apart, 1), 0.99))
+    flattest = source.restore_units(rows).var(1).min()
+    found = np.quantile(nearest, 0.1), np.median(within), min(within), typical, far, flattest
+    return _Distances(*map(float, found))

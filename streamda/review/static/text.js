@@ -33,7 +33,7 @@ const STATES = {
   error: ["bad", "Learning has failed. Reset the stream."],
   silent: ["bad", "It has stopped sending."],
   blind: ["bad", "It sees nothing. Check the lens and the light; labels will not help."],
-  stuck: ["bad", "It sends the same picture over and over. Check the lens, then restart it."],
+  stuck: ["bad", "It sends the very same picture over and over. Restart it."],
   foreign: ["bad", "The model does not know such vectors. Check the extractor."],
   drifting: ["poor", "Its scene is changing."],
   "fell back": ["poor", "Adapting did not help, so the source model serves."],

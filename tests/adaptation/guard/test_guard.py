@@ -12,7 +12,7 @@ from streamda.adaptation.guard import verdict as verdicts
 from streamda.adaptation.guard.verdict import VerdictParameters, Window
 from streamda.adaptation.memory.blocks import Batch
 from streamda.model.rehearsal import Rehearsal
-from tests.adaptation.cameras import accuracy, adapted, leaves, offset
+from tests.adaptation.cameras import accuracy, adapted, offset
 
 
 @pytest.fixture
@@ -26,7 +26,7 @@ def judge(world, model, rng):
         verdict = verdicts.judge(source, change(before[:count]), window, VerdictParameters())
         after = before + verdict.influence * (change(before) - before)
         changed = np.mean(after.argmax(1) != before.argmax(1))
-        return SimpleNamespace(**verdict._asdict(), changed=changed)
+        return SimpleNamespace(**verdict._asdict() | {"changed": changed})
 
     return verdict
 
@@ -76,17 +76,16 @@ def test_every_change_of_model_has_a_version_and_a_reason(world, model, rng):
 
 
 @pytest.mark.parametrize("objects", [1, 4])
-def test_a_stuck_feed_is_reported_and_teaches_nothing(world, model, rng, objects):
+def test_a_stuck_feed_is_reported_and_keeps_its_model(world, model, rng, objects):
     adapter = adapted(world, model, rng, 512)
     frame = world.draw(objects, rng)[0] + offset(world)
     adapter.partial_fit(np.tile(frame, (128 // objects, 1)))
-    before = adapter.state()
+    before = adapter.predictor
     status = adapter.partial_fit(np.tile(frame, (872 // objects, 1))).status()
-    assert (status.feed, status.serving) == ("stuck", "source")
+    assert (status.feed, status.serving) == ("stuck", "aligned")
     assert "stuck" in status.held_back
     assert status.rows_learned <= 512 + objects
-    after = adapter.state()
-    assert leaves([after.memory, after.refresher]) == leaves([before.memory, before.refresher])
+    assert adapter.predictor is before
 
     status = adapter.partial_fit(world.draw(128, rng)[0] + offset(world)).status()
     assert (status.feed, status.serving) == ("ok", "aligned")

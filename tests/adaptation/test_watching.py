@@ -1,0 +1,69 @@
+"""Whatever serves is watched between refreshes, and a refusal names its true cause."""
+
+import re
+
+import numpy as np
+
+from harness.synthetic import World
+from streamda import Adapter, SourceModel
+from streamda.tuning.graph import INPUT, Graph
+from streamda.tuning.runtime import OnnxNetwork
+from tests.adaptation.cameras import offset, restarted
+
+ROWS = 1536  # after so many, a stream is refreshed only every few hundred rows
+
+
+def decisions(adapter):
+    return adapter.status().decisions[-1].number
+
+
+def assert_watched(adapter, rows):
+    """Rows whose answers adapting changes must bring a new decision sooner than others do."""
+    while decisions(restarted(adapter).partial_fit(rows[:128])) > decisions(adapter):
+        adapter.partial_fit(rows[:64])  # until no refresh is about to fall due anyway
+        rows = rows[64:]
+    changed = adapter.predict(rows) != adapter.model.predict(rows)
+    suspect = restarted(adapter).partial_fit(np.r_[rows[changed][:64], rows[:64]])
+    assert np.count_nonzero(changed) >= 64
+    assert decisions(suspect) > decisions(adapter)
+    assert suspect.status().drift_events == 0, "the drift detector noticed, not the guard"
+
+
+def test_an_alignment_is_watched(world, model, rng):
+    rows = world.draw(ROWS + 8000, rng)[0] + offset(world, 0.7)
+    assert_watched(Adapter(model).partial_fit(rows[:ROWS]), rows[ROWS:])
+
+
+def test_labels_are_watched_where_the_alignment_was_refused(rng):
+    world = World(separation=2)
+    rows, labels = world.draw(1500, rng)
+    model = SourceModel.fit(rows, labels)
+    rows, labels = world.draw(ROWS + 8000, rng, [1, 0, 0, 0, 0])
+    adapter = Adapter(model).partial_fit(rows[:ROWS])
+    adapter.label({item.ref: labels[int(item.ref)] for item in adapter.review(40)})
+    assert_watched(adapter, rows[ROWS:])
+
+
+def test_a_tuned_network_is_watched():
+    world, rng = World(separation=2), np.random.default_rng(5)
+    model = SourceModel.fit(*world.draw(15, rng))
+    rows, labels = world.draw(ROWS + 8000, rng)
+    better, graph = SourceModel.fit(rows[-3000:], labels[-3000:]).predictor, Graph(model.width)
+    logits = graph.affine(INPUT, 9 * better.weights, 9 * better.logits(0 * rows[:1])[0])
+    adapter = Adapter(model).partial_fit(rows[: ROWS - 64])
+    adapter.offer(OnnxNetwork(graph.finish(logits, "logits", 5)), adapter.status().scene)
+    adapter.partial_fit(rows[ROWS - 64 : ROWS], labels[ROWS - 64 : ROWS])
+    assert_watched(adapter, rows[ROWS:])
+    assert adapter.status().serving == "tuned"
+
+
+def test_a_refusal_quotes_a_figure_that_exceeds_the_allowance(rng):
+    world, quoted = World(separation=2), []
+    model = SourceModel.fit(*world.draw(1500, rng))
+    for common in np.eye(world.classes):
+        adapter = Adapter(model)
+        for batch in np.split(world.draw(1024, rng, 0.02 + 0.9 * common)[0], 32):
+            reason = adapter.partial_fit(batch).status().reason
+            quoted += re.findall(r"would change ([\d.]+)%.*? allows ([\d.]+)%", reason)
+    assert quoted
+    assert all(float(share) > float(allowed) for share, allowed in quoted), quoted
