@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from benchmarks.stress import keys, kills, labels, malformed, restart, rollout, soak, stop
+from benchmarks.stress import keys, kills, labels, malformed, memory, restart, rollout, soak, stop
 from benchmarks.stress.rig import Rig
 from benchmarks.tables import print_table
 from harness.synthetic import World
@@ -26,6 +26,7 @@ SECTIONS = {
     "stop-new": lambda rig, size: stop.run(rig, 2 * size.fleet, 0),
     "malformed": lambda rig, size: malformed.run(rig, size.messages),
     "soak": lambda rig, size: soak.run(rig, size.seconds, size.warm_up, size.streams),
+    "memory": lambda rig, size: memory.run(rig),
     "keys": lambda rig, size: keys.run(rig),
 }
 

@@ -136,7 +136,7 @@ def decode(body: Sequence[Any]) -> tuple[Request, Rows]:
         check_file_size(len(body[1]))
         return request, NO_ROWS
     except Refusal as refusal:
-        raise Refusal(refusal.code, refusal.message, _readable_id(body)) from None
+        raise Refusal(refusal.code, refusal.message, readable_id(body)) from None
 
 
 def check_stream_name(name: object) -> str:
@@ -289,7 +289,7 @@ def _loosely(header: Any) -> dict[str, Any]:
     return fields if isinstance(fields, dict) else {}
 
 
-def _readable_id(body: Sequence[Any]) -> RequestId | None:
+def readable_id(body: Sequence[Any]) -> RequestId | None:
     id = _loosely(body[0]).get("id") if body else None
     if isinstance(id, str) and len(id) <= MAX_NAME_LENGTH:
         return id.encode(errors="replace").decode()

@@ -21,6 +21,7 @@ from streamda.daemon.registry import Registry
 from streamda.daemon.server.access import Access
 from streamda.daemon.server.backlog import HAND_OVER_ROWS, TURN_ROWS
 from streamda.daemon.server.fleet import Fleet
+from streamda.daemon.server.inbox import Inbox, Refused
 from streamda.daemon.server.router import Frames, Router
 from streamda.daemon.server.waiting import Waiting
 from streamda.wire import messages
@@ -48,7 +49,7 @@ class Server:
         self._router, self._access, self._fleet = router, access, fleet
         self._counters, self._link = counters, link
         self._awaited: deque[Callable[[Any], None]] = deque()  # what to do when an order is done
-        self._waiting = Waiting(fleet, link)
+        self._inbox, self._waiting = Inbox(router), Waiting(fleet, link)
         self._handed_over = 0.0
         self._outbox: list[Reply] = []
         self._logged: dict[str, float] = {}
@@ -152,9 +153,13 @@ class Server:
         The first reply leaves at once. The others leave together, since waking ZeroMQ's thread
         for each would cost more than working them out.
         """
-        receive, until = self._router.receive, 0.0
+        receive, until = self._inbox.next, 0.0
         while (frames := receive()) is not None:
-            self._answer(frames, started := time.perf_counter())
+            started = time.perf_counter()
+            if isinstance(frames, Refused):
+                self._refuse(frames.envelope, None, frames.refusal)
+            else:
+                self._answer(frames, started)
             if not until:
                 self._send_replies()
                 until = started + BURST_SECONDS

@@ -1,6 +1,8 @@
 """The public socket: a ZeroMQ ROUTER that never blocks."""
 
 import socket
+import weakref
+from collections import deque
 from pathlib import Path
 from types import MethodType
 from typing import Any, Self
@@ -9,13 +11,15 @@ import zmq
 import zmq.backend
 
 from streamda.daemon.server.access import Access
+from streamda.daemon.server.budget import Budget
 from streamda.wire.messages import MAX_FRAME_BYTES
 
 Frames = list[Any]
 
 # What ZeroMQ holds for each peer. Past the first it stops reading from that peer, who then waits;
 # past the second, replies to a peer that does not read them are dropped and counted.
-QUEUED_REQUESTS, QUEUED_REPLIES = 128, 1000
+QUEUED_REQUESTS, QUEUED_REPLIES = 64, 1000
+LARGE_REPLY_BYTES = 4096  # Unread replies of this size also count against a budget of bytes.
 
 # Plain integers: arithmetic on pyzmq's enums would be a tenth of the cost of a reply.
 _NOW = int(zmq.DONTWAIT)
@@ -30,6 +34,9 @@ class Router:
 
     def __init__(self, endpoint: str, access: Access, *, keyed: bool) -> None:
         self._access, self.keyed = access, keyed
+        # A peer's next request may come before the word that its last reply has left.
+        self._unread = Budget(messages_per_peer=2)
+        self._departed: deque[tuple[bytes, int]] = deque()  # a peer, and the size of its reply
         self._context: zmq.Context[zmq.Socket[bytes]] = zmq.Context()
         router = self._socket = self._context.socket(zmq.ROUTER)
         try:
@@ -43,6 +50,7 @@ class Router:
             router.tcp_keepalive = 1  # frees the connection of a camera that lost its power
             router.ipv6 = "[" in endpoint
             router.linger = 500
+            router.copy_threshold = 0  # or `send` could not tell when a reply has left
             access.secure(router)
             _bind(router, endpoint)
         except BaseException:
@@ -79,7 +87,9 @@ class Router:
 
     def send(self, envelope: Frames, header: bytes, payload: bytes) -> bool:
         """False if the peer has gone or does not read."""
-        send = self._send
+        send, peer, size = self._send, envelope[0], len(header) + len(payload)
+        if size >= LARGE_REPLY_BYTES and not self._has_room(peer):
+            return False
         try:
             for frame in envelope:
                 send(frame, _MORE_NOW)
@@ -88,8 +98,19 @@ class Router:
                 raise
             return False
         send(header, _MORE_NOW)
-        send(payload, _NOW)
+        if size < LARGE_REPLY_BYTES:
+            send(payload, _NOW)
+        else:
+            # ZeroMQ holds this view until the reply has left. Then a thread of pyzmq's drops it.
+            weakref.finalize(view := memoryview(payload), self._departed.append, (peer, size))
+            self._unread.add(peer, size)
+            self._socket.send(view, _NOW, copy=False)
         return True
+
+    def _has_room(self, peer: bytes) -> bool:
+        while self._departed:
+            self._unread.remove(*self._departed.popleft())
+        return self._unread.admits(peer)
 
 
 def _bind(router: zmq.Socket[bytes], endpoint: str) -> None:

@@ -15,7 +15,7 @@ from streamda.wire.messages import Refusal, Request, Rows, ok
 from streamda.wire.ops import OPS
 
 MAX_COMMANDS, MAX_SYNCS = 256, 4096  # waiting at one time
-MAX_PAYLOADS_BYTES = 256 << 20  # of the waiting commands
+MAX_PAYLOADS_BYTES = 64 << 20  # of the waiting commands
 # Under overload a command goes ahead of its stream's rows after this long, or nobody could label.
 FOLLOW_SECONDS = 1.0
 
