@@ -20,6 +20,7 @@ SERVER_HEARTBEAT, LEARNER_HEARTBEAT = range(5, _PER_DAEMON := 7)
 REPLY_BOUNDS = (25e-6, 50e-6, 1e-4, 2.5e-4, 5e-4, 1e-3, 2.5e-3, 5e-3, 0.01, 0.025, 0.1, 1.0)
 
 # Listed ahead, so that each series starts at 0 and its first rejection shows as an increase.
+# A code that is not listed is counted as `internal`.
 CODES = (
     *("bad_frames", "bad_header", "bad_version", "bad_op", "bad_stream", "bad_shape"),
     *("bad_dtype", "bad_payload", "bad_labels", "bad_action", "bad_format", "too_large"),
@@ -54,7 +55,7 @@ class Counters:
         self.daemon[REPLY_SECONDS] += seconds
 
     def count_rejection(self, code: str) -> None:
-        self.rejections[CODES.index(code)] += 1
+        self.rejections[CODES.index(code if code in CODES else "internal")] += 1
 
     def beat(self, heartbeat: int) -> None:
         self.daemon[heartbeat] = time.monotonic()

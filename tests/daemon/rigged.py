@@ -12,9 +12,11 @@ from pathlib import Path
 
 from streamda import Adapter
 from streamda.cli.main import main
+from streamda.daemon.learner import commands, web
 from streamda.daemon.learner import loop as learner
-from streamda.daemon.learner import web
+from streamda.daemon.learner.ops.result import Result
 from streamda.daemon.server import loop as server
+from streamda.wire.messages import Refusal
 
 PROGRAM = ("-P", __file__)
 # Rows that start with one of these values set off its fault.
@@ -35,6 +37,20 @@ def partial_fit(adapter, rows, *told, real=Adapter.partial_fit):
     return real(adapter, rows, *told)
 
 
+def source(fleet, command, real=commands.HANDLERS["source"]):
+    """The slips that a handler could make, each set off by a request's `source`."""
+    match command.request.source:
+        case "unlisted code":
+            raise Refusal("unheard_of", "this code is in no table")
+        case "message that is no text":
+            raise Refusal("not_possible", OSError("full"))
+        case "payload that is text":
+            return Result({}, "text")
+        case "payload that cannot be pickled":
+            return Result({}, memoryview(b"view"))
+    return real(fleet, command)
+
+
 class FileTrainer:
     """Answers every job with the network in the file that NETWORK names."""
 
@@ -51,6 +67,7 @@ class FileTrainer:
 
 if __name__ in ("__main__", "__mp_main__"):
     Adapter.partial_fit = partial_fit
+    commands.HANDLERS["source"] = source
     web.HUNG_SECONDS = 2
     server.STALLED_SECONDS = int(os.environ.get("STALLED", server.STALLED_SECONDS))
     if "--dask" in sys.argv:

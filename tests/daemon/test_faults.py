@@ -57,6 +57,25 @@ def test_an_error_in_learning_stays_with_its_stream_and_is_shown(model, model_pa
         assert daemon.metric("streamda_learning_stopped") == 0
 
 
+def test_a_slip_in_one_request_costs_only_that_request(model_path, rows):
+    slips = {
+        "unlisted code": "unheard_of",
+        "message that is no text": "internal",
+        "payload that is text": "internal",
+        "payload that cannot be pickled": "internal",
+    }
+    with (
+        running_daemon(model_path, program=rigged.PROGRAM) as daemon,
+        Client(daemon.endpoint, timeout=20) as client,
+    ):
+        for slip, code in slips.items():
+            with pytest.raises(Refusal) as refusal:
+                client.ask(daemon.endpoint, "source", source=slip)
+            assert refusal.value.code == code
+            assert client.predict("gate", rows[:1]).labels
+        assert daemon.metric("streamda_rejected_messages_total", code="internal") == len(slips)
+
+
 def test_health_fails_while_a_loop_hangs_and_the_daemon_exits_when_a_thread_dies(model_path, rows):
     with running_daemon(model_path, program=rigged.PROGRAM) as daemon:
         server = daemon.processes()["server"]

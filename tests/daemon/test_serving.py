@@ -6,6 +6,8 @@ import shutil
 import subprocess
 from functools import partial
 from hashlib import sha256
+from socket import create_connection
+from urllib.parse import urlsplit
 from uuid import uuid4
 
 import numpy as np
@@ -298,3 +300,13 @@ def test_a_reset_acknowledges_a_change_of_scene_until_the_next(daemon, client, n
     assert not pages()
     assert change_scene(camera, 60)["drift_age_seconds"] is not None
     assert pages()
+
+
+@pytest.mark.parametrize("path", ["/healthz", "/readyz", "/metrics"])
+def test_head_gets_the_headers_and_no_body(daemon, path):
+    url = urlsplit(daemon.metrics_url)
+    with create_connection((url.hostname, url.port), timeout=60) as web:
+        web.sendall(f"HEAD {path} HTTP/1.0\r\n\r\n".encode())
+        headers, _, body = web.makefile("rb").read().partition(b"\r\n\r\n")
+    assert headers.startswith(b"HTTP/1.0 200") and b"Content-Type: text/plain" in headers
+    assert body == b""

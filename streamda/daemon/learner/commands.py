@@ -29,18 +29,22 @@ HANDLERS: dict[str, Callable[[Fleet, Command], Result]] = {
 
 
 def carry_out(fleet: Fleet, command: Command, send: Callable[[Answer], None]) -> None:
-    request, number = command.request, command.number
+    """A fault anywhere on the way to the answer costs only this command."""
+    request = command.request
     try:
-        result = HANDLERS[request.op](fleet, command)
-        header = ok(request.id, **result.fields)
+        _answer(fleet, command, send)
     except Refusal as refusal:
-        send(Answer(number, refusal))
-        return
+        send(Answer(command.number, refusal))
     except Exception as error:
         logs.error("request failed", error, op=request.op, stream=request.stream)
         fault = Refusal("internal", f"the daemon failed on this request: {error!r}")
-        send(Answer(number, fault))
-        return
+        send(Answer(command.number, fault))
+
+
+def _answer(fleet: Fleet, command: Command, send: Callable[[Answer], None]) -> None:
+    request, number = command.request, command.number
+    result = HANDLERS[request.op](fleet, command)
+    header = ok(request.id, **result.fields)
 
     def saved(problem: str | None) -> None:
         warning = f"the {request.action or request.op} took effect, but a restart would undo that"

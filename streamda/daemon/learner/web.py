@@ -71,6 +71,8 @@ class _Handler(BaseHTTPRequestHandler):
         else:
             self._say(HTTPStatus.OK if passes else HTTPStatus.SERVICE_UNAVAILABLE)
 
+    do_HEAD = do_GET
+
     def log_message(self, format: str, *args: object) -> None:
         """Requests are not logged."""
 
@@ -80,5 +82,8 @@ class _Handler(BaseHTTPRequestHandler):
         if body and gzip_accepted(self.headers.get("Accept-Encoding", "")):
             body = gzip.compress(body, compresslevel=1)  # the default takes longer than the scrape
             self.send_header("Content-Encoding", "gzip")
+        body = body or f"{status.phrase}\n".encode()
+        self.send_header("Content-Length", str(len(body)))
         self.end_headers()
-        self.wfile.write(body or f"{status.phrase}\n".encode())
+        if self.command != "HEAD":
+            self.wfile.write(body)

@@ -196,13 +196,11 @@ class Server:
                 respond = partial(self._respond, envelope, id)
                 self._waiting.command(request, rows, body[1], key, respond)
         except Refusal as refusal:
-            self._refuse(envelope, id, refusal)
+            self._respond(envelope, id, refusal, b"")
         except ConnectionError:
             raise
         except Exception as error:
-            # A fault that one message can reach must not take every camera down with it.
-            fault = Refusal("internal", f"the daemon failed on this request: {error!r}")
-            self._refuse(envelope, id, fault, error)
+            self._fail(envelope, id, error)
 
     def _learned(self, _: None) -> None:
         self._fleet.learned()
@@ -211,10 +209,18 @@ class Server:
     def _respond(
         self, envelope: Frames, id: RequestId | None, header: bytes | Refusal, payload: bytes
     ) -> None:
-        if isinstance(header, Refusal):
-            self._refuse(envelope, id, header)
-        else:
-            self._reply(envelope, header, payload)
+        try:
+            if isinstance(header, Refusal):
+                self._refuse(envelope, id, header)
+            else:  # A wrong type must show now, and not once half of the reply has been sent.
+                self._reply(envelope, bytes(header), bytes(payload))
+        except Exception as error:
+            self._fail(envelope, id, error)
+
+    def _fail(self, envelope: Frames, id: RequestId | None, error: Exception) -> None:
+        """A fault that one request can reach must not take every camera down with it."""
+        fault = Refusal("internal", f"the daemon failed on this request: {error!r}")
+        self._refuse(envelope, id, fault, error)
 
     def _order(self, order: Order, on_answer: Callable[[Any], None]) -> None:
         self._awaited.append(on_answer)
@@ -227,8 +233,8 @@ class Server:
         refusal: Refusal,
         cause: Exception | None = None,
     ) -> None:
-        self._counters.count_rejection(refusal.code)
         self._reply(envelope, messages.refused(id, refusal))
+        self._counters.count_rejection(refusal.code)
         now = time.monotonic()
         if now >= self._logged.get(refusal.code, 0):
             self._logged[refusal.code] = now + LOG_REFUSALS_SECONDS
