@@ -21,6 +21,7 @@ from streamda.daemon.registry import Registry
 from streamda.daemon.server.access import Access
 from streamda.daemon.server.backlog import HAND_OVER_ROWS, TURN_ROWS
 from streamda.daemon.server.fleet import Fleet
+from streamda.daemon.server.inbox import Inbox, Refused
 from streamda.daemon.server.router import Frames, Router
 from streamda.daemon.server.waiting import Waiting
 from streamda.wire import messages
@@ -48,7 +49,7 @@ class Server:
         self._router, self._access, self._fleet = router, access, fleet
         self._counters, self._link = counters, link
         self._awaited: deque[Callable[[Any], None]] = deque()  # what to do when an order is done
-        self._waiting = Waiting(fleet, link)
+        self._inbox, self._waiting = Inbox(router), Waiting(fleet, link)
         self._handed_over = 0.0
         self._outbox: list[Reply] = []
         self._logged: dict[str, float] = {}
@@ -159,9 +160,13 @@ class Server:
         The first reply leaves at once. The others leave together, since waking ZeroMQ's thread
         for each would cost more than working them out.
         """
-        receive, until = self._router.receive, 0.0
+        receive, until = self._inbox.next, 0.0
         while (frames := receive()) is not None:
-            self._answer(frames, started := time.perf_counter())
+            started = time.perf_counter()
+            if isinstance(frames, Refused):
+                self._refuse(frames.envelope, None, frames.refusal)
+            else:
+                self._answer(frames, started)
             if not until:
                 self._send_replies()
                 until = started + BURST_SECONDS
@@ -200,13 +205,11 @@ class Server:
                 respond = partial(self._respond, envelope, id)
                 self._waiting.command(request, rows, body[1], key, respond)
         except Refusal as refusal:
-            self._refuse(envelope, id, refusal)
+            self._respond(envelope, id, refusal, b"")
         except ConnectionError:
             raise
         except Exception as error:
-            # A fault that one message can reach must not take every camera down with it.
-            fault = Refusal("internal", f"the daemon failed on this request: {error!r}")
-            self._refuse(envelope, id, fault, error)
+            self._fail(envelope, id, error)
 
     def _learned(self, _: None) -> None:
         self._fleet.learned()
@@ -215,10 +218,18 @@ class Server:
     def _respond(
         self, envelope: Frames, id: RequestId | None, header: bytes | Refusal, payload: bytes
     ) -> None:
-        if isinstance(header, Refusal):
-            self._refuse(envelope, id, header)
-        else:
-            self._reply(envelope, header, payload)
+        try:
+            if isinstance(header, Refusal):
+                self._refuse(envelope, id, header)
+            else:  # A wrong type must show now, and not once half of the reply has been sent.
+                self._reply(envelope, bytes(header), bytes(payload))
+        except Exception as error:
+            self._fail(envelope, id, error)
+
+    def _fail(self, envelope: Frames, id: RequestId | None, error: Exception) -> None:
+        """A fault that one request can reach must not take every camera down with it."""
+        fault = Refusal("internal", f"the daemon failed on this request: {error!r}")
+        self._refuse(envelope, id, fault, error)
 
     def _order(self, order: Order, on_answer: Callable[[Any], None]) -> None:
         self._awaited.append(on_answer)
@@ -231,8 +242,8 @@ class Server:
         refusal: Refusal,
         cause: Exception | None = None,
     ) -> None:
-        self._counters.count_rejection(refusal.code)
         self._reply(envelope, messages.refused(id, refusal))
+        self._counters.count_rejection(refusal.code)
         now = time.monotonic()
         if now >= self._logged.get(refusal.code, 0):
             self._logged[refusal.code] = now + LOG_REFUSALS_SECONDS
