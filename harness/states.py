@@ -14,7 +14,10 @@ from streamda.daemon.storage.store import Store
 def lone_stream(model, name="", verdicts=None):
     """The learner's side of a stream, without a daemon around it."""
     source, counts = Source(model, AdapterSettings()), Counters(1).stream(0)
-    return Stream(name, source, counts, Counter() if verdicts is None else verdicts, lambda _: None)
+    verdicts = Counter() if verdicts is None else verdicts
+    stream = Stream(name, source, counts, verdicts, lambda _: None)
+    stream.begin_numbering()
+    return stream
 
 
 def seed_state(folder, model, rows, ages):

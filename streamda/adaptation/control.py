@@ -123,20 +123,18 @@ class Controlled(Pipeline):
         self._feedback.scorecard.labelled_rows = old._feedback.scorecard.labelled_rows
 
     def _catch_up(self, old: "Controlled", *, same_rows: bool) -> None:
-        """Learn the rows that came under the other model, as far as that one remembers them."""
+        """Serve as before, and remember the rows that came meanwhile for the next refresh."""
         missed = old._rows_remembered - self._rows_remembered if same_rows else 0
         self._counts = copy(old._counts)
         self._versions.continue_from(old._versions)
         self._versions.note(self._counts.rows, "control", "an earlier source model took over again")
-        was_frozen = self._versions.frozen
-        self._versions.frozen &= self._followed.hold == self.record.hold.since
         blocks: list[Rows] = []
         for block in reversed(old._memory.blocks()):
             if sum(map(len, blocks)) < missed:
                 blocks.append(block)
-        for block in reversed(blocks):
-            self._take(old._raw(block))
-        self._versions.frozen = was_frozen
+        for raw in map(old._raw, reversed(blocks)):
+            self._learn(raw.valued(self.model.standardise(raw.values)))
+            self._refresher.doubt()
         self.follow_record()
 
     @property

@@ -59,8 +59,9 @@ def _send(client: "connecting.Client", stream: str, lines: list["Line"]) -> list
         )
     say(f"{stream}: {result.accepted:,} saved, {effect}.")
     problems, unknown_refs = [], set(result.unknown_refs)
+    ambiguous = unknown_refs.intersection(client.refs(stream) if unknown_refs else ())
     for number, _, ref, text, id in lines:
-        if id in result.ambiguous_refs:
+        if id in ambiguous:
             problems.append(
                 f"row {number}: the ref {ref!r} has named several rows of {stream}; "
                 "`streamda labelled` and `streamda review` write files that tell them apart"

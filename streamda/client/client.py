@@ -302,7 +302,6 @@ class Client:
             unknown_refs=[ref for reply in replies for ref in reply["unknown_refs"]],
             unknown_classes=sorted({x for reply in replies for x in reply["unknown_classes"]}),
             changed=max(reply["changed"] for reply in replies),
-            ambiguous_refs=replies[-1].get("ambiguous_refs", []),
         )
 
     def _absent(self, replies: dict[str, Reply]) -> dict[str, str]:

@@ -30,15 +30,14 @@ class ReviewItem(NamedTuple):
     label: Label
     confidence: float
     worth: float
-    id: str  # `label` takes it in place of the ref, and it can mean no other row
+    id: str = ""  # `label` takes it in place of the ref, and it can mean no other row
 
 
 class LabelResult(NamedTuple):
     accepted: int
-    unknown_refs: list[str]
+    unknown_refs: list[str]  # each names no row, or could mean more than one
     unknown_classes: list[str]
     changed: float  # the share of the stream's stored rows whose answer changed
-    ambiguous_refs: list[str]  # those of the unknown refs that could mean more than one row
 
 
 class GivenLabel(NamedTuple):

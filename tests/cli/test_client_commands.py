@@ -143,15 +143,22 @@ def test_status_ranks_a_blind_camera_first_and_the_rest_by_health(streamda, endp
     assert "confidence" in streamda("status", "a-clear")
 
 
-def test_status_of_one_stream_gives_its_decisions_newest_first(streamda, endpoints, recording):
+def test_status_of_one_stream_gives_its_hours_and_its_events_newest_first(
+    streamda, endpoints, recording
+):
     with Client(endpoints, 30) as client:
-        client.send("[/red]", recording[0])
+        answers = client.predict("[/red]", recording[0]).labels
         client.sync()
         client.control("[/red]", "freeze")
-    *_, earlier, latest = (each["reason"] for each in record(streamda, "[/red]")["decisions"])
+    history = json.loads(streamda("status", "[/red]", "--json"))["history"]
+    *_, earlier, latest = (each["reason"] for each in history["events"])
+    assert sum(hour["answers"].get(str(answers[0]), 0) for hour in history["hours"]) == (
+        answers.count(answers[0])
+    )
     page = " ".join(streamda("status", "[/red]").split())
     assert page.startswith("[/red] ")
-    assert earlier in page.partition("newest first")[2].partition(latest)[2]
+    assert "period rows changed health answers" in page
+    assert earlier[:20] in page.partition("newest first")[2].partition(latest)[2]
 
 
 def test_watch_keeps_printing_while_the_daemon_is_away_and_ends_on_ctrl_c():

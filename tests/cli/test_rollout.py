@@ -237,7 +237,7 @@ def test_streams_move_home_with_the_labels_of_both_copies_and_back_from_a_leavin
         assert not after.ask(added, "status")[0]["streams"]
 
 
-def test_labels_for_an_earlier_extractor_move_with_their_stream(
+def test_labels_for_an_earlier_extractor_move_to_a_home_that_never_had_its_model(
     streamda, model_path, world, shifted, rng
 ):
     rows, labels = world.draw(100, rng)
@@ -247,10 +247,6 @@ def test_labels_for_an_earlier_extractor_move_with_their_stream(
         with Client(old.endpoint, 60) as client:
             warm_up(client, "gate", shifted)
         streamda("rollout", "narrow.sda", "--force", "--to", old.endpoint)
-        assert "which its home lacks" in streamda(*move).err
-
-        for path in model_path, "narrow.sda":
-            streamda("rollout", path, "--force", "--to", added.endpoint)
         assert "1 stream(s) moved" in streamda(*move).out
         assert streamda("rollout", model_path, "--force", "--to", added.endpoint).status == 0
         with Client(added.endpoint, 60) as client:

@@ -78,8 +78,9 @@ def test_each_key_may_do_exactly_what_its_role_says(folder, insecure):
         return {request for request in requests if allowed(access, peer_id, *request)}
 
     assert granted(peer(folder, "operator")) == requests
-    anyones = {"sync", "hello", "status", "refs"}
-    cameras, labellers = {"predict", "learn", "export"}, {"review", "label", "teach", "labelled"}
+    anyones = {"sync", "hello", "status", "refs", "history"}
+    cameras = {"predict", "learn", "export"}
+    labellers = {"review", "label", "teach", "labelled", "labels"}
     assert granted(peer(folder, "camera")) == {(op, "gate") for op in anyones | cameras}
     assert granted(peer(folder, "porter")) == {(op, "gate") for op in anyones | labellers}
     assert granted(peer(folder, "labeller")) == {r for r in requests if r[0] in anyones | labellers}

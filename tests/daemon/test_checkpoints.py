@@ -14,7 +14,7 @@ PERIOD = 300
 
 @pytest.mark.parametrize(
     ("age", "labels", "periods"),
-    [(100, None, 1), (3000, None, QUIET_PERIODS), (3000, [0], 1)],
+    [(100, None, 1), (3000, None, QUIET_PERIODS), (3000, [(0, None)], 1)],
     ids=["young", "settled", "settled, with a new label"],
 )
 def test_only_a_settled_stream_with_no_news_waits_for_its_checkpoint(
@@ -24,7 +24,7 @@ def test_only_a_settled_stream_with_no_news_waits_for_its_checkpoint(
     monkeypatch.setattr(checkpoints, "time", clock)
     rows, stream, now = world.draw(age + 1, rng)[0], lone_stream(model, "gate"), 0
     with closing(Store(tmp_path)) as store:
-        assert not list(store.load(model.fingerprint))
+        assert not list(store.load_streams([model.fingerprint]))
         saver = Checkpoints(store, PERIOD, lambda: None)
         stream.learn(Batch("gate", rows[:age].tobytes(), None, {}))
         saver.save(stream)

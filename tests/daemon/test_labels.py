@@ -5,11 +5,12 @@ import os
 import select
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 
 import numpy as np
 import pytest
 
-from harness.daemons import running_daemon
+from harness.daemons import running_daemon, wait_for
 from streamda import Adapter, Client
 from streamda.wire.messages import Refusal
 from streamda.wire.routing import rank
@@ -105,22 +106,27 @@ def test_a_bad_call_names_its_cause_and_changes_nothing(client, call, cause):
 @pytest.mark.skipif(sys.platform != "linux", reason="needs Linux's pipes")
 def test_a_label_waits_for_the_disk_while_other_streams_learn(client, daemon, shifted, state):
     client.control("gate", "resume")
-    (checkpoint,) = state.glob("*/gate-*.state")
-    os.mkfifo(partial := checkpoint.with_suffix(".partial"))  # it holds the writer still
+    (log,) = state.glob("records/gate-*.record.log")
+    log.unlink()  # so that an append fails, and the next write is of the whole record
+    os.mkfifo(partial := log.with_suffix(".partial"))  # it holds the writer still
     with (
         os.fdopen(os.open(partial, os.O_RDONLY | os.O_NONBLOCK), "rb") as pipe,
         Client(daemon.endpoint, 60) as labeller,
         ThreadPoolExecutor() as threads,
     ):
         fcntl.fcntl(pipe, fcntl.F_SETPIPE_SZ, 4096)
-        reply = threads.submit(labeller.label, "gate", {REFS[-1]: 0})
+        with pytest.raises(Refusal, match="a restart would undo that"):
+            labeller.label("gate", dict.fromkeys(REFS[-200:], 0))
+        reply = threads.submit(labeller.label, "gate", {REFS[-1]: 1})
         assert select.select([pipe], [], [], 60)[0]
         client.predict("lobby", shifted.rows[:200])
         assert record(client, "lobby")["rows_learned"]
         assert not reply.done()
         pipe.close()
-        with pytest.raises(Refusal, match="a restart would undo that"):
+        with suppress(Refusal):  # which write met the pipe, this one or a retry, is left to chance
             reply.result()
+    wait_for(lambda: client.status()["daemon"]["checkpoint_error"] is None)
+    assert REFS[-200].encode() in log.read_bytes()
 
 
 def test_a_review_of_the_fleet_spans_daemons_and_keeps_only_what_it_shows(

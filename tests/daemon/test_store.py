@@ -45,7 +45,7 @@ def save_twice(store, name="gate"):
 
 
 def steps(store, model=MODEL):
-    return {name: state.rows_lost for name, state in store.load(model)}
+    return {name: states[model].rows_lost for name, states in store.load_streams([model])}
 
 
 def contents(folder):
@@ -68,10 +68,10 @@ def test_a_stream_comes_back_bit_for_bit_and_goes_on_alike(store, model, shifted
     first, second = lone_stream(model), lone_stream(model)
     first.learn(Batch("", shifted.rows[:301].tobytes(), None, {"edge": 2**63 - 1}))
     store.save(MODEL, "gate", first.state())
-    second.restore(dict(store.load(MODEL))["gate"])
+    second.restore(store.find(MODEL, "gate"))
     assert second.receipts == first.receipts
     for stream in (first, second):
-        stream.learn(Batch("", shifted.rows[301:].tobytes(), None, {}))
+        stream.learn(Batch("", shifted.rows[301:].tobytes(), None, {}, first=301))
     assert second.status == first.status
     assert (second.predictor.weights == first.predictor.weights).all()
 
@@ -256,7 +256,7 @@ def test_a_stream_is_deleted_under_one_model_or_under_all_and_nothing_else_is(st
     lobby = save_twice(store, "lobby")
     for name in ("gate", "lobby"):
         save(store, name, 1, OTHER_MODEL)
-    assert store.delete("lobby", OTHER_MODEL)
+    assert store.delete("lobby", [OTHER_MODEL])
     assert store.delete("gate")
     assert not store.delete("gate")
     assert set(contents(store.folder)) == {*lobby, store.folder / "lock"}

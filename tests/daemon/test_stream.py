@@ -56,12 +56,17 @@ def test_an_adapter_that_fails_gives_way_to_the_source(stream, batch, monkeypatc
     assert_falls_back(stream, "did not converge")
 
 
+def unsigned(labels):
+    """Labels as the server hands them over when it has no keys."""
+    return labels and [None if label is None else (label, None) for label in labels]
+
+
 def test_rows_that_are_held_back_show_in_status_and_change_nothing_that_is_learned(model, shifted):
     stream, adapter = lone_stream(model), Adapter(model)
     for number, row in enumerate(shifted.rows[:699, None]):
         labels = [number % 3] if number % 50 == 49 else None
         refs = [f"{number}.jpg"] if number % 7 == 0 else None
-        stream.learn(Batch("", row.tobytes(), labels, {}, refs))
+        stream.learn(Batch("", row.tobytes(), unsigned(labels), {}, refs, first=number))
         adapter.partial_fit(row, labels, refs)
         stream.update()
         report = json.loads(bytes(stream.report("off", decisions=False)))
@@ -74,7 +79,11 @@ def test_rows_that_are_held_back_show_in_status_and_change_nothing_that_is_learn
 def test_a_batch_that_is_cut_into_blocks_keeps_each_label_and_ref_with_its_row(model, shifted):
     rows, refs = shifted.rows[:100], [f"{number}.jpg" for number in range(100)]
     labels = [number % 3 if number % 5 == 0 else None for number in range(100)]
-    stream, rest, parts = lone_stream(model), Batch("", rows.tobytes(), labels, {}, refs), 0
+    stream, rest, parts = (
+        lone_stream(model),
+        Batch("", rows.tobytes(), unsigned(labels), {}, refs),
+        0,
+    )
     while rest:
         first, rest = stream.cut(rest)
         stream.learn(first)
@@ -86,13 +95,13 @@ def test_a_batch_that_is_cut_into_blocks_keeps_each_label_and_ref_with_its_row(m
 
 def test_labels_outlast_an_error_and_the_reset_after_it(stream, batch, shifted, monkeypatch):
     stream.tell(lambda adapter: adapter.teach(shifted.rows[-3:], [0, 1, 2]))
-    stream.state()
     monkeypatch.setattr(Adapter, "partial_fit", lambda *_: 1 / 0)
     stream.learn(batch)
+    stream.learn(Batch("", shifted.rows[-4].tobytes(), unsigned([3]), {}, first=9000))
     with pytest.raises(Refusal, match="learning stopped"):
         stream.tell(lambda adapter: adapter.teach(shifted.rows[:1], [0]))
     stream.control("reset")
-    assert [row.label for row in stream.state().adapter.labels.kept] == [0, 1, 2]
+    assert stream.ask(Adapter.labelled).labels == [0, 1, 2, 3]
 
 
 def test_a_model_that_cannot_be_sent_to_the_server_gives_way_to_the_source(stream):
@@ -105,3 +114,11 @@ def test_a_rollback_with_nothing_to_go_back_to_is_refused_and_is_no_error(model)
     with pytest.raises(Refusal, match="no earlier version"):
         stream.control("rollback")
     assert stream.error is None
+
+
+def test_the_wait_between_fruitless_tunings_outlasts_a_restart(model):
+    stream, restarted = lone_stream(model), lone_stream(model)
+    for _ in range(3):
+        stream.mark_tuned()
+    restarted.restore(stream.state())
+    assert restarted.tuned.misses(restarted.status) == 3

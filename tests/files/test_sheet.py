@@ -11,13 +11,15 @@ PLAIN = ["17", "2024/001.jpg", 'a,"b";c', "Süd 北门", "NA", "two\nlines", "ma
 
 def test_text_comes_back_whole_and_gives_a_spreadsheet_nothing_to_run_or_convert(tmp_path):
     texts, path = [*CHANGED, " padded ", *PLAIN], tmp_path / "review.csv"
-    write_sheet(path, [ReviewItem(text, text, text, 0.5, 0) for text in texts])
+    write_sheet(path, [ReviewItem(text, text, text, 0.5, 0, f"{text}#0000abcd") for text in texts])
     with path.open(encoding="utf-8-sig", newline="") as file:
         header, *rows = csv.reader(file)
     assert [row[1] for row in rows] == [text if text in PLAIN else f"'{text}" for text in texts]
     with path.open("w", encoding="utf-8", newline="") as file:
-        csv.writer(file, delimiter=";").writerows([header, *([*row[:4], row[2]] for row in rows)])
-    assert [line[1:] for line in read_sheet(path)] == [(text,) * 3 for text in texts]
+        csv.writer(file, delimiter=";").writerows(
+            [header, *([*row[:4], row[2], row[5]] for row in rows)]
+        )
+    assert [line[1:] for line in read_sheet(path)] == [(x, x, x, f"{x}#0000abcd") for x in texts]
 
 
 @pytest.mark.parametrize(
@@ -30,7 +32,7 @@ def test_text_comes_back_whole_and_gives_a_spreadsheet_nothing_to_run_or_convert
 )
 def test_a_file_is_read_however_it_was_saved(tmp_path, content):
     (path := tmp_path / "review.csv").write_bytes(content.encode())
-    assert [line[1:] for line in read_sheet(path, "gate")] == [("gate", "007", "busy")]
+    assert [line[1:4] for line in read_sheet(path, "gate")] == [("gate", "007", "busy")]
 
 
 @pytest.mark.parametrize(

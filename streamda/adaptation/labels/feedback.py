@@ -67,9 +67,7 @@ class Feedback:
         rows = {ref: refs.find(ref, self._meant(label)) for ref, label in answers.items()}
         found = [(row, answers[ref]) for ref, row in rows.items() if row]
         unknown = [ref for ref, row in rows.items() if not row]
-        ambiguous = list(filter(refs.is_ambiguous, unknown))
-        result = self._take_told(found, served)
-        return replace(result, unknown_refs=unknown, ambiguous_refs=ambiguous)
+        return replace(self._take_told(found, served), unknown_refs=unknown)
 
     def teach(
         self, rows: Rows, labels: list[Label | None], refs: Refs, served: Predictor

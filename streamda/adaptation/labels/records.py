@@ -21,10 +21,9 @@ class ReviewItem(Struct, frozen=True):
 
 class LabelResult(Struct, frozen=True):
     accepted: int
-    unknown_refs: list[str]
+    unknown_refs: list[str]  # each names no row, or could mean more than one
     unknown_classes: list[str]
     changed: float = 0.0  # the share of the stream's stored rows whose answer changed
-    ambiguous_refs: list[str] = []  # those of the unknown refs that could mean more than one row
 
 
 class GivenLabel(Struct, frozen=True):

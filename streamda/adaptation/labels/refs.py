@@ -71,10 +71,6 @@ class Refs:
         meant = (self.find(ref, answer) for answer in (None, ""))
         return ref if all(x and x.digest == row.digest for x in meant) else self.id_of(row)
 
-    def is_ambiguous(self, ref: str) -> bool:
-        """For a ref that `find` has no row for: whether it could mean more than one."""
-        return ref in self._contested or ref in self._kept or ref in self._places
-
     def find(self, ref: str, answer: Label | None) -> KeptRow | None:
         """The row that this answer is for, or None unless that is certain."""
         if ref in self._contested:

@@ -50,10 +50,10 @@ def _answer(fleet: Fleet, command: Command, send: Callable[[Answer], None]) -> N
 
     def saved(problem: str | None) -> None:
         reply: bytes | Refusal = header
-        if problem and result.must_be_saved:
+        if problem:
             done = "labels" if request.op == "sync" else request.action or request.op
             reply = Refusal(
-                "not_saved", f"the {done} took effect, but a restart may undo that: {problem}"
+                "not_saved", f"the {done} took effect, but a restart would undo that: {problem}"
             )
         send(Answer(number, reply, result.payload, applied=True))
 

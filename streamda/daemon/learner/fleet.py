@@ -1,6 +1,7 @@
 """The learner's streams: which there are, and who has to hear when one has changed."""
 
 from collections.abc import Callable, Iterator
+from uuid import uuid4
 
 from streamda.daemon import logs
 from streamda.daemon.counters import RECEIVED, Counters
@@ -37,6 +38,8 @@ class Fleet:
         self.records, self.parts = RecordWriter(store.records, wake), Parts()
         self.rollouts = Rollouts(registry, store, self.checkpoints, tunings)
         self._counters = counters
+        # Under two spellings of its endpoint, a daemon would adopt its own stream and forget it.
+        self.identity = uuid4().hex
         self.streams: dict[str, Stream] = {}
         self.arriving: dict[str, Stream] = {}  # created, and waiting to be added
         self.unclaimed: dict[str, list[Entry]] = {}  # the records of streams that are not served

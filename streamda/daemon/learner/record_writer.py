@@ -52,9 +52,10 @@ class RecordWriter:
         while self._writes and self._writes[0].job.done():
             self._finish_first()
         while self._unsaved and not self._writes:
-            stream = next(iter(self._unsaved))
-            if (wait := self._written_at.get(stream, -inf) + PAUSE_SECONDS - time.monotonic()) > 0:
-                return wait
+            rested = time.monotonic() - PAUSE_SECONDS
+            due = (x for x in self._unsaved if self._written_at.get(x, -inf) <= rested)
+            if (stream := next(due, None)) is None:
+                return min(self._written_at[each] for each in self._unsaved) - rested
             self.save([stream])
         return inf
 

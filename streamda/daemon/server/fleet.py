@@ -87,7 +87,8 @@ class Fleet:
         if len(rows) and not stream.is_retry(request):
             stream.stand_in = request.stand_in
             if (request.first_row or 0) > counts[RECEIVED] and not stream.count_lost:
-                self._lose_count(stream)
+                stream.count_lost = True
+                self._link.send(LoseCount(stream.name))  # ahead of these rows
             counts[ANSWERED] += len(labels)
             counts[UNKNOWN] += unknown
             self._counters.daemon[ALL_ANSWERED] += len(labels)
@@ -97,11 +98,6 @@ class Fleet:
             if told:
                 stream.recorded = self.recorded = self.backlog.arrivals
         return reply
-
-    def _lose_count(self, stream: Stream) -> None:
-        """The learner hears of it before it gets any row whose number may be wrong."""
-        stream.count_lost, stream.recorded = True, self.backlog.arrivals + 1
-        self._link.send(LoseCount(stream.name))
 
     def admit(self, request: Request, sent: Rows) -> Rows:
         """Check a command's rows, which are not traffic, and open its stream."""
@@ -201,7 +197,6 @@ class Fleet:
         opened = Open(name, source.fingerprint, self._free_slots.pop())
         stream = self._add(opened, {})
         np.asarray(stream.counts)[:] = 0
-        stream.recorded = self.backlog.arrivals + 1  # its numbering has to reach the disk
         stream.counts[LAST_SEEN] = time.time()
         self._link.send(opened)
         return stream

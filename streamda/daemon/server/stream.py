@@ -27,7 +27,7 @@ class Stream(Queue):
         self.commands = 0  # that are not answered yet, and may be about to make it worth keeping
         self.answers: dict[Label, int] = {}  # by class, since the last hand-over
         self.stand_in = self.count_lost = False
-        # The arrivals of the last message that changed its record, and of the last known on disk.
+        # The arrivals of the last message with labels, and of the last whose labels are on disk.
         self.recorded = self.saved = 0
 
     @property

@@ -22,7 +22,7 @@ def open_private(path: Path, mode: str = "wb") -> IO[bytes]:
 
 def write_whole(path: Path, pieces: Iterable[bytes], keep_old_as: Path | None = None) -> None:
     """Replace a file in one step. On OSError the old one still stands."""
-    partial = path.with_name(path.name + PARTIAL)
+    partial = path.with_suffix(PARTIAL)
     try:
         with open_private(partial) as file:
             file.writelines(pieces)

@@ -1,7 +1,7 @@
 """The `records` folder: two logs for each camera, whatever source model it is on.
 
-`NAME-HASH.record` holds the entries of its record. `NAME-HASH.history` holds its hours and events,
-which stay on disk because a fleet's would fill the memory.
+`NAME-HASH.record.log` holds the entries of its record. `NAME-HASH.history.log` holds its hours and
+events, which stay on disk because a fleet's would fill the memory.
 """
 
 import logging
@@ -16,7 +16,6 @@ from streamda.daemon.storage import frames
 from streamda.daemon.storage.checkpoint import unpack_array
 from streamda.daemon.storage.files import (
     DAMAGED,
-    PARTIAL,
     delete_all,
     open_private,
     stem_of,
@@ -28,7 +27,7 @@ from streamda.records.history import HistoryEntry
 
 log = logging.getLogger(__name__)
 
-_RECORD, _HISTORY = ".record", ".history"
+_RECORD, _HISTORY = ".record.log", ".history.log"
 SPARE_ENTRIES = 256  # a log is rewritten once it holds this many more than twice its record
 SMALL_HISTORY_BYTES = 16 << 10  # a smaller file is not worth rewriting
 EVICTED_SLOTS = 1 << 20
@@ -109,8 +108,7 @@ class RecordFolder:
         """False if the camera had no files."""
         self._logged.pop(name, None)
         self._history_bytes.pop(name, None)
-        endings = _HISTORY + PARTIAL, _HISTORY, _RECORD + PARTIAL, _RECORD + DAMAGED, _RECORD
-        return delete_all(self._path(name, ending) for ending in endings)
+        return delete_all(self._path(name, x) for x in (_HISTORY, _RECORD + DAMAGED, _RECORD))
 
     def note_evicted(self, name: str) -> None:
         """Remember that rows of this name were numbered, in a file that cannot grow past 1 MB."""

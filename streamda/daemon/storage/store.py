@@ -33,7 +33,7 @@ log = logging.getLogger(__name__)
 _PLANS, _MODEL, _STOPPED = "sources.json", "source.sda", "stopped.json"
 _NEWEST, _PREVIOUS = ".state", ".previous"
 # The newest is deleted last: a crash half-way must not bring back an older state.
-_ENDINGS = (_NEWEST + PARTIAL, _PREVIOUS + DAMAGED, _NEWEST + DAMAGED, _PREVIOUS, _NEWEST)
+_ENDINGS = (PARTIAL, _PREVIOUS + DAMAGED, _NEWEST + DAMAGED, _PREVIOUS, _NEWEST)
 
 
 class _Stopped(msgspec.Struct):

@@ -11,7 +11,6 @@ from streamda.adaptation.labels.records import LabelResult
 from streamda.daemon.learner.fleet import Fleet
 from streamda.daemon.learner.ops.result import Result
 from streamda.daemon.link import Command
-from streamda.records.entries import KeptRow
 
 
 def refs(fleet: Fleet, command: Command) -> Result:
@@ -65,9 +64,6 @@ def labels(fleet: Fleet, command: Command) -> Result:
 
 
 def sync(fleet: Fleet, command: Command) -> Result:
-    """The server passes a `sync` on once its rows are learned, if they changed a record."""
+    """The server passes a `sync` on once its rows are learned, if they brought labels."""
     streams = list(filter(None, map(fleet.streams.get, command.names)))
-    labelled = [x for x in streams if any(isinstance(e, KeptRow) for e in x.unsaved.values())]
-    if labelled or command.request.stream is None:
-        return Result({}, recorded=labelled)
-    return Result({}, recorded=streams, must_be_saved=False)  # only its numbering is new
+    return Result({}, recorded=streams)

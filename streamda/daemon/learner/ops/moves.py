@@ -2,7 +2,6 @@
 
 from hashlib import sha256
 from io import BytesIO
-from uuid import uuid4
 
 from msgspec.structs import replace
 
@@ -21,16 +20,18 @@ from streamda.records import history
 from streamda.records.record import Record
 from streamda.wire.messages import Refusal, encode
 
-# Under two spellings of its endpoint, a daemon would adopt its own stream and then forget it.
-_DAEMON = uuid4().hex
-
 
 def checkpoint(fleet: Fleet, command: Command) -> Result:
     """The stream's fitted state, with its whole record and history."""
     stream = fleet.named(command.names[0])
     state = replace(_state(stream), history=tuple(history.merged(fleet.history_of(stream))))
     fingerprint = stream.source.fingerprint
-    fields = {"fingerprint": fingerprint, "daemon": _DAEMON, "have": _digest(stream), "left": []}
+    fields = {
+        "fingerprint": fingerprint,
+        "daemon": fleet.identity,
+        "have": _digest(stream),
+        "left": [],
+    }
     return Result(fields, b"".join(stored.encode(stream.name, state, fingerprint)))
 
 
@@ -38,7 +39,7 @@ def adopt(fleet: Fleet, command: Command) -> Result:
     """If the stream is here too, the two records merge, and the better fitted state goes on."""
     request, stream = command.request, fleet.named(command.names[0])
     old_name = request.old_name or stream.name
-    if request.have == _DAEMON and old_name == stream.name:
+    if request.have == fleet.identity and old_name == stream.name:
         raise Refusal("not_possible", "both endpoints lead to the same daemon; list it once")
     source, here = fleet.registry.holding(request.fingerprint), _state(stream)
     state = _decoded(command.payload, source, old_name)
@@ -69,7 +70,9 @@ def adopt(fleet: Fleet, command: Command) -> Result:
 
 def check_unchanged(stream: Stream, have: str) -> None:
     if have != _digest(stream):
-        raise Refusal("busy", "the stream's record changed while it was copied; move it again")
+        raise Refusal(
+            "busy", "the stream was given labels while it was copied, or a command; move it again"
+        )
 
 
 def _merit(state: StreamState, record: Record) -> tuple[bool, bool, int]:

@@ -11,4 +11,3 @@ class Result(NamedTuple):
     payload: bytes = b""
     recorded: Sequence[Stream] = ()  # the reply waits for their records,
     checkpoint: Stream | None = None  # and then for this stream's checkpoint
-    must_be_saved: bool = True  # whether a failure to save turns the reply into `not_saved`

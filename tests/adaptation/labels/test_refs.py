@@ -1,0 +1,71 @@
+"""A label reaches the row that was meant, or is refused, also when a sender reuses its refs."""
+
+import numpy as np
+import pytest
+
+from streamda import Adapter
+
+NAMES = [f"frame-{number}.jpg" for number in range(400)]
+
+
+@pytest.fixture
+def rows(world, rng):
+    return world.draw(2000, rng)[0]
+
+
+def places(adapter, rows):
+    """Each label, by the place of its row among these."""
+    held = adapter.labelled()
+    nearest = (int(np.abs(rows - row).sum(1).argmin()) for row in held.rows)
+    return dict(zip(nearest, held.labels, strict=True))
+
+
+def test_labels_for_a_camera_that_names_its_frames_from_0_again_are_all_kept(model, rows):
+    adapter = Adapter(model).partial_fit(rows[:400], refs=NAMES)
+    adapter.label(dict.fromkeys(NAMES[::10], 0))
+    adapter.partial_fit(rows[400:800], refs=NAMES).label(dict.fromkeys(NAMES[::10], 1))
+    assert places(adapter, rows) == {place: place // 400 for place in range(0, 800, 10)}
+
+    adapter.label(dict.fromkeys(adapter.labelled().refs[:40], 2))
+    assert places(adapter, rows) == {place: 2 - place // 400 for place in range(0, 800, 10)}
+
+
+def test_a_review_offers_a_reused_ref_again_once_its_first_row_is_answered(model, rows):
+    adapter, meant = Adapter(model), {}
+    for start in range(0, 60, 20):
+        adapter.partial_fit(rows[start : start + 20], refs=["latest.jpg"] * 20)
+        (item,) = adapter.review(5)
+        adapter.label({item.ref: start // 20})
+        meant[start + 19] = start // 20
+    assert places(adapter, rows) == meant
+
+
+def test_a_correction_that_could_be_for_either_row_is_refused_but_its_id_is_taken(model, rows):
+    adapter = Adapter(model).partial_fit(rows[:20], refs=["latest.jpg"] * 20)
+    (item,) = adapter.review(1)
+    adapter.label({item.ref: 0})
+    adapter.partial_fit(rows[20:40], refs=["latest.jpg"] * 20)
+    assert adapter.label({item.ref: 0}).accepted == 1  # a retry
+    assert adapter.label({item.ref: 1}).unknown_refs == ["latest.jpg"]
+    assert places(adapter, rows) == {19: 0}
+    adapter.label({item.id: 1})
+    assert places(adapter, rows) == {19: 1}
+
+
+@pytest.mark.parametrize("frozen", [False, True])
+def test_a_label_for_a_row_that_is_gone_never_lands_on_an_older_row_of_its_name(
+    model, rows, frozen
+):
+    adapter = Adapter(model).partial_fit(rows[:400], refs=NAMES)
+    if frozen:
+        adapter.freeze()
+    adapter.partial_fit(rows[400:800], refs=NAMES).partial_fit(rows[800:])
+    adapter.label(dict.fromkeys(NAMES, 0))
+    assert all(400 <= place < 800 for place in places(adapter, rows))
+
+
+def test_two_rows_with_one_checksum_keep_a_label_each(model, rows, monkeypatch):
+    monkeypatch.setattr("zlib.crc32", lambda _: 7)
+    adapter = Adapter(model)
+    adapter.teach(rows[:2], [0, 1], ["a", "b"])
+    assert places(adapter, rows) == {0: 0, 1: 1}
