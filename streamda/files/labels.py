@@ -59,8 +59,10 @@ def _read_labels_file(path: Path, rows: int) -> list[Label]:
         usual = LABELS[0] if number > 1 else set().union(*LABELS)
         if usual & set(map(squeeze, _SEPARATOR.split(line))) and lines.count(line) == 1:
             header = number
-    cells = {number: line.strip(' "') for number, line in enumerate(lines[header:], header + 1)}
-    if cells and not any(map(_SEPARATOR.search, cells.values())):
+    rest = enumerate(lines[header:], header + 1)
+    cells = {number: line.lstrip(' "').rstrip(' ",;\t') for number, line in rest}
+    header_line = lines[header - 1] if header else None
+    if cells and not _has_columns([*filter(str.strip, lines[header:])], header_line, path):
         # An empty line is a row without a label, unless the file then has too many.
         filled = [number for number in cells if cells[number]]
         kept = filled if max(filled, default=0) > header + rows else list(cells)[:rows]
@@ -75,6 +77,21 @@ def _read_labels_file(path: Path, rows: int) -> list[Label]:
     if len(names) != 1:
         raise Unreadable("no column is clearly the label; give that one the header `label`")
     return read_labels(table.columns[names[0]], table)
+
+
+def _has_columns(lines: list[str], header: str | None, path: Path) -> bool:
+    """Whether commas and semicolons separate columns, rather than belong to labels."""
+    separated = [line for line in lines if _SEPARATOR.search(line)]
+    if not separated:
+        return False
+    if header is not None:
+        return bool(_SEPARATOR.search(header))
+    if any("\t" in line for line in separated) or not any(map(str.isalpha, "".join(separated))):
+        return True
+    if path.suffix.lower() == ".csv" and len(separated) == len(lines):
+        return True
+    # Labels recur, but a table's rows each have a name or a number of their own.
+    return 2 * len(set(separated)) > len(lines)
 
 
 def name_labels(

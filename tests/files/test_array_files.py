@@ -118,6 +118,28 @@ def test_an_npy_takes_its_labels_from_a_second_file(tmp_path, name, content):
     assert read_recording(tmp_path / "gate.npy", layout).labels == NAMES
 
 
+@pytest.mark.parametrize(
+    ("name", "header", "labels"),
+    [
+        ("gate.labels.txt", "", ["fox, red", "deer", "deer", "fox, grey"]),
+        ("gate.labels.txt", "", ["fox, red", "fox, grey", "fox, red", "fox, grey"]),
+        ("gate.labels.txt", "", ["canidae;fox", "cervidae;deer", "canidae;fox", "canidae;fox"]),
+        ("gate.labels.csv", "", ["fox, red", "deer", "deer", "fox, red"]),
+        ("gate.labels.csv", "label\n", ["fox, red", "fox, grey", "deer, roe", "owl, barn"]),
+    ],
+)
+def test_a_line_is_one_label_commas_and_all(tmp_path, name, header, labels):
+    np.save(tmp_path / "gate.npy", VALUES)
+    (tmp_path / name).write_text(header + "\n".join(labels))
+    assert read_recording(tmp_path / "gate.npy").labels == labels
+
+
+def test_an_empty_column_of_labels_does_not_make_labels_of_the_names_beside_it(tmp_path):
+    np.save(tmp_path / "gate.npy", VALUES)
+    (tmp_path / "gate.labels.csv").write_text("file,label\na.jpg,\nb.jpg,\nc.jpg,\nd.jpg,\n")
+    assert read_recording(tmp_path / "gate.npy").labels == [None] * 4
+
+
 def test_an_empty_line_is_a_missing_label_only_if_the_lines_then_match_the_rows(tmp_path):
     np.save(tmp_path / "gate.npy", VALUES)
     (tmp_path / "gate.labels.txt").write_text("busy\n\nfree\nbusy\n")
