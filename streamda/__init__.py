@@ -28,5 +28,8 @@ def __getattr__(name: str) -> object:
     if name not in _HOMES:
         raise AttributeError(f"module 'streamda' has no attribute {name!r}")
     if not find_spec(f"streamda.{_HOMES[name].partition('.')[0]}"):
-        raise ImportError(f"{name} is not in streamda-client; install streamda in its place")
+        raise ImportError(
+            f"{name} is not in streamda-client; uninstall that, and install the whole of streamda "
+            "from its repository"
+        )
     return getattr(import_module(f"streamda.{_HOMES[name]}"), name)

@@ -10,6 +10,7 @@ from typer.core import TyperGroup
 
 from streamda import __version__
 from streamda.cli.views.output import errors, plain, say
+from streamda.extras import install_command
 
 COMMANDS = (
     "demo",
@@ -79,5 +80,6 @@ def main() -> None:
         package = str(error.name).partition(".")[0]
         if package not in ("matplotlib", "pyarrow"):  # which the daemon's image goes without
             raise
-        errors.print(plain(f"streamda: this needs {package}: pip install {package}", "red"))
+        hint = f"streamda: this needs {package}: {install_command(package)}"
+        errors.print(plain(hint, "red"), soft_wrap=True)
         sys.exit(1)

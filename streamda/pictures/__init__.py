@@ -2,10 +2,12 @@
 
 from importlib.util import find_spec
 
+from streamda.extras import PICTURES, install_command
+
 
 def check_installed() -> None:
     if not all(map(find_spec, ("av", "paho", "PIL"))):
         raise OSError(
-            "pictures and video need an extra: `pip install '.[pictures]'` in streamda's folder, "
-            "or '.[watch]' to run an ONNX backbone without torch"
+            f"pictures and video need more libraries: run `{install_command(*PICTURES)}`. "
+            "Leave out torch and transformers if your backbone is an ONNX file"
         )

@@ -11,6 +11,7 @@ from streamda.adaptation.adapter import Adapter
 from streamda.adaptation.settings import AdapterSettings
 from streamda.adaptation.status import Decision, Status
 from streamda.arrays import Indices, Vector
+from streamda.extras import TRAIN, install_command
 from streamda.inputs import as_rows
 from streamda.model.source import SourceModel
 from streamda.tuning import job, training
@@ -30,7 +31,7 @@ class PlaybackSettings:
 
     def __post_init__(self) -> None:
         if self.tune_every is not None and not training.torch_installed():
-            raise ValueError("tuning needs torch: pip install 'streamda[train]'")
+            raise ValueError(f"tuning needs torch: {install_command(*TRAIN)}")
 
 
 class Moment(NamedTuple):

@@ -6,6 +6,7 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
+from streamda.extras import DASK, install_command
 from streamda.tuning.job import Job
 from streamda.tuning.trainer import ProcessTrainer, TrainerError, Work
 from streamda.tuning.training import run
@@ -13,7 +14,7 @@ from streamda.tuning.training import run
 try:
     from distributed import Client, Security
 except ModuleNotFoundError as error:
-    raise ValueError("tuning on a cluster needs Dask: pip install 'streamda[dask]'") from error
+    raise ValueError(f"tuning on a cluster needs Dask: {install_command(*DASK)}") from error
 
 CONNECT_LIMIT = 5  # seconds
 

@@ -114,7 +114,7 @@ def test_without_torch_the_daemon_adapts_and_says_how_to_turn_tuning_on(
     ):
         client.send("gate", draw(600)[0])
         assert record(client, "gate")["serving"] == "aligned"
-        assert "pip install 'streamda[train]'" in client.status()["daemon"]["tuning"]
+        assert " 'torch>=" in client.status()["daemon"]["tuning"]
         with pytest.raises(Refusal, match="install torch"):
             client.control("gate", "tune")
 

@@ -148,4 +148,4 @@ def test_the_view_fits_a_small_terminal_and_shows_a_loss_as_a_loss(monkeypatch, 
     assert text.count("\n") <= 24 - 3 and "…" not in text
     assert ("▀" in text) == bool(colours)
     assert text.count("-50.0") == len(CAMERAS) + 1
-    assert "streamda[train]" in text and "knocked: a sudden change" in text
+    assert "torch is not installed" in text and "knocked: a sudden change" in text

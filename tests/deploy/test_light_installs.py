@@ -2,9 +2,11 @@
 
 import json
 import os
+import shlex
 import shutil
 import subprocess
 import sys
+import tarfile
 import tomllib
 from pathlib import Path
 
@@ -12,9 +14,9 @@ import numpy as np
 import pytest
 
 from harness.daemons import running_daemon
-from tests.deploy.shipped import DEPLOY
+from streamda import __version__, extras
+from tests.deploy.shipped import DEPLOY, ROOT
 
-CLIENT = tomllib.loads((DEPLOY / "client/pyproject.toml").read_text())
 # CI names a Python 3.10 with the client's distribution, and the oldest numpy that it allows.
 CAMERA_PYTHON = os.environ.get("STREAMDA_CAMERA_PYTHON")
 
@@ -40,18 +42,29 @@ except ImportError as error:
 """
 
 
-def test_the_clients_files_alone_serve_a_camera(model, model_path, world, rng, tmp_path):
-    files = CLIENT["tool"]["hatch"]["build"]["targets"]["wheel"]["force-include"]
-    (tmp_path / "streamda").mkdir()
-    for origin, place in files.items() if not CAMERA_PYTHON else ():
-        path = DEPLOY / "client" / origin
-        (shutil.copytree if path.is_dir() else shutil.copy)(path, tmp_path / place)
+def build(target, project, folder):
+    command = [sys.executable, "-m", "hatchling", "build", "-t", target, "-d", folder]
+    subprocess.run(command, cwd=project, check=True)
+    (built,) = folder.iterdir()
+    return built
+
+
+def test_the_clients_sdist_builds_a_wheel_that_alone_serves_a_camera(
+    model, model_path, world, rng, tmp_path
+):
+    dist = tmp_path / "dist"
+    with tarfile.open(build("sdist", DEPLOY / "client", dist / "sdist")) as sdist:
+        sdist.extractall(dist, filter="data")
+    wheel = build("wheel", dist / f"streamda_client-{__version__}", dist / "wheel")
+    assert wheel.read_bytes() == build("wheel", DEPLOY / "client", dist / "direct").read_bytes()
+    if not CAMERA_PYTHON:
+        shutil.unpack_archive(wheel, tmp_path, "zip")
     rows = world.draw(40, rng)[0]
     with running_daemon(model_path) as daemon:
         command = [CAMERA_PYTHON or sys.executable, "-E", "-c", CAMERA, daemon.endpoint]
         given = json.dumps(rows.tolist())
         done = subprocess.run(command, input=given, capture_output=True, text=True, cwd=tmp_path)
-    assert done.stderr == "Adapter is not in streamda-client; install streamda in its place\n"
+    assert done.stderr.startswith("Adapter is not in streamda-client; ")
     assert json.loads(done.stdout) == [model.predict(rows[:8]).tolist(), [3, 48], 40]
 
 
@@ -72,4 +85,17 @@ def test_a_command_names_the_library_that_it_lacks(model_path, tmp_path, package
     command = [sys.executable, "-c", f"{hidden}; main()", "replay", model_path, *arguments]
     done = subprocess.run(command, capture_output=True, text=True, cwd=tmp_path)
     assert (done.returncode, done.stdout) == (1, "")
-    assert done.stderr == f"streamda: this needs {package}: pip install {package}\n"
+    cause, _, hint = done.stderr.rpartition(": ")
+    assert cause == f"streamda: this needs {package}"
+    assert {sys.executable, "install", package} < set(shlex.split(hint))
+
+
+def test_a_hint_names_the_libraries_of_an_extra_and_never_streamda_itself():
+    listed = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"][
+        "optional-dependencies"
+    ]
+    listed["pictures"][:1] = listed["train"] + listed["watch"]
+    for extra in "train", "dask", "watch", "pictures":
+        assert list(getattr(extras, extra.upper())) == listed[extra]
+    sources = (path for path in ROOT.glob("streamda/**/*.py") if path.name != "extras.py")
+    assert [path.name for path in sources if "pip install" in path.read_text("utf-8")] == []

@@ -96,7 +96,7 @@ def _accuracies(source: float, adapted: float) -> tuple[str, str, Text]:
 
 def _tuning(board: Scoreboard) -> str:
     if board.tuning.startswith("off"):
-        return "Tuning is off; it needs torch: pip install 'streamda[train]'"
+        return "Tuning is off, because torch is not installed."
     promoted, refused, waiting = (
         sum(score.status[figure] for score in board.scores)
         for figure in ("promotions", "refusals", "in_shadow")

@@ -9,6 +9,7 @@ from typing import NamedTuple
 from streamda.daemon import logs
 from streamda.daemon.learner.stream import Stream
 from streamda.daemon.settings import Settings
+from streamda.extras import TRAIN, install_command
 from streamda.tuning.job import Job
 from streamda.tuning.runtime import OnnxNetwork
 from streamda.tuning.schedule import is_due
@@ -37,7 +38,7 @@ def open_trainer(settings: Settings) -> tuple[Trainer | None, str]:
         tls = settings.dask_tls_ca, settings.dask_tls_cert, settings.dask_tls_key
         return DaskTrainer(settings.dask, settings.tune_time_limit, *tls), f"on Dask, {every}"
     if not torch_installed():
-        return None, "off: install torch (pip install 'streamda[train]') or pass --dask ADDRESS"
+        return None, f"off: install torch ({install_command(*TRAIN)}) or pass --dask ADDRESS"
     return ProcessTrainer(settings.tune_time_limit, settings.tune_cpu_share), f"on, {every}"
 
 

@@ -7,6 +7,7 @@ import sys
 from importlib.util import find_spec
 from pathlib import Path
 
+from streamda.extras import PICTURES, install_command
 from streamda.pictures.backbone.preprocessing import Size
 from streamda.pictures.cache import cache_folder
 
@@ -44,7 +45,7 @@ def _export(model: str | Path, size: Size | None, folder: Path) -> None:
     if not (find_spec("torch") and find_spec("transformers")):
         raise ValueError(
             f"{model} has not been exported to ONNX on this machine, which needs torch: "
-            "`pip install '.[pictures]'` in streamda's folder, or copy its .onnx file from a "
+            f"run `{install_command(*PICTURES)}`, or copy its .onnx file from a "
             "machine that has it, and name that as the backbone"
         )
     log.info("Fetching %s and exporting it to ONNX, once", model)
