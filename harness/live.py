@@ -71,10 +71,11 @@ def rtsp_server(folder):
     return _server([find_program("mediamtx"), "mediamtx.yml"], port, folder)
 
 
-def broker(folder, port=None):
-    """Yields its port."""
+def broker(folder, port=None, settings=""):
+    """Yields its port. `settings` are more lines for mosquitto.conf."""
     port = port or free_port()
-    (folder / "mosquitto.conf").write_text(f"listener {port} 127.0.0.1\nallow_anonymous true\n")
+    listener = f"listener {port} 127.0.0.1\nallow_anonymous true\n"
+    (folder / "mosquitto.conf").write_text(listener + settings)
     return _server([find_program("mosquitto"), "-c", "mosquitto.conf"], port, folder)
 
 

@@ -1,5 +1,6 @@
 """`streamda stream`: an operator's commands for streams."""
 
+import shlex
 from enum import StrEnum
 from typing import Annotated
 
@@ -36,14 +37,25 @@ def stream(
     """
     from streamda.wire.messages import Refusal
 
-    refused = False
-    for id in dict.fromkeys(ids):
+    named, done = list(dict.fromkeys(ids)), []
+    for id in named:
         try:
             say(f"{id}: {client.control(id, action.value)}")
+            done.append(id)
         except Refusal as refusal:
             if len(ids) == 1:
                 raise
             errors.print(plain(f"{id}: {refusal}", "red"), soft_wrap=True)
-            refused = True
-    if refused:
+    if action is Action.forget and done:
+        say(
+            "If `streamda watch` ran a camera, its crops, results and MQTT topics are left. "
+            "Take the camera out of its file, restart `watch`, and run there:",
+            _watch_command(*(word for id in done for word in ("--forget", id))),
+            "Backups, refitted models and files that you exported still hold its rows.",
+        )
+    if done != named:
         raise typer.Exit(1)
+
+
+def _watch_command(*options: str) -> str:
+    return f"  streamda watch cameras.toml {shlex.join(options)}"

@@ -9,7 +9,7 @@ from typing import Annotated, Literal
 import typer
 
 from streamda.cli.options import connecting
-from streamda.cli.views.output import console, plain
+from streamda.cli.views.output import console, plain, say
 from streamda.pictures import check_installed
 
 
@@ -24,6 +24,14 @@ def watch(
     collect: Annotated[
         bool, typer.Option("--collect", help="Only keep crops, to fit a first model on.")
     ] = False,
+    forget: Annotated[
+        list[str] | None,
+        typer.Option(metavar="ID", help="Only delete this camera's crops, results and topics."),
+    ] = None,
+    rename: Annotated[
+        tuple[str, str] | None,
+        typer.Option(metavar="OLD NEW", help="Only move a camera's crops and results."),
+    ] = None,
     log_format: Annotated[
         Literal["text", "json"], typer.Option(envvar="STREAMDA_LOG_FORMAT", help="Of the log.")
     ] = "text",
@@ -34,6 +42,11 @@ def watch(
     timeout: connecting.Timeout = 5.0,
 ) -> None:
     """Send cameras' regions to the daemon, and its answers to JSON Lines or MQTT."""
+    if sum(map(bool, (draw, collect, forget, rename))) > 1:
+        raise ValueError("give only one of --draw, --collect, --forget and --rename")
+    if forget or rename:
+        _tidy(file, forget or [], rename)
+        return
     stopping = Event()
     if not draw:
         for number in (signal.SIGINT, signal.SIGTERM):
@@ -57,3 +70,24 @@ def watch(
     else:
         connect = partial(connecting.connect, to=to, key=key, server_key=server_key)
         loop.watch(config, partial(connect, timeout=timeout), source, stopping)
+
+
+def _tidy(file: Path, forgotten: list[str], renamed: tuple[str, str] | None) -> None:
+    check_installed()
+    from streamda.pictures.watch import leftovers
+    from streamda.pictures.watch.config import read_outputs
+    from streamda.wire.messages import check_stream_name
+
+    config = read_outputs(file)
+    for name in (*forgotten, *(renamed or ())):
+        check_stream_name(name)
+    steps = {name: leftovers.forget(config, name) for name in forgotten}
+    if renamed:
+        steps[renamed[0]] = leftovers.rename(config, *renamed)
+    if not (config.crops or config.results or config.mqtt):
+        say(f"{file} names no crops, results or broker, so nothing was kept.")
+    for name, lines in steps.items():
+        for line in lines:
+            say(f"{name}: {line}")
+        if name in config.cameras:
+            say(f"{name}: {file} still names this camera, so `watch` will write of it again.")

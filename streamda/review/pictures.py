@@ -11,6 +11,7 @@ from streamda.pictures import check_installed
 from streamda.pictures.endings import is_picture, is_video
 from streamda.pictures.regions import check_box, crop
 from streamda.pictures.stills import Unreadable, read_picture
+from streamda.pictures.watch.names import under_camera
 
 SMALL_SIDE, LARGE_SIDE = 480, 2048
 TIME_TOLERANCE = 0.002  # seconds; a ref's time is rounded to a millisecond
@@ -55,9 +56,9 @@ class Pictures:
 
     def _find(self, stream: str, path: str) -> Path:
         """The stream's own subfolder comes first, since cameras often name their files alike."""
-        for candidate in (self._folder / stream / path, self._folder / path):
+        for candidate in (Path(stream, path), path, under_camera(path, stream)):
             with suppress(OSError):  # a stream's name may be too long for a folder's
-                file = candidate.resolve()
+                file = (self._folder / candidate).resolve()
                 if file.is_relative_to(self._folder) and file.is_file():
                     return file
         raise FileNotFoundError(path)

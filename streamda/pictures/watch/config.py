@@ -75,31 +75,41 @@ class Config(msgspec.Struct, forbid_unknown_fields=True):
 
 def read_config(path: Path) -> Config:
     """With variables filled in, and paths taken from the file's own folder."""
-
-    def beside(name: str) -> str:
-        return str(path.parent / Path(name).expanduser())
-
-    document = _read(path)
+    cameras, config = read_cameras(path), read_outputs(path)
+    config.cameras = cameras
     try:
-        config = _convert(document | {"cameras": _cameras(document)}, Config)
         for name, camera in config.cameras.items():
             camera.source = _fill_in(camera.source)
             if camera.is_address:
                 _check_address(name, camera.source)
             else:
-                _check_path(name, camera.source, Path(beside(camera.source)))
-                camera.source = beside(camera.source)
+                _check_path(name, camera.source, Path(_beside(path, camera.source)))
+                camera.source = _beside(path, camera.source)
+    except ValueError as error:
+        raise ValueError(f"{path}: {error}") from None
+    if config.backbone and Path(_beside(path, config.backbone)).exists():
+        config.backbone = _beside(path, config.backbone)
+    return config
+
+
+def read_outputs(path: Path) -> Config:
+    """For where `watch` writes. The file need not name a camera, and its cameras go unchecked."""
+    document = _read(path)
+    try:
+        config = _convert({"cameras": {}} | document, Config)
         if config.mqtt:
             config.mqtt.broker = _fill_in(config.mqtt.broker)
             config.mqtt.address()
     except ValueError as error:
         raise ValueError(f"{path}: {error}") from None
-    if config.backbone and Path(beside(config.backbone)).exists():
-        config.backbone = beside(config.backbone)
     if config.crops:
-        config.crops.folder = beside(config.crops.folder)
-    config.results = config.results and beside(config.results)
+        config.crops.folder = _beside(path, config.crops.folder)
+    config.results = config.results and _beside(path, config.results)
     return config
+
+
+def _beside(path: Path, name: str) -> str:
+    return str(path.parent / Path(name).expanduser())
 
 
 def read_cameras(path: Path) -> dict[str, Camera]:

@@ -78,35 +78,45 @@ class CropStore:
         path = self._folder / ref
         path.parent.mkdir(parents=True, exist_ok=True)
         self._held[camera] += size
+        path.touch(0o640)  # The folder may be open to all. Its group may be the one that reviews.
         path.write_bytes(content.getbuffer())
 
     def _sweep(self, camera: str, room: int) -> None:
         """It counts afresh, since people take crops away to sort them into classes."""
-        held = self._held[camera] = sum(size for _, size in self._crops(camera))
+        folder = self._folder / slug(camera)
+        held = self._held[camera] = sum(size for _, size in stored_crops(folder))
         if held + room <= self._share:
             return
-        for spared in (set(self._wanted(camera)), set()):
-            for path, size in self._crops(camera):
+        # By the file's name alone, since a ref may begin with an earlier name of the camera.
+        wanted = {ref.rpartition("/")[2] for ref in self._wanted(camera)}
+        for spared in (wanted, set()):
+            for path, size in stored_crops(folder):
                 if self._held[camera] + room <= LEFT_BY_A_SWEEP * self._share:
                     return
-                if path.relative_to(self._folder).as_posix() not in spared:
-                    path.unlink(missing_ok=True)
+                if path.name not in spared:
+                    delete_crop(path)
                     self._held[camera] -= size
-                    with suppress(OSError):  # they still hold something
-                        path.parent.rmdir()
-                        path.parent.parent.rmdir()
-
-    def _crops(self, camera: str) -> Iterator[tuple[Path, int]]:
-        """Oldest first, an hour at a time, so that no list of all of them is held."""
-        for hour in sorted((self._folder / slug(camera)).glob("[0-9]*-*-*/[0-9][0-9]/")):
-            for name in sorted(filter(CROP.fullmatch, os.listdir(hour))):  # noqa: PTH208
-                with suppress(FileNotFoundError):
-                    yield hour / name, _on_disk((hour / name).stat().st_size)
 
     def _warn(self, cause: str) -> None:
         if time.monotonic() - self._warned_at > QUIET_SECONDS:
             self._warned_at = time.monotonic()
             logs.warning("crops not kept", cause=cause)
+
+
+def stored_crops(folder: Path) -> Iterator[tuple[Path, int]]:
+    """One camera's crops with their sizes, oldest first. No list of all of them is held."""
+    for hour in sorted(folder.glob("[0-9]*-*-*/[0-9][0-9]/")):
+        for name in sorted(filter(CROP.fullmatch, os.listdir(hour))):  # noqa: PTH208
+            with suppress(FileNotFoundError):
+                yield hour / name, _on_disk((hour / name).stat().st_size)
+
+
+def delete_crop(path: Path) -> None:
+    """Its hour's and its day's folders go with the last crop in them."""
+    path.unlink(missing_ok=True)
+    with suppress(OSError):  # they still hold something
+        path.parent.rmdir()
+        path.parent.parent.rmdir()
 
 
 def _small(crop: Image.Image) -> Image.Image:

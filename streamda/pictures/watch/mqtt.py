@@ -8,17 +8,39 @@ from threading import Lock
 from typing import Any, Self
 
 import msgspec
-from paho.mqtt.client import Client, MQTTMessage
+from paho.mqtt.client import Client, MQTTMessage, error_string
 from paho.mqtt.enums import CallbackAPIVersion
 from paho.mqtt.reasoncodes import ReasonCode
 
 from streamda.daemon import logs
-from streamda.pictures.watch.config import Mqtt
+from streamda.pictures.watch.config import Broker, Mqtt
 from streamda.pictures.watch.names import slug
 from streamda.pictures.watch.outputs import Output, Result
 
 KEEPALIVE_SECONDS = 20
 LONGEST_RETRY_SECONDS = 10
+ANSWER_SECONDS = 10  # for the broker to list a camera's topics
+
+
+class Topics:
+    """The names of a camera's topics. `region` is a slug, or + for all of the camera's regions."""
+
+    def __init__(self, settings: Mqtt) -> None:
+        self._topic, prefix = settings.topic, settings.discovery
+        self._discovery = prefix if isinstance(prefix, str) else "homeassistant"
+
+    def state(self, camera: str, region: str) -> str:
+        return f"{self._topic}/{slug(camera)}/{region}/state"
+
+    def availability(self, camera: str) -> str:
+        return f"{self._topic}/{slug(camera)}/availability"
+
+    def sensor(self, camera: str, region: str) -> str:
+        return f"{self._discovery}/sensor/{self.node(camera)}/{region}/config"
+
+    def node(self, camera: str) -> str:
+        """The camera's name among Home Assistant's devices."""
+        return f"{slug(self._topic)}_{slug(camera)}"
 
 
 class Publisher(Output):
@@ -28,28 +50,24 @@ class Publisher(Output):
     """
 
     def __init__(self, settings: Mqtt, regions: Mapping[str, Sequence[str]]) -> None:
-        self._topic, self._broker = settings.topic, settings.address()
-        self._discovery = "homeassistant" if settings.discovery is True else settings.discovery
+        self._topics = topics = Topics(settings)
+        self._broker, self._discovery = settings.address(), bool(settings.discovery)
         # Named by its cameras, so that several processes can share a broker and a topic.
         own = hashlib.sha256(repr(sorted(regions)).encode()).hexdigest()[:8]
-        self._status = f"{self._topic}/watch-{own}/availability"
-        self._nodes = [self._node(camera) for camera in regions]
+        self._status = f"{settings.topic}/watch-{own}/availability"
+        self._sensors = [topics.sensor(camera, "+") for camera in regions]
         self._lock = Lock()
         self._trouble: str | None = None
         self._newest: dict[str, bytes] = {}
         for camera, names in regions.items():
             if self._discovery:
                 self._newest |= dict(self._sensor(camera, region) for region in names)
-            self._newest[self._availability(camera)] = b"offline"
+            self._newest[topics.availability(camera)] = b"offline"
         self._newest[self._status] = b"online"
 
-        self._client = client = Client(CallbackAPIVersion.VERSION2)
+        self._client = client = _new_client(self._broker)
         client.will_set(self._status, b"offline", retain=True)
         client.reconnect_delay_set(max_delay=LONGEST_RETRY_SECONDS)
-        if self._broker.user:
-            client.username_pw_set(self._broker.user, self._broker.password)
-        if self._broker.tls:
-            client.tls_set()
         client.on_connect, client.on_message = self._connected, self._drop_old_sensor
         client.on_connect_fail = lambda *_: self._warn("it cannot be reached")
         client.on_disconnect = self._disconnected
@@ -73,10 +91,11 @@ class Publisher(Output):
 
     def publish(self, results: Sequence[Result]) -> None:
         for result in results:
-            self._send(self._state(result.camera, result.region), msgspec.json.encode(result))
+            topic = self._topics.state(result.camera, slug(result.region))
+            self._send(topic, msgspec.json.encode(result))
 
     def set_online(self, camera: str, online: bool) -> None:
-        self._send(self._availability(camera), b"online" if online else b"offline")
+        self._send(self._topics.availability(camera), b"online" if online else b"offline")
 
     def _send(self, topic: str, payload: bytes) -> None:
         with self._lock:
@@ -94,7 +113,7 @@ class Publisher(Output):
             for topic, payload in self._newest.items():
                 client.publish(topic, payload, retain=True)
         if self._discovery:
-            client.subscribe([(f"{self._discovery}/sensor/{n}/+/config", 0) for n in self._nodes])
+            client.subscribe([(pattern, 0) for pattern in self._sensors])
 
     def _disconnected(self, _: Client, __: Any, flags: Any, reason: ReasonCode, ___: Any) -> None:
         if reason.is_failure:
@@ -111,24 +130,61 @@ class Publisher(Output):
             logs.warning("no broker", host=self._broker.host, cause=cause)
 
     def _sensor(self, camera: str, region: str) -> tuple[str, bytes]:
-        node = self._node(camera)
+        node = self._topics.node(camera)
         sensor = {
             "name": region,
             "unique_id": f"{node}/{slug(region)}",
-            "state_topic": self._state(camera, region),
+            "state_topic": self._topics.state(camera, slug(region)),
             "value_template": "{{ value_json.label }}",
-            "availability": [{"topic": self._status}, {"topic": self._availability(camera)}],
+            "availability": [{"topic": self._status}, {"topic": self._topics.availability(camera)}],
             "availability_mode": "all",
             "device": {"identifiers": [node], "name": camera, "manufacturer": "streamda"},
             "origin": {"name": "streamda"},
         }
-        return f"{self._discovery}/sensor/{node}/{slug(region)}/config", msgspec.json.encode(sensor)
+        return self._topics.sensor(camera, slug(region)), msgspec.json.encode(sensor)
 
-    def _node(self, camera: str) -> str:
-        return f"{slug(self._topic)}_{slug(camera)}"
 
-    def _state(self, camera: str, region: str) -> str:
-        return f"{self._topic}/{slug(camera)}/{slug(region)}/state"
+def clear_topics(settings: Mqtt, camera: str) -> int:
+    """Delete all that the broker retains of a camera. Returns the number of topics."""
+    topics, broker = Topics(settings), settings.address()
+    client, cleared = _new_client(broker), set[str]()
+    try:
+        client.connect(broker.host, broker.port, KEEPALIVE_SECONDS)
+        # A broker may refuse a message without a word, so only an empty list shows success.
+        while retained := _retained(client, topics, camera):
+            if retained <= cleared:
+                raise PermissionError(f"it does not let this user delete {min(retained)}")
+            for topic in retained:
+                client.publish(topic, b"", retain=True)
+            cleared |= retained
+    except OSError as error:
+        raise OSError(f"topics may be left on the broker {broker.host}: {error}") from None
+    finally:
+        client.disconnect()
+    return len(cleared)
 
-    def _availability(self, camera: str) -> str:
-        return f"{self._topic}/{slug(camera)}/availability"
+
+def _retained(client: Client, topics: Topics, camera: str) -> set[str]:
+    """MQTT does not mark the last retained message, so one of our own is sent after them."""
+    received: list[MQTTMessage] = []
+    client.on_message = lambda _, __, message: received.append(message)
+    availability = topics.availability(camera)
+    patterns = [topics.state(camera, "+"), topics.sensor(camera, "+"), availability]
+    client.subscribe([(pattern, 1) for pattern in patterns])
+    client.publish(availability, b"offline", qos=1)
+    deadline = time.monotonic() + ANSWER_SECONDS
+    while not any(each.payload == b"offline" and not each.retain for each in received):
+        if failure := client.loop(0.1):
+            raise ConnectionError(error_string(failure))
+        if time.monotonic() > deadline:
+            raise TimeoutError(f"it does not answer, or this user may not read {availability}")
+    return {each.topic for each in received if each.retain}
+
+
+def _new_client(broker: Broker) -> Client:
+    client = Client(CallbackAPIVersion.VERSION2)
+    if broker.user:
+        client.username_pw_set(broker.user, broker.password)
+    if broker.tls:
+        client.tls_set()
+    return client

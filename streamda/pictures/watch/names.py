@@ -18,3 +18,9 @@ def crop_name(camera: str, region: str, utc: datetime) -> str:
     """A region's ref, which is also its path in the crop store. Names sort by time."""
     moment = f"{utc:%Y-%m-%dT%H%M%S}.{utc.microsecond // 1000:03}Z"
     return f"{slug(camera)}/{utc:%Y-%m-%d/%H}/{moment}_{slug(region)}.jpg"
+
+
+def under_camera(ref: str, camera: str) -> str:
+    """Where a crop lies once its camera has been renamed to this. Other refs stay as they are."""
+    _, *rest = ref.split("/")
+    return "/".join([slug(camera), *rest]) if len(rest) == 3 and CROP.fullmatch(rest[-1]) else ref

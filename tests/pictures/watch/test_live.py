@@ -2,8 +2,11 @@
 
 import json
 import re
+import shlex
 from contextlib import ExitStack
-from datetime import datetime, timedelta
+from datetime import UTC, datetime, timedelta
+from getpass import getuser
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -18,6 +21,7 @@ from streamda.pictures.stills import read_picture
 from streamda.pictures.watch.config import Mqtt
 from streamda.pictures.watch.mqtt import Publisher
 from streamda.pictures.watch.names import crop_name
+from streamda.review.pictures import Pictures
 
 TRUTH = {"left": "busy", "right": "free"}
 REGIONS = "regions = {left = [0, 0, 48, 48], right = [48, 0, 96, 48]}"
@@ -155,13 +159,14 @@ def test_a_full_store_keeps_the_crops_that_wait_for_a_label(
     """The store has room for 244 crops, and finds 300 of the day before."""
     times = (datetime(2020, 1, 1) + timedelta(seconds=second) for second in range(300))
     old = [crop_name("bay", "left", time) for time in times]
+    refs = [*old[:5], *(ref.replace("bay", "earlier-name") for ref in old[5:10])]
     (tmp_path / "crops" / old[0]).parent.mkdir(parents=True)
     for ref in old:
         (tmp_path / "crops" / ref).write_bytes(b"crop")
     with Client(daemon.endpoint, 60) as client:
         rows = backbone.embed([backbone.resize(picture("busy", rng)) for _ in range(10)])
-        client.predict("bay", rows, refs=old[:10])
-        wait_for(lambda: old[9] in client.refs("bay"))
+        client.predict("bay", rows, refs=refs)
+        wait_for(lambda: refs[9] in client.refs("bay"))
 
         outcome = watch(
             f'backbone = "{backbone_path}"\ncrops = {{folder = "crops", megabytes = 1}}',
@@ -170,6 +175,99 @@ def test_a_full_store_keeps_the_crops_that_wait_for_a_label(
 
         wait_for(lambda: json.loads(outcome.out.splitlines()[0])["ref"] in client.refs("bay"))
     assert [(tmp_path / "crops" / ref).exists() for ref in old[:11]] == [True] * 10 + [False]
+
+
+def retained(port):
+    """The topics that the broker keeps, apart from those of `watch` itself."""
+    with live.subscriber(port) as messages, Publisher(Mqtt(f"127.0.0.1:{port}", "end"), {}):
+        wait_for(lambda: any(m.topic.startswith("end/") for m in list(messages)))
+    return {m.topic for m in messages if "/watch-" not in m.topic}
+
+
+@pytest.fixture
+def two_cameras(watch, tmp_path, video, backbone_path):
+    """`watch` has run the cameras `retired` and `staying`. Yields the port of its broker."""
+    with live.broker(tmp_path) as port:
+        outputs = (
+            f'results = "results.jsonl"\ncrops.folder = "crops"\nmqtt.broker = "127.0.0.1:{port}"'
+        )
+        other = f'[cameras.staying]\nsource = "{video}"\nrate = 50'
+        assert not watch(
+            f'backbone = "{backbone_path}"\n{outputs}\n{other}', camera="retired"
+        ).status
+        (tmp_path / "cameras.toml").write_text(outputs)
+        yield port
+
+
+def run_named_command(streamda, outcome):
+    (command,) = re.findall(r"^  streamda (watch .*)$", outcome.out, re.MULTILINE)
+    return streamda(*shlex.split(command))
+
+
+@needs("mosquitto")
+def test_forget_names_a_command_that_deletes_all_that_watch_wrote_of_that_camera_alone(
+    streamda, two_cameras, daemon, tmp_path
+):
+    def written():
+        crops = {str(path) for path in Path("crops").rglob("*")}
+        return crops | retained(two_cameras) | {*Path("results.jsonl").read_text().splitlines()}
+
+    before = written()
+    assert {"homeassistant/sensor/streamda_retired/left/config", "crops/retired"} < before
+    assert "streamda/retired/right/state" in before
+
+    forgotten = streamda("stream", "forget", "retired", "--to", daemon.endpoint, "--timeout", 60)
+    assert run_named_command(streamda, forgotten).status == 0
+    assert written() == {each for each in before if "retired" not in each}
+
+
+@needs("mosquitto")
+def test_a_renamed_cameras_crops_are_found_by_their_old_refs_and_forgotten_under_its_new_name(
+    streamda, two_cameras
+):
+    def results_of(camera):
+        lines = map(json.loads, Path("results.jsonl").read_text().splitlines())
+        return [line["ref"] for line in lines if line["camera"] == camera]
+
+    refs, pictures = results_of("retired"), Pictures(Path("crops"))
+    shown = [pictures.jpeg("retired", ref, large=False) for ref in refs]
+    (later := Path("crops", crop_name("north gate", "left", datetime.now(UTC)))).parent.mkdir(
+        parents=True
+    )
+    later.write_bytes(b"the camera already runs under its new name")
+
+    assert streamda("watch", "cameras.toml", "--rename", "retired", "north gate").status == 0
+    assert (results_of("retired"), results_of("north gate")) == ([], refs)
+    assert all(shown) and shown == [pictures.jpeg("north gate", ref, large=False) for ref in refs]
+    assert later.exists() and not any("retired" in topic for topic in retained(two_cameras))
+
+    assert streamda("watch", "cameras.toml", "--forget", "north gate").status == 0
+    assert [path.name for path in Path("crops").iterdir()] == ["staying"]
+
+
+@needs("mosquitto")
+def test_a_broker_that_is_away_or_refuses_the_login_is_an_error_without_the_password(
+    streamda, tmp_path
+):
+    port = live.free_port()
+    Path("cameras.toml").write_text(f'mqtt.broker = "mqtt://me:s3cret@127.0.0.1:{port}"')
+    outcomes = [streamda("watch", "cameras.toml", "--forget", "gate")]
+    with live.broker(tmp_path, port, "allow_anonymous false\n"):
+        outcomes.append(streamda("watch", "cameras.toml", "--forget", "gate"))
+    for status, _, error in outcomes:
+        assert status == 1 and "topics may be left" in error and "refused" in error
+        assert "s3cret" not in error
+
+
+@needs("mosquitto")
+def test_a_broker_that_silently_keeps_a_topic_is_an_error(streamda, tmp_path):
+    Path("acl").write_text("topic #\nuser me\ntopic streamda/#\ntopic read homeassistant/#\n")
+    with live.broker(tmp_path, settings=f"user {getuser()}\nacl_file acl\n") as port:
+        with Publisher(Mqtt(f"127.0.0.1:{port}"), {"gate": ["door"]}):
+            wait_for(lambda: len(retained(port)) == 2)
+        Path("cameras.toml").write_text(f'mqtt.broker = "me@127.0.0.1:{port}"')
+        status, _, error = streamda("watch", "cameras.toml", "--forget", "gate")
+    assert status == 1 and "delete homeassistant/sensor/streamda_gate/door/config" in error
 
 
 def test_another_backbone_than_the_daemons_is_refused(watch, tmp_path):
@@ -199,6 +297,7 @@ def test_crops_can_be_collected_before_there_is_a_model(watch, tmp_path):
     assert not watch('crops.folder = "crops"', "--collect").status
 
     assert {path.stem.split("_")[1] for path in tmp_path.rglob("*.jpg")} == set(TRUTH)
+    assert not any(path.stat().st_mode & 0o007 for path in tmp_path.rglob("*.jpg"))
 
 
 def test_regions_are_drawn_on_a_frame(watch, tmp_path):

@@ -1,0 +1,102 @@
+"""What `watch` has written of a camera that was retired or renamed: crops, results and topics."""
+
+import os
+import shutil
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import msgspec
+
+from streamda.pictures.watch.config import Config
+from streamda.pictures.watch.crops import delete_crop, stored_crops
+from streamda.pictures.watch.mqtt import clear_topics
+from streamda.pictures.watch.names import slug
+
+
+def forget(config: Config, camera: str) -> Iterator[str]:
+    """Delete all of it. Yields a line about each step, and can be repeated after a failure."""
+    if config.crops:
+        folder, deleted = Path(config.crops.folder, slug(camera)), 0
+        for path, _ in stored_crops(folder):
+            delete_crop(path)
+            deleted += 1
+        with suppress(OSError):  # it is not there, or it holds someone's own files
+            folder.rmdir()
+        yield f"Deleted {deleted:,} crop(s) from {folder}."
+        if folder.exists():
+            yield f"{folder} stays, because it holds files that streamda did not put there."
+    if config.results:
+        count = _rewrite_results(Path(config.results), camera, lambda line: b"")
+        yield f"Deleted {count:,} result(s) from {config.results}, but none from rotated copies."
+    yield from _clear_topics(config, camera)
+
+
+def rename(config: Config, old: str, new: str) -> Iterator[str]:
+    """Move all of it to the new name. Its topics are deleted, since `watch` sends new ones."""
+    if old == new:
+        raise ValueError(f"the camera is called {new!r} already")
+
+    def renamed(line: bytes) -> bytes:
+        return msgspec.json.encode(msgspec.json.decode(line) | {"camera": new}) + b"\n"
+
+    if config.crops:
+        folder, target = (Path(config.crops.folder, slug(name)) for name in (old, new))
+        if folder.exists():
+            _merge(folder, target)
+            yield f"Moved the crops from {folder} to {target}."
+        if folder.exists():
+            yield f"Some files stay in {folder}, because {target} has files of the same names."
+    if config.results:
+        count = _rewrite_results(Path(config.results), old, renamed)
+        yield f"Renamed the camera in {count:,} result(s) of {config.results}."
+    yield from _clear_topics(config, old)
+
+
+def _clear_topics(config: Config, camera: str) -> Iterator[str]:
+    if config.mqtt:
+        count = clear_topics(config.mqtt, camera)
+        yield f"Deleted {count:,} retained topic(s) and Home Assistant sensor(s) from the broker."
+
+
+def _merge(folder: Path, target: Path) -> None:
+    """Move without replacing any file. Folders are moved whole, so that they keep their owner."""
+    if not target.exists():
+        folder.rename(target)
+    elif folder.is_dir() and target.is_dir():
+        for path in list(folder.iterdir()):
+            _merge(path, target / path.name)
+        with suppress(OSError):
+            folder.rmdir()
+
+
+class _Named(msgspec.Struct):
+    camera: str
+
+
+def _rewrite_results(path: Path, camera: str, change: Callable[[bytes], bytes]) -> int:
+    """Change one camera's lines, while `watch` may be appending others. Returns how many."""
+    if not (path := path.resolve()).is_file():
+        return 0
+    count = 0
+
+    def rewritten(line: bytes) -> bytes:
+        nonlocal count
+        with suppress(msgspec.DecodeError, UnicodeDecodeError):  # a full disk may have cut a line
+            if msgspec.json.decode(line, type=_Named).camera == camera:
+                count += 1
+                return change(line)
+        return line
+
+    with path.open("rb") as old, TemporaryDirectory(dir=path.parent) as folder:
+        with (draft := Path(folder, "draft")).open("wb") as file:
+            file.writelines(map(rewritten, old))
+            file.flush()
+            os.fsync(file.fileno())
+        shutil.copymode(path, draft)
+        os.chown(draft, path.stat().st_uid, path.stat().st_gid)
+        draft.replace(path)
+        with path.open("ab") as file:  # what was appended to the old file meanwhile
+            file.write(b"".join(map(rewritten, old)))
+    return count
