@@ -10,6 +10,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from paho.mqtt.publish import single
 from PIL import Image
 
 from harness import live
@@ -179,9 +180,10 @@ def test_a_full_store_keeps_the_crops_that_wait_for_a_label(
 
 def retained(port):
     """The topics that the broker keeps, apart from those of `watch` itself."""
-    with live.subscriber(port) as messages, Publisher(Mqtt(f"127.0.0.1:{port}", "end"), {}):
-        wait_for(lambda: any(m.topic.startswith("end/") for m in list(messages)))
-    return {m.topic for m in messages if "/watch-" not in m.topic}
+    with live.subscriber(port) as messages:
+        single("end", "of the retained messages", hostname="127.0.0.1", port=port)
+        wait_for(lambda: last(messages, "end"))
+    return {m.topic for m in messages if m.topic != "end" and "/watch-" not in m.topic}
 
 
 @pytest.fixture
