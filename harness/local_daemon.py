@@ -31,6 +31,7 @@ class LocalDaemon:
         tunings = Tunings(None, "off", settings, lambda: None)
         self.fleet = Fleet(registry, settings, Counters(STREAMS), store, tunings, lambda: None)
         restore(self.fleet)
+        list(self.fleet.for_server())
         store.delete_final_counts()
         self._slots = iter(range(len(self.fleet.streams), STREAMS))
 

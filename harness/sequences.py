@@ -151,7 +151,7 @@ class Sequence:
 
     def _check(self, camera, side):
         status = self.ask(side, "status", camera.name)[0]["streams"][camera.name]
-        assert (status["frozen"], status["error"]) == (camera.frozen, None)
+        assert (status["frozen"], status["error"]) == (camera.frozen, None), status
         listed = self._listed(camera, side)
         found = {digest: (each["label"], each["in_use"]) for digest, each in listed.items()}
         suited = {digest: len(self.rows[digest]) == self.width for digest in camera.labels}
