@@ -16,6 +16,7 @@ class Action(StrEnum):
     reset = "reset"
     rollback = "rollback"
     tune = "tune"
+    rename = "rename"
     forget = "forget"
 
 
@@ -25,7 +26,7 @@ def stream(
     action: Annotated[Action, typer.Argument(metavar="ACTION", help="One of those above.")],
     ids: Annotated[list[str], typer.Argument(metavar="ID...", help="The streams' names.")],
 ) -> None:
-    """Freeze, resume, reset, roll back, tune or forget streams.
+    """Freeze, resume, reset, roll back, tune, rename or forget streams.
 
     \b
     freeze    keep the current model, and stop learning
@@ -33,10 +34,14 @@ def stream(
     reset     start again from the source model
     rollback  go back to the previous model, and freeze
     tune      fine-tune as soon as a trainer is free
+    rename    with OLD NEW: move the labels, decisions, history and model to a new name
     forget    delete the stream, with every stored row, its labels and its metrics
     """
     from streamda.wire.messages import Refusal
 
+    if action is Action.rename:
+        _rename(client, ids)
+        return
     named, done = list(dict.fromkeys(ids)), []
     for id in named:
         try:
@@ -55,6 +60,18 @@ def stream(
         )
     if done != named:
         raise typer.Exit(1)
+
+
+def _rename(client: "connecting.Client", ids: list[str]) -> None:
+    if len(ids) != 2:
+        raise ValueError("rename takes two names: streamda stream rename OLD NEW")
+    old, new = ids
+    say(
+        f"{old}: {client.rename(old, new)}",
+        "Have the camera send under its new name. If `streamda watch` runs it, rename it in its "
+        "file, restart `watch`, and run there, for its crops, results and MQTT topics:",
+        _watch_command("--rename", old, new),
+    )
 
 
 def _watch_command(*options: str) -> str:

@@ -225,7 +225,7 @@ def test_forget_names_a_command_that_deletes_all_that_watch_wrote_of_that_camera
 
 @needs("mosquitto")
 def test_a_renamed_cameras_crops_are_found_by_their_old_refs_and_forgotten_under_its_new_name(
-    streamda, two_cameras
+    streamda, two_cameras, daemon
 ):
     def results_of(camera):
         lines = map(json.loads, Path("results.jsonl").read_text().splitlines())
@@ -238,7 +238,14 @@ def test_a_renamed_cameras_crops_are_found_by_their_old_refs_and_forgotten_under
     )
     later.write_bytes(b"the camera already runs under its new name")
 
-    assert streamda("watch", "cameras.toml", "--rename", "retired", "north gate").status == 0
+    to = "--to", daemon.endpoint, "--timeout", 60
+    assert "two names" in streamda("stream", "rename", "retired", *to).err
+    with Client(daemon.endpoint, 60) as client:
+        client.label("retired", {refs[0]: "busy"})
+        renamed = streamda("stream", "rename", "retired", "north gate", *to)
+        assert client.labelled("north gate").refs == refs[:1]
+        assert "retired" not in client.status()["streams"]
+    assert run_named_command(streamda, renamed).status == 0
     assert (results_of("retired"), results_of("north gate")) == ([], refs)
     assert all(shown) and shown == [pictures.jpeg("north gate", ref, large=False) for ref in refs]
     assert later.exists() and not any("retired" in topic for topic in retained(two_cameras))
