@@ -6,7 +6,6 @@ from functools import cache, partial
 from itertools import chain, islice, permutations, starmap
 from pathlib import Path
 from time import process_time
-from types import SimpleNamespace
 from typing import NamedTuple
 from unittest.mock import patch
 
@@ -24,7 +23,7 @@ from streamda import SourceModel
 from streamda.arrays import Matrix, Vector
 from streamda.monitoring.divergence import measure
 from streamda.monitoring.drift.detector import Change, DriftDetector
-from streamda.monitoring.drift.slow import SustainedLevel
+from streamda.monitoring.drift.slow import is_lasting
 from streamda.monitoring.feed.checks import FeedChecks
 
 # The adapter's blocks grow with a stream's age, so each table takes the size that is harder on it.
@@ -168,9 +167,9 @@ def slow_drift(data: Path, clear: int = 8000, ramp: int = 20_000, spell: int = 4
     mist = np.sin(np.pi * np.clip(np.arange(-clear, spell) / spell, 0, 1)) ** 2
     depths = 0.25, 0.35
     levels = {
-        "sustained, by ADWIN": SustainedLevel,
-        "the latest, without ADWIN": lambda: SimpleNamespace(update=lambda value: value),
-        "none: steps alone": lambda: SimpleNamespace(update=lambda _: 0.0),
+        "river's Page-Hinkley test": is_lasting,
+        "the latest distance alone": lambda *_: True,
+        "nothing: steps alone": lambda *_: False,
     }
 
     def delays(shares: Vector) -> list[int]:
@@ -179,12 +178,12 @@ def slow_drift(data: Path, clear: int = 8000, ramp: int = 20_000, spell: int = 4
         return [alarms[0] - clear for alarms in map(DETECTORS["streamda"], fleet) if alarms]
 
     def line(name: str) -> list[object]:
-        with patch("streamda.monitoring.drift.detector.SustainedLevel", levels[name]):
+        with patch("streamda.monitoring.drift.detector.is_lasting", levels[name]):
             found = [delay for delay in delays(fog) if delay > 0]
             mists = (len(delays(depth * mist)) for depth in depths)
             return [name, len(found), spread(found, ",.0f") if found else "-", *mists]
 
-    header = ["distance from the scene's start", f"fogs caught, of {len(cameras)}", "delay, rows"]
+    header = ["slow drift is judged by", f"fogs caught, of {len(cameras)}", "delay, rows"]
     print_table([*header, *(f"mists of {depth} that alarm" for depth in depths)], map(line, levels))
 
 

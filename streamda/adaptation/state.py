@@ -14,7 +14,8 @@ from streamda.adaptation.status import DecisionKind
 from streamda.arrays import Indices, Matrix, Vector
 from streamda.inputs import Label
 from streamda.model.predictor import Kind
-from streamda.monitoring.state import DriftState, FeedState, HealthState
+from streamda.monitoring.drift.detector import DriftState
+from streamda.monitoring.state import FeedState, HealthState
 
 # How a row came to be kept: offered for its worth or at random, named by a person, or with traffic.
 Origin = Literal["chosen", "drawn", "taught", "sent"]

@@ -8,10 +8,9 @@ import numpy as np
 from streamda.arrays import Matrix, Vector
 from streamda.model.scores import span, unit
 from streamda.model.source import AXES, SourceModel
+from streamda.monitoring.feed.parameters import SOURCE_ROWS
 from streamda.subspace.incremental import IncrementalPCA
 
-HALF = 512  # source rows on each side of the calibration, at most
-NEIGHBOURS = 256  # of which so many are compared with a stream's rows
 CLOSE = 0.1  # ε is the similarity that this share of pairs of source rows reach
 CLASS_AXES = 32
 TINY = 1e-12
@@ -54,7 +53,7 @@ class _Halves:
     """
 
     def __init__(self, source: SourceModel) -> None:
-        half = min(len(source.sample) // 2, HALF)
+        half = min(len(source.sample) // 2, SOURCE_ROWS)
         own, self.held_out = source.sample[:half], source.sample[half : 2 * half]
         self.held_out_labels = source.sample_labels[half : 2 * half]
         self.held_out_axes = _principal_axes(self.held_out, AXES)
@@ -62,7 +61,8 @@ class _Halves:
         self.class_means = source.class_means
         self.class_axes = _principal_axes(source.class_means, CLASS_AXES)
         self.axes = np.linalg.qr(np.c_[self.class_axes, _principal_axes(own, AXES)])[0]
-        self.rows, self.labels = own[:NEIGHBOURS], source.sample_labels[:half][:NEIGHBOURS]
+        compared = min(half, SOURCE_ROWS // 2)  # every refresh pays for these
+        self.rows, self.labels = own[:compared], source.sample_labels[:compared]
         self.points = self.rows @ self.axes
         self.calibrations: dict[tuple[int, bool], _Calibration] = {}
 

@@ -1,4 +1,4 @@
-"""The stored state of the feed checks, the drift detector and health.
+"""The stored state of the feed checks and of health.
 
 Arrays are replaced and never written to, so a snapshot shares them with the running stream.
 """
@@ -10,56 +10,29 @@ from streamda.arrays import Matrix, Vector
 
 class RepeatsState(Struct, frozen=True):
     signatures: Matrix  # of the latest rows
-    repeats: int  # rows since the last one that was new
-    far: bool  # whether most of the last block was out of all range
+    repeats: int = 0  # rows since the last one that was new
+    far: bool = False  # whether most of the last block was out of all range
 
 
 class StillState(Struct, frozen=True):
     still: bool
     blind: bool
-    copies: float
+    copies: float  # the chance that two recent rows show one object: 1/12 for 12 slots
     sketches: Matrix  # of the latest usable rows
     varied: Matrix | None = None  # the same, from when they last differed by more than noise
 
 
 class ForeignState(Struct, frozen=True):
-    rescaled: str | None
-    unrelated: bool
+    rescaled: str | None  # what is wrong with the rows' lengths
+    unrelated: bool  # whether their columns match the source's no better than chance
     rows: Matrix  # of unit length, since the last that plainly resembled the source
 
 
-class FeedState(Struct, frozen=True):
+class FeedState(Struct):
     repeats: RepeatsState
     still: StillState
     foreign: ForeignState
     quiet_share: float = 0.0  # of recent rows, which came while the feed was still or stuck
-
-
-class Level(Struct, frozen=True):
-    """Where a stretch of a stream lay."""
-
-    mean: Vector  # sketched
-    mix: Vector  # each class's share
-    cells: int
-
-
-class HistoryState(Struct, frozen=True):
-    means: Matrix  # these three have an entry for each cell, oldest first
-    mixes: Matrix
-    variances: Vector
-    waiting_rows: Matrix  # too few to fill a cell
-    waiting_beliefs: Matrix
-
-
-class DriftState(Struct, frozen=True):
-    score: float
-    mix_shift: float
-    history: HistoryState
-    copies: float  # the most of late
-    untested: int  # cells since the last test
-    anchor: Level | None  # the start of the scene
-    adwin: Vector  # its inputs since it last started
-    scenes: tuple[Level, ...]
 
 
 class HealthState(Struct, frozen=True):

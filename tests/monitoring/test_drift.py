@@ -11,7 +11,6 @@ from harness.suites import domains
 from harness.synthetic import World
 from streamda import Adapter, SourceModel
 from streamda.monitoring.drift.detector import DriftDetector
-from streamda.monitoring.drift.slow import MOST_VALUES, SustainedLevel
 
 BLOCK = 64
 
@@ -225,14 +224,16 @@ def test_the_state_stops_growing_however_many_scenes_pass(world, model, rng):
     assert max(sizes[40:]) < 1.05 * max(sizes[:20])
 
 
-def test_the_sustained_level_ignores_a_spell_follows_a_rise_and_is_bounded(rng):
-    level = SustainedLevel()
-    for value in rng.random(2 * MOST_VALUES) / 2:
-        level.update(value)
-    assert len(level.state()) <= MOST_VALUES
-    risen = [level.update(1.25 + value) for value in rng.random(60) / 2]
-    assert risen[3] < 0.5
-    assert risen[-1] > 1
+def test_a_mist_that_lifts_again_is_no_drift_and_the_same_one_is_if_it_stays(world, model, rng):
+    rise, camera = np.linspace(0, 0.3, 3000), world.draw(4000, rng)[0]
+
+    def reasons(shares):
+        features = fogged(camera, np.r_[np.zeros(3000), rise, shares], np.random.default_rng(1))
+        return [change.reason for change in watch(model, features, block=128).values()]
+
+    assert not reasons(np.r_[rise[::-1], np.zeros(2000)])
+    (reason,) = reasons(np.full(5000, 0.3))
+    assert "slow" in reason
 
 
 def test_a_lens_that_fogs_over_20_000_rows_is_caught(world, model, rng):
@@ -249,6 +250,13 @@ def test_parked_objects_raise_no_alarm_and_a_knock_among_them_does(world, model,
         adapter = Adapter(model)
         assert adapter.partial_fit(features[:5000]).status().drift_events == 0
         assert adapter.partial_fit(features[5000:]).status().drift_events == 1
+
+
+def test_objects_that_are_replaced_for_hours_are_no_slow_drift(parking, rng):
+    model, cameras = parking
+    for camera in cameras[:6]:
+        adapter = Adapter(model).partial_fit(parked(camera.features, 12_000, rng))
+        assert adapter.status().drift_events == 0
 
 
 def test_an_adapter_counts_a_night_as_one_event_even_after_wild_and_stuck_rows(world, model, rng):

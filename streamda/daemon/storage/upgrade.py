@@ -57,7 +57,7 @@ def adapter_from_format_1(old: State) -> AdapterState:
             "still": StillState(False, False, 0.0, np.zeros((0, SKETCH), np.float32)),
             "foreign": {"rescaled": old["watch"]["why"], "unrelated": False, "rows": no_rows},
         },
-        "drift": drift | {"adwin": np.zeros(0), "copies": 0.0},  # ADWIN watched another figure
+        "drift": drift,
         "scorecard": {
             "agreement": facts["agreement"],
             "labelled_rows": old["scorecard"]["rows"],

@@ -5,9 +5,9 @@ from scipy.special import stdtrit
 
 from streamda.arrays import Matrix
 from streamda.model.scores import average
-from streamda.monitoring.drift.history import History, likeliest_step
+from streamda.monitoring.drift.history import History, Level, likeliest_step
 from streamda.monitoring.drift.parameters import DriftParameters
-from streamda.monitoring.state import Level
+from streamda.monitoring.drift.sketch import Sketch
 
 MOST_CORRELATION = 0.95  # between cells, which is about 0.995 between rows
 TINY = 1e-20
@@ -19,16 +19,19 @@ class SignificanceTest:
     The trend has a `step` at the likeliest cell, or a change would pass for its own noise.
     """
 
-    def __init__(self, history: History, copies: float, parameters: DriftParameters) -> None:
-        self._history, self._parameters, residuals = history, parameters, history.residuals()
+    def __init__(
+        self, history: History, sketch: Sketch, copies: float, parameters: DriftParameters
+    ) -> None:
+        self._history, self._sketch, self._parameters = history, sketch, parameters
+        residuals = history.means - history.mixes @ sketch.class_means  # the classes taken out
         self.step = likeliest_step(residuals)
         self._scatter = self._around_trend(residuals)
         self._noise = Noise(self._scatter)
-        between = self._around_trend(history.means) / history.sketch.weights
-        self._variance = float(history.variances.sum() + np.vdot(between, between)) / len(history)
+        between = self._around_trend(history.means) / sketch.weights
+        self._variance = float(history.variances.sum() + np.vdot(between, between)) / history.cells
         # With k objects in view, `copies` is 1/k, and each one that is replaced moves the mean by
         # two variances over k². All of them are allowed for, and two more by chance.
-        self._turnover = 2 * history.sketch.within * (copies + 2 * copies**2)
+        self._turnover = 2 * sketch.within * (copies + 2 * copies**2)
 
     def _around_trend(self, cells: Matrix) -> Matrix:
         parts = cells[: self.step], cells[self.step :]
@@ -41,7 +44,7 @@ class SignificanceTest:
         of its widest direction. The move's own direction stands in for that one, so a stream
         must go further along a direction in which it wanders anyway.
         """
-        old, new = self._history.offset(before), self._history.offset(after)
+        old, new = before.offset(self._sketch), after.offset(self._sketch)
         # The nearer of the two, or a camera that is knocked far away would excuse itself.
         move, shift = new - old, min(float(old @ old), float(new @ new))
         squared = float(move @ move)
@@ -50,7 +53,6 @@ class SignificanceTest:
         along = max(noise_along.of_difference(before, after), chance / len(move))
         deviations = -float(stdtrit(noise_along.freedom, self._parameters.risk))
         line: float = (chance**0.5 + deviations * along**0.5) ** 2
-        line += self._parameters.smallest * self._variance
         line += self._turnover + self._allowance(before, after, shift)
         return max(squared - chance, 0) / (line - chance)
 
@@ -62,16 +64,14 @@ class SignificanceTest:
         swing = self._history.mix_shift(before, after) ** 2
         # While both stretches hold all the classes evenly, no class can be new to the camera.
         absent = 1 - 1 / max(len(at.mix) * float(at.mix @ at.mix) for at in (before, after))
-        unseen = min(
-            self._parameters.shift_error * swing * absent, self._parameters.most_shift_error
-        )
+        unseen = self._parameters.shift_error * swing * absent
         return self._parameters.class_error * swing * self._variance + unseen * shift
 
     def size(self, before: Level, after: Level) -> float:
         """The squared move beyond chance, without the sketch's weights, over the variance."""
-        offset = self._history.offset
-        move = (offset(after) - offset(before)) / self._history.sketch.weights
-        chance = Noise(self._scatter / self._history.sketch.weights).of_difference(before, after)
+        sketch = self._sketch
+        move = (after.offset(sketch) - before.offset(sketch)) / sketch.weights
+        chance = Noise(self._scatter / sketch.weights).of_difference(before, after)
         return max(float(move @ move) - chance, 0) / self._variance
 
 

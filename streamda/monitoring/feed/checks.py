@@ -1,19 +1,21 @@
 """Says which rows are usable, and what is wrong with a feed."""
 
+from copy import copy
 from typing import Literal
 
 import numpy as np
 
 from streamda.arrays import Mask, Matrix
 from streamda.model.source import SourceModel
-from streamda.monitoring.feed.foreign import ForeignCheck
+from streamda.monitoring.feed.foreign import check_foreign
 from streamda.monitoring.feed.parameters import FeedParameters
-from streamda.monitoring.feed.repeats import RepeatCheck
-from streamda.monitoring.feed.still import StillCheck
-from streamda.monitoring.state import FeedState
+from streamda.monitoring.feed.repeats import SIGNATURE, check_repeats, is_stuck
+from streamda.monitoring.feed.still import SKETCH, check_still
+from streamda.monitoring.state import FeedState, ForeignState, RepeatsState, StillState
 
 Feed = Literal["ok", "stuck", "blind", "foreign"]
 
+QUIET_ROWS = 256  # after so many, a row counts for 1/e in the share of rows that were still
 _FOREIGN = "the vectors are far from the source's: "
 
 
@@ -21,10 +23,12 @@ class FeedChecks:
     """The checks that one stream's standardised rows pass before anything learns from them."""
 
     def __init__(self, source: SourceModel, parameters: FeedParameters = FeedParameters()) -> None:
-        self._repeats = RepeatCheck(source.width, parameters)
-        self._still = StillCheck(source, parameters)
-        self._foreign = ForeignCheck(source, parameters)
-        self._parameters, self._quiet_share = parameters, 0.0
+        self._source, self._parameters = source, parameters
+        self._state = FeedState(
+            RepeatsState(np.zeros((0, SIGNATURE))),
+            StillState(False, False, 0.0, np.zeros((0, SKETCH), np.float32)),
+            ForeignState(None, False, np.zeros((0, source.width), np.float16)),
+        )
 
     @np.errstate(over="ignore", invalid="ignore")
     def update(self, rows: Matrix, *, thorough: bool = True) -> Mask:
@@ -32,31 +36,38 @@ class FeedChecks:
 
         Unless `thorough`, only repeats and wild rows are looked for.
         """
+        state, source, parameters = self._state, self._source, self._parameters
         # A block in which the feed recovers begins with rows from before that.
         was_foreign = self.feed == "foreign"
-        usable = self._repeats.update(rows)
-        if thorough and usable.any() and not self._repeats.stuck:
-            self._still.update(rows if usable.all() else rows[usable])
-        if thorough:  # the columns of one picture say little of the extractor
-            self._foreign.update(rows, usable & (not self.still))
-        kept = float(np.exp(-len(rows) / self._parameters.quiet_rows))
-        self._quiet_share = kept * self._quiet_share + (1 - kept) * self.still
+        state.repeats, usable = check_repeats(state.repeats, rows, parameters)
+        if thorough and usable.any() and not self._stuck:
+            kept = rows if usable.all() else rows[usable]
+            state.still = check_still(state.still, kept, source, parameters)
+        if thorough:
+            varied = usable & (not self.still)  # one picture's columns say little of the extractor
+            state.foreign = check_foreign(state.foreign, rows, varied, source, parameters)
+        weight = float(np.exp(-len(rows) / QUIET_ROWS))
+        state.quiet_share = weight * state.quiet_share + (1 - weight) * self.still
         return usable & (self.feed != "foreign" and not was_foreign)
+
+    @property
+    def _stuck(self) -> bool:
+        return is_stuck(self._state.repeats.repeats, self._parameters)
 
     @property
     def still(self) -> bool:
         """Whether the latest rows only repeat earlier ones, exactly or apart from noise."""
-        return self._repeats.stuck or self._still.state.still
+        return self._stuck or self._state.still.still
 
     @property
     def quiet(self) -> bool:
-        """Whether so many recent rows were `still` that a fit without labels would be misled."""
-        return self.still or self._quiet_share > self._parameters.still_share / 2
+        """Whether over a quarter of recent rows were `still`, which would mislead a fit to them."""
+        return self.still or self._state.quiet_share > 1 / 4
 
     @property
     def copies(self) -> float:
         """The chance that two recent rows show the same object, apart from noise."""
-        return self._still.state.copies
+        return self._state.still.copies
 
     @property
     def feed(self) -> Feed:
@@ -68,22 +79,22 @@ class FeedChecks:
         return self._diagnosis()[1]
 
     def _diagnosis(self) -> tuple[Feed, str | None]:
-        foreign, still = self._foreign, self._still.state
-        if foreign.rescaled:  # first, since rows that have shrunk look like one picture too
-            return "foreign", _FOREIGN + foreign.rescaled
-        if self._repeats.stuck:
+        state = self._state
+        if state.foreign.rescaled:  # first, since rows that have shrunk look like one picture too
+            return "foreign", _FOREIGN + state.foreign.rescaled
+        if self._stuck:
             return "stuck", (
                 "the feed is stuck: it repeats earlier rows exactly, without a camera's noise; "
                 "has the picture frozen?"
             )
-        if self._repeats.far:
+        if state.repeats.far:
             return "foreign", _FOREIGN + "they are out of all range"
-        if still.blind:
+        if state.still.blind:
             return "blind", (
                 "the camera is blind: every row shows the same thing, and nothing that the source "
                 "has; is the lens covered, or the view dark?"
             )
-        if foreign.unrelated:
+        if state.foreign.unrelated:
             return "foreign", _FOREIGN + (
                 "their columns do not match; are they in another order, rotated, or from another "
                 "extractor?"
@@ -91,10 +102,7 @@ class FeedChecks:
         return "ok", None
 
     def state(self) -> FeedState:
-        parts = self._repeats.state(), self._still.state, self._foreign.state()
-        return FeedState(*parts, self._quiet_share)
+        return copy(self._state)
 
     def restore(self, state: FeedState) -> None:
-        self._repeats.restore(state.repeats)
-        self._still.state, self._quiet_share = state.still, state.quiet_share
-        self._foreign.restore(state.foreign)
+        self._state = copy(state)

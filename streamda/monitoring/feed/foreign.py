@@ -5,89 +5,66 @@ from math import sqrt
 from typing import NamedTuple
 
 import numpy as np
+from msgspec.structs import replace
 
 from streamda.arrays import Mask, Matrix, Vector
 from streamda.model.scores import average, middle, unit
 from streamda.model.source import SourceModel
-from streamda.monitoring.feed.parameters import FeedParameters
+from streamda.monitoring.feed.parameters import SOURCE_ROWS, FeedParameters
 from streamda.monitoring.state import ForeignState
 
-SOURCE_ROWS = 256  # on each side when the source is compared with itself
-GLANCE = 24  # rows whose correlations are tried before those of all
 
-
-class ForeignCheck:
-    """Compares a stream's rows with the source's: their lengths, and their columns.
+def check_foreign(
+    state: ForeignState, rows: Matrix, usable: Mask, source: SourceModel, parameters: FeedParameters
+) -> ForeignState:
+    """Compare a block with the source: the lengths of all its rows, and the usable ones' columns.
 
     A camera shifts and bends the vectors, but which columns are high, which vary and which move
     together is mostly the extractor's doing. A source with too little of such a pattern, as with
     a few columns or independent ones, calls no feed unrelated.
     """
+    own, raw = _pattern(source), source.restore_units(rows)
+    if len(latest := np.flatnonzero(usable)[-parameters.window :]):
+        state = _compare_columns(state, unit(raw[latest]), own, parameters)
+    return replace(state, rescaled=_compare_lengths(state, raw, own.lengths, parameters))
 
-    def __init__(self, source: SourceModel, parameters: FeedParameters) -> None:
-        self._source, self._parameters = source, parameters
-        self._own = _pattern(source)
-        self.rescaled: str | None = None  # what is wrong with the lengths
-        self.unrelated = False
-        self._rows: Matrix = np.zeros((0, source.width), np.float16)
 
-    def update(self, rows: Matrix, usable: Mask) -> None:
-        raw = self._source.restore_units(rows)
-        lengths = np.sqrt(np.vecdot(raw, raw))
-        if usable.any():
-            chosen = slice(None) if usable.all() else usable
-            self._compare_columns(raw[chosen], 1 / (lengths[chosen] + 1e-9))
-        self.rescaled = self._compare_lengths(lengths)
+def _compare_lengths(
+    state: ForeignState, raw: Matrix, own: "_Lengths", parameters: FeedParameters
+) -> str | None:
+    lengths = np.sqrt(np.vecdot(raw, raw))
+    if _are_unit(lengths, 1e-3) and not own.are_unit:  # half precision rounds so far
+        return "they have unit length and the source's do not; is the sender normalising them?"
+    length, limit = float(middle(lengths)), parameters.length_factor * own.ratio
+    limit /= parameters.margin if state.rescaled else 1
+    if state.unrelated or not length or own.least / limit <= length <= own.most * limit:
+        return None
+    cause = "has the sender stopped normalising them" if own.are_unit else "has a unit changed"
+    cause += ", or is the view dark" if length < own.least else ""
+    return f"their scale is {length / own.typical:.2g} times the source's; {cause}?"
 
-    def _compare_lengths(self, lengths: Vector) -> str | None:
-        own, length = self._own.lengths, float(middle(lengths))
-        if _are_unit(lengths, 1e-3) and not own.are_unit:  # half precision rounds so far
-            return "they have unit length and the source's do not; is the sender normalising them?"
-        limit = self._parameters.length * own.ratio
-        limit /= self._parameters.recovery if self.rescaled else 1
-        if self.unrelated or not length or own.least / limit <= length <= own.most * limit:
-            return None
-        cause = "has the sender stopped normalising them" if own.are_unit else "has a unit changed"
-        cause += ", or is the view dark" if length < own.least else ""
-        return f"their scale is {length / own.typical:.2g} times the source's; {cause}?"
 
-    def _compare_columns(self, raw: Matrix, to_unit: Vector) -> None:
-        """The cheapest evidence comes first, and most cameras pass by their means alone."""
-        source, limits, new = self._own, self._parameters, len(raw)
-        plain = limits.chance * limits.recovery
-        if len(self._rows):
-            raw = np.concatenate([self._rows, to_unit[:, None] * raw])
-            to_unit = np.ones(len(raw), np.float32)
-        raw, to_unit = raw[-limits.window :], to_unit[-limits.window :]
-        self._rows = self._rows[:0].copy()
-
-        mean = to_unit @ raw / len(raw)
-        resemblance = _agreement(source.means, mean)
-        if resemblance < plain:
-            rows = to_unit[:, None] * raw
-            resemblance += _agreement(source.spreads, average(np.square(rows - mean)))
-        if resemblance < plain and len(rows) > 4 * GLANCE:
-            glance = _Correlations.of(rows[-GLANCE:])
-            if resemblance + source.correlations.overlap(glance) / glance.size >= plain:
-                resemblance = plain
-        if resemblance < plain:
-            ours = _Correlations.of(rows)
-            resemblance += source.correlations.overlap(ours) / ours.size
-        if resemblance >= plain:
-            self.unrelated = False
-            return
-        if new < limits.window:  # or the next block will fill the window by itself
-            self._rows = rows[new - limits.window :].astype(np.float16)
-        if len(rows) >= limits.history:
-            # Similar rows have large chance correlations, so less is expected of them.
-            expected = source.agreement + source.overlap / ours.size
-            self.unrelated |= resemblance < limits.chance < limits.kept * expected
-
-    def state(self) -> ForeignState:
-        return ForeignState(self.rescaled, self.unrelated, self._rows)
-
-    def restore(self, state: ForeignState) -> None:
-        self.rescaled, self.unrelated, self._rows = state.rescaled, state.unrelated, state.rows
+def _compare_columns(
+    state: ForeignState, rows: Matrix, own: "_Pattern", parameters: FeedParameters
+) -> ForeignState:
+    """The cheapest evidence comes first, and most cameras pass by their means alone."""
+    rows, chance = (
+        np.concatenate([state.rows, rows])[-parameters.window :],
+        parameters.chance_resemblance,
+    )
+    plain, mean = chance * parameters.margin, average(rows)
+    resemblance = _agreement(own.means, mean)
+    if resemblance < plain:
+        resemblance += _agreement(own.spreads, average(np.square(rows - mean)))
+    if resemblance < plain:
+        ours = _Correlations.of(rows)
+        resemblance += own.correlations.overlap(ours) / ours.size
+    if resemblance >= plain:
+        return replace(state, unrelated=False, rows=state.rows[:0].copy())
+    # Similar rows have large chance correlations, so less is expected of them.
+    expected = parameters.kept_resemblance * (own.agreement + own.overlap / ours.size)
+    unrelated = len(rows) == parameters.window and resemblance < chance < expected
+    return replace(state, unrelated=state.unrelated or unrelated, rows=rows.astype(np.float16))
 
 
 def _are_unit(lengths: Vector, tolerance: float) -> bool:
@@ -161,7 +138,7 @@ class _Pattern(NamedTuple):
 @lru_cache(maxsize=8)
 def _pattern(source: SourceModel) -> _Pattern:
     raw = source.restore_units(source.sample)
-    rows, labels = unit(raw[: 2 * SOURCE_ROWS]), source.sample_labels[: 2 * SOURCE_ROWS]
+    rows, labels = unit(raw[:SOURCE_ROWS]), source.sample_labels[:SOURCE_ROWS]
     classes, labels = np.unique(labels, return_inverse=True)
     centres = np.array([rows[labels == label].mean(0) for label in range(len(classes))])
     own, held_out = rows[::2], (rows - centres[labels])[1::2]

@@ -10,50 +10,40 @@ from streamda.monitoring.feed.parameters import FeedParameters
 from streamda.monitoring.state import RepeatsState
 
 FARTHEST = 1e4  # from the source; the squares of anything nearer can be summed safely
+SIGNATURE = 8  # random directions, along which a row is compared with earlier ones
 
 
-class RepeatCheck:
-    def __init__(self, width: int, parameters: FeedParameters) -> None:
-        self._parameters = parameters
-        self._directions = directions(width, 8)
-        self._signatures: Matrix = np.zeros((0, self._directions.shape[1]))
-        self._repeats = 0  # rows since the last one that was new
-        self.far = False  # whether most of the last block was out of all range
+def check_repeats(
+    state: RepeatsState, rows: Matrix, parameters: FeedParameters
+) -> tuple[RepeatsState, Mask]:
+    """The next state, and which rows of a standardised block are neither wild nor repeats.
 
-    @property
-    def stuck(self) -> bool:
-        return self._repeats >= self._parameters.stuck_after
+    The repeats of a stuck feed are let through, so that they can be given labels.
+    """
+    near = np.vecdot(rows, rows) < FARTHEST**2
+    signatures = (rows @ directions(rows.shape[1], SIGNATURE)).astype(np.float64)
+    signatures[~near] = 0
 
-    def update(self, rows: Matrix) -> Mask:
-        """Which rows of a standardised block are neither wild nor, unless `stuck`, repeats."""
-        near = np.vecdot(rows, rows) < FARTHEST**2
-        signatures = (rows @ self._directions).astype(np.float64)
-        signatures[~near] = 0
-        self.far = bool(2 * np.count_nonzero(near) < len(rows))
+    known = np.concatenate([state.signatures, signatures])
+    fresh = _are_new(known, len(rows), parameters.repeat_distance**2 * SIGNATURE)
+    if np.count_nonzero(fresh) == 1 and fresh[0]:  # one row and its copies
+        fresh[0] = False
+    repeated = near & ~fresh
+    repeats = state.repeats + len(rows) if repeated.all() else int(repeated[::-1].argmin())
 
-        known = np.concatenate([self._signatures, signatures])
-        fresh = _are_new(known, len(rows), self._parameters.same**2 * known.shape[1])
-        if np.count_nonzero(fresh) == 1 and fresh[0]:  # one row and its copies
-            fresh[0] = False
-        self._signatures = known[-self._parameters.history :].copy()
-        repeated = near & ~fresh
-        self._repeats = (
-            self._repeats + len(rows) if repeated.all() else int(repeated[::-1].argmin())
-        )
+    usable: Mask = near & (fresh | is_stuck(repeats, parameters))
+    if usable.any():
+        centred = signatures - middle(signatures[usable])
+        distances = np.sqrt(np.vecdot(centred, centred))
+        typical = max(float(middle(distances[usable])), SIGNATURE**0.5)
+        usable &= distances < parameters.wild_distance * typical
+    far = bool(2 * np.count_nonzero(near) < len(rows))
+    return RepeatsState(known[-parameters.window :].copy(), repeats, far), usable
 
-        usable: Mask = near & (fresh | self.stuck)
-        if usable.any():
-            centred = signatures - middle(signatures[usable])
-            distances = np.sqrt(np.vecdot(centred, centred))
-            typical = max(float(middle(distances[usable])), known.shape[1] ** 0.5)
-            usable &= distances < self._parameters.wild * typical
-        return usable
 
-    def state(self) -> RepeatsState:
-        return RepeatsState(self._signatures, self._repeats, self.far)
-
-    def restore(self, state: RepeatsState) -> None:
-        self._signatures, self._repeats, self.far = state.signatures, state.repeats, state.far
+def is_stuck(repeats: int, parameters: FeedParameters) -> bool:
+    """Whether so many repeats in a row fill half of the window."""
+    return 2 * repeats >= parameters.window
 
 
 def _are_new(points: Matrix, count: int, limit: float) -> Mask:

@@ -8,70 +8,71 @@ from msgspec.structs import replace
 
 from streamda.arrays import Matrix
 from streamda.model.source import SourceModel
-from streamda.monitoring.feed.parameters import FeedParameters
+from streamda.monitoring.feed.parameters import SOURCE_ROWS, FeedParameters
 from streamda.monitoring.feed.repeats import directions, squared_distances
 from streamda.monitoring.state import StillState
 
 SKETCH = 32  # random directions keep a squared distance to within a quarter
-SOURCE_ROWS = 1024
+STILL = 0.45  # of pairs of rows are alike: two pictures always make a half, and three seldom do
 
 
-class StillCheck:
-    """Compares the distances among a stream's latest rows with those among the source's.
+def check_still(
+    state: StillState, rows: Matrix, source: SourceModel, parameters: FeedParameters
+) -> StillState:
+    """Compare the distances among a stream's latest rows with those among the source's.
 
     A stream is `still` while one or two pictures make up its rows, apart from noise. That is no
     fault: a door stays shut for hours. A source whose own rows come very close, as those of a
     sensor at rest do, allows its streams the same.
-
-    It is `blind` if that picture is unlike every source row, and unlike what the camera showed
-    when its rows last varied. A healthy camera can be as far from the source as a black frame is,
-    so one whose rows have never varied is blind only if its picture is much farther still.
     """
+    window, own = parameters.window, _distances(source, parameters.window)
+    rows = rows[-window:]
+    sketches = np.concatenate([state.sketches, _sketch(rows)])[-window:].copy()
+    if len(sketches) < window:
+        return replace(state, sketches=sketches)
+    apart = squared_distances(sketches, sketches) / SKETCH
+    np.fill_diagonal(apart, np.inf)
+    copies = np.count_nonzero(apart < parameters.copy_distance * own.within) / apart.size
+    # Twice the distance of a copy, since an extractor makes much of the noise in a dark picture.
+    noise = 2 * min(parameters.copy_distance * own.tightest, own.closest)
+    noise *= parameters.margin if state.still else 1
+    alike = np.count_nonzero(apart < noise) / apart.size
+    still = bool(alike > STILL)
+    blind = still and _is_blind(state, rows, noise, source, parameters)
+    varied = sketches if alike < STILL / 2 else state.varied
+    return StillState(still, blind, float(copies), sketches, varied)
 
-    def __init__(self, source: SourceModel, parameters: FeedParameters) -> None:
-        self._source, self._parameters = source, parameters
-        self._own = _distances(source, parameters.history)
-        self.state = StillState(False, False, 0.0, np.zeros((0, SKETCH), np.float32))
 
-    def update(self, rows: Matrix) -> None:
-        limits, own, old = self._parameters, self._own, self.state
-        rows = rows[-limits.history :]
-        sketches = np.concatenate([old.sketches, self._sketch(rows)])[-limits.history :].copy()
-        if len(sketches) < limits.history:
-            self.state = replace(old, sketches=sketches)
-            return
-        apart = squared_distances(sketches, sketches) / SKETCH
-        np.fill_diagonal(apart, np.inf)
-        copies = np.count_nonzero(apart < limits.copy * own.within) / apart.size
-        noise = limits.still * min(own.tightest, limits.closest * own.closest)
-        noise *= limits.recovery if old.still else 1
-        alike = np.count_nonzero(apart < noise) / apart.size
-        still = bool(alike > limits.still_share)
-        blind = still and self._is_strange(np.median(rows, axis=0, keepdims=True), noise)
-        varied = sketches if alike < limits.still_share / 2 else old.varied
-        self.state = StillState(still, blind, float(copies), sketches, varied)
+def _is_blind(
+    state: StillState, rows: Matrix, noise: float, source: SourceModel, parameters: FeedParameters
+) -> bool:
+    """Whether the picture of these rows is featureless, or unlike the source's and earlier rows.
 
-    def _sketch(self, rows: Matrix) -> Matrix:
-        return rows @ directions(self._source.width, SKETCH)
+    A healthy camera can be as far from the source as a black frame is. So one whose rows have never
+    varied is blind only if its picture is farther from every source row than two of those are.
+    """
+    own, margin = _distances(source, parameters.window), parameters.margin
+    picture, slack = np.median(rows, axis=0, keepdims=True), margin if state.blind else 1
+    if source.restore_units(picture).var() < slack * parameters.copy_distance * own.flattest:
+        return True  # all its columns are about equal, as the pixels of a grey frame are
+    from_source = slack * float(squared_distances(picture, source.sample).min())
+    if state.varied is None:
+        return from_source > max(margin * own.typical, own.far)
+    from_earlier = squared_distances(_sketch(picture), state.varied) / SKETCH
+    # The picture's own first rows may be among the earlier ones, and the least of many sketched
+    # distances comes out too small.
+    nearest = margin * from_earlier.min(where=from_earlier > noise, initial=np.inf)
+    return bool(min(from_source, slack * nearest) > own.far)
 
-    def _is_strange(self, picture: Matrix, noise: float) -> bool:
-        limits, own, varied = self._parameters, self._own, self.state.varied
-        slack = limits.recovery if self.state.blind else 1
-        if self._source.restore_units(picture).var() < slack * limits.copy * own.flattest:
-            return True  # all its columns are about equal, as the pixels of a grey frame are
-        from_source = slack * float(squared_distances(picture, self._source.sample).min())
-        if varied is None:
-            return from_source > max(limits.unheard_of * own.typical, own.far)
-        from_earlier = squared_distances(self._sketch(picture), varied) / SKETCH
-        # The picture's own first rows may be among the earlier ones.
-        nearest = from_earlier.min(where=from_earlier > noise, initial=np.inf)
-        return from_source > own.far and bool(slack * nearest > limits.unseen * own.typical)
+
+def _sketch(rows: Matrix) -> Matrix:
+    return rows @ directions(rows.shape[1], SKETCH)
 
 
 class _Distances(NamedTuple):
     """Squared distances between source rows."""
 
-    closest: float  # a tenth of them have a look-alike so near, among a stream's history of others
+    closest: float  # a tenth of them have a look-alike so near, among a stream's window of others
     within: float  # a typical pair of one class
     tightest: float  # the same, in the class whose rows are most alike
     typical: float  # a typical pair
@@ -80,11 +81,11 @@ class _Distances(NamedTuple):
 
 
 @lru_cache(maxsize=8)
-def _distances(source: SourceModel, history: int) -> _Distances:
+def _distances(source: SourceModel, window: int) -> _Distances:
     rows, labels = source.sample[:SOURCE_ROWS], source.sample_labels[:SOURCE_ROWS]
     apart = squared_distances(rows, rows)
     np.fill_diagonal(apart, np.nan)
-    nearest, typical = np.nanmin(apart[:, :history], axis=1), np.nanmean(apart)
+    nearest, typical = np.nanmin(apart[:, :window], axis=1), np.nanmean(apart)
     classes = np.flatnonzero(np.bincount(labels) > 1)
     within = [np.nanmedian(apart[labels == each][:, labels == each]) for each in classes] or [0]
     far = max((np.median(nearest) + typical) / 2, np.quantile(np.nanmin(apart, 1), 0.99))
