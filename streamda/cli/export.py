@@ -3,12 +3,12 @@
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Annotated
-from zipfile import BadZipFile, ZipFile
 
 import typer
 
 from streamda.cli.options import connecting
 from streamda.cli.views.output import say
+from streamda.files.outputs import check_outputs
 
 
 @connecting.with_client
@@ -23,10 +23,7 @@ def export(
     suffix = output.suffix.lower()
     if suffix not in (".onnx", ".npz"):
         raise ValueError(f"{output}: end the name in .onnx, or in .npz for plain weight arrays")
-    if output.is_dir() or not output.parent.is_dir():
-        raise ValueError(f"cannot write {output}: name a file in a folder that exists")
-    if output.exists() and not _is_export(output):
-        raise ValueError(f"{output} is not an earlier export and may hold data; use another name")
+    check_outputs({"stream's exported model": output})
     model = client.export(id, "onnx" if suffix == ".onnx" else "arrays")
     # A device may load the file at any moment, so it is swapped in whole.
     with TemporaryDirectory(dir=output.parent) as folder:
@@ -34,14 +31,3 @@ def export(
         Path(folder, "draft").replace(output)
     size = f"{len(model.content) / 1e3:,.0f} kB"
     say(f"Wrote {output} ({size}): version {model.model} of {id}, the {model.kind} model.")
-
-
-def _is_export(path: Path) -> bool:
-    if path.suffix.lower() == ".onnx":
-        with path.open("rb") as file:  # after the IR version comes the producer's name
-            return file.read(12)[2:] in (b"", b"\x12\x08streamda")
-    try:
-        with ZipFile(path) as archive:
-            return {"centre.npy", "weights.npy", "version.npy"} <= set(archive.namelist())
-    except BadZipFile:
-        return not path.stat().st_size

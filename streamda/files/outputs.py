@@ -9,6 +9,8 @@ _BEGINNINGS = {
     "source model": rb'(?s).{8}\{.*"format":"streamda source model"',
     "replay report": rb"(?s)<!doctype html>.{0,500}<title>streamda replay</title>",
     "file from `streamda embed`": rb"(?s)PK\x03\x04.{26}extractor\.npy",
+    # ONNX names its producer after its version, and the first of the plain arrays is the centre.
+    "stream's exported model": rb"(?s)..\x12\x08streamda|PK\x03\x04.{26}centre\.npy",
     "file of predictions": rb'"stream","row","label","frozen","adapted"',
     "review": rb'(\xef\xbb\xbf)?"?stream"?[,;\t]"?ref"?[,;\t]"?predicted',
     "file of labels": rb"(?s)PK.{28}stream\.npy",
@@ -38,7 +40,9 @@ def check_outputs(outputs: Mapping[str, Path | None], inputs: Iterable[Path] = (
         with output.open("rb") as file:
             beginning = file.read(10**7)
         if beginning and not re.match(_BEGINNINGS[kind], beginning):
-            raise ValueError(f"{output} is not a {kind}; remove it, or write to another file")
+            raise ValueError(
+                f"{output} is not a {kind}, and may hold data; remove it, or write to another file"
+            )
 
 
 def private(path: Path) -> Path:

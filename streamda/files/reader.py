@@ -40,8 +40,6 @@ def read_recordings(
     paths: Sequence[Path], layout: Layout, width: int | None = None, columns: Names | None = None
 ) -> Iterator[Recording]:
     """Each file in turn. Without a model, the first sets the width, and the first names stand."""
-    for path in paths:
-        path.stat()  # a misspelt last file should not cost the whole run
     if layout.labels and Path(layout.labels).is_file() and len(paths) > 1:
         raise ValueError(
             f"{layout.labels} cannot label {len(paths)} recordings; put the labels of "
