@@ -13,9 +13,13 @@ from numpy.typing import NDArray
 from streamda.adaptation.status import DecisionKind
 from streamda.arrays import Indices, Vector
 from streamda.model.predictor import Kind
-from streamda.monitoring.state import DriftState, FeedState, HealthState
+from streamda.monitoring.drift.detector import DriftState
+from streamda.monitoring.state import FeedState, HealthState
 from streamda.records.entries import Entry
 from streamda.records.record import Summary
+
+# How a row came to be kept: offered for its worth or at random, named by a person, or with traffic.
+Origin = Literal["chosen", "drawn", "taught", "sent"]
 
 
 class Counts(Struct):
