@@ -18,9 +18,6 @@ from streamda.monitoring.state import FeedState, HealthState
 from streamda.records.entries import Entry
 from streamda.records.record import Summary
 
-# How a row came to be kept: offered for its worth or at random, named by a person, or with traffic.
-Origin = Literal["chosen", "drawn", "taught", "sent"]
-
 
 class Counts(Struct):
     """These only ever rise."""
