@@ -322,6 +322,12 @@ class Sequence:
         self.daemons[side].stop(kill=kill)
         self.daemons[side].start()
         assert not frozen or self.ask(side, "export", camera.name, format="arrays")[1] == served
+        # A crash takes a copy that was never saved or told anything. Any other loss shows later.
+        for each in self.cameras if kill else ():
+            if each.name not in self.ask(side, "status")[0]["streams"]:
+                each.copies.discard(side)
+            if not each.copies:
+                self.predict(each)
 
     def kill(self, camera):
         self.restart(camera, kill=True)

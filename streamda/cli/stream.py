@@ -2,7 +2,7 @@
 
 import shlex
 from enum import StrEnum
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -42,10 +42,11 @@ def stream(
     if action is Action.rename:
         _rename(client, ids)
         return
+    control: Any = action.value
     named, done = list(dict.fromkeys(ids)), []
     for id in named:
         try:
-            say(f"{id}: {client.control(id, action.value)}")
+            say(f"{id}: {client.control(id, control)}")
             done.append(id)
         except Refusal as refusal:
             if len(ids) == 1:
