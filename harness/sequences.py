@@ -4,6 +4,7 @@ Two daemons share two cameras. After each step, a camera that has a single copy 
 the labels and the freeze that the dictionary has, with each label on the row that was meant.
 """
 
+import io
 import random
 import time
 import zlib
@@ -25,6 +26,7 @@ STEPS = {
     "predict": 6,
     "label": 5,
     "label_by_number": 2,
+    "label_by_name": 2,
     "correct": 2,
     "withdraw": 3,
     "teach": 2,
@@ -84,6 +86,9 @@ class Camera:
     sent: list = field(default_factory=list)
     labels: dict = field(default_factory=dict)
     frozen: bool = False
+    served: bytes | None = None  # the model that it was frozen on, while that has to serve
+    named: dict = field(default_factory=dict)  # for each ref, the newest row
+    offered: set = field(default_factory=set)
 
 
 @contextmanager
@@ -141,6 +146,8 @@ class Sequence:
 
     def _take(self, step, camera):
         self.log.append((step, camera.name))
+        if step in ("resume", "reset", "rollback"):
+            camera.served = None
         getattr(self, step)(camera)
         for each in self.cameras:
             if len(each.copies) == 1:
@@ -152,6 +159,7 @@ class Sequence:
     def _check(self, camera, side):
         status = self.ask(side, "status", camera.name)[0]["streams"][camera.name]
         assert (status["frozen"], status["error"]) == (camera.frozen, None), status
+        assert camera.served in (None, self._served(camera, side))
         listed = self._listed(camera, side)
         found = {digest: (each["label"], each["in_use"]) for digest, each in listed.items()}
         suited = {digest: len(self.rows[digest]) == self.width for digest in camera.labels}
@@ -162,6 +170,10 @@ class Sequence:
         meant = np.array([self.rows[digest] for digest in listed if suited[digest]])
         np.testing.assert_allclose(np.frombuffer(payload, "<f4"), meant.ravel(), atol=0.01)
         assert len(set(header["refs"])) == len(meant)
+
+    def _served(self, camera, side):
+        arrays = np.load(io.BytesIO(self.ask(side, "export", camera.name, format="arrays")[1]))
+        return arrays["weights"].tobytes() + arrays["bias"].tobytes()
 
     def _listed(self, camera, side):
         labels = self.ask(side, "labels", camera.name)[0]["labels"]
@@ -199,8 +211,9 @@ class Sequence:
     def predict(self, camera):
         digests, fields = self._new_rows(count := self.chance.choice([3, 20, 48]))
         labels = [self._class() if self.chance.random() < 0.03 else None for _ in digests]
-        if self.chance.random() < 0.3:  # a camera that names its frames from 0 again
+        if count > 3 and self.chance.random() < 0.4:  # a camera that names its frames from 0 again
             fields["refs"] = [f"frame-{number}.jpg" for number in range(count)]
+            camera.named |= dict(zip(fields["refs"], digests, strict=True))
         fields |= {"labels": labels, "first_row": len(camera.sent) if camera.moved else None}
         self.ask(camera.home, "predict", camera.name, **fields)
         self.ask(camera.home, "sync", camera.name)
@@ -211,7 +224,18 @@ class Sequence:
 
     def label(self, camera):
         items = self.ask(side := self._holder(camera), "review", camera.name, n=5)[0]["items"]
+        camera.offered |= {int(each["id"][-8:], 16) for each in items}
         self._answer(camera, side, [each["id"] for each in items[:3]], self._class)
+
+    def label_by_name(self, camera):
+        """A name that is taken means the newest row of that name, or one that a review offered."""
+        if len(camera.copies) > 1 or not camera.named:
+            return
+        (side,), name, label = camera.copies, self.chance.choice(list(camera.named)), self._class()
+        if self.ask(side, "label", camera.name, answers={name: label})[0]["accepted"]:
+            *_, digest = self._listed(camera, side)
+            assert digest in {camera.named[name], *camera.offered}
+            self._note(camera, side, {digest: label})
 
     def label_by_number(self, camera):
         """A number may be refused. If it is taken, it means the camera's row of that number."""
@@ -222,7 +246,7 @@ class Sequence:
 
     def correct(self, camera, label_of=None):
         listed = self._listed(camera, side := self._holder(camera))
-        ids = [x["id"] for digest, x in listed.items() if len(self.rows[digest]) == self.width]
+        ids = [each["id"] for each in listed.values()]
         self._answer(
             camera, side, self.chance.sample(ids, min(len(ids), 2)), label_of or self._class
         )
@@ -235,6 +259,7 @@ class Sequence:
         labels = [self._class() for _ in digests]
         self.ask(side, "teach", camera.name, labels=labels, **fields)
         self._note(camera, side, dict(zip(digests, labels, strict=True)))
+        return digests
 
     def _control(self, camera, action):
         now = time.time()
@@ -242,6 +267,8 @@ class Sequence:
             self.ask(side, "control", camera.name, action=action, decided_at=now)
 
     def freeze(self, camera):
+        if len(camera.copies) == 1:
+            camera.served = self._served(camera, *camera.copies)
         self._control(camera, "freeze")
         camera.frozen = True
 
@@ -256,7 +283,13 @@ class Sequence:
             each.in_use = False
 
     def rollback(self, camera):
-        """Which labels the last version had used is the daemon's to say. They then stay unused."""
+        """Which labels the last version had used is the daemon's to say. They then stay unused.
+
+        But labels that have just made a new version are certainly among them.
+        """
+        taught = []
+        if len(camera.copies) == 1 and not camera.frozen and self.chance.random() < 0.5:
+            taught = self.teach(camera)
         for side in camera.copies:
             before = self._listed(camera, side)
             try:
@@ -269,8 +302,11 @@ class Sequence:
                 given = camera.labels.get(digest)
                 if given and given.time == each["time"] and before[digest]["in_use"]:
                     given.in_use &= each["in_use"]
+        assert not any(camera.labels[digest].in_use for digest in taught)
 
     def _roll_out(self, **model):
+        for camera in self.cameras:
+            camera.served = None
         for side in range(2):
             self.ask(side, "rollout", **model)
         for side in range(2):
@@ -318,10 +354,10 @@ class Sequence:
         """A frozen stream must also answer as it did."""
         side = self._holder(camera)
         frozen = self.ask(side, "status", camera.name)[0]["streams"][camera.name]["frozen"]
-        served = self.ask(side, "export", camera.name, format="arrays")[1]
+        served = self._served(camera, side)
         self.daemons[side].stop(kill=kill)
         self.daemons[side].start()
-        assert not frozen or self.ask(side, "export", camera.name, format="arrays")[1] == served
+        assert not frozen or self._served(camera, side) == served
         # A crash takes a copy that was never saved or told anything. Any other loss shows later.
         for each in self.cameras if kill else ():
             if each.name not in self.ask(side, "status")[0]["streams"]:

@@ -10,12 +10,13 @@ from streamda.adaptation.control import Controlled
 from streamda.adaptation.examples import Examples
 from streamda.adaptation.labels.feedback import takes_rows_of
 from streamda.adaptation.labels.records import GivenLabel, LabelledRows, LabelResult, ReviewItem
-from streamda.adaptation.labels.refs import Refs
+from streamda.adaptation.labels.refs import Refs, distrusted
 from streamda.adaptation.labels.review import Scene, offers
 from streamda.adaptation.memory.rows import Rows
 from streamda.arrays import Matrix
 from streamda.inputs import Label, as_labels, as_refs
 from streamda.model.source import SourceModel
+from streamda.records.entries import RefsReused
 from streamda.records.record import Record
 
 
@@ -99,6 +100,19 @@ class Adapter(Controlled):
     def refs(self) -> list[str]:
         """The refs of all rows that can still take a label."""
         return self._refs(self._scene()).all()
+
+    def missed_rows(self, other: "Adapter | None" = None) -> None:
+        """The camera has sent rows that this adapter has not seen, as before a crash.
+
+        If it reuses refs, any of them may have a newer row now, so only ids find the older rows.
+        `other` is another copy of the stream, which has seen some of those rows.
+        """
+        if self._reuses_refs(other._scene().rows if other else self._blocks.waiting()):
+            self.record.add_once(RefsReused())
+            if len(self._blocks.waiting()):
+                self._end_block()
+            kept = (each.ref for each in self._feedback.store.rows)
+            self._reused_refs = distrusted([*self._memory.refs(), *kept])
 
     def sample(self, n: int) -> Matrix:
         """Up to n raw rows without labels, drawn at random from across the present scene."""

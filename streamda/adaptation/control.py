@@ -13,6 +13,7 @@ from streamda.adaptation.memory.blocks import Blocks
 from streamda.adaptation.memory.rows import Rows
 from streamda.adaptation.pipeline import Pipeline
 from streamda.adaptation.state import ScorecardState
+from streamda.records.entries import NamedExtractor
 
 
 class Controlled(Pipeline):
@@ -43,7 +44,7 @@ class Controlled(Pipeline):
         undone = [
             x for x in self._feedback.store.standing if versions.label_stamp < x.stamp <= later
         ]
-        self.record.roll_back(undone, source_only=not (undone and versions.adapted))
+        self.record.roll_back(undone, to_source=not versions.adapted)
         self._feedback.rescore()
         self._drop_networks("the stream was rolled back")
         self._mark_followed()
@@ -52,12 +53,15 @@ class Controlled(Pipeline):
         """Bring the served model up to date with the labels and decisions in the record."""
         self._follow_reset()
         hold, versions, now = self.record.hold, self._versions, self.record.summary()
-        relabelled, decided = now.labels != self._followed.labels, now.hold != self._followed.hold
+        relabelled = now.labels != self._followed.labels
+        decided = (now.hold, now.rollback) != (self._followed.hold, self._followed.rollback)
         if relabelled:
             self._feedback.rescore()
         if decided:
             was_frozen, versions.frozen = versions.frozen, False
             in_use = self._feedback.store.in_use.values()
+            if now.rollback > self._followed.rollback:
+                self._drop_networks("the stream was rolled back")
             if was_frozen and not hold.frozen:
                 self._resume_learning()
                 relabelled |= bool(in_use)
@@ -66,8 +70,7 @@ class Controlled(Pipeline):
         if relabelled:
             self._relabel()
         if decided and hold.frozen:
-            if hold.source_only:
-                self._drop_networks("the stream was rolled back")
+            if hold.to_source:
                 self._serve("control", "an operator rolled the stream back", None)
             versions.frozen = True
             versions.note(self._counts.rows, "control", "an operator froze the stream")
@@ -76,7 +79,7 @@ class Controlled(Pipeline):
     @property
     def has_followed_record(self) -> bool:
         now, seen = self.record.summary(), self._followed
-        return now.reset <= seen.reset and (now.hold, now.labels) == (seen.hold, seen.labels)
+        return now.reset <= seen.reset and structs.replace(now, reset=seen.reset) == seen
 
     def _mark_followed(self) -> None:
         self._followed = structs.replace(self.record.summary(), reset=self._followed.reset)
@@ -111,6 +114,8 @@ class Controlled(Pipeline):
         This adapter is new, or else the stream is `returning` to it, and it catches up.
         """
         same_rows = takes_rows_of(self.model, old.model)
+        if same_rows and old.model.extractor is None and self.model.extractor is not None:
+            self.record.add(NamedExtractor(kind=self._feedback.store.kind))
         if returning and self._followed.reset >= self.record.reset_stamp:
             self._catch_up(old, same_rows=same_rows)
         else:
@@ -158,7 +163,9 @@ class Controlled(Pipeline):
         if same_rows:
             reason = f"a new source model took over the rows and labels; {self._versions.reason}"
         hold, refitted = self.record.hold, self._versions.current
-        stays_on_source = hold.frozen and (hold.source_only or not old._versions.adapted)
+        stays_on_source = hold.frozen and (hold.to_source or not old._versions.adapted)
+        if stays_on_source:
+            reason = "a new source model took over, and the stream is frozen on the source model"
         serves = self._versions.adapted and not stays_on_source
         self._versions, self._counts = (
             self._versions.started_after(old._versions),

@@ -30,6 +30,7 @@ from streamda.model.source import SourceModel
 from streamda.monitoring.drift.detector import Change, DriftDetector
 from streamda.monitoring.feed.checks import FeedChecks
 from streamda.monitoring.health import Health
+from streamda.records.entries import RefsReused
 from streamda.records.record import Record, Summary
 
 
@@ -145,10 +146,26 @@ class Pipeline:
         known = [*self._memory.refs(), *(each.ref for each in self._feedback.store.rows)]
         return note_reuse(self._reused_refs or {}, known, block)
 
+    def _note_reuse(self, block: Rows) -> None:
+        self._reused_refs = self._reuse_after(block)
+        if self._reused_refs and self._reuses_refs(block):
+            self.record.add_once(RefsReused())
+
+    def _reuses_refs(self, others: Rows) -> bool:
+        """Whether one ref names two rows, among these and the ones that the stream knows."""
+        if self.record.get(RefsReused):
+            return True
+        rows = Rows.joined([self._memory.older(), self._memory.latest()])
+        pairs = {(each.ref, each.digest) for each in self._feedback.store.rows}
+        for part in rows, others:
+            pairs.update(zip(part.refs.tolist(), part.digests.tolist(), strict=True))
+        named = [ref for ref, _ in pairs if ref]
+        return len(set(named)) < len(named)
+
     def _end_block(self) -> None:
         if waiting := self._blocks.waiting():
             if self._reused_refs is not None:
-                self._reused_refs = self._reuse_after(waiting)
+                self._note_reuse(waiting)
             self._take(waiting)
         if self._blocks.late:
             self._counts.rows_ignored += self._blocks.late

@@ -24,6 +24,9 @@ def labelled(
         list[str] | None, typer.Argument(metavar="[ID]...", help="Some streams; else all.")
     ] = None,
     source: connecting.Source = None,
+    set_aside: Annotated[
+        bool, typer.Option("--set-aside", help="Put labels that are set aside in the .npz too.")
+    ] = False,
 ) -> None:
     """List labels with when and how each was given, or write them to a file.
 
@@ -39,7 +42,7 @@ def labelled(
     records = connecting.whole_fleet(client)["streams"]
     ids = ids or [name for name, x in records.items() if source in (None, x["source"])]
     if output and as_rows:
-        _write_rows(client, output, ids, records)
+        _write_rows(client, output, ids, records, set_aside)
         return
     labels = [label for name in ids for label in client.labels(name)]
     if output:
@@ -59,14 +62,23 @@ def labelled(
 
 
 def _write_rows(
-    client: "connecting.Client", output: Path, ids: list[str], records: dict[str, Any]
+    client: "connecting.Client",
+    output: Path,
+    ids: list[str],
+    records: dict[str, Any],
+    set_aside: bool,
 ) -> None:
     import numpy as np
 
     from streamda.files.outputs import private
 
     ids = [name for name in ids if name not in records or records[name]["labels"]]
-    held = {name: rows for name in ids if (rows := client.labelled(name)).labels}
+    held = {
+        name: rows for name in ids if (rows := client.labelled(name, set_aside=set_aside)).labels
+    }
+    aside = sum(records[name].get("labels_set_aside", 0) for name in ids)
+    if aside and not set_aside:
+        say(f"Left out {aside:,} labels that are set aside. --set-aside includes them.")
     if len({each.rows.shape[1] for each in held.values()}) > 1:
         raise ValueError("these streams' rows differ in width; name some streams, or a --source")
     if len(sources := {records[name]["source"] for name in held}) > 1:
@@ -84,5 +96,3 @@ def _write_rows(
         **({"extractor": extractor} if extractor else {}),
     )
     say(f"Wrote {len(labels):,} labelled rows of {len(held):,} stream(s) to {output}.")
-    if aside := sum(records[name].get("labels_set_aside", 0) for name in held):
-        say(f"{aside:,} of them were set aside; `streamda labelled` shows which.")

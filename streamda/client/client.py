@@ -235,9 +235,9 @@ class Client:
         """Give labelled rows that are not traffic. It returns once they are on disk."""
         return self._tell(self._pack("teach", stream, rows, labels, refs))
 
-    def labelled(self, stream: str) -> LabelledRows:
+    def labelled(self, stream: str, *, set_aside: bool = True) -> LabelledRows:
         """Every label that suits the stream's extractor, with its row and its ref."""
-        header, payload, _ = self._ask_holder("labelled", stream)
+        header, payload, _ = self._ask_holder("labelled", stream, set_aside=set_aside)
         rows = np.frombuffer(payload, "<f4").reshape(header["shape"]).astype(np.float32)
         return LabelledRows(rows, header["labels"], header["refs"])
 

@@ -13,7 +13,7 @@ from zmq.utils.monitor import parse_monitor_message
 
 from streamda.client.address import CONNECT_SECONDS, Address
 from streamda.client.losses import Losses
-from streamda.wire.messages import VERSION, Message, Refusal, Request, encode
+from streamda.wire.messages import INBOX_FULL, VERSION, Message, Refusal, Request, encode
 
 Socket = zmq.Socket[bytes]
 
@@ -51,6 +51,10 @@ class Reply(NamedTuple):
     def lacks_stream(self) -> bool:
         return self.refusal is not None and self.refusal.code == "unknown_stream"
 
+    @property
+    def asks_again(self) -> bool:
+        return self.refusal is not None and self.refusal.message == INBOX_FULL
+
 
 class Ticket(NamedTuple):
     """A request's id, and the TCP connection that it cannot outlive."""
@@ -68,6 +72,7 @@ class Shared(NamedTuple):
     timeout: float
     losses: Losses
     refresh: Callable[[], None]
+    next_seq: Callable[[], int]
 
 
 class Connection:
@@ -83,6 +88,7 @@ class Connection:
         self.connected = False
         self.generation = 0  # counts the TCP connections lost
         self.held_bytes = 0
+        self.resent = 0  # messages that found the daemon's inbox full
         self._held: deque[tuple[Ticket, Message]] = deque()
         self._last_id = 0
         self._failure: str | None = None  # of the last handshake
@@ -185,7 +191,11 @@ class Connection:
         while self._held and self._held[0][0].id <= id:
             ticket, message = self._held.popleft()
             self.held_bytes -= len(message.payload) + BOOKKEEPING_BYTES
-            if ticket.id == id and reply.refusal:
+            if ticket.id == id and reply.asks_again:
+                self.resent += 1
+                message.request.seq = self._shared.next_seq()  # later ones may have been taken
+                self.hold(message)
+            elif ticket.id == id and reply.refusal:
                 self._shared.losses.add_refused(message.request, reply.refusal)
             elif ticket.id < id and ticket.generation != self.generation:
                 self.lose(message)

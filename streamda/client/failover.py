@@ -39,7 +39,15 @@ class Failover:
         self.rows_sent: dict[str | None, int] = {}  # by stream, so that a daemon can see a gap
         self._moves = 0  # of posted rows from one daemon to another
         self._context, self._poller = zmq.Context(), zmq.Poller()
-        shared = Shared(self._context, self._poller, secure, timeout, self.losses, self.refresh)
+        shared = Shared(
+            self._context,
+            self._poller,
+            secure,
+            timeout,
+            self.losses,
+            self.refresh,
+            self._seqs.__next__,
+        )
         try:
             named = {endpoint: Connection(endpoint, shared) for endpoint in endpoints}
         except BaseException:
@@ -78,7 +86,11 @@ class Failover:
                 until = (now + deadline) / 2 if has_stand_in else deadline
                 id, generation = daemon.transmit(*self._addressed(message, daemon))
                 while daemon.generation == generation and (now := monotonic()) < until:
-                    if reply := self._catch_up(until - now).get((daemon, id)):
+                    reply = self._catch_up(until - now).get((daemon, id))
+                    if reply and reply.asks_again:
+                        message.request.seq = None
+                        id, generation = daemon.transmit(*self._addressed(message, daemon))
+                    elif reply:
                         self._check_sources(deadline)  # It may only now have said what it serves.
                         if reply.refusal and message.request.shape:
                             self.rows_sent[message.request.stream] -= message.request.shape[0]
@@ -98,7 +110,9 @@ class Failover:
                     ticket = daemon.transmit(*message)
                 replies = self._catch_up(left)
                 if ticket and (reply := replies.get((daemon, ticket.id))):
-                    return reply
+                    if not reply.asks_again:
+                        return reply
+                    ticket = None
         raise TimeoutError(
             f"no answer within {self.timeout:g} s from {endpoint} ({daemon.trouble})"
         )
@@ -123,12 +137,12 @@ class Failover:
                     due = daemon not in asked or (lost and request.op != "control")
                     if due and daemon.connected and daemon not in replies:
                         asked[daemon] = daemon.transmit(request)
-                moves = self._moves
+                moves = self._transmitted_again()
                 for (daemon, id), reply in self._catch_up(left).items():
                     if daemon in asked and asked[daemon].id == id:
                         replies[daemon] = reply
-                if request.op == "sync" and self._moves != moves:
-                    asked, replies = {}, {}  # It has to queue behind the rows that have moved.
+                if request.op == "sync" and self._transmitted_again() != moves:
+                    asked, replies = {}, {}  # It has to queue behind the rows that went again.
             if request.op == "sync" and (busy := [x.endpoint for x in late if x.connected]):
                 raise TimeoutError(f"{', '.join(busy)} did not finish learning in {timeout:g} s")
             if not replies:
@@ -221,6 +235,9 @@ class Failover:
 
     def _has_stand_in(self, daemon: Connection) -> bool:
         return any(other.up for other in self._all if other is not daemon)
+
+    def _transmitted_again(self) -> int:
+        return self._moves + sum(daemon.resent for daemon in self._all)
 
     def _held_bytes(self) -> int:
         return sum(daemon.held_bytes for daemon in self._all)

@@ -19,6 +19,7 @@ from msgspec import Struct
 
 from streamda.daemon.registry import Registry
 from streamda.wire.messages import Label, Refusal, Request
+from streamda.wire.ops import Role
 
 Labels = list[tuple[Label, str | None] | None] | None  # each with the name of the key that sent it
 Refs = list[str | int | None] | None  # an integer is the row's number, for a default ref
@@ -72,6 +73,7 @@ class Command(Struct):
     names: list[str]
     payload: bytes  # rows are float32
     key: str | None = None  # the name of the sender's key
+    role: Role = "operator"
 
 
 class Begin(Struct):

@@ -27,6 +27,12 @@ class Plan(Struct, frozen=True):
     def needed(self) -> set[str]:
         return {self.model, *self.exceptions.values()}
 
+    @property
+    def restorable(self) -> set[str]:
+        """The models that would be served or gone back to, if the last two starts were undone."""
+        plans = self.before_starts[-2:]
+        return {model for each in plans for model in (*each.needed, each.previous) if model}
+
     def rolled_out(self, model: str, streams: Sequence[str] | None = None) -> "Plan":
         """Going back is a rollout of an earlier model. Doing either twice changes nothing more."""
         plan = replace(

@@ -88,7 +88,9 @@ def _has_columns(lines: list[str], header: str | None, path: Path) -> bool:
         return bool(_SEPARATOR.search(header))
     if any("\t" in line for line in separated) or not any(map(str.isalpha, "".join(separated))):
         return True
-    if path.suffix.lower() == ".csv" and len(separated) == len(lines):
+    # A comma in a name has a space after it, and one that a program wrote between columns has not.
+    separators = ",;" if path.suffix.lower() == ".csv" else ","
+    if all(re.search(f"[{separators}](?! )", line) for line in lines):
         return True
     # Labels recur, but a table's rows each have a name or a number of their own.
     return 2 * len(set(separated)) > len(lines)

@@ -81,12 +81,19 @@ class KeptRow(BaseEntry, frozen=True, kw_only=True):
         return self.answered, self.stamp, self.set_aside, -len(self.values)
 
 
-class Hold(BaseEntry, frozen=True, kw_only=True):
-    """The operator's latest freeze, rollback or resume."""
+class Freeze(BaseEntry, frozen=True, kw_only=True):
+    """An operator froze the stream, or rolled it back. It counts until a later `Resume`."""
 
-    frozen: bool = False
-    since: int = 0  # the stamp at which this hold began; freezing again does not move it
-    source_only: bool = False  # adaptation itself was rolled back, so a new model is not adapted
+    rollback: bool = False
+    to_source: bool = False  # the rollback ended on the source model, so no model may be adapted
+
+    @property
+    def subject(self) -> str:
+        return f"Freeze {self.stamp}"
+
+
+class Resume(BaseEntry, frozen=True, kw_only=True):
+    """The operator's latest resume."""
 
 
 class Reset(BaseEntry, frozen=True, kw_only=True):
@@ -111,4 +118,14 @@ class CountLost(BaseEntry, frozen=True, kw_only=True):
     """Rows may have gone uncounted, as after a crash, so no later ref is a plain number."""
 
 
-Entry = KeptRow | Hold | Reset | Numbering | CountLost
+class RefsReused(BaseEntry, frozen=True, kw_only=True):
+    """The camera has given one ref to two rows, so after a gap no older ref can be trusted."""
+
+
+class NamedExtractor(BaseEntry, frozen=True, kw_only=True):
+    """A model that names its extractor took over from one that did not, and so named its rows."""
+
+    kind: VectorKind
+
+
+Entry = KeptRow | Freeze | Resume | Reset | Numbering | CountLost | RefsReused | NamedExtractor

@@ -7,9 +7,29 @@ from typing import TypeVar
 from msgspec import Struct, msgpack
 from msgspec.structs import replace
 
-from streamda.records.entries import BaseEntry, CountLost, Entry, Hold, KeptRow, Numbering, Reset
+from streamda.records.entries import (
+    BaseEntry,
+    CountLost,
+    Entry,
+    Freeze,
+    KeptRow,
+    Numbering,
+    Reset,
+    Resume,
+)
 
 E = TypeVar("E", bound=BaseEntry)
+
+CLOCK_TOLERANCE_SECONDS = 5
+
+
+class Hold(Struct, frozen=True):
+    """What the freezes, rollbacks and resumes come to."""
+
+    frozen: bool = False
+    since: int = 0  # the stamp of the resume, or of the first freeze after it
+    rollback: int = 0  # the stamp of the last rollback since then
+    to_source: bool = False
 
 
 class Summary(Struct, frozen=True):
@@ -17,6 +37,7 @@ class Summary(Struct, frozen=True):
 
     reset: int = 0
     hold: int = 0
+    rollback: int = 0
     labels: int = 0
 
 
@@ -41,6 +62,7 @@ class Record:
         self.key: str | None = None  # of whoever is acting
         self._decided_at: float | None = None
         self._labels_checksum = 0
+        self.hold = Hold()
         self.latest = 0  # the highest stamp
         self.revision = 0  # rises with every change
         self.plain_suffix: str | None = None  # that of the earliest numbering
@@ -56,6 +78,11 @@ class Record:
         found = [(x.stamp, name, x) for name, x in self._entries.items() if isinstance(x, kind)]
         return [entry for *_, entry in sorted(found)]
 
+    def get(self, kind: type[E]) -> E | None:
+        """The entry of a type of which a record holds just one."""
+        found = self._entries.get(kind.__name__)
+        return found if isinstance(found, kind) else None
+
     def merge(self, entries: Iterable[Entry]) -> None:
         """Take each entry that outranks the one held for its subject."""
         for entry in entries:
@@ -66,7 +93,7 @@ class Record:
     def add(self, entry: Entry) -> None:
         """Record something that is said now."""
         stamped = replace(entry, stamp=self.next_stamp(), time=self._time(), key=self.key)
-        self._replace(entry.subject, stamped)
+        self._replace(stamped.subject, stamped)
 
     def drop(self, entries: Iterable[Entry]) -> None:
         """Delete entries that are past a limit. Unlike a withdrawal, a merge can undo this."""
@@ -81,22 +108,19 @@ class Record:
     def acting_for(self, key: str | None, decided_at: float | None = None) -> Iterator[None]:
         """Entries made meanwhile name this key.
 
-        A decision that reaches several copies gets one stamp if each is given its `decided_at`.
+        A decision that reaches several copies gets one stamp if each is given its `decided_at`,
+        provided that the operator's clock agrees with this one.
         """
-        self.key, self._decided_at = key, decided_at
+        is_timely = abs((decided_at or 0) - (self._time() or 0)) < CLOCK_TOLERANCE_SECONDS
+        self.key, self._decided_at = key, decided_at if is_timely else None
         try:
             yield
         finally:
             self.key = self._decided_at = None
 
     @property
-    def hold(self) -> Hold:
-        found = self._entries.get("Hold")
-        return found if isinstance(found, Hold) else Hold()
-
-    @property
     def reset_stamp(self) -> int:
-        return found.stamp if (found := self._entries.get("Reset")) else 0
+        return found.stamp if (found := self.get(Reset)) else 0
 
     @property
     def used_until(self) -> int:
@@ -105,33 +129,46 @@ class Record:
 
     @property
     def count_is_certain(self) -> bool:
-        return "CountLost" not in self._entries and len(self.all_of(Numbering)) == 1
+        return not self.get(CountLost) and len(self.all_of(Numbering)) == 1
 
     @property
     def has_rows(self) -> bool:
         return any(isinstance(each, KeptRow) for each in self._entries.values())
 
     def summary(self) -> Summary:
-        return Summary(self.reset_stamp, self.hold.since, self._labels_checksum)
+        return Summary(self.reset_stamp, self.hold.since, self.hold.rollback, self._labels_checksum)
 
     def freeze(self) -> None:
-        self.add(self.hold if self.hold.frozen else Hold(frozen=True, since=self.next_stamp()))
+        """Of repeated freezes the first is kept, and the last in case another copy has resumed."""
+        self.drop([each for each in self._freezes()[1:] if not each.rollback])
+        self.add(Freeze())
 
     def resume(self) -> None:
-        self.add(Hold(since=self.next_stamp()))
+        self.add(Resume())
+        self.drop(self.all_of(Freeze))
 
     def reset(self) -> None:
         self.resume()
         self.add(Reset())
 
-    def roll_back(self, labels: Iterable[KeptRow], *, source_only: bool) -> None:
+    def roll_back(self, labels: Iterable[KeptRow], *, to_source: bool) -> None:
         """Freeze, and keep these labels out of use until they are given again."""
         self.merge([replace(each, set_aside=True) for each in labels])
-        self.add(Hold(frozen=True, since=self.next_stamp(), source_only=source_only))
+        self.add(Freeze(rollback=True, to_source=to_source))
 
-    def lose_count(self) -> None:
-        if "CountLost" not in self._entries:
-            self.add(CountLost())
+    def add_once(self, entry: Entry) -> None:
+        if entry.subject not in self._entries:
+            self.add(entry)
+
+    def _freezes(self) -> list[Freeze]:
+        resumed = self.get(Resume) or Resume()
+        return [each for each in self.all_of(Freeze) if each.stamp > resumed.stamp]
+
+    def _work_out_hold(self) -> Hold:
+        if not (freezes := self._freezes()):
+            return Hold(since=(self.get(Resume) or Resume()).stamp)
+        last = [Freeze(), *(each for each in freezes if each.rollback)][-1]
+        return Hold(True, freezes[0].stamp, last.stamp, last.to_source)
 
     def _time(self) -> float | None:
         return self._clock() if self._clock else None
@@ -144,6 +181,8 @@ class Record:
             self.latest = max(self.latest, entry.stamp)
         if isinstance(entry, Numbering):
             self.plain_suffix = self.all_of(Numbering)[0].suffix
+        elif isinstance(entry, Freeze | Resume):
+            self.hold = self._work_out_hold()
         self.revision += 1
         self.on_change(subject, entry)
 

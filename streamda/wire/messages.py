@@ -29,6 +29,9 @@ MAX_NAME_LENGTH = 256
 # ZeroMQ cuts a peer off without a word past its own limit, so that one stays well above ours.
 MAX_FRAME_BYTES = 2 * MAX_PAYLOAD_BYTES
 
+# The message of the one refusal after which the same request may simply be sent again.
+INBOX_FULL = "too many requests wait for an answer; read some replies, and send this one again"
+
 Action = Literal["freeze", "resume", "reset", "rollback", "tune", "forget"]
 Format = Literal["onnx", "arrays"]
 # Short, because the daemon keeps a client's name, and queues an id with each unread reply.
@@ -93,6 +96,7 @@ class Request(msgspec.Struct, omit_defaults=True, gc=False):
     streams: list[ShortText] | None = None
     dry_run: bool = False
     first_row: Count | None = None
+    set_aside: bool = True
     stand_in: bool = False
     part: Count = 0
     more: bool = False

@@ -11,6 +11,7 @@ from harness.daemons import running_daemon
 from harness.local_daemon import LocalDaemon
 from harness.synthetic import World
 from streamda import Client, SourceModel
+from streamda.client.moves import move
 from streamda.daemon.storage.checkpoint import FORMAT, read
 from tests.daemon.earlier_states import COUNTS, FACTS, KEPT, facts, labels, serving_a_copy
 from tests.daemon.requests import record
@@ -100,3 +101,13 @@ def test_an_upgrade_from_0_1_0_with_a_new_model_keeps_the_labels_of_a_stream_tha
             found, frozen = labels(client)["gate"], record(client, "gate")["frozen"]
     assert (found, frozen) == (expected, True)
     assert expected
+
+
+def test_a_move_leaves_the_labels_of_0_1_0_that_cannot_be_read_yet(tmp_path):
+    kept, new = KEPT / "format-1", tmp_path / "new.sda"
+    SourceModel.fit(*World(width=16, classes=3).draw(100, np.random.default_rng(1))).save(new)
+    daemon = LocalDaemon(new, state := shutil.copytree(kept / "state", tmp_path / "state"))
+    daemon.ask("teach", "gate", bytes(64), labels=[0])
+    move(lambda _, *request, **fields: daemon.ask(*request, **fields), "gate", "", "", "door")
+    daemon.stop(kill=False)
+    assert len(LocalDaemon(kept / "source.sda", state).ask("labels", "gate")[0]["labels"]) > 500

@@ -6,6 +6,7 @@ import subprocess
 import sys
 import threading
 import time
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -169,7 +170,7 @@ def test_a_restart_does_not_bring_back_a_model_that_was_undone(serve, model, new
         assert client.status()["daemon"]["fingerprint"] == model.fingerprint
 
 
-def test_a_start_with_the_wrong_model_is_undone_whole(serve, model, newer, shifted, rng, tmp_path):
+def test_starts_with_wrong_models_are_undone_whole(serve, model, newer, shifted, rng, tmp_path):
     SourceModel.fit(rng.normal(size=(60, 48)), ["cat", "dog"] * 30).save(tmp_path / "pets.sda")
     with serve() as client:
         feed(client, "gate", shifted.rows[:500])
@@ -178,12 +179,30 @@ def test_a_start_with_the_wrong_model_is_undone_whole(serve, model, newer, shift
         before = client.export("gate", "arrays")
     with serve(model=tmp_path / "pets.sda") as client:
         feed(client, "gate", shifted.rows[500:800])
+    SourceModel.fit(rng.normal(size=(60, 5)), ["on", "off"] * 30).save(tmp_path / "narrow.sda")
+    with serve(model=tmp_path / "narrow.sda"):
+        pass
     with serve() as client:
         assert record(client, "gate")["fingerprint"] == newer.fingerprint
         assert client.export("gate", "arrays") == before
         assert [x["previous"] for x in client.status()["daemon"]["sources"].values()] == [
             model.fingerprint
         ]
+
+
+def test_large_sends_from_several_clients_at_once_lose_no_row_and_no_label(serve, rng):
+    rows = rng.normal(size=(16_000, 48))  # 6 MB, and a client holds ten of those
+
+    def send(number):
+        with Client(client.endpoints, 120) as camera:
+            for batch in range(10):
+                rows_now = np.vstack([np.full(48, batch), rows])
+                camera.send(str(number), rows_now, [0] + [None] * len(rows))
+            camera.sync(str(number))
+            return camera.dropped, record(camera, str(number))["labels"]
+
+    with serve("--queue-memory", 4) as client, ThreadPoolExecutor(4) as threads:
+        assert list(threads.map(send, range(4))) == [(0, 10)] * 4
 
 
 def test_a_teach_of_many_messages_is_taken_whole_or_not_at_all(serve, world, rng):

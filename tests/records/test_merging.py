@@ -7,7 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from streamda.records import history
-from streamda.records.entries import KeptRow, VectorKind
+from streamda.records.entries import KeptRow, Resume, VectorKind
 from streamda.records.history import HOUR, Event, Hour
 from streamda.records.record import Record
 from tests.adaptation.cameras import leaves
@@ -36,7 +36,7 @@ def test_copies_without_clocks_whose_stamps_clash_merge_to_one_result(acts):
         if act in ("freeze", "resume", "reset"):
             getattr(record, act)()
         elif act == "roll_back":
-            record.roll_back(record.all_of(KeptRow), source_only=bool(number))
+            record.roll_back(record.all_of(KeptRow), to_source=bool(number))
         elif act == "merge":
             record.merge(copies[number].entries())
         else:
@@ -69,7 +69,7 @@ def test_the_later_decision_wins_even_if_the_clock_was_put_back():
     earlier, times[0] = record.entries(), 5.0
     record.resume()
     record.merge(earlier)
-    assert (record.hold.frozen, record.hold.time) == (False, 5.0)
+    assert (record.hold.frozen, record.get(Resume).time) == (False, 5.0)
 
 
 def test_the_hours_of_two_daemons_add_up_and_a_repeated_copy_counts_once():

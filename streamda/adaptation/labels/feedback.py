@@ -56,10 +56,14 @@ class Feedback:
         self.scorecard = scorecard
 
     def take_sent(self, rows: Rows, numbers: Indices, served: Predictor) -> None:
-        """Take raw rows that came as traffic, each with the number of its label."""
+        """Take raw rows that came as traffic, each with the number of its label.
+
+        A camera's label never replaces what a person has said of that row.
+        """
         sent = as_kept(rows, "sent", self.store.kind)
         labels = [self._classes[number] for number in numbers]
-        self._record(self._as_held(list(zip(sent, labels, strict=True))), served)
+        answers = self._as_held(list(zip(sent, labels, strict=True)))
+        self._record([x for x in answers if x[0].origin == "sent" or not x[0].answered], served)
 
     def label(
         self, answers: Mapping[str, Label | None], refs: Refs, served: Predictor

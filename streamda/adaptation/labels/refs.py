@@ -16,6 +16,9 @@ from streamda.records.entries import KeptRow, Numbering, Origin, VectorKind
 
 _ID = re.compile(r".*#([0-9a-f]{8})", re.DOTALL)
 
+_DEFAULT_REF = re.compile(r"\d+~[0-9a-f]{8}")
+UNKNOWN_ROW = -1  # in place of a digest, where the last row that had a ref may have been missed
+
 
 def as_kept(rows: Rows, origin: Origin, kind: VectorKind) -> list[KeptRow]:
     """Raw rows as entries that are not yet in the record."""
@@ -39,6 +42,11 @@ def note_reuse(reused: dict[str, int], known: Iterable[str], block: Rows) -> dic
     return reused
 
 
+def distrusted(refs: Iterable[str]) -> dict[str, int]:
+    """What `note_reuse` knows after a gap. A default ref is never used again."""
+    return {ref: UNKNOWN_ROW for ref in refs if not _DEFAULT_REF.fullmatch(ref)}
+
+
 class Refs:
     """Finds rows among those of the record and those `at_hand`, which are raw and oldest first."""
 
@@ -50,10 +58,10 @@ class Refs:
         self._kept: dict[str, list[KeptRow]] = defaultdict(list)
         for row in store.rows:
             self._kept[self.shown(row.ref)].append(row)
-        # Until the copies merged, a later numbering offered its rows under plain numbers too.
+        # Until the copies merged, a later numbering showed its rows under plain numbers too.
         later = tuple(each.suffix for each in store.record.all_of(Numbering)[1:] if each.suffix)
-        offered = (each.ref for each in store.rows if each.offered)
-        self._contested = {ref.rpartition("~")[0] for ref in offered if ref.endswith(later)}
+        self._contested = {x.ref.rpartition("~")[0] for x in store.rows if x.ref.endswith(later)}
+        self._waiting = set(map(id, store.queue))
 
     def shown(self, ref: str) -> str:
         return ref.removesuffix(self._suffix)
@@ -79,7 +87,7 @@ class Refs:
             return self._by_id(ref)
         kept = self._kept.get(ref, [])
         offered = max(kept, key=lambda each: each.offered, default=None)
-        if offered and offered.offered and offered.label is None and not offered.set_aside:
+        if id(offered) in self._waiting:
             return offered
         if answer is None and (labelled := [each for each in kept if each.label is not None]):
             return labelled[-1]
@@ -101,7 +109,8 @@ class Refs:
         same = self._kept.get(id[:-9]) or []
         if any(each.digest == digest for each in same):
             return self._with_digest(digest, same)
-        return self._with_digest(digest, self._store.rows)
+        of_any_extractor = [x for x in self._store.record.all_of(KeptRow) if len(x.values)]
+        return self._with_digest(digest, of_any_extractor)
 
     def _with_digest(self, digest: int, kept: list[KeptRow]) -> KeptRow | None:
         if found := [each for each in kept if each.digest == digest]:

@@ -8,7 +8,7 @@ from operator import attrgetter
 from msgspec.structs import replace
 
 from streamda.inputs import BadRows, Label
-from streamda.records.entries import KeptRow, VectorKind
+from streamda.records.entries import KeptRow, NamedExtractor, VectorKind
 from streamda.records.record import Record
 
 
@@ -25,7 +25,13 @@ class _Sorted:
 
     def __init__(self, record: Record, kind: VectorKind, classes: Container[Label], since: int):
         reset, used_until = record.reset_stamp, record.used_until
-        self.rows = [each for each in record.all_of(KeptRow) if kind.matches(each.kind)]
+        named = record.get(NamedExtractor)
+
+        def suits(rows: VectorKind) -> bool:
+            inherited = named and rows.extractor is None and named.kind.matches(rows)
+            return kind.matches(named.kind if named and inherited else rows)
+
+        self.rows = [each for each in record.all_of(KeptRow) if suits(each.kind)]
         self.by_digest = {each.digest: each for each in self.rows}
         self.labelled = [each for each in self.rows if each.label is not None]
         current = [each for each in self.rows if each.stamp > reset and not each.set_aside]

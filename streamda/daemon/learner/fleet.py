@@ -114,10 +114,17 @@ class Fleet:
         self.rollouts.announced = True
         return [*first, *(update for stream in changed if (update := stream.update()))]
 
-    def forget(self, name: str) -> bool:
-        """Delete a stream, with its files under every source model. False if there was none."""
+    def forget(self, name: str, *, moved: bool = False) -> bool:
+        """Delete a stream with all its files. False if there was none.
+
+        One that has `moved` keeps its checkpoints under models that are not held, since those of
+        an earlier release may hold labels that could not be read yet.
+        """
         self._finish_writing()
-        had_checkpoints, had_record = self.store.delete(name), self.store.records.delete(name)
+        had_checkpoints, had_record = (
+            self.store.delete(name, self.registry.sources if moved else None),
+            self.store.records.delete(name),
+        )
         self.unclaimed.pop(name, None)
         return self._remove(name) or had_checkpoints or had_record
 

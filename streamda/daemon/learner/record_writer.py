@@ -14,9 +14,9 @@ from streamda.daemon import logs
 from streamda.daemon.learner.checkpoints import Then
 from streamda.daemon.learner.stream import Stream
 from streamda.daemon.storage.records import RecordFolder
-from streamda.records.entries import Entry
+from streamda.records.entries import CountLost, Entry, RefsReused
 
-PAUSE_SECONDS = 1.0  # between two writes of one record that no reply waits for
+PAUSE_SECONDS = 1.0  # between two writes of labels that came with a stream's rows
 
 
 class Write(NamedTuple):
@@ -53,11 +53,16 @@ class RecordWriter:
             self._finish_first()
         while self._unsaved and not self._writes:
             rested = time.monotonic() - PAUSE_SECONDS
-            due = (x for x in self._unsaved if self._written_at.get(x, -inf) <= rested)
+            due = (x for x in self._unsaved if self._is_due(x, rested))
             if (stream := next(due, None)) is None:
                 return min(self._written_at[each] for each in self._unsaved) - rested
             self.save([stream])
         return inf
+
+    def _is_due(self, stream: Stream, rested: float) -> bool:
+        """An entry about refs is rare, and is needed most just after a crash, so it never waits."""
+        urgent = any(each.__name__ in stream.unsaved for each in (CountLost, RefsReused))
+        return self._written_at.get(stream, -inf) <= rested or (urgent and not self._errors)
 
     def save(self, streams: Iterable[Stream], then: Then = lambda _: None) -> None:
         """`then` is called on this thread, once the disk has all that these records hold."""

@@ -10,6 +10,8 @@ from streamda.daemon.storage.schema import StreamState
 from streamda.records.entries import Numbering
 from streamda.records.record import Record
 
+_UNCERTAIN = "the daemon did not stop cleanly, or its state was copied"
+
 
 def restore(fleet: Fleet) -> None:
     """Each stream comes back under the model that it was on last, with all that it was told."""
@@ -28,7 +30,9 @@ def restore(fleet: Fleet) -> None:
             record = Record(fleet.unclaimed.get(name, ()))
             state = upgrade(store, name, states, record)[source]
             fleet.unclaimed[name] = list(record.entries())
-        fleet.install(stream := _open(fleet, name, source, certain=certain), source, state)
+        fleet.install(stream := _open(fleet, name, source), source, state)
+        if not certain:
+            stream.lose_count(_UNCERTAIN)
         fleet.add(stream)
 
     # These had no checkpoint yet at a crash, or else belong to a source that is not served now.
@@ -37,7 +41,8 @@ def restore(fleet: Fleet) -> None:
         began = {each.source for each in record.all_of(Numbering)}
         plans = [plan for plan in fleet.registry.plans.values() if began.intersection(plan.history)]
         if plans and has_been_told(record):
-            stream = _open(fleet, name, fleet.registry.target(plans[0].name, name), certain=False)
+            stream = _open(fleet, name, fleet.registry.target(plans[0].name, name))
+            stream.lose_count(_UNCERTAIN)
             stream.counts[LAST_SEEN] = max(each.time or 0 for each in entries)
             stream.follow_record()
             fleet.add(stream)
@@ -45,13 +50,11 @@ def restore(fleet: Fleet) -> None:
             fleet.evict_files(name, numbered=True)
 
 
-def _open(fleet: Fleet, name: str, source: Source, *, certain: bool) -> Stream:
+def _open(fleet: Fleet, name: str, source: Source) -> Stream:
     if len(fleet.streams) == (most := fleet.settings.max_streams):
         raise ValueError(f"{fleet.store.folder} holds over {most:,} streams; raise --max-streams")
     stream = fleet.create(Open(name, source.fingerprint, len(fleet.streams)))
     stream.load_record(fleet.unclaimed.pop(name, []))
-    if not certain:
-        stream.lose_count("the daemon did not stop cleanly, or its state was copied")
     return stream
 
 

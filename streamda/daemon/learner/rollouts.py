@@ -99,7 +99,8 @@ class Rollouts:
         if not stream.disposable:
             self._checkpoints.save_if_changed(stream)
             kept.add(old.fingerprint)
-        stale = set(self._registry.plans[new.name].held) - kept
+        plan = self._registry.plans[new.name]
+        stale = set(plan.held) - kept - plan.restorable - {plan.previous or ""}
         self._tunings.abandon(stream)
         stream.switch(new, earlier)
         self._saving = stream

@@ -27,7 +27,7 @@ from streamda.daemon.registry import Source
 from streamda.daemon.storage.schema import StoredCounts, StreamState
 from streamda.inputs import BadRows
 from streamda.model.predictor import Network, Predictor
-from streamda.records.entries import Entry, Numbering
+from streamda.records.entries import CountLost, Entry, Numbering, RefsReused
 from streamda.records.record import Record
 from streamda.tuning.runtime import OnnxNetwork
 from streamda.tuning.schedule import Mark
@@ -104,13 +104,20 @@ class Stream:
             self.record.add(Numbering(suffix=f"~{token_hex(4)}", source=self.source.fingerprint))
 
     def lose_count(self, cause: str) -> None:
-        """From now on, no default ref is a plain number."""
+        """Rows may have gone unseen, so from now on no default ref is a plain number."""
         if self.record.count_is_certain:
             self.timeline.note(
                 "refs", f"default refs now have a suffix: {cause}", self.status.version
             )
-        self.record.lose_count()
+        self.record.add_once(CountLost())
+        if self.record.get(RefsReused):
+            self.missed_rows()
         self._on_change(self)
+
+    def missed_rows(self, other: Adapter | None = None) -> None:
+        self._learn_held()
+        with self._changing() as adapter:
+            adapter.missed_rows(other)
 
     def follow_record(self) -> None:
         self._learn_held()

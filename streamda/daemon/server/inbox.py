@@ -16,7 +16,6 @@ from streamda.wire.messages import Refusal
 
 SMALL_BYTES = 8 << 10  # To refuse such a request would take almost as long as to answer it.
 MOST_WAITING = 8192  # requests in the inbox, refused ones included
-BUSY = "too many requests wait for an answer; read some replies before you send more"
 
 
 class Refused(NamedTuple):
@@ -59,7 +58,7 @@ class Inbox:
 
     def _empty_queues(self) -> None:
         while len(self._waiting) < MOST_WAITING and (frames := self._receive()):
-            if self._budget.admits(peer := frames[0]):
+            if self._budget.admits(peer := frames[0]) or _size(frames) <= SMALL_BYTES:
                 self._budget.add(peer, _size(frames))
                 self._waiting.append(frames)
             else:
@@ -77,4 +76,6 @@ def _size(frames: Frames) -> int:
 
 def _refused(frames: Frames) -> Refused:
     envelope, body = messages.split(frames)
-    return Refused(list(map(bytes, envelope)), Refusal("busy", BUSY, messages.readable_id(body)))
+    return Refused(
+        list(map(bytes, envelope)), Refusal("busy", messages.INBOX_FULL, messages.readable_id(body))
+    )

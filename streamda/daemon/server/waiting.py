@@ -72,6 +72,12 @@ class Waiting:
         op, held = OPS[request.op], sum(len(each.payload) for each, _, _ in self.commands.values())
         if len(self.commands) >= MAX_COMMANDS or held > MAX_PAYLOADS_BYTES:
             raise Refusal("busy", "too many commands are waiting already; try again shortly")
+        if request.action == "forget" and request.have:
+            stream = self._fleet.streams.get(request.stream or "")
+            if stream and self._fleet.has_unlearned_rows(stream.recorded, stream):
+                raise Refusal(
+                    "busy", "the stream was sent labels while it was copied; move it again"
+                )
         if op.opens_stream:
             rows = self._fleet.admit(request, rows)
         payload = rows.tobytes() if op.payload == "rows" else bytes(frame) if op.payload else b""
@@ -79,7 +85,9 @@ class Waiting:
 
     def _pass_on(self, request: Request, payload: bytes, key: Key | None, respond: Respond) -> None:
         names = [request.stream] if request.stream else self._fleet.visible(key)
-        command = Command(next(self._numbers), request, names, payload, key.name if key else None)
+        command = Command(
+            next(self._numbers), request, names, payload, *((key.name, key.role) if key else ())
+        )
         stream = self._fleet.streams.get(request.stream or "")
         self.commands[command.number] = command, stream, respond
         self.controls += request.op == "control"

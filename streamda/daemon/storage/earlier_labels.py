@@ -12,7 +12,7 @@ from streamda.adaptation.labels.feedback import takes_rows_of, vector_kind
 from streamda.daemon.registry import Source
 from streamda.daemon.storage.schema import EarlierLabels, EarlierRow, StreamState
 from streamda.daemon.storage.store import Store
-from streamda.records.entries import Entry, Hold, KeptRow, Numbering
+from streamda.records.entries import Entry, Freeze, KeptRow, Numbering
 from streamda.records.record import Record
 
 ROWS_STAMPED = 1 << 20  # more than a checkpoint could hold, and about a second in stamps
@@ -43,8 +43,9 @@ def with_record(state: StreamState, source: Source) -> StreamState:
         )
     versions, last = state.adapter.versions, entries[-1].stamp + 1
     if versions.frozen:
-        rolled_back = versions.reason.startswith("an operator rolled back")
-        entries.append(Hold(stamp=last, frozen=True, since=last, source_only=rolled_back))
+        # Which labels a rollback undid is not known, so a new source model may use none of them.
+        rolled_back = versions.reason.startswith("an operator rolled back") and len(entries) > 1
+        entries.append(Freeze(stamp=last, rollback=rolled_back, to_source=rolled_back))
     record = Record(entries)
     versions = replace(versions, label_stamps=(last,) * len(versions.models))
     adapter = replace(
@@ -72,13 +73,15 @@ def upgrade(
             for heir, each in earlier.items()
         )
         if source is not list(earlier)[-1]:  # only the latest says whether the stream is frozen
-            entries = () if carried_on else tuple(x for x in entries if not isinstance(x, Hold))
+            entries = () if carried_on else tuple(x for x in entries if not isinstance(x, Freeze))
         record.merge(entries)
     store.records.save(name, {each.subject: each for each in record.entries()}, record.entries())
     for source in earlier:
         state = upgraded[source]
         if state.adapter.versions.frozen and record.hold.frozen:  # it is the same freeze
-            followed = replace(state.adapter.followed, hold=record.hold.since)
+            followed = replace(
+                state.adapter.followed, hold=record.hold.since, rollback=record.hold.rollback
+            )
             upgraded[source] = state = replace(
                 state, adapter=replace(state.adapter, followed=followed)
             )

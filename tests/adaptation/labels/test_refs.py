@@ -69,3 +69,11 @@ def test_two_rows_with_one_checksum_keep_a_label_each(model, rows, monkeypatch):
     adapter = Adapter(model)
     adapter.teach(rows[:2], [0, 1], ["a", "b"])
     assert places(adapter, rows) == {0: 0, 1: 1}
+
+
+def test_an_offer_that_no_longer_waits_does_not_capture_the_label_of_a_newer_row(model, rows):
+    adapter = Adapter(model).partial_fit(rows[:40], refs=NAMES[:40])
+    adapter.review(20)
+    adapter.reset()
+    adapter.partial_fit(rows[40:80], refs=NAMES[:40]).label(dict.fromkeys(NAMES[:40], 0))
+    assert min(places(adapter, rows)) >= 40

@@ -42,18 +42,32 @@ def test_what_was_rolled_back_stays_out_of_use_until_it_is_given_again(rolled_ba
     assert rolled_back.status().labels_set_aside == 0
 
 
-def test_a_rollback_of_adaptation_itself_is_not_undone_by_a_new_model(model, newer, camera):
-    adapter = Adapter(model).partial_fit(camera[0])
-    adapter.rollback()
-    assert adapter.status().serving == "aligned"
-    assert adapter.carried_to(newer).status().serving == "source"
-
-
-def test_labels_given_to_a_frozen_stream_wait_even_through_a_rollout(model, newer, camera):
+@pytest.mark.parametrize("then", ["freeze", "rollback"])
+def test_labels_given_to_a_frozen_stream_wait_for_a_resume_whatever_else_comes(
+    model, newer, camera, then
+):
     adapter = Adapter(model).partial_fit(camera[0][:500])
     adapter.freeze()
     adapter.teach(camera[0][400:500], (camera[1][400:500] + 1) % 5)
+    getattr(adapter, then)()
     assert accuracy(adapter.carried_to(newer), *camera) > 0.85
+
+
+def test_a_row_that_is_sent_again_does_not_overrule_a_person(model, camera):
+    adapter = Adapter(model).partial_fit(camera[0][:3], [0, 0, 0])
+    adapter.label({"0": 1, "1": None})
+    adapter.partial_fit(camera[0][:3], [2, 2, 2])
+    assert [(each.label, each.origin) for each in adapter.labels()] == [(1, "taught"), (2, "sent")]
+
+
+def test_labels_follow_their_extractor_and_can_be_withdrawn_under_any_model(world, model, rng):
+    ours, theirs = (SourceModel.fit(*world.draw(100, rng), extractor=x) for x in ("ours", "theirs"))
+    adapter = Adapter(model)
+    adapter.teach(*world.draw(2, rng))
+    adapter = adapter.carried_to(ours).carried_to(theirs)
+    assert [each.in_use for each in adapter.labels()] == [False, False]
+    adapter.label({adapter.labels()[0].id: None})
+    assert [each.in_use for each in adapter.carried_to(ours).labels()] == [True]
 
 
 def test_labels_out_of_use_never_block_new_ones(model, world, rng):

@@ -54,7 +54,9 @@ def _told(fleet: Fleet, command: Command, change: Callable[[Adapter], LabelResul
 
 
 def labelled(fleet: Fleet, command: Command) -> Result:
-    rows, labels, refs = fleet.named(command.names[0]).ask(Adapter.labelled)
+    rows, labels, refs = fleet.named(command.names[0]).ask(
+        lambda adapter: adapter.labelled(set_aside=command.request.set_aside)
+    )
     fields = {"shape": rows.shape, "labels": labels, "refs": refs}
     return Result(fields, rows.astype("<f4").tobytes())
 

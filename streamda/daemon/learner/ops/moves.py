@@ -42,7 +42,7 @@ def adopt(fleet: Fleet, command: Command) -> Result:
     if request.have == fleet.identity and old_name == stream.name:
         raise Refusal("not_possible", "both endpoints lead to the same daemon; list it once")
     source, here = fleet.registry.holding(request.fingerprint), _state(stream)
-    state = _decoded(command.payload, source, old_name)
+    state, here_source = _decoded(command.payload, source, old_name), stream.source
     if source.name != stream.source.name or not takes_rows_of(source.model, stream.source.model):
         raise Refusal("wrong_source", "here, a stream of this name is for other vectors")
 
@@ -58,9 +58,15 @@ def adopt(fleet: Fleet, command: Command) -> Result:
     if _merit(state, stream.record) >= _merit(here, stream.record):
         fleet.install(stream, source, replace(state, since=here.since))
         stream.supersede()
+        dropped = here
     else:
+        dropped = state
         stream.follow_record()
         fleet.rollouts.consider(stream)
+    if dropped.adapter.counts.rows:
+        stream.missed_rows(
+            restored(here_source if dropped is here else source, dropped.adapter, Record())
+        )
     reason = "it moved to another daemon" if old_name == stream.name else f"it was {old_name!r}"
     kind = "move" if old_name == stream.name else "rename"
     stream.timeline.note(kind, reason, stream.status.version, command.key)
@@ -75,11 +81,17 @@ def check_unchanged(stream: Stream, have: str) -> None:
         )
 
 
-def _merit(state: StreamState, record: Record) -> tuple[bool, bool, int]:
+def _merit(state: StreamState, record: Record) -> tuple[int, ...]:
     """A copy that has obeyed the operator is better than one that has merely seen more rows."""
     adapter = state.adapter
     stays_frozen = record.hold.frozen and adapter.versions.frozen
-    return stays_frozen, adapter.followed.reset >= record.reset_stamp, adapter.counts.rows
+    same_freeze = stays_frozen and adapter.followed.hold == record.hold.since
+    return (
+        same_freeze,
+        stays_frozen,
+        adapter.followed.reset >= record.reset_stamp,
+        adapter.counts.rows,
+    )
 
 
 def _decoded(file: bytes, source: Source, stream: str) -> StreamState:

@@ -61,7 +61,10 @@ def history(fleet: Fleet, command: Command) -> Result:
     """Like `status`, it runs beside the main thread."""
     if (stream := fleet.find(command.names[0])) is None:
         raise unknown_stream(command.names[0])
-    return Result(report(fleet.history_of(stream)))
+    found = report(fleet.history_of(stream))
+    if command.role == "camera":  # which need not know who else has a key
+        found["events"] = [event | {"key": None} for event in found["events"]]
+    return Result(found)
 
 
 def _described(source: Source) -> dict[str, Any]:
@@ -116,7 +119,7 @@ def _forget(fleet: Fleet, name: str, request: Request) -> Result:
     if request.have is not None:
         check_unchanged(fleet.named(name), request.have)
     try:
-        if not fleet.forget(name):
+        if not fleet.forget(name, moved=request.have is not None):
             raise unknown_stream(name)
         if request.have is None or request.old_name:  # a stream that only moves may come back
             fleet.rollouts.pass_on_exception(name)
