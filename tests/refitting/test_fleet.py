@@ -144,7 +144,7 @@ def test_the_open_setting_keeps_its_bar_and_unknown_rows_teach_no_class(world, m
 
 
 def test_a_model_file_of_format_1_can_be_refitted():
-    (path,) = Path(__file__).parents[1].glob("daemon/earlier/*/source.sda")
+    (path,) = Path(__file__).parents[1].glob("daemon/earlier/format-1/source.sda")
     old = SourceModel.load(path)
     rows = old.restore_units(old.sample)
     new = refit(old, [Adapter(old).partial_fit(rows[:200])])

@@ -56,5 +56,5 @@ def test_a_failed_tuning_is_reported_and_changes_no_answer(model, shifted, monke
 
 def test_tuning_without_torch_says_what_to_install(monkeypatch):
     monkeypatch.setattr(training, "torch_installed", lambda: False)
-    with pytest.raises(ValueError, match=r"streamda\[train\]"):
+    with pytest.raises(ValueError, match=r"pip install .torch"):
         PlaybackSettings(tune_every=500)

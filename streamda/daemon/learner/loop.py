@@ -93,6 +93,8 @@ def _obey(orders: Orders, fleet: Fleet, counters: Counters) -> None:
         send()
         try:
             order = inbox.get(timeout=wait)
+            while order is None:  # word of a finished write must not cost a command another block
+                order = inbox.get_nowait()
         except queue.Empty:
             continue
         match order:
