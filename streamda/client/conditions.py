@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
-from streamda.client.reports import Record
+from streamda.client.reports import Record, check_release
 
 RECENT_SECONDS = 24 * 3600  # How long a drift alarm keeps a camera above the healthy ones.
 
@@ -36,6 +36,7 @@ CONDITIONS = (
 
 def worst_first(report: Record) -> dict[str, Record]:
     """Each stream's record with its `condition`: troubles first, and then by health."""
+    check_release(report)
     records = {name: _with_condition(each, report) for name, each in report["streams"].items()}
     order = sorted(records, key=lambda name: (*_urgency(records[name]), name))
     return {name: records[name] for name in order}

@@ -13,8 +13,6 @@ def merged(replies: dict[str, Record], unreachable: dict[str, str]) -> Record:
     streams: dict[str, Record] = {}
     daemons: dict[str, Record] = {}
     for endpoint, reply in replies.items():
-        if "sources" not in reply["daemon"]:
-            raise ValueError(f"the daemon at {endpoint} runs streamda 0.1.0: upgrade it first")
         daemons[endpoint] = reply["daemon"]
         for name, record in reply["streams"].items():
             if name not in streams or _age(record) < _age(streams[name]):
@@ -29,6 +27,13 @@ def merged(replies: dict[str, Record], unreachable: dict[str, str]) -> Record:
         "daemons": daemons,
         "unreachable": unreachable,
     }
+
+
+def check_release(report: Record) -> None:
+    """Raises for a daemon whose status lacks what the commands and the page need."""
+    for endpoint, daemon in report["daemons"].items():
+        if "sources" not in daemon:
+            raise ValueError(f"the daemon at {endpoint} runs streamda 0.1.0: upgrade it first")
 
 
 def _age(record: Record) -> float:

@@ -44,7 +44,9 @@ def connect(
 
 def whole_fleet(client: "Client") -> dict[str, Any]:
     """The status, for a command that must not miss a daemon."""
-    report = client.status()
+    from streamda.client.reports import check_release
+
+    check_release(report := client.status())
     for endpoint, reason in report["unreachable"].items():
         raise TimeoutError(f"nothing was done, since {endpoint} does not answer ({reason})")
     return report

@@ -23,10 +23,10 @@ def view(
     report: Record, stream: str | None, width: int, height: int | None = None
 ) -> RenderableType:
     """The fleet, or one stream. With a `height`, the least urgent lines are left out to fit."""
+    streams = worst_first(report)
     alarms = [plain(line, "red") for line in warnings(report)]
     if height is not None:
         height -= sum(len(line) // width + 1 for line in alarms)
-    streams = worst_first(report)
     if stream is not None:
         return Group(*alarms, _stream(stream, streams[stream]), *view_history(report["history"]))
     tuning = plain(f"Tuning: {report['daemon']['tuning']}", "dim")
