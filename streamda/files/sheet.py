@@ -106,7 +106,7 @@ def _header(path: Path, lines: list[str]) -> tuple[int, str, list[str]]:
     """The header's line number, its separator and its names."""
     for number, line in enumerate(islice(lines, _TITLE_LINES), 1):
         for separator in ",;\t|":
-            names = [fold(cell).strip('"') for cell in line.split(separator)]
+            names = [fold(cell.strip(' "\r\n')) for cell in line.split(separator)]
             counts = Counter(names)
             if counts["ref"] == counts["label"] == 1 >= counts["stream"]:
                 return number, separator, names

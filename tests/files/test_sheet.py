@@ -26,6 +26,7 @@ def test_text_comes_back_whole_and_gives_a_spreadsheet_nothing_to_run_or_convert
     "content",
     [
         "\ufeffRef;Label;Stream\r\n007;busy;gate\r\n8;;gate\r\n;;\r\n",
+        '" ref "," label "\n007,busy\n',
         "Monday's review\n\nref\tlabel\n007\t busy \n8\n",
         'sep=,\n"ref", "label",note\n007,busy,dusk\n"ref", "label",note\n007,busy,\n',
     ],

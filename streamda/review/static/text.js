@@ -35,6 +35,7 @@ const STATES = {
   blind: ["bad", "It sees nothing. Check the lens and the light; labels will not help."],
   stuck: ["bad", "It sends the very same picture over and over. Restart it."],
   foreign: ["bad", "The model does not know such vectors. Check the extractor."],
+  "stand-in": ["poor", "Its own daemon is away. Another one answers, without its labels."],
   drifting: ["poor", "Its scene is changing."],
   "fell back": ["poor", "Adapting did not help, so the source model serves."],
   changed: ["poor", "Its scene changed recently."],
