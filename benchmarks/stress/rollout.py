@@ -149,10 +149,8 @@ def run_kills(rig: Rig, kills: int, streams: int) -> list[Check]:
             client.teach(camera.name, rows[:10], labels[:10])
 
         kinds = {
-            "rollouts": lambda each, turn: rollout.__wrapped__(
-                each, models[1 - turn % 2], force=True
-            ),
-            "moves": lambda each, turn: rebalance.__wrapped__(each, [endpoints[turn % 2]]),
+            "rollouts": lambda each, turn: rollout(each, models[1 - turn % 2], force=True),
+            "moves": lambda each, turn: rebalance(each, [endpoints[turn % 2]]),
         }
         known, checks = _copies(client), []
         for kind, command in kinds.items():

@@ -3,10 +3,13 @@
 from pathlib import Path
 from typing import Annotated, Any
 
+import numpy as np
 import typer
 
-from streamda.cli.options import embedding
+from streamda.cli.options import embedding, output_option
 from streamda.cli.views.output import say
+from streamda.files.outputs import check_outputs, private
+from streamda.files.reader import Layout
 from streamda.pictures.endings import needs_a_backbone
 
 
@@ -14,32 +17,19 @@ def embed(
     path: Annotated[
         Path, typer.Argument(metavar="FOLDER|VIDEO", help="A folder for each class gives labels.")
     ],
-    output: Annotated[
-        Path, typer.Option("--output", "-o", metavar="OUT.npz", help="Where to write the vectors.")
-    ],
+    output: Annotated[Path, output_option("OUT.npz", "Where to write the vectors.")],
+    options: embedding.Options,
     labels: Annotated[
         str | None,
         typer.Option(metavar="DEPTH|FILE", help="How deep class folders lie, or a video's labels."),
     ] = None,
-    backbone: embedding.Backbone = None,
-    size: embedding.Size = None,
-    pixels: embedding.Pixels = None,
-    whole: embedding.Whole = False,
-    rate: embedding.Rate = None,
-    regions: embedding.Regions = None,
 ) -> None:
     """Turn pictures or a video into vectors, in the order in which they were taken."""
-    import numpy as np
-
-    from streamda.files.outputs import check_outputs, private
-    from streamda.files.reader import Layout
-
     if path.exists() and not needs_a_backbone(path):
         raise ValueError(f"{path} is not a folder, and is not named as a picture or a video is")
     if output.suffix.lower() != ".npz":
         raise ValueError(f"{output}: embed writes a file whose name ends in .npz")
     check_outputs({"file from `streamda embed`": output})
-    options = embedding.Embedding(rate, regions, backbone, size, pixels, whole)
     (read,) = embedding.read_inputs([path], Layout(labels=labels), options)
 
     arrays: dict[str, Any] = {"features": read.features, "refs": read.refs}

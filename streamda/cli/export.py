@@ -6,18 +6,15 @@ from typing import Annotated
 
 import typer
 
-from streamda.cli.options import connecting
+from streamda.cli.options import connecting, output_option
 from streamda.cli.views.output import say
 from streamda.files.outputs import check_outputs
 
 
-@connecting.with_client
 def export(
-    client: "connecting.Client",
+    client: connecting.Connected,
     id: Annotated[str, typer.Argument(metavar="ID", help="The stream's name.")],
-    output: Annotated[
-        Path, typer.Option("--output", "-o", metavar="FILE", help="NAME.onnx, or NAME.npz.")
-    ],
+    output: Annotated[Path, output_option("FILE", "NAME.onnx, or NAME.npz.")],
 ) -> None:
     """Write a stream's current model as ONNX, or as plain weight arrays."""
     suffix = output.suffix.lower()

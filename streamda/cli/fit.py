@@ -1,13 +1,17 @@
 """`streamda fit`: a source model from labelled vectors or pictures."""
 
 from collections import Counter
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from streamda.cli.options import embedding, reading
+from streamda.cli.options import embedding, output_option, reading
 from streamda.cli.views.output import console, plain
+from streamda.files.outputs import check_outputs
+from streamda.files.source import join
+from streamda.files.table import listing
 from streamda.pictures.endings import needs_a_backbone
 
 
@@ -16,9 +20,9 @@ def fit(
         list[Path],
         typer.Argument(metavar="FILE|FOLDER...", help="Labelled vectors or pictures, by camera."),
     ],
-    output: Annotated[
-        Path, typer.Option("--output", "-o", metavar="MODEL", help="Where to write the model.")
-    ],
+    output: Annotated[Path, output_option("MODEL", "Where to write the model.")],
+    options: embedding.Options,
+    layout: reading.Options,
     groups: Annotated[
         str | None,
         typer.Option(metavar="COLUMN", help="The column that says which camera a row is from."),
@@ -31,18 +35,6 @@ def fit(
         Path | None,
         typer.Option(metavar="FILE", help="Keep the answers of your own classifier, in ONNX."),
     ] = None,
-    backbone: embedding.Backbone = None,
-    size: embedding.Size = None,
-    pixels: embedding.Pixels = None,
-    whole: embedding.Whole = False,
-    rate: embedding.Rate = None,
-    regions: embedding.Regions = None,
-    features: reading.Features = None,
-    labels: reading.Labels = None,
-    ignore: reading.Ignore = None,
-    classes: reading.Classes = None,
-    decimal: reading.DecimalMark = None,
-    header: reading.Header = None,
     unlabelled: Annotated[
         list[str] | None,
         reading.option("--unlabelled", "TEXT", "A label that means no label. Repeatable."),
@@ -54,24 +46,20 @@ def fit(
 ) -> None:
     """Fit the source model on labelled vectors, or on a folder of pictures for each class."""
     from streamda.cli.views.self_test import self_test
-    from streamda.files.outputs import check_outputs
-    from streamda.files.reader import Layout
-    from streamda.files.source import join
-    from streamda.files.table import listing
     from streamda.model.classifier import read_classifier
     from streamda.model.source import SourceModel
 
     check_outputs({"source model": output}, inputs=files)
-    layout = Layout(features, labels, ignore, classes, decimal, header, groups)
-    names = [name.strip() for name in classes.split(",")] if classes else None
+    layout = replace(layout, groups=groups)
+    names = [name.strip() for name in layout.classes.split(",")] if layout.classes else None
     theirs = read_classifier(classifier)._replace(names=names) if classifier else None
     cut = bool(theirs and theirs.takes_pictures and not extractor)
+    backbone = options.backbone
     if cut and backbone and Path(backbone).resolve() != Path(str(classifier)).resolve():
         raise ValueError(f"{classifier} takes pictures and is its own backbone; drop --backbone")
-    backbone = str(classifier) if cut else backbone
-    options = embedding.Embedding(rate, regions, backbone, size, pixels, whole, cut)
+    options = replace(options, backbone=str(classifier)) if cut else options
     recordings = []
-    for recording in embedding.read_inputs(files, layout, options, extractor=extractor):
+    for recording in embedding.read_inputs(files, layout, options, extractor=extractor, cut=cut):
         if needs_a_backbone(recording.path) and not recording.labelled:
             raise ValueError(
                 f"{recording.path} has no labels; give a folder that holds a folder for each "

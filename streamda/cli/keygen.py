@@ -7,6 +7,8 @@ from typing import Annotated
 import typer
 
 from streamda.cli.views.output import say
+from streamda.wire import keys
+from streamda.wire.ops import Role
 
 
 def keygen(
@@ -31,9 +33,6 @@ def keygen(
     ] = Path("keys"),
 ) -> None:
     """Create a key pair: for a camera by default, or a labeller, an operator or the daemon."""
-    from streamda.wire import keys
-    from streamda.wire.ops import Role
-
     if name == keys.DAEMON and (operator or labeller or stream or source):
         raise ValueError(f"{name!r} names the daemon's own key; give this key another name")
     if operator and (stream or source):

@@ -2,20 +2,19 @@
 
 from collections import defaultdict
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
 from streamda.cli.options import connecting
 from streamda.cli.views.output import errors, say
+from streamda.client.client import Client
+from streamda.files.sheet import Line, class_meant, read_sheet
+from streamda.files.table import listing
 
-if TYPE_CHECKING:
-    from streamda.files.sheet import Line
 
-
-@connecting.with_client
 def label(
-    client: "connecting.Client",
+    client: connecting.Connected,
     file: Annotated[Path, typer.Argument(help="A CSV file with `stream`, `ref` and `label`.")],
     stream: Annotated[
         str | None, typer.Option(metavar="ID", help="The stream of rows that name none.")
@@ -25,8 +24,6 @@ def label(
 
     An empty cell is no answer, a second label corrects the first, and - withdraws it.
     """
-    from streamda.files.sheet import read_sheet
-
     by_stream = defaultdict(list)
     for line in read_sheet(file, stream):
         by_stream[line.stream].append(line)
@@ -44,11 +41,8 @@ def label(
         raise typer.Exit(1)
 
 
-def _send(client: "connecting.Client", stream: str, lines: list["Line"]) -> list[str]:
+def _send(client: Client, stream: str, lines: list[Line]) -> list[str]:
     """Returns what was wrong with the lines that were not taken."""
-    from streamda.files.sheet import class_meant
-    from streamda.files.table import listing
-
     report = client.status(stream)
     classes, record = report["daemon"]["outputs"], report["streams"][stream]
     result = client.label(stream, {line.id: class_meant(line.label, classes) for line in lines})
@@ -73,10 +67,8 @@ def _send(client: "connecting.Client", stream: str, lines: list["Line"]) -> list
     return problems
 
 
-def check_sent(client: "connecting.Client", file: Path) -> None:
+def check_sent(client: Client, file: Path) -> None:
     """Before a file is overwritten: raises unless the daemons hold all that its `label` says."""
-    from streamda.files.sheet import class_meant, read_sheet
-
     try:
         lines = read_sheet(file) if file.is_file() and file.stat().st_size else []
         for stream in dict.fromkeys(line.stream for line in lines):

@@ -1,24 +1,27 @@
 """`streamda labelled`: list the labels that streams hold, or write them to a file."""
 
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
+import numpy as np
 import typer
 from rich.table import Column
 
 from streamda.cli.label import check_sent
-from streamda.cli.options import connecting
+from streamda.cli.options import connecting, output_option
 from streamda.cli.views.output import console, moment, plain, say, table
+from streamda.client.client import Client
+from streamda.client.reports import Record
+from streamda.files.outputs import check_outputs, private
+from streamda.files.sheet import write_labels
 
 _NONE_YET = "there are no labels yet; `streamda review` chooses rows to label"
 
 
-@connecting.with_client
 def labelled(
-    client: "connecting.Client",
+    client: connecting.Connected,
     output: Annotated[
-        Path | None,
-        typer.Option("--output", "-o", metavar="OUT", help="A .csv to correct, or a .npz to fit."),
+        Path | None, output_option("OUT", "A .csv to correct, or a .npz to fit.")
     ] = None,
     ids: Annotated[
         list[str] | None, typer.Argument(metavar="[ID]...", help="Some streams; else all.")
@@ -32,9 +35,6 @@ def labelled(
 
     `streamda label` sends the corrections in a .csv file. `streamda fit` reads a .npz file.
     """
-    from streamda.files.outputs import check_outputs
-    from streamda.files.sheet import write_labels
-
     if output and output.suffix not in (".npz", ".csv"):
         raise ValueError(f"{output}: end the name in .csv or .npz")
     as_rows = output and output.suffix == ".npz"
@@ -62,16 +62,8 @@ def labelled(
 
 
 def _write_rows(
-    client: "connecting.Client",
-    output: Path,
-    ids: list[str],
-    records: dict[str, Any],
-    set_aside: bool,
+    client: Client, output: Path, ids: list[str], records: Record, set_aside: bool
 ) -> None:
-    import numpy as np
-
-    from streamda.files.outputs import private
-
     ids = [name for name in ids if name not in records or records[name]["labels"]]
     held = {
         name: rows for name in ids if (rows := client.labelled(name, set_aside=set_aside)).labels

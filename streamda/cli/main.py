@@ -9,8 +9,9 @@ import typer
 from typer.core import TyperGroup
 
 from streamda import __version__
-from streamda.cli.views.output import errors, plain, say
-from streamda.extras import install_command
+from streamda.cli.options.groups import expand_groups
+from streamda.cli.views.output import errors, say
+from streamda.extras import PICTURES, install_command
 
 COMMANDS = (
     "demo",
@@ -43,8 +44,9 @@ class _Commands(TyperGroup):
         if cmd_name not in COMMANDS:
             self.commands = {name: self.get_command(ctx, name) for name in COMMANDS}  # to suggest
             return None
+        function = getattr(import_module(f"streamda.cli.{cmd_name}"), cmd_name)
         command = typer.Typer(add_completion=False)
-        command.command(cmd_name)(getattr(import_module(f"streamda.cli.{cmd_name}"), cmd_name))
+        command.command(cmd_name)(expand_groups(function))
         return typer.main.get_command(command)
 
 
@@ -73,13 +75,20 @@ def main() -> None:
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
         app(prog_name="streamda")
-    except (ValueError, OSError) as error:
-        errors.print(plain(f"streamda: {error}", "red"), soft_wrap=True)
+    except (ValueError, OSError, ModuleNotFoundError) as error:
+        problem = _hint(error) if isinstance(error, ModuleNotFoundError) else error
+        say(f"streamda: {problem}", to=errors, style="red")
         sys.exit(1)
-    except ModuleNotFoundError as error:
-        package = str(error.name).partition(".")[0]
-        if package not in ("matplotlib", "pyarrow"):  # which the daemon's image goes without
-            raise
-        hint = f"streamda: this needs {package}: {install_command(package)}"
-        errors.print(plain(hint, "red"), soft_wrap=True)
-        sys.exit(1)
+
+
+def _hint(error: ModuleNotFoundError) -> str:
+    """How to install a library that is optional. The lack of any other is raised again."""
+    package = str(error.name).partition(".")[0]
+    if package in ("matplotlib", "pyarrow"):  # which the daemon's image goes without
+        return f"this needs {package}: {install_command(package)}"
+    if package in ("av", "paho"):
+        return (
+            f"pictures and video need more libraries: run `{install_command(*PICTURES)}`. "
+            "Leave out torch and transformers if your backbone is an ONNX file"
+        )
+    raise error

@@ -6,11 +6,12 @@ import typer
 
 from streamda.cli.options import connecting
 from streamda.cli.views.output import errors, say
+from streamda.client.moves import move
+from streamda.wire.routing import rank
 
 
-@connecting.with_client
 def rebalance(
-    client: "connecting.Client",
+    client: connecting.Connected,
     leaving: Annotated[
         list[str] | None,
         typer.Option(metavar="ENDPOINT", help="One of --to that is to be emptied; repeatable."),
@@ -21,9 +22,6 @@ def rebalance(
 
     Spell the endpoints as the cameras do. It is safe to repeat.
     """
-    from streamda.client.moves import move
-    from streamda.wire.routing import rank
-
     staying = set(client.endpoints).difference(leaving or ())
     if not staying or not set(client.endpoints).issuperset(leaving or ()):
         raise ValueError("list every daemon with --to, and some of them with --leaving")

@@ -6,10 +6,16 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING, Annotated, Any
 
+import numpy as np
 import typer
 
-from streamda.cli.options import connecting
+from streamda.cli.options import connecting, output_option
 from streamda.cli.views.output import counting, errors, say
+from streamda.client.client import Client
+from streamda.client.reports import Record
+from streamda.daemon.settings import read_settings
+from streamda.files.outputs import check_outputs
+from streamda.wire.messages import Refusal
 
 if TYPE_CHECKING:
     from streamda.adaptation.examples import Examples
@@ -18,15 +24,10 @@ if TYPE_CHECKING:
 
 CLUSTER_SECONDS = 1800
 
-Record = dict[str, Any]
 
-
-@connecting.with_client
 def refit(
-    client: "connecting.Client",
-    output: Annotated[
-        Path, typer.Option("--output", "-o", metavar="MODEL", help="Where to write the model.")
-    ],
+    client: connecting.Connected,
+    output: Annotated[Path, output_option("MODEL", "Where to write the model.")],
     source: connecting.Source = None,
     dask: Annotated[
         str | None, typer.Option(metavar="ADDRESS", help="Fit on this Dask scheduler's cluster.")
@@ -34,7 +35,6 @@ def refit(
 ) -> None:
     """Fit the next source model to all cameras' rows and labels. No daemon is changed."""
     from streamda.cli.views.refit import describe
-    from streamda.files.outputs import check_outputs
     from streamda.refitting.fleet import judged_refit
     from streamda.refitting.pool import quota
 
@@ -59,14 +59,13 @@ def refit(
 
 def _source(report: Record, named: str | None) -> str:
     served = {name for daemon in report["daemons"].values() for name in daemon["sources"]}
-    if named is None and len(served) == 1:
-        return str(*served)
-    if named is None or named not in served:
+    names = served if named is None else served & {named}
+    if len(names) != 1:
         raise ValueError(f"name one source with --source: {', '.join(sorted(served))}")
-    return named
+    return str(*names)
 
 
-def _served_model(client: "connecting.Client", report: Record, source: str) -> "SourceModel":
+def _served_model(client: Client, report: Record, source: str) -> "SourceModel":
     from streamda.model.source import SourceModel
 
     daemons = report["daemons"].items()
@@ -79,11 +78,8 @@ def _served_model(client: "connecting.Client", report: Record, source: str) -> "
         return SourceModel.load(file)
 
 
-def _examples(client: "connecting.Client", endpoint: str, stream: str, n: int) -> "Examples":
-    import numpy as np
-
+def _examples(client: Client, endpoint: str, stream: str, n: int) -> "Examples":
     from streamda.adaptation.examples import Examples
-    from streamda.wire.messages import Refusal
 
     try:
         header, payload = client.ask(endpoint, "examples", stream, n=n)
@@ -97,7 +93,6 @@ def _examples(client: "connecting.Client", endpoint: str, stream: str, n: int) -
 
 def on_cluster(address: str, model: "SourceModel", cameras: dict[str, "Examples"]) -> "Refit":
     """The TLS files are named by the daemon's variables, such as STREAMDA_DASK_TLS_CA."""
-    from streamda.daemon.settings import read_settings
     from streamda.refitting.fleet import pickled_refit
     from streamda.tuning.cluster import DaskTrainer
     from streamda.tuning.trainer import TrainerError

@@ -5,10 +5,14 @@ from pathlib import Path
 from typing import Annotated
 
 import typer
+from threadpoolctl import threadpool_limits
 
 from streamda.adaptation.settings import Setting
 from streamda.cli.options import embedding, reading
-from streamda.cli.views.output import counting, errors, plain
+from streamda.cli.views.output import counting, errors, say
+from streamda.daemon.settings import read_settings
+from streamda.files.outputs import check_outputs
+from streamda.pictures.endings import stream_name
 
 TUNE_EVERY = 500
 
@@ -21,6 +25,7 @@ def replay(
         list[Path],
         typer.Argument(metavar="FILE|FOLDER...", help="A stream's vectors, pictures or video."),
     ],
+    layout: reading.Options,
     setting: Annotated[
         Setting | None,
         typer.Option(
@@ -62,22 +67,12 @@ def replay(
     backbone: embedding.Backbone = None,
     rate: embedding.Rate = None,
     regions: embedding.Regions = None,
-    features: reading.Features = None,
-    labels: reading.Labels = None,
-    ignore: reading.Ignore = None,
-    classes: reading.Classes = None,
-    decimal: reading.DecimalMark = None,
-    header: reading.Header = None,
 ) -> None:
     """Play recordings through adaptation, and compare it with the source model."""
-    from threadpoolctl import threadpool_limits
-
     from streamda.cli.views import replay as view
-    from streamda.daemon.settings import read_settings
-    from streamda.files.outputs import check_outputs
-    from streamda.files.reader import Layout
     from streamda.model.source import SourceModel
     from streamda.refitting.pool import quota
+    from streamda.replay.left_out import leave_out_in_turn
     from streamda.replay.playback import PlaybackSettings
     from streamda.replay.predictions import write_predictions
     from streamda.replay.recordings import Replay, replay_recording
@@ -92,19 +87,20 @@ def replay(
     # A daemon that only observes would show no gain, and the gain is what a replay is for.
     daemon = read_settings(config, {"setting": setting, "observe_only": False})
     settings = PlaybackSettings(daemon.adaptation(), daemon.tuning(), every)
-    layout = Layout(features, labels, ignore, classes, decimal, header)
     source = SourceModel.load(model)
     outputs = {"file of predictions": predictions, "replay report": report}
-    check_outputs(outputs, inputs=[model, *files, *([Path(labels)] if labels else [])])
+    check_outputs(
+        outputs, inputs=[model, *files, *([Path(layout.labels)] if layout.labels else [])]
+    )
 
-    names = Counter(map(embedding.stream_name, files))
-    options = embedding.Embedding(rate, regions, backbone)
+    names = Counter(map(stream_name, files))
+    options = embedding.Embedding(backbone, rate=rate, regions=regions)
     replays: list[Replay] = []
     kept = quota(len(files) - 1) if refit else 0
     # One file in memory at a time, and one thread, as in the daemon: blocks are too small for more.
     with threadpool_limits(1):
         for recording in embedding.read_inputs(files, layout, options, source):
-            name = embedding.stream_name(recording.path)
+            name = stream_name(recording.path)
             name = name if names[name] == 1 else str(recording.path)
             title = f"{len(replays) + 1}/{len(files)} {name}"
             with counting(title, len(recording.features) * (2 if review else 1)) as advance:
@@ -114,8 +110,6 @@ def replay(
                     )
                 )
         if refit:
-            from streamda.replay.left_out import leave_out_in_turn
-
             again = embedding.read_inputs(files, layout, options, source)
             with counting("Refitting", sum(len(each.truth) for each in replays)) as advance:
                 replays = [*leave_out_in_turn(source, replays, again, settings, feedback, advance)]
@@ -126,5 +120,4 @@ def replay(
         write_predictions(predictions, replays)
     if report:
         write_report(report, replays, summary, describe(model.name, source, settings, feedback))
-    for path in filter(None, outputs.values()):
-        errors.print(plain(f"Wrote {path}"), soft_wrap=True)
+    say(*(f"Wrote {path}" for path in outputs.values() if path), to=errors)

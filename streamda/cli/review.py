@@ -7,20 +7,21 @@ from urllib.parse import urlencode
 import typer
 
 from streamda.cli.label import check_sent
-from streamda.cli.options import connecting
+from streamda.cli.options import connecting, output_option
 from streamda.cli.views.output import errors, say
+from streamda.client.client import Client
+from streamda.files.outputs import check_outputs
+from streamda.files.sheet import write_sheet
 
 
-@connecting.with_client
 def review(
-    client: "connecting.Client",
+    client: connecting.Connected,
     id: Annotated[
         str | None, typer.Argument(metavar="[ID]", help="One stream; else the whole fleet.")
     ] = None,
     n: Annotated[int, typer.Option("-n", min=1, metavar="N", help="How many rows.")] = 20,
     output: Annotated[
-        Path | None,
-        typer.Option("--output", "-o", metavar="OUT.csv", help="For a spreadsheet, and no page."),
+        Path | None, output_option("OUT.csv", "For a spreadsheet, and no page.")
     ] = None,
     pictures: Annotated[
         Path | None,
@@ -46,10 +47,7 @@ def review(
     server.run()
 
 
-def _write(client: "connecting.Client", id: str | None, n: int, output: Path) -> None:
-    from streamda.files.outputs import check_outputs
-    from streamda.files.sheet import write_sheet
-
+def _write(client: Client, id: str | None, n: int, output: Path) -> None:
     check_outputs({"review": output})
     if id is None:
         away = client.status()["unreachable"]

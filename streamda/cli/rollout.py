@@ -3,22 +3,21 @@
 import sys
 import time
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 
 from streamda.cli.options import connecting
 from streamda.cli.views.output import errors, say
-from streamda.cli.views.rollout import describe, doubts
+from streamda.client.client import Client
+from streamda.client.reports import Record
+from streamda.wire.messages import check_file_size
 
 LOOK_SECONDS = 0.5
 
-Record = dict[str, Any]
 
-
-@connecting.with_client
 def rollout(
-    client: "connecting.Client",
+    client: connecting.Connected,
     model: Annotated[Path | None, typer.Argument(help="The new source model.")] = None,
     stream: Annotated[
         list[str] | None, typer.Option(metavar="ID", help="Only this stream; repeatable.")
@@ -31,8 +30,8 @@ def rollout(
     ] = False,
 ) -> None:
     """Hand a new source model to running daemons. Each stream keeps its rows and labels."""
+    from streamda.cli.views.rollout import describe, doubts
     from streamda.model.source import SourceModel
-    from streamda.wire.messages import check_file_size
 
     if back == (model is not None):
         raise ValueError("name the new model's file, or pass --back")
@@ -95,7 +94,7 @@ def _earlier_model(plans: list[Record], streams: list[str] | None) -> str:
     raise ValueError("there is no rollout to undo")
 
 
-def _wait(client: "connecting.Client", source: str) -> None:
+def _wait(client: Client, source: str) -> None:
     with errors.status("") as spinner:
         while True:
             daemons = {each: client.ask(each, "status")[0]["daemon"] for each in client.endpoints}

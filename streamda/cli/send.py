@@ -5,18 +5,20 @@ from pathlib import Path
 from typing import Annotated
 
 import typer
+from rich.progress import track
 
 from streamda.cli.options import connecting, reading
 from streamda.cli.views.output import errors, say
+from streamda.files.reader import read_recording
 
 LEARNING_TIMEOUT = 120.0  # The learner has a low priority, and may be behind on other streams.
 
 
-@connecting.with_client
 def send(
-    client: "connecting.Client",
+    client: connecting.Connected,
     file: Annotated[Path, typer.Argument(help="Vectors in the order in which they were seen.")],
     stream: Annotated[str, typer.Option(metavar="ID", help="The stream to send them to.")],
+    layout: reading.Options,
     batch: Annotated[int, typer.Option(min=1, metavar="ROWS", help="Rows a message.")] = 8,
     rate: Annotated[
         float | None,
@@ -27,18 +29,8 @@ def send(
         str | None, typer.Option(metavar="NAME", help="What made the vectors, to be checked.")
     ] = None,
     source: connecting.Source = None,
-    features: reading.Features = None,
-    labels: reading.Labels = None,
-    ignore: reading.Ignore = None,
-    classes: reading.Classes = None,
-    decimal: reading.DecimalMark = None,
-    header: reading.Header = None,
 ) -> None:
     """Send a file's vectors to a stream, and score the answers if the file has labels."""
-    from rich.progress import track
-
-    from streamda.files.reader import Layout, read_recording
-
     client.source = source
     report = client.status()
     if stream in report["streams"]:
@@ -46,7 +38,6 @@ def send(
     elif source is None and len(sources := report["daemon"]["sources"]) > 1:
         raise ValueError(f"name the new stream's source with --source: {', '.join(sources)}")
     daemon = report["daemon"]
-    layout = Layout(features, labels, ignore, classes, decimal, header)
     recording = read_recording(file, layout, width=daemon["width"], columns=daemon["columns"])
     client.extractor = extractor or recording.extractor
     say(*(f"{file}: {note}" for note in recording.notes), to=errors)

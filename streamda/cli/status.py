@@ -10,13 +10,13 @@ import typer
 from streamda.cli.options import connecting
 from streamda.cli.views.output import console, plain
 from streamda.cli.views.status import view
+from streamda.client.client import Client
 
 WATCH_SECONDS = 2
 
 
-@connecting.with_client
 def status(
-    client: "connecting.Client",
+    client: connecting.Connected,
     id: Annotated[
         str | None, typer.Argument(metavar="[ID]", help="One stream, with its history.")
     ] = None,
@@ -37,7 +37,7 @@ def status(
         console.print(view(_report(client, id), id, console.width))
 
 
-def _report(client: "connecting.Client", id: str | None) -> dict[str, Any]:
+def _report(client: Client, id: str | None) -> dict[str, Any]:
     report = client.status(id)
     if id is None:
         return report
@@ -45,7 +45,7 @@ def _report(client: "connecting.Client", id: str | None) -> dict[str, Any]:
     return report | {"history": client.history(id) if is_kept else {"hours": [], "events": []}}
 
 
-def _watch(client: "connecting.Client", id: str | None, as_json: bool) -> None:
+def _watch(client: Client, id: str | None, as_json: bool) -> None:
     """Outlasts a restart of the daemon, which is when an operator watches."""
     on_screen = console.is_terminal and not as_json
     with console.screen() if on_screen else nullcontext() as screen:

@@ -1,29 +1,21 @@
 """`streamda stream`: an operator's commands for streams."""
 
 import shlex
-from enum import StrEnum
-from typing import Annotated, Any
+from typing import Annotated, Literal
 
 import typer
 
 from streamda.cli.options import connecting
-from streamda.cli.views.output import errors, plain, say
+from streamda.cli.views.output import errors, say
+from streamda.client.client import Client
+from streamda.wire.messages import Action, Refusal
 
 
-class Action(StrEnum):
-    freeze = "freeze"
-    resume = "resume"
-    reset = "reset"
-    rollback = "rollback"
-    tune = "tune"
-    rename = "rename"
-    forget = "forget"
-
-
-@connecting.with_client
 def stream(
-    client: "connecting.Client",
-    action: Annotated[Action, typer.Argument(metavar="ACTION", help="One of those above.")],
+    client: connecting.Connected,
+    action: Annotated[
+        Literal[Action, "rename"], typer.Argument(metavar="ACTION", help="One of those above.")
+    ],
     ids: Annotated[list[str], typer.Argument(metavar="ID...", help="The streams' names.")],
 ) -> None:
     """Freeze, resume, reset, roll back, tune, rename or forget streams.
@@ -37,22 +29,19 @@ def stream(
     rename    with OLD NEW: move the labels, decisions, history and model to a new name
     forget    delete the stream, with every stored row, its labels and its metrics
     """
-    from streamda.wire.messages import Refusal
-
-    if action is Action.rename:
+    if action == "rename":
         _rename(client, ids)
         return
-    control: Any = action.value
     named, done = list(dict.fromkeys(ids)), []
     for id in named:
         try:
-            say(f"{id}: {client.control(id, control)}")
+            say(f"{id}: {client.control(id, action)}")
             done.append(id)
         except Refusal as refusal:
             if len(ids) == 1:
                 raise
-            errors.print(plain(f"{id}: {refusal}", "red"), soft_wrap=True)
-    if action is Action.forget and done:
+            say(f"{id}: {refusal}", to=errors, style="red")
+    if action == "forget" and done:
         say(
             "If `streamda watch` ran a camera, its crops, results and MQTT topics are left. "
             "Take the camera out of its file, restart `watch`, and run there:",
@@ -63,7 +52,7 @@ def stream(
         raise typer.Exit(1)
 
 
-def _rename(client: "connecting.Client", ids: list[str]) -> None:
+def _rename(client: Client, ids: list[str]) -> None:
     if len(ids) != 2:
         raise ValueError("rename takes two names: streamda stream rename OLD NEW")
     old, new = ids

@@ -4,13 +4,15 @@ import signal
 from functools import partial
 from pathlib import Path
 from threading import Event
-from typing import Annotated, Literal
+from typing import Annotated
 
 import typer
 
 from streamda.cli.options import connecting
-from streamda.cli.views.output import console, plain, say
-from streamda.pictures import check_installed
+from streamda.cli.views.output import say
+from streamda.daemon import logs
+from streamda.daemon.settings import LogFormat
+from streamda.wire.messages import check_stream_name
 
 
 def watch(
@@ -33,7 +35,7 @@ def watch(
         typer.Option(metavar="OLD NEW", help="Only move a camera's crops and results."),
     ] = None,
     log_format: Annotated[
-        Literal["text", "json"], typer.Option(envvar="STREAMDA_LOG_FORMAT", help="Of the log.")
+        LogFormat, typer.Option(envvar="STREAMDA_LOG_FORMAT", help="Of the log.")
     ] = "text",
     source: connecting.Source = None,
     to: connecting.To = None,
@@ -52,8 +54,6 @@ def watch(
         for number in (signal.SIGINT, signal.SIGTERM):
             signal.signal(number, lambda *_: stopping.set())
 
-    check_installed()
-    from streamda.daemon import logs
     from streamda.pictures.watch import drawing, loop
     from streamda.pictures.watch.config import read_config
 
@@ -62,7 +62,7 @@ def watch(
     if draw:
         all_well = True
         for line, well in drawing.draw_regions(config.cameras, draw):
-            console.print(plain(line, "" if well else "red"), soft_wrap=True)
+            say(line, style="" if well else "red")
             all_well &= well
         raise typer.Exit(0 if all_well else 1)
     if collect:
@@ -73,10 +73,8 @@ def watch(
 
 
 def _tidy(file: Path, forgotten: list[str], renamed: tuple[str, str] | None) -> None:
-    check_installed()
     from streamda.pictures.watch import leftovers
     from streamda.pictures.watch.config import read_outputs
-    from streamda.wire.messages import check_stream_name
 
     config = read_outputs(file)
     for name in (*forgotten, *(renamed or ())):

@@ -22,3 +22,7 @@ def is_video(path: Path) -> bool:
 
 def needs_a_backbone(path: Path) -> bool:
     return path.is_dir() or is_picture(path) or is_video(path)
+
+
+def stream_name(path: Path) -> str:
+    return path.resolve().name if path.is_dir() else path.stem

@@ -13,6 +13,19 @@ from streamda.files.table import Table, blaming, fold, listing
 from streamda.pictures import folders
 from streamda.pictures.backbone.network import Backbone
 from streamda.pictures.embedding import Report, Sampling, as_text, embed_files
+from streamda.pictures.endings import stream_name
+from streamda.pictures.watch.config import read_cameras
+
+
+def sampling_for(path: Path, rate: float | None, cameras_file: Path | None) -> Sampling:
+    """With a cameras' file, the regions and the rate are those of the camera of that name."""
+    if not cameras_file:
+        return Sampling(rate)
+    cameras, name = read_cameras(cameras_file), stream_name(path)
+    if name not in cameras and len(cameras) > 1:
+        raise ValueError(f"{cameras_file} has no camera {name!r}; name {path} as its camera")
+    camera = cameras.get(name) or next(iter(cameras.values()))
+    return Sampling(rate or camera.rate, camera.regions or None)
 
 
 def read_pictures(

@@ -47,16 +47,13 @@ def time_taken(path: Path) -> datetime | None:
 
 @contextmanager
 def _opened(path: Path) -> Iterator[Image.Image]:
-    too_large = f"it has over {MAX_PIXELS // 10**6} million pixels"
     try:
         with Image.open(path, formats=FORMATS) as picture:
             if picture.width * picture.height > MAX_PIXELS:
-                raise Unreadable(too_large)
+                raise Image.DecompressionBombError
             yield picture
-    except Unreadable:
-        raise
     except Image.DecompressionBombError:
-        raise Unreadable(too_large) from None
+        raise Unreadable(f"it has over {MAX_PIXELS // 10**6} million pixels") from None
     except UnidentifiedImageError:
         if path.suffix.lower() in (".heic", ".heif"):
             raise Unreadable("it is HEIC; save it as JPEG") from None

@@ -7,7 +7,6 @@ from pathlib import Path
 
 from PIL import Image
 
-from streamda.pictures import check_installed
 from streamda.pictures.endings import is_picture, is_video
 from streamda.pictures.regions import check_box, crop
 from streamda.pictures.stills import Unreadable, read_picture
@@ -33,8 +32,8 @@ class Pictures:
 
     def jpeg(self, stream: str, ref: str, *, large: bool) -> bytes | None:
         side = LARGE_SIDE if large else SMALL_SIDE
-        # A loop of links is a RuntimeError before Python 3.13.
-        with suppress(OSError, ValueError, RuntimeError):
+        # A loop of links is a RuntimeError before Python 3.13. A video needs PyAV.
+        with suppress(OSError, ValueError, RuntimeError, ModuleNotFoundError):
             picture = self._read(stream, ref, side)
             picture.thumbnail((side, side))
             content = BytesIO()
@@ -74,7 +73,6 @@ def _region(frame: Image.Image, xywh: str, in_percent: bool) -> Image.Image:
 
 def _video_frame(file: Path, seconds: float) -> Image.Image:
     """The frame at that time or none, since a neighbour could be given the wrong label."""
-    check_installed()
     from av import FFmpegError, time_base
 
     from streamda.pictures import video

@@ -99,3 +99,12 @@ def test_a_hint_names_the_libraries_of_an_extra_and_never_streamda_itself():
         assert list(getattr(extras, extra.upper())) == listed[extra]
     sources = (path for path in ROOT.glob("streamda/**/*.py") if path.name != "extras.py")
     assert [path.name for path in sources if "pip install" in path.read_text("utf-8")] == []
+
+
+@pytest.mark.parametrize("command", ["embed . -o rows.npz", "watch cameras.toml"])
+def test_pictures_name_the_libraries_that_they_lack(tmp_path, command):
+    hidden = "import sys; sys.modules['av'] = None; from streamda.__main__ import main; main()"
+    arguments = [sys.executable, "-c", hidden, *command.split()]
+    done = subprocess.run(arguments, capture_output=True, text=True, cwd=tmp_path)
+    (line,) = done.stderr.splitlines()
+    assert done.returncode == 1 and "need more libraries" in line and extras.WATCH[0] in line

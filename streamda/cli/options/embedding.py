@@ -8,16 +8,14 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from streamda.cli.options.groups import Group
 from streamda.cli.views.output import counting
-from streamda.pictures import check_installed
+from streamda.files.reader import Layout, read_recordings
+from streamda.files.recording import Recording
 from streamda.pictures.endings import needs_a_backbone
 
 if TYPE_CHECKING:
-    from streamda.files.reader import Layout
-    from streamda.files.recording import Recording
     from streamda.model.source import SourceModel
-    from streamda.pictures.backbone.network import Backbone as Network
-    from streamda.pictures.embedding import Sampling
 
 
 def _option(flag: str, metavar: str | None, help: str, **more: Any) -> Any:
@@ -51,49 +49,53 @@ Regions = Annotated[
 
 @dataclass(frozen=True)
 class Embedding:
-    rate: float | None = None
-    regions: Path | None = None
-    backbone: str | None = None
-    size: str | None = None
-    pixels: str | None = None
-    whole: bool = False
-    cut: bool = False  # the backbone is a whole classifier
+    backbone: Backbone = None
+    size: Size = None
+    pixels: Pixels = None
+    whole: Whole = False
+    rate: Rate = None
+    regions: Regions = None
 
 
-def stream_name(path: Path) -> str:
-    return path.resolve().name if path.is_dir() else path.stem
+Options = Annotated[Embedding, Group(Embedding)]
 
 
 def read_inputs(
     paths: Sequence[Path],
-    layout: "Layout",
+    layout: Layout,
     options: Embedding,
     model: "SourceModel | None" = None,
     extractor: str | None = None,
-) -> Iterator["Recording"]:
-    """Each feature file, folder or video in turn. Those of another extractor are refused."""
-    from streamda.files.reader import read_recordings
+    cut: bool = False,
+) -> Iterator[Recording]:
+    """Each feature file, folder or video in turn. Those of another extractor are refused.
 
+    `cut` says that the backbone is a whole classifier.
+    """
     for path in paths:
         path.stat()  # a misspelt last name should not cost the whole run
     pictures = list(filter(needs_a_backbone, paths))
     if pictures and len(paths) > 1 and not (layout.labels or "0").isdecimal():
         raise ValueError("--labels names one video's labels; put each video's in NAME.labels.txt")
-    backbone = _open(options, model) if pictures or options.backbone else None
     width, columns = (model.width, model.columns) if model else (None, None)
     extractor = model.extractor if model else extractor
-    if backbone:
+    if pictures or options.backbone:
+        from streamda.pictures.backbone.loading import Choice, backbone_for, open_backbone
+        from streamda.pictures.recordings import read_pictures, sampling_for
+
+        logging.basicConfig(format="%(message)s")
+        logging.getLogger("streamda.pictures").setLevel(logging.INFO)
+        choice = Choice(options.backbone, options.size, options.pixels, options.whole, cut)
+        backbone = backbone_for(extractor, choice.backbone) if model else open_backbone(choice)
         extractor = _same(extractor, str(backbone.extractor), "the backbone gives")
         if width not in (None, backbone.width):
             raise ValueError(f"the backbone gives {backbone.width} values, the model takes {width}")
         width = backbone.width
-    samplings = {path: _sampling(path, options) for path in pictures}
+        samplings = {path: sampling_for(path, options.rate, options.regions) for path in pictures}
     files = [path for path in paths if path not in pictures]
     tables = read_recordings(files, layout, width=width, columns=columns)
     for path in paths:
-        if backbone and path in pictures:
-            from streamda.pictures.recordings import read_pictures
-
+        if path in pictures:
             classes = model.classes.tolist() if model else None
             with counting(f"Embedding {path}") as report:
                 read = read_pictures(path, backbone, samplings[path], layout, classes, report)
@@ -110,30 +112,3 @@ def _same(expected: str | None, found: str | None, whose: str) -> str | None:
             "embed all pictures with one backbone and the same options"
         )
     return expected or found
-
-
-def _open(options: Embedding, model: "SourceModel | None") -> "Network":
-    check_installed()
-    from streamda.pictures.backbone.loading import Choice, backbone_for, open_backbone
-
-    logging.basicConfig(format="%(message)s")
-    logging.getLogger("streamda.pictures").setLevel(logging.INFO)
-    if model:
-        return backbone_for(model.extractor, options.backbone)
-    return open_backbone(
-        Choice(options.backbone, options.size, options.pixels, options.whole, options.cut)
-    )
-
-
-def _sampling(path: Path, options: Embedding) -> "Sampling":
-    from streamda.pictures.embedding import Sampling
-
-    if not options.regions:
-        return Sampling(options.rate)
-    from streamda.pictures.watch.config import read_cameras
-
-    cameras, name = read_cameras(options.regions), stream_name(path)
-    if name not in cameras and len(cameras) > 1:
-        raise ValueError(f"{options.regions} has no camera {name!r}; name {path} as its camera")
-    camera = cameras.get(name) or next(iter(cameras.values()))
-    return Sampling(options.rate or camera.rate, camera.regions or None)

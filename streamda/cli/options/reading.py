@@ -1,8 +1,11 @@
-"""The options that `fit`, `send` and `replay` share: `Layout`'s fields in order, and feedback."""
+"""The options that `fit`, `send` and `replay` share: a file's layout, and feedback."""
 
 from typing import Annotated, Any
 
 import typer
+
+from streamda.cli.options.groups import Group
+from streamda.files.reader import Layout
 
 
 def option(flag: str, metavar: str | None, help: str) -> Any:
@@ -29,6 +32,19 @@ Header = Annotated[
     bool | None, option("--header/--no-header", None, "Whether the first row names the columns.")
 ]
 
+
+def _layout(
+    features: Features = None,
+    labels: Labels = None,
+    ignore: Ignore = None,
+    classes: Classes = None,
+    decimal: DecimalMark = None,
+    header: Header = None,
+) -> Layout:
+    return Layout(features, labels, ignore, classes, decimal, header)
+
+
+Options = Annotated[Layout, Group(_layout)]
 Feedback = Annotated[
     float,
     typer.Option(

@@ -22,9 +22,9 @@ def plain(text: object, style: str = "") -> Text:
     return Text("".join(c if c.isprintable() else ascii(c)[1:-1] for c in str(text)), style=style)
 
 
-def say(*lines: object, to: Console = console) -> None:
+def say(*lines: object, to: Console = console, style: str = "") -> None:
     for line in lines:
-        to.print(plain(line), soft_wrap=True)
+        to.print(plain(line, style), soft_wrap=True)
 
 
 def table(*columns: Column) -> Table:

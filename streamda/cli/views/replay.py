@@ -4,9 +4,9 @@ import json
 from collections import defaultdict
 
 import msgspec
-from rich import box
-from rich.table import Table
+from rich.table import Column, Table
 
+from streamda.cli.views import output
 from streamda.cli.views.output import console, errors, plain, say
 from streamda.files.table import listing
 from streamda.replay.summary import (
@@ -27,7 +27,7 @@ def print_summary(summary: Summary, *, as_json: bool, tuned: bool) -> None:
         for note in stream.notes:
             streams_by_note[note].append(stream.name)
     for note, names in streams_by_note.items():
-        errors.print(plain(f"{listing(names, 4)}: {note}", "dim"), soft_wrap=True)
+        say(f"{listing(names, 4)}: {note}", to=errors, style="dim")
     if as_json:
         print(json.dumps(msgspec.to_builtins(summary), indent=2))
     else:
@@ -87,8 +87,7 @@ def _print_lines(heading: str, lines: list[dict[str, str]]) -> None:
 
 
 def _table(name: str, *headings: str) -> Table:
-    table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, padding=(0, 1, 0, 0))
-    table.add_column(name, overflow="fold")
+    table = output.table(Column(name, overflow="fold"))
     for heading in headings:
         table.add_column(heading, justify="left" if heading == "serving" else "right", no_wrap=True)
     return table

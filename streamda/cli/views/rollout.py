@@ -1,19 +1,15 @@
 """What a rollout would change, and the reasons against it, in words."""
 
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, Any
 
+from streamda.client.reports import Record
 from streamda.files.table import listing
-
-if TYPE_CHECKING:
-    from streamda.model.source import SourceModel
+from streamda.model.source import SourceModel
 
 SHOWN = 10  # streams, of those that lose most
 
-Record = dict[str, Any]
 
-
-def describe(trials: list[Record], plans: list[Record], new: "SourceModel | None") -> Iterator[str]:
+def describe(trials: list[Record], plans: list[Record], new: SourceModel | None) -> Iterator[str]:
     """Lines about the daemons' dry runs. `plans` describe the source on each daemon."""
     yield f"{sum(each['streams'] for each in trials):,} stream(s) will switch."
     if new:
@@ -31,7 +27,7 @@ def describe(trials: list[Record], plans: list[Record], new: "SourceModel | None
             yield f"  old {before:4.0%}  new {after:4.0%}  {each['labels']:6,} labels  {name}"
 
 
-def doubts(trials: list[Record], plans: list[Record], new: "SourceModel | None") -> Iterator[str]:
+def doubts(trials: list[Record], plans: list[Record], new: SourceModel | None) -> Iterator[str]:
     """A sentence for each reason to think that the rollout would do harm."""
     if without := sum(each["without_rows"] for each in trials):
         yield (

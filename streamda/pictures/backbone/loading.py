@@ -47,7 +47,7 @@ def open_backbone(choice: Choice) -> Backbone:
     if choice.whole:
         steps = replace(steps, stretch=True, centre=1.0)
     backbone = _start(model, path, replace(own, preprocessing=steps, cut=choice.cut))
-    if own.name == FILE and not choice.cut and _classifies(model, backbone.width):
+    if own.name == FILE and not backbone.extractor.cut and _classifies(model, backbone.width):
         backbone = _start(model, path, replace(backbone.extractor, cut=True))
     fixed = backbone.extractor.preprocessing
     if (size or fixed.size, pixels or fixed.pixels) != (fixed.size, fixed.pixels):
@@ -98,10 +98,8 @@ def _locate(given: str, size: tuple[int, int] | None) -> Path:
     path = Path(given).expanduser()
     if path.is_file():
         return path
-    if path.is_dir():
-        return hub.exported(path, size)
-    if _is_name(given):
-        return hub.exported(given, size)
+    if path.is_dir() or _is_name(given):
+        return hub.exported(path if path.is_dir() else given, size)
     raise FileNotFoundError(
         f"there is no file {given}; a backbone is an ONNX file, or a name on Hugging Face such as "
         f"{DEFAULT.backbone}"
@@ -129,12 +127,9 @@ def _own_extractor(model: onnx.ModelProto, path: Path) -> Extractor:
 
 def _classifies(model: onnx.ModelProto, width: int) -> bool:
     """Whether its output is class scores. An embedding may end in a linear layer too."""
-    if not (layer := graphs.last_linear_layer(model)):
-        return False
-    output = model.graph.output[0].name
-    return layer.decides or (
-        output == layer.scores and (width < FEWEST_FEATURES or output == "logits")
-    )
+    layer, output = graphs.last_linear_layer(model), model.graph.output[0].name
+    is_last = layer is not None and output == layer.scores
+    return is_last and (width < FEWEST_FEATURES or output == "logits")
 
 
 def _start(model: onnx.ModelProto, path: Path, extractor: Extractor) -> Backbone:

@@ -1,12 +1,14 @@
 """Whose turn it is: each camera at its rate, and all in turn when the machine is too slow."""
 
 import time
+from bisect import bisect_right
 from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
+from itertools import accumulate
 from threading import Event
-from typing import NamedTuple, Self
+from typing import NamedTuple
 
 from PIL import Image
 
@@ -51,12 +53,7 @@ class Cameras:
         }
         self._pool = ThreadPoolExecutor(cores())
 
-    def __enter__(self) -> Self:
-        for camera in self._watched.values():
-            camera.feed.start()
-        return self
-
-    def __exit__(self, *_: object) -> None:
+    def close(self) -> None:
         for camera in self._watched.values():
             camera.feed.stop()
         self._pool.shutdown()
@@ -121,12 +118,9 @@ class Cameras:
 
 
 def _first_batch(due: list[_Watched]) -> list[_Watched]:
-    rows = 0
-    for count, camera in enumerate(due):
-        rows += len(camera.regions)
-        if count and rows > BATCH:
-            return due[:count]
-    return due
+    """As many of the cameras as fit in one batch, and at least one."""
+    rows = list(accumulate(len(camera.regions) for camera in due))
+    return due[: max(bisect_right(rows, BATCH), 1)]
 
 
 def _shot(camera: _Watched) -> Shot | None:

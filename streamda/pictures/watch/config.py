@@ -3,9 +3,10 @@
 import os
 import re
 import tomllib
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Annotated, Any, NamedTuple, TypeVar
+from typing import Annotated, Any, NamedTuple
 from urllib.parse import quote, unquote, urlsplit
 
 import msgspec
@@ -15,10 +16,10 @@ from streamda.wire.messages import check_stream_name
 
 MAX_REGIONS = 1024  # of one camera
 SCHEMES = ("rtsp", "rtsps", "rtmp", "rtmps", "http", "https")
+PORTS = {"mqtt": 1883, "mqtts": 8883}
 
 Text = Annotated[str, msgspec.Meta(min_length=1)]
 Topic = Annotated[str, msgspec.Meta(pattern=r"^[^#+\x00-\x1f]*[^/#+\x00-\x1f]$", max_length=256)]
-T = TypeVar("T")
 
 
 class Camera(msgspec.Struct, forbid_unknown_fields=True):
@@ -45,17 +46,13 @@ class Mqtt(msgspec.Struct, forbid_unknown_fields=True):
     discovery: Topic | bool = True  # Home Assistant's prefix, if it is not the usual one
 
     def address(self) -> Broker:
-        try:
+        with suppress(ValueError):
             url = urlsplit(self.broker if "://" in self.broker else f"mqtt://{self.broker}")
             beyond_host = url.path.strip("/") or url.query or url.fragment
-            if url.scheme in ("mqtt", "mqtts") and url.hostname and not beyond_host:
-                tls = url.scheme == "mqtts"
+            if url.scheme in PORTS and url.hostname and not beyond_host:
                 user, password = (text and unquote(text) for text in (url.username, url.password))
-                return Broker(
-                    url.hostname, url.port or (8883 if tls else 1883), user, password, tls
-                )
-        except ValueError:
-            pass
+                port = url.port or PORTS[url.scheme]
+                return Broker(url.hostname, port, user, password, tls=url.scheme == "mqtts")
         raise ValueError("the broker is mqtt://USER:PASSWORD@HOST:PORT, or mqtts:// for TLS")
 
 
@@ -77,16 +74,13 @@ def read_config(path: Path) -> Config:
     """With variables filled in, and paths taken from the file's own folder."""
     cameras, config = read_cameras(path), read_outputs(path)
     config.cameras = cameras
-    try:
-        for name, camera in config.cameras.items():
+    for name, camera in cameras.items():
+        with _naming(path), _naming(f"camera {name!r}"):
             camera.source = _fill_in(camera.source)
             if camera.is_address:
-                _check_address(name, camera.source)
+                _check_address(camera.source)
             else:
-                _check_path(name, camera.source, Path(_beside(path, camera.source)))
-                camera.source = _beside(path, camera.source)
-    except ValueError as error:
-        raise ValueError(f"{path}: {error}") from None
+                camera.source = _existing(path, camera.source)
     if config.backbone and Path(_beside(path, config.backbone)).exists():
         config.backbone = _beside(path, config.backbone)
     return config
@@ -95,30 +89,41 @@ def read_config(path: Path) -> Config:
 def read_outputs(path: Path) -> Config:
     """For where `watch` writes. The file need not name a camera, and its cameras go unchecked."""
     document = _read(path)
-    try:
-        config = _convert({"cameras": {}} | document, Config)
+    with _naming(path):
+        config = msgspec.convert({"cameras": {}} | document, Config)
         if config.mqtt:
             config.mqtt.broker = _fill_in(config.mqtt.broker)
             config.mqtt.address()
-    except ValueError as error:
-        raise ValueError(f"{path}: {error}") from None
     if config.crops:
         config.crops.folder = _beside(path, config.crops.folder)
     config.results = config.results and _beside(path, config.results)
     return config
 
 
-def _beside(path: Path, name: str) -> str:
-    return str(path.parent / Path(name).expanduser())
-
-
 def read_cameras(path: Path) -> dict[str, Camera]:
     """For their rates and regions alone: no source has to exist."""
-    document = _read(path)
+    tables, cameras = _read(path).get("cameras"), {}
+    if not tables or not isinstance(tables, dict):
+        raise ValueError(f"{path} names no camera; each is a table [cameras.NAME] with a `source`")
+    for name, table in tables.items():
+        with _naming(path), _naming(f"camera {name!r}"):
+            if isinstance(table, dict) and isinstance(table.get("regions"), dict):
+                _check_regions(table["regions"])
+            cameras[check_stream_name(name)] = msgspec.convert(table, Camera)
+    return cameras
+
+
+@contextmanager
+def _naming(place: object) -> Iterator[None]:
+    """Say in an error's message where in the file it arose."""
     try:
-        return _cameras(document)
-    except ValueError as error:
-        raise ValueError(f"{path}: {error}") from None
+        yield
+    except (ValueError, msgspec.ValidationError) as error:
+        raise ValueError(f"{place}: {str(error).replace('`$.', '`')}") from None
+
+
+def _beside(path: Path, name: str) -> str:
+    return str(path.parent / Path(name).expanduser())
 
 
 def _read(path: Path) -> dict[str, Any]:
@@ -130,39 +135,14 @@ def _read(path: Path) -> dict[str, Any]:
         raise ValueError(f"{path} is not valid TOML: {error}") from None
 
 
-def _cameras(document: dict[str, Any]) -> dict[str, Camera]:
-    tables = document.get("cameras")
-    if not tables or not isinstance(tables, dict):
-        raise ValueError("it names no camera; each is a table [cameras.NAME] with a `source`")
-    cameras = {}
-    for name, table in tables.items():
-        try:
-            regions = table.get("regions") if isinstance(table, dict) else None
-            if isinstance(regions, dict):
-                _check_regions(regions)
-            cameras[check_stream_name(name)] = _convert(table, Camera)
-        except ValueError as error:
-            raise ValueError(f"camera {name!r}: {error}") from None
-    return cameras
-
-
 def _check_regions(regions: dict[str, Any]) -> None:
     if len(regions) > MAX_REGIONS:
         raise ValueError(f"it has {len(regions):,} regions, and {MAX_REGIONS:,} is the limit")
     for name, box in regions.items():
-        try:
+        with _naming(f"region {name!r}"):
             if not name or not name.isprintable():
                 raise ValueError("its name must be printable text")
-            check_box(_convert(box, Box))  # type: ignore[arg-type]
-        except ValueError as error:
-            raise ValueError(f"region {name!r}: {error}") from None
-
-
-def _convert(value: Any, kind: type[T]) -> T:
-    try:
-        return msgspec.convert(value, kind)
-    except msgspec.ValidationError as error:
-        raise ValueError(str(error).replace("`$.", "`")) from None
+            check_box(msgspec.convert(box, Box))
 
 
 def _fill_in(address: str) -> str:
@@ -177,24 +157,23 @@ def _fill_in(address: str) -> str:
     return re.sub(r"\$\{(\w+)\}", value, address)
 
 
-def _check_address(name: str, address: str) -> None:
+def _check_address(address: str) -> None:
     """A password with /, ? or # would end the address early, and the user be called as a host."""
     with suppress(ValueError):
         url = urlsplit(address)
         if url.hostname and url.port != 0 and "@" not in url.fragment:
             return
     raise ValueError(
-        f"camera {name!r}: its address has no valid host and port; if its password holds signs "
-        "such as / ? or #, put it in a variable and write ${NAME} there"
+        "its address has no valid host and port; if its password holds signs such as / ? or #, "
+        "put it in a variable and write ${NAME} there"
     )
 
 
-def _check_path(name: str, source: str, path: Path) -> None:
+def _existing(path: Path, source: str) -> str:
+    """The file or folder that a source names."""
+    if os.path.exists(found := _beside(path, source)):  # noqa: PTH110, as Path's may quote the name
+        return found
     if re.search(r"[:@=?]", source):  # perhaps a mistyped address
-        if not os.path.exists(path):  # noqa: PTH110, as Path.exists may raise with the name
-            raise ValueError(
-                f"camera {name!r}: its source is no file or folder, and starts with none of "
-                + ", ".join(f"{scheme}://" for scheme in SCHEMES)
-            )
-    elif not path.exists():
-        raise ValueError(f"camera {name!r}: there is no file or folder {path}")
+        schemes = ", ".join(f"{scheme}://" for scheme in SCHEMES)
+        raise ValueError(f"its source is no file or folder, and starts with none of {schemes}")
+    raise ValueError(f"there is no file or folder {found}")

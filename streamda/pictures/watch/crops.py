@@ -8,7 +8,6 @@ from io import BytesIO
 from pathlib import Path
 from queue import Full, Queue
 from threading import Thread
-from typing import Self
 
 from PIL import Image, ImageOps
 
@@ -43,12 +42,9 @@ class CropStore:
         self._waiting: Queue[tuple[str, dict[str, Image.Image]] | None] = Queue(WAITING_FRAMES)
         self._thread = Thread(target=self._run, daemon=True)
         self._warned_at = -float("inf")
-
-    def __enter__(self) -> Self:
         self._thread.start()
-        return self
 
-    def __exit__(self, *_: object) -> None:
+    def close(self) -> None:
         with suppress(Full):
             self._waiting.put(None, timeout=5)
             self._thread.join(10)

@@ -18,8 +18,6 @@ def draw_regions(cameras: Mapping[str, Camera], folder: Path) -> Iterator[tuple[
     folder.mkdir(parents=True, exist_ok=True)
     news = Event()
     feeds = {name: open_feed(camera, news) for name, camera in cameras.items()}
-    for feed in feeds.values():
-        feed.start()
     deadline = time.monotonic() + 2 * SILENCE_SECONDS
     while feeds:
         news.wait(0.2)

@@ -43,11 +43,7 @@ class Feed(ABC):
         self.ended = False
         self.trouble: str | None = None  # never with the address, which may hold a password
         self._camera, self._news = camera, news
-        self._stopping = Event()
-        self._thread = Thread(target=self._run, daemon=True)
-
-    def start(self) -> None:
-        self._thread.start()
+        self._stopping, self._holding = Event(), Lock()
 
     def stop(self) -> None:
         """Without waiting: the thread may be stuck on a camera that says nothing."""
@@ -59,9 +55,9 @@ class Feed(ABC):
 
     @abstractmethod
     def _read(self) -> None:
-        """Receive until the feed stops or ends, or raise."""
+        """Receive for a while, or raise. It is called again until the feed stops or ends."""
 
-    def _run(self) -> None:
+    def run(self) -> None:
         while not (self.ended or self._stopping.is_set()):
             try:
                 self._read()
@@ -86,9 +82,11 @@ class Feed(ABC):
 
 
 def open_feed(camera: Camera, news: Event) -> Feed:
-    """`news` is set whenever the feed has something to say."""
+    """Start a camera's thread. `news` is set whenever the feed has something to say."""
     is_folder = not camera.is_address and Path(camera.source).is_dir()
-    return FolderFeed(camera, news) if is_folder else VideoFeed(camera, news)
+    feed = FolderFeed(camera, news) if is_folder else VideoFeed(camera, news)
+    Thread(target=feed.run, daemon=True).start()
+    return feed
 
 
 class VideoFeed(Feed):
@@ -101,7 +99,7 @@ class VideoFeed(Feed):
     def __init__(self, camera: Camera, news: Event) -> None:
         super().__init__(camera, news)
         self._is_file = not camera.is_address and Path(camera.source).is_file()
-        self._holding, self._decoding = Lock(), Lock()
+        self._decoding = Lock()
         self._packets: list[tuple[av.Packet[av.VideoStream], float]] = []
         self._skipped = False  # whether packets before those were never decoded
         self._decoder: av.VideoCodecContext | None = None
@@ -197,7 +195,6 @@ class FolderFeed(Feed):
     def __init__(self, camera: Camera, news: Event) -> None:
         super().__init__(camera, news)
         self._folder = Path(camera.source)
-        self._holding = Lock()
         self._newest: Frame | None = None
         self._taken: tuple[int, Path] = 0, Path()
         self._failed: tuple[int, Path] | None = None
@@ -209,12 +206,11 @@ class FolderFeed(Feed):
         return newest
 
     def _read(self) -> None:
-        while not self._stopping.is_set():
-            began = time.monotonic()
-            arrivals = self._arrivals()
-            cost = time.monotonic() - began
-            self._read_newest(arrivals)
-            self._stopping.wait(max(0.5 / max(self._camera.rate, 1), cost / SCANNING_SHARE))
+        began = time.monotonic()
+        arrivals = self._arrivals()
+        cost = time.monotonic() - began
+        self._read_newest(arrivals)
+        self._stopping.wait(max(0.5 / max(self._camera.rate, 1), cost / SCANNING_SHARE))
 
     def _arrivals(self) -> list[tuple[int, Path]]:
         """By the time of the last change, which a copied or moved file does not bring along."""

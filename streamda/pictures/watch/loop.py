@@ -1,8 +1,8 @@
 """The life of a frame: its regions go through the backbone to the daemon, and answers go out."""
 
 import time
-from collections.abc import Callable, Collection
-from contextlib import ExitStack, suppress
+from collections.abc import Callable
+from contextlib import ExitStack, closing, suppress
 from functools import partial
 from pathlib import Path
 from threading import Event
@@ -19,10 +19,10 @@ from streamda.pictures.backbone.network import Backbone
 from streamda.pictures.regions import WHOLE_FRAME, fragment
 from streamda.pictures.watch.cameras import Cameras, Shot
 from streamda.pictures.watch.config import Config
-from streamda.pictures.watch.crops import CropStore
+from streamda.pictures.watch.crops import CropStore, Wanted
 from streamda.pictures.watch.mqtt import Publisher
 from streamda.pictures.watch.names import crop_name
-from streamda.pictures.watch.outputs import JsonLines, Output, Result, serving_metrics
+from streamda.pictures.watch.outputs import JsonLines, Metrics, Output, Result
 from streamda.wire.messages import Refusal
 
 # The daemon has another model now. A new start finds out which backbone that one needs.
@@ -41,7 +41,7 @@ def watch(
         if not (backbone := _backbone(config, client, stopping)):
             return
         client.extractor = str(backbone.extractor)
-        cameras = stack.enter_context(Cameras(config.cameras, outputs))
+        cameras = stack.enter_context(closing(Cameras(config.cameras, outputs)))
         logs.info("watching", cameras=len(config.cameras), backbone=str(backbone.extractor))
 
         for shots in filter(None, cameras.rounds(stopping)):
@@ -75,7 +75,7 @@ def collect(config: Config, stopping: Event) -> None:
     with ExitStack() as stack:
         if not (store := _open_store(config, stack, lambda camera: ())):
             raise ValueError('--collect needs a place for the crops: add crops.folder = "crops"')
-        cameras = stack.enter_context(Cameras(config.cameras))
+        cameras = stack.enter_context(closing(Cameras(config.cameras)))
         for shots in cameras.rounds(stopping):
             for shot in shots:
                 store.add(shot.camera, _refs(shot, config), list(shot.crops.values()))
@@ -88,23 +88,18 @@ def _open_outputs(config: Config, stack: ExitStack) -> list[Output]:
     if config.results or not config.mqtt:
         outputs.append(JsonLines(Path(config.results) if config.results else None))
     if config.metrics:
-        outputs.append(stack.enter_context(serving_metrics(config.metrics, config.cameras)))
+        outputs.append(stack.enter_context(closing(Metrics(config.metrics, config.cameras))))
     if config.mqtt:
         regions = {name: list(c.regions or WHOLE_FRAME) for name, c in config.cameras.items()}
-        publisher = stack.enter_context(Publisher(config.mqtt, regions))
-        publisher.wait_until_connected(2)
-        outputs.append(publisher)
+        outputs.append(stack.enter_context(closing(Publisher(config.mqtt, regions))))
     return outputs
 
 
-def _open_store(
-    config: Config, stack: ExitStack, wanted: Callable[[str], Collection[str]]
-) -> CropStore | None:
+def _open_store(config: Config, stack: ExitStack, wanted: Wanted) -> CropStore | None:
     if not (crops := config.crops):
         return None
-    return stack.enter_context(
-        CropStore(Path(crops.folder), crops.megabytes, config.cameras, wanted)
-    )
+    store = CropStore(Path(crops.folder), crops.megabytes, config.cameras, wanted)
+    return stack.enter_context(closing(store))
 
 
 def _wanted_refs(client: Client, known: dict[str, list[str]], camera: str) -> list[str]:

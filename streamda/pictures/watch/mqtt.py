@@ -4,8 +4,8 @@ import hashlib
 import time
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from threading import Lock
-from typing import Any, Self
+from threading import Event, Lock
+from typing import Any
 
 import msgspec
 from paho.mqtt.client import Client, MQTTMessage, error_string
@@ -19,6 +19,7 @@ from streamda.pictures.watch.outputs import Output, Result
 
 KEEPALIVE_SECONDS = 20
 LONGEST_RETRY_SECONDS = 10
+START_SECONDS = 2  # the wait for a broker, so that one that is there misses no result
 ANSWER_SECONDS = 10  # for the broker to list a camera's topics
 
 
@@ -57,7 +58,7 @@ class Publisher(Output):
         self._status = f"{settings.topic}/watch-{own}/availability"
         self._sensors = [topics.sensor(camera, "+") for camera in regions]
         self._lock = Lock()
-        self._trouble: str | None = None
+        self._tried, self._warned = Event(), False
         self._newest: dict[str, bytes] = {}
         for camera, names in regions.items():
             if self._discovery:
@@ -71,23 +72,15 @@ class Publisher(Output):
         client.on_connect, client.on_message = self._connected, self._drop_old_sensor
         client.on_connect_fail = lambda *_: self._warn("it cannot be reached")
         client.on_disconnect = self._disconnected
+        client.connect_async(self._broker.host, self._broker.port, KEEPALIVE_SECONDS)
+        client.loop_start()
+        self._tried.wait(START_SECONDS)
 
-    def __enter__(self) -> Self:
-        self._client.connect_async(self._broker.host, self._broker.port, KEEPALIVE_SECONDS)
-        self._client.loop_start()
-        return self
-
-    def __exit__(self, *_: object) -> None:
+    def close(self) -> None:
         with suppress(RuntimeError):  # it is not connected
             self._client.publish(self._status, b"offline", retain=True).wait_for_publish(2)
         self._client.disconnect()
         self._client.loop_stop()
-
-    def wait_until_connected(self, seconds: float) -> None:
-        """So that a broker that is there misses no result at the start."""
-        deadline = time.monotonic() + seconds
-        while not (self._client.is_connected() or self._trouble or time.monotonic() > deadline):
-            time.sleep(0.02)
 
     def publish(self, results: Sequence[Result]) -> None:
         for result in results:
@@ -107,13 +100,14 @@ class Publisher(Output):
         if reason.is_failure:
             self._warn(f"it refused us: {reason}")
             return
-        self._trouble = None
+        self._warned = False
         logs.info("broker connected", host=self._broker.host)
         with self._lock:
             for topic, payload in self._newest.items():
                 client.publish(topic, payload, retain=True)
         if self._discovery:
             client.subscribe([(pattern, 0) for pattern in self._sensors])
+        self._tried.set()
 
     def _disconnected(self, _: Client, __: Any, flags: Any, reason: ReasonCode, ___: Any) -> None:
         if reason.is_failure:
@@ -125,9 +119,10 @@ class Publisher(Output):
             client.publish(message.topic, b"", retain=True)
 
     def _warn(self, cause: str) -> None:
-        if self._trouble is None:
-            self._trouble = cause
+        if not self._warned:
             logs.warning("no broker", host=self._broker.host, cause=cause)
+        self._warned = True
+        self._tried.set()
 
     def _sensor(self, camera: str, region: str) -> tuple[str, bytes]:
         node = self._topics.node(camera)

@@ -1,10 +1,10 @@
 """What `watch` says of each region, and the outputs that need no broker."""
 
 import sys
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Iterable, Sequence
 from datetime import datetime
 from pathlib import Path
+from typing import Any
 
 import msgspec
 from prometheus_client import CollectorRegistry, Counter, Gauge, start_http_server
@@ -58,22 +58,25 @@ class JsonLines(Output):
 
 
 class Metrics(Output):
-    def __init__(self, cameras: Iterable[str]) -> None:
-        self._online = Gauge(
-            "streamda_watch_online", "1 while it gets answers.", ["camera"], registry=None
-        )
-        self._frames = Counter(
-            "streamda_watch_frames", "Frames answered.", ["camera"], registry=None
-        )
-        self._lag = Gauge(
-            "streamda_watch_lag_seconds", "From a frame to its answer.", ["camera"], registry=None
-        )
-        self.registry = CollectorRegistry()
-        for metric in (self._online, self._frames, self._lag):
-            self.registry.register(metric)
+    def __init__(self, address: str, cameras: Iterable[str]) -> None:
+        registry = CollectorRegistry()
+        by_camera: dict[str, Any] = {"labelnames": ["camera"], "registry": registry}
+        self._online = Gauge("streamda_watch_online", "1 while it gets answers.", **by_camera)
+        self._frames = Counter("streamda_watch_frames", "Frames answered.", **by_camera)
+        self._lag = Gauge("streamda_watch_lag_seconds", "From a frame to its answer.", **by_camera)
         for camera in cameras:
             self._online.labels(camera)
             self._frames.labels(camera)
+        host, port = address.rsplit(":", 1)
+        try:
+            self._server, _ = start_http_server(int(port), host.strip("[]"), registry)
+        except (OSError, OverflowError) as error:
+            raise OSError(f"cannot serve metrics on {address}: {error}") from None
+        logs.info("serving metrics", url=f"http://{host}:{self._server.server_port}/metrics")
+
+    def close(self) -> None:
+        self._server.shutdown()
+        self._server.server_close()
 
     def publish(self, results: Sequence[Result]) -> None:
         self._frames.labels(results[0].camera).inc()
@@ -81,19 +84,3 @@ class Metrics(Output):
 
     def set_online(self, camera: str, online: bool) -> None:
         self._online.labels(camera).set(online)
-
-
-@contextmanager
-def serving_metrics(address: str, cameras: Iterable[str]) -> Iterator[Metrics]:
-    host, _, port = address.rpartition(":")
-    metrics = Metrics(cameras)
-    try:
-        server, _ = start_http_server(int(port), host.strip("[]"), metrics.registry)
-    except (OSError, OverflowError) as error:
-        raise OSError(f"cannot serve metrics on {address}: {error}") from None
-    logs.info("serving metrics", url=f"http://{host}:{server.server_port}/metrics")
-    try:
-        yield metrics
-    finally:
-        server.shutdown()
-        server.server_close()

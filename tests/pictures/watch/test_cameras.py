@@ -1,4 +1,5 @@
 import socket
+from contextlib import closing
 from functools import partial
 from http.server import HTTPServer, SimpleHTTPRequestHandler
 from threading import Event, Thread
@@ -25,7 +26,6 @@ def started():
 
     def start(source, **settings):
         running.append(open_feed(Camera(str(source), **settings), Event()))
-        running[-1].start()
         return running[-1]
 
     yield start
@@ -95,7 +95,7 @@ def test_cameras_take_turns_when_each_fills_a_batch(tmp_path):
     settings["outside"] = Camera(str(path), 1000, {"far": (0, 0, 99, 99)})
     turns = []
 
-    with Cameras(settings) as cameras:
+    with closing(Cameras(settings)) as cameras:
         for shots in cameras.rounds(Event()):
             turns += [shot.camera for shot in shots]
             wait_for(lambda: all(c.feed.fresh for c in cameras._watched.values()))

@@ -1,3 +1,4 @@
+from contextlib import closing
 from datetime import UTC, datetime, timedelta
 
 from harness.pictures import picture
@@ -14,7 +15,8 @@ def refs(camera, count, start=0):
 
 
 def fill(folder, rng, crops, wanted=()):
-    with CropStore(folder, 2 * ROOM * BLOCK / 1e6, ["gate", "yard"], lambda _: wanted) as store:
+    store = CropStore(folder, 2 * ROOM * BLOCK / 1e6, ["gate", "yard"], lambda _: wanted)
+    with closing(store):
         for camera, names in crops.items():
             store.add(camera, names, [picture("busy", rng) for _ in names])
     return {path.relative_to(folder).as_posix() for path in folder.rglob("*") if path.is_file()}

@@ -3,7 +3,7 @@
 import json
 import re
 import shlex
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
 from datetime import UTC, datetime, timedelta
 from getpass import getuser
 from pathlib import Path
@@ -121,14 +121,14 @@ def test_a_broker_that_returns_gets_the_state_and_loses_old_sensors(tmp_path):
     port, sensor = live.free_port(), "homeassistant/sensor/streamda_gate/{}/config".format
     settings = Mqtt(f"127.0.0.1:{port}")
     with ExitStack() as stack:
-        with Publisher(settings, {"gate": ["old", "door"]}) as publisher:
+        with closing(Publisher(settings, {"gate": ["old", "door"]})) as publisher:
             publisher.set_online("gate", True)
             stack.enter_context(live.broker(tmp_path, port))
             messages = stack.enter_context(live.subscriber(port))
             wait_for(lambda: last(messages, "streamda/gate/availability") == "online")
             assert last(messages, sensor("old"))
 
-        with Publisher(settings, {"gate": ["door"]}):
+        with closing(Publisher(settings, {"gate": ["door"]})):
             wait_for(lambda: last(messages, sensor("old")) == "")
         assert last(messages, sensor("door"))
 
@@ -272,7 +272,7 @@ def test_a_broker_that_is_away_or_refuses_the_login_is_an_error_without_the_pass
 def test_a_broker_that_silently_keeps_a_topic_is_an_error(streamda, tmp_path):
     Path("acl").write_text("topic #\nuser me\ntopic streamda/#\ntopic read homeassistant/#\n")
     with live.broker(tmp_path, settings=f"user {getuser()}\nacl_file acl\n") as port:
-        with Publisher(Mqtt(f"127.0.0.1:{port}"), {"gate": ["door"]}):
+        with closing(Publisher(Mqtt(f"127.0.0.1:{port}"), {"gate": ["door"]})):
             wait_for(lambda: len(retained(port)) == 2)
         Path("cameras.toml").write_text(f'mqtt.broker = "me@127.0.0.1:{port}"')
         status, _, error = streamda("watch", "cameras.toml", "--forget", "gate")

@@ -1,0 +1,37 @@
+"""Options that several commands take together, and that reach a command as one object."""
+
+from collections.abc import Callable
+from contextlib import AbstractContextManager, ExitStack
+from functools import wraps
+from inspect import Parameter, Signature, signature
+from typing import Any, NamedTuple, get_args
+
+
+class Group(NamedTuple):
+    """In `Annotated[T, Group(build)]`, the options are the parameters of `build`, which gives T."""
+
+    build: Callable[..., Any]
+
+
+def expand_groups(command: Callable[..., None]) -> Callable[..., None]:
+    """The command as typer needs it, with each group's options in place of the group."""
+    builders, parameters = {}, list[Parameter]()
+    for name, parameter in signature(command).parameters.items():
+        match get_args(parameter.annotation):
+            case (_, Group(build)):
+                builders[name] = build
+                parameters += signature(build).parameters.values()
+            case _:
+                parameters.append(parameter)
+
+    @wraps(command, assigned=("__name__", "__doc__"))
+    def run(**options: Any) -> None:
+        with ExitStack() as stack:
+            for name, build in builders.items():
+                built = build(**{key: options.pop(key) for key in signature(build).parameters})
+                must_close = isinstance(built, AbstractContextManager)
+                options[name] = stack.enter_context(built) if must_close else built
+            command(**options)
+
+    run.__signature__ = Signature([x.replace(kind=x.KEYWORD_ONLY) for x in parameters])  # type: ignore[attr-defined]
+    return run
