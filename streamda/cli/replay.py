@@ -72,7 +72,6 @@ def replay(
     from streamda.cli.views import replay as view
     from streamda.model.source import SourceModel
     from streamda.refitting.pool import quota
-    from streamda.replay.left_out import leave_out_in_turn
     from streamda.replay.playback import PlaybackSettings
     from streamda.replay.predictions import write_predictions
     from streamda.replay.recordings import Replay, replay_recording
@@ -110,6 +109,8 @@ def replay(
                     )
                 )
         if refit:
+            from streamda.replay.left_out import leave_out_in_turn  # which loads scikit-learn
+
             again = embedding.read_inputs(files, layout, options, source)
             with counting("Refitting", sum(len(each.truth) for each in replays)) as advance:
                 replays = [*leave_out_in_turn(source, replays, again, settings, feedback, advance)]
