@@ -2,7 +2,7 @@
 
 import hashlib
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from threading import Event, Lock
 from typing import Any
@@ -145,6 +145,7 @@ def clear_topics(settings: Mqtt, camera: str) -> int:
     client, cleared = _new_client(broker), set[str]()
     try:
         client.connect(broker.host, broker.port, KEEPALIVE_SECONDS)
+        _wait(client, client.is_connected, "it does not answer")
         # A broker may refuse a message without a word, so only an empty list shows success.
         while retained := _retained(client, topics, camera):
             if retained <= cleared:
@@ -167,13 +168,21 @@ def _retained(client: Client, topics: Topics, camera: str) -> set[str]:
     patterns = [topics.state(camera, "+"), topics.sensor(camera, "+"), availability]
     client.subscribe([(pattern, 1) for pattern in patterns])
     client.publish(availability, b"offline", qos=1)
+    _wait(
+        client,
+        lambda: any(each.payload == b"offline" and not each.retain for each in received),
+        f"it does not answer, or this user may not read {availability}",
+    )
+    return {each.topic for each in received if each.retain}
+
+
+def _wait(client: Client, done: Callable[[], bool], cause_of_silence: str) -> None:
     deadline = time.monotonic() + ANSWER_SECONDS
-    while not any(each.payload == b"offline" and not each.retain for each in received):
+    while not done():
         if failure := client.loop(0.1):
             raise ConnectionError(error_string(failure))
         if time.monotonic() > deadline:
-            raise TimeoutError(f"it does not answer, or this user may not read {availability}")
-    return {each.topic for each in received if each.retain}
+            raise TimeoutError(cause_of_silence)
 
 
 def _new_client(broker: Broker) -> Client:
