@@ -66,7 +66,9 @@ def history_bytes(folder):
     for step in range(30 * 24 * 12):
         rows = 600 * (step % 12 + 1)
         answers = tuple((f"class-{number}", rows // CLASSES) for number in range(CLASSES))
-        hour = Hour(step // 12 * HOUR, "4f09c2e1", rows, answers, rows, rows // 20, 0.8, 2)
+        hour = Hour(
+            step // 12 * HOUR, "4f09c2e1", rows, answers, rows, rows // 20, rows, 0.8 * rows, 2
+        )
         event = Event(step * 300.0, "scene", "the camera shows a known scene again " * 3, step)
         records.add_history("camera", [hour, event] if step % 24 == 0 else [hour])
         most = max(most, sum(path.stat().st_size for path in records.folder.iterdir()))

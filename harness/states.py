@@ -16,7 +16,7 @@ def lone_stream(model, name="", verdicts=None):
     source, counts = Source(model, AdapterSettings()), Counters(1).stream(0)
     verdicts = Counter() if verdicts is None else verdicts
     stream = Stream(name, source, counts, verdicts, lambda _: None)
-    stream.begin_numbering()
+    stream.record.begin_numbering(model.fingerprint)
     return stream
 
 

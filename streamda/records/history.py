@@ -23,12 +23,13 @@ class Hour(Struct, frozen=True, array_like=True, tag=0):
 
     start: int  # a Unix time
     writer: str
-    rows: int
-    answers: tuple[tuple[Label, int], ...]
-    compared: int  # rows whose answer was compared with the source model's
-    changed: int  # those of them on which the two differed
-    health: float | None  # the mean
-    refreshes: int
+    rows: int = 0
+    answers: tuple[tuple[Label, int], ...] = ()
+    compared: int = 0  # rows whose answer was compared with the source model's
+    changed: int = 0  # those of them on which the two differed
+    rated: int = 0  # rows at which the health was known
+    health: float = 0.0  # its sum over those rows
+    refreshes: int = 0
 
 
 class Event(Struct, frozen=True, array_like=True, tag=1):
@@ -45,7 +46,7 @@ HistoryEntry = Hour | Event
 def merged(entries: Iterable[HistoryEntry]) -> list[HistoryEntry]:
     """The union of any copies, within the bounds. An hour only grows, so its largest entry wins."""
     unique = set(entries)
-    by_size = sorted((x for x in unique if isinstance(x, Hour)), key=lambda x: (x.rows, repr(x)))
+    by_size = sorted((x for x in unique if isinstance(x, Hour)), key=_size)
     latest = {(each.start, each.writer): each for each in by_size}
     hours = [latest[key] for key in sorted(latest)[-MOST_HOURS:]]
     # Hours are counted, not dated, so a clock that jumps ahead once cannot erase the history.
@@ -58,6 +59,10 @@ def merged(entries: Iterable[HistoryEntry]) -> list[HistoryEntry]:
     ]
     events.sort(key=lambda event: (event.time, repr(event)))
     return [*(each for each in hours if each.start in kept), *events]
+
+
+def _size(hour: Hour) -> tuple[int, int, int, str]:
+    return hour.rows, hour.compared, hour.refreshes, repr(hour)
 
 
 def report(entries: Iterable[HistoryEntry]) -> dict[str, Any]:
@@ -74,13 +79,12 @@ def _summed(start: int, parts: list[Hour]) -> dict[str, Any]:
     answers: Counter[str] = Counter()
     for part in parts:
         answers.update({str(name): count for name, count in part.answers})
-    compared = sum(each.compared for each in parts)
-    known = [(each.health, each.rows) for each in parts if each.health is not None and each.rows]
+    compared, rated = sum(each.compared for each in parts), sum(each.rated for each in parts)
     return {
         "time": start,
         "rows": sum(each.rows for each in parts),
         "answers": dict(answers.most_common()),
         "changed": sum(each.changed for each in parts) / compared if compared else None,
-        "health": sum(x * n for x, n in known) / sum(n for _, n in known) if known else None,
+        "health": sum(each.health for each in parts) / rated if rated else None,
         "refreshes": sum(each.refreshes for each in parts),
     }

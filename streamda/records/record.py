@@ -9,7 +9,6 @@ from msgspec.structs import replace
 
 from streamda.records.entries import (
     BaseEntry,
-    CountLost,
     Entry,
     Freeze,
     KeptRow,
@@ -66,8 +65,6 @@ class Record:
         self.latest = 0  # the highest stamp
         self.revision = 0  # rises with every change
         self.plain_suffix: str | None = None  # that of the earliest numbering
-        # It is called with the subject and its new entry, or with None if the entry was dropped.
-        self.on_change: Callable[[str, Entry | None], None] = lambda subject, entry: None
         self.merge(entries)
 
     def entries(self) -> tuple[Entry, ...]:
@@ -127,14 +124,6 @@ class Record:
         """The stamp of the last label that a model may use. Later ones wait for a resume."""
         return self.hold.since if self.hold.frozen else self.latest
 
-    @property
-    def count_is_certain(self) -> bool:
-        return not self.get(CountLost) and len(self.all_of(Numbering)) == 1
-
-    @property
-    def has_rows(self) -> bool:
-        return any(isinstance(each, KeptRow) for each in self._entries.values())
-
     def summary(self) -> Summary:
         return Summary(self.reset_stamp, self.hold.since, self.hold.rollback, self._labels_checksum)
 
@@ -184,7 +173,6 @@ class Record:
         elif isinstance(entry, Freeze | Resume):
             self.hold = self._work_out_hold()
         self.revision += 1
-        self.on_change(subject, entry)
 
 
 def outranks(entry: BaseEntry, other: BaseEntry) -> bool:

@@ -76,7 +76,7 @@ def test_logs_stay_small_however_often_they_are_written(tmp_path, monkeypatch):
     folder = RecordFolder(tmp_path)
     for stamp in range(6000):
         folder.save("gate", {label(0).subject: label(0, stamp)}, [label(0, stamp)])
-        folder.add_history("gate", [Hour(stamp // 2 * HOUR, "a", stamp, ((0, 1),), 1, 0, 0.5, 0)])
+        folder.add_history("gate", [Hour(stamp // 2 * HOUR, "a", stamp, ((0, 1),))])
     assert sum(path.stat().st_size for path in tmp_path.iterdir()) < 150_000
     assert report(folder.history("gate"))["hours"][-1]["rows"] == 5999
     assert [each.stamp for _, entries in RecordFolder(tmp_path).load() for each in entries] == [

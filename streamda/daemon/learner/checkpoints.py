@@ -6,12 +6,13 @@ stream's history is written with its checkpoints.
 
 import time
 from collections.abc import Callable, Iterable
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor
 from math import inf
 from typing import NamedTuple
 
 from streamda.daemon import logs
 from streamda.daemon.learner.stream import Stream
+from streamda.daemon.learner.writer import Then, Write, Writer, ignore
 from streamda.daemon.storage.schema import StreamState
 from streamda.daemon.storage.store import Store
 from streamda.records.history import HistoryEntry
@@ -26,38 +27,14 @@ class Unsaved(NamedTuple):
     periods: int = 1
 
 
-Then = Callable[[str | None], None]  # is told what went wrong, if anything did
-
-
-def _ignore(problem: str | None) -> None:
-    """A failed write is logged, and tried again."""
-
-
-class Write(NamedTuple):
-    stream: Stream
-    since: float
-    history: tuple[HistoryEntry, ...]
-    job: Future[None]
-    then: Then
-
-
-class Checkpoints:
-    """Snapshots are taken between blocks and written in order by a thread, so learning never waits
-    for a disk. `wake` is called from that thread when `advance` has something to do."""
+class Checkpoints(Writer):
+    """Snapshots are taken between blocks, on the learner's main thread."""
 
     def __init__(self, store: Store, every: float, wake: Callable[[], None]) -> None:
-        self._store, self._every, self._wake = store, every, wake
-        self._writer = ThreadPoolExecutor(1, thread_name_prefix="checkpoints")
+        super().__init__("checkpoint", store, wake)
+        self._every = every
         self._unsaved: dict[Stream, Unsaved] = {}  # the first is due first
-        self._writes: list[Write] = []
-        self._errors: dict[Stream, str] = {}
         self._saved: dict[Stream, tuple[int, ...]] = {}  # its `_milestones` at the last write
-        self.failures = 0
-
-    @property
-    def error(self) -> str | None:
-        """Why some stream's last save failed. Safe from any thread."""
-        return next(iter(self._errors.copy().values()), None)
 
     def age(self) -> float:
         """Seconds since the oldest change that a crash would lose. Safe from any thread.
@@ -81,8 +58,7 @@ class Checkpoints:
 
     def advance(self) -> float:
         """Start the next write if one is due. Returns the seconds until there is more to do."""
-        while self._writes and self._writes[0].job.done():
-            self._finish_first()
+        self._collect()
         while not self._writes and self._unsaved:
             stream, unsaved = next(iter(self._unsaved.items()))
             if (wait := unsaved.due - time.monotonic()) > 0:
@@ -98,20 +74,28 @@ class Checkpoints:
     def _is_quiet(self, stream: Stream) -> bool:
         return stream.status.settled and self._saved.get(stream) == _milestones(stream)
 
-    def save(self, stream: Stream, then: Then = _ignore) -> None:
+    def save(self, stream: Stream, then: Then = ignore) -> None:
         """Write one stream as it is now. `then` is called on this thread, once the disk has it."""
-        self._start(stream, then, self._writer)
+        self._start(stream, then, self._thread)
 
     def _start(self, stream: Stream, then: Then, writer: ThreadPoolExecutor) -> None:
         self.changed(stream)
-        state, history = stream.state(), stream.timeline.unsaved()
+        state, history = stream.state(), stream.record.unsaved_history()
         self._saved[stream] = _milestones(stream)
         job = writer.submit(self._write, stream.source.fingerprint, stream.name, state, history)
-        error = stream.error
-        since = self._unsaved[stream].since
-        self._writes.append(Write(stream, since, history, job, lambda x: then(x or error)))
+        since, error = self._unsaved[stream].since, stream.error
+
+        def written(problem: str | None) -> None:
+            if problem:
+                self._saved.pop(stream, None)
+                self._unsaved.pop(stream, None)
+                self._unsaved[stream] = Unsaved(since, time.monotonic() + self._every)
+            else:
+                stream.record.history_written(history)
+            then(problem or error)
+
+        self._follow(Write(stream, job, written, since))
         del self._unsaved[stream]
-        job.add_done_callback(lambda _: self._wake())
 
     def _write(
         self, model: str, name: str, state: StreamState | None, history: tuple[HistoryEntry, ...]
@@ -132,7 +116,7 @@ class Checkpoints:
         outcomes: list[str | None] = []
         with ThreadPoolExecutor(WRITERS_AT_A_STOP, thread_name_prefix="checkpoints") as writers:
             for stream in list(self._unsaved):
-                self._start(stream, _ignore if stream.error else outcomes.append, writers)
+                self._start(stream, ignore if stream.error else outcomes.append, writers)
                 if len(self._writes) == WRITERS_AT_A_STOP:
                     self._finish_first()
                 on_progress()
@@ -150,32 +134,8 @@ class Checkpoints:
             logs.warning("checkpoint not deleted", stream=name, reason=str(error))
 
     def abandon(self, stream: Stream) -> None:
-        self._unsaved.pop(stream, None)
-        self._errors.pop(stream, None)
-        self._saved.pop(stream, None)
-
-    def finish(self) -> None:
-        """Wait until no file is being written."""
-        while self._writes:
-            self._finish_first()
-
-    def _finish_first(self) -> None:
-        stream, since, history, job, then = self._writes[0]
-        if (error := job.exception()) is None:
-            stream.timeline.saved(history)
-            if self._errors.pop(stream, None) and not self._errors:
-                logs.info("checkpoints work again")
-        else:
-            problem = f"saving in {self._store.folder} failed: {error}"
-            if not self._errors:
-                logs.error("checkpoint failed", stream=stream.name, reason=problem)
-            self.failures += 1
-            self._errors[stream] = problem
-            self._saved.pop(stream, None)
-            self._unsaved.pop(stream, None)
-            self._unsaved[stream] = Unsaved(since, time.monotonic() + self._every)
-        del self._writes[0]
-        then(self._errors.get(stream))
+        for each in self._unsaved, self._errors, self._saved:
+            each.pop(stream, None)
 
 
 def _milestones(stream: Stream) -> tuple[int, ...]:

@@ -35,7 +35,7 @@ class Fleet:
     ) -> None:
         self.registry, self.settings, self.store, self.tunings = registry, settings, store, tunings
         self.checkpoints = Checkpoints(store, settings.checkpoint_every, wake)
-        self.records, self.parts = RecordWriter(store.records, wake), Parts()
+        self.records, self.parts = RecordWriter(store, wake), Parts()
         self.rollouts = Rollouts(registry, store, self.checkpoints, tunings)
         self._counters = counters
         # Under two spellings of its endpoint, a daemon would adopt its own stream and forget it.
@@ -62,7 +62,7 @@ class Fleet:
     def open(self, stream: Stream) -> None:
         """Add a stream that has just appeared. Its camera may have been here before."""
         if entries := self.unclaimed.pop(stream.name, None):
-            stream.load_record(entries)
+            stream.record.load(entries)
             stream.follow_record()
         if entries or self.store.records.was_evicted(stream.name):
             stream.lose_count("the camera has sent rows before")
@@ -70,7 +70,7 @@ class Fleet:
         logs.info("stream opened", stream=stream.name)
 
     def add(self, stream: Stream) -> None:
-        stream.begin_numbering()
+        stream.record.begin_numbering(stream.source.fingerprint)
         self.records.changed(stream)
         self.streams[stream.name] = stream
         if self.arriving.get(stream.name) is stream:
@@ -82,8 +82,8 @@ class Fleet:
         return self.arriving.get(name) or self.streams.get(name)
 
     def history_of(self, stream: Stream) -> list[HistoryEntry]:
-        """Safe from any thread: an entry leaves the timeline only once it is in the file."""
-        return [*stream.timeline.unsaved(), *self.store.records.history(stream.name)]
+        """Safe from any thread: an entry leaves the memory only once it is in the file."""
+        return [*stream.record.unsaved_history(), *self.store.records.history(stream.name)]
 
     def save_all(self, on_progress: Callable[[], None]) -> OSError | None:
         """Save all that has changed, at a stop. Returns an error if that failed for any stream."""

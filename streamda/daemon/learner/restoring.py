@@ -2,7 +2,8 @@
 
 from streamda.daemon.counters import LAST_SEEN
 from streamda.daemon.learner.fleet import Fleet
-from streamda.daemon.learner.stream import Stream, has_been_told
+from streamda.daemon.learner.live_record import LiveRecord
+from streamda.daemon.learner.stream import Stream
 from streamda.daemon.link import Open
 from streamda.daemon.registry import Source
 from streamda.daemon.storage.earlier_labels import upgrade
@@ -37,10 +38,10 @@ def restore(fleet: Fleet) -> None:
 
     # These had no checkpoint yet at a crash, or else belong to a source that is not served now.
     for name, entries in list(fleet.unclaimed.items()):
-        record = Record(entries)
+        record = LiveRecord(entries)
         began = {each.source for each in record.all_of(Numbering)}
         plans = [plan for plan in fleet.registry.plans.values() if began.intersection(plan.history)]
-        if plans and has_been_told(record):
+        if plans and record.has_been_told:
             stream = _open(fleet, name, fleet.registry.target(plans[0].name, name))
             stream.lose_count(_UNCERTAIN)
             stream.counts[LAST_SEEN] = max(each.time or 0 for each in entries)
@@ -54,7 +55,7 @@ def _open(fleet: Fleet, name: str, source: Source) -> Stream:
     if len(fleet.streams) == (most := fleet.settings.max_streams):
         raise ValueError(f"{fleet.store.folder} holds over {most:,} streams; raise --max-streams")
     stream = fleet.create(Open(name, source.fingerprint, len(fleet.streams)))
-    stream.load_record(fleet.unclaimed.pop(name, []))
+    stream.record.load(fleet.unclaimed.pop(name, []))
     return stream
 
 

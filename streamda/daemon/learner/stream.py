@@ -3,10 +3,9 @@
 import pickle
 import time
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
-from secrets import token_hex
 from typing import Any, TypeVar
 
 import msgspec
@@ -21,13 +20,13 @@ from streamda.adaptation.tuning_input import TuningInput
 from streamda.daemon import logs
 from streamda.daemon.counters import ANSWERED, LAST_SEEN, SKIPPED, Counts
 from streamda.daemon.learner.batches import by_key, refs_of, split
-from streamda.daemon.learner.timeline import Timeline
+from streamda.daemon.learner.live_record import LiveRecord
 from streamda.daemon.link import Batch, Receipts, Update
 from streamda.daemon.registry import Source
 from streamda.daemon.storage.schema import StoredCounts, StreamState
 from streamda.inputs import BadRows
 from streamda.model.predictor import Network, Predictor
-from streamda.records.entries import CountLost, Entry, Numbering, RefsReused
+from streamda.records.entries import RefsReused
 from streamda.records.record import Record
 from streamda.tuning.runtime import OnnxNetwork
 from streamda.tuning.schedule import Mark
@@ -42,7 +41,7 @@ T = TypeVar("T")
 class Stream:
     """After an error the adapter may be half-way through a change, so it is neither trusted nor
     saved: the source model answers, and the last checkpoint stands until a reset or a restart.
-    Its `record` is apart from the adapter, and `unsaved` holds the changes that are not on disk.
+    Its `record` is apart from the adapter, and so outlasts any error.
 
     `status` and `predictor` are replaced whole, so other threads may read them. `on_change` is
     called after each change, and the guard's verdicts on tuned models are added to `verdicts`.
@@ -67,12 +66,7 @@ class Stream:
         self.drifted_at: float | None = None  # of the last alarm, until a reset acknowledges it
         self.since = time.time()  # as in `StreamState`
         self.stand_in = self.has_numbered_rows = False
-        self.record = Record(clock=time.time)
-        self.unsaved: dict[str, Entry | None] = {}  # by subject; None for one that was dropped
-        self.record.on_change = self._note_unsaved
-        self._run = token_hex(4)  # tells its hours and its refs from those of any other run
-        self.timeline = Timeline(self._run)
-        self._suffix = 0, ""  # of default refs, as of that revision of the record
+        self.record = LiveRecord()
         self._left_behind: str | None = None  # as in `Update`
         self._rows_lost = 0  # to errors; what overload costs is in `counts`
         self._held: list[Batch] = []
@@ -89,27 +83,11 @@ class Stream:
     def disposable(self) -> bool:
         status = self.status
         learned = status.version or status.refreshes or status.rows_learned > DISPOSABLE_ROWS
-        return not (learned or has_been_told(self.record) or self.error)
-
-    def _note_unsaved(self, subject: str, entry: Entry | None) -> None:
-        self.unsaved[subject] = entry
-
-    def load_record(self, entries: Iterable[Entry]) -> None:
-        """Take what is on disk already, before the stream has been told anything."""
-        self.record.merge(entries)
-        self.unsaved.clear()
-
-    def begin_numbering(self) -> None:
-        if self.record.plain_suffix is None:
-            self.record.add(Numbering(suffix=f"~{token_hex(4)}", source=self.source.fingerprint))
+        return not (learned or self.record.has_been_told or self.error)
 
     def lose_count(self, cause: str) -> None:
         """Rows may have gone unseen, so from now on no default ref is a plain number."""
-        if self.record.count_is_certain:
-            self.timeline.note(
-                "refs", f"default refs now have a suffix: {cause}", self.status.version
-            )
-        self.record.add_once(CountLost())
+        self.record.lose_count(cause, self.status.version)
         if self.record.get(RefsReused):
             self.missed_rows()
         self._on_change(self)
@@ -142,7 +120,7 @@ class Stream:
         if batch.source == self._left_behind:
             return False
         size = len(batch.rows) // (4 * self.source.width)
-        self.timeline.count(size, batch.answers)
+        self.record.count(size, batch.answers)
         self._held.append(batch)
         self._held_rows += size
         if batch.labels is None and self._held_rows < min(self._adapter.room, HELD_ROWS):
@@ -157,7 +135,7 @@ class Stream:
         held, size = self._held, self._held_rows
         self._held, self._held_rows = [], 0
         rows = np.frombuffer(b"".join([batch.rows for batch in held]), np.float32)
-        rows, suffix = rows.reshape(size, self.source.width), self._ref_suffix()
+        rows, suffix = rows.reshape(size, self.source.width), self.record.ref_suffix
         refs = refs_of(held, self.source.width, suffix)
         for key, part, given in by_key(held[-1].labels, size):
             # A rollout may have removed a class while these rows waited.
@@ -170,18 +148,12 @@ class Stream:
                         adapter.number_rows(held[0].first + part.start, suffix)
                         adapter.partial_fit(*traffic)
                 if self.error is None:
-                    self.timeline.learned(before, self.status)
+                    self.record.learned(before, self.status)
                 else:
                     self._rows_lost += len(rows[part])
                     with self._changing() as adapter:
                         adapter.number_rows(held[0].first + part.start, suffix)
                         adapter.keep_labels(*traffic)
-
-    def _ref_suffix(self) -> str:
-        if self._suffix[0] != (record := self.record).revision:
-            certain = record.plain_suffix if record.count_is_certain else None
-            self._suffix = record.revision, f"~{self._run}" if certain is None else certain
-        return self._suffix[1]
 
     def control(self, action: str, key: str | None = None, decided_at: float | None = None) -> None:
         """Freeze, resume, reset or rollback."""
@@ -310,7 +282,7 @@ class Stream:
                 self._adapter = restored(source, earlier.adapter, self.record)
             self._adapter.take_over(old, returning=earlier is not None)
         reason = f"the source model is now {source.fingerprint[:16]}"
-        self.timeline.note("rollout", reason, self.status.version)
+        self.record.note("rollout", reason, self.status.version)
 
     def supersede(self) -> None:
         """Its next checkpoint outranks those under other models, even if the clock went back."""
@@ -339,7 +311,7 @@ class Stream:
         logs.info("decision", stream=self.name, **structs.asdict(decision))
         if decision.kind != "refresh" or not routine:
             key = self.record.key if decision.kind == "control" else None
-            self.timeline.note(decision.kind, decision.reason, decision.version, key)
+            self.record.note(decision.kind, decision.reason, decision.version, key)
 
     @contextmanager
     def _contained(self) -> Iterator[None]:
@@ -357,7 +329,7 @@ class Stream:
             self._rows_lost += self._held_rows
             self._held, self._held_rows = [], 0
             self._start_afresh()
-            self.timeline.note("error", self.error, self.status.version)
+            self.record.note("error", self.error, self.status.version)
             self._on_change(self)
 
     def _start_afresh(self) -> None:
@@ -374,10 +346,6 @@ def restored(source: Source, state: AdapterState, record: Record) -> Adapter:
     adapter = Adapter(source.model, source.settings)
     adapter.restore(state, OnnxNetwork, record)
     return adapter
-
-
-def has_been_told(record: Record) -> bool:
-    return record.has_rows or record.hold.frozen
 
 
 def _age(moment: float | None) -> float | None:

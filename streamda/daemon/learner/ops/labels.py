@@ -48,7 +48,7 @@ def _told(fleet: Fleet, command: Command, change: Callable[[Adapter], LabelResul
         return Result(asdict(LabelResult(0, [], [])))
     if (result := stream.tell(change, command.key)).accepted:
         reason = f"{result.accepted:,} answer(s) changed {result.changed:.1%} of the model's"
-        stream.timeline.note("labels", reason, stream.status.version, command.key)
+        stream.record.note("labels", reason, stream.status.version, command.key)
         fleet.checkpoints.hurry(stream)
     return Result(asdict(result), recorded=[stream])
 

@@ -52,7 +52,7 @@ def adopt(fleet: Fleet, command: Command) -> Result:
         except OSError as error:
             raise Refusal("not_possible", f"the new name cannot be saved: {error}") from None
     stream.record.merge(state.adapter.record)
-    stream.timeline.add(state.history)
+    stream.record.add_history(state.history)
     if not stream.counts[RECEIVED]:
         stream.counts[LAST_SEEN] = 0  # or the move would hide a camera's silence
     if _merit(state, stream.record) >= _merit(here, stream.record):
@@ -69,7 +69,7 @@ def adopt(fleet: Fleet, command: Command) -> Result:
         )
     reason = "it moved to another daemon" if old_name == stream.name else f"it was {old_name!r}"
     kind = "move" if old_name == stream.name else "rename"
-    stream.timeline.note(kind, reason, stream.status.version, command.key)
+    stream.record.note(kind, reason, stream.status.version, command.key)
     logs.info("stream adopted", stream=stream.name)
     return Result({}, recorded=[stream], checkpoint=stream)
 
