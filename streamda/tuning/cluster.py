@@ -126,7 +126,7 @@ def _security(address: str, ca: Path | None, cert: Path | None, key: Path | None
 
 def _on_worker(work: Work, job: Job, time_limit: float) -> bytes:
     """Dask cannot stop a task that hangs, so there too a job runs in a process of its own."""
-    return _trainer_of(threading.get_ident(), work, time_limit).submit(job).result()
+    return _trainer_of(threading.get_ident(), work, time_limit).train(job)
 
 
 @cache

@@ -2,12 +2,12 @@
 
 import logging
 import os
-import queue
 import subprocess
 import sys
 import threading
+import time
 from collections.abc import Callable
-from concurrent.futures import Future
+from concurrent.futures import Future, ThreadPoolExecutor
 from multiprocessing import Pipe
 from typing import Protocol
 
@@ -57,52 +57,35 @@ class ProcessTrainer:
             raise ValueError(f"the trainer's share of a core is from 0 to 1, not {cpu_share}")
         self._time_limit, self._idle_limit = time_limit, idle_limit
         self._cpu_share, self._work = cpu_share, work
-        self._jobs: queue.SimpleQueue[tuple[Job, Future[bytes]] | None] = queue.SimpleQueue()
-        self._lock = threading.Lock()  # so that no job or child can slip in behind `close`
+        self._runner = ThreadPoolExecutor(self.slots, thread_name_prefix="trainer")
+        self._lock = threading.Lock()  # so that no child can slip in behind `close`
         self._closed = False
         self._child: _Child | None = None
-        self._thread = threading.Thread(target=self._supervise, name="trainer", daemon=True)
-        self._thread.start()
+        self._idle: threading.Timer | None = None
 
     def submit(self, job: Job) -> Future[bytes]:
-        future: Future[bytes] = Future()
-        with self._lock:
-            if self._closed:
-                future.set_exception(TrainerError("the trainer is closed"))
-            else:
-                self._jobs.put((job, future))
-        return future
+        return self._runner.submit(self.train, job)
+
+    def train(self, job: Job) -> bytes:
+        """Run one job and wait for it. Only one thread at a time may call this."""
+        if self._idle is not None:
+            self._idle.cancel()
+            self._idle.join()
+        try:
+            return self._living_child().call(self._work, job, self._time_limit)
+        except (TimeoutError, TrainerError):
+            raise
+        except Exception as error:  # such as no memory left to start a process
+            raise TrainerError(f"the job could not be started: {error}") from error
+        finally:
+            self._idle = _after(self._idle_limit, self._dismiss_child)
 
     def close(self) -> None:
         with self._lock:
             self._closed = True
-            self._jobs.put(None)
             if self._child is not None:
                 self._child.process.kill()
-        self._thread.join()
-
-    def _supervise(self) -> None:
-        while True:
-            try:
-                entry = self._jobs.get(timeout=self._idle_limit if self._child else None)
-            except queue.Empty:
-                self._dismiss_child()
-                continue
-            if entry is None:
-                self._dismiss_child()
-                return
-            self._settle(*entry)
-            del entry  # a job's rows would otherwise be held until the next one
-
-    def _settle(self, job: Job, future: Future[bytes]) -> None:
-        if not future.set_running_or_notify_cancel():
-            return
-        try:
-            future.set_result(self._living_child().call(self._work, job, self._time_limit))
-        except (TimeoutError, TrainerError) as error:
-            future.set_exception(error)
-        except Exception as error:  # such as no memory left to start a process
-            future.set_exception(TrainerError(f"the job could not be started: {error}"))
+        self._runner.submit(self._dismiss_child).result()  # behind the jobs, which now fail
 
     def _living_child(self) -> "_Child":
         if self._child is not None and self._child.process.poll() is not None:
@@ -144,21 +127,14 @@ class _Child:
             )
 
     def call(self, work: Work, job: Job, time_limit: float) -> bytes:
-        late = threading.Event()
-
-        def give_up() -> None:
-            late.set()
-            self.process.kill()  # which also ends a `send` to a child that does not read
-
-        timer = threading.Timer(time_limit, give_up)
-        timer.daemon = True
-        timer.start()
+        deadline = time.monotonic() + time_limit
+        timer = _after(time_limit, self.process.kill)  # which also ends a `send` that is not read
         try:
             self._connection.send((work, job))
             answer: bytes | str = self._connection.recv()
         except (EOFError, OSError):
             code = self.process.wait()
-            if late.is_set():
+            if time.monotonic() >= deadline:
                 raise TimeoutError(
                     f"the job was stopped at its limit of {time_limit:g} s"
                 ) from None
@@ -173,6 +149,13 @@ class _Child:
     def close(self) -> None:
         with self._connection, self.process:
             self.process.kill()
+
+
+def _after(seconds: float, action: Callable[[], None]) -> threading.Timer:
+    timer = threading.Timer(seconds, action)
+    timer.daemon = True
+    timer.start()
+    return timer
 
 
 def _log_lines(descriptor: int) -> None:

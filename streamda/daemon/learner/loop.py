@@ -4,7 +4,7 @@ import gc
 import queue
 import sys
 from collections import deque
-from contextlib import suppress
+from contextlib import closing, suppress
 from functools import partial
 from pathlib import Path
 
@@ -43,14 +43,13 @@ def learn(link: Link, files: dict[str, Path], settings: Settings, counters: Coun
         link.send(error)
         return
     counters.beat(LEARNER_HEARTBEAT)
-    with suppress(ConnectionError):  # the server has given up, and it has said why
+    with closing(tunings), suppress(ConnectionError):  # the server has given up, and said why
         orders.fleet = fleet
         with orders.sending:
             link.send(Ready(len(fleet.streams), web.url, tunings.words, registry))
             for restored in fleet.for_server():
                 link.send(restored)
         _obey(orders, fleet, counters)
-    tunings.close()
 
 
 def _obey(orders: Orders, fleet: Fleet, counters: Counters) -> None:
