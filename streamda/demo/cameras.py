@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 from scipy.ndimage import gaussian_filter, shift
@@ -18,22 +19,6 @@ def clear(images: Matrix) -> Matrix:
     return images
 
 
-def dim(images: Matrix) -> Matrix:
-    return 0.3 * images
-
-
-def blurred(images: Matrix) -> Matrix:
-    return np.asarray(gaussian_filter(images, (0, 1.1, 1.1)))
-
-
-def glare(images: Matrix) -> Matrix:
-    return images + np.linspace(1, 0, 8)
-
-
-def knocked(images: Matrix) -> Matrix:
-    return np.asarray(shift(images, (0, 0.3, 0.8), order=1))
-
-
 @dataclass(frozen=True)
 class Camera:
     name: str
@@ -45,11 +30,11 @@ class Camera:
 
 CAMERAS = (
     Camera("twin", "as the source", clear),
-    Camera("dim", "30% of light", dim),
-    Camera("blurred", "out of focus", blurred),
-    Camera("glare", "sun on the left", glare),
+    Camera("dim", "30% of light", lambda images: 0.3 * images),
+    Camera("blurred", "out of focus", partial(gaussian_filter, sigma=(0, 1.1, 1.1))),
+    Camera("glare", "sun on the left", lambda images: images + np.linspace(1, 0, 8)),
     Camera("three", "only 1, 4, 7", clear, digits=(1, 4, 7)),
-    Camera("knocked", "askew halfway", clear, knocked),
+    Camera("knocked", "askew halfway", clear, partial(shift, shift=(0, 0.3, 0.8), order=1)),
 )
 
 

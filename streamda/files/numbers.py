@@ -73,7 +73,8 @@ def from_columns(table: Table, names: list[str], decimal: str | None) -> Matrix:
         columns = [column.astype(TEXT, copy=False) for column in columns]
     cells = np.stack(columns, axis=1)
     values = parse(cells, decimal or ".")
-    if not decimal and cells.dtype == TEXT and (table.semicolons or _has_comma(cells)):
+    mark_in_doubt = not decimal and cells.dtype == TEXT
+    if mark_in_doubt and (table.semicolons or np.strings.count(cells, ",").any()):
         with_commas = parse(cells, ",")
         if np.isnan(with_commas).sum() < np.isnan(values).sum():
             values = with_commas
@@ -85,10 +86,6 @@ def from_columns(table: Table, names: list[str], decimal: str | None) -> Matrix:
                 table.row_number(index),
             )
     return _finite(values, cells, table, names)
-
-
-def _has_comma(cells: Column) -> bool:
-    return bool((np.strings.find(cells, ",") >= 0).any())
 
 
 def from_vectors(table: Table, name: str, width: int | None) -> Matrix:

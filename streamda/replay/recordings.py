@@ -68,14 +68,16 @@ def replay_recording(
     classes = model.classes.tolist()
     truth = recording.class_numbers(classes)
     told = recording.feedback(classes, feedback)
-    taught: list[Examples] = []
-
-    def at_end(adapter: Adapter) -> None:
-        if examples:
-            taught.append(adapter.examples(model, examples))
-
-    rows = recording.features
-    playing = partial(play, model, rows, settings, feedback=told, advance=advance, at_end=at_end)
+    adapters: list[Adapter] = []  # of each play, as its last row left it
+    playing = partial(
+        play,
+        model,
+        recording.features,
+        settings,
+        feedback=told,
+        advance=advance,
+        at_end=adapters.append,
+    )
     played = playing()
     strangers = int(np.count_nonzero(truth == len(classes)))
     notes = [*recording.notes, *_remarks(played, settings, strangers)]
@@ -91,7 +93,7 @@ def replay_recording(
         truth=truth,
         notes=notes,
         review=reviewed,
-        examples=taught[-1] if taught else None,
+        examples=adapters[-1].examples(model, examples) if examples else None,
     )
 
 

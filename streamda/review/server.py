@@ -72,8 +72,8 @@ def _app(api: Api, token: str, tickets: set[str]) -> Flask:
 
     @app.url_value_preprocessor
     def check_token(endpoint: str | None, values: dict[str, Any] | None) -> None:
-        given = (values or {}).pop("token", "")
-        if endpoint not in (None, "launch") and not _same(given, token):
+        given = (values or {}).pop("token", "").encode()
+        if endpoint not in (None, "launch") and not secrets.compare_digest(given, token.encode()):
             abort(403, WRONG_LINK)
 
     @app.errorhandler(403)
@@ -86,7 +86,3 @@ def _app(api: Api, token: str, tickets: set[str]) -> Flask:
         return response
 
     return app
-
-
-def _same(given: str, token: str) -> bool:
-    return secrets.compare_digest(given.encode(), token.encode())

@@ -32,7 +32,7 @@ def to_onnx(predictor: Predictor, classes: Iterable[object], **metadata: object)
         graph.apply("Softmax", logits, axis=1),
         "probabilities",
         outputs,
-        classes=json.dumps(_plain(classes)),
+        classes=json.dumps(list(classes), default=np.generic.item),
         version=str(predictor.version),
         kind=predictor.kind,
         **{key: str(value) for key, value in metadata.items() if value is not None},
@@ -52,11 +52,7 @@ def to_arrays(predictor: Predictor, classes: Iterable[object]) -> bytes:
         centre=predictor.centre.astype(np.float32),
         weights=predictor.weights.astype(np.float32),
         bias=predictor.bias.astype(np.float32),
-        classes=np.array(_plain(classes)),
+        classes=np.array(list(classes)),
         version=predictor.version,
     )
     return file.getvalue()
-
-
-def _plain(classes: Iterable[object]) -> list[object]:
-    return [label.item() if isinstance(label, np.generic) else label for label in classes]

@@ -61,8 +61,10 @@ def create(
     grant = f'role = "{role}"\n' + (f"streams = {listed}\n" if streams else "")
     if source is not None:
         grant += f"source = {json.dumps(source, ensure_ascii=False)}\n"
-    _write_new(secret, f'# Keep this file secret.\n{identity}secret-key = "{secret_key}"\n', 0o600)
-    _write_new(public, identity + grant, 0o644)
+    secret.touch(0o600, exist_ok=False)
+    secret.write_text(f'# Keep this file secret.\n{identity}secret-key = "{secret_key}"\n', "utf-8")
+    public.touch(0o644, exist_ok=False)
+    public.write_text(identity + grant, "utf-8")
     return public, secret
 
 
@@ -93,10 +95,3 @@ def secure_client(
     """Before connecting: encrypt, prove who we are, and accept only that daemon."""
     wear(socket, key_file)
     socket.curve_serverkey = read(server_key_file).public_key.encode()
-
-
-def _write_new(path: Path, text: str, mode: int) -> None:
-    with open(
-        path, "x", encoding="utf-8", opener=lambda path, flags: os.open(path, flags, mode)
-    ) as file:
-        file.write(text)

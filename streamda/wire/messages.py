@@ -83,7 +83,7 @@ class Request(msgspec.Struct, omit_defaults=True, gc=False):
     labels: list[SentLabel] | None = None
     refs: list[Ref | int | None] | None = None
     client: ShortText | int | None = None
-    seq: int | None = None
+    seq: Annotated[int, msgspec.Meta(ge=0, le=2**63 - 1)] | None = None
     extractor: str | None = None
     source: ShortText | None = None
     action: str | None = None
@@ -102,15 +102,6 @@ class Request(msgspec.Struct, omit_defaults=True, gc=False):
     more: bool = False
     decided_at: Annotated[float, msgspec.Meta(ge=0, le=1e10)] | None = None
     old_name: ShortText | None = None
-
-
-class _Prediction(msgspec.Struct, omit_defaults=True, gc=False):
-    v: int
-    ok: bool
-    labels: list[Any]
-    confidence: list[float]
-    model: int
-    id: RequestId | None = None
 
 
 class Message(NamedTuple):
@@ -177,23 +168,27 @@ def check_file_size(size: int) -> None:
 
 def ok(id: RequestId | None, **fields: Any) -> bytes:
     """The header of a successful reply. Fields are plain data or msgspec Structs."""
-    if id is None:
-        return encode({"v": VERSION, "ok": True, **fields})
-    return encode({"v": VERSION, "ok": True, "id": id, **fields})
+    return _reply(id, {"v": VERSION, "ok": True, **fields})
 
 
 def predicted(
     id: RequestId | None, labels: list[Any], confidence: list[float], model: int
 ) -> bytes:
     """`ok` for a predict request, at half the cost."""
-    return encode(_Prediction(VERSION, True, labels, confidence, model, id))
+    fields = {"v": VERSION, "ok": True, "labels": labels, "confidence": confidence, "model": model}
+    return _reply(id, fields)
 
 
 def refused(id: RequestId | None, refusal: Refusal) -> bytes:
     """The header of an error reply. Without an `id`, the one that `decode` could read is used."""
-    id = refusal.id if id is None else id
     error = {"code": refusal.code, "message": refusal.message.encode(errors="replace").decode()}
-    return encode({"v": VERSION, "ok": False, **({} if id is None else {"id": id}), "error": error})
+    return _reply(refusal.id if id is None else id, {"v": VERSION, "ok": False, "error": error})
+
+
+def _reply(id: RequestId | None, header: dict[str, Any]) -> bytes:
+    if id is not None:
+        header["id"] = id
+    return encode(header)
 
 
 def _header(body: Sequence[Any]) -> Request:
@@ -254,8 +249,6 @@ def _rows(request: Request, payload: Any) -> Rows:
         _check_one_a_row("refs", request.refs, count)
     if request.columns is not None and len(request.columns) != width:
         raise Refusal("bad_shape", f'{len(request.columns)} "columns" for rows of {width} values')
-    if request.seq is not None and not 0 <= request.seq < 1 << 63:
-        raise Refusal("bad_header", '"seq" must lie between 0 and 2^63 - 1')
     return np.ndarray(request.shape, dtype, payload)
 
 
