@@ -84,7 +84,7 @@ def _write_rows(
     if len(sources := {records[name]["source"] for name in held}) > 1:
         raise ValueError(f"name one source with --source: {', '.join(sorted(sources))}")
     if not held:
-        raise ValueError(_NONE_YET)
+        raise ValueError("no label is in use, so nothing was written" if aside else _NONE_YET)
     labels = [label for each in held.values() for label in each.labels]
     extractor = client.status(next(iter(held)))["daemon"]["extractor"]
     np.savez(

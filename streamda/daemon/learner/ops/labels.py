@@ -47,7 +47,7 @@ def _told(fleet: Fleet, command: Command, change: Callable[[Adapter], LabelResul
     if command.request.more:
         return Result(asdict(LabelResult(0, [], [])))
     if (result := stream.tell(change, command.key)).accepted:
-        reason = f"{result.accepted:,} answer(s) changed {result.changed:.1%} of the model's"
+        reason = f"{result.accepted:,} label(s) changed {result.changed:.1%} of the answers"
         stream.record.note("labels", reason, stream.status.version, command.key)
         fleet.checkpoints.hurry(stream)
     return Result(asdict(result), recorded=[stream])

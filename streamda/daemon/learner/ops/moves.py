@@ -67,7 +67,7 @@ def adopt(fleet: Fleet, command: Command) -> Result:
         stream.missed_rows(
             restored(here_source if dropped is here else source, dropped.adapter, Record())
         )
-    reason = "it moved to another daemon" if old_name == stream.name else f"it was {old_name!r}"
+    reason = "moved to another daemon" if old_name == stream.name else f"renamed from {old_name}"
     kind = "move" if old_name == stream.name else "rename"
     stream.record.note(kind, reason, stream.status.version, command.key)
     logs.info("stream adopted", stream=stream.name)
