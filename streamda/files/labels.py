@@ -92,6 +92,8 @@ def _has_columns(lines: list[str], header: str | None, path: Path) -> bool:
     separators = ",;" if path.suffix.lower() == ".csv" else ","
     if all(re.search(f"[{separators}](?! )", line) for line in lines):
         return True
+    if len(separated) < len(lines) and all(", " in line for line in separated):
+        return False
     # Labels recur, but a table's rows each have a name or a number of their own.
     return 2 * len(set(separated)) > len(lines)
 

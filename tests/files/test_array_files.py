@@ -126,6 +126,7 @@ def test_an_npy_takes_its_labels_from_a_second_file(tmp_path, name, content):
         ("gate.labels.txt", "", ["canidae;fox", "cervidae;deer", "canidae;fox", "canidae;fox"]),
         ("gate.labels.csv", "", ["fox, red", "deer", "deer", "fox, red"]),
         ("gate.labels.csv", "", ["fox, red", "fox, grey", "fox, red", "fox, grey"]),
+        ("gate.labels.txt", "", ["fox, red", "fox, grey", "owl, barn", "cat"]),
         ("gate.labels.csv", "label\n", ["fox, red", "fox, grey", "deer, roe", "owl, barn"]),
     ],
 )
