@@ -152,11 +152,16 @@ class Controlled(Pipeline):
         reason = "a new source model took over, and none of the rows: they are another extractor's"
         if same_rows:
             older, blocks = old._raw(old._memory.older()), old._memory.blocks()
-            self._memory.take_older(
-                older.valued(self.model.standardise(older.values)), old._memory.passed
-            )
+            copies: list[Rows] = []
+            if old._feed.quiet:  # its latest rows show one picture, so the fit needs the older ones
+                sample = old._memory.older()
+                blocks, copies = [sample[at : at + 16] for at in range(0, len(sample), 16)], blocks
+            else:
+                self._memory.take_older(
+                    older.valued(self.model.standardise(older.values)), old._memory.passed
+                )
             self._refresher.catch_up(old._refresher, [len(each) for each in blocks])
-            for block in blocks:
+            for block in (*blocks, *copies):
                 self._take(old._raw(block))
         if self._feedback.store.in_use:
             self._relabel()

@@ -73,3 +73,11 @@ def test_a_model_of_another_extractor_takes_no_rows_and_says_so(world, rng, widt
     status = new.status()
     assert (status.serving, status.labels, status.rows, new.refs()) == ("source", 0, 101, [])
     assert "another extractor" in status.reason
+
+
+def test_a_rollout_after_a_quiet_spell_keeps_the_adaptation(world, model, newer, rng):
+    rows, labels = world.draw(1000, rng)
+    rows += offset(world)
+    copies = rows[0] + 0.03 * rows.std(0) * rng.normal(size=(900, world.width))
+    carried = Adapter(model).partial_fit(rows).partial_fit(copies).carried_to(newer)
+    assert accuracy(carried, rows, labels) > accuracy(newer, rows, labels) + 0.1
