@@ -1,13 +1,14 @@
 """Which row a ref means, when senders reuse refs and daemons lose count.
 
-A default ref is a row's number with the suffix of a numbering, such as `512~4f09c2`. Users see it
-without the suffix only if that numbering is the camera's own count. Every row also has an id, such
-as `frame-7.jpg#9c41d2e0`, which ends in its digest and so can mean no other row.
+A default ref is a row's number with the suffix of a numbering, such as `512~4f09c2d7`. Users see
+it without the suffix only if that numbering is the camera's own count. Every row also has an id,
+such as `frame-7.jpg#9c41d2e0`, which ends in its digest and so can mean no other row.
 """
 
 import re
 from collections import defaultdict
 from collections.abc import Iterable
+from functools import cached_property
 
 from streamda.adaptation.labels.store import LabelStore
 from streamda.adaptation.memory.rows import Rows
@@ -109,8 +110,11 @@ class Refs:
         same = self._kept.get(id[:-9]) or []
         if any(each.digest == digest for each in same):
             return self._with_digest(digest, same)
-        of_any_extractor = [x for x in self._store.record.all_of(KeptRow) if len(x.values)]
-        return self._with_digest(digest, of_any_extractor)
+        return self._with_digest(digest, self._of_any_extractor)
+
+    @cached_property
+    def _of_any_extractor(self) -> list[KeptRow]:
+        return [each for each in self._store.record.all_of(KeptRow) if len(each.values)]
 
     def _with_digest(self, digest: int, kept: list[KeptRow]) -> KeptRow | None:
         if found := [each for each in kept if each.digest == digest]:
