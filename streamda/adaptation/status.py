@@ -33,9 +33,7 @@ class Status(Struct, frozen=True, kw_only=True):
 
     rows: int  # received, including those that wait to fill a block
     rows_learned: int
-    rows_sampled_out: (
-        int  # watched, but left out of the basis because the scene was settled or quiet
-    )
+    rows_sampled_out: int  # watched, but left out of the basis while settled or quiet
     rows_ignored: int  # repeated, wild or foreign, or sent while frozen
     rows_compared: int  # whose answer was compared with the source model's
     rows_changed: int  # those of them that were answered differently

@@ -7,9 +7,8 @@ SOURCE_ROWS = 512  # that stand for the source when a stream is compared with it
 
 @dataclass(frozen=True)
 class FeedParameters:
-    window: int = (
-        64  # the latest rows, which each check looks at; a frame's objects come in a cycle
-    )
+    # Each check looks at this many of the latest rows, since a frame's objects come in a cycle.
+    window: int = 64
     repeat_distance: float = 1e-3  # in standard deviations, for an extractor that is not bit-exact
     wild_distance: float = 6.0  # times the typical distance from the middle of the row's block
     copy_distance: float = 0.2  # of the squared distance within a class; nearer is the same object
