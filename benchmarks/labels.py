@@ -10,31 +10,26 @@ from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
-from matplotlib.figure import Figure
 from threadpoolctl import threadpool_limits
 
 from benchmarks.tables import print_table
 from harness.fleets import Fleet, accuracy, answers, fleets
 from harness.suites import ALL_SUITES, SUITES, Domain
 from streamda import Adapter, SourceModel
-from streamda.adaptation.labels.choice import ChoiceParameters
 from streamda.adaptation.parameters import Parameters
 from streamda.tuning.runtime import OnnxNetwork
-
-BUDGETS, HEADLINE = (5, 10, 20, 50, 100), 20
 
 
 class Way(NamedTuple):
     name: str
-    colour: str
     wrong: float = 0.0  # the share of labels that name another class
     parameters: Parameters = Parameters()
 
 
 WAYS = (
-    Way("chosen", "#0072b2"),
-    Way("chosen, a tenth wrong", "#e69f00", wrong=0.1),
-    Way("random", "#999999", parameters=Parameters(choice=ChoiceParameters(random_every=1))),
+    Way("chosen"),
+    Way("chosen, a tenth wrong", wrong=0.1),
+    Way("random", parameters=Parameters(random_every=1)),
 )
 
 
@@ -45,40 +40,46 @@ class Result(NamedTuple):
     way: str
     labels: int
     unlabelled: float
-    gain: float | None  # while adaptation goes on; only at the headline's budget, as it is slow
-    gain_held: float  # with the model held as it was after the labels
-    covered: bool | None  # whether the interval holds the accuracy over all of the first half
+    gain: float
+    covered: float | None  # 100 if the interval holds the accuracy over all of the first half
     width: float | None  # of the interval
 
 
-def results(fleet: Fleet, seed: int) -> list[Result]:
+def results(fleet: Fleet, seed: int, ways: tuple[Way, ...], budgets: list[int]) -> list[Result]:
     model, cameras = fleet.fit(), fleet.cameras("natural", seed)
     rng = np.random.default_rng([seed, fleet.number])
-    return [found for camera in cameras for found in _play(fleet.suite, model, camera, rng)]
+    return [
+        found
+        for camera in cameras
+        for found in _play(fleet, model, camera, rng, product(ways, budgets))
+    ]
 
 
 def _play(
-    suite: str, model: SourceModel, camera: Domain, rng: np.random.Generator
+    fleet: Fleet,
+    model: SourceModel,
+    camera: Domain,
+    rng: np.random.Generator,
+    trials: Iterable[tuple[Way, int]],
 ) -> Iterator[Result]:
     (first, second), (told, hidden) = (np.array_split(each, 2) for each in camera[1:])
-    plain = Adapter(model).partial_fit(first)
+    plain = Adapter(model, method=fleet.method).partial_fit(first)
     half_way, truth = plain.state(), accuracy(plain.predict(first), told) / 100
-    held = accuracy(plain.predict(second), hidden)
     unlabelled = accuracy(answers(plain, second), hidden)
 
-    for way, budget in product(WAYS, BUDGETS):
-        adapter = Adapter(model, parameters=way.parameters)
+    for way, budget in trials:
+        adapter = Adapter(model, method=fleet.method, parameters=way.parameters)
         adapter.restore(half_way, OnnxNetwork)
         given = {item.ref: told[int(item.ref)] for item in adapter.review(budget)}
         for ref in rng.permutation(list(given))[: int(way.wrong * len(given) + rng.random())]:
             given[ref] = rng.choice(model.classes[model.classes != given[ref]])
         adapter.label(given)
         low, high = adapter.status().accuracy_low, adapter.status().accuracy_high
-        interval = (None, None) if low is None else (low <= truth <= high, 100 * (high - low))
-        gain, gain_held = None, accuracy(adapter.predict(second), hidden) - held
-        if budget == HEADLINE:
-            gain = accuracy(answers(adapter, second), hidden) - unlabelled
-        yield Result(suite, way.name, budget, unlabelled, gain, gain_held, *interval)
+        interval = (
+            (None, None) if low is None else (100 * (low <= truth <= high), 100 * (high - low))
+        )
+        gain = accuracy(answers(adapter, second), hidden) - unlabelled
+        yield Result(fleet.suite, way.name, budget, unlabelled, gain, *interval)
 
 
 def values(found: Iterable[Result], field: str, way: str, labels: int) -> dict[str, list[float]]:
@@ -94,47 +95,27 @@ def mean(suites: dict[str, list[float]]) -> float:
     return float(np.mean([np.mean(each) for each in suites.values()]))
 
 
-def print_report(found: list[Result]) -> None:
-    columns = {way.name: values(found, "gain", way.name, HEADLINE) for way in WAYS}
-    columns["chosen, model held"] = values(found, "gain_held", "chosen", HEADLINE)
-    columns["random, model held"] = values(found, "gain_held", "random", HEADLINE)
-    unlabelled = values(found, "unlabelled", "chosen", HEADLINE)
-    rows = [
-        [suite, f"{np.mean(scores):.1f}"]
-        + [f"{np.mean(each[suite]):+.1f} ({min(each[suite]):+.1f})" for each in columns.values()]
-        for suite, scores in unlabelled.items()
-    ]
-    means = [f"{mean(each):+.1f}" for each in columns.values()]
-    rows.append(["mean", f"{mean(unlabelled):.1f}", *means])
-    for loss in (1, 5):
-        losers = [np.sum(np.concatenate([*each.values()]) < -loss) for each in columns.values()]
-        rows.append([f"streams that lose over {loss}", "", *losers])
-    print_table(["suite", "no labels", *columns], rows)
-
-    def cell(way: Way, labels: int) -> str:
-        gain, covered, width = (
-            values(found, field, way.name, labels) for field in ("gain_held", "covered", "width")
-        )
-        return f"{mean(gain):+.1f}, {mean(covered):.0%}, {mean(width):.0f}"
-
-    print("The gain with the model held, how often the interval covers the truth, and its width:\n")
-    rows = [[labels, *(cell(way, labels) for way in WAYS)] for labels in BUDGETS]
-    print_table(["labels", *(way.name for way in WAYS)], rows)
-
-
-def plot(found: list[Result], path: Path) -> None:
-    figure = Figure(figsize=(6.5, 3.8), layout="constrained")
-    axes = figure.subplots()
-    for way in WAYS:
-        gains = [mean(values(found, "gain_held", way.name, labels)) for labels in BUDGETS]
-        axes.plot(BUDGETS, gains, "o-", color=way.colour, label=way.name)
-    axes.set(xscale="log", xlabel="labels a camera", ylabel="points over no labels", ylim=0)
-    axes.set_xticks(BUDGETS, list(map(str, BUDGETS)))
-    axes.minorticks_off()
-    axes.grid(axis="y", color="#dddddd")
-    axes.spines[["top", "right"]].set_visible(False)
-    axes.legend(frameon=False)
-    figure.savefig(path, dpi=110)
+def print_report(found: list[Result], ways: tuple[Way, ...], budgets: list[int]) -> None:
+    for labels in budgets:
+        columns = {way.name: values(found, "gain", way.name, labels) for way in ways}
+        unlabelled = values(found, "unlabelled", "chosen", labels)
+        rows = [
+            [suite, f"{np.mean(scores):.1f}"]
+            + [
+                f"{np.mean(each[suite]):+.1f} ({min(each[suite]):+.1f})"
+                for each in columns.values()
+            ]
+            for suite, scores in unlabelled.items()
+        ]
+        gains = columns.values()
+        rows.append(["mean", f"{mean(unlabelled):.1f}", *(f"{mean(each):+.1f}" for each in gains)])
+        for loss in (1, 5):
+            losers = [np.sum(np.concatenate([*each.values()]) < -loss) for each in gains]
+            rows.append([f"streams that lose over {loss}", "", *losers])
+        for field, words in ("covered", "the interval covers, %"), ("width", "its width"):
+            means = [mean(values(found, field, way.name, labels)) for way in ways]
+            rows.append([words, "", *(f"{each:.0f}" for each in means)])
+        print_table([f"{labels} labels", "no labels", *columns], rows)
 
 
 def main() -> None:
@@ -143,15 +124,15 @@ def main() -> None:
     parser.add_argument("--suites", nargs="+", choices=ALL_SUITES, default=list(SUITES))
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--jobs", type=int, help="processes; by default, one for each core")
-    parser.add_argument("--plot", type=Path, metavar="FILE", help="draw the gain against labels")
+    parser.add_argument("--labels", nargs="+", type=int, default=[20], help="a camera")
+    parser.add_argument("--all-ways", action="store_true", help="also wrong and random labels")
     options = parser.parse_args()
 
-    job = partial(results, seed=options.seed)
+    ways = WAYS if options.all_ways else WAYS[:1]
+    job = partial(results, seed=options.seed, ways=ways, budgets=options.labels)
     with ProcessPoolExecutor(options.jobs, initializer=threadpool_limits, initargs=(1,)) as pool:
         found = list(chain.from_iterable(pool.map(job, fleets(options.data, *options.suites))))
-    print_report(found)
-    if options.plot:
-        plot(found, options.plot)
+    print_report(found, ways, options.labels)
 
 
 if __name__ == "__main__":

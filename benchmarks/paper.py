@@ -15,6 +15,8 @@ from sklearn.preprocessing import normalize
 
 from benchmarks.tables import print_table
 from harness.suites import domains
+from streamda import Adapter, SourceModel
+from streamda.adaptation.parameters import Parameters
 from streamda.arrays import Indices, Matrix
 from streamda.subspace.alignment import Subspace, aligned_axes, max_dims
 from streamda.subspace.classifiers import Classifier, choose_dims, train
@@ -173,15 +175,39 @@ def print_divergence(tasks: list[tuple[Office, Office]], gamma: float) -> None:
     print(f"HΔH of the histograms before z-scoring: {100 * raw:.1f}")
 
 
+def print_streamed(tasks: list[tuple[Office, Office]], samples: int) -> None:
+    """`method="sa"` without the guard, beside the batch estimator. Both know only the sample."""
+
+    def run(source: Office, target: Office, seed: int) -> tuple[float, ...]:
+        sample = labelled_sample(source, seed)
+        rows, labels = source.histograms[sample], source.labels[sample]
+        batch = SubspaceAlignment(seed=seed).fit(rows, labels, target.subspace)
+        adapter = Adapter(
+            SourceModel.fit(rows, labels), method="sa", parameters=Parameters(guarded=False)
+        )
+        adapter.partial_fit(np.random.default_rng(seed).permutation(target.histograms))
+        answers = (each.predict(target.histograms) for each in (batch, adapter))
+        return tuple(100 * np.mean(each == target.labels) for each in answers)
+
+    found = np.mean([[run(*task, seed) for task in tasks] for seed in range(samples)], axis=0)
+    lines = zip(("batch", "streamed"), found.T, strict=True)
+    rows = [[name, *(f"{x:.1f}" for x in (*scores, scores.mean()))] for name, scores in lines]
+    print_table(["SA with an SVM", *map("→".join, TASKS), "mean"], rows)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path)
     parser.add_argument("--samples", type=int, default=20, help="random source samples a task")
     parser.add_argument("--gamma", type=float, default=SubspaceAlignment().gamma)
     parser.add_argument("--methods", nargs="+", choices=METHODS, default=METHODS)
+    parser.add_argument("--streamed", action="store_true", help='compare method="sa" instead')
     options = parser.parse_args()
     office = load_office(options.data)
     tasks = [(office[source], office[target]) for source, target in TASKS]
+    if options.streamed:
+        print_streamed(tasks, options.samples)
+        return
     limits = [max_dims(s.subspace, t.subspace, options.gamma, DELTA) for s, t in tasks]
     print(f"γ = {options.gamma:g}: d_max is {min(limits)} to {max(limits)}\n")
     print_accuracy(tasks, options.gamma, options.samples, options.methods)

@@ -21,7 +21,6 @@ from streamda.adaptation.examples import MOST_EXAMPLES, Examples
 from streamda.model.scores import spread
 from streamda.refitting.fit import head_of
 from streamda.refitting.fleet import judged_refit
-from streamda.refitting.parameters import RefitParameters
 from streamda.refitting.pool import pooled, quota
 
 LARGE, LABELS, REFITS = 8, 20, 5
@@ -111,7 +110,7 @@ def rivals(fleet: Fleet, peers: Cameras, new: Cameras, labels: int) -> Iterator[
     from benchmarks.refit_dann import as_head, network, standardised
 
     old, played = source(fleet), [cameras(fleet)[number] for number in new]
-    pool = pooled(old, [peer(fleet, old, n, labels) for n in peers], RefitParameters())
+    pool = pooled(old, [peer(fleet, old, n, labels) for n in peers])
     model, before = refitted(fleet, old, peers, labels), adapted(fleet, old, new)
     units = head_of(model)
     yield adapted(fleet, model, new) - before

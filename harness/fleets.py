@@ -1,20 +1,23 @@
 """The fleets that accuracy is judged on: a labelled source, and the cameras that adapt from it."""
 
 from collections.abc import Iterator
+from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 
-from harness.suites import ALL_SUITES, Domain, domains, row_order
+from harness.scenes import NOISE
+from harness.suites import ALL_SUITES, FOLDS, Domain, domains, row_order
 from streamda import Adapter, SourceModel
-from streamda.arrays import Indices, Matrix, Vector
+from streamda.adaptation.methods.learned import WEIGHTS, LearnedAlignment
+from streamda.arrays import Indices, Matrix
 
 ORDERS = ("natural", "few", "rare")
 STREAM_ROWS = 1600  # at most
 MESSAGE_ROWS = 8
+COPIES = 20
 SCORED_CLASS_ROWS = 5  # the recall of a class with fewer rows is mostly luck
-CONFIDENCE_BINS = 15
 
 
 class Fleet(NamedTuple):
@@ -41,6 +44,15 @@ class Fleet(NamedTuple):
         features, labels, groups = self.source()
         return SourceModel.fit(features, labels, groups=groups)
 
+    @property
+    def method(self) -> LearnedAlignment:
+        """The default method, with weights that have not seen this suite's fold."""
+        if not (path := held_out_weights(self.suite)).is_file():
+            raise FileNotFoundError(
+                f"{path} is missing; `python -m training DATA --folds` makes it"
+            )
+        return _learned(path)
+
     def cameras(self, order: str = "natural", seed: int = 0) -> Iterator[Domain]:
         """Each other domain as a stream. The natural order is the recorded one, if there is one."""
         if order == "natural":
@@ -54,6 +66,16 @@ class Fleet(NamedTuple):
     def _source_domains(self) -> list[Domain]:
         found = domains(self.data, self.suite)
         return [found[place] for place in ALL_SUITES[self.suite].sources[self.number]]
+
+
+def held_out_weights(suite: str) -> Path:
+    """The file of weights that were trained without the suite's fold; the shipped one if none."""
+    folder = Path(__file__).parents[1] / "training" / "held_out"
+    numbers = [number for number, fold in enumerate(FOLDS, 1) if suite in fold]
+    return folder / f"without-fold-{numbers[0]}.safetensors" if numbers else WEIGHTS
+
+
+_learned = cache(LearnedAlignment)
 
 
 def fleets(data: Path, *suites: str) -> list[Fleet]:
@@ -77,6 +99,15 @@ def answers(adapter: Adapter, rows: Matrix) -> Indices:
     return np.array(adapter.classes)[probabilities(adapter, rows).argmax(1)]
 
 
+def answers_with_copies(adapter: Adapter, rows: Matrix, rng: np.random.Generator) -> Indices:
+    """Each row is answered, and then learned from as a message of near-copies, as a tracker's."""
+    noise, replies = NOISE * rows.std(0), []
+    for row in rows:
+        replies.append(adapter.predict(row[None])[0])
+        adapter.partial_fit((row + noise * rng.normal(size=(COPIES, len(row)))).astype(np.float32))
+    return np.array(replies)
+
+
 def accuracy(predicted: Indices, labels: Indices) -> float:
     return 100 * float(np.mean(predicted == labels))
 
@@ -86,10 +117,3 @@ def recall(predicted: Indices, labels: Indices) -> float:
     rows, right = np.bincount(labels), np.bincount(labels, predicted == labels)
     scored = rows >= SCORED_CLASS_ROWS
     return 100 * float(np.mean(right[scored] / rows[scored])) if scored.any() else np.nan
-
-
-def calibration_error(confidence: Vector, predicted: Indices, labels: Indices) -> float:
-    """The mean gap between confidence and accuracy in percent, over bins of equal width."""
-    bins = np.minimum((confidence * CONFIDENCE_BINS).astype(int), CONFIDENCE_BINS - 1)
-    gaps = np.bincount(bins, confidence - (predicted == labels))
-    return 100 * float(np.abs(gaps).sum()) / len(labels)

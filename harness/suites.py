@@ -45,10 +45,28 @@ SUITES = {
     "office31": Suite("office31_resnet50", _each(0, 1, 2)),
     "surf": Suite("office_caltech10_surf", _each(0, 1, 2, 3)),
     "digits": Suite("mnist_usps", _each(0, 1)),
+    "meters": Suite("meters_recorded", _each(9), recorded=True),
+    "signs": Suite("signs_light", _each(3), recorded=True),
+    "sports": Suite("sports_dsads", (_first(1), _first(3)), recorded=True, unit_length=False),
+    "wifi": Suite("wifi_uji", _each(1), recorded=True, unit_length=False),
+    "more_meters": Suite("meters_shuffled", _each(10)),
+    "belgium": Suite("signs_country", _each(2)),
+    "corrupt": Suite("caltech_corrupt", _each(0)),
+    "lighting": Suite("yaleb_light", _each(0)),
+    "action": Suite("action_nucla", _each(0, 1, 2), unit_length=False),
+    "office10": Suite("office10_googlenet", _each(0, 2)),
+    "coil": Suite("coil20", _each(0, 1)),
 }
-# Run only when asked for by name, and no constant was chosen on it.
-HELD_OUT = {"objects": Suite("msrc_voc", _each(0, 1))}
-ALL_SUITES = SUITES | HELD_OUT
+# The learned method trains on this one too, but it is in no fold and in no reported figure.
+ALL_SUITES = SUITES | {"objects": Suite("msrc_voc", _each(0, 1))}
+
+# A suite is scored with weights that were trained without its whole fold, since the suites of a
+# fold share pictures or are of one kind.
+FOLDS = (
+    ("activity", "coil", "faces", "lighting", "parking", "sports", "wifi"),
+    ("corrupt", "digits", "gesture", "meters", "more_meters", "pacs", "robot"),
+    ("action", "belgium", "office10", "office31", "sensor", "signs", "surf"),
+)
 
 
 @cache

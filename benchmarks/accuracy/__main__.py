@@ -5,8 +5,11 @@ methods:
   nearest    the nearest source row
   mean       the source model, after subtracting the stream's running mean
   published  subspace alignment as published, on a sliding window
-  streamda   an adapter for each camera, without tuning
-  tuned      the same with tuning, which needs torch and is slow
+  streamda   an adapter for each camera, with weights trained without the suite's fold
+  unguarded  the same without the guard
+  shipped    with the weights that ship, which have seen most suites
+  sa, offset the adapter's other methods
+  tuned      streamda with tuning, which needs torch and is slow
 """
 
 import argparse
@@ -18,7 +21,6 @@ from pathlib import Path
 import msgspec
 from threadpoolctl import threadpool_limits
 
-from benchmarks.accuracy.ablations import ABLATIONS
 from benchmarks.accuracy.heads import HEADS
 from benchmarks.accuracy.peers import PEERS
 from benchmarks.accuracy.report import print_report
@@ -36,17 +38,19 @@ def main() -> None:
     parser.add_argument("data", type=Path, help="the folder of the public data sets")
     parser.add_argument("--suites", nargs="+", choices=ALL_SUITES, default=list(SUITES))
     parser.add_argument("--orders", nargs="+", choices=ORDERS, default=ORDERS)
-    parser.add_argument("--seeds", nargs="+", type=int, default=[0, 1, 2])
+    parser.add_argument("--seeds", nargs="+", type=int, default=[0, 1])
     parser.add_argument("--methods", nargs="+", choices=METHODS, default=[*PEERS, "streamda"])
-    parser.add_argument("--ablations", action="store_true", help="add streamda without each part")
     parser.add_argument("--head", choices=HEADS, help="a user's classifier as the source model")
     parser.add_argument("--jobs", type=int, help="processes; by default, one for each core")
     parser.add_argument("--json", type=Path, metavar="FILE", help="write every stream's scores")
     options = parser.parse_args()
 
-    names = [*options.methods, *(ABLATIONS if options.ablations else ())]
     job = partial(
-        results, orders=options.orders, seeds=options.seeds, names=names, head=options.head
+        results,
+        orders=options.orders,
+        seeds=options.seeds,
+        names=options.methods,
+        head=options.head,
     )
     with ProcessPoolExecutor(options.jobs, initializer=threadpool_limits, initargs=(1,)) as pool:
         found = list(chain.from_iterable(pool.map(job, fleets(options.data, *options.suites))))

@@ -20,20 +20,16 @@ from harness.fleets import Fleet, accuracy, answers, fleets
 from harness.scenes import NOISE
 from harness.suites import SUITES, Domain
 from streamda import Adapter
-from streamda.adaptation.alignment.schedule import ScheduleParameters
-from streamda.adaptation.parameters import Parameters
 from streamda.arrays import Indices, Matrix
 
 HALF = 10_000  # rows
 STREAMS = 2  # of each fleet, at most
-EAGER = Parameters(schedule=ScheduleParameters(longest_rest=0))  # it never settles
 
 
 class Result(NamedTuple):
     """One stream, in percent."""
 
     source: float
-    eager: float
     unsampled: float
     default: float
     sampled_out: float
@@ -55,7 +51,7 @@ def _prolonged(camera: Domain, rng: np.random.Generator) -> tuple[Matrix, Indice
 def results(fleet: Fleet) -> list[tuple[str, Result]]:
     model, found = fleet.fit(), []
     for rows, labels in streams(fleet):
-        adapters = Adapter(model, parameters=EAGER), Adapter(model, sampling=False), Adapter(model)
+        adapters = [Adapter(model, method=fleet.method, sampling=each) for each in (False, True)]
         answered = model.predict(rows), *(answers(each, rows) for each in adapters)
         sampled_out = 100 * adapters[-1].status().rows_sampled_out / len(rows)
         scores = (accuracy(each, labels) for each in answered)
@@ -72,11 +68,11 @@ def print_report(found: list[tuple[str, Result]]) -> None:
     means["all"], suites["all"] = _mean([*means.values()]), [result for _, result in found]
 
     def line(suite: str) -> list[object]:
-        mean, worst = means[suite], min(each.default - each.eager for each in suites[suite])
+        mean, worst = means[suite], min(each.default - each.unsampled for each in suites[suite])
         scores = (f"{each:.2f}" for each in mean[:-1])
         return [suite, len(suites[suite]), *scores, f"{worst:+.2f}", f"{mean.sampled_out:.0f}%"]
 
-    header = ["suite", "streams", "source", "never settles", "sampling off", "default"]
+    header = ["suite", "streams", "source", "sampling off", "default"]
     header += ["worst stream", "sampled out"]
     print_table(header, map(line, means))
 

@@ -6,19 +6,19 @@ from statistics import fmean
 from benchmarks.accuracy.scoring import SOURCE, Result
 from benchmarks.tables import print_table
 
-LOSSES = (2, 5)  # in points: the streams that lose more are counted
-ROUNDING = 1e-9  # one row in 50 is a loss of 2 points, and not of more
+LOSSES = (5, 10)  # in points: the streams that lose more are counted
+ROUNDING = 1e-9  # one row in 20 is a loss of 5 points, and not of more
 
 
 def print_report(results: list[Result]) -> None:
-    print("Mean score (the worst stream's gain; streams that lose over 2 / over 5 points)\n")
+    print("Mean score (the worst stream's gain; streams that lose over 5 / over 10 points)\n")
     for order, in_order in _by("order", results).items():
         groups = _by("suite", in_order) | {"all": in_order}
         header = [order, "streams", *_by("method", in_order)]
         print_table(header, ([name, *_cells(group)] for name, group in groups.items()))
 
-    header = ["method", "mean", "worst suite", "worst stream"]
-    header += [*(f"lose over {loss}" for loss in LOSSES), "streams", "calibration error"]
+    header = ["method", "mean", "gain", "worst suite", "worst stream"]
+    header += [*(f"lose over {loss}" for loss in LOSSES), "streams", "confidence gap"]
     print_table(header, ([name, *_totals(each)] for name, each in _by("method", results).items()))
 
 
@@ -36,14 +36,15 @@ def _totals(results: list[Result]) -> list[object]:
         for in_order in _by("order", results).values()
         for suite in _by("suite", in_order).values()
     )
-    has_confidence = results[0].calibration_error is not None
+    has_confidence = results[0].confidence_gap is not None
     return [
         f"{_mean('score', results):.1f}",
+        f"{_mean('gain', results):+.2f}",
         f"{worst_suite:+.1f}",
         f"{_worst(results):+.1f}",
         *_harmed(results),
         len(results),
-        f"{_mean('calibration_error', results):.1f}" if has_confidence else "–",
+        f"{_mean('confidence_gap', results):.1f}" if has_confidence else "–",
     ]
 
 

@@ -3,17 +3,25 @@
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
-from benchmarks.accuracy.ablations import ABLATIONS
 from benchmarks.accuracy.heads import fit_with
 from benchmarks.accuracy.peers import PEERS
-from harness.fleets import Fleet, accuracy, calibration_error, probabilities, recall
+from harness.fleets import Fleet, accuracy, probabilities, recall
 from harness.suites import ALL_SUITES
 from streamda import Adapter, SourceModel
+from streamda.adaptation.parameters import Parameters
+from streamda.adaptation.settings import AdapterSettings
 from streamda.arrays import Indices, Matrix, Vector
 from streamda.replay.playback import PlaybackSettings, play
 
 SOURCE = "source"  # the method that every other is compared with
-ADAPTERS = {"streamda": {}} | ABLATIONS
+UNGUARDED = Parameters(guarded=False)
+ADAPTERS = {  # keywords of `Adapter`, whose method is otherwise the default with held-out weights
+    "streamda": {},
+    "unguarded": {"parameters": UNGUARDED},
+    "shipped": {"method": "learned"},
+    "sa": {"method": "sa"},
+    "offset": {"method": "offset"},
+}
 METHODS = (SOURCE, *PEERS, *ADAPTERS, "tuned")
 TUNE_EVERY = 256  # rows
 
@@ -32,7 +40,7 @@ class Result(NamedTuple):
     method: str
     accuracy: float
     recall: float
-    calibration_error: float | None
+    confidence_gap: float | None  # how far the mean confidence is from the accuracy
     score: float  # the recall where some classes are rare, as accuracy would hide their loss
     gain: float  # over the source model's score
 
@@ -64,7 +72,9 @@ def _play(fleet: Fleet, order: str, seed: int, methods: dict[str, Method]) -> li
         for name, method in methods.items():
             predicted, confidence = method(rows)
             measures = accuracy(predicted, labels), recall(predicted, labels)
-            error = None if confidence is None else calibration_error(confidence, predicted, labels)
+            error = (
+                None if confidence is None else abs(100 * float(confidence.mean()) - measures[0])
+            )
             score = scores[name] = measures[order == "rare"]
             found.append(Result(*stream, name, *measures, error, score, score - scores[SOURCE]))
     return found
@@ -75,13 +85,15 @@ def _method(name: str, fleet: Fleet, model: SourceModel) -> Method:
         return model.classes[beliefs.argmax(1)], beliefs.max(1)
 
     def tuned(rows: Matrix) -> tuple[Indices, Vector]:
-        played = play(model, rows, PlaybackSettings(tune_every=TUNE_EVERY))
+        settings = PlaybackSettings(AdapterSettings(method=fleet.method), tune_every=TUNE_EVERY)
+        played = play(model, rows, settings)
         return model.classes[played.adapted], played.confidence
 
     if name == SOURCE:
         return lambda rows: likeliest(model.predict_proba(rows))
     if name in ADAPTERS:
-        return lambda rows: likeliest(probabilities(Adapter(model, **ADAPTERS[name]), rows))
+        keywords = {"method": fleet.method} | ADAPTERS[name]
+        return lambda rows: likeliest(probabilities(Adapter(model, **keywords), rows))
     if name in PEERS:
         peer = PEERS[name](model, *fleet.source()[:2])
         return lambda rows: (peer(rows), None)

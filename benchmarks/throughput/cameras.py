@@ -9,13 +9,13 @@ import numpy as np
 
 from harness.synthetic import World
 from streamda import SourceModel
-from streamda.adaptation.alignment.schedule import ScheduleParameters
+from streamda.adaptation.schedule import LONGEST_REST
 from streamda.arrays import Matrix
 
 CLASSES = 10
 SOURCE_ROWS, CLASS_ROWS = 1024, 10  # at least, in all and on average for a class
 WARM_ROWS = 4096  # by then a stream has settled
-PERIOD_ROWS = ScheduleParameters.longest_rest  # so many more hold a fit
+PERIOD_ROWS = LONGEST_REST  # so many more hold a fit
 POOL_ROWS = WARM_ROWS + PERIOD_ROWS  # far more than a stream remembers, so going round is no repeat
 
 Message = tuple[bytes, bytes]

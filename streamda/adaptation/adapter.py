@@ -8,13 +8,17 @@ from numpy.typing import ArrayLike
 
 from streamda.adaptation.control import Controlled
 from streamda.adaptation.examples import Examples
+from streamda.adaptation.guard.trials import Trial
 from streamda.adaptation.labels.feedback import takes_rows_of
 from streamda.adaptation.labels.records import GivenLabel, LabelledRows, LabelResult, ReviewItem
 from streamda.adaptation.labels.refs import Refs, distrusted
 from streamda.adaptation.labels.review import Scene, offers
-from streamda.adaptation.memory.rows import Rows
+from streamda.adaptation.memory.copies import signatures
+from streamda.adaptation.memory.rows import Rows, bounded
+from streamda.adaptation.tuning_input import ROWS_AFTER_CHANGE, TRAINING_ROWS, TuningInput
 from streamda.arrays import Matrix
 from streamda.inputs import Label, as_labels, as_refs
+from streamda.model.predictor import Network
 from streamda.model.source import SourceModel
 from streamda.records.entries import RefsReused
 from streamda.records.record import Record
@@ -44,7 +48,9 @@ class Adapter(Controlled):
         n, new = min(max(n, 0), self._parameters.labels.unanswered), []
         if (missing := n - len(store.queue)) > 0:
             served, reused = self._versions.current, self._reuse_after(self._blocks.waiting())
-            new = offers(missing, scene, store, self.model, served, reused, self._parameters.choice)
+            new = offers(
+                missing, scene, store, self.model, served, reused, self._parameters.random_every
+            )
         queue = [*store.queue, *new][:n]
         if keep and new:
             store.offer(new)
@@ -115,9 +121,10 @@ class Adapter(Controlled):
             self._reused_refs = distrusted([*self._memory.refs(), *kept])
 
     def sample(self, n: int) -> Matrix:
-        """Up to n raw rows without labels, drawn at random from across the present scene."""
-        rows = Rows.joined([self._memory.older(), self._memory.latest()])
-        rows = rows[~np.isin(rows.digests, [x.digest for x in self._feedback.store.labelled])]
+        """Up to n distinct raw rows without labels, drawn at random from the present scene."""
+        rows, distinct = self._memory.held()
+        labelled = np.isin(rows.digests, [x.digest for x in self._feedback.store.labelled])
+        rows = rows[distinct & ~labelled]
         return self.model.restore_units(rows.values[np.argsort(rows.digests)[: max(n, 0)]])
 
     def examples(self, model: SourceModel, n: int) -> Examples:
@@ -128,6 +135,38 @@ class Adapter(Controlled):
             return Examples.refused(f"its feed is {self._feed.feed}")
         served, kept = self._versions.current, self._feedback.store.standing
         return Examples.of(self.model, served, kept, self.sample(n), n, self.status().health)
+
+    def tuning_input(self) -> TuningInput | None:
+        """What a trainer needs, or None while the stream is not fit to be tuned."""
+        if not self._learning or self._feed.quiet:
+            return None
+        source, refresher = self.model, self._refresher
+        (rows, labels, *_), schedule = self._feedback.stored(self._memory), refresher.schedule
+        since = len(rows) if schedule.changed_at is None else schedule.rows - schedule.changed_at
+        needed = TRAINING_ROWS if schedule.changed_at is None else ROWS_AFTER_CHANGE
+        if refresher.held_back or min(since, len(rows)) < needed:
+            return None
+        return TuningInput(
+            scene=self._counts.scene,
+            setting=self.settings.setting,
+            aligned=refresher.without_network(self._versions.current) or self._unadapted,
+            centre=source.centre,
+            scale=source.scale,
+            source_rows=source.sample,
+            source_labels=source.sample_labels,
+            source_axes=source.axes,
+            target_rows=rows[-since:],
+            target_labels=labels[-since:],
+            target_axes=refresher.basis().basis,
+        )
+
+    def offer(self, network: Network, scene: int) -> None:
+        """Put a tuned network in the shadow. `scene` is that of the input it was trained on."""
+        if self._refresher.shadow:
+            self._refuse_network("a newer one took its place")
+        if stale := scene != self._counts.scene:
+            self._refuse_network("the scene changed while it was trained")
+        self._refresher.shadow = None if stale else Trial(network)
 
     def carried_to(self, model: SourceModel) -> "Adapter":
         """A new adapter for another source model, refitted to what this one has seen and been told.
@@ -143,8 +182,13 @@ class Adapter(Controlled):
         return Refs(self._feedback.store, scene.rows, self._reuse_after(self._blocks.waiting()))
 
     def _scene(self) -> Scene:
-        older, latest = self._raw(self._memory.older()), self._raw(self._memory.latest())
-        rows = Rows.joined([older, latest, self._blocks.waiting()])
-        weights = np.ones(len(rows))
-        weights[: len(older)] = self._memory.passed / max(len(older), 1)
-        return Scene(rows, weights)
+        memory, waiting, (held, distinct) = (
+            self._memory,
+            self._blocks.waiting(),
+            self._memory.held(),
+        )
+        marks = signatures(bounded(self.model, waiting.values))
+        limit, older = self.model.reference.copy_distance, len(memory.older.digests)
+        weights = np.concatenate([distinct, memory.which_distinct(marks, limit)], dtype=float)
+        weights[:older] = max(memory.passed / max(older, 1), 1)
+        return Scene(Rows.joined([self._raw(held), waiting]), weights)

@@ -6,18 +6,86 @@ same way after a command, a restart, a rollout or a merge of two copies.
 
 from copy import copy
 
+import numpy as np
 from msgspec import structs
 
 from streamda.adaptation.labels.feedback import takes_rows_of
+from streamda.adaptation.labels.scorecard import Scorecard
 from streamda.adaptation.memory.blocks import Blocks
+from streamda.adaptation.memory.memory import Memory
 from streamda.adaptation.memory.rows import Rows
 from streamda.adaptation.pipeline import Pipeline
-from streamda.adaptation.state import ScorecardState
+from streamda.adaptation.state import AdapterState
+from streamda.adaptation.status import Status
+from streamda.model.predictor import LoadNetwork
+from streamda.monitoring.health import Health
 from streamda.records.entries import NamedExtractor
+from streamda.records.record import Record
 
 
 class Controlled(Pipeline):
-    """A stream that an operator can freeze, resume, reset, roll back, or move to another model."""
+    """A stream that an operator can inspect, freeze, reset, roll back or give another model."""
+
+    def status(self) -> Status:
+        versions, reason = self._versions, self._versions.reason
+        if self.settings.observe_only:
+            reason = f"observing only; version {versions.current.version} would serve: {reason}"
+        held_back = self._feed.trouble or self._refresher.held_back
+        return Status(
+            **structs.asdict(self._counts),
+            **self._feedback.figures(),
+            **self._feedback.scorecard.figures(source_answers=self.settings.observe_only),
+            **self._health.figures(feed_ok=self._feed.feed == "ok", quiet=self._feed.quiet),
+            **self._refresher.figures(serving=versions.adapted),
+            serving=self.predictor.kind,
+            version=self.predictor.version,
+            reason=reason,
+            held_back="an operator froze the stream" if versions.frozen else held_back,
+            feed=self._feed.feed,
+            frozen=self.record.hold.frozen,
+            observe_only=self.settings.observe_only,
+            drift_score=self._drift.score,
+            mix_shift=self._drift.mix_shift,
+            decisions=versions.decisions,
+        )
+
+    def state(self) -> AdapterState:
+        """A snapshot, which later learning does not change."""
+        return AdapterState(
+            counts=copy(self._counts),
+            blocks=self._blocks.state(),
+            memory=copy(self._memory),
+            reused_refs=copy(self._reused_refs),
+            feed=self._feed.state(),
+            drift=self._drift.state(),
+            health=self._health.state(),
+            scorecard=self._feedback.scorecard.copy(),
+            refresher=self._refresher.state(),
+            versions=self._versions.state(),
+            followed=self._followed,
+            scene_began=self._feedback.store.scene_began,
+            record=self.record.entries(),
+        )
+
+    def restore(
+        self, state: AdapterState, load_network: LoadNetwork, record: Record | None = None
+    ) -> None:
+        """Become the adapter of a snapshot made with the same source model and setting.
+
+        A `record` takes the place of the snapshot's own. Call `follow_record` if it may be newer.
+        """
+        self.record = Record(state.record) if record is None else record
+        self._followed, self._reused_refs = state.followed, copy(state.reused_refs)
+        self._counts = copy(state.counts)
+        self._blocks = Blocks(self.model, state.blocks)
+        self._memory = copy(state.memory)
+        self._start_feedback(state.scorecard.copy())
+        self._feedback.store.scene_began = state.scene_began
+        self._feed.restore(state.feed)
+        self._drift.restore(state.drift)
+        self._health = Health(self.model, self.classes, state.health)
+        self._versions.restore(state.versions, load_network)
+        self._refresher.restore(state.refresher, load_network)
 
     def freeze(self) -> None:
         """Keep the current model and stop learning. The feed and drift are still watched."""
@@ -88,7 +156,7 @@ class Controlled(Pipeline):
         if self.record.reset_stamp <= self._followed.reset:
             return
         self._counts.rows_ignored += len(self._blocks.waiting()) + self._blocks.late
-        self._start_feedback(ScorecardState())
+        self._start_feedback(Scorecard())
         self._drop_networks("the stream was reset")
         self._start_watching()
         self._start_scene()
@@ -102,8 +170,8 @@ class Controlled(Pipeline):
         )
 
     def _resume_learning(self) -> None:
-        self._refresher.doubt()
-        if self._refresher.has_alignment and self._learning:
+        self._refresher.schedule.doubted()
+        if self._refresher.adapted and self._learning:
             self._versions.note(self._counts.rows, "control", "an operator resumed learning")
         else:  # what was kept may belong to a scene that has passed
             self._serve("control", "an operator resumed learning", None)
@@ -121,7 +189,7 @@ class Controlled(Pipeline):
         else:
             self._refit(old, same_rows=same_rows)
         if same_rows:
-            self._blocks = Blocks(self.model, self._parameters.blocks, old._blocks.state())
+            self._blocks = Blocks(self.model, old._blocks.state())
             self._reused_refs = copy(old._reused_refs)
             self._feedback.store.scene_began = old._feedback.store.scene_began
         self._counts = structs.replace(old._counts, scene=old._counts.scene + 1)
@@ -134,12 +202,12 @@ class Controlled(Pipeline):
         self._versions.continue_from(old._versions)
         self._versions.note(self._counts.rows, "control", "an earlier source model took over again")
         blocks: list[Rows] = []
-        for block in reversed(old._memory.blocks()):
+        for block in map(Rows.unpacked, reversed(old._memory.blocks)):
             if sum(map(len, blocks)) < missed:
                 blocks.append(block)
         for raw in map(old._raw, reversed(blocks)):
             self._learn(raw.valued(self.model.standardise(raw.values)))
-            self._refresher.doubt()
+            self._refresher.schedule.doubted()
         self.follow_record()
 
     @property
@@ -151,17 +219,15 @@ class Controlled(Pipeline):
         self._follow_reset()
         reason = "a new source model took over, and none of the rows: they are another extractor's"
         if same_rows:
-            older, blocks = old._raw(old._memory.older()), old._memory.blocks()
-            copies: list[Rows] = []
-            if old._feed.quiet:  # its latest rows show one picture, so the fit needs the older ones
-                sample = old._memory.older()
-                blocks, copies = [sample[at : at + 16] for at in range(0, len(sample), 16)], blocks
-            else:
-                self._memory.take_older(
-                    older.valued(self.model.standardise(older.values)), old._memory.passed
-                )
+            older = old._raw(Rows.unpacked(old._memory.older))
+            older = older.valued(self.model.standardise(older.values))
+            self._memory = Memory.of(older, old._memory.passed)
+            blocks = list(map(Rows.unpacked, old._memory.blocks))
+            # After a quiet spell, the older rows are all that the new basis can learn from.
+            for part in np.array_split(older.values, 4):
+                self._refresher.learn(part, len(part), needed=True)
             self._refresher.catch_up(old._refresher, [len(each) for each in blocks])
-            for block in (*blocks, *copies):
+            for block in blocks:
                 self._take(old._raw(block))
         if self._feedback.store.in_use:
             self._relabel()

@@ -6,11 +6,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from streamda.adaptation.memory.blocks import Batch
-from streamda.adaptation.outputs import of_known_classes
 from streamda.arrays import Matrix
 from streamda.inputs import Label
 from streamda.model.predictor import Predictor
+from streamda.model.scores import top_logits
 from streamda.model.source import SourceModel
 from streamda.records.entries import KeptRow
 
@@ -36,15 +35,15 @@ class Examples(NamedTuple):
         n: int,
         health: float | None,
     ) -> "Examples":
-        """A random n of the kept labels, and the sampled rows that are clearly of some class."""
+        """A random n of the kept labels, and the sampled rows that are not answered as unknown."""
         classes = model.classes.tolist()
         known = set(classes)
         usable = (each for each in kept if each.label in known)
         told = sorted(usable, key=attrgetter("digest"))[:n]
-        unlabelled = Batch(model.standardise(sample), np.full(len(sample), -1))
-        sample = sample[of_known_classes(model, served, unlabelled)]
         answers = served.logits(sample).argmax(1) if len(sample) else np.zeros(0, np.int64)
         answered = answers < len(classes)
+        if len(served.bias) > len(classes):  # a new class must not be taught as a known one
+            answered &= top_logits(model.predictor.logits(sample)) >= model.bar.unknown
         rows = np.vstack([*(each.values for each in told), sample[answered]], dtype=np.float32)
         labels = [each.label for each in told] + model.classes[answers[answered]].tolist()
         return cls(rows, labels, len(told), health)

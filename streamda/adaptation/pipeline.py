@@ -1,6 +1,5 @@
 """Predicts one stream's rows, and learns from them."""
 
-from copy import copy
 from dataclasses import replace
 from typing import Any, Self
 
@@ -11,20 +10,20 @@ from numpy.typing import ArrayLike, NDArray
 from streamda.adaptation.labels.feedback import Feedback
 from streamda.adaptation.labels.refs import note_reuse
 from streamda.adaptation.labels.scorecard import Scorecard
-from streamda.adaptation.memory.blocks import Blocks, Stored, joined
+from streamda.adaptation.memory.blocks import Blocks
+from streamda.adaptation.memory.copies import STILL_COPY, signatures
 from streamda.adaptation.memory.memory import Memory
 from streamda.adaptation.memory.rows import Rows
 from streamda.adaptation.outputs import label_numbers, source_predictor, stream_classes
 from streamda.adaptation.parameters import Parameters
 from streamda.adaptation.refresher import Outcome, Refresher
 from streamda.adaptation.settings import AdapterSettings
-from streamda.adaptation.state import AdapterState, Counts, ScorecardState
-from streamda.adaptation.status import DecisionKind, Status
-from streamda.adaptation.tuning_input import TuningInput
+from streamda.adaptation.state import Counts
+from streamda.adaptation.status import DecisionKind
 from streamda.adaptation.versions import Versions
-from streamda.arrays import Indices, Matrix
+from streamda.arrays import Indices, Mask, Matrix
 from streamda.inputs import as_refs
-from streamda.model.predictor import LoadNetwork, Network, Predictor, softmax
+from streamda.model.predictor import Predictor, softmax
 from streamda.model.scores import Answers, by_class
 from streamda.model.source import SourceModel
 from streamda.monitoring.drift.detector import Change, DriftDetector
@@ -58,27 +57,27 @@ class Pipeline:
         self._followed = Summary(reset=self.record.latest)
         self._number_offset, self._ref_suffix = 0, ""
         self._reused_refs: dict[str, int] | None = None
-        self._start_feedback(ScorecardState())
+        self._start_feedback(Scorecard())
         self._start_watching()
         self._start_scene()
         self._feedback.store.scene_began = 0
 
-    def _start_feedback(self, scores: ScorecardState) -> None:
-        scorecard, limits = Scorecard(self._parameters.scorecard, scores), self._parameters.labels
+    def _start_feedback(self, scorecard: Scorecard) -> None:
+        limits = self._parameters.labels
         self._feedback = Feedback(
             self.model, self._unadapted, self.classes, self.record, limits, scorecard
         )
 
     def _start_watching(self) -> None:
-        self._blocks = Blocks(self.model, self._parameters.blocks)
-        self._feed = FeedChecks(self.model, self._parameters.feed)
-        self._drift = DriftDetector(self.model, self._parameters.drift)
+        self._blocks = Blocks(self.model)
+        self._feed = FeedChecks(self.model)
+        self._drift = DriftDetector(self.model)
 
     def _start_scene(self) -> None:
         self._feedback.store.scene_began = self.record.latest
-        self._memory = Memory(self.model.width, self._parameters.memory)
+        self._memory = Memory.of(Rows.none(self.model.width))
         self._health = Health(self.model, self.classes)
-        self._refresher = Refresher(self.model, self.settings, self._parameters)
+        self._refresher = Refresher(self.model, self.settings, guarded=self._parameters.guarded)
 
     @property
     def predictor(self) -> Predictor:
@@ -155,7 +154,7 @@ class Pipeline:
         """Whether one ref names two rows, among these and the ones that the stream knows."""
         if self.record.get(RefsReused):
             return True
-        rows = Rows.joined([self._memory.older(), self._memory.latest()])
+        rows, _ = self._memory.held()
         pairs = {(each.ref, each.digest) for each in self._feedback.store.rows}
         for part in rows, others:
             pairs.update(zip(part.refs.tolist(), part.digests.tolist(), strict=True))
@@ -172,15 +171,15 @@ class Pipeline:
             self._relabel()
         if self._feedback.store.trim():
             self._take_labels_as_followed()
-        self._blocks.begin_next(self._refresher.rows)
+        self._blocks.begin_next(self._refresher.schedule.rows_with_copies)
 
     def _take(self, sent: Rows) -> None:
-        """A block's way: feed checks, drift, any refresh that is due, and then the memory."""
+        """A block's way: feed checks, drift, the memory, and any refresh that is due."""
         with np.errstate(over="ignore"):
             block = sent.valued(self.model.standardise(sent.values))
         feed_before, raw = self._feed.feed, sent.values
-        resting = self._learning and not self._feed.quiet
-        thorough = not resting or self._refresher.needs_checks(block.values)
+        resting = self._learning and not self._feed.quiet and not self._refresher.shadow
+        thorough = not resting or self._refresher.schedule.wants_checks(block.values)
         usable = self._feed.update(block.values, thorough=thorough)
         if not usable.all():
             raw, block = raw[usable], block[usable]
@@ -195,22 +194,17 @@ class Pipeline:
                     raw, block, logits = raw[since], block[since], logits[since]
         if self._feed.feed != feed_before:
             self._follow_feed()
-        if block and thorough:
-            self._watch_answers(raw, block.values, logits)
+        changed = self._watch_answers(raw, block.values, logits) if block and thorough else None
         taken = len(block) if self._learning else 0
         self._counts.rows_ignored += len(sent) - taken
         if taken:
-            (self._take_quiet if self._feed.quiet else self._take_usable)(block)
+            learned = self._learn(block, changed)
+            self._counts.rows_learned += learned
+            self._counts.rows_sampled_out += taken - learned
+            self._refresh_if_due()
 
-    def _take_quiet(self, block: Rows) -> None:
-        """Copies of one picture say nothing of a camera, so only their labels are learned from."""
-        self._counts.rows_sampled_out += len(block)
-        self._refresher.pass_over(len(block))
-        self._memory.add(block)
-        if self._feedback.batch(block).labelled:
-            self._relabel()
-
-    def _watch_answers(self, raw: Matrix, rows: Matrix, logits: Matrix) -> None:
+    def _watch_answers(self, raw: Matrix, rows: Matrix, logits: Matrix) -> Mask:
+        """Returns which rows' classes differ from the source model's."""
         classes = len(self.model.classes)
         if len(self.classes) > classes:
             logits = self._unadapted.logits(raw)
@@ -222,34 +216,43 @@ class Pipeline:
         if not self.settings.observe_only:
             self._counts.rows_changed += int(np.count_nonzero(served.outputs != source.outputs))
         self._health.update(rows, source if self.settings.observe_only else served)
-        self._refresher.watch(served.classes, source.classes)
-
-    def _take_usable(self, block: Rows) -> None:
-        if not self._refresher.needs(batch := self._feedback.batch(block)):
-            self._counts.rows_sampled_out += len(block)
-            self._refresher.pass_over(len(block))
-            self._memory.add(block)
-            return
-        self._counts.rows_learned += len(block)
-        for outcome in self._refresher.review(self._stored, batch):
-            self._counts.refreshes += outcome.kind == "refresh" and not self._refresher.held_back
-            self._follow_refresher(outcome)
-        self._learn(block)
+        changed: Mask = served.classes != source.classes
+        return changed
 
     @property
     def _learning(self) -> bool:
         return not self._versions.frozen and self._feed.feed != "foreign"
 
-    def _learn(self, block: Rows) -> None:
-        self._refresher.learn(self._feedback.batch(block), len(self._feedback.store.labelled))
-        self._memory.add(block)
+    def _learn(self, block: Rows, changed: Mask | None = None) -> int:
+        """Remember a block, and return how many of its rows the basis has learned from."""
+        refresher, marks = self._refresher, signatures(block.values)
+        limit, known = self.model.reference.copy_distance, self._memory.known
+        if self._feed.still and len(known):  # a noisy picture still varies far less than its scene
+            limit = max(limit, STILL_COPY * float(known.var(0).sum()))
+        distinct = self._memory.which_distinct(marks, limit)
+        self._memory.add(block, distinct, marks)
+        if changed is not None:
+            refresher.watch(changed[distinct])
+        if has_labels := not self._feedback.store.in_use.keys().isdisjoint(block.digests.tolist()):
+            refresher.schedule.labelled(len(self._feedback.store.labelled))
+        rows = block.values if distinct.all() else block.values[distinct]
+        return len(rows) if refresher.learn(rows, len(block), needed=has_labels) else 0
 
-    def _stored(self) -> Stored:
-        return self._feedback.stored(self._memory)
+    def _refresh_if_due(self) -> None:
+        refresher = self._refresher
+        if refresher.shadow_due:  # first, while new labels are new to its rival too
+            self._follow_refresher(
+                refresher.judge_shadow(self._feedback.stored(self._memory), self._versions.current)
+            )
+        if refresher.schedule.due and not refresher.schedule.puts_off(self._memory):
+            outcome = refresher.refresh(self._feedback.stored(self._memory))
+            self._counts.refreshes += not refresher.held_back
+            if outcome:
+                self._follow_refresher(outcome)
 
     def _relabel(self) -> None:
         if self._learning:
-            self._follow_refresher(self._refresher.relabel(self._stored()))
+            self._follow_refresher(self._refresher.relabel(self._feedback.stored(self._memory)))
 
     def _follow_feed(self) -> None:
         versions, row = self._versions, self._counts.rows
@@ -260,7 +263,7 @@ class Pipeline:
             self._start_scene()
             if versions.adapted and not versions.frozen:
                 self._fall_back(reason)
-        self._refresher.doubt()
+        self._refresher.schedule.doubted()
 
     def _follow_drift(self, change: Change, unlearned: int) -> None:
         """Any change drops tuned models. A large one drops all that was learned before it."""
@@ -268,14 +271,14 @@ class Pipeline:
         self._drop_networks("the scene changed")
         rows_ago = change.rows_ago - unlearned
         if change.large:
-            stored = self._memory.latest()
+            rows = Rows.unpacked(self._memory.older, *self._memory.blocks)
             self._start_scene()
-            if rows_ago > 0 and stored and not self._versions.frozen:
-                self._learn(stored[-rows_ago:])
-        else:
-            self._refresher.doubt()
-        self._refresher.changed(rows_ago)
-        self._serve("scene", change.reason, self._refresher.model)
+            if rows_ago > 0 and rows and not self._versions.frozen:
+                self._learn(rows[-rows_ago:])
+        schedule = self._refresher.schedule
+        schedule.doubted()
+        schedule.changed_at = max(schedule.rows - rows_ago, 0)
+        self._serve("scene", change.reason, self._refresher.without_network(self._versions.current))
 
     def _follow_refresher(self, outcome: Outcome) -> None:
         kind, reason, model = outcome
@@ -290,6 +293,9 @@ class Pipeline:
             self._fall_back(reason)
         else:
             self._versions.keep_source(self._counts.rows, "refuse", reason)
+        if blocks := self._memory.blocks:  # a label's confidence is ranked among the same version's
+            raw = self.model.restore_units(Rows.unpacked(blocks[-1]).values)
+            self._feedback.scorecard.confidences = self._versions.current.probabilities(raw).max(1)
 
     def _serve(self, kind: DecisionKind, reason: str, model: Predictor | None) -> None:
         self._versions.serve(self._counts.rows, kind, reason, model, self.record.used_until)
@@ -301,87 +307,10 @@ class Pipeline:
     def _drop_networks(self, why: str) -> None:
         """The new scene number also refuses any network that is still being trained."""
         self._counts.scene += 1
-        if self._refresher.in_shadow:
+        if self._refresher.shadow:
             self._refuse_network(f"{why} while it waited")
-        self._refresher.drop_networks()
+        self._refresher.shadow = self._refresher.promoted = None
 
     def _refuse_network(self, why: str) -> None:
         self._counts.refusals += 1
         self._versions.note(self._counts.rows, "refuse", f"a tuned model was refused: {why}")
-
-    def tuning_input(self) -> TuningInput | None:
-        """What a trainer needs, or None while the stream is not fit to be tuned."""
-        if not self._learning or self._feed.quiet:
-            return None
-        latest, others, _ = self._stored()
-        return self._refresher.tuning_input(joined([others, latest]), self._counts.scene)
-
-    def offer(self, network: Network, scene: int) -> None:
-        """Put a tuned network in the shadow. `scene` is that of the input it was trained on."""
-        if self._refresher.in_shadow:
-            self._refuse_network("a newer one took its place")
-        if stale := scene != self._counts.scene:
-            self._refuse_network("the scene changed while it was trained")
-        self._refresher.offer(None if stale else network)
-
-    def status(self) -> Status:
-        versions, reason = self._versions, self._versions.reason
-        if self.settings.observe_only:
-            reason = f"observing only; version {versions.current.version} would serve: {reason}"
-        held_back = self._feed.trouble or self._refresher.held_back
-        return Status(
-            **structs.asdict(self._counts),
-            **self._feedback.figures(),
-            **self._feedback.scorecard.figures(source_answers=self.settings.observe_only),
-            **self._health.figures(feed_ok=self._feed.feed == "ok", quiet=self._feed.quiet),
-            **self._refresher.figures(serving=versions.adapted),
-            serving=self.predictor.kind,
-            version=self.predictor.version,
-            reason=reason,
-            held_back="an operator froze the stream" if versions.frozen else held_back,
-            feed=self._feed.feed,
-            frozen=self.record.hold.frozen,
-            observe_only=self.settings.observe_only,
-            drift_score=self._drift.score,
-            mix_shift=self._drift.mix_shift,
-            decisions=versions.decisions,
-        )
-
-    def state(self) -> AdapterState:
-        """A snapshot, which later learning does not change."""
-        return AdapterState(
-            counts=copy(self._counts),
-            blocks=self._blocks.state(),
-            memory=self._memory.state(),
-            reused_refs=copy(self._reused_refs),
-            feed=self._feed.state(),
-            drift=self._drift.state(),
-            health=self._health.state(),
-            scorecard=self._feedback.scorecard.state(),
-            refresher=self._refresher.state(self._versions.current),
-            versions=self._versions.state(),
-            followed=self._followed,
-            scene_began=self._feedback.store.scene_began,
-            record=self.record.entries(),
-        )
-
-    def restore(
-        self, state: AdapterState, load_network: LoadNetwork, record: Record | None = None
-    ) -> None:
-        """Become the adapter of a snapshot made with the same source model and setting.
-
-        A `record` takes the place of the snapshot's own. Call `follow_record` if it may be newer.
-        """
-        self.record = Record(state.record) if record is None else record
-        self._followed, self._reused_refs = state.followed, copy(state.reused_refs)
-        width, parameters = self.model.width, self._parameters
-        self._counts = copy(state.counts)
-        self._blocks = Blocks(self.model, parameters.blocks, state.blocks)
-        self._memory = Memory(width, parameters.memory, state.memory)
-        self._start_feedback(state.scorecard)
-        self._feedback.store.scene_began = state.scene_began
-        self._feed.restore(state.feed)
-        self._drift.restore(state.drift)
-        self._health = Health(self.model, self.classes, state.health)
-        self._versions.restore(state.versions, load_network)
-        self._refresher.restore(state.refresher, load_network, self._versions.current)

@@ -4,29 +4,34 @@ All that it holds is derived from a camera's rows and one source model. For anot
 another source model, make a new one and let it `learn` the rows that still apply.
 """
 
-from collections.abc import Callable
+from copy import copy
 from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
+from msgspec import Struct, field, structs
 
-from streamda.adaptation.alignment.aligner import Aligner
-from streamda.adaptation.alignment.familiar import is_familiar, moments
-from streamda.adaptation.alignment.schedule import RefreshSchedule
-from streamda.adaptation.guard.guard import Guard
-from streamda.adaptation.guard.trials import Trials
-from streamda.adaptation.guard.verdict import Window
-from streamda.adaptation.memory.blocks import Batch, Stored, joined
-from streamda.adaptation.memory.packing import pack_exactly, unpack
-from streamda.adaptation.outputs import of_known_classes, source_predictor
-from streamda.adaptation.parameters import Parameters
+from streamda.adaptation.evidence import Evidence, Stored
+from streamda.adaptation.gate import RANK, EigengapGate
+from streamda.adaptation.guard import verdict as words
+from streamda.adaptation.guard.guard import far_beyond, judge
+from streamda.adaptation.guard.labelled import judge_labelled
+from streamda.adaptation.guard.trials import SHADOW_ROWS, Trial, TrialState
+from streamda.adaptation.labels.fitting import propose
+from streamda.adaptation.memory.packing import WIDE, Packed, pack, unpack
+from streamda.adaptation.methods.method import Candidate, candidate_of
+from streamda.adaptation.outputs import as_predictor, source_predictor, with_bar, with_outputs
+from streamda.adaptation.schedule import Schedule
 from streamda.adaptation.settings import AdapterSettings
-from streamda.adaptation.state import RefresherState, ScheduleState
 from streamda.adaptation.status import DecisionKind
-from streamda.adaptation.tuning_input import TuningInput
-from streamda.arrays import Indices, Mask, Matrix
-from streamda.model.predictor import LoadNetwork, Network, Predictor
+from streamda.arrays import Indices, Mask, Matrix, Vector
+from streamda.model.affine import Affine
+from streamda.model.predictor import LoadNetwork, Predictor
 from streamda.model.source import SourceModel
+from streamda.monitoring.divergence import Divergence, measure
+from streamda.subspace.incremental import IncrementalPCA
+
+COMPARED_ROWS = 128  # behind the figures that compare a stream with the source
 
 
 class Outcome(NamedTuple):
@@ -35,214 +40,252 @@ class Outcome(NamedTuple):
     model: Predictor | None  # what should serve; None for the source model
 
 
+class PackedBasis(Struct, frozen=True):
+    """The state of an `IncrementalPCA`."""
+
+    weight: float
+    squared_weight: float
+    mean: Vector
+    feature_variances: Vector
+    factor: Packed
+
+
+class Fit(Struct, frozen=True):
+    """What the guard let through without labels. Labels build on it until the next refresh."""
+
+    reason: str = words.of_adapting(None)
+    share: float = 0.0  # the method's, of the logits
+    weights: Packed | None = None  # None for the source model's own
+    bias: Vector | None = None  # None if the source model serves as it is
+    dims: int = 0
+    divergence: dict[str, float] | None = None
+
+
+class RefresherState(Struct):
+    schedule: Schedule = field(default_factory=Schedule)
+    gate: EigengapGate = field(default_factory=EigengapGate)
+    basis: PackedBasis | None = None
+    fit: Fit = Fit()
+    adapted: bool = False  # whether a method or labels have earned a say in this scene
+    influence: float = 0.0  # the method's share of what serves
+    changed: float = 0.0  # the share of the source model's answers that it was seen to change
+    shadow: TrialState | None = None
+    promoted: TrialState | None = None
+
+
 class Refresher:
-    """Rows are standardised. `stored` gives the camera's rows so far, without the new block."""
+    """Rows are standardised. Unless `guarded`, the guard lets every method's candidate through."""
 
-    def __init__(
-        self, source: SourceModel, settings: AdapterSettings, parameters: Parameters
-    ) -> None:
-        self._source, self._settings, self._parameters = source, settings, parameters
+    def __init__(self, source: SourceModel, settings: AdapterSettings, *, guarded: bool) -> None:
+        self._source, self._settings, self._guarded = source, settings, guarded
         self._unadapted = source_predictor(source, settings)
-        self._trials = Trials(source, parameters.trials, parameters.guard)
-        self._build(RefresherState())
-
-    def _build(self, state: RefresherState) -> None:
-        source, parameters = self._source, self._parameters
-        self._schedule = self._schedule_at(state.schedule)
-        self._aligner = Aligner(source, self._settings, parameters.aligner, state.aligner)
-        self._fitted = state.fitted
-        is_open = self._settings.setting == "open"
-        self._guard = Guard(source, parameters.guard, state.guard, is_open=is_open)
-        self._approved: Predictor | None = None  # without any tuned network
-
-    def _schedule_at(self, state: ScheduleState) -> RefreshSchedule:
-        return RefreshSchedule(self._parameters.schedule, state, sampling=self._settings.sampling)
+        self._state = RefresherState()
+        self.shadow: Trial | None = None  # a tuned network that waits for its first verdict
+        self.promoted: Trial | None = None
 
     @property
-    def settled(self) -> bool:
-        return self._schedule.settled and not self.in_shadow
+    def schedule(self) -> Schedule:
+        return self._state.schedule
 
     @property
-    def rows(self) -> int:
-        return self._schedule.rows
-
-    @property
-    def model(self) -> Predictor | None:
-        """All that has passed the guard, or None if nothing has."""
-        return self._trials.added_to(self._affine) or self._approved
-
-    @property
-    def has_alignment(self) -> bool:
-        """Whether an alignment or labels have earned a say in this scene."""
-        return self._approved is not None
+    def adapted(self) -> bool:
+        return self._state.adapted
 
     @property
     def held_back(self) -> str | None:
-        return self._aligner.held_back
+        """Why the gate is closed."""
+        return self._state.gate.closed
 
     @property
-    def in_shadow(self) -> bool:
-        return self._trials.in_shadow
+    def shadow_due(self) -> bool:
+        return self.shadow is not None and self.shadow.unseen >= SHADOW_ROWS
 
-    @property
-    def _affine(self) -> Predictor:
-        return self._approved or self._unadapted
+    def basis(self) -> IncrementalPCA:
+        """The stream's basis, which is held packed and unpacked for each use."""
+        pca = IncrementalPCA(RANK, self._settings.half_life)
+        if packed := self._state.basis:
+            pca.restore(structs.asdict(packed) | {"factor": unpack(packed.factor)})
+        return pca
 
-    def review(self, stored: Callable[[], Stored], unseen: Batch) -> list[Outcome]:
-        """Do what is due before a block is learned, so that candidates are tried on new rows."""
-        outcomes = []
-        self._trials.count(len(unseen))
-        if self._schedule.due and self._schedule.may_rest and self._knows(stored().latest.rows):
-            self._schedule.rested()
-        if self._aligner.held_back or self._schedule.due:
-            self._aligner.test(unseen.rows)
-        if self._schedule.due and (reason := self._refresh(stored(), unseen)):
-            outcomes.append(Outcome("refresh", reason, self.model))
-        if self._trials.due and self._aligner.dims:
-            window = self._window(joined([stored().latest, unseen]), len(unseen))
-            verdict = self._trials.judge_shadow(window, self._affine)
-            self._guard.admit(verdict)
-            kind: DecisionKind = "promote" if verdict.influence else "refuse"
-            outcomes.append(Outcome(kind, f"it {verdict.reason}", self.model))
-        return outcomes
+    def learn(self, distinct: Matrix, rows: int, *, needed: bool) -> bool:
+        """Take the distinct ones of a block's rows. Returns False if the basis passed them over."""
+        wanted = needed or self.shadow or self.schedule.wants_block or not self._settings.sampling
+        self.schedule.count(len(distinct), rows, passed_over=not wanted)
+        for trial in filter(None, (self.shadow, self.promoted)):
+            trial.unseen += len(distinct)
+        if wanted and len(distinct):
+            pca = self.basis()
+            if self.held_back or self.schedule.due:
+                self._state.gate.test(pca, distinct)
+            pca.update(distinct)
+            # A byte a value costs wide rows under 1% of the variance that the basis captures.
+            kind = np.int8 if self._source.width > WIDE else np.int16
+            state = pca.state()
+            state["factor"] = pack(state["factor"], kind)
+            self._state.basis = PackedBasis(**state)
+        return bool(wanted and len(distinct))
 
-    def learn(self, block: Batch, labels_held: int) -> None:
-        self._aligner.update(block.rows[self._known(block)])
-        self._schedule.learned(len(block))
-        if block.labels.max() >= 0:
-            self._schedule.labelled(labels_held)
-
-    def needs(self, block: Batch) -> bool:
-        """Whether a block can still change much. Labels can, and a network in the shadow waits."""
-        return self._schedule.wants_block or self.in_shadow or bool(block.labels.max() >= 0)
-
-    def needs_checks(self, rows: Matrix) -> bool:
-        """False for most blocks of a settled scene, as long as they look like its last fit's."""
-        return self._schedule.wants_checks or self.in_shadow or not self._knows(rows)
-
-    def _knows(self, rows: Matrix) -> bool:
-        return is_familiar(rows, self._fitted, self._parameters.familiar)
-
-    def pass_over(self, rows: int) -> None:
-        self._trials.count(rows)
-        self._schedule.passed_over(rows)
+    def refresh(self, stored: Stored) -> Outcome | None:
+        """Fit the method, then any labels. None if there is nothing to judge yet."""
+        state, source, rows = self._state, self._source, stored.rows[stored.window]
+        pca, earlier = self.basis(), self._fitted()
+        state.gate.check(source, self._settings, pca, rows)
+        evidence = self._evidence(rows, np.full(len(rows), -1), pca)
+        candidate = (
+            None if self.held_back else candidate_of(self._settings.fitter, source, evidence)
+        )
+        if candidate:
+            state.fit = self._judged(evidence, candidate)
+        elif state.fit.share:  # the last fit stays, as far as it still passes
+            classes = Affine(*(each[..., : len(source.classes)] for each in earlier))
+            state.fit = self._judged(evidence, Candidate(classes, state.fit.dims))
+        elif evidence.is_open:
+            moved = with_outputs(source, evidence, Candidate(source.affine), 0)
+            state.fit = structs.replace(state.fit, weights=pack(moved.weights), bias=moved.bias)
+        differs = earlier.answers(rows) != self._fitted().answers(rows)
+        self.schedule.refreshed(rows, float(differs.mean()))
+        news = candidate or state.adapted or state.fit.bias is not None or stored.labels.max() >= 0
+        return self._approved(stored, evidence) if news else None
 
     def relabel(self, stored: Stored) -> Outcome:
-        """Labels have come apart from the traffic. The alignment stays as it is."""
-        reason = self._judge(self._window(stored.latest, len(stored.latest)), stored)
-        return Outcome("refresh", reason, self.model)
+        """Labels have come apart from the traffic. The fit without labels stays as it is."""
+        unfitted = self.schedule.fitted is None and len(stored.rows[stored.window])
+        outcome = self.refresh(stored) if unfitted else None
+        return outcome or self._approved(
+            stored, self._evidence(stored.rows, stored.labels, self.basis())
+        )
 
-    def _refresh(self, stored: Stored, unseen: Batch) -> str | None:
-        """Fit, judge, and say what came of it. None if there is nothing to judge yet.
+    def _evidence(self, rows: Matrix, labels: Indices, pca: IncrementalPCA) -> Evidence:
+        is_open, dims = self._settings.setting == "open", self._state.gate.max_dims
+        return Evidence(self._source.reference, rows, labels, pca, is_open, dims)
 
-        While the gate is closed nothing is aligned, but the last alignment is judged again, and
-        labels are still learned from.
-        """
-        aligner, seen, known = self._aligner, stored.latest, self._known(stored.latest)
-        is_open, batch = aligner.check_gate(seen.rows[known]), joined([seen, unseen])
-        self._fitted = moments(batch.rows)
-        unlabelled = Batch(batch.rows, np.full(len(batch), -1))
-        agreement = aligner.fit(unlabelled, np.flatnonzero(known)) if is_open else 0.0
-        reason, influence = None, self._guard.influence
-        if is_open or self._approved or stored.others or batch.labelled:
-            reason = self._judge(self._window(batch, len(unseen)), stored)
-        self._schedule.refreshed(agreement, influence, self._guard.influence)
-        return reason
+    def _fitted(self) -> Affine:
+        source, fit = self._source, self._state.fit
+        if fit.bias is not None:
+            return Affine(unpack(fit.weights) if fit.weights else source.weights, fit.bias)
+        is_open = self._settings.setting == "open"
+        return with_bar(source.affine, source.bar.unknown) if is_open else source.affine
 
-    def _judge(self, window: Window, stored: Stored) -> str:
-        aligner = self._aligner
-        approved, reason = self._guard.approve(aligner.alignment, aligner.axes, window, stored)
-        self._approved = approved.predictor(self._source) if approved else None
-        if tuned := self._trials.judge_promoted(window, self._affine):
-            self._guard.admit(tuned)
-            outcome = "passed again" if tuned.influence else f"is retired: it {tuned.reason}"
-            reason += f"; the tuned model {outcome}"
-        return reason
+    def _judged(self, evidence: Evidence, candidate: Candidate) -> Fit:
+        source, logits = self._source, candidate.classes.logits(evidence.rows)
+        verdict = judge(evidence, logits, guarded=self._guarded)
+        mix = np.bincount(logits.argmax(1), minlength=len(source.classes)) / len(logits)
+        offset = evidence.mean - mix.astype(np.float32) @ source.class_means
+        latest = evidence.rows[-COMPARED_ROWS:]
+        distance = measure(source, latest, latest - offset, evidence.axes, mix)._asdict()
+        fit = Fit(words.of_adapting(verdict), verdict.share, None, None, candidate.dims, distance)
+        if not verdict.passes and not evidence.is_open:  # an open stream's bar moves anyway
+            return fit
+        weights, bias = with_outputs(source, evidence, candidate, verdict.share)
+        return structs.replace(
+            fit, weights=None if weights is source.weights else pack(weights), bias=bias
+        )
 
-    def _window(self, batch: Batch, unseen: int) -> Window:
-        return Window(batch, unseen, self._aligner.correct(batch.rows))
+    def _approved(self, stored: Stored, evidence: Evidence) -> Outcome:
+        """Build on the fit without labels: first with the labels, then with a promoted network."""
+        state, source, model = self._state, self._source, self._fitted()
+        reason, state.influence = state.fit.reason, state.fit.share
+        state.adapted = state.fit.bias is not None
+        if (stored.labels >= 0).any():
+            evidence = self._evidence(stored.rows, stored.labels, evidence.pca)
+            method = None if self.held_back else self._settings.fitter
+            proposal = propose(source, evidence, method, model, state.influence)
+            rival, ours = (each.logits(evidence.rows) for each in (model, proposal.model))
+            verdict, why = judge_labelled(evidence, rival, ours, proposal.held_out, stored.asked)
+            reason = f"{reason}; {why}" if state.influence else why
+            model = model.blend(proposal.model, verdict.share)
+            state.influence += verdict.share * (proposal.influence - state.influence)
+            state.adapted |= verdict.passes
+        served = as_predictor(source, model) if state.adapted else None
+        if self.promoted:
+            verdict, served = self._tried(self.promoted, evidence, served)
+            self.promoted = self.promoted if verdict.passes else None
+            reason += f"; {words.of_tuned(verdict)}"
+        if evidence.is_open and served and len(evidence.rows):
+            raw, unknown = source.restore_units(evidence.rows), len(source.classes)
+            shares = (
+                np.mean(x.logits(raw).argmax(1) == unknown) for x in (served, self._unadapted)
+            )
+            reason += f"; {words.of_unknown(*map(float, shares))}"
+        self._expect(evidence, served)
+        return Outcome("refresh", reason, served)
 
-    def _known(self, batch: Batch) -> Mask:
-        return of_known_classes(self._source, self._affine, batch)
+    def judge_shadow(self, stored: Stored, current: Predictor) -> Outcome:
+        """Promote or refuse the network that is due, given the model that serves."""
+        trial, self.shadow = self.shadow, None
+        assert trial is not None
+        evidence = self._evidence(stored.rows, stored.labels, self.basis())
+        verdict, served = self._tried(trial, evidence, self.without_network(current))
+        if not verdict.passes:
+            return Outcome("refuse", f"it {verdict.words}", None)
+        self.promoted = trial
+        self._expect(evidence, served)
+        return Outcome("promote", f"it {verdict.words}", served)
 
-    def watch(self, served: Indices, source: Indices) -> None:
-        """Every block's classes test the serving model, so harm need not wait for a refresh."""
-        if self._guard.objects_to(served, source):
-            self.doubt()
+    def _tried(
+        self, trial: Trial, evidence: Evidence, rival: Predictor | None
+    ) -> tuple[words.Verdict, Predictor | None]:
+        raw, affine = self._source.restore_units(evidence.rows), rival or self._unadapted
+        verdict = trial.judge(evidence, raw, affine)
+        trial.share = verdict.share
+        tuned = replace(affine, kind="tuned", network=trial.network, share=trial.share)
+        return verdict, tuned if verdict.passes else rival
 
-    def doubt(self) -> None:
-        """Judge again at the next block."""
-        self._schedule.doubted()
+    def without_network(self, current: Predictor) -> Predictor | None:
+        """The affine part of the model that serves, or None if that is the source model."""
+        if not self.adapted or current.kind == "source":
+            return None
+        return replace(current, kind="aligned", network=None, share=0.0)
 
-    def changed(self, rows_ago: int) -> None:
-        """The view has changed, so no network may be trained on the rows before that."""
-        self._schedule.changed(rows_ago)
+    def _expect(self, evidence: Evidence, served: Predictor | None) -> None:
+        self._state.changed = 0.0
+        if served and len(evidence.rows):
+            logits = served.logits(self._source.restore_units(evidence.rows))
+            answers = logits[:, : len(self._source.classes)].argmax(1)
+            self._state.changed = float(np.mean(answers != evidence.source_logits.argmax(1)))
+
+    def watch(self, changed: Mask) -> None:
+        """Every block's changed answers test what serves, so harm need not wait for a refresh."""
+        if far_beyond(self._state.changed, changed):
+            self.schedule.objected()
 
     def catch_up(self, other: "Refresher", blocks: list[int]) -> None:
-        """Be as far into the scene as the other, once blocks of these sizes are learned."""
-        then = other._schedule.state()
-        now = ScheduleState(then.rows - sum(blocks), then.rows - sum(blocks[-1:]), then.changed_at)
-        self._schedule = self._schedule_at(now)
-
-    def offer(self, network: Network | None) -> None:
-        self._trials.offer(network)
-
-    def drop_networks(self) -> None:
-        self._trials.drop()
-
-    def tuning_input(self, stored: Batch, scene: int) -> TuningInput | None:
-        source, found, limits = self._source, self._aligner.alignment, self._parameters.trials
-        if found is None or len(stored) < limits.training_rows:
-            return None
-        if (since := self._schedule.rows_since_change) is not None:
-            if since < limits.rows_after_change:
-                return None
-            stored = stored[-since:]
-        return TuningInput(
-            scene=scene,
-            setting=self._settings.setting,
-            aligned=self._affine,
-            centre=source.centre,
-            scale=source.scale,
-            source_rows=source.sample,
-            source_labels=source.sample_labels,
-            source_axes=source.axes,
-            target_rows=stored.rows,
-            target_labels=stored.labels,
-            target_axes=self._aligner.axes,
-            offset=found.offset,
+        """Be as far into the scene as the other, and refresh at the last of these blocks."""
+        then, rows = other.schedule, sum(blocks)
+        self._state.schedule = Schedule(
+            rows=max(then.rows - rows, 0),
+            rows_with_copies=then.rows_with_copies - rows,
+            next_refresh=then.rows + rows + 1,
+            deadline=then.rows_with_copies,
+            changed_at=then.changed_at,
         )
 
     def figures(self, *, serving: bool) -> dict[str, Any]:
         """Its fields of a `Status`."""
-        influence = self._guard.influence if serving else 0.0
-        own = {"influence": influence, "in_shadow": self.in_shadow, "settled": self.settled}
-        return self._aligner.figures() | own
+        state = self._state
+        return (state.fit.divergence or dict.fromkeys(Divergence._fields)) | {
+            "dims": state.fit.dims,
+            "max_dims": state.gate.max_dims,
+            "bound": state.gate.bound,
+            "influence": state.influence if serving else 0.0,
+            "in_shadow": self.shadow is not None,
+            "settled": self.schedule.settled and not self.shadow,
+        }
 
-    def state(self, current: Predictor) -> RefresherState:
-        """The weights of the `current` version are stored with the versions, and not again here."""
-        model = self._approved
-        serves = model is not None and model.bias is current.bias
-        approved = None
-        if model and not serves:
-            shared = model.weights is self._unadapted.weights
-            approved = None if shared else pack_exactly(model.weights), model.bias
-        return RefresherState(
-            schedule=self._schedule.state(),
-            aligner=self._aligner.state(),
-            guard=self._guard.state(),
-            trials=self._trials.state(),
-            approved=approved,
-            approved_serves=serves,
-            fitted=self._fitted,
+    def state(self) -> RefresherState:
+        trials = self.shadow, self.promoted
+        shadow, promoted = (
+            TrialState(x.network.onnx, x.unseen, x.share) if x else None for x in trials
+        )
+        return structs.replace(_copied(self._state), shadow=shadow, promoted=promoted)
+
+    def restore(self, state: RefresherState, load_network: LoadNetwork) -> None:
+        self._state = structs.replace(_copied(state), shadow=None, promoted=None)
+        self.shadow, self.promoted = (
+            Trial(load_network(each.network), each.unseen, each.share) if each else None
+            for each in (state.shadow, state.promoted)
         )
 
-    def restore(self, state: RefresherState, load_network: LoadNetwork, current: Predictor) -> None:
-        self._build(state)
-        self._trials.restore(state.trials, load_network)
-        weights, bias = current.weights, current.bias
-        if state.approved:
-            packed, bias = state.approved
-            weights = unpack(packed) if packed else self._unadapted.weights
-        if state.approved or state.approved_serves:
-            self._approved = replace(self._unadapted, kind="aligned", weights=weights, bias=bias)
+
+def _copied(state: RefresherState) -> RefresherState:
+    return structs.replace(state, schedule=copy(state.schedule), gate=copy(state.gate))

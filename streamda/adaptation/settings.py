@@ -3,6 +3,9 @@
 from dataclasses import dataclass
 from typing import Literal, get_args
 
+from streamda.adaptation.methods.method import Method
+from streamda.adaptation.methods.table import METHODS
+
 Setting = Literal["closed", "partial", "open"]
 
 
@@ -10,6 +13,7 @@ Setting = Literal["closed", "partial", "open"]
 class AdapterSettings:
     """
     setting: whether a stream holds all of the source's classes, some of them, or others too.
+    method: how candidates are fitted: "learned", "sa", "offset", or a `Method` of your own.
     observe_only: the source model answers, and status shows what adaptation would have changed.
     gamma: the deviation that the eigengap rule tolerates, for rows scaled into the unit ball.
     delta: the chance that the deviation bound does not hold.
@@ -23,10 +27,17 @@ class AdapterSettings:
     delta: float = 0.1
     half_life: float = 2048.0
     sampling: bool = True
+    method: str | Method = "learned"
+
+    @property
+    def fitter(self) -> Method:
+        return METHODS[self.method] if isinstance(self.method, str) else self.method
 
     def __post_init__(self) -> None:
         if self.setting not in get_args(Setting):
             raise ValueError(f"setting is {self.setting!r}; choose closed, partial or open")
+        if isinstance(self.method, str) and self.method not in METHODS:
+            raise ValueError(f"method is {self.method!r}; choose one of {', '.join(METHODS)}")
         if not self.gamma > 0:
             raise ValueError(f"gamma is {self.gamma}; it must be above 0")
         if not 0 < self.delta < 1:

@@ -33,15 +33,15 @@ class Status(Struct, frozen=True, kw_only=True):
 
     rows: int  # received, including those that wait to fill a block
     rows_learned: int
-    rows_sampled_out: int  # watched, but left out of the basis while settled or quiet
+    rows_sampled_out: int  # left out of the basis, as near-copies or in a settled scene
     rows_ignored: int  # repeated, wild or foreign, or sent while frozen
     rows_compared: int  # whose answer was compared with the source model's
     rows_changed: int  # those of them that were answered differently
 
     settled: bool  # whether refits change so little that they are rare, and rows may be sampled
-    dims: int  # of the last alignment
+    dims: int  # axes of the stream that the last fit used
     max_dims: int  # that the eigengap gate allows now
-    bound: float | None  # the deviation bound at `dims`, to compare with gamma
+    bound: float | None  # the deviation bound at `max_dims`, to compare with gamma
     refreshes: int  # alignments fitted
     influence: float  # the adapted model's share of the logits
     fallbacks: int  # returns to the source model

@@ -6,6 +6,9 @@ from streamda.adaptation.settings import Setting
 from streamda.arrays import Indices, Matrix, Vector
 from streamda.model.predictor import Predictor
 
+TRAINING_ROWS = 64  # the fewest distinct rows that a network is trained on
+ROWS_AFTER_CHANGE = 256  # the same after a change of scene, all since the change
+
 
 @dataclass(frozen=True, eq=False)
 class TuningInput:
@@ -25,4 +28,3 @@ class TuningInput:
     target_rows: Matrix
     target_labels: Indices  # labelled feedback as an output's number, or −1
     target_axes: Matrix
-    offset: Vector  # target_rows − offset looks like source rows

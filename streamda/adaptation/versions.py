@@ -4,15 +4,33 @@ from collections import deque
 from dataclasses import replace
 from typing import NamedTuple
 
-from msgspec.structs import asdict
+from msgspec import Struct
 
-from streamda.adaptation.memory.packing import pack_exactly, unpack
-from streamda.adaptation.state import DecisionState, PredictorState, VersionsState
+from streamda.adaptation.memory.packing import Packed, pack_exactly, unpack
 from streamda.adaptation.status import Decision, DecisionKind
-from streamda.model.predictor import LoadNetwork, Network, Predictor
+from streamda.arrays import Vector
+from streamda.model.predictor import Kind, LoadNetwork, Network, Predictor
 
 VERSIONS = 3  # the one that serves, and those that a rollback can reach
 DECISIONS = 32
+
+
+class PredictorState(Struct, frozen=True):
+    version: int
+    kind: Kind
+    weights: Packed | None  # None for the source model's own
+    bias: Vector
+    network: bytes | None  # ONNX
+    share: float
+
+
+class VersionsState(Struct, frozen=True):
+    models: tuple[PredictorState | None, ...]  # the last one serves; None is the source model
+    last_version: int
+    frozen: bool
+    reason: str
+    decisions: tuple[Decision, ...]
+    label_stamps: tuple[int, ...]  # for each model, the stamp of the last label that it could use
 
 
 class _Shelved(NamedTuple):
@@ -105,9 +123,8 @@ class Versions:
 
     def state(self) -> VersionsState:
         models, _, stamps = zip(*self._earlier, self._shelved(), strict=True)
-        decisions = tuple(DecisionState(**asdict(each)) for each in self._decisions)
         return VersionsState(
-            models, self._last_version, self.frozen, self.reason, decisions, stamps
+            models, self._last_version, self.frozen, self.reason, self.decisions, stamps
         )
 
     def restore(self, state: VersionsState, load_network: LoadNetwork) -> None:
@@ -117,7 +134,7 @@ class Versions:
         ]
         self._earlier = deque(models[:-1], VERSIONS - 1)
         self._unshelve(models[-1])
-        self._decisions = deque((Decision(**asdict(each)) for each in state.decisions), DECISIONS)
+        self._decisions = deque(state.decisions, DECISIONS)
         self._last_version = state.last_version
         self.frozen, self.reason = state.frozen, state.reason
 

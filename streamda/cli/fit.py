@@ -45,7 +45,6 @@ def fit(
     ] = None,
 ) -> None:
     """Fit the source model on labelled vectors, or on a folder of pictures for each class."""
-    from streamda.cli.views.self_test import self_test
     from streamda.model.classifier import read_classifier
     from streamda.model.source import SourceModel
 
@@ -94,7 +93,6 @@ def fit(
     how = f"as {classifier} answers these rows" if classifier else how
     chance = f"chance: {1 / len(counts):.1%}"
     _say("Accuracy", f"{model.accuracy:.1%} {how}, all classes counted alike ({chance})")
-    _say("Self-test", self_test(model.rehearsal))
     _say("Wrote", f"{output} ({output.stat().st_size / 1e6:.1f} MB)")
 
 

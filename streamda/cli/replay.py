@@ -33,6 +33,12 @@ def replay(
             show_default="closed",
         ),
     ] = None,
+    method: Annotated[
+        str | None,
+        typer.Option(
+            metavar="NAME", help="How to adapt: learned, sa or offset.", show_default="learned"
+        ),
+    ] = None,
     config: Annotated[
         Path | None,
         typer.Option(
@@ -84,7 +90,7 @@ def replay(
         raise ValueError("--refit leaves each stream out in turn, so it needs two or more")
     every = tune_every or (TUNE_EVERY if tune else None)
     # A daemon that only observes would show no gain, and the gain is what a replay is for.
-    daemon = read_settings(config, {"setting": setting, "observe_only": False})
+    daemon = read_settings(config, {"setting": setting, "method": method, "observe_only": False})
     settings = PlaybackSettings(daemon.adaptation(), daemon.tuning(), every)
     source = SourceModel.load(model)
     outputs = {"file of predictions": predictions, "replay report": report}

@@ -72,6 +72,7 @@ class Settings(BaseSettings):
     setting: Setting = _adaptation(
         AdapterSettings.setting, "closed|partial|open", "Which classes the streams hold."
     )
+    method: str = _adaptation("learned", "NAME", "How to adapt: learned, sa or offset.")
     observe_only: bool = _adaptation(False, "", "Learn, but answer with the source model.")
     gamma: float = _adaptation(AdapterSettings.gamma, "X", "What the eigengap rule tolerates.")
     delta: float = _adaptation(AdapterSettings.delta, "P", "The chance that its bound fails.")
@@ -92,6 +93,7 @@ class Settings(BaseSettings):
     def adaptation(self) -> AdapterSettings:
         return AdapterSettings(
             setting=self.setting,
+            method=self.method,
             observe_only=self.observe_only,
             gamma=self.gamma,
             delta=self.delta,

@@ -63,7 +63,7 @@ def fit_head(features: Matrix, labels: Indices, folds: Indices) -> Fitted:
         without = {}
         for fold in np.unique(folds[folds >= 0]).tolist():
             held = folds == fold
-            without[fold] = _fit(features[~held], labels[~held], recipe)
+            without[fold] = fit_recipe(features[~held], labels[~held], recipe)
             logits[held] = without[fold].logits(features[held])
         right = (logits.argmax(1) == labels) & (folds >= 0)
         accuracy = min(float(importance @ right), 1.0)
@@ -76,7 +76,7 @@ def fit_head(features: Matrix, labels: Indices, folds: Indices) -> Fitted:
     accuracy, recipe, logits, without = best
     sharpness = _sharpness(logits, labels, importance)
     without = {fold: head.sharpened(sharpness) for fold, head in without.items()}
-    return Fitted(_fit(features, labels, recipe).sharpened(sharpness), accuracy, without)
+    return Fitted(fit_recipe(features, labels, recipe).sharpened(sharpness), accuracy, without)
 
 
 def take_over(
@@ -118,7 +118,7 @@ def _noise(accuracy: float, importance: Vector) -> float:
     return float(np.sqrt(accuracy * (1 - accuracy) * np.square(importance).sum()))
 
 
-def _fit(features: Matrix, labels: Indices, recipe: Recipe) -> Head:
+def fit_recipe(features: Matrix, labels: Indices, recipe: Recipe) -> Head:
     centre = class_means(features, labels).mean(0)  # so that a large class does not own the origin
     scale = feature_scale(features, recipe.floor)
     rows = (features - centre) / scale
@@ -153,8 +153,8 @@ def _logistic(rows: Matrix, labels: Indices, *, steadied: bool) -> tuple[Matrix,
     return linear_map(regression)
 
 
-def linear_map(regression: LogisticRegression) -> tuple[Matrix, Vector]:
-    """Its weights and bias, with a column for each class even if there are two."""
+def linear_map(regression: Any) -> tuple[Matrix, Vector]:
+    """A classifier's weights and bias, with a column for each class even if there are two."""
     weights = regression.coef_.T
     bias = np.broadcast_to(regression.intercept_, weights.shape[1])
     if weights.shape[1] == 1:

@@ -3,10 +3,13 @@
 import numpy as np
 
 from streamda.arrays import Indices, Matrix, Vector
-from streamda.model.scores import radius, span, unit
+from streamda.model.scores import radius, span, spread, unit
 
-VOTERS = 5  # source rows behind a second opinion
+VOTERS = 5  # source rows that vote on the class of a stream's row
 VOTER_ROWS = 1024  # from which they are chosen, unless the classes need more
+# Two rows are near-copies if their squared distance is under this share of the usual one between
+# a source row and its tenth neighbour. The limit is a share of the source's variance.
+COPY_SHARE, COPY_LIMIT = 0.2, 0.12
 
 
 class Reference:
@@ -42,6 +45,14 @@ class Reference:
         self._voters = unit(sample[chosen] @ self._metric).T.copy()
         self._votes = labels[voters]
 
+        self._prototypes = unit(class_means @ self._metric).T
+        own_class = np.arange(len(labels)), labels
+        self.own_cosine = float(self.class_cosines(sample)[own_class].mean())
+        self.spread = spread(self.logits(sample))
+        self.fitted_accuracy = float(np.mean(self.logits(sample).argmax(1) == labels))
+        self.nearest_distance, tenth = _neighbour_distances(sample[: VOTER_ROWS // 2], len(bias))
+        self.copy_distance = min(COPY_SHARE * tenth, COPY_LIMIT)
+
     def logits(self, rows: Matrix) -> Matrix:
         return rows @ self.weights + self.bias
 
@@ -50,17 +61,17 @@ class Reference:
         beyond = axes - self.class_axes @ (self.class_axes.T @ axes)
         return np.concatenate([self.class_axes, span(beyond)], axis=1)
 
-    def second_opinion(self, rows: Matrix) -> Matrix:
-        """For each row, each class's share of the votes of the source rows nearest to it.
+    def class_cosines(self, rows: Matrix) -> Matrix:
+        """The cosine between each row and each class's mean, after partial whitening."""
+        return unit(rows @ self._metric) @ self._prototypes
 
-        It follows classes of any shape, so it errs in other places than a plane does. The source
+    def votes(self, rows: Matrix, offset: Vector) -> tuple[Matrix, Matrix]:
+        """Each class's share of the nearest source rows, for the rows and without their offset.
+
+        Votes follow classes of any shape, so they err in other places than a plane does. The source
         rows are dealt into panels, and the nearest of each panel votes: that is as good as the
         nearest few overall, and an argmax is ten times as fast as a partial sort.
         """
-        return self._count_votes(self._similarity(rows))
-
-    def second_opinions(self, rows: Matrix, offset: Vector) -> tuple[Matrix, Matrix]:
-        """Of the rows as they are, and without the offset, for little more than one costs."""
         similarity = self._similarity(rows)
         as_they_are = self._count_votes(similarity)
         similarity -= self._similarity(offset)
@@ -77,6 +88,14 @@ class Reference:
         for votes, chosen in zip(self._votes, nearest.T, strict=True):
             shares[rows, votes[chosen]] += 1 / len(self._votes)
         return shares
+
+
+def _neighbour_distances(rows: Matrix, classes: int) -> list[float]:
+    """The usual squared distance to a row's nearest neighbour, and to about its tenth."""
+    lengths = np.vecdot(rows, rows)
+    distances = lengths[:, None] + lengths - 2 * rows @ rows.T
+    rank = min(max(len(rows) // classes // 2, 1), 10)
+    return [float(np.median(each)) for each in np.sort(distances).T[[1, rank]]]
 
 
 def _deal(labels: Indices) -> Indices:

@@ -53,9 +53,9 @@ def spread(scores: Matrix) -> float:
     return float(np.sqrt(np.vdot(apart, apart) / count * classes / (classes - 1))) + 1e-9
 
 
-def effective_classes(scores: Matrix) -> float:
+def effective_classes(answers: Indices) -> float:
     """The perplexity of the answers: 1 if all are the same, k if they spread evenly over k."""
-    shares = np.unique(scores.argmax(1), return_counts=True)[1] / len(scores)
+    shares = np.unique(answers, return_counts=True)[1] / len(answers)
     return float(np.exp(-shares @ np.log(shares)))
 
 

@@ -14,10 +14,11 @@ from numpy.typing import ArrayLike, NDArray
 from streamda.arrays import Indices, Matrix, Vector
 from streamda.inputs import as_labels, as_rows, as_values, column_names
 from streamda.model import source_file
+from streamda.model.affine import Affine
+from streamda.model.bar import Bar
 from streamda.model.folds import assign_folds
 from streamda.model.predictor import Predictor
 from streamda.model.reference import Reference
-from streamda.model.rehearsal import Bar, Rehearsal, rehearse
 from streamda.model.scores import class_means
 
 AXES = 128
@@ -53,9 +54,7 @@ class SourceModel:
     sample: Matrix  # shuffled, and as even over the classes as the source allows
     sample_labels: Indices
 
-    # Both are None in a file of format 1.
-    rehearsal: Rehearsal | None = None
-    held_out_bar: Bar | None = None
+    held_out_bar: Bar | None = None  # a file of format 1 has none
 
     taken_over: bool = False  # whether the classifier began as a user's own
 
@@ -113,8 +112,6 @@ class SourceModel:
         rows = (fitted - head.centre) / head.scale
         axes, variances = principal_axes(rows, AXES)
         kept = even_sample(numbers, SAMPLE_ROWS)
-        # Always streamda's own: a user's head may know every row, and so could only lose.
-        classifiers = {fold: each.in_units_of(head) for fold, each in own.without.items()}
         held_out = [each.logits(fitted[folds == fold]) for fold, each in without.items()]
         return cls(
             classes=classes,
@@ -128,7 +125,6 @@ class SourceModel:
             variances=variances,
             sample=rows[kept],
             sample_labels=numbers[kept],
-            rehearsal=rehearse(rows, numbers, folds, cameras[chosen], classifiers, axes),
             held_out_bar=Bar.of(np.concatenate(held_out)),
             taken_over=theirs is not None,
         )
@@ -136,6 +132,10 @@ class SourceModel:
     @property
     def width(self) -> int:
         return len(self.centre)
+
+    @property
+    def affine(self) -> Affine:
+        return Affine(self.weights, self.bias)
 
     @cached_property
     def predictor(self) -> Predictor:

@@ -16,7 +16,7 @@ import numpy as np
 import safetensors.numpy
 from numpy.typing import NDArray
 
-from streamda.model.rehearsal import Bar, Rehearsal
+from streamda.model.bar import Bar
 
 FORMAT = "streamda source model"
 VERSION = 3
@@ -47,7 +47,6 @@ class Facts(msgspec.Struct):
     accuracy: float
     extractor: str | None
     columns: tuple[str, ...] | None
-    rehearsal: Rehearsal | None = None
     held_out_bar: Bar | None = None
     taken_over: bool = False
     refit_verdict: RefitVerdict | None = None

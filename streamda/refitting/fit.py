@@ -1,7 +1,6 @@
 """The pooled linear fit, and the source model around it."""
 
 import warnings
-from collections.abc import Mapping
 from dataclasses import replace
 
 import numpy as np
@@ -9,19 +8,25 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import LogisticRegression
 
 from streamda.arrays import Indices, Matrix, Vector
+from streamda.model.bar import Bar
 from streamda.model.head import Head, feature_scale, linear_map, principal_axes
-from streamda.model.rehearsal import Bar, rehearse
 from streamda.model.scores import spread
 from streamda.model.source import AXES, SAMPLE_ROWS, SourceModel, even_sample
-from streamda.refitting.parameters import RefitParameters
 from streamda.refitting.pool import SOURCE, Pool, capped
+
+# The pooled fit sees how cameras differ, so it needs less shrinkage than a first fit.
+FLOOR = 0.1  # no feature's variance counts as less than this share of the mean
+STRENGTH = 30.0  # scikit-learn's C
+RIDGE, RIDGE_GROWTH = 0.1, 2.0  # of the mean variance in classes, and more for each feature per row
+# The old classifier counts as so many rows, and up to so many a class that only it has seen.
+OLD_WEIGHT, OLD_CLASS_WEIGHT = 128.0, 32.0
 
 
 def head_of(model: SourceModel) -> Head:
     return Head(model.centre, model.scale, model.weights, model.bias)
 
 
-def pooled_head(old: SourceModel, pool: Pool, parameters: RefitParameters) -> Head:
+def pooled_head(old: SourceModel, pool: Pool) -> Head:
     """The mean of a logistic regression and whitened prototypes, blended with the old classifier.
 
     All classes count alike. It is as confident as the old one: a few labels, chosen for being
@@ -29,25 +34,25 @@ def pooled_head(old: SourceModel, pool: Pool, parameters: RefitParameters) -> He
     """
     say, labels = capped(pool), pool.labels
     means = _class_means(pool.rows, labels, say)
-    centre, scale = means.mean(0), feature_scale(pool.rows, parameters.floor)
+    centre, scale = means.mean(0), feature_scale(pool.rows, FLOOR)
     rows, means = (pool.rows - centre) / scale, (means - centre) / scale
 
-    weights, bias = _logistic(rows, labels, parameters.strength * say)
-    prototypes = _prototypes(rows - means[labels], means, say, parameters)
+    weights, bias = _logistic(rows, labels, STRENGTH * say)
+    prototypes = _prototypes(rows - means[labels], means, say)
     size = spread(rows @ weights + bias)
     weights, bias = weights / size + prototypes / spread(rows @ prototypes), bias / size
 
     old_weights, old_bias = head_of(old).in_units_of(Head(centre, scale, weights, bias))
-    kept = _old_share(old, pool, float(say[pool.cameras != SOURCE].sum()), parameters)
+    kept = _old_share(old, pool, float(say[pool.cameras != SOURCE].sum()))
     new = (1 - kept) * spread(rows @ old_weights + old_bias) / spread(rows @ weights + bias)
     weights, bias = new * weights + kept * old_weights, new * bias + kept * old_bias
     return Head(centre, scale, weights.astype(np.float32), bias.astype(np.float32))
 
 
-def _old_share(old: SourceModel, pool: Pool, fleet: float, parameters: RefitParameters) -> float:
+def _old_share(old: SourceModel, pool: Pool, fleet: float) -> float:
     """The old classifier may know far more rows than its file holds, as a user's own does."""
     unseen = np.inf if old.taken_over else old.rows - np.sum(pool.cameras == SOURCE)
-    weight = parameters.old_weight + min(unseen, parameters.old_class_weight * len(old.classes))
+    weight = OLD_WEIGHT + min(unseen, OLD_CLASS_WEIGHT * len(old.classes))
     return float(weight / (weight + fleet))
 
 
@@ -65,13 +70,11 @@ def _logistic(rows: Matrix, labels: Indices, say: Vector) -> tuple[Matrix, Vecto
         return linear_map(regression.fit(rows, labels, say * mass.mean() / mass[labels]))
 
 
-def _prototypes(
-    residuals: Matrix, means: Matrix, say: Vector, parameters: RefitParameters
-) -> Matrix:
+def _prototypes(residuals: Matrix, means: Matrix, say: Vector) -> Matrix:
     """The scatter within a class now holds the differences between cameras, so these are muted."""
     residuals *= np.sqrt(say / say.sum()).astype(np.float32)[:, None]
     count, width = residuals.shape
-    ridge = parameters.ridge + parameters.ridge_growth * width / count
+    ridge = RIDGE + RIDGE_GROWTH * width / count
     ridge = ridge * float(np.vdot(residuals, residuals)) / width + 1e-6
     if width <= count:
         scatter = residuals.T @ residuals + ridge * np.eye(width, dtype=np.float32)
@@ -83,29 +86,12 @@ def _prototypes(
     return even
 
 
-def model_around(
-    head: Head,
-    old: SourceModel,
-    pool: Pool,
-    folds: Indices,
-    without: Mapping[int, Head],
-    parameters: RefitParameters,
-) -> SourceModel:
-    """`without` has, for each fold of cameras, the head that has not seen it."""
+def model_around(head: Head, old: SourceModel, pool: Pool) -> SourceModel:
     rows, labels = (pool.rows - head.centre) / head.scale, pool.labels
     first, kept = pool.cameras == SOURCE, even_sample(labels, SAMPLE_ROWS)
     axes, variances = principal_axes(rows, AXES)
     logits = head.logits(pool.rows[first])
     recalls = np.bincount(labels[first], logits.argmax(1) == labels[first])
-
-    # Answers can score the self-test only where labels have corrected them. Others came from
-    # adapting, and would have it confirm itself.
-    told = np.bincount(pool.cameras, pool.told)[pool.cameras] >= parameters.fewest_rehearsed
-    order = np.random.default_rng(0).permutation(len(rows))
-    played = np.where(told, pool.cameras, SOURCE)
-    classifiers = {fold: each.in_units_of(head) for fold, each in without.items()}
-    folds = np.where(told, folds, -1)
-    rehearsal = rehearse(rows[order], labels[order], folds[order], played[order], classifiers, axes)
     return replace(
         old,
         accuracy=float(np.mean(recalls / np.bincount(labels[first]))),
@@ -115,7 +101,6 @@ def model_around(
         variances=variances,
         sample=rows[kept],
         sample_labels=labels[kept],
-        rehearsal=rehearsal or old.rehearsal,
         held_out_bar=_carried_bar(old, pool.rows[first], logits),
         first_sample=rows[first].astype(np.float16),
         first_labels=labels[first],

@@ -15,11 +15,11 @@ from streamda.model.source import SourceModel
 from streamda.model.source_file import RefitVerdict
 from streamda.refitting.fit import head_of, model_around, pooled_head
 from streamda.refitting.judgement import Judgement, judge
-from streamda.refitting.parameters import RefitParameters
 from streamda.refitting.pool import SOURCE, Pool, pooled, quota
 from streamda.refitting.screening import left_out
 
 Adapters = Iterable[Adapter] | Mapping[str, Adapter]
+FOLDS, MANY = 4, 64  # folds of cameras to judge by, but two for more labelled cameras than MANY
 
 
 class Refit(NamedTuple):
@@ -52,30 +52,26 @@ def examples_of(model: SourceModel, adapters: Adapters) -> dict[str, Examples]:
     return {str(name): each.examples(model, quota(len(named))) for name, each in named.items()}
 
 
-def judged_refit(
-    old: SourceModel,
-    cameras: Mapping[str, Examples],
-    parameters: RefitParameters = RefitParameters(),
-) -> Refit:
-    refused = left_out(old, cameras, parameters)
+def judged_refit(old: SourceModel, cameras: Mapping[str, Examples]) -> Refit:
+    refused = left_out(old, cameras)
     names = [name for name in cameras if name not in refused]
-    pool = pooled(old, [cameras[name] for name in names], parameters)
+    pool = pooled(old, [cameras[name] for name in names])
     for number in np.setdiff1d(np.arange(len(names)), pool.cameras - 1):
         refused[names[number]] = "its rows are too far from the source's, or of other classes"
     if len(refused) == len(cameras):
         why = "".join(f"; {name}: {reason}" for name, reason in list(refused.items())[:3])
         raise NothingToLearn(f"there is no camera to learn from{why}")
 
-    folds = _camera_folds(pool, parameters)
+    folds = _camera_folds(pool)
     without = {
-        fold: pooled_head(old, pool.only(folds != fold), parameters)
+        fold: pooled_head(old, pool.only(folds != fold))
         for fold in np.unique(folds[folds >= 0]).tolist()
     }
-    head = pooled_head(old, pool, parameters)
+    head = pooled_head(old, pool)
     judgement = judge(head_of(old), head, pool, folds, without)
     verdict = RefitVerdict(judgement.verdict, judgement.reason, against=old.fingerprint)
     return Refit(
-        replace(model_around(head, old, pool, folds, without, parameters), refit_verdict=verdict),
+        replace(model_around(head, old, pool), refit_verdict=verdict),
         judgement,
         cameras=len(cameras) - len(refused),
         labels=int(np.sum(pool.told & (pool.cameras != SOURCE))),
@@ -88,13 +84,13 @@ def pickled_refit(job: Any) -> bytes:
     return pickle.dumps(judged_refit(*job))
 
 
-def _camera_folds(pool: Pool, parameters: RefitParameters) -> Indices:
+def _camera_folds(pool: Pool) -> Indices:
     """Each row's fold, or −1. Only cameras with labels are held out, and never the only camera."""
     fleet = pool.cameras != SOURCE
     of_camera = np.full(pool.cameras.max() + 1, -1)
     if np.ptp(pool.cameras[fleet]):
         labelled = np.unique(pool.cameras[fleet & pool.told])
-        folds = 2 if len(labelled) > parameters.many else parameters.folds
+        folds = 2 if len(labelled) > MANY else FOLDS
         of_camera[labelled] = np.arange(len(labelled)) % folds
     assigned: Indices = of_camera[pool.cameras]
     return assigned

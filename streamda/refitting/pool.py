@@ -8,10 +8,12 @@ import numpy as np
 from streamda.adaptation.examples import MOST_EXAMPLES, Examples
 from streamda.arrays import Indices, Mask, Matrix, Vector
 from streamda.model.source import SourceModel
-from streamda.refitting.parameters import RefitParameters
 
 SOURCE = 0  # in place of a camera's number
 FLEET_ROWS, FEWEST_ROWS = 32_768, 8  # asked of all cameras, and of one
+FARTHEST = 5.0  # times the source's radius; one row beyond could set a feature's scale
+LABEL_WEIGHT = 8.0  # a label counts as this many answers, or rows of the source
+FLEET_WEIGHT = 8192.0  # of all cameras at most, so that the source still counts
 
 
 class Pool(NamedTuple):
@@ -31,7 +33,7 @@ def quota(cameras: int) -> int:
     return min(max(FLEET_ROWS // max(cameras, 1), FEWEST_ROWS), MOST_EXAMPLES)
 
 
-def pooled(model: SourceModel, cameras: Sequence[Examples], parameters: RefitParameters) -> Pool:
+def pooled(model: SourceModel, cameras: Sequence[Examples]) -> Pool:
     """The first source's rows, and then the cameras'.
 
     No earlier refit's rows are among them, or its mistakes would return as labels.
@@ -42,9 +44,9 @@ def pooled(model: SourceModel, cameras: Sequence[Examples], parameters: RefitPar
     ones = np.ones(len(labels))
     parts = [Pool(model.restore_units(sample), labels, ones > 0, ones, np.full(len(ones), SOURCE))]
     for number, examples in enumerate(cameras, SOURCE + 1):
-        parts.append(_weighed(model, examples, number, quota(len(cameras)), parameters))
+        parts.append(_weighed(model, examples, number, quota(len(cameras))))
     pool = Pool(*map(np.concatenate, zip(*parts, strict=True)))
-    fleet, most = pool.cameras != SOURCE, parameters.fleet_weight
+    fleet, most = pool.cameras != SOURCE, FLEET_WEIGHT
     pool.weights[fleet] *= most / max(pool.weights[fleet].sum(), most)
     return pool
 
@@ -59,16 +61,14 @@ def capped(pool: Pool) -> Vector:
     return weights
 
 
-def _weighed(
-    model: SourceModel, examples: Examples, camera: int, asked: int, parameters: RefitParameters
-) -> Pool:
+def _weighed(model: SourceModel, examples: Examples, camera: int, asked: int) -> Pool:
     """However many labels a camera has, together they count for no more than its answers can."""
     numbers = {name: number for number, name in enumerate(model.classes.tolist())}
     labels = np.array([numbers.get(each, -1) for each in examples.labels], np.int64)
     told = np.arange(len(labels)) < examples.told
-    of_label = min(parameters.label_weight, MOST_EXAMPLES / max(examples.told, 1))
+    of_label = min(LABEL_WEIGHT, MOST_EXAMPLES / max(examples.told, 1))
     weights = np.where(told, of_label, MOST_EXAMPLES / asked)
     with np.errstate(over="ignore"):
         lengths = np.linalg.norm(model.standardise(examples.rows), axis=1)
-    usable = (labels >= 0) & (lengths < parameters.farthest * model.reference.radius)
+    usable = (labels >= 0) & (lengths < FARTHEST * model.reference.radius)
     return Pool(examples.rows, labels, told, weights, np.full(len(labels), camera)).only(usable)

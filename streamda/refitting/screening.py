@@ -10,18 +10,17 @@ from streamda.adaptation.memory.rows import bounded
 from streamda.arrays import Indices, Matrix
 from streamda.model.scores import unit
 from streamda.model.source import SourceModel
-from streamda.refitting.parameters import RefitParameters
 
 SIGNIFICANT = 1.5  # standard deviations of the agreement that chance gives
 GROWTH = 1 / 3  # or this many times √labels: many can do more harm, and can show more
+UNHEALTHY = 2 / 3  # of the fleet's median health, as in the alert
+FEWEST_TESTED = 16  # labels of a camera, before they can be said to be arbitrary
 
 
-def left_out(
-    model: SourceModel, cameras: Mapping[str, Examples], parameters: RefitParameters
-) -> dict[str, str]:
+def left_out(model: SourceModel, cameras: Mapping[str, Examples]) -> dict[str, str]:
     """The reason for each."""
     known = [each.health for each in cameras.values() if each.health is not None]
-    lowest = parameters.unhealthy * median(known or [0])
+    lowest = UNHEALTHY * median(known or [0])
 
     def reason(examples: Examples) -> str | None:
         if examples.trouble:
@@ -30,7 +29,7 @@ def left_out(
             return "it has no rows to learn from yet"
         if examples.health is not None and examples.health < lowest:
             return "its health is far below the fleet's"
-        if examples.told >= parameters.fewest_tested and _arbitrary(model, examples):
+        if examples.told >= FEWEST_TESTED and _arbitrary(model, examples):
             return "its labels fit neither the model nor each other"
         return None
 

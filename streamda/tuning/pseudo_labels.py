@@ -6,9 +6,8 @@ from streamda.adaptation.settings import Setting
 from streamda.arrays import Indices, Matrix, Vector
 from streamda.model.predictor import softmax
 from streamda.model.scores import evenness, spread
-from streamda.model.transfer.neighbours import NeighbourParameters, Neighbours
+from streamda.tuning.neighbours import Neighbours
 
-NEIGHBOURS = NeighbourParameters(most=8, share=0.7)
 NEIGHBOUR_AXES = 48
 SHARPNESS = 12.0  # the spread of the logits behind a belief
 ANCHOR = 0.25  # the first opinion's say in later rounds
@@ -24,7 +23,7 @@ class PseudoLabels:
     def __init__(self, points: Matrix, logits: Matrix, labels: Indices, setting: Setting) -> None:
         centred = points - points.mean(0)
         axes = np.linalg.eigh(centred.T @ centred)[1][:, -NEIGHBOUR_AXES:]
-        self.neighbours = Neighbours(centred @ axes, NEIGHBOURS)
+        self.neighbours = Neighbours(centred @ axes)
         self._classes = logits.shape[1] - (setting == "open")
         self._told = labels >= 0
         self._certain = np.eye(logits.shape[1], dtype=np.float32)[labels[self._told]]

@@ -6,12 +6,8 @@ from scipy.linalg import expm
 
 from harness.synthetic import World
 from streamda import Adapter, SourceModel
-from streamda.adaptation.alignment.aligner import AlignerParameters
-from streamda.adaptation.guard.guard import GuardParameters
-from streamda.adaptation.guard.verdict import VerdictParameters
 from streamda.adaptation.parameters import Parameters
 from streamda.model.scores import unit
-from streamda.model.transfer.fit import FitParameters
 from tests.adaptation.cameras import accuracy, adapted, offset
 
 
@@ -48,16 +44,14 @@ def test_a_rotated_subspace_is_followed_only_with_the_basis_and_its_alignment(rn
     twist = rng.normal(size=(256, 256)) / np.sqrt(512)
     rows = 1 + (rows - 1) @ expm(1.3 * (twist - twist.T))
 
-    def after_learning(**fit):
-        # The mean has not moved, so the guard would let either change only a few answers.
-        unguarded = GuardParameters(verdict=VerdictParameters(enabled=False))
-        aligner = AlignerParameters(fit=FitParameters(**fit))
-        parameters = Parameters(aligner=aligner, guard=unguarded)
-        adapter = Adapter(model, parameters=parameters).partial_fit(rows[:1000])
-        return accuracy(adapter, rows[1000:], labels[1000:])
+    def after_learning(method):
+        adapter = Adapter(model, method=method, parameters=Parameters(guarded=False))
+        return accuracy(adapter.partial_fit(rows[:1000]), rows[1000:], labels[1000:])
 
-    without = after_learning(use_basis=False)
-    assert after_learning() > max(without, accuracy(model, rows, labels)) + 0.05
+    assert (
+        after_learning("learned")
+        > max(after_learning("offset"), accuracy(model, rows, labels)) + 0.05
+    )
 
 
 def test_after_a_change_of_scene_the_two_are_not_averaged(world, model, rng):

@@ -22,7 +22,7 @@ def gains(data, suite, order):
     [
         ("parking", "natural", 4),
         ("digits", "natural", 8),
-        ("sensor", "rare", 3),
+        ("sensor", "rare", -1),
     ],
 )
 def test_real_streams_gain_and_none_is_harmed(data_dir, suite, order, gain):

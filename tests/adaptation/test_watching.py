@@ -1,6 +1,4 @@
-"""Whatever serves is watched between refreshes, and a refusal names its true cause."""
-
-import re
+"""Whatever serves is watched between refreshes."""
 
 import numpy as np
 
@@ -55,15 +53,3 @@ def test_a_tuned_network_is_watched():
     adapter.partial_fit(rows[ROWS - 64 : ROWS], labels[ROWS - 64 : ROWS])
     assert_watched(adapter, rows[ROWS:])
     assert adapter.status().serving == "tuned"
-
-
-def test_a_refusal_quotes_a_figure_that_exceeds_the_allowance(rng):
-    world, quoted = World(separation=2), []
-    model = SourceModel.fit(*world.draw(1500, rng))
-    for common in np.eye(world.classes):
-        adapter = Adapter(model)
-        for batch in np.split(world.draw(1024, rng, 0.02 + 0.9 * common)[0], 32):
-            reason = adapter.partial_fit(batch).status().reason
-            quoted += re.findall(r"would change ([\d.]+)%.*? allows ([\d.]+)%", reason)
-    assert quoted
-    assert all(float(share) > float(allowed) for share, allowed in quoted), quoted

@@ -10,8 +10,6 @@ import pytest
 
 from harness.synthetic import World
 from streamda import SourceModel
-from streamda.cli.views.self_test import self_test
-from streamda.model.rehearsal import Rehearsal
 
 ROWS, NUMBERS = World(width=6, classes=3).draw(90, np.random.default_rng(0))
 NAMES = np.array(["bus", "car", "[red]van"])[NUMBERS]
@@ -32,20 +30,6 @@ def test_it_says_what_it_read_and_writes_the_model_that_python_would_fit(streamd
     assert "left out unnamed column 1, frame_id" in out
     assert f"[red]van ({np.count_nonzero(NUMBERS == 2)})" in out
     assert f"{expected.accuracy:.1%} cross-validated" in out
-    assert f"Self-test {self_test(expected.rehearsal)}\n" in out
-
-
-@pytest.mark.parametrize(
-    ("rehearsal", "words"),
-    [
-        (Rehearsal(0.031, 0.008, True), "gained 3.1 ± 0.8 points on held-out cameras"),
-        (Rehearsal(-0.02, 0.01, False), "lost 2.0 ± 1.0 points on held-out stretches"),
-        (Rehearsal(-0.0001, 0.001, False), "gained 0.0 ±"),
-        (None, "too few rows"),
-    ],
-)
-def test_the_self_test_says_which_way_it_went_and_on_what(rehearsal, words):
-    assert words in self_test(rehearsal)
 
 
 @pytest.mark.parametrize(

@@ -92,13 +92,12 @@ def test_a_torch_layer_keeps_its_answers(tmp_path, classes, after):
     assert np.mean(model.predict(camera(classes)) == expected) >= 0.999
 
 
-def test_it_is_rehearsed_and_calls_about_5_percent_of_new_source_rows_unknown(world, rng):
+def test_it_calls_about_5_percent_of_new_source_rows_unknown(world, rng):
     rows, labels = world.draw(1500, rng)
     mine = LINEAR["logistic"]().fit(rows, labels)
 
     model = SourceModel.fit(rows, labels, classifier=mine)
 
-    assert abs(model.rehearsal.gain) < 0.05
     answers = Adapter(model, setting="open").predict(world.draw(3000, rng)[0])
     assert 0.025 < np.mean(answers == "unknown") < 0.1
 

@@ -10,7 +10,6 @@ from sklearn.metrics import balanced_accuracy_score
 from streamda import Adapter, SourceModel, refit
 from streamda.adaptation.examples import MOST_EXAMPLES
 from streamda.refitting.fleet import examples_of, judged_refit
-from streamda.refitting.parameters import RefitParameters
 from streamda.refitting.pool import SOURCE, capped, pooled, quota
 
 
@@ -42,7 +41,6 @@ def test_answers_alone_help_a_new_camera_but_prove_nothing(model, shifted):
     found = judged_refit(model, examples_of(model, adapters))
     assert unseen_accuracy(found.model, shifted) > unseen_accuracy(model, shifted) + 0.02
     assert found.judgement.verdict == "unproven"
-    assert found.model.rehearsal == model.rehearsal
     assert refit(model, iter(adapters)).fingerprint == found.model.fingerprint
     assert [each.status() for each in adapters] == before
 
@@ -106,7 +104,7 @@ def test_a_sample_is_bounded_and_no_camera_outweighs_the_rest(shifted):
     examples = examples_of(small, [loud, quiet])
     assert (examples["0"].told, len(examples["0"].rows)) == (MOST_EXAMPLES, 2 * MOST_EXAMPLES)
     assert 1000 * quota(1000) <= 32_768
-    pool = pooled(small, list(examples.values()), RefitParameters())
+    pool = pooled(small, list(examples.values()))
     weights, is_loud = capped(pool), pool.cameras == SOURCE + 1
     ours, rest = (np.bincount(pool.labels, weights * side) for side in (is_loud, ~is_loud))
     assert ours == pytest.approx(rest)

@@ -5,7 +5,7 @@ import pytest
 
 from harness.synthetic import World
 from streamda import Adapter, SourceModel
-from streamda.adaptation.guard.trials import TrialParameters
+from streamda.adaptation.guard.trials import MOST_SHARE
 from streamda.model.scores import unit
 from streamda.tuning.job import Job, TuningSettings
 from streamda.tuning.runtime import OnnxNetwork
@@ -29,9 +29,7 @@ def raw_rows(job):
 def tuned_and_aligned(adapter, rows):
     """What a tuning with the default settings calls the rows, and what it started from."""
     given = adapter.tuning_input()
-    tuned = replace(
-        given.aligned, network=OnnxNetwork(run(Job(given))), share=TrialParameters.shares[0]
-    )
+    tuned = replace(given.aligned, network=OnnxNetwork(run(Job(given))), share=MOST_SHARE)
     return tuned.logits(rows).argmax(1), given.aligned.logits(rows).argmax(1)
 
 

@@ -89,7 +89,7 @@ def test_a_network_that_cuts_a_cameras_only_class_in_pieces_is_refused(world, rn
     )
     status = adapter.partial_fit(rows[600:]).status()
     assert (status.promotions, status.refusals) == (0, 1)
-    assert any("classes in place of 1." in decision.reason for decision in status.decisions)
+    assert any("different answers too often" in decision.reason for decision in status.decisions)
 
 
 def test_a_tidy_network_that_overrules_an_unmoved_camera_is_refused(model, good):
@@ -98,7 +98,7 @@ def test_a_tidy_network_that_overrules_an_unmoved_camera_is_refused(model, good)
     renamed = SimpleNamespace(logits=lambda rows: 100 * np.roll(good[1].logits(rows), 1, axis=1))
     judge(adapter, renamed, np.random.default_rng(3))
     assert adapter.status().promotions == 0
-    assert any("that it has earned" in each.reason for each in adapter.status().decisions)
+    assert any("refused: it would change" in x.reason for x in adapter.status().decisions)
 
 
 def test_no_network_is_trusted_where_look_alike_rows_differ_in_class(rng):
@@ -120,11 +120,11 @@ def test_a_network_that_claims_the_unknown_class_is_refused(rng):
     model = SourceModel.fit(*world.draw(600, rng, mix=[0.25, 0.25, 0.25, 0.25, 0]))
     adapter = Adapter(model, setting="open").partial_fit(world.draw(500, rng)[0])
     rival = adapter.predictor
-    greedy = SimpleNamespace(logits=lambda rows: rival.logits(rows) - [0, 0, 0, 0, 100])
+    greedy = SimpleNamespace(logits=lambda rows: rival.logits(rows) - [0, 0, 0, 0, 1000])
     adapter.offer(greedy, adapter.status().scene)
     status = adapter.partial_fit(world.draw(256, rng)[0]).status()
     assert status.promotions == 0
-    assert any("of unknown rows" in each.reason for each in status.decisions)
+    assert any("to or from unknown" in each.reason for each in status.decisions)
 
 
 def test_a_tuning_never_starts_from_the_last_tuned_network(tuned):

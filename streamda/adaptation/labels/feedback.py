@@ -6,12 +6,12 @@ from typing import Any
 import numpy as np
 from msgspec.structs import replace
 
+from streamda.adaptation.evidence import Stored
 from streamda.adaptation.labels.records import GivenLabel, LabelResult
 from streamda.adaptation.labels.refs import Refs, as_kept
 from streamda.adaptation.labels.relevance import fits_in
 from streamda.adaptation.labels.scorecard import Scorecard
 from streamda.adaptation.labels.store import LabelLimits, LabelStore, newest_first
-from streamda.adaptation.memory.blocks import Batch, Stored
 from streamda.adaptation.memory.memory import Memory
 from streamda.adaptation.memory.rows import Rows, bounded
 from streamda.arrays import Indices, Matrix
@@ -23,7 +23,7 @@ from streamda.records.record import Record
 
 SAME_ROW = 1e-3  # standardised; a row that comes back from an export differs by far less
 ROUNDED_ROW = 0.1  # the memory's copy of a row differs by far less
-TRIED, USED = 1024, 256  # labels beyond the latest rows that are held against the scene, and fitted
+TRIED, USED = 1024, 256  # labels beyond the window that are held against the scene, and fitted
 
 Answer = tuple[KeptRow, Label | None]
 
@@ -148,26 +148,23 @@ class Feedback:
         for digest in self.store.by_digest:
             self.scorecard.amend(digest, standing.get(digest))
 
-    def batch(self, rows: Rows) -> Batch:
-        """Standardised rows, with the labels that they have now."""
-        numbers = np.full(len(rows), -1)
-        if in_use := self.store.in_use:
-            for place, digest in enumerate(rows.digests.tolist()):
-                if row := in_use.get(digest):
-                    numbers[place] = self.numbers[row.label]
-        return Batch(rows.values, numbers)
+    def labels_of(self, digests: Indices) -> Indices:
+        """The number of the label that each of these rows has now, or −1."""
+        found = map(self.store.in_use.get, digests.tolist())
+        return np.array([self.numbers[row.label] if row else -1 for row in found], np.int64)
 
     def stored(self, memory: Memory) -> Stored:
-        latest = memory.latest()
-        present = set(latest.digests.tolist())
+        window = memory.window()
+        present = set(window.digests.tolist())
         usable = list(self.store.in_use.values())
         asked = sum(bool(each.offered) for each in usable) / max(len(usable), 1)
         newest = newest_first([each for each in usable if each.digest not in present])[:TRIED]
-        numbers = np.array([self.numbers[each.label] for each in newest], np.int64)
-        others = Batch(bounded(self._source, self.values(newest)), numbers)
-        if others:
-            others = others[fits_in(others.rows, np.r_[memory.older().values, latest.values])]
-        return Stored(self.batch(latest), others[:USED], asked)
+        others = bounded(self._source, self.values(newest))
+        scene = memory.window(with_copies=True).values if newest else others
+        used = np.flatnonzero(fits_in(others, scene))[:USED]
+        digests = np.concatenate([np.array([x.digest for x in newest], int)[used], window.digests])
+        rows = np.concatenate([others[used], window.values])
+        return Stored(rows, self.labels_of(digests), slice(len(used), None), asked)
 
     def values(self, rows: list[KeptRow]) -> Matrix:
         return np.array([each.values for each in rows], np.float32).reshape(-1, self._source.width)

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from msgspec.structs import replace
 
-from streamda.adaptation.labels.choice import ChoiceParameters, choose
+from streamda.adaptation.labels.choice import choose
 from streamda.adaptation.labels.refs import as_kept
 from streamda.adaptation.labels.store import LabelStore
 from streamda.adaptation.memory.rows import Rows, bounded
@@ -23,7 +23,7 @@ class Scene(NamedTuple):
     """All the rows of a scene that are at hand, raw and oldest first."""
 
     rows: Rows
-    weights: Vector  # how many of the scene's rows each stands for
+    weights: Vector  # how many of the scene's rows each stands for; 0 for a near-copy
 
 
 def offers(
@@ -33,32 +33,38 @@ def offers(
     source: SourceModel,
     served: Predictor,
     reused: dict[str, int],
-    parameters: ChoiceParameters,
+    random_every: int,
 ) -> list[KeptRow]:
     """Up to so many rows that were not offered before. A shorter list is the start of a longer."""
-    rows, every = scene.rows, parameters.random_every
-    free = _free(rows, store, reused)
+    free = _free(scene.rows, store, reused)
     if count < 1 or not free.any():
         return []
+    distinct = scene.weights > 0
+    # Near-copies come last, and only because a scene that shows one picture has nothing else.
+    copies = scene.rows[np.flatnonzero(free & ~distinct)[::-1][:count]]
+    rows, weights, free = scene.rows[distinct], scene.weights[distinct], free[distinct]
     # Some rows are reserved for the draw, or it would get only what the choice left: easy rows.
-    reserved = rows.digests % every == 0
+    reserved = rows.digests % random_every == 0
     by_lot = np.argsort(rows.digests)
     drawn = iter(by_lot[(free & reserved)[by_lot]].tolist())
 
-    known = [each.values for each in (*store.standing, *store.queue)][-KNOWN_ROWS:]
-    raw, extra = np.vstack([rows.values, *known]), (0, len(known))
-    chosen = choose(
-        bounded(source, raw),
-        served.probabilities(raw),
-        np.pad(scene.weights, extra),
-        np.arange(len(raw)) >= len(rows),
-        np.pad(free & ~reserved, extra),
-        parameters,
-    )
-    return [
-        replace(as_kept(rows[np.array([at])], origin, store.kind)[0], worth=worth)
-        for at, origin, worth in islice(_in_turn(chosen, drawn, store.offers, every), count)
-    ]
+    found = []
+    if free.any():
+        known = [each.values for each in (*store.standing, *store.queue)][-KNOWN_ROWS:]
+        raw, extra = np.vstack([rows.values, *known]), (0, len(known))
+        chosen = choose(
+            bounded(source, raw),
+            served.probabilities(raw),
+            np.pad(weights, extra),
+            np.arange(len(raw)) >= len(rows),
+            np.pad(free & ~reserved, extra),
+        )
+        in_turn = islice(_in_turn(chosen, drawn, store.offers, random_every), count)
+        found = [
+            replace(as_kept(rows[np.array([at])], origin, store.kind)[0], worth=worth)
+            for at, origin, worth in in_turn
+        ]
+    return [*found, *as_kept(copies, "chosen", store.kind)][:count]
 
 
 def _free(rows: Rows, store: LabelStore, reused: dict[str, int]) -> Mask:

@@ -1,61 +1,66 @@
 """How the served model compares with the source model, on rows that it has not yet learned from."""
 
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from msgspec import Struct
 from msgspec.structs import replace
 from scipy.special import betaincinv
 
-from streamda.adaptation.state import Score, ScorecardState
 from streamda.arrays import Vector
 from streamda.model.predictor import softmax
 from streamda.model.scores import Answers
 
-
-@dataclass(frozen=True)
-class ScorecardParameters:
-    labelled_rows: int = 256  # behind the accuracies
-    agreement_rows: int = 128  # about so many are behind the agreement
-    tail: float = 0.05  # the chance that the accuracy lies beyond one end of its interval
-    lean: float = 0.1  # of the mean rank from a half, beyond chance, that shows a lopsided choice
+LABELLED_ROWS = 256  # behind the accuracies
+AGREEMENT_ROWS = 128  # about so many are behind the agreement
+TAIL = 0.05  # the chance that the accuracy lies beyond one end of its interval
+LEAN = 0.1  # of the mean rank from a half, beyond chance, that shows a lopsided choice
 
 
-class Scorecard:
+class Score(Struct, frozen=True, array_like=True):
+    """A label, and the answers from before it was learned from, as the numbers of outputs."""
+
+    label: int
+    served: int
+    source: int
+    rank: float | None  # of its confidence in the traffic, from 0 to 1; None if drawn at random
+
+
+class Scorecard(Struct):
     """Scores rows that were drawn at random, by a review or by the sender.
 
     A sender may pick the doubtful rows or the errors instead. That shows in how their confidence
     ranks in the traffic, and its labels are then left out.
     """
 
-    def __init__(self, parameters: ScorecardParameters, state: ScorecardState) -> None:
-        self._parameters, self._scores = parameters, dict(state.scores)
-        self._confidences = state.confidences
-        self.agreement, self.labelled_rows = state.agreement, state.labelled_rows
+    agreement: float | None = None
+    labelled_rows: int = 0
+    scores: dict[int, Score] = {}  # by digest, oldest first
+    confidences: Vector = np.zeros(0, np.float32)  # of the last block
 
     def compare(self, served: Answers, source: Answers) -> None:
         rows = len(served.outputs)
         now = int(np.count_nonzero(served.outputs == source.outputs)) / rows
         before = now if self.agreement is None else self.agreement
-        weight = rows / (rows + self._parameters.agreement_rows)
+        weight = rows / (rows + AGREEMENT_ROWS)
         self.agreement = before + weight * (now - before)
-        self._confidences = served.confidence
+        self.confidences = served.confidence
 
     def score(
         self, digest: int, label: int, served: Vector, source: Vector, *, drawn: bool
     ) -> None:
-        order = np.sign(softmax(served).max() - self._confidences)
+        order = np.sign(softmax(served).max() - self.confidences)
         rank = None if drawn else 0.5 + float(order.sum()) / (2 * len(order) + 2)
-        self._scores[digest] = Score(label, int(served.argmax()), int(source.argmax()), rank)
-        if len(self._scores) > self._parameters.labelled_rows:
-            del self._scores[next(iter(self._scores))]
+        self.scores[digest] = Score(label, int(served.argmax()), int(source.argmax()), rank)
+        if len(self.scores) > LABELLED_ROWS:
+            del self.scores[next(iter(self.scores))]
 
     def amend(self, digest: int, label: int | None) -> None:
         """A label was corrected or withdrawn. The answers stay those from before it was known."""
         if label is None:
-            self._scores.pop(digest, None)
-        elif digest in self._scores:
-            self._scores[digest] = replace(self._scores[digest], label=label)
+            self.scores.pop(digest, None)
+        elif digest in self.scores:
+            self.scores[digest] = replace(self.scores[digest], label=label)
 
     def figures(self, *, source_answers: bool) -> dict[str, Any]:
         """Its fields of a `Status`. The interval is Clopper and Pearson's.
@@ -66,7 +71,7 @@ class Scorecard:
         if scores := self._random_scores():
             adapted_right = sum(each.served == each.label for each in scores)
             source_right = sum(each.source == each.label for each in scores)
-            right, tail = source_right if source_answers else adapted_right, self._parameters.tail
+            right, tail = source_right if source_answers else adapted_right, TAIL
             wrong, accuracy = len(scores) - right, right / len(scores)
             low = float(betaincinv(right, wrong + 1, tail)) if right else 0.0
             high = float(betaincinv(right + 1, wrong, 1 - tail)) if wrong else 1.0
@@ -82,16 +87,15 @@ class Scorecard:
         }
 
     def _random_scores(self) -> list[Score]:
-        scores = list(self._scores.values())
+        scores = list(self.scores.values())
         if sent := [(x.rank, x.served != x.label) for x in scores if x.rank is not None]:
             rank, errors = np.mean(sent, axis=0)
             # Two standard errors of a mean of even ranks. Labels that mostly overrule doubtful
             # answers get no such benefit: people correct errors far more often than they sample.
             chance = 0 if errors > 0.5 > rank else 2 / np.sqrt(12 * len(sent))
-            if abs(rank - 0.5) > self._parameters.lean + chance:
+            if abs(rank - 0.5) > LEAN + chance:
                 return [each for each in scores if each.rank is None]
         return scores
 
-    def state(self) -> ScorecardState:
-        scores = dict(self._scores)
-        return ScorecardState(self.agreement, self.labelled_rows, scores, self._confidences)
+    def copy(self) -> "Scorecard":
+        return replace(self, scores=dict(self.scores))

@@ -1,83 +1,94 @@
-"""A scene's rows: the latest, to which every model is fitted afresh, and a sample of the rest."""
-
-from dataclasses import dataclass
+"""A scene's rows: the latest as they came, and the distinct ones that models are fitted to."""
 
 import numpy as np
+from msgspec import Struct
 
-from streamda.adaptation.memory.packing import WIDE, pack
-from streamda.adaptation.memory.rows import Rows, joined_stored
-from streamda.adaptation.state import MemoryState, Packed, StoredRows
-from streamda.arrays import Indices
+from streamda.adaptation.memory.copies import are_distinct, signatures
+from streamda.adaptation.memory.packing import WIDE, Packed, pack
+from streamda.adaptation.memory.rows import Rows, StoredRows, joined_stored
+from streamda.arrays import Indices, Mask, Matrix
 
-
-@dataclass(frozen=True)
-class MemoryParameters:
-    rows: int = 512
-    older_rows: int = 128
-    rounding: float = 1e-3  # the share of wide rows' variance that may be lost to save a byte
+ROWS = 512  # latest rows that can be labelled by ref, and distinct rows in a fit
+SAMPLE_ROWS = 128  # distinct rows drawn at random from all that have left the latest
+ROUNDING = 1e-3  # the share of wide rows' variance that may be lost to save a byte
 
 
-class Memory:
-    """Standardised rows, each held once. Of those that make room, the lowest digests stay."""
+class Memory(Struct):
+    """Standardised rows. A near-copy stays only while it is among the latest, for its ref.
 
-    def __init__(
-        self, width: int, parameters: MemoryParameters, state: MemoryState | None = None
-    ) -> None:
-        self._parameters, self._none = parameters, Rows.none(width)
-        state = state or MemoryState((), self._packed(self._none), 0)
-        self._blocks, self._older = list(state.blocks), state.older
-        self.passed = state.passed  # the rows that `older` stands for
+    Distinct rows that leave the latest join `older`. It keeps a random sample of them, and also
+    the newest, as far as copies have taken their place. So copies never crowd out distinct rows.
+    """
 
-    def add(self, block: Rows) -> None:
-        self._blocks.append(self._packed(block))
-        while sum(len(each.digests) for each in self._blocks[1:]) >= self._parameters.rows:
-            self._retire(self._blocks.pop(0))
+    older: StoredRows  # oldest first
+    known: Matrix  # the signatures of the latest distinct rows
+    blocks: tuple[StoredRows, ...] = ()
+    distinct: tuple[Mask, ...] = ()  # for each block
+    passed: int = 0  # the distinct rows that `older` stands for
 
-    def _packed(self, rows: Rows) -> StoredRows:
-        """Two bytes a value, or one for wide rows, unless a few large values drown the rest."""
-        values, (count, width) = rows.values, rows.values.shape
-        if not count:
-            return rows.stored_as(pack(values, np.int8))
-        if width > WIDE:
-            coarse, total = pack(values, np.int8), np.ones(count, np.float32) @ values
-            scatter = np.vdot(values, values) - total @ total / count
-            if coarse.steps @ coarse.steps * width / 12 < self._parameters.rounding * scatter:
-                return rows.stored_as(coarse)
-        return rows.stored_as(pack(values))
+    @classmethod
+    def of(cls, older: Rows, passed: int = 0) -> "Memory":
+        """A memory that begins with these earlier rows, which stand for so many."""
+        return cls(_packed(older), signatures(older.values), passed=passed)
 
-    def _retire(self, block: StoredRows) -> None:
-        self.passed += len(block.digests)
-        size, older = self._parameters.older_rows, self._older
-        if len(older.digests) < size or block.digests.min() < older.digests[-1]:
-            digests = np.concatenate([older.digests, block.digests])
-            places = np.unique(digests, return_index=True)[1][:size]
-            self._older = _narrowed(joined_stored([older, block], places))
+    def which_distinct(self, marks: Matrix, limit: float) -> Mask:
+        """Which rows, given by their signatures, are no near-copies of known ones or each other."""
+        return are_distinct(marks, self.known, limit)
 
-    def take_older(self, rows: Rows, passed: int) -> None:
-        """Begin with another memory's sample."""
-        self._older, self.passed = self._packed(rows), passed
+    def add(self, block: Rows, distinct: Mask, marks: Matrix) -> None:
+        self.blocks, self.distinct = (*self.blocks, _packed(block)), (*self.distinct, distinct)
+        self.known = np.concatenate([self.known, marks[distinct]])[-ROWS:].copy()
+        while sum(map(len, self.distinct[1:])) >= ROWS:
+            oldest, places = self.blocks[0], np.flatnonzero(self.distinct[0])
+            self.blocks, self.distinct = self.blocks[1:], self.distinct[1:]
+            if len(places):
+                self._retire(oldest, places)
+
+    def _retire(self, block: StoredRows, places: Indices) -> None:
+        self.passed += len(places)
+        held = len(self.older.digests)
+        places = np.concatenate([np.arange(held), held + places])
+        digests = np.concatenate([self.older.digests, block.digests])[places]
+        missing = min(ROWS - sum(map(np.count_nonzero, self.distinct)), ROWS // 2)
+        # The lowest digests are a random sample that does not depend on how rows were batched.
+        kept = np.arange(len(places)) >= len(places) - missing
+        kept[np.argsort(digests, kind="stable")[:SAMPLE_ROWS]] = True
+        if kept[held:].any() or not kept[:held].all():
+            self.older = _narrowed(joined_stored([self.older, block], places[kept]))
 
     def release(self, digests: Indices) -> None:
         """These rows are kept elsewhere now, so later ones may have their places in the sample."""
-        places = np.flatnonzero(~np.isin(self._older.digests, digests))
-        self._older = joined_stored([self._older], places)
+        places = np.flatnonzero(~np.isin(self.older.digests, digests))
+        if len(places) + sum(map(np.count_nonzero, self.distinct)) >= ROWS // 2:  # a fit needs some
+            self.older = joined_stored([self.older], places)
 
-    def blocks(self) -> list[Rows]:
-        """The latest rows, oldest first."""
-        return [Rows.unpacked(each) for each in self._blocks]
+    def held(self) -> tuple[Rows, Mask]:
+        """All rows, oldest first, and which of them are distinct."""
+        distinct = np.concatenate([np.ones(len(self.older.digests), np.bool_), *self.distinct])
+        return Rows.unpacked(self.older, *self.blocks), distinct
 
-    def latest(self) -> Rows:
-        return Rows.unpacked(*self._blocks) if self._blocks else self._none
+    def window(self, *, with_copies: bool = False) -> Rows:
+        """The latest distinct rows, oldest first, and if asked for, the near-copies among them."""
+        rows, distinct = self.held()
+        places = np.flatnonzero(distinct)[-ROWS:]
+        return rows[places[0] :] if with_copies and len(places) else rows[places]
 
     def refs(self) -> list[str]:
         """The refs of all rows held, which costs far less than unpacking the rows."""
-        return "".join(each.refs for each in (self._older, *self._blocks)).split("\0")[:-1]
+        return "".join(each.refs for each in (self.older, *self.blocks)).split("\0")[:-1]
 
-    def older(self) -> Rows:
-        return Rows.unpacked(self._older)
 
-    def state(self) -> MemoryState:
-        return MemoryState(tuple(self._blocks), self._older, self.passed)
+def _packed(rows: Rows) -> StoredRows:
+    """Two bytes a value, or one for wide rows, unless a few large values drown the rest."""
+    values, (count, width) = rows.values, rows.values.shape
+    if not count:
+        return rows.stored_as(pack(values, np.int8))
+    if width > WIDE:
+        coarse, total = pack(values, np.int8), np.ones(count, np.float32) @ values
+        scatter = np.vdot(values, values) - total @ total / count
+        if coarse.steps @ coarse.steps * width / 12 < ROUNDING * scatter:
+            return rows.stored_as(coarse)
+    return rows.stored_as(pack(values))
 
 
 def _narrowed(rows: StoredRows) -> StoredRows:

@@ -4,13 +4,22 @@ They are integers, since numpy takes several times as long to make float16.
 """
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
+from msgspec import Struct
+from numpy.typing import NDArray
 
-from streamda.adaptation.state import Packed
-from streamda.arrays import Indices, Matrix
+from streamda.arrays import Indices, Matrix, Vector
 
 WIDE = 512  # longer rows are most of a stream's memory, and their rounding errors average out
+
+
+class Packed(Struct, frozen=True):
+    """A matrix, each row as multiples of its step."""
+
+    multiples: NDArray[Any]
+    steps: Vector
 
 
 def pack(matrix: Matrix, kind: type[np.int8 | np.int16] = np.int16) -> Packed:

@@ -6,14 +6,20 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from msgspec import Struct
 from numpy.typing import NDArray
 
-from streamda.adaptation.memory.packing import stacked, unpack
-from streamda.adaptation.state import Packed, StoredRows
+from streamda.adaptation.memory.packing import Packed, stacked, unpack
 from streamda.arrays import Indices, Mask, Matrix
 from streamda.model.source import SourceModel
 
 WILDEST = 1e3  # a source row has a length of about 1
+
+
+class StoredRows(Struct, frozen=True):
+    values: Packed
+    digests: Indices
+    refs: str  # each is followed by a NUL
 
 
 @dataclass(slots=True, eq=False)

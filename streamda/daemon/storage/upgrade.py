@@ -8,9 +8,10 @@ from typing import Any
 import msgspec
 import numpy as np
 
-from streamda.adaptation.memory.packing import unrounded
+from streamda.adaptation.memory.copies import signatures
+from streamda.adaptation.memory.packing import Packed, unpack, unrounded
 from streamda.adaptation.memory.rows import Rows
-from streamda.adaptation.state import Counts, Packed
+from streamda.adaptation.state import Counts
 from streamda.arrays import Indices, Matrix, State
 from streamda.daemon.storage.schema import Checkpoint, NumberedRows
 from streamda.monitoring.feed.still import SKETCH
@@ -35,9 +36,33 @@ def from_format_2(checkpoint: State) -> Checkpoint:
 
 
 def fitted_from_format_2(old: State) -> State:
-    """An adapter's fitted state, from the plain tree of format 2 to that of today's."""
+    """An adapter's fitted state, from the plain tree of format 2 to that of today's.
+
+    Its versions stay, so it answers as it did. The last alignment is left behind, and the next
+    block or label brings a new fit. Its rows all count as distinct, until they leave the memory.
+    """
     versions = old["versions"] | {"label_stamps": (0,) * len(old["versions"]["models"])}
-    return old | {"versions": versions}
+    memory, refresher = old["memory"], old["refresher"]
+    aligner, rows = refresher["aligner"], refresher["schedule"]["rows"]
+    blocks = [unpack(msgspec.convert(each["values"], Packed)) for each in memory["blocks"]]
+    older = unpack(msgspec.convert(memory["older"]["values"], Packed))
+    return old | {
+        "versions": versions,
+        "memory": memory
+        | {
+            "known": signatures(np.concatenate([older, *blocks])),
+            "distinct": [np.ones(len(each), np.bool_) for each in blocks],
+        },
+        "refresher": refresher["trials"]
+        | {
+            "schedule": refresher["schedule"] | {"rows_with_copies": rows, "deadline": 0},
+            "gate": aligner["gate"],
+            "basis": aligner["pca"],
+            "fit": {"dims": aligner["dims"], "divergence": aligner["divergence"]},
+            "adapted": bool(refresher["approved"] or refresher.get("approved_serves")),
+            "influence": refresher["guard"]["influence"],
+        },
+    }
 
 
 def adapter_from_format_1(old: State) -> State:
@@ -125,7 +150,6 @@ def _refresher(old: State) -> State:
     gate = scene["gate"] | {"tested": stability["rows"], "ratios": stability["ratios"]}
     aligner = {name: scene[name] for name in ("dims", "divergence")}
     aligner["pca"] = _with_packed(scene["pca"], "factor")
-    aligner["alignment"] = _with_packed(scene["alignment"], "weights")
     return {
         "schedule": {name: scene[name] for name in ("rows", "next_refresh", "changed_at")},
         "aligner": aligner | {"gate": gate},

@@ -1,66 +1,69 @@
 """What keeps a harmful model from serving."""
 
-from dataclasses import replace
-from types import SimpleNamespace
+import re
 
 import numpy as np
 import pytest
 
 from harness.synthetic import World
 from streamda import Adapter, SourceModel
-from streamda.adaptation.guard import verdict as verdicts
-from streamda.adaptation.guard.verdict import VerdictParameters, Window
-from streamda.adaptation.memory.blocks import Batch
-from streamda.model.rehearsal import Rehearsal
+from streamda.adaptation.methods.method import Candidate
+from streamda.adaptation.parameters import Parameters
+from streamda.model.affine import Affine
 from tests.adaptation.cameras import accuracy, adapted, offset
 
 
-@pytest.fixture
-def judge(world, model, rng):
-    """Judges a function of the source model's logits, on rows like the source's."""
-    rows = model.standardise(world.draw(512, rng)[0])
+class Reckless:
+    """A method that changes the source model in some way, and claims to be always right."""
 
-    def verdict(change, count=512, source=model):
-        window = Window(Batch(rows[:count], np.full(count, -1)), min(count, 64), rows[:count])
-        before = model.logits(rows)
-        verdict = verdicts.judge(source, change(before[:count]), window, VerdictParameters())
-        after = before + verdict.influence * (change(before) - before)
-        changed = np.mean(after.argmax(1) != before.argmax(1))
-        return SimpleNamespace(**verdict._asdict() | {"changed": changed})
+    def __init__(self, change):
+        self.change = change
 
-    return verdict
+    def fit(self, source, evidence):
+        return Candidate(Affine(*self.change(*source.affine)), confidence=0.99)
 
 
-def collapsed(logits):
-    return logits + np.float32([200, 200, 0, 0, 0])
+def collapsed(weights, bias):
+    return weights, bias + np.float32([200, 200, 0, 0, 0])
 
 
-def renamed(logits):
-    return np.roll(logits, 1, axis=1)
+def renamed(weights, bias):
+    return np.roll(weights, 1, axis=1), np.roll(bias, 1)
 
 
-def noisy(logits):
-    return 100 * (logits + np.random.default_rng(0).normal(0, logits.std(), logits.shape))
+def noisy(weights, bias):
+    noise = np.random.default_rng(0).normal(0, 9 * weights.std(), weights.shape)
+    return 100 * (weights + noise.astype(np.float32)), 100 * bias
 
 
 @pytest.mark.parametrize("change", [collapsed, renamed, noisy])
-def test_on_a_camera_that_has_not_moved_few_answers_may_change(judge, change):
-    verdict = judge(change)
-    assert verdict.changed <= 0.07
-    assert "where the evidence allows" in verdict.reason
-
-
-def test_a_source_that_adapting_harmed_in_its_rehearsal_allows_less(judge, model):
-    rehearsals = Rehearsal(-0.05, 0.01, False), None, Rehearsal(0.01, 0.01, False)
-    harmed, untried, helped = (
-        judge(renamed, source=replace(model, rehearsal=each)) for each in rehearsals
+def test_whatever_a_method_proposes_few_answers_of_a_sound_camera_change(world, model, rng, change):
+    rows, labels = world.draw(1500, rng)
+    guarded, unguarded = (
+        Adapter(model, method=Reckless(change), parameters=each).partial_fit(rows[:512])
+        for each in (Parameters(), Parameters(guarded=False))
     )
-    assert harmed.changed < untried.changed < helped.changed
+    assert accuracy(unguarded, rows, labels) < 0.7
+    assert np.mean(guarded.predict(rows) != model.predict(rows)) < 0.1
+    assert "where the evidence allows" in guarded.status().reason
 
 
-def test_influence_grows_with_the_evidence(judge):
-    influences = [judge(lambda logits: logits, count).influence for count in (16, 32, 512)]
-    assert 0 < influences[0] < influences[1] < influences[2] == 1
+def test_a_refusal_quotes_a_figure_that_exceeds_the_allowance(world, model, rng):
+    adapter, quoted = Adapter(model, method=Reckless(noisy)), []
+    for batch in np.split(world.draw(1024, rng)[0], 32):
+        status = adapter.partial_fit(batch).status()
+        quoted += re.findall(r"would change ([\d.]+)%.*? allows ([\d.]+)%", status.reason)
+    assert status.serving == "source"
+    assert quoted
+    assert all(float(share) > float(allowed) for share, allowed in quoted), quoted
+
+
+def test_a_method_that_returns_nan_changes_nothing(world, model, rng):
+    rows, labels = world.draw(300, rng)
+    adapter = Adapter(model, method=Reckless(lambda weights, bias: (np.nan * weights, bias)))
+    assert adapter.partial_fit(rows).status().serving == "source"
+    adapter.teach(rows[:20], labels[:20])
+    assert accuracy(adapter, rows, labels) > accuracy(model, rows, labels) - 0.02
 
 
 def test_every_change_of_model_has_a_version_and_a_reason(world, model, rng):
@@ -122,3 +125,22 @@ def test_a_borderline_foreign_feed_does_not_flap(seed):
     )
     decisions = adapter.partial_fit(np.maximum(draw(1500)[0] @ turn, 0)).status().decisions
     assert [decision.kind for decision in decisions].count("feed") <= 1
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_neighbouring_levels_on_an_unmoved_camera_are_not_merged(seed):
+    rng = np.random.default_rng(seed)
+    line = rng.normal(size=32) / 32**0.5
+
+    def draw(levels, count):
+        labels = rng.choice(levels, count)
+        return 4 * labels[:, None] * line + rng.normal(size=(count, 32)), labels
+
+    model, (rows, labels) = (
+        SourceModel.fit(*draw(range(10), 1500)),
+        draw([3, 4, 5][: 2 + seed % 2], 600),
+    )
+    assert (
+        accuracy(Adapter(model).partial_fit(rows), rows, labels)
+        > accuracy(model, rows, labels) - 0.05
+    )

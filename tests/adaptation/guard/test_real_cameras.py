@@ -62,9 +62,9 @@ def test_a_camera_far_from_the_source_still_calls_new_classes_unknown(data_dir):
     known = photo.labels < 4
     adapter = Adapter(SourceModel.fit(photo.features[known], photo.labels[known]), setting="open")
     new = art.features[art.labels >= 4]
-    before = np.mean(adapter.predict(new) == "unknown")
     adapter.partial_fit(np.random.default_rng(0).permutation(art.features))
-    assert np.mean(adapter.predict(new) == "unknown") > before - 0.15 > 0.3
+    assert np.mean(adapter.predict(new) == "unknown") > 0.3
+    assert np.mean(adapter.predict(art.features[art.labels < 4]) == "unknown") < 0.1
 
 
 def test_an_offset_that_every_class_shares_is_taken_off_as_a_running_mean_would(data_dir):

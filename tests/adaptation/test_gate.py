@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from streamda import Adapter, SourceModel
-from streamda.adaptation.alignment.gate import EigengapGate, GateParameters
+from streamda.adaptation.gate import EigengapGate
 from streamda.adaptation.settings import AdapterSettings
 from streamda.subspace.incremental import IncrementalPCA
 from tests.adaptation.cameras import adapted
@@ -16,14 +16,11 @@ def test_it_holds_on_too_few_rows(world, model, rng):
 
 def test_it_holds_on_pure_noise(model, rng):
     noise = rng.normal(size=(4096, model.width)).astype(np.float32)
-    pca, gate = (
-        IncrementalPCA(64, 2048),
-        EigengapGate(model, AdapterSettings(), GateParameters(), 64),
-    )
+    pca, gate = IncrementalPCA(64, 2048), EigengapGate()
     for end in range(128, len(noise), 128):
         pca.update(noise[end - 128 : end])
         gate.test(pca, noise[end : end + 128])
-        gate.check(pca, noise[:end])
+        gate.check(model, AdapterSettings(), pca, noise[:end])
         assert "no better than chance" in gate.closed
 
     status = Adapter(model).partial_fit(model.centre + noise).status()
@@ -34,7 +31,7 @@ def test_it_holds_on_pure_noise(model, rng):
 def test_it_opens_with_evidence_and_d_grows_with_it(world, model, rng):
     early, late = (adapted(world, model, rng, rows, gamma=2e4).status() for rows in (48, 3000))
     assert early.held_back is late.held_back is None
-    assert 0 < early.dims < late.dims == late.max_dims
+    assert 0 < early.max_dims < late.max_dims
     assert 0 < late.bound <= 2e4
 
 
@@ -52,7 +49,7 @@ def test_the_scale_of_the_data_does_not_matter(world, rng, unit):
         Adapter(SourceModel.fit(size * features, labels), gamma=2e4).partial_fit(size * rows)
         for size in (1, unit)
     )
-    assert scaled.status().dims == plain.status().dims > 0
+    assert scaled.status().max_dims == plain.status().max_dims > 0
     assert scaled.status().bound == pytest.approx(plain.status().bound, rel=0.05)
 
 
@@ -63,7 +60,7 @@ def test_one_wild_row_leaves_the_basis_and_the_bound_alone(world, model, rng, si
     rows[300] = size
     wild = Adapter(model, gamma=2e4).partial_fit(rows).status()
     assert wild.rows_ignored == 1
-    assert wild.dims == clean.dims
+    assert wild.max_dims == clean.max_dims
     assert (wild.bound, wild.angle) == pytest.approx((clean.bound, clean.angle), rel=0.2)
 
 

@@ -1,36 +1,30 @@
 """Which rows of a stream look alike, whatever their class scores."""
 
-from dataclasses import dataclass
-
 import numpy as np
 from scipy import sparse
 
-from streamda.arrays import Indices, Matrix
+from streamda.arrays import Matrix
 from streamda.model.scores import unit
 
-
-@dataclass(frozen=True)
-class NeighbourParameters:
-    most: int = 10  # neighbours of a row
-    rows_a_neighbour: int = 16  # in a window too small for so many
-    share: float = 0.4  # of a smoothed score that comes from a row's neighbours
+MOST = 8  # neighbours of a row, in a window with 16 rows for each
+SHARE = 0.7  # of a smoothed score that comes from a row's neighbours
 
 
 class Neighbours:
     """The nearest neighbours of rows, by their coordinates in the stream's basis."""
 
-    def __init__(self, coordinates: Matrix, parameters: NeighbourParameters) -> None:
+    def __init__(self, coordinates: Matrix) -> None:
         # Halfway to whitening: the leading axes, often light or pose, must not decide alone.
         points = unit(coordinates / (np.sqrt(coordinates.std(0)) + 1e-9))
         count = len(points)
-        degree = min(max(count // parameters.rows_a_neighbour, 1), parameters.most)
+        degree = min(max(count // 16, 1), MOST)
         similarity = points @ points.T
         np.fill_diagonal(similarity, -2)
         self._nearest = np.argpartition(similarity, -degree, axis=1)[:, -degree:]
 
         # Only mutual links count, or a row near everything would spread its class everywhere.
         mutual = (self._nearest[self._nearest] == np.arange(count)[:, None, None]).any(2)
-        shares = parameters.share * mutual / mutual.sum(1, keepdims=True).clip(1)
+        shares = SHARE * mutual / mutual.sum(1, keepdims=True).clip(1)
         self._own = 1 - shares.sum(1, keepdims=True, dtype=np.float32)
         links = shares.astype(np.float32).ravel(), self._nearest.ravel()
         self._links = sparse.csr_array((*links, degree * np.arange(count + 1)), (count, count))
@@ -40,7 +34,3 @@ class Neighbours:
         own = self._own * scores
         smoothed: Matrix = own + self._links @ (own + self._links @ scores)
         return smoothed
-
-    def discord(self, classes: Indices, last: int = 0) -> float:
-        """How often a row's class differs from a neighbour's; over the `last` rows, or all."""
-        return float(np.mean(classes[-last:, None] != classes[self._nearest[-last:]]))

@@ -1,0 +1,113 @@
+"""Makes one candidate of a stream's labels, and of the models that they can build on."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from streamda.adaptation.evidence import Evidence
+from streamda.adaptation.labels.correction import Corrector, folds_in_time
+from streamda.adaptation.methods.method import Candidate, Method, candidate_of
+from streamda.adaptation.outputs import with_outputs
+from streamda.arrays import Indices, Matrix
+from streamda.model.affine import Affine
+from streamda.model.predictor import softmax
+from streamda.model.source import SourceModel
+
+METHOD_FOLDS = 3  # in which the method is fitted again without some labels
+VARIANCES = (0, 2, 10, 50)  # of the corrections that are tried
+FACTORS = (0.5, 1, 2, 4)  # that are tried on the logits
+MISTAKEN = (0.05, 0.2, 0.4, 0.7)  # shares of labels that may be random
+# Labels say little of the classes that they do not cover. So a correction pays, in nats of
+# held-out likelihood, for the share of source rows that it newly gets wrong, the more if the stream
+# may move on to such classes. The price has a limit, since a camera may really differ that much.
+FORGETTING_PRICE, HIGHEST_PRICE = 250.0, 22.0
+SOURCE_ROWS, BLUR = 384, 0.4
+PRIOR = 3.0  # in the same unit: against starting from the source model, and for the method's fit
+
+
+class Proposal(NamedTuple):
+    model: Affine
+    held_out: Matrix  # each labelled row's logits, from a fit that had not seen its label
+    influence: float  # the method's share of the model
+
+
+def propose(
+    source: SourceModel, evidence: Evidence, method: Method | None, served: Affine, influence: float
+) -> Proposal:
+    """Corrections of several starting points, averaged by how well they predict held-out labels.
+
+    They start from what serves without labels, from the source model, and from the method's fit to
+    the labels. `influence` is the method's share of what serves.
+    """
+    rows, labels = evidence.rows[evidence.labelled], evidence.labels[evidence.labelled]
+    unadapted = with_outputs(source, evidence, Candidate(source.affine), 0)
+    starts = [Proposal(served, served.logits(rows), influence)]
+    starts.append(Proposal(unadapted, unadapted.logits(rows), 0.0))
+    if method and (guided := _guided(source, evidence, method)):
+        starts.append(guided)
+
+    corrector, remembered = Corrector(evidence), _recall_of_source(source, evidence, served)
+    blended, total, at_first = starts[0], -np.inf, remembered(served)
+    for place, start in enumerate(starts):
+        # Labels set the confidence first, or a correction would be rewarded for merely raising it.
+        factor = max(
+            FACTORS, key=lambda x: _likelihood(x * start.held_out, labels) - abs(np.log(x))
+        )
+        for variance in VARIANCES:
+            model, held_out = corrector.correct(
+                start.model.scaled(factor), factor * start.held_out, variance
+            )
+            price = np.clip(
+                FORGETTING_PRICE * (evidence.exposure + 0.1) * (at_first - remembered(model)),
+                0,
+                HIGHEST_PRICE,
+            )
+            merit = _likelihood(held_out, labels) - price - (0, PRIOR, -PRIOR)[place]
+            share = float(np.exp(merit - (total := np.logaddexp(total, merit))))
+            blended = Proposal(
+                blended.model.blend(model, share),
+                blended.held_out + share * (held_out - blended.held_out),
+                blended.influence + share * (start.influence - blended.influence),
+            )
+    return blended
+
+
+def _recall_of_source(
+    source: SourceModel, evidence: Evidence, served: Affine
+) -> Callable[[Affine], float]:
+    """A model's accuracy on source rows, with as much of the camera's offset as suits it best."""
+    classes, answers = len(source.classes), served.answers(evidence.rows)
+    counts = np.bincount(answers, minlength=classes)[:classes].astype(np.float32)
+    offset = evidence.mean - counts @ source.class_means / max(counts.sum(), 1)
+    rows, labels = source.sample[:SOURCE_ROWS], source.sample_labels[:SOURCE_ROWS]
+    # A camera sees classes less clearly than the source, and nearer to those that it sees often.
+    rows = rows + BLUR * (evidence.mean - offset - rows)
+
+    def accuracy(model: Affine) -> float:
+        logits, shift = model.logits(rows)[:, :classes], offset @ model.weights[:, :classes]
+        return max(float(np.mean((logits + x * shift).argmax(1) == labels)) for x in (0, 0.5, 1))
+
+    return accuracy
+
+
+def _guided(source: SourceModel, evidence: Evidence, method: Method) -> Proposal | None:
+    """The method's fit to all labels, with held-out logits from its fits to some of them."""
+    places = np.flatnonzero(evidence.labelled)
+    if len(places) < METHOD_FOLDS:
+        return None
+    folds, models = folds_in_time(len(places), METHOD_FOLDS), []
+    for fold in range(METHOD_FOLDS + 1):  # the last hides no label
+        labels = evidence.labels.copy()
+        labels[places[folds == fold]] = -1
+        if not (candidate := candidate_of(method, source, evidence.with_labels(labels))):
+            return None
+        models.append(with_outputs(source, evidence, candidate, 1))
+    logits = np.array([each.logits(evidence.rows[places]) for each in models])
+    return Proposal(models[-1], logits[folds, np.arange(len(places))], 1.0)
+
+
+def _likelihood(logits: Matrix, labels: Indices) -> float:
+    """At the share of mistakes that suits it best, or wrong labels would reward mere doubt."""
+    own, mistaken = softmax(logits)[np.arange(len(labels)), labels], np.c_[[*MISTAKEN]]
+    return float(np.log((1 - mistaken) * own + mistaken / logits.shape[1]).sum(1).max())

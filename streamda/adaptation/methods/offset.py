@@ -1,0 +1,26 @@
+"""The plain method: the source model, on rows from which the camera's offset is taken off."""
+
+import numpy as np
+
+from streamda.adaptation.evidence import Evidence
+from streamda.adaptation.methods.method import Candidate
+from streamda.model.affine import Affine
+from streamda.model.source import SourceModel
+
+DECISIVE = 0.04  # the gain in agreement with the nearest source rows that earns the whole offset
+
+
+class OffsetRemoval:
+    """Works for any number of classes, and shares the source model's weights.
+
+    A stream's mean moves with the camera, but also with the mix of classes. So it is taken off only
+    as far as the nearest source rows then agree more often with the source model.
+    """
+
+    def fit(self, source: SourceModel, evidence: Evidence) -> Candidate:
+        shift, logits = evidence.mean @ source.weights, evidence.source_logits
+        rows, (raw_votes, centred_votes) = np.arange(len(logits)), evidence.votes
+        before = raw_votes[rows, logits.argmax(1)].mean()
+        after = centred_votes[rows, (logits - shift).argmax(1)].mean()
+        share = float(np.clip((after - before) / DECISIVE, 0, 1))
+        return Candidate(Affine(source.weights, source.bias - share * shift))

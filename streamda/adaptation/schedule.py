@@ -1,0 +1,105 @@
+"""Decides when a stream's model is fitted again, and which rows its basis needs."""
+
+import numpy as np
+from msgspec import Struct
+
+from streamda.adaptation.memory.memory import Memory
+from streamda.arrays import Matrix, Vector
+from streamda.model.scores import average
+
+SHORTEST, LONGEST = 8, 512  # distinct rows between two refreshes of a scene that has not settled
+GROWTH = 0.4  # by this share a scene must grow to be worth a new fit
+PATIENCE = 64  # rows within which a label that came with traffic is used
+# Once its view is REST rows old, a scene waits until about CHANGED_ANSWERS would have come out
+# otherwise, going by what the last fit changed. Every REST rows it must look familiar.
+REST, CHANGED_ANSWERS, LONGEST_REST = 2048, 160, 16_384
+SPARSEST = 16  # a settled basis learns from at least one block in so many,
+CHECK_EVERY = 4  # and one familiar block in so many gets every check
+MOVE, SPREAD = 0.02, 1.5  # familiar rows' squared move over the variance, and ratio of variances
+
+
+class Moments(Struct, frozen=True):
+    mean: Vector
+    variance: float
+
+    @classmethod
+    @np.errstate(over="ignore", invalid="ignore")
+    def of(cls, rows: Matrix) -> "Moments":
+        mean = average(rows)
+        return cls(mean, float(np.vdot(rows, rows) / len(rows) - mean @ mean))
+
+
+class Schedule(Struct):
+    """Time is counted in the scene's distinct rows, except where a field says otherwise."""
+
+    rows: int = 0
+    rows_with_copies: int = 0
+    next_refresh: int = SHORTEST
+    last_refresh: int = 0
+    deadline: int | None = None  # for a refresh, counted with copies, since a label may be on one
+    changed_at: int | None = None  # when the view last changed
+    sample: int = 1  # the basis learns from one block in so many,
+    passed_over: int = 0  # and so many have gone by since the last
+    rest_until: int = 0  # till then, a refresh that is due is put off if the rows are familiar
+    fitted: Moments | None = None  # of the rows behind the last fit
+
+    @property
+    def due(self) -> bool:
+        overdue = self.deadline is not None and self.rows_with_copies >= self.deadline
+        return overdue or self.rows >= self.next_refresh
+
+    @property
+    def settled(self) -> bool:
+        return self.sample > 1
+
+    @property
+    def wants_block(self) -> bool:
+        return self.passed_over + 1 >= self.sample
+
+    def wants_checks(self, rows: Matrix) -> bool:
+        in_turn = self.wants_block or (self.passed_over + 1) % CHECK_EVERY == 0
+        return in_turn or not self.is_familiar(rows)
+
+    @np.errstate(over="ignore", invalid="ignore")
+    def is_familiar(self, rows: Matrix) -> bool:
+        """Another class mix is as unfamiliar as another view, since a fit follows both."""
+        if self.fitted is None or not len(rows):
+            return False
+        now, then = Moments.of(rows), self.fitted
+        move, chance = now.mean - then.mean, 3 / len(rows)
+        is_near = float(move @ move) < (MOVE + chance) * then.variance
+        return is_near and then.variance / SPREAD < now.variance < then.variance * SPREAD
+
+    def count(self, distinct: int, rows: int, *, passed_over: bool = False) -> None:
+        self.rows += distinct
+        self.rows_with_copies += rows
+        self.passed_over = self.passed_over + 1 if passed_over else 0
+
+    def puts_off(self, memory: Memory) -> bool:
+        """Whether the refresh that is due can wait, given the latest rows. If so, it is moved."""
+        resting = self.settled and self.deadline is None and self.rows < self.rest_until
+        if waits := resting and self.is_familiar(memory.window().values):
+            self.next_refresh = min(self.rows + REST, self.rest_until)
+        return waits
+
+    def refreshed(self, rows: Matrix, changed: float) -> None:
+        """Note a fit to these rows, which changed this share of the answers of the one before."""
+        wait, self.sample = min(max(int(GROWTH * self.rows), SHORTEST), LONGEST), 1
+        if self.rows - (self.changed_at or 0) >= REST:
+            wait = max(wait, int(min(CHANGED_ANSWERS / max(changed, 1e-9), LONGEST_REST)))
+            self.sample = min(wait // LONGEST, SPARSEST)
+        self.rest_until, self.next_refresh = self.rows + wait, self.rows + min(wait, REST)
+        self.fitted, self.deadline, self.last_refresh = Moments.of(rows), None, self.rows
+
+    def labelled(self, held: int) -> None:
+        """Labels came with the traffic. The more there are, the less a new one can change."""
+        deadline = self.rows_with_copies + min(max(held, PATIENCE), LONGEST)
+        self.deadline = deadline if self.deadline is None else min(self.deadline, deadline)
+
+    def objected(self) -> None:
+        """Answers have changed more than the guard expected, so a refresh comes soon."""
+        self.next_refresh, self.sample = min(self.next_refresh, self.last_refresh + PATIENCE), 1
+
+    def doubted(self) -> None:
+        """What serves may no longer be right, so the next block brings a refresh."""
+        self.deadline, self.sample = 0, 1

@@ -1,0 +1,30 @@
+"""The command that makes the learned method's weights, on a tiny budget."""
+
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+import safetensors.numpy
+
+from streamda import Adapter
+from streamda.adaptation.methods.learned import WEIGHTS, LearnedAlignment
+from tests.adaptation.cameras import accuracy, offset
+
+pytest.importorskip("torch", reason="needs the train extra")
+
+
+def test_it_makes_weights_that_fit_the_network_and_adapt(tmp_path, world, model, rng):
+    output = tmp_path / "weights.safetensors"
+    options = ["--output", output, "--effort", "0.003", "--suites"]  # so simulated sites alone
+    command = [sys.executable, "-m", "training", tmp_path, *options]
+    subprocess.run(command, cwd=Path(__file__).parents[2], check=True, timeout=120)
+
+    new, shipped = map(safetensors.numpy.load_file, (output, WEIGHTS))
+    assert {name: x.shape for name, x in new.items()} == {n: x.shape for n, x in shipped.items()}
+    assert all(np.isfinite(each).all() for each in new.values())
+    rows, labels = world.draw(1000, rng)
+    rows += offset(world)
+    adapter = Adapter(model, method=LearnedAlignment(output)).partial_fit(rows[:400])
+    assert accuracy(adapter, rows, labels) > accuracy(model, rows, labels) + 0.05
