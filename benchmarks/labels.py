@@ -17,7 +17,7 @@ from harness.fleets import Fleet, accuracy, answers, fleets
 from harness.suites import ALL_SUITES, SUITES, Domain
 from streamda import Adapter, SourceModel
 from streamda.adaptation.parameters import Parameters
-from streamda.tuning.runtime import OnnxNetwork
+from streamda.dann.runtime import OnnxNetwork
 
 
 class Way(NamedTuple):

@@ -23,9 +23,9 @@ from harness.suites import ALL_SUITES, SUITES
 from streamda import Adapter, SourceModel
 from streamda.adaptation.settings import AdapterSettings, Setting
 from streamda.arrays import Indices, Matrix
+from streamda.dann.job import Job, TuningSettings
+from streamda.dann.training import run
 from streamda.replay.playback import PlaybackSettings, play
-from streamda.tuning.job import Job, TuningSettings
-from streamda.tuning.training import run
 
 DEFAULT = TuningSettings()
 TUNINGS = {

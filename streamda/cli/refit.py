@@ -93,9 +93,9 @@ def _examples(client: Client, endpoint: str, stream: str, n: int) -> "Examples":
 
 def on_cluster(address: str, model: "SourceModel", cameras: dict[str, "Examples"]) -> "Refit":
     """The TLS files are named by the daemon's variables, such as STREAMDA_DASK_TLS_CA."""
+    from streamda.dann.cluster import DaskTrainer
+    from streamda.dann.trainer import TrainerError
     from streamda.refitting.fleet import pickled_refit
-    from streamda.tuning.cluster import DaskTrainer
-    from streamda.tuning.trainer import TrainerError
 
     settings = read_settings(None, {})
     tls = settings.dask_tls_ca, settings.dask_tls_cert, settings.dask_tls_key

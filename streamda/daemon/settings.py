@@ -17,7 +17,7 @@ from pydantic import (
 from pydantic_settings import BaseSettings, EnvSettingsSource, NoDecode, SettingsConfigDict
 
 from streamda.adaptation.settings import AdapterSettings, Setting
-from streamda.tuning.job import TuningSettings
+from streamda.dann.job import TuningSettings
 from streamda.wire.messages import DEFAULT_ENDPOINT
 
 LogFormat = Literal["text", "json"]

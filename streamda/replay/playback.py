@@ -11,11 +11,11 @@ from streamda.adaptation.adapter import Adapter
 from streamda.adaptation.settings import AdapterSettings
 from streamda.adaptation.status import Decision, Status
 from streamda.arrays import Indices, Vector
+from streamda.dann import job, training
+from streamda.dann.schedule import Mark, is_due
 from streamda.extras import TRAIN, install_command
 from streamda.inputs import as_rows
 from streamda.model.source import SourceModel
-from streamda.tuning import job, training
-from streamda.tuning.schedule import Mark, is_due
 
 BATCH = 8
 MOMENTS = 500  # about as many as a plot can show
@@ -143,7 +143,7 @@ class _Tuner:
         if material is None:
             return
         # Imported here, so that playing without tuning does not load onnxruntime.
-        from streamda.tuning.runtime import OnnxNetwork
+        from streamda.dann.runtime import OnnxNetwork
 
         self._last, self._last_row = self._last.next(status), status.rows
         self.tunings += 1

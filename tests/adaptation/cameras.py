@@ -7,7 +7,7 @@ from msgspec.structs import asdict
 from streamda import Adapter
 from streamda.adaptation.state import AdapterState
 from streamda.daemon.storage.checkpoint import pack_array, unpack_array
-from streamda.tuning.runtime import OnnxNetwork
+from streamda.dann.runtime import OnnxNetwork
 
 
 def offset(world, size=1.0, seed=7):

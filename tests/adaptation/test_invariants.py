@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 from harness.synthetic import World
 from streamda import Adapter, SourceModel
-from streamda.tuning.runtime import OnnxNetwork
+from streamda.dann.runtime import OnnxNetwork
 from tests.adaptation.cameras import accuracy, adapted, arrays, learned, offset
 
 SEEDED = settings(max_examples=20, deadline=None, derandomize=True, database=None)

@@ -6,7 +6,7 @@ import pytest
 from harness.scenes import still
 from harness.synthetic import World
 from streamda import Adapter, SourceModel
-from streamda.tuning.runtime import OnnxNetwork
+from streamda.dann.runtime import OnnxNetwork
 from tests.adaptation.cameras import accuracy, arrays, learned, offset, restarted
 
 ROWS = 5000

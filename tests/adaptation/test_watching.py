@@ -4,8 +4,8 @@ import numpy as np
 
 from harness.synthetic import World
 from streamda import Adapter, SourceModel
-from streamda.tuning.graph import INPUT, Graph
-from streamda.tuning.runtime import OnnxNetwork
+from streamda.dann.graph import INPUT, Graph
+from streamda.dann.runtime import OnnxNetwork
 from tests.adaptation.cameras import offset, restarted
 
 ROWS = 1536  # after so many, a stream is refreshed only every few hundred rows

@@ -1,6 +1,6 @@
 """What several of the daemon's tests ask it."""
 
-from streamda.tuning.runtime import open_session
+from streamda.dann.runtime import open_session
 
 
 def record(client, name):

@@ -71,7 +71,7 @@ if __name__ in ("__main__", "__mp_main__"):
     web.HUNG_SECONDS = 2
     server.STALLED_SECONDS = int(os.environ.get("STALLED", server.STALLED_SECONDS))
     if "--dask" in sys.argv:
-        from streamda.tuning import cluster
+        from streamda.dann import cluster
 
         cluster.CONNECT_LIMIT = 0.1
 

@@ -18,7 +18,7 @@ from scipy.special import softmax
 from harness.daemons import running_daemon
 from harness.synthetic import Camera
 from streamda import Adapter, Client, SourceModel
-from streamda.tuning.runtime import open_session
+from streamda.dann.runtime import open_session
 from streamda.wire.messages import Refusal
 from tests.daemon.requests import exported, record
 

@@ -10,8 +10,8 @@ import zmq
 
 from harness.daemons import running_daemon, wait_for
 from streamda import Client
-from streamda.tuning.graph import INPUT, Graph
-from streamda.tuning.training import torch_installed
+from streamda.dann.graph import INPUT, Graph
+from streamda.dann.training import torch_installed
 from streamda.wire.messages import Refusal
 from tests.daemon import rigged
 from tests.daemon.requests import exported, record

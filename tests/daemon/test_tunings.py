@@ -9,8 +9,8 @@ from harness.states import lone_stream
 from streamda.daemon.learner.tunings import Tunings
 from streamda.daemon.link import Batch
 from streamda.daemon.settings import Settings
-from streamda.tuning.graph import INPUT, Graph
-from streamda.tuning.trainer import TrainerError
+from streamda.dann.graph import INPUT, Graph
+from streamda.dann.trainer import TrainerError
 from streamda.wire.messages import Refusal
 
 PERIOD = 1000

@@ -19,10 +19,10 @@ from harness.daemons import fetch, wait_for
 from harness.fleets import answers
 from streamda import Adapter, Client, SourceModel
 from streamda.cli.views import demo as demo_view
+from streamda.dann.training import torch_installed
 from streamda.demo.cameras import CAMERAS, Digits
 from streamda.demo.daemon import temporary_daemon
 from streamda.demo.scores import Event, Score, Scoreboard, play_cameras
-from streamda.tuning.training import torch_installed
 
 
 @pytest.fixture(scope="module")

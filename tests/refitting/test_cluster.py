@@ -5,7 +5,7 @@ import pytest
 from streamda import Adapter, refit
 from streamda.cli.refit import on_cluster
 from streamda.refitting.fleet import examples_of
-from tests.tuning.test_cluster import start_cluster
+from tests.dann.test_cluster import start_cluster
 
 
 def test_a_cluster_fits_what_this_process_would_and_passes_on_a_refusal(model, shifted):

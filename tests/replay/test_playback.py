@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 from streamda import Adapter
+from streamda.dann import job, training
 from streamda.replay.playback import MOMENTS, PlaybackSettings, play
-from streamda.tuning import job, training
 
 needs_torch = pytest.mark.skipif(not training.torch_installed(), reason="needs torch")
 

@@ -10,9 +10,9 @@ import pytest
 from sklearn.metrics import balanced_accuracy_score, recall_score
 
 from streamda import Adapter, SourceModel, refit
+from streamda.dann.training import torch_installed
 from streamda.replay.playback import play
 from streamda.replay.plots import rolling_mean
-from streamda.tuning.training import torch_installed
 
 
 @pytest.fixture

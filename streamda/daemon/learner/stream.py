@@ -24,12 +24,12 @@ from streamda.daemon.learner.live_record import LiveRecord
 from streamda.daemon.link import Batch, Receipts, Update
 from streamda.daemon.registry import Source
 from streamda.daemon.storage.schema import StoredCounts, StreamState
+from streamda.dann.runtime import OnnxNetwork
+from streamda.dann.schedule import Mark
 from streamda.inputs import BadRows
 from streamda.model.predictor import Network, Predictor
 from streamda.records.entries import RefsReused
 from streamda.records.record import Record
-from streamda.tuning.runtime import OnnxNetwork
-from streamda.tuning.schedule import Mark
 from streamda.wire.messages import Refusal, encode
 
 DISPOSABLE_ROWS = 64  # a stream that has learned more is worth keeping, even if never aligned

@@ -9,12 +9,12 @@ from typing import NamedTuple
 from streamda.daemon import logs
 from streamda.daemon.learner.stream import Stream
 from streamda.daemon.settings import Settings
+from streamda.dann.job import Job
+from streamda.dann.runtime import OnnxNetwork
+from streamda.dann.schedule import is_due
+from streamda.dann.trainer import ProcessTrainer, Trainer
+from streamda.dann.training import torch_installed
 from streamda.extras import TRAIN, install_command
-from streamda.tuning.job import Job
-from streamda.tuning.runtime import OnnxNetwork
-from streamda.tuning.schedule import is_due
-from streamda.tuning.trainer import ProcessTrainer, Trainer
-from streamda.tuning.training import torch_installed
 from streamda.wire.messages import Refusal
 
 OUTCOMES = ("promoted", "refused", "failed", "timeout")
@@ -32,7 +32,7 @@ def open_trainer(settings: Settings) -> tuple[Trainer | None, str]:
     if not settings.tune_every:
         return None, "off: set --tune-every above 0 to turn it on"
     if settings.dask is not None:
-        from streamda.tuning.cluster import DaskTrainer  # an optional extra
+        from streamda.dann.cluster import DaskTrainer  # an optional extra
 
         logs.adopt("distributed")
         tls = settings.dask_tls_ca, settings.dask_tls_cert, settings.dask_tls_key

@@ -24,7 +24,7 @@ def serve(link: Link, settings: Settings, access: Access, counters: Counters) ->
     """Until a signal, and all is saved. Raises ConnectionError if the learner is gone."""
     if settings.tune_every:
         # Now, while the learner starts: the first tuned model would load it between replies.
-        import_module("streamda.tuning.runtime")
+        import_module("streamda.dann.runtime")
     received = chain.from_iterable(iter(link.receive, None))
     if isinstance(ready := next(received), Exception):
         raise ready

@@ -5,10 +5,10 @@ from msgspec import Struct
 from streamda.adaptation.settings import Setting
 from streamda.adaptation.state import AdapterState
 from streamda.arrays import Indices, Matrix, Vector
+from streamda.dann.schedule import Mark
 from streamda.inputs import Label
 from streamda.records.entries import Origin
 from streamda.records.history import HistoryEntry
-from streamda.tuning.schedule import Mark
 
 
 class StoredCounts(Struct, frozen=True):

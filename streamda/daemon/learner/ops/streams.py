@@ -10,8 +10,8 @@ from streamda.daemon.learner.ops.moves import check_unchanged
 from streamda.daemon.learner.ops.result import Result
 from streamda.daemon.link import Command
 from streamda.daemon.registry import Source
+from streamda.dann.export import to_arrays, to_onnx
 from streamda.records.history import report
-from streamda.tuning.export import to_arrays, to_onnx
 from streamda.wire.messages import Refusal, Request
 
 _DONE = {

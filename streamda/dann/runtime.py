@@ -8,7 +8,7 @@ from google.protobuf.message import DecodeError
 from onnx import helper, load_from_string, numpy_helper
 
 from streamda.arrays import Matrix
-from streamda.tuning.graph import INPUT
+from streamda.dann.graph import INPUT
 
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # it is read at import, and is on by default
 

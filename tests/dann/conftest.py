@@ -2,10 +2,10 @@ import numpy as np
 import pytest
 
 from streamda import Adapter
-from streamda.tuning.job import Job, TuningSettings
-from streamda.tuning.runtime import OnnxNetwork
-from streamda.tuning.training import run
-from tests.tuning.cameras import shifted
+from streamda.dann.job import Job, TuningSettings
+from streamda.dann.runtime import OnnxNetwork
+from streamda.dann.training import run
+from tests.dann.cameras import shifted
 
 
 @pytest.fixture(scope="session")

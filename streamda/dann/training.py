@@ -2,7 +2,7 @@
 
 from importlib.util import find_spec
 
-from streamda.tuning.job import Job
+from streamda.dann.job import Job
 
 
 def run(job: Job) -> bytes:
@@ -10,7 +10,7 @@ def run(job: Job) -> bytes:
 
     Raises ValueError if training diverged.
     """
-    from streamda.tuning.dann import tune  # here, so that only a trainer pays for torch
+    from streamda.dann.dann import tune  # here, so that only a trainer pays for torch
 
     return tune(job)
 

@@ -8,8 +8,8 @@ import psutil
 import pytest
 
 from harness.daemons import wait_for
-from streamda.tuning.trainer import ProcessTrainer, TrainerError
-from tests.tuning.chores import obey, share_of_a_core
+from streamda.dann.trainer import ProcessTrainer, TrainerError
+from tests.dann.chores import obey, share_of_a_core
 
 PATIENCE = 120
 
@@ -88,8 +88,8 @@ def test_closing_ends_the_running_job_and_fails_the_rest(trainer, tmp_path):
 
 def test_the_child_dies_with_a_parent_that_is_killed(tmp_path):
     script = (
-        "import pathlib, sys; from streamda.tuning.trainer import ProcessTrainer;"
-        "from tests.tuning.chores import obey;"
+        "import pathlib, sys; from streamda.dann.trainer import ProcessTrainer;"
+        "from tests.dann.chores import obey;"
         "ProcessTrainer(cpu_share=1, work=obey).submit(pathlib.Path(sys.argv[1])).result()"
     )
     environment = os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)}

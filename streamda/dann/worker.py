@@ -1,4 +1,4 @@
-"""The child of a `ProcessTrainer`: python -m streamda.tuning.worker DESCRIPTOR CPU_SHARE."""
+"""The child of a `ProcessTrainer`: python -m streamda.dann.worker DESCRIPTOR CPU_SHARE."""
 
 import os
 import signal

@@ -11,8 +11,8 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from multiprocessing import Pipe
 from typing import Protocol
 
-from streamda.tuning.job import Job
-from streamda.tuning.training import run
+from streamda.dann.job import Job
+from streamda.dann.training import run
 
 Work = Callable[[Job], bytes]
 
@@ -104,7 +104,7 @@ class ProcessTrainer:
 
 
 class _Child:
-    """The parent's end of `streamda.tuning.worker`.
+    """The parent's end of `streamda.dann.worker`.
 
     It is a subprocess because multiprocessing lets no daemonic process, such as a Dask worker,
     have children.
@@ -112,7 +112,7 @@ class _Child:
 
     def __init__(self, cpu_share: float) -> None:
         self._connection, theirs = Pipe()
-        worker = ["-m", "streamda.tuning.worker", str(theirs.fileno()), str(cpu_share)]
+        worker = ["-m", "streamda.dann.worker", str(theirs.fileno()), str(cpu_share)]
         one_thread = {f"{pool}_NUM_THREADS": "1" for pool in ("OMP", "OPENBLAS", "MKL")}
         said, stderr = os.pipe()
         threading.Thread(target=_log_lines, args=(said,), name="trainer log", daemon=True).start()

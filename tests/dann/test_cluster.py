@@ -12,13 +12,13 @@ import psutil
 import pytest
 
 from harness.daemons import wait_for
-from streamda.tuning.trainer import TrainerError
-from tests.tuning.chores import obey
+from streamda.dann.trainer import TrainerError
+from tests.dann.chores import obey
 
 distributed = pytest.importorskip("distributed", reason="needs the dask extra")
 
-from streamda.tuning import cluster as dask_trainer  # noqa: E402
-from streamda.tuning.cluster import DaskTrainer  # noqa: E402
+from streamda.dann import cluster as dask_trainer  # noqa: E402
+from streamda.dann.cluster import DaskTrainer  # noqa: E402
 
 PATIENCE = 180
 

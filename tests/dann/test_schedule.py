@@ -2,7 +2,7 @@ import pytest
 from msgspec.structs import replace
 
 from streamda import Adapter
-from streamda.tuning.schedule import NEW_ROWS, Mark, is_due
+from streamda.dann.schedule import NEW_ROWS, Mark, is_due
 
 LAST = Mark(rows_learned=1000, scene=2)
 

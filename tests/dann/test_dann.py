@@ -6,16 +6,16 @@ import pytest
 from harness.synthetic import World
 from streamda import Adapter, SourceModel
 from streamda.adaptation.guard.trials import MOST_SHARE
+from streamda.dann.job import Job, TuningSettings
+from streamda.dann.runtime import OnnxNetwork
+from streamda.dann.training import run
 from streamda.model.scores import unit
-from streamda.tuning.job import Job, TuningSettings
-from streamda.tuning.runtime import OnnxNetwork
-from streamda.tuning.training import run
-from tests.tuning.cameras import clumps
+from tests.dann.cameras import clumps
 
 torch = pytest.importorskip("torch", reason="needs the train extra")
 
-from streamda.tuning import dann  # noqa: E402
-from streamda.tuning.network import Network  # noqa: E402
+from streamda.dann import dann  # noqa: E402
+from streamda.dann.network import Network  # noqa: E402
 
 
 def changed(job, **settings):

@@ -6,8 +6,8 @@ from collections.abc import Iterable
 
 import numpy as np
 
+from streamda.dann.graph import INPUT, Graph
 from streamda.model.predictor import Predictor
-from streamda.tuning.graph import INPUT, Graph
 
 
 def to_onnx(predictor: Predictor, classes: Iterable[object], **metadata: object) -> bytes:

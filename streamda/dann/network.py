@@ -5,8 +5,8 @@ from typing import NamedTuple
 import numpy as np
 
 from streamda.arrays import Matrix
-from streamda.tuning.graph import INPUT, Graph
-from streamda.tuning.view import View
+from streamda.dann.graph import INPUT, Graph
+from streamda.dann.view import View
 
 NARROWNESS = 1.5  # a prototype answers exp(NARROWNESS * (cosine − 1))
 

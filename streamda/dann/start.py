@@ -10,9 +10,9 @@ import numpy as np
 
 from streamda.adaptation.tuning_input import TuningInput
 from streamda.arrays import Matrix, Vector
+from streamda.dann.pseudo_labels import SHARPNESS, expected_mix, presence
 from streamda.model.predictor import softmax
 from streamda.model.scores import class_means, spread, unit
-from streamda.tuning.pseudo_labels import SHARPNESS, expected_mix, presence
 
 
 class Start(NamedTuple):

@@ -10,10 +10,10 @@ import onnx
 import pytest
 
 from streamda import Adapter, SourceModel
-from streamda.tuning.export import to_arrays, to_onnx
-from streamda.tuning.graph import INPUT, Graph
-from streamda.tuning.runtime import OnnxNetwork, open_session
-from tests.tuning.cameras import shifted
+from streamda.dann.export import to_arrays, to_onnx
+from streamda.dann.graph import INPUT, Graph
+from streamda.dann.runtime import OnnxNetwork, open_session
+from tests.dann.cameras import shifted
 
 OLD_RUNTIME = """
 import sys, numpy, onnxruntime

@@ -4,9 +4,9 @@ import numpy as np
 
 from streamda.adaptation.settings import Setting
 from streamda.arrays import Indices, Matrix, Vector
+from streamda.dann.neighbours import Neighbours
 from streamda.model.predictor import softmax
 from streamda.model.scores import evenness, spread
-from streamda.tuning.neighbours import Neighbours
 
 NEIGHBOUR_AXES = 48
 SHARPNESS = 12.0  # the spread of the logits behind a belief

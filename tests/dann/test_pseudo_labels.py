@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 
+from streamda.dann.pseudo_labels import PseudoLabels
 from streamda.model.scores import unit
-from streamda.tuning.pseudo_labels import PseudoLabels
 
 
 def guesses(mix, separation, favour=0.0):

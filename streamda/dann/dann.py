@@ -11,15 +11,15 @@ from torch.optim.lr_scheduler import LinearLR
 
 from streamda.adaptation.settings import Setting
 from streamda.arrays import Indices, Matrix
+from streamda.dann.adversary import DomainHead, boundary_loss, reverse_gradient
+from streamda.dann.graph import INPUT
+from streamda.dann.job import Job, TuningSettings
+from streamda.dann.network import Network, likeness
+from streamda.dann.pseudo_labels import PseudoLabels
+from streamda.dann.runtime import open_session
+from streamda.dann.start import start_of
+from streamda.dann.view import view_of
 from streamda.model.scores import spread
-from streamda.tuning.adversary import DomainHead, boundary_loss, reverse_gradient
-from streamda.tuning.graph import INPUT
-from streamda.tuning.job import Job, TuningSettings
-from streamda.tuning.network import Network, likeness
-from streamda.tuning.pseudo_labels import PseudoLabels
-from streamda.tuning.runtime import open_session
-from streamda.tuning.start import start_of
-from streamda.tuning.view import view_of
 
 PROTOTYPES = 160  # source rows, and as many of the cameras'
 ADVERSARY_ROWS = 512  # of each domain, at most

@@ -7,11 +7,11 @@ import pytest
 
 from harness.synthetic import World
 from streamda import Adapter, SourceModel
-from streamda.tuning.graph import INPUT, Graph
-from streamda.tuning.job import Job
-from streamda.tuning.runtime import OnnxNetwork
-from streamda.tuning.training import run
-from tests.tuning.cameras import clumps
+from streamda.dann.graph import INPUT, Graph
+from streamda.dann.job import Job
+from streamda.dann.runtime import OnnxNetwork
+from streamda.dann.training import run
+from tests.dann.cameras import clumps
 
 pytest.importorskip("torch", reason="needs the train extra")
 

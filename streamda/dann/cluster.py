@@ -6,10 +6,10 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
+from streamda.dann.job import Job
+from streamda.dann.trainer import ProcessTrainer, TrainerError, Work
+from streamda.dann.training import run
 from streamda.extras import DASK, install_command
-from streamda.tuning.job import Job
-from streamda.tuning.trainer import ProcessTrainer, TrainerError, Work
-from streamda.tuning.training import run
 
 try:
     from distributed import Client, Security
