@@ -46,12 +46,7 @@ class Daemon:
         """Each of the daemon's processes, by its job. A trainer comes and goes."""
         found = {"server": psutil.Process(self.process.pid)}
         for child in found["server"].children(recursive=True):
-            if child.ppid() != self.process.pid:
-                found["trainer"] = child
-            elif "spawn_main" in " ".join(child.cmdline()):
-                found["learner"] = child
-            else:
-                found["resource tracker"] = child
+            found["learner" if child.ppid() == self.process.pid else "trainer"] = child
         return found
 
     def probe(self, path):

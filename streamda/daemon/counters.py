@@ -4,10 +4,10 @@ The server adds to them and the learner reads them, so a scrape is always up to 
 reply path nothing. Each number has one writer at a time, and needs no lock.
 """
 
+import mmap
 import time
 from bisect import bisect_left
-from multiprocessing.sharedctypes import RawArray
-from typing import Any, TypeAlias
+from typing import TypeAlias
 
 Counts: TypeAlias = "memoryview[float]"
 
@@ -31,20 +31,13 @@ CODES = (
 
 
 class Counters:
-    """Pass it to a process as that starts, and both see the same numbers."""
+    """A process that is forked after these were made sees the same numbers."""
 
     def __init__(self, max_streams: int) -> None:
         sizes = (_PER_DAEMON, len(REPLY_BOUNDS) + 1, len(CODES), max_streams * _PER_STREAM)
-        self.__setstate__([RawArray("d", size) for size in sizes])
-
-    def __getstate__(self) -> list[Any]:
-        return self._arrays
-
-    def __setstate__(self, arrays: list[Any]) -> None:
-        self._arrays = arrays
         # Adding to a memoryview's item takes half the time that ctypes or numpy do.
         self.daemon, self.replies, self.rejections, self._streams = (
-            memoryview(array).cast("B").cast("d") for array in arrays
+            memoryview(mmap.mmap(-1, 8 * size)).cast("d") for size in sizes
         )
 
     def stream(self, slot: int) -> Counts:

@@ -13,8 +13,16 @@ from typing import Protocol
 
 from streamda.dann.job import Job
 from streamda.dann.training import run
+from streamda.model.predictor import Network
 
 Work = Callable[[Job], bytes]
+
+
+def open_network(onnx: bytes) -> Network:
+    """A job's result, ready to serve. Importing ONNX takes a second, so it is put off until now."""
+    from streamda.dann.runtime import OnnxNetwork
+
+    return OnnxNetwork(onnx)
 
 
 class TrainerError(RuntimeError):

@@ -13,6 +13,7 @@ from streamda.adaptation.status import Decision, Status
 from streamda.arrays import Indices, Vector
 from streamda.dann import job, training
 from streamda.dann.schedule import Mark, is_due
+from streamda.dann.trainer import open_network
 from streamda.extras import TRAIN, install_command
 from streamda.inputs import as_rows
 from streamda.model.source import SourceModel
@@ -142,9 +143,6 @@ class _Tuner:
         material = self._adapter.tuning_input()
         if material is None:
             return
-        # Imported here, so that playing without tuning does not load onnxruntime.
-        from streamda.dann.runtime import OnnxNetwork
-
         self._last, self._last_row = self._last.next(status), status.rows
         self.tunings += 1
         try:
@@ -152,4 +150,4 @@ class _Tuner:
         except ValueError as error:
             self.failures.append(f"the tuning at row {status.rows:,} failed: {error}")
         else:
-            self._adapter.offer(OnnxNetwork(network), material.scene)
+            self._adapter.offer(open_network(network), material.scene)

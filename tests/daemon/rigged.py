@@ -1,6 +1,6 @@
 """The `streamda` command, with faults that a test can set off.
 
-The learner's process imports this file again as it starts, so the changes reach it too.
+The learner's process is forked from this one, so the changes reach it too.
 """
 
 import os
@@ -65,7 +65,7 @@ class FileTrainer:
         pass
 
 
-if __name__ in ("__main__", "__mp_main__"):
+if __name__ == "__main__":
     Adapter.partial_fit = partial_fit
     commands.HANDLERS["source"] = source
     web.HUNG_SECONDS = 2
@@ -82,5 +82,4 @@ if __name__ in ("__main__", "__mp_main__"):
         cluster.Client.start = start
     if "NETWORK" in os.environ:
         learner.open_trainer = lambda settings: (FileTrainer(), "from a file")
-if __name__ == "__main__":
     main()

@@ -4,7 +4,7 @@ import shutil
 import signal
 import subprocess
 import sys
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 
 import numpy as np
 import psutil
@@ -12,6 +12,7 @@ import pytest
 
 from harness.daemons import running_daemon, wait_for
 from streamda import Client
+from streamda.daemon.storage.store import Store
 from tests.daemon import rigged
 
 STREAMS = 400  # more than a socket pair holds of single bytes
@@ -53,28 +54,34 @@ def starting(model_path, state, prefix=(), **options):
             process.kill()
 
 
-def learner_of(process):
-    children = psutil.Process(process.pid).children(recursive=True)
-    return next((each for each in children if "spawn_main" in " ".join(each.cmdline())), None)
+def child_of(process):
+    return wait_for(psutil.Process(process.pid).children)[0]
+
+
+@pytest.fixture
+def locked_state(tmp_path):
+    """A state folder in use, on which a learner's start waits for some seconds."""
+    with closing(Store(tmp_path / "state")) as store:
+        yield store.folder
 
 
 @pytest.mark.parametrize("moment", ["importing", "starting the learner"])
-def test_pid_1_stops_cleanly_while_it_starts(model_path, tmp_path, moment):
+def test_pid_1_stops_cleanly_while_it_starts(model_path, locked_state, moment):
     if not shutil.which("unshare") or subprocess.run([*AS_PID_1, "true"]).returncode:
         pytest.skip("needs a PID namespace")
-    with starting(model_path, tmp_path / "state", AS_PID_1) as process:
-        (server,) = wait_for(psutil.Process(process.pid).children)
+    with starting(model_path, locked_state, AS_PID_1) as process:
+        server = child_of(process)
         if moment == "importing":
             wait_for(lambda: any("numpy" in each.path for each in server.memory_maps()))
         else:
-            wait_for(lambda: learner_of(process)).suspend()
+            child_of(server).suspend()
         server.terminate()
         assert (process.wait(30), process.stderr.read()) == (0, "")
 
 
-def test_a_learner_that_dies_as_it_is_born_does_not_hang_the_start(model_path, tmp_path):
-    with starting(model_path, tmp_path) as process:
-        wait_for(lambda: learner_of(process)).kill()
+def test_a_learner_that_dies_as_it_is_born_does_not_hang_the_start(model_path, locked_state):
+    with starting(model_path, locked_state) as process:
+        child_of(process).kill()
         assert process.wait(30) == 1
         assert "the learner process ended" in process.stderr.read()
 

@@ -50,7 +50,7 @@ def running_demo(folder, seconds):
             family.update(psutil.Process(process.pid).children(recursive=True))
             assert process.poll() is None, process.stdout.read()
             with suppress(psutil.NoSuchProcess):
-                return any("spawn_main" in str(each.cmdline()) for each in filter(is_alive, family))
+                return sum("serve" in each.cmdline() for each in filter(is_alive, family)) == 2
 
         try:
             wait_for(has_a_learner, timeout=180)

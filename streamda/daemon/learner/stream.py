@@ -24,8 +24,8 @@ from streamda.daemon.learner.live_record import LiveRecord
 from streamda.daemon.link import Batch, Receipts, Update
 from streamda.daemon.registry import Source
 from streamda.daemon.storage.schema import StoredCounts, StreamState
-from streamda.dann.runtime import OnnxNetwork
 from streamda.dann.schedule import Mark
+from streamda.dann.trainer import open_network
 from streamda.inputs import BadRows
 from streamda.model.predictor import Network, Predictor
 from streamda.records.entries import RefsReused
@@ -344,7 +344,7 @@ class Stream:
 
 def restored(source: Source, state: AdapterState, record: Record) -> Adapter:
     adapter = Adapter(source.model, source.settings)
-    adapter.restore(state, OnnxNetwork, record)
+    adapter.restore(state, open_network, record)
     return adapter
 
 

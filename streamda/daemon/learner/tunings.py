@@ -10,9 +10,8 @@ from streamda.daemon import logs
 from streamda.daemon.learner.stream import Stream
 from streamda.daemon.settings import Settings
 from streamda.dann.job import Job
-from streamda.dann.runtime import OnnxNetwork
 from streamda.dann.schedule import is_due
-from streamda.dann.trainer import ProcessTrainer, Trainer
+from streamda.dann.trainer import ProcessTrainer, Trainer, open_network
 from streamda.dann.training import torch_installed
 from streamda.extras import TRAIN, install_command
 from streamda.wire.messages import Refusal
@@ -140,7 +139,7 @@ class Tunings:
     def _collect(self, running: Running, job: Future[bytes]) -> None:
         stream = running.stream
         try:
-            network = OnnxNetwork(job.result())
+            network = open_network(job.result())
         except Exception as error:  # whatever a trainer does wrong costs this job only
             self.outcomes["timeout" if isinstance(error, TimeoutError) else "failed"] += 1
             self._failures[stream] = str(error)

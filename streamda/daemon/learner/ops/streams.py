@@ -10,7 +10,6 @@ from streamda.daemon.learner.ops.moves import check_unchanged
 from streamda.daemon.learner.ops.result import Result
 from streamda.daemon.link import Command
 from streamda.daemon.registry import Source
-from streamda.dann.export import to_arrays, to_onnx
 from streamda.records.history import report
 from streamda.wire.messages import Refusal, Request
 
@@ -79,6 +78,8 @@ def _described(source: Source) -> dict[str, Any]:
 
 
 def export(fleet: Fleet, command: Command) -> Result:
+    from streamda.dann.export import to_arrays, to_onnx  # importing ONNX would slow every start
+
     request, stream = command.request, fleet.named(command.names[0])
     predictor, source = stream.predictor, stream.source
     if request.format == "onnx":
