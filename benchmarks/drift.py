@@ -22,8 +22,7 @@ from harness.suites import ALL_SUITES, SUITES, Domain, domains
 from streamda import SourceModel
 from streamda.arrays import Matrix, Vector
 from streamda.monitoring.divergence import measure
-from streamda.monitoring.drift.detector import Change, DriftDetector
-from streamda.monitoring.drift.slow import is_lasting
+from streamda.monitoring.drift.detector import Change, DriftDetector, is_lasting
 from streamda.monitoring.feed.checks import FeedChecks
 
 # The adapter's blocks grow with a stream's age, so each table takes the size that is harder on it.

@@ -12,7 +12,8 @@ from streamda.adaptation.memory.memory import Memory
 from streamda.adaptation.refresher import RefresherState
 from streamda.adaptation.versions import VersionsState
 from streamda.monitoring.drift.detector import DriftState
-from streamda.monitoring.state import FeedState, HealthState
+from streamda.monitoring.feed.checks import FeedState
+from streamda.monitoring.health import HealthState
 from streamda.records.entries import Entry
 from streamda.records.record import Summary
 

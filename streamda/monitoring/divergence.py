@@ -1,6 +1,6 @@
 """How far a stream's recent rows are from the source, in figures that compare across streams."""
 
-from functools import lru_cache
+from functools import cache, lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -8,7 +8,7 @@ import numpy as np
 from streamda.arrays import Matrix, Vector
 from streamda.model.scores import span, unit
 from streamda.model.source import AXES, SourceModel
-from streamda.monitoring.feed.parameters import SOURCE_ROWS
+from streamda.monitoring.feed.still import SOURCE_ROWS
 from streamda.subspace.incremental import IncrementalPCA
 
 CLOSE = 0.1  # ε is the similarity that this share of pairs of source rows reach
@@ -40,11 +40,6 @@ def measure(
     )
 
 
-class _Calibration(NamedTuple):
-    epsilon: float
-    shares: Vector  # for each class, the share of source rows close to a held-out row of it
-
-
 class _Halves:
     """What the measures need of one source, shared by all its streams.
 
@@ -64,18 +59,16 @@ class _Halves:
         compared = min(half, SOURCE_ROWS // 2)  # every refresh pays for these
         self.rows, self.labels = own[:compared], source.sample_labels[:compared]
         self.points = self.rows @ self.axes
-        self.calibrations: dict[tuple[int, bool], _Calibration] = {}
+        self._calibration = cache(self._calibrate)
 
     def tdas(self, rows: Matrix, dims: int, basis: Matrix | None, mix: Vector) -> float:
         """The share of source-stream pairs with Sim ≥ ε, over that share for held-out rows."""
-        key = dims, basis is not None
-        if key not in self.calibrations:
-            self.calibrations[key] = self._calibrate(*key)
-        epsilon, shares = self.calibrations[key]
+        epsilon, shares = self._calibration(dims, basis is not None)
         close = self._similarities(rows, dims, basis) >= epsilon
         return float(np.count_nonzero(close) / close.size / (shares @ mix))
 
-    def _calibrate(self, dims: int, aligned: bool) -> _Calibration:
+    def _calibrate(self, dims: int, aligned: bool) -> tuple[float, Vector]:
+        """ε, and for each class the share of source rows that are close to a held-out row of it."""
         basis = self.held_out_axes[:, :dims] if aligned else None
         similarities = self._similarities(self.held_out, dims, basis)
         epsilon = float(np.quantile(similarities, 1 - CLOSE))
@@ -83,7 +76,7 @@ class _Halves:
         # One made-up average row in each class keeps a rare class's share away from zero.
         shares = np.bincount(self.held_out_labels, close, classes) + CLOSE
         shares /= np.bincount(self.held_out_labels, minlength=classes) + 1
-        return _Calibration(epsilon, shares)
+        return epsilon, shares
 
     def _similarities(self, rows: Matrix, dims: int, basis: Matrix | None) -> Matrix:
         """Sim between source rows and these, in the source's subspace or aligned with `basis`.

@@ -4,15 +4,24 @@ from functools import lru_cache
 from typing import Any
 
 import numpy as np
+from msgspec import Struct
 
 from streamda.arrays import Indices, Matrix, Vector
 from streamda.model.scores import Answers, unit
 from streamda.model.source import SourceModel
-from streamda.monitoring.state import HealthState
 
 FEWEST_ROWS = 64
 RECENT_ROWS = 1024  # after so many a row counts for 1/e; shorter spans often hold a single class
 CLASSES_SHOWN = 5
+
+
+class HealthState(Struct, frozen=True):
+    """Sums over rows, in which the older count for less."""
+
+    answers: Vector  # of each output
+    confidence: float
+    cosine: float  # of a row with its class
+    own_cosine: float  # what a source row of that class would have had
 
 
 class Health:
@@ -46,13 +55,9 @@ class Health:
 
     def figures(self, *, feed_ok: bool, quiet: bool) -> dict[str, Any]:
         """Its fields of a `Status`."""
-        figures = self._work_out(quiet)
-        return figures if feed_ok else figures | {"health": 0.0}
-
-    def _work_out(self, quiet: bool) -> dict[str, Any]:
         sums, rows = self._sums, float(self._sums.answers.sum())
         if rows < FEWEST_ROWS:
-            return {"health": None, "confidence": None, "class_shares": {}}
+            return {"health": None if feed_ok else 0.0, "confidence": None, "class_shares": {}}
         confidence, shares = min(sums.confidence / rows, 1.0), sums.answers / rows
         seen = shares[: len(self._directions)]
         evenness = -float(seen @ np.log(seen + 1e-12) / np.log(len(seen)))
@@ -61,7 +66,7 @@ class Health:
         health = sum(min(max(each, 0), 1) for each in signs) / len(signs)
         commonest = np.argsort(-shares, kind="stable")[:CLASSES_SHOWN]
         return {
-            "health": health,
+            "health": health if feed_ok else 0.0,
             "confidence": confidence,
             "class_shares": {
                 str(self._outputs[each]): float(shares[each]) for each in commonest if shares[each]

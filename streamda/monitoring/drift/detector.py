@@ -8,13 +8,15 @@ from msgspec import Struct
 
 from streamda.arrays import Matrix, Vector
 from streamda.model.source import SourceModel
-from streamda.monitoring.drift.history import CELL, CELLS, History, Level
-from streamda.monitoring.drift.parameters import DriftParameters
+from streamda.monitoring.drift.history import CELL, CELLS, History, Level, sketch_of
 from streamda.monitoring.drift.significance import TINY, SignificanceTest
-from streamda.monitoring.drift.sketch import sketch_of
-from streamda.monitoring.drift.slow import is_lasting
 
+SHORTEST_SCENE = 4  # cells. A test is made this often, and anything briefer is just passing by.
+LARGE_SIZE = 0.1  # weather stays under it, and another camera's view mostly reaches it
+SLOW_THRESHOLD = 40.0  # of the Page-Hinkley test, on distances that are 1 at the alarm line
 TESTS = 2 * CELLS  # whose distances from the start of the scene are kept
+KNOWN_SCENES = 16  # that are remembered
+SAME_SCENE = 1 / 3  # a known scene is at most this far off, as a share of the move
 
 
 class Change(NamedTuple):
@@ -43,10 +45,8 @@ class DriftDetector:
     costs O(width + classes).
     """
 
-    def __init__(
-        self, source: SourceModel, parameters: DriftParameters = DriftParameters()
-    ) -> None:
-        self._sketch, self._parameters = sketch_of(source), parameters
+    def __init__(self, source: SourceModel) -> None:
+        self._sketch = sketch_of(source)
         self._state = DriftState(History.empty(self._sketch))
 
     @property
@@ -67,31 +67,31 @@ class DriftDetector:
         `copies` is the chance that two recent rows show the same object. Without `test` the rows
         only join the history, and the next test covers them.
         """
-        state, shortest = self._state, self._parameters.shortest_scene
+        state = self._state
         state.untested += (len(state.history.waiting_rows) + len(rows)) // CELL
         state.history = history = state.history.extended(rows, probabilities, self._sketch)
         # What repeated a moment ago is still in the history.
         state.copies = max(copies, state.copies * 0.5 ** (len(rows) / (CELLS * CELL)))
-        if history.cells < 2 * (shortest + 1):  # a scene and a mixed cell on each side of a step
+        if history.cells < 2 * (SHORTEST_SCENE + 1):  # a scene and a mixed cell on each side
             state.score = state.mix_shift = 0.0
             return None
-        if state.untested < shortest or not test:
+        if state.untested < SHORTEST_SCENE or not test:
             return None
-        recent = min(2 * shortest, history.cells // 2)
+        recent = min(2 * SHORTEST_SCENE, history.cells // 2)
         # Tests that were put off still count as time, or slow drift would be found later.
-        periods, state.untested = state.untested // shortest, 0
+        periods, state.untested = state.untested // SHORTEST_SCENE, 0
         now = history.level(-recent)
         state.mix_shift = history.mix_shift(history.level(0, -recent), now)
-        significance = SignificanceTest(history, self._sketch, state.copies, self._parameters)
+        significance = SignificanceTest(history, self._sketch, state.copies)
         return self._step(significance) or self._slow_drift(significance, now, periods)
 
     def _step(self, test: SignificanceTest) -> Change | None:
-        state, shortest, step = self._state, self._parameters.shortest_scene, test.step
+        state, step = self._state, test.step
         before, after = state.history.level(0, step), state.history.level(step)
-        if after.cells < shortest:
+        if after.cells < SHORTEST_SCENE:
             return None
         score = test.score(before, after)
-        if before.cells < shortest:
+        if before.cells < SHORTEST_SCENE:
             if score >= 1:  # the tail of an earlier disturbance, which would hide the next step
                 state.history = state.history.last(after.cells)
             return None
@@ -104,17 +104,17 @@ class DriftDetector:
 
     def _slow_drift(self, test: SignificanceTest, now: Level, periods: int) -> Change | None:
         """Passing spells take a camera from where its scene began too, but do not keep it there."""
-        state, limits = self._state, self._parameters
+        state = self._state
         if state.history.cells < CELLS:
             return None
         state.anchor = anchor = state.anchor or state.history.level(0)
         # By now all k objects in view have been replaced, which alone makes a size of 2/k, and
         # by chance half as much again.
-        beyond_usual = max(test.size(anchor, now) - 3 * state.copies, 0) / limits.large_size
+        beyond_usual = max(test.size(anchor, now) - 3 * state.copies, 0) / LARGE_SIZE
         distance = min(test.score(anchor, now), beyond_usual, 1)
         earlier = np.zeros(TESTS) if state.distances is None else state.distances
         state.distances = np.append(earlier, [distance] * periods)[-TESTS:]
-        if distance == 1 and is_lasting(state.distances, limits.slow_threshold):
+        if distance == 1 and is_lasting(state.distances):
             state.score = 1.0
             return self._leave(anchor, now, test, "a slow drift")
         state.score = max(state.score, float(state.distances.mean()))
@@ -129,17 +129,17 @@ class DriftDetector:
         scene = "a new scene" if new else "a scene seen before"
         rows_ago = now.cells * CELL + len(state.history.waiting_rows)
         reason = f"{cause} to {scene} (size {size:.2f})"
-        return Change(new, size >= self._parameters.large_size, size, rows_ago, reason)
+        return Change(new, size >= LARGE_SIZE, size, rows_ago, reason)
 
     def _remember(self, level: Level, test: SignificanceTest, size: float) -> bool:
         """Keep a scene if it is new: neither at a known one, nor between two as dusk is."""
-        state, limits = self._state, self._parameters
+        state = self._state
         if state.scenes:
             nearest = self._nearest_blend(level)
-            near = test.size(nearest, level) <= limits.same_scene * size
+            near = test.size(nearest, level) <= SAME_SCENE * size
             if near and test.score(nearest, level) < 1:
                 return False
-        state.scenes = (*state.scenes, level)[-limits.known_scenes :]
+        state.scenes = (*state.scenes, level)[-KNOWN_SCENES:]
         return True
 
     def _nearest_blend(self, level: Level) -> Level:
@@ -162,3 +162,19 @@ class DriftDetector:
 
     def restore(self, state: DriftState) -> None:
         self._state = copy(state)
+
+
+def is_lasting(distances: Vector) -> bool:
+    """Whether a stream's latest distances from the start of its scene show a lasting rise.
+
+    river's Page-Hinkley test first gets as many zeros, which is the distance at the start. It has
+    no state that can be saved, so a new one reads the stored distances each time.
+    """
+    from river.drift import PageHinkley  # takes a second to import, and most streams never need it
+
+    test = PageHinkley(threshold=SLOW_THRESHOLD, mode="up")
+    for distance in np.pad(distances, (len(distances), 0)).tolist():
+        test.update(distance)
+        if test.drift_detected:
+            return True
+    return False

@@ -1,6 +1,6 @@
 """What drift detection remembers of a stream: sketched means of its recent cells of rows."""
 
-from functools import cache
+from functools import lru_cache
 from typing import Self
 
 import numpy as np
@@ -9,12 +9,42 @@ from msgspec.structs import replace
 
 from streamda.arrays import Matrix, Vector
 from streamda.model.scores import average
-from streamda.monitoring.drift.sketch import Sketch
+from streamda.model.source import SourceModel
 
+SKETCH = 128  # coordinates kept of a row, whatever its width
 CELL = 16  # rows
 CELLS = 64
 
 _AVERAGE = np.full(CELL, 1 / CELL, np.float32)
+
+
+class Sketch:
+    """A projection that keeps lengths about the same, and a weight for each of its coordinates.
+
+    Up to a quarter of the coordinates are the class directions, as many are the source's leading
+    axes, and random directions stand for the rest. Weights turn down the directions in which source
+    rows vary much anyway.
+    """
+
+    def __init__(self, source: SourceModel) -> None:
+        quarter = SKETCH // 4
+        contrasts = (source.class_means[1:] - source.class_means[0])[:quarter].T
+        exact = np.c_[contrasts, source.axes[:, :quarter]]
+        # Checkpoints hold these coordinates, and only RandomState's numbers never change.
+        random = np.random.RandomState(0).normal(size=(source.width, SKETCH - exact.shape[1]))
+        axes, triangle = np.linalg.qr(np.c_[exact, random])
+        axes *= np.copysign(1, triangle.diagonal())
+        if source.width > SKETCH:
+            axes[:, exact.shape[1] :] *= np.sqrt((source.width - exact.shape[1]) / random.shape[1])
+        variances = (source.sample @ axes).var(0)
+        self.weights: Vector = (1 + variances / variances.mean()).astype(np.float32) ** -0.5
+        self.projection: Matrix = axes.astype(np.float32) * self.weights
+        self.class_means: Matrix = source.class_means @ self.projection
+        residuals = source.sample @ self.projection - self.class_means[source.sample_labels]
+        self.within = float(residuals.var(0).sum())  # the variance of a class
+
+
+sketch_of = lru_cache(maxsize=8)(Sketch)  # shared by all streams of a source model
 
 
 class Level(Struct, frozen=True):
@@ -81,17 +111,3 @@ class History(Struct, frozen=True):
         steps, shift = self.mixes[1:] - self.mixes[:-1], after.mix - before.mix
         chance = np.vdot(steps, steps) / (2 * len(steps)) * (1 / before.cells + 1 / after.cells)
         return min(max(float(shift @ shift - chance) / 2, 0.0) ** 0.5, 1.0)
-
-
-def likeliest_step(cells: Matrix) -> int:
-    """The cell at which a step explains most: the peak of the standardised CUSUM."""
-    sums = _cusum(len(cells)) @ cells
-    return 1 + int(np.vecdot(sums, sums).argmax())
-
-
-@cache
-def _cusum(count: int) -> Matrix:
-    """For each place of a step, each cell's weight in its centred and standardised sum."""
-    before = np.arange(1, count)[:, None]
-    weights = (np.tri(count - 1, count) - before / count) / np.sqrt(before * (count - before))
-    return np.asarray(weights, np.float32)

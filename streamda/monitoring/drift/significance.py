@@ -1,14 +1,24 @@
-"""How far a stream has moved, against what chance and its classes explain."""
+"""How far a stream has moved, against what chance and its classes explain.
+
+A change's size is the squared move of the mean, as a share of the stream's variance.
+"""
+
+from functools import cache
 
 import numpy as np
 from scipy.special import stdtrit
 
 from streamda.arrays import Matrix
 from streamda.model.scores import average
-from streamda.monitoring.drift.history import History, Level, likeliest_step
-from streamda.monitoring.drift.parameters import DriftParameters
-from streamda.monitoring.drift.sketch import Sketch
+from streamda.monitoring.drift.history import History, Level, Sketch
 
+RISK = 1e-6  # the tail of Student's t at which the alarm line is drawn
+# When one class gives way wholly to another, the corrected mean may still move by this size, since
+# no class is quite where the source has it.
+CLASS_ERROR = 0.3
+# It may move further on a camera far from the source, where the source model sees only a part of
+# the swing: by this multiple of the camera's squared distance from the source.
+SHIFT_ERROR = 16.0
 MOST_CORRELATION = 0.95  # between cells, which is about 0.995 between rows
 TINY = 1e-20
 
@@ -19,12 +29,10 @@ class SignificanceTest:
     The trend has a `step` at the likeliest cell, or a change would pass for its own noise.
     """
 
-    def __init__(
-        self, history: History, sketch: Sketch, copies: float, parameters: DriftParameters
-    ) -> None:
-        self._history, self._sketch, self._parameters = history, sketch, parameters
+    def __init__(self, history: History, sketch: Sketch, copies: float) -> None:
+        self._history, self._sketch = history, sketch
         residuals = history.means - history.mixes @ sketch.class_means  # the classes taken out
-        self.step = likeliest_step(residuals)
+        self.step = _likeliest_step(residuals)
         self._scatter = self._around_trend(residuals)
         self._noise = Noise(self._scatter)
         between = self._around_trend(history.means) / sketch.weights
@@ -51,7 +59,7 @@ class SignificanceTest:
         chance = self._noise.of_difference(before, after)
         noise_along = Noise(self._scatter @ move / (squared + TINY) ** 0.5)
         along = max(noise_along.of_difference(before, after), chance / len(move))
-        deviations = -float(stdtrit(noise_along.freedom, self._parameters.risk))
+        deviations = -float(stdtrit(noise_along.freedom, RISK))
         line: float = (chance**0.5 + deviations * along**0.5) ** 2
         line += self._turnover + self._allowance(before, after, shift)
         return max(squared - chance, 0) / (line - chance)
@@ -64,8 +72,8 @@ class SignificanceTest:
         swing = self._history.mix_shift(before, after) ** 2
         # While both stretches hold all the classes evenly, no class can be new to the camera.
         absent = 1 - 1 / max(len(at.mix) * float(at.mix @ at.mix) for at in (before, after))
-        unseen = self._parameters.shift_error * swing * absent
-        return self._parameters.class_error * swing * self._variance + unseen * shift
+        unseen = SHIFT_ERROR * swing * absent
+        return CLASS_ERROR * swing * self._variance + unseen * shift
 
     def size(self, before: Level, after: Level) -> float:
         """The squared move beyond chance, without the sketch's weights, over the variance."""
@@ -73,6 +81,20 @@ class SignificanceTest:
         move = (after.offset(sketch) - before.offset(sketch)) / sketch.weights
         chance = Noise(self._scatter / sketch.weights).of_difference(before, after)
         return max(float(move @ move) - chance, 0) / self._variance
+
+
+def _likeliest_step(cells: Matrix) -> int:
+    """The cell at which a step explains most: the peak of the standardised CUSUM."""
+    sums = _cusum(len(cells)) @ cells
+    return 1 + int(np.vecdot(sums, sums).argmax())
+
+
+@cache
+def _cusum(count: int) -> Matrix:
+    """For each place of a step, each cell's weight in its centred and standardised sum."""
+    before = np.arange(1, count)[:, None]
+    weights = (np.tri(count - 1, count) - before / count) / np.sqrt(before * (count - before))
+    return np.asarray(weights, np.float32)
 
 
 class Noise:

@@ -4,14 +4,13 @@ from copy import copy
 from typing import Literal
 
 import numpy as np
+from msgspec import Struct
 
 from streamda.arrays import Mask, Matrix
 from streamda.model.source import SourceModel
-from streamda.monitoring.feed.foreign import check_foreign
-from streamda.monitoring.feed.parameters import FeedParameters
-from streamda.monitoring.feed.repeats import SIGNATURE, check_repeats, is_stuck
-from streamda.monitoring.feed.still import SKETCH, check_still
-from streamda.monitoring.state import FeedState, ForeignState, RepeatsState, StillState
+from streamda.monitoring.feed.foreign import ForeignState, check_foreign
+from streamda.monitoring.feed.repeats import SIGNATURE, RepeatsState, check_repeats
+from streamda.monitoring.feed.still import SKETCH, StillState, check_still
 
 Feed = Literal["ok", "stuck", "blind", "foreign"]
 
@@ -19,11 +18,20 @@ QUIET_ROWS = 256  # after so many, a row counts for 1/e in the share of rows tha
 _FOREIGN = "the vectors are far from the source's: "
 
 
+class FeedState(Struct):
+    """Arrays are replaced and never written to, so a snapshot shares them."""
+
+    repeats: RepeatsState
+    still: StillState
+    foreign: ForeignState
+    quiet_share: float = 0.0  # of recent rows, which came while the feed was still or stuck
+
+
 class FeedChecks:
     """The checks that one stream's standardised rows pass before anything learns from them."""
 
-    def __init__(self, source: SourceModel, parameters: FeedParameters = FeedParameters()) -> None:
-        self._source, self._parameters = source, parameters
+    def __init__(self, source: SourceModel) -> None:
+        self._source = source
         self._state = FeedState(
             RepeatsState(np.zeros((0, SIGNATURE))),
             StillState(False, False, 0.0, np.zeros((0, SKETCH), np.float32)),
@@ -36,28 +44,24 @@ class FeedChecks:
 
         Unless `thorough`, only repeats and wild rows are looked for.
         """
-        state, source, parameters = self._state, self._source, self._parameters
+        state, source = self._state, self._source
         # A block in which the feed recovers begins with rows from before that.
         was_foreign = self.feed == "foreign"
-        state.repeats, usable = check_repeats(state.repeats, rows, parameters)
-        if thorough and usable.any() and not self._stuck:
+        state.repeats, usable = check_repeats(state.repeats, rows)
+        if thorough and usable.any() and not state.repeats.stuck:
             kept = rows if usable.all() else rows[usable]
-            state.still = check_still(state.still, kept, source, parameters)
+            state.still = check_still(state.still, kept, source)
         if thorough:
             varied = usable & (not self.still)  # one picture's columns say little of the extractor
-            state.foreign = check_foreign(state.foreign, rows, varied, source, parameters)
+            state.foreign = check_foreign(state.foreign, rows, varied, source)
         weight = float(np.exp(-len(rows) / QUIET_ROWS))
         state.quiet_share = weight * state.quiet_share + (1 - weight) * self.still
         return usable & (self.feed != "foreign" and not was_foreign)
 
     @property
-    def _stuck(self) -> bool:
-        return is_stuck(self._state.repeats.repeats, self._parameters)
-
-    @property
     def still(self) -> bool:
         """Whether the latest rows only repeat earlier ones, exactly or apart from noise."""
-        return self._stuck or self._state.still.still
+        return self._state.repeats.stuck or self._state.still.still
 
     @property
     def quiet(self) -> bool:
@@ -82,7 +86,7 @@ class FeedChecks:
         state = self._state
         if state.foreign.rescaled:  # first, since rows that have shrunk look like one picture too
             return "foreign", _FOREIGN + state.foreign.rescaled
-        if self._stuck:
+        if state.repeats.stuck:
             return "stuck", (
                 "the feed is stuck: it repeats earlier rows exactly, without a camera's noise; "
                 "has the picture frozen?"

@@ -5,17 +5,28 @@ from math import sqrt
 from typing import NamedTuple
 
 import numpy as np
+from msgspec import Struct
 from msgspec.structs import replace
 
 from streamda.arrays import Mask, Matrix, Vector
 from streamda.model.scores import average, middle, unit
 from streamda.model.source import SourceModel
-from streamda.monitoring.feed.parameters import SOURCE_ROWS, FeedParameters
-from streamda.monitoring.state import ForeignState
+from streamda.monitoring.feed.repeats import WINDOW
+from streamda.monitoring.feed.still import MARGIN, SOURCE_ROWS
+
+LENGTH_FACTOR = 4.0  # beyond the source's longest row or shortest, a row is rescaled
+CHANCE = 6.0  # Resemblance to the source is a sum of three z-scores, which chance keeps under this.
+KEPT_RESEMBLANCE = 1 / 3  # of the source's to itself, which a camera surely keeps
+
+
+class ForeignState(Struct, frozen=True):
+    rescaled: str | None  # what is wrong with the rows' lengths
+    unrelated: bool  # whether their columns match the source's no better than chance
+    rows: Matrix  # of unit length, since the last that plainly resembled the source
 
 
 def check_foreign(
-    state: ForeignState, rows: Matrix, usable: Mask, source: SourceModel, parameters: FeedParameters
+    state: ForeignState, rows: Matrix, usable: Mask, source: SourceModel
 ) -> ForeignState:
     """Compare a block with the source: the lengths of all its rows, and the usable ones' columns.
 
@@ -24,19 +35,17 @@ def check_foreign(
     a few columns or independent ones, calls no feed unrelated.
     """
     own, raw = _pattern(source), source.restore_units(rows)
-    if len(latest := np.flatnonzero(usable)[-parameters.window :]):
-        state = _compare_columns(state, unit(raw[latest]), own, parameters)
-    return replace(state, rescaled=_compare_lengths(state, raw, own.lengths, parameters))
+    if len(latest := np.flatnonzero(usable)[-WINDOW:]):
+        state = _compare_columns(state, unit(raw[latest]), own)
+    return replace(state, rescaled=_compare_lengths(state, raw, own.lengths))
 
 
-def _compare_lengths(
-    state: ForeignState, raw: Matrix, own: "_Lengths", parameters: FeedParameters
-) -> str | None:
+def _compare_lengths(state: ForeignState, raw: Matrix, own: "_Lengths") -> str | None:
     lengths = np.sqrt(np.vecdot(raw, raw))
     if _are_unit(lengths, 1e-3) and not own.are_unit:  # half precision rounds so far
         return "they have unit length and the source's do not; is the sender normalising them?"
-    length, limit = float(middle(lengths)), parameters.length_factor * own.ratio
-    limit /= parameters.margin if state.rescaled else 1
+    length, limit = float(middle(lengths)), LENGTH_FACTOR * own.ratio
+    limit /= MARGIN if state.rescaled else 1
     if state.unrelated or not length or own.least / limit <= length <= own.most * limit:
         return None
     cause = "has the sender stopped normalising them" if own.are_unit else "has a unit changed"
@@ -44,15 +53,10 @@ def _compare_lengths(
     return f"their scale is {length / own.typical:.2g} times the source's; {cause}?"
 
 
-def _compare_columns(
-    state: ForeignState, rows: Matrix, own: "_Pattern", parameters: FeedParameters
-) -> ForeignState:
+def _compare_columns(state: ForeignState, rows: Matrix, own: "_Pattern") -> ForeignState:
     """The cheapest evidence comes first, and most cameras pass by their means alone."""
-    rows, chance = (
-        np.concatenate([state.rows, rows])[-parameters.window :],
-        parameters.chance_resemblance,
-    )
-    plain, mean = chance * parameters.margin, average(rows)
+    rows = np.concatenate([state.rows, rows])[-WINDOW:]
+    plain, mean = CHANCE * MARGIN, average(rows)
     resemblance = _agreement(own.means, mean)
     if resemblance < plain:
         resemblance += _agreement(own.spreads, average(np.square(rows - mean)))
@@ -62,8 +66,8 @@ def _compare_columns(
     if resemblance >= plain:
         return replace(state, unrelated=False, rows=state.rows[:0].copy())
     # Similar rows have large chance correlations, so less is expected of them.
-    expected = parameters.kept_resemblance * (own.agreement + own.overlap / ours.size)
-    unrelated = len(rows) == parameters.window and resemblance < chance < expected
+    expected = KEPT_RESEMBLANCE * (own.agreement + own.overlap / ours.size)
+    unrelated = len(rows) == WINDOW and resemblance < CHANCE < expected
     return replace(state, unrelated=state.unrelated or unrelated, rows=rows.astype(np.float16))
 
 

@@ -3,19 +3,29 @@
 from functools import cache
 
 import numpy as np
+from msgspec import Struct
 
 from streamda.arrays import Mask, Matrix
 from streamda.model.scores import middle
-from streamda.monitoring.feed.parameters import FeedParameters
-from streamda.monitoring.state import RepeatsState
 
+WINDOW = 64  # Each check looks at so many of the latest rows: a frame's objects come in a cycle.
+REPEAT_DISTANCE = 1e-3  # in standard deviations, for an extractor that is not bit-exact
+WILD_DISTANCE = 6.0  # times the typical distance from the middle of the row's block
 FARTHEST = 1e4  # from the source; the squares of anything nearer can be summed safely
 SIGNATURE = 8  # random directions, along which a row is compared with earlier ones
 
 
-def check_repeats(
-    state: RepeatsState, rows: Matrix, parameters: FeedParameters
-) -> tuple[RepeatsState, Mask]:
+class RepeatsState(Struct, frozen=True):
+    signatures: Matrix  # of the latest rows
+    repeats: int = 0  # rows since the last one that was new
+    far: bool = False  # whether most of the last block was out of all range
+
+    @property
+    def stuck(self) -> bool:
+        return 2 * self.repeats >= WINDOW
+
+
+def check_repeats(state: RepeatsState, rows: Matrix) -> tuple[RepeatsState, Mask]:
     """The next state, and which rows of a standardised block are neither wild nor repeats.
 
     The repeats of a stuck feed are let through, so that they can be given labels.
@@ -25,25 +35,21 @@ def check_repeats(
     signatures[~near] = 0
 
     known = np.concatenate([state.signatures, signatures])
-    fresh = _are_new(known, len(rows), parameters.repeat_distance**2 * SIGNATURE)
+    fresh = _are_new(known, len(rows), REPEAT_DISTANCE**2 * SIGNATURE)
     if np.count_nonzero(fresh) == 1 and fresh[0]:  # one row and its copies
         fresh[0] = False
     repeated = near & ~fresh
     repeats = state.repeats + len(rows) if repeated.all() else int(repeated[::-1].argmin())
+    far = bool(2 * np.count_nonzero(near) < len(rows))
+    state = RepeatsState(known[-WINDOW:].copy(), repeats, far)
 
-    usable: Mask = near & (fresh | is_stuck(repeats, parameters))
+    usable: Mask = near & (fresh | state.stuck)
     if usable.any():
         centred = signatures - middle(signatures[usable])
         distances = np.sqrt(np.vecdot(centred, centred))
         typical = max(float(middle(distances[usable])), SIGNATURE**0.5)
-        usable &= distances < parameters.wild_distance * typical
-    far = bool(2 * np.count_nonzero(near) < len(rows))
-    return RepeatsState(known[-parameters.window :].copy(), repeats, far), usable
-
-
-def is_stuck(repeats: int, parameters: FeedParameters) -> bool:
-    """Whether so many repeats in a row fill half of the window."""
-    return 2 * repeats >= parameters.window
+        usable &= distances < WILD_DISTANCE * typical
+    return state, usable
 
 
 def _are_new(points: Matrix, count: int, limit: float) -> Mask:

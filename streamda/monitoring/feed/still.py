@@ -4,64 +4,71 @@ from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
+from msgspec import Struct
 from msgspec.structs import replace
 
 from streamda.arrays import Matrix
 from streamda.model.source import SourceModel
-from streamda.monitoring.feed.parameters import SOURCE_ROWS, FeedParameters
-from streamda.monitoring.feed.repeats import directions, squared_distances
-from streamda.monitoring.state import StillState
+from streamda.monitoring.feed.repeats import WINDOW, directions, squared_distances
 
+SOURCE_ROWS = 512  # that stand for the source when a stream is compared with it
+COPY_DISTANCE = 0.2  # of the squared distance within a class; nearer is the same object
+# A feed must clear a line by this factor to recover, or it would flap. A picture must clear it
+# likewise to be called blind on its distance from the source alone.
+MARGIN = 1.3
 SKETCH = 32  # random directions keep a squared distance to within a quarter
 STILL = 0.45  # of pairs of rows are alike: two pictures always make a half, and three seldom do
 
 
-def check_still(
-    state: StillState, rows: Matrix, source: SourceModel, parameters: FeedParameters
-) -> StillState:
+class StillState(Struct, frozen=True):
+    still: bool
+    blind: bool
+    copies: float  # the chance that two recent rows show one object: 1/12 for 12 slots
+    sketches: Matrix  # of the latest usable rows
+    varied: Matrix | None = None  # the same, from when they last differed by more than noise
+
+
+def check_still(state: StillState, rows: Matrix, source: SourceModel) -> StillState:
     """Compare the distances among a stream's latest rows with those among the source's.
 
     A stream is `still` while one or two pictures make up its rows, apart from noise. That is no
     fault: a door stays shut for hours. A source whose own rows come very close, as those of a
     sensor at rest do, allows its streams the same.
     """
-    window, own = parameters.window, _distances(source, parameters.window)
-    rows = rows[-window:]
-    sketches = np.concatenate([state.sketches, _sketch(rows)])[-window:].copy()
-    if len(sketches) < window:
+    own, rows = _distances(source), rows[-WINDOW:]
+    sketches = np.concatenate([state.sketches, _sketch(rows)])[-WINDOW:].copy()
+    if len(sketches) < WINDOW:
         return replace(state, sketches=sketches)
     apart = squared_distances(sketches, sketches) / SKETCH
     np.fill_diagonal(apart, np.inf)
-    copies = np.count_nonzero(apart < parameters.copy_distance * own.within) / apart.size
+    copies = np.count_nonzero(apart < COPY_DISTANCE * own.within) / apart.size
     # Twice the distance of a copy, since an extractor makes much of the noise in a dark picture.
-    noise = 2 * min(parameters.copy_distance * own.tightest, own.closest)
-    noise *= parameters.margin if state.still else 1
+    noise = 2 * min(COPY_DISTANCE * own.tightest, own.closest)
+    noise *= MARGIN if state.still else 1
     alike = np.count_nonzero(apart < noise) / apart.size
     still = bool(alike > STILL)
-    blind = still and _is_blind(state, rows, noise, source, parameters)
+    blind = still and _is_blind(state, rows, noise, source)
     varied = sketches if alike < STILL / 2 else state.varied
     return StillState(still, blind, float(copies), sketches, varied)
 
 
-def _is_blind(
-    state: StillState, rows: Matrix, noise: float, source: SourceModel, parameters: FeedParameters
-) -> bool:
+def _is_blind(state: StillState, rows: Matrix, noise: float, source: SourceModel) -> bool:
     """Whether the picture of these rows is featureless, or unlike the source's and earlier rows.
 
     A healthy camera can be as far from the source as a black frame is. So one whose rows have never
     varied is blind only if its picture is farther from every source row than two of those are.
     """
-    own, margin = _distances(source, parameters.window), parameters.margin
-    picture, slack = np.median(rows, axis=0, keepdims=True), margin if state.blind else 1
-    if source.restore_units(picture).var() < slack * parameters.copy_distance * own.flattest:
+    own = _distances(source)
+    picture, slack = np.median(rows, axis=0, keepdims=True), MARGIN if state.blind else 1
+    if source.restore_units(picture).var() < slack * COPY_DISTANCE * own.flattest:
         return True  # all its columns are about equal, as the pixels of a grey frame are
     from_source = slack * float(squared_distances(picture, source.sample).min())
     if state.varied is None:
-        return from_source > max(margin * own.typical, own.far)
+        return from_source > max(MARGIN * own.typical, own.far)
     from_earlier = squared_distances(_sketch(picture), state.varied) / SKETCH
     # The picture's own first rows may be among the earlier ones, and the least of many sketched
     # distances comes out too small.
-    nearest = margin * from_earlier.min(where=from_earlier > noise, initial=np.inf)
+    nearest = MARGIN * from_earlier.min(where=from_earlier > noise, initial=np.inf)
     return bool(min(from_source, slack * nearest) > own.far)
 
 
@@ -81,11 +88,11 @@ class _Distances(NamedTuple):
 
 
 @lru_cache(maxsize=8)
-def _distances(source: SourceModel, window: int) -> _Distances:
+def _distances(source: SourceModel) -> _Distances:
     rows, labels = source.sample[:SOURCE_ROWS], source.sample_labels[:SOURCE_ROWS]
     apart = squared_distances(rows, rows)
     np.fill_diagonal(apart, np.nan)
-    nearest, typical = np.nanmin(apart[:, :window], axis=1), np.nanmean(apart)
+    nearest, typical = np.nanmin(apart[:, :WINDOW], axis=1), np.nanmean(apart)
     classes = np.flatnonzero(np.bincount(labels) > 1)
     within = [np.nanmedian(apart[labels == each][:, labels == each]) for each in classes] or [0]
     far = max((np.median(nearest) + typical) / 2, np.quantile(np.nanmin(apart, 1), 0.99))
