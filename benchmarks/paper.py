@@ -18,10 +18,9 @@ from harness.suites import domains
 from streamda import Adapter, SourceModel
 from streamda.adaptation.parameters import Parameters
 from streamda.arrays import Indices, Matrix
-from streamda.subspace.alignment import Subspace, aligned_axes, max_dims
 from streamda.subspace.classifiers import Classifier, choose_dims, train
 from streamda.subspace.divergence import hdh, tdas
-from streamda.subspace.estimator import SubspaceAlignment
+from streamda.subspace.estimator import Subspace, SubspaceAlignment, aligned_axes, max_dims
 
 TASKS = [(source, target) for target in "ACDW" for source in "ACDW" if source != target]
 DELTA = 0.1

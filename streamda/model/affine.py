@@ -6,7 +6,7 @@ from streamda.arrays import Indices, Matrix, Vector
 
 
 class Affine(NamedTuple):
-    """A map from standardised rows to logits, with one column of `weights` for each output.
+    """A map from rows, usually standardised, to logits, with a column of `weights` for each output.
 
     >>> import numpy as np
     >>> left, right = Affine(np.eye(2), np.zeros(2)), Affine(np.eye(2), np.array([4.0, 0.0]))

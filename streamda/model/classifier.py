@@ -12,7 +12,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from streamda.arrays import Indices, Matrix, Vector
+from streamda.arrays import Indices, Matrix
+from streamda.model.affine import Affine
 from streamda.model.scores import contrasts
 
 CHECKED_ROWS = 512
@@ -39,17 +40,6 @@ class Classifier(NamedTuple):
     takes_pictures: bool = False  # whether its file holds a backbone too
 
 
-class AffineMap(NamedTuple):
-    """`(rows - centre) @ weights + bias` are the scores, one for each class."""
-
-    centre: Vector
-    weights: Matrix
-    bias: Vector
-
-    def scores(self, rows: Matrix) -> Matrix:
-        return (rows - self.centre) @ self.weights + self.bias
-
-
 def read_classifier(given: Any, columns: Sequence[str] | None = None) -> Classifier:
     """From a fitted scikit-learn model or pipeline, or from the path of an ONNX file."""
     if isinstance(given, Classifier):
@@ -66,8 +56,8 @@ def read_classifier(given: Any, columns: Sequence[str] | None = None) -> Classif
 
 def affine_map(
     classifier: Classifier, rows: Matrix, labels: Indices, classes: NDArray[Any]
-) -> AffineMap:
-    """The classifier's map, with its outputs in the order of `classes`, which `labels` index."""
+) -> Affine:
+    """Its map of raw rows, with the outputs in the order of `classes`, which `labels` index."""
     if classifier.width not in (None, rows.shape[1]):
         raise ValueError(
             f"the classifier takes {classifier.width:,} values, but the rows have {rows.shape[1]:,}"
@@ -76,13 +66,13 @@ def affine_map(
     found = _measure(classifier, sample)
     _check(classifier, found, sample)
     order = _output_order(classifier, len(found.bias), classes.tolist())
-    found = AffineMap(found.centre, found.weights[:, order], found.bias[order])
+    found = Affine(found.weights[:, order], found.bias[order])
     if classifier.classes is None or classifier.names:
-        _check_order(found.scores(rows).argmax(1), labels, classes.tolist(), order)
+        _check_order(found.answers(rows), labels, classes.tolist(), order)
     return found
 
 
-def _measure(classifier: Classifier, sample: Matrix) -> AffineMap:
+def _measure(classifier: Classifier, sample: Matrix) -> Affine:
     centre = sample.mean(0).astype(np.float32).astype(np.float64)
     deviation = sample.std(0)
     # A feature that is constant here still has a weight, which a camera may bring into play.
@@ -94,7 +84,7 @@ def _measure(classifier: Classifier, sample: Matrix) -> AffineMap:
         block = slice(start, start + CHECKED_ROWS)
         moves = np.eye(len(steps[block]), len(centre), start) * steps
         weights[block] = (_class_scores(classifier, centre + moves) - bias) / steps[block, None]
-    return AffineMap(centre, weights, bias)
+    return Affine(weights, bias - centre @ weights)
 
 
 def _class_scores(classifier: Classifier, rows: Matrix) -> Matrix:
@@ -102,11 +92,11 @@ def _class_scores(classifier: Classifier, rows: Matrix) -> Matrix:
     return contrasts(np.c_[np.zeros(len(rows)), scores] if scores.shape[1] == 1 else scores)
 
 
-def _check(classifier: Classifier, found: AffineMap, sample: Matrix) -> None:
+def _check(classifier: Classifier, found: Affine, sample: Matrix) -> None:
     """Refuse a map that does not give the classifier's scores and answers."""
     # Far from the source too, where a camera may be, and a bend that the source never reaches.
-    for rows in (found.centre - STEP / 8 * (sample - found.centre), sample):
-        true, scores = _class_scores(classifier, rows), found.scores(rows)
+    for rows in (sample.mean(0) - STEP / 8 * (sample - sample.mean(0)), sample):
+        true, scores = _class_scores(classifier, rows), found.logits(rows)
         slack = TOLERANCE * (true - true.mean(0)).std()
         if not np.abs(scores - true).max() < slack:
             raise ValueError(NOT_AFFINE)
@@ -116,8 +106,8 @@ def _check(classifier: Classifier, found: AffineMap, sample: Matrix) -> None:
     _check_answers(classifier, found, one + rng.random((BLENDED_ROWS, 1)) * (other - one))
 
 
-def _check_answers(classifier: Classifier, found: AffineMap, rows: Matrix) -> None:
-    true, scores = _class_scores(classifier, rows), found.scores(rows)
+def _check_answers(classifier: Classifier, found: Affine, rows: Matrix) -> None:
+    true, scores = _class_scores(classifier, rows), found.logits(rows)
     rounding = 2 * np.abs(scores - true).max() + TIE * true.std()
     answers = np.asarray(classifier.answers(rows)).reshape(len(rows), -1)
     if answers.shape == scores.shape:  # a saturated probability may tie with another

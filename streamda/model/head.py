@@ -49,7 +49,7 @@ class Head(NamedTuple):
 class Fitted(NamedTuple):
     head: Head
     accuracy: float  # cross-validated, with all classes counted alike
-    without: dict[int, Head]  # for each fold, the head that has not seen it
+    held_out: Matrix  # each row's logits from a head that has not seen its fold
 
 
 def fit_head(features: Matrix, labels: Indices, folds: Indices) -> Fitted:
@@ -57,26 +57,24 @@ def fit_head(features: Matrix, labels: Indices, folds: Indices) -> Fitted:
     counts = np.bincount(labels)
     importance = 1 / counts[labels] / len(counts)
 
-    best: tuple[float, Recipe, Matrix, dict[int, Head]] | None = None
+    best: tuple[float, Recipe, Matrix] | None = None
     for recipe in RECIPES:
         logits: Matrix = np.zeros((len(labels), len(counts)))
-        without = {}
-        for fold in np.unique(folds[folds >= 0]).tolist():
+        for fold in np.unique(folds[folds >= 0]):
             held = folds == fold
-            without[fold] = fit_recipe(features[~held], labels[~held], recipe)
-            logits[held] = without[fold].logits(features[held])
+            logits[held] = fit_recipe(features[~held], labels[~held], recipe).logits(features[held])
         right = (logits.argmax(1) == labels) & (folds >= 0)
         accuracy = min(float(importance @ right), 1.0)
         if best is None or accuracy > best[0] + CLEAR_GAIN + _noise(best[0], importance):
-            best = accuracy, recipe, logits, without
+            best = accuracy, recipe, logits
         if best[0] > 1 - CLEAR_GAIN:
             break
 
     assert best is not None
-    accuracy, recipe, logits, without = best
+    accuracy, recipe, logits = best
     sharpness = _sharpness(logits, labels, importance)
-    without = {fold: head.sharpened(sharpness) for fold, head in without.items()}
-    return Fitted(fit_recipe(features, labels, recipe).sharpened(sharpness), accuracy, without)
+    head = fit_recipe(features, labels, recipe).sharpened(sharpness)
+    return Fitted(head, accuracy, sharpness * logits)
 
 
 def take_over(
@@ -89,21 +87,16 @@ def take_over(
     its scores on new rows it is moved as far as leaving out that fold moved the own one.
     """
     found = affine_map(classifier, features, labels, classes)
-    scores, centre, scale = found.scores(features), own.head.centre, own.head.scale
-    weights, bias = scale[:, None] * found.weights, found.scores(centre[None])[0]
+    scores, centre, scale = found.logits(features), own.head.centre, own.head.scale
+    weights, bias = scale[:, None] * found.weights, found.logits(centre)
     head = Head(centre, scale, weights.astype(np.float32), bias.astype(np.float32))
-    boldness = spread(scores) / spread(own.head.logits(features))
+    own_scores = own.head.logits(features)
+    boldness = spread(scores) / spread(own_scores)
     if not classifier.log_odds:
         head, boldness = head.sharpened(1 / boldness), 1.0
-    without = {}
-    for fold, other in own.without.items():
-        moved, shifted = other.in_units_of(own.head)
-        without[fold] = head._replace(
-            weights=head.weights + boldness * (moved - own.head.weights),
-            bias=head.bias + boldness * (shifted - own.head.bias),
-        )
+    held_out = head.logits(features) + boldness * (own.held_out - own_scores)
     recalls = np.bincount(labels, scores.argmax(1) == labels) / np.bincount(labels)
-    return Fitted(head, float(recalls.mean()), without)
+    return Fitted(head, float(recalls.mean()), held_out)
 
 
 def principal_axes(rows: Matrix, most: int) -> tuple[Matrix, Vector]:

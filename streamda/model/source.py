@@ -106,13 +106,12 @@ class SourceModel:
         fitted, numbers = table[chosen], numbers[chosen]
         folds = folds[np.searchsorted(in_time, chosen)]
         own = fit_head(fitted, numbers, folds)
-        head, accuracy, without = (
+        head, accuracy, held_out = (
             take_over(theirs, fitted, numbers, classes, own) if theirs else own
         )
         rows = (fitted - head.centre) / head.scale
         axes, variances = principal_axes(rows, AXES)
         kept = even_sample(numbers, SAMPLE_ROWS)
-        held_out = [each.logits(fitted[folds == fold]) for fold, each in without.items()]
         return cls(
             classes=classes,
             rows=len(table),
@@ -125,7 +124,7 @@ class SourceModel:
             variances=variances,
             sample=rows[kept],
             sample_labels=numbers[kept],
-            held_out_bar=Bar.of(np.concatenate(held_out)),
+            held_out_bar=Bar.of(held_out[folds >= 0]),
             taken_over=theirs is not None,
         )
 

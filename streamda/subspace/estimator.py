@@ -1,16 +1,61 @@
 """Subspace alignment as published: one labelled domain, one target, all rows at once."""
 
+from dataclasses import dataclass
 from typing import Any, Self, get_args
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from sklearn.base import BaseEstimator
+from sklearn.decomposition import PCA
+from sklearn.preprocessing import StandardScaler
+from sklearn.utils import check_array
 from sklearn.utils.validation import check_is_fitted
 
-from streamda.arrays import Indices, Matrix
+from streamda.arrays import Indices, Matrix, Vector
 from streamda.inputs import as_values
-from streamda.subspace.alignment import Subspace, aligned_axes, deviation_bound, max_dims
+from streamda.subspace import eigengap
 from streamda.subspace.classifiers import Classifier, choose_dims, train
+
+
+@dataclass(frozen=True)
+class Subspace:
+    """One domain, z-scored on itself, with every principal axis that its rows span."""
+
+    scaler: StandardScaler
+    rows: Matrix
+    axes: Matrix
+    variances: Vector
+
+    @classmethod
+    def fit(cls, features: ArrayLike) -> Self:
+        scaler = StandardScaler()
+        rows = scaler.fit_transform(check_array(features, dtype=np.float64))
+        if not np.ptp(rows, axis=0).any():
+            raise ValueError("a domain needs at least two different rows to have a subspace")
+        pca = PCA().fit(rows)
+        spanned = pca.explained_variance_ > 1e-10 * pca.explained_variance_[0]
+        return cls(scaler, rows, pca.components_[spanned].T, pca.explained_variance_[spanned])
+
+    def standardise(self, features: ArrayLike) -> Matrix:
+        rows: Matrix = self.scaler.transform(check_array(features, dtype=np.float64))
+        return rows
+
+
+def aligned_axes(source_axes: Matrix, target_axes: Matrix) -> Matrix:
+    """X_a = X_S M, where M = X_S' X_T minimises ‖X_S M − X_T‖."""
+    return source_axes @ (source_axes.T @ target_axes)
+
+
+def max_dims(source: Subspace, target: Subspace, gamma: float, delta: float) -> int:
+    """The paper's eigengap rule, with the longest row of either domain as B."""
+    return eigengap.max_dims(*_evidence(source, target), gamma, delta)
+
+
+def _evidence(source: Subspace, target: Subspace) -> tuple[Vector, Vector, int, int, float]:
+    # No variance lies outside the span, so the last axis has a gap too.
+    source_variances, target_variances = (np.r_[each.variances, 0] for each in (source, target))
+    radius = max(float(np.linalg.norm(each.rows, axis=1).max()) for each in (source, target))
+    return source_variances, target_variances, len(source.rows), len(target.rows), radius
 
 
 class SubspaceAlignment(BaseEstimator):  # type: ignore[misc]
@@ -78,7 +123,8 @@ class SubspaceAlignment(BaseEstimator):  # type: ignore[misc]
         limit = max_dims(source, target, self.gamma, self.delta)
         dims = self._dims(source, target, source_rows, classes[: len(source_rows)], limit)
         self.classes_, self.dims_, self.max_dims_ = names, dims, limit
-        self.bound_ = deviation_bound(source, target, dims, self.delta)
+        evidence = _evidence(source, target)
+        self.bound_ = eigengap.deviation_bound(*evidence[:4], dims, evidence[4], self.delta)
         self.target_axes_ = target.axes[:, :dims]
         self.aligned_axes_ = aligned_axes(source.axes[:, :dims], self.target_axes_)
         self._source, self._target = source, target

@@ -6,9 +6,9 @@ from sklearn.exceptions import NotFittedError
 from sklearn.svm import SVC
 
 from streamda import SubspaceAlignment
-from streamda.subspace.alignment import Subspace, aligned_axes
 from streamda.subspace.classifiers import choose_dims, train
 from streamda.subspace.divergence import hdh, tdas
+from streamda.subspace.estimator import Subspace, aligned_axes
 
 CLASSIFIERS = ["svm", "cosine", "sim"]
 WIDTH, DIMS = 20, 5
