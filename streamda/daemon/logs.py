@@ -5,6 +5,7 @@ import logging
 import select
 import sys
 from datetime import UTC, datetime
+from traceback import format_exception
 from typing import Any
 
 from streamda.daemon.settings import LogFormat
@@ -28,9 +29,7 @@ def error(event: str, cause: BaseException | None = None, **fields: Any) -> None
 
 def configure(log_format: LogFormat) -> None:
     """Send this process's logs, and its libraries' warnings, to standard error."""
-    handler = _Stderr()
-    handler.setFormatter(_Json() if log_format == "json" else _Text())
-    logging.basicConfig(handlers=[handler], force=True)
+    logging.basicConfig(handlers=[_Stderr(log_format)], force=True)
     logging.captureWarnings(True)
     logging.getLogger("streamda").setLevel(logging.INFO)
     sys.unraisablehook = lambda failure: error("error ignored", failure.exc_value)
@@ -46,53 +45,40 @@ def adopt(library: str) -> None:
 class _Stderr(logging.Handler):
     """Drops lines while nobody reads them, since a full pipe would stall every camera."""
 
-    _dropped = 0
+    def __init__(self, log_format: LogFormat) -> None:
+        super().__init__()
+        self._is_json, self._dropped = log_format == "json", 0
 
     def emit(self, record: logging.LogRecord) -> None:
         try:
             if not select.select([], [sys.stderr], [], 0 if self._dropped else READER_SECONDS)[1]:
                 self._dropped += 1
                 return
-            if self._dropped:
-                record.fields = getattr(record, "fields", {}) | {"lines_dropped": self._dropped}
-                self._dropped = 0
-            sys.stderr.write(self.format(record) + "\n")
+            fields = _fields(record) | ({"lines_dropped": self._dropped} if self._dropped else {})
+            self._dropped = 0
+            line = json.dumps(fields, default=str) if self._is_json else _as_text(fields)
+            sys.stderr.write(line + "\n")
         except Exception:
             self.handleError(record)
 
 
-class _Json(logging.Formatter):
-    def format(self, record: logging.LogRecord) -> str:
-        return json.dumps(self.fields(record), default=str)
-
-    def fields(self, record: logging.LogRecord) -> dict[str, Any]:
-        fields = {
-            "time": datetime.fromtimestamp(record.created, UTC).isoformat(timespec="milliseconds"),
-            "level": record.levelname.lower(),
-            "event": record.getMessage(),
-            **getattr(record, "fields", {}),
-        }
-        if record.exc_info:
-            fields["traceback"] = self.formatException(record.exc_info)
-        return fields
+def _fields(record: logging.LogRecord) -> dict[str, Any]:
+    return {
+        "time": datetime.fromtimestamp(record.created, UTC).isoformat(timespec="milliseconds"),
+        "level": record.levelname.lower(),
+        "event": record.getMessage(),
+        **getattr(record, "fields", {}),
+        **({"traceback": "".join(format_exception(*record.exc_info))} if record.exc_info else {}),
+    }
 
 
-class _Text(_Json):
+def _as_text(fields: dict[str, Any]) -> str:
     """Values are quoted and escaped, so that no stream's name can forge a field or a line."""
-
-    def format(self, record: logging.LogRecord) -> str:
-        fields = self.fields(record)
-        start = "{} {:7} {}".format(*(fields.pop(key) for key in ("time", "level", "event")))
-        traceback = fields.pop("traceback", "")
-        pairs = (
-            f"{key}={json.dumps(value, ensure_ascii=False, default=str)}"
-            for key, value in fields.items()
-        )
-        lines = [" ".join([start, *pairs]), *(f"    {line}" for line in traceback.splitlines())]
-        return "\n".join(map(_printable, lines))
+    start = "{} {:7} {}".format(*(fields.pop(key) for key in ("time", "level", "event")))
+    traceback = [f"    {line}" for line in fields.pop("traceback", "").splitlines()]
+    pairs = (f"{key}={json.dumps(x, ensure_ascii=False, default=str)}" for key, x in fields.items())
+    return "\n".join(map(_printable, [" ".join([start, *pairs]), *traceback]))
 
 
 def _printable(line: str) -> str:
-    if line.isprintable():
-        return line
     return "".join(letter if letter.isprintable() else ascii(letter)[1:-1] for letter in line)

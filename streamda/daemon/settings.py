@@ -1,6 +1,7 @@
 """The daemon's settings: from a flag, a STREAMDA_* variable or the TOML file, in that order."""
 
 import tomllib
+from dataclasses import fields
 from functools import partial
 from pathlib import Path
 from typing import Annotated, Any, Literal
@@ -91,15 +92,7 @@ class Settings(BaseSettings):
     dask_tls_key: Place | None = _tuning(None, "FILE", "That certificate's key.")
 
     def adaptation(self) -> AdapterSettings:
-        return AdapterSettings(
-            setting=self.setting,
-            method=self.method,
-            observe_only=self.observe_only,
-            gamma=self.gamma,
-            delta=self.delta,
-            half_life=self.half_life,
-            sampling=self.sampling,
-        )
+        return AdapterSettings(**self.model_dump(include={x.name for x in fields(AdapterSettings)}))
 
     def tuning(self) -> TuningSettings:
         return TuningSettings(

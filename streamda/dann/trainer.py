@@ -46,7 +46,8 @@ class ProcessTrainer:
 
     The child uses at most `cpu_share` of one core, and is killed when a job has taken
     `time_limit` seconds on the clock. It stays for the next job, since importing torch costs more
-    than training does, and is let go with its memory after `idle_limit` seconds without one.
+    than training does, and is let go with its memory after `idle_limit` seconds without one. It is
+    a subprocess because multiprocessing lets no daemonic process, such as a Dask worker, have one.
     """
 
     slots = 1
@@ -68,19 +69,18 @@ class ProcessTrainer:
         self._runner = ThreadPoolExecutor(self.slots, thread_name_prefix="trainer")
         self._lock = threading.Lock()  # so that no child can slip in behind `close`
         self._closed = False
-        self._child: _Child | None = None
-        self._idle: threading.Timer | None = None
+        self._child: subprocess.Popen[bytes] | None = None
+        self._idle = _after(0, self._dismiss_child)
 
     def submit(self, job: Job) -> Future[bytes]:
         return self._runner.submit(self.train, job)
 
     def train(self, job: Job) -> bytes:
         """Run one job and wait for it. Only one thread at a time may call this."""
-        if self._idle is not None:
-            self._idle.cancel()
-            self._idle.join()
+        self._idle.cancel()
+        self._idle.join()
         try:
-            return self._living_child().call(self._work, job, self._time_limit)
+            return self._run_in(self._living_child(), job)
         except (TimeoutError, TrainerError):
             raise
         except Exception as error:  # such as no memory left to start a process
@@ -92,40 +92,44 @@ class ProcessTrainer:
         with self._lock:
             self._closed = True
             if self._child is not None:
-                self._child.process.kill()
+                self._child.kill()
         self._runner.submit(self._dismiss_child).result()  # behind the jobs, which now fail
 
-    def _living_child(self) -> "_Child":
-        if self._child is not None and self._child.process.poll() is not None:
+    def _run_in(self, child: subprocess.Popen[bytes], job: Job) -> bytes:
+        limit, started = self._time_limit, time.monotonic()
+        timer = _after(limit, child.kill)  # which also ends a `send` that is not read
+        try:
+            self._connection.send((self._work, job))
+            answer: bytes | str = self._connection.recv()
+        except (EOFError, OSError):
+            code = child.wait()
+            if time.monotonic() - started >= limit:
+                raise TimeoutError(f"the job was stopped at its limit of {limit:g} s") from None
+            cause = f"was killed by signal {-code}" if code < 0 else f"exited with status {code}"
+            answer = f"the training process {cause}"
+        finally:
+            timer.cancel()
+        if isinstance(answer, str):
+            raise TrainerError(answer)
+        return answer
+
+    def _living_child(self) -> subprocess.Popen[bytes]:
+        if self._child is not None and self._child.poll() is not None:
             self._dismiss_child()
         with self._lock:
             if self._closed:
                 raise TrainerError("the trainer is closed")
-            self._child = self._child or _Child(self._cpu_share)
+            self._child = self._child or self._start_child()
             return self._child
 
-    def _dismiss_child(self) -> None:
-        with self._lock:
-            child, self._child = self._child, None
-        if child is not None:
-            child.close()
-
-
-class _Child:
-    """The parent's end of `streamda.dann.worker`.
-
-    It is a subprocess because multiprocessing lets no daemonic process, such as a Dask worker,
-    have children.
-    """
-
-    def __init__(self, cpu_share: float) -> None:
+    def _start_child(self) -> subprocess.Popen[bytes]:
         self._connection, theirs = Pipe()
-        worker = ["-m", "streamda.dann.worker", str(theirs.fileno()), str(cpu_share)]
+        worker = ["-m", "streamda.dann.worker", str(theirs.fileno()), str(self._cpu_share)]
         one_thread = {f"{pool}_NUM_THREADS": "1" for pool in ("OMP", "OPENBLAS", "MKL")}
         said, stderr = os.pipe()
         threading.Thread(target=_log_lines, args=(said,), name="trainer log", daemon=True).start()
         with theirs, os.fdopen(stderr, "wb"):
-            self.process = subprocess.Popen(
+            return subprocess.Popen(
                 [sys.executable, "-P", *worker],
                 stdin=subprocess.PIPE,  # never written to: it closes when this process dies
                 stderr=stderr,
@@ -134,29 +138,12 @@ class _Child:
                 process_group=0,  # Ctrl-C is for the parent to handle
             )
 
-    def call(self, work: Work, job: Job, time_limit: float) -> bytes:
-        deadline = time.monotonic() + time_limit
-        timer = _after(time_limit, self.process.kill)  # which also ends a `send` that is not read
-        try:
-            self._connection.send((work, job))
-            answer: bytes | str = self._connection.recv()
-        except (EOFError, OSError):
-            code = self.process.wait()
-            if time.monotonic() >= deadline:
-                raise TimeoutError(
-                    f"the job was stopped at its limit of {time_limit:g} s"
-                ) from None
-            cause = f"was killed by signal {-code}" if code < 0 else f"exited with status {code}"
-            raise TrainerError(f"the training process {cause}") from None
-        finally:
-            timer.cancel()
-        if isinstance(answer, str):
-            raise TrainerError(answer)
-        return answer
-
-    def close(self) -> None:
-        with self._connection, self.process:
-            self.process.kill()
+    def _dismiss_child(self) -> None:
+        with self._lock:
+            if self._child is not None:
+                with self._connection, self._child:
+                    self._child.kill()
+                self._child = None
 
 
 def _after(seconds: float, action: Callable[[], None]) -> threading.Timer:

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from streamda.daemon.storage import frames
+from streamda.daemon.storage import records
 from streamda.daemon.storage.records import RecordFolder
 from streamda.records.entries import KeptRow, VectorKind
 from streamda.records.history import HOUR, Hour, report
@@ -65,8 +65,8 @@ def test_a_label_that_is_written_after_a_crash_is_not_hidden_by_a_torn_write(log
 
 
 def test_a_log_of_a_later_release_stops_the_start(log, tmp_path, monkeypatch):
-    monkeypatch.setattr(frames, "FORMAT", frames.FORMAT + 1)
-    log.write_bytes(frames.frame("something new"))
+    monkeypatch.setattr(records, "FORMAT", records.FORMAT + 1)
+    log.write_bytes(records.frame("something new"))
     with pytest.raises(ValueError, match="run the release that wrote it"):
         refs(tmp_path)
 

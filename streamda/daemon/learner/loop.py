@@ -12,24 +12,14 @@ from streamda.daemon.counters import LEARNER_HEARTBEAT, QUEUED_ROWS, Counters
 from streamda.daemon.learner.commands import carry_out
 from streamda.daemon.learner.fleet import Fleet
 from streamda.daemon.learner.heap import Heap
-from streamda.daemon.learner.metrics import Metrics
+from streamda.daemon.learner.metrics import scrape
 from streamda.daemon.learner.orders import Orders
 from streamda.daemon.learner.restoring import restore
 from streamda.daemon.learner.sources import open_registry
 from streamda.daemon.learner.stream import Stream
 from streamda.daemon.learner.tunings import LOOK_EVERY_SECONDS, Tunings, open_trainer
-from streamda.daemon.learner.web import Web
-from streamda.daemon.link import (
-    Batch,
-    Begin,
-    Command,
-    Evict,
-    KeepLabels,
-    Link,
-    LoseCount,
-    Ready,
-    Stop,
-)
+from streamda.daemon.learner.web import serve_metrics
+from streamda.daemon.link import Batch, Begin, Command, Evict, Link, LoseCount, Ready, Stop
 from streamda.daemon.settings import Settings
 from streamda.daemon.storage.store import Store
 
@@ -44,7 +34,7 @@ def learn(link: Link, files: dict[str, Path], settings: Settings, counters: Coun
         registry, replaced = open_registry(store, files, settings.adaptation())
         tunings = Tunings(*open_trainer(settings), settings, wake)
         fleet = Fleet(registry, settings, counters, store, tunings, wake)
-        web = Web(settings.metrics, Metrics(fleet, counters, settings).text, counters)
+        url = serve_metrics(settings.metrics, partial(scrape, fleet, counters), counters)
         gc.freeze()
         restore(fleet)
         if replaced:  # whoever starts a new file expects no answer from the old one
@@ -56,7 +46,7 @@ def learn(link: Link, files: dict[str, Path], settings: Settings, counters: Coun
     with closing(tunings), suppress(ConnectionError):  # the server has given up, and said why
         orders.fleet = fleet
         with orders.sending:
-            link.send(Ready(len(fleet.streams), web.url, tunings.words, registry))
+            link.send(Ready(len(fleet.streams), url, tunings.words, registry))
             for restored in fleet.for_server():
                 link.send(restored)
         _obey(orders, fleet, counters)
@@ -75,27 +65,19 @@ def _obey(orders: Orders, fleet: Fleet, counters: Counters) -> None:
 
     def learn_block(batches: dict[str, Batch], name: str) -> None:
         stream = fleet.streams[name]
-        source = fleet.registry.sources.get(batches[name].source, stream.source)
-        if source is stream.source or source.kind.matches(stream.source.kind):
-            first, rest = stream.cut(batches[name])
-            if rest is None:
-                del batches[name]
-            else:
-                batches[name] = rest
-            if stream.learn(first):
-                beat()
-                send()
-        else:  # a rollout has overtaken these rows
-            stream.keep_labels(batches.pop(name), source)
+        first, rest = stream.cut(batches[name])
+        if rest is None:
+            del batches[name]
+        else:
+            batches[name] = rest
+        learned = stream.learn(first)
+        if learned:
+            beat()
+            send()
         while hand_overs and not hand_overs[0]:
             hand_overs.popleft()
             send(None)
             heap.trim_if_due()
-
-    def catch_up(name: str | None) -> None:
-        for batches in list(hand_overs):
-            while name in batches:
-                learn_block(batches, name)
 
     while True:
         while hand_overs:
@@ -126,11 +108,10 @@ def _obey(orders: Orders, fleet: Fleet, counters: Counters) -> None:
                 send(None)
             case Evict(name):
                 fleet.evict(name)
-            case KeepLabels(batch) if batch.name in fleet.streams:
-                catch_up(batch.name)
-                fleet.streams[batch.name].keep_labels(batch, fleet.registry.sources[batch.source])
             case Command(request=request):
-                catch_up(request.stream)
+                for batches in list(hand_overs):
+                    while request.stream in batches:
+                        learn_block(batches, request.stream)
                 carry_out(fleet, order, send)
             case Stop():
                 send(fleet.save_all(on_progress=beat))

@@ -1,4 +1,7 @@
-"""Prometheus metrics, built at each scrape from the streams' status records and the counters."""
+"""Prometheus metrics, built at each scrape from the streams' status records and the counters.
+
+The text is written here, since prometheus_client takes ten times as long over a fleet's series.
+"""
 
 import os
 import time
@@ -6,20 +9,14 @@ from collections.abc import Callable, Iterable, Iterator
 from itertools import accumulate
 from operator import attrgetter
 
-from prometheus_client import Metric, ProcessCollector, generate_latest
-from prometheus_client.core import CounterMetricFamily as Counter
-from prometheus_client.core import GaugeMetricFamily as Gauge
-from prometheus_client.core import HistogramMetricFamily as Histogram
-from prometheus_client.registry import Collector
-from prometheus_client.utils import floatToGoString
+from prometheus_client import ProcessCollector
 
 from streamda import __version__
 from streamda.daemon import counters
 from streamda.daemon.learner.fleet import Fleet
 from streamda.daemon.learner.stream import Stream
-from streamda.daemon.registry import Source
-from streamda.daemon.settings import Settings
 
+Samples = Iterable[tuple[str, float | None]]  # each with its labels
 Series = dict[str, tuple[str, Callable[[Stream], float | None]]]
 
 
@@ -58,10 +55,7 @@ STREAM_GAUGES: Series = {
     "adapted_accuracy_ratio": ("The adapted model's, served or not.", _status("adapted_accuracy")),
     "feed_stuck": ("1 while rows repeat exactly.", lambda stream: stream.status.feed == "stuck"),
     "feed_blind": ("1 while rows show nothing.", lambda stream: stream.status.feed == "blind"),
-    "feed_foreign": (
-        "1 while rows are foreign.",
-        lambda stream: stream.status.feed == "foreign",
-    ),
+    "feed_foreign": ("1 while rows are foreign.", lambda stream: stream.status.feed == "foreign"),
     "stand_in": ("1 while this daemon answers in place of another.", attrgetter("stand_in")),
     "learning_frozen": ("1 while an operator has frozen the stream.", _status("frozen")),
 }
@@ -78,105 +72,89 @@ LASTING_GAUGES: Series = {
         lambda stream: stream.counts[counters.LAST_SEEN],
     ),
 }
+_PROCESSES = {
+    'process="server"': ProcessCollector(pid=os.getppid, registry=None),
+    'process="learner"': ProcessCollector(registry=None),
+}
 
 
-class Metrics(Collector):
+def scrape(fleet: Fleet, shared: counters.Counters) -> bytes:
     """Runs in a scrape's thread, so it only reads, and only what is replaced whole."""
-
-    def __init__(self, fleet: Fleet, shared: counters.Counters, settings: Settings) -> None:
-        self._fleet, self._counters, self._settings = fleet, shared, settings
-        self._processes = {
-            "server": ProcessCollector(pid=os.getppid, registry=None),
-            "learner": ProcessCollector(registry=None),
-        }
-
-    def text(self) -> bytes:
-        """A whole scrape, in Prometheus's text format."""
-        return "".join(self._of_streams()).encode() + generate_latest(self)
-
-    def collect(self) -> Iterator[Metric]:
-        yield from self._of_daemon()
-        yield from self._of_processes()
-
-    def _of_streams(self) -> Iterator[str]:
-        """Written here, since prometheus_client takes ten times as long over a fleet's series."""
-        streams = [(f'stream="{_escaped(x.name)}"', x) for x in list(self._fleet.streams.values())]
-        recently = time.time() - self._settings.stale_after
-        live = [each for each in streams if each[1].counts[counters.LAST_SEEN] >= recently]
-        for kind, series, members in (
-            ("counter", STREAM_COUNTERS, streams),
-            ("gauge", LASTING_GAUGES, streams),
-            ("gauge", STREAM_GAUGES, live),
-        ):
-            for name, (words, read) in series.items():
-                yield _family(name, kind, words, ((label, read(x)) for label, x in members))
-        serving = ((f'serving="{x.status.serving}",{label}', 1) for label, x in live)
-        yield _family("model_info", "gauge", "Which model serves.", serving)
-        shares = (
-            (f'class="{_escaped(name)}",{label}', share)
-            for label, stream in live
-            for name, share in stream.status.class_shares.items()
-        )
-        words = "Share of recent answers, for the commonest classes."
-        yield _family("class_share_ratio", "gauge", words, shares)
-        sources = ((f"{_source_labels(x.source)},{label}", 1) for label, x in streams)
-        yield _family("source_info", "gauge", "The stream's source model.", sources)
-
-    def _of_daemon(self) -> Iterator[Metric]:
-        counts, checkpoints = self._counters.daemon, self._fleet.checkpoints
-        failures = checkpoints.failures + self._fleet.records.failures
-        for kind, name, words, value in (
-            (Counter, "rows_answered", "Rows answered.", counts[counters.ALL_ANSWERED]),
-            (Counter, "dropped_replies", "Replies not read.", counts[counters.DROPPED_REPLIES]),
-            (Counter, "checkpoint_failures", "Checkpoints or records not written.", failures),
-            (Gauge, "checkpoint_age_seconds", "Of the oldest unsaved change.", checkpoints.age()),
-            (Gauge, "queued_rows", "Rows that wait to be learned.", counts[counters.QUEUED_ROWS]),
-            (Gauge, "streams", "Streams held.", len(self._fleet.streams)),
-            (Gauge, "max_streams", "The limit on streams.", self._settings.max_streams),
-        ):
-            yield kind(f"streamda_{name}", words, value)
-
-        rejections = dict(zip(counters.CODES, self._counters.rejections, strict=True))
-        pending = {name: self._fleet.rollouts.pending(name) for name in self._fleet.registry.plans}
-        for kind, name, words, label, values in (
-            (Gauge, "rollout_pending_streams", "Streams yet to switch.", "source", pending),
-            (Counter, "rejected_messages", "Messages refused.", "code", rejections),
-            (Counter, "tunings", "Tunings ended.", "outcome", dict(self._fleet.tunings.outcomes)),
-            (Gauge, "build_info", "The version of streamda.", "version", {__version__: 1}),
-        ):
-            family = kind(f"streamda_{name}", words, labels=[label])
-            for key, value in values.items():
-                family.add_metric([key], value)
-            yield family
-
-        bounds = [*map(floatToGoString, counters.REPLY_BOUNDS), "+Inf"]
-        yield Histogram(
-            "streamda_reply_duration_seconds",
-            "From reading a predict request to handing over its reply.",
-            buckets=list(zip(bounds, accumulate(self._counters.replies), strict=True)),
-            sum_value=counts[counters.REPLY_SECONDS],
-        )
-
-    def _of_processes(self) -> Iterator[Metric]:
-        merged: dict[str, Metric] = {}
-        for process, collector in self._processes.items():
-            for family in collector.collect():
-                blank = Metric(family.name, family.documentation, family.type)
-                for sample in family.samples:
-                    both = merged.setdefault(family.name, blank)
-                    both.add_sample(sample.name, {"process": process}, sample.value)
-        yield from merged.values()
+    return "".join([*_of_streams(fleet), *_of_daemon(fleet, shared), *_of_processes()]).encode()
 
 
-def _family(name: str, kind: str, words: str, samples: Iterable[tuple[str, float | None]]) -> str:
+def _of_streams(fleet: Fleet) -> Iterator[str]:
+    streams = [(f'stream="{_escaped(x.name)}"', x) for x in list(fleet.streams.values())]
+    recently = time.time() - fleet.settings.stale_after
+    live = [each for each in streams if each[1].counts[counters.LAST_SEEN] >= recently]
+    for kind, series, members in (
+        ("counter", STREAM_COUNTERS, streams),
+        ("gauge", LASTING_GAUGES, streams),
+        ("gauge", STREAM_GAUGES, live),
+    ):
+        for name, (words, read) in series.items():
+            yield _family(name, kind, words, ((label, read(x)) for label, x in members))
+    serving = ((f'serving="{x.status.serving}",{label}', 1) for label, x in live)
+    yield _family("model_info", "gauge", "Which model serves.", serving)
+    shares = (
+        (f'class="{_escaped(name)}",{label}', share)
+        for label, stream in live
+        for name, share in stream.status.class_shares.items()
+    )
+    yield _family("class_share_ratio", "gauge", "Recent answers of the commonest classes.", shares)
+    sources = (
+        (f'fingerprint="{x.source.fingerprint[:16]}",source="{_escaped(x.source.name)}",{label}', 1)
+        for label, x in streams
+    )
+    yield _family("source_info", "gauge", "The stream's source model.", sources)
+
+
+def _of_daemon(fleet: Fleet, shared: counters.Counters) -> Iterator[str]:
+    counts, failures = shared.daemon, fleet.checkpoints.failures + fleet.records.failures
+    for name, kind, words, value in (
+        ("rows_answered", "counter", "Rows answered.", counts[counters.ALL_ANSWERED]),
+        ("dropped_replies", "counter", "Replies not read.", counts[counters.DROPPED_REPLIES]),
+        ("checkpoint_failures", "counter", "Checkpoints or records not written.", failures),
+        ("checkpoint_age_seconds", "gauge", "The oldest change unsaved.", fleet.checkpoints.age()),
+        ("queued_rows", "gauge", "Rows that wait to be learned.", counts[counters.QUEUED_ROWS]),
+        ("streams", "gauge", "Streams held.", len(fleet.streams)),
+        ("max_streams", "gauge", "The limit on streams.", fleet.settings.max_streams),
+    ):
+        yield _family(name, kind, words, [("", value)])
+
+    rejections = dict(zip(counters.CODES, shared.rejections, strict=True))
+    pending = {name: fleet.rollouts.pending(name) for name in fleet.registry.plans}
+    for name, kind, words, label, values in (
+        ("rollout_pending_streams", "gauge", "Streams yet to switch.", "source", pending),
+        ("rejected_messages", "counter", "Messages refused.", "code", rejections),
+        ("tunings", "counter", "Tunings ended.", "outcome", dict(fleet.tunings.outcomes)),
+        ("build_info", "gauge", "The version of streamda.", "version", {__version__: 1}),
+    ):
+        yield _family(name, kind, words, ((f'{label}="{_escaped(k)}"', values[k]) for k in values))
+
+    name, totals = "reply_duration_seconds", list(accumulate(shared.replies))
+    yield _family(name, "histogram", "From reading a predict to handing over its reply.", [])
+    for bound, total in zip((*counters.REPLY_BOUNDS, "+Inf"), totals, strict=True):
+        yield f'streamda_{name}_bucket{{le="{bound}"}} {total}\n'
+    yield f"streamda_{name}_count {totals[-1]}\n"
+    yield f"streamda_{name}_sum {counts[counters.REPLY_SECONDS]}\n"
+
+
+def _of_processes() -> Iterator[str]:
+    for families in zip(*(each.collect() for each in _PROCESSES.values()), strict=False):
+        values = zip(_PROCESSES, (each.samples[0].value for each in families), strict=True)
+        yield _family(families[0].name, families[0].type, families[0].documentation, values, "")
+
+
+def _family(name: str, kind: str, words: str, samples: Samples, prefix: str = "streamda_") -> str:
     """Prometheus reads Python's "nan" and "inf" as well as its own."""
-    name = f"streamda_{name}_total" if kind == "counter" else f"streamda_{name}"
-    lines = [f"{name}{{{labels}}} {float(x)}\n" for labels, x in samples if x is not None]
+    name = f"{prefix}{name}_total" if kind == "counter" else f"{prefix}{name}"
+    lines = [
+        f"{name}{{{labels}}} {float(value)}\n" if labels else f"{name} {float(value)}\n"
+        for labels, value in samples
+        if value is not None
+    ]
     return f"# HELP {name} {words}\n# TYPE {name} {kind}\n" + "".join(lines)
-
-
-def _source_labels(source: Source) -> str:
-    return f'fingerprint="{source.fingerprint[:16]}",source="{_escaped(source.name)}"'
 
 
 def _escaped(value: str) -> str:

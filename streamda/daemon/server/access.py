@@ -60,7 +60,7 @@ class Access:
         self._authenticator = ThreadAuthenticator(socket.context)
         self._authenticator.configure_curve_callback(_DOMAIN, self._keyring)
         self._authenticator.start()
-        self._keyring.watch()
+        threading.Thread(target=self._keyring.watch, name="keys", daemon=True).start()
 
     def authorise(self, peer_id: str | None, op: str, stream: str | None) -> Key | None:
         """The peer's key, or a Refusal unless it may make this request.
@@ -89,7 +89,7 @@ class Access:
         if self._authenticator is not None:
             self._authenticator.stop()
         if self._keyring is not None:
-            self._keyring.close()
+            self._keyring.closed.set()
 
 
 class Keyring:
@@ -109,7 +109,7 @@ class Keyring:
         self._keys: dict[str | None, Key] = {}
         self._listing: _Listing = set()
         self._stranger: str | None = None
-        self._closed = threading.Event()
+        self.closed = threading.Event()
         self.rescan()
 
     def get(self, public_key: str | None) -> Key | None:
@@ -149,13 +149,7 @@ class Keyring:
         log.info("Keys admitted from %s: %d.", self.folder, len(admitted))
 
     def watch(self) -> None:
-        threading.Thread(target=self._watch, name="keys", daemon=True).start()
-
-    def close(self) -> None:
-        self._closed.set()
-
-    def _watch(self) -> None:
-        while not self._closed.wait(RESCAN_SECONDS):
+        while not self.closed.wait(RESCAN_SECONDS):
             self.rescan()
             # Reported from here, so that a flood of handshakes cannot flood the log.
             if stranger := self._stranger:

@@ -9,8 +9,7 @@ emptied into this inbox, which keeps what fits its budget and refuses the rest.
 from collections import deque
 from typing import NamedTuple
 
-from streamda.daemon.server.budget import LIMIT_BYTES, Budget
-from streamda.daemon.server.router import QUEUED_REQUESTS, Frames, Router
+from streamda.daemon.server.router import LIMIT_BYTES, QUEUED_REQUESTS, Budget, Frames, Router
 from streamda.wire import messages
 from streamda.wire.messages import Refusal
 

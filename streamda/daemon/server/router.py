@@ -2,7 +2,7 @@
 
 import socket
 import weakref
-from collections import deque
+from collections import Counter, deque
 from pathlib import Path
 from types import MethodType
 from typing import Any, Self
@@ -11,9 +11,10 @@ import zmq
 import zmq.backend
 
 from streamda.daemon.server.access import Access
-from streamda.daemon.server.budget import Budget
 from streamda.wire.messages import MAX_FRAME_BYTES
 
+LIMIT_BYTES = 64 << 20  # as much as a `Client` has under way
+SHARE_BYTES = 32 << 10
 Frames = list[Any]
 
 # What ZeroMQ holds for each peer. Past the first it stops reading from that peer, who then waits;
@@ -24,6 +25,37 @@ LARGE_REPLY_BYTES = 4096  # Unread replies of this size also count against a bud
 # Plain integers: arithmetic on pyzmq's enums would be a tenth of the cost of a reply.
 _NOW = int(zmq.DONTWAIT)
 _MORE_NOW = int(zmq.DONTWAIT | zmq.SNDMORE)
+
+
+class Budget:
+    """A limit on the bytes of messages that wait in memory, shared between the daemon's peers.
+
+    Past the limit, a peer may still hold a small share, or a few messages of any size. So a peer
+    that waits for each reply is served whatever the others do.
+    """
+
+    def __init__(self, messages_per_peer: int) -> None:
+        self._messages_per_peer = messages_per_peer
+        self._total, self._bytes, self._messages = 0, Counter[bytes](), Counter[bytes]()
+
+    def admits(self, peer: bytes) -> bool:
+        return (
+            self._total < LIMIT_BYTES
+            or self._bytes[peer] < SHARE_BYTES
+            or self._messages[peer] < self._messages_per_peer
+        )
+
+    def add(self, peer: bytes, size: int) -> None:
+        self._total += size
+        self._bytes[peer] += size
+        self._messages[peer] += 1
+
+    def remove(self, peer: bytes, size: int) -> None:
+        self._total -= size
+        self._bytes[peer] -= size
+        self._messages[peer] -= 1
+        if not self._messages[peer]:
+            del self._bytes[peer], self._messages[peer]
 
 
 class Router:

@@ -10,9 +10,8 @@ from typing import Any, BinaryIO
 import numpy as np
 from msgspec import msgpack
 
-from streamda.daemon.storage import format_1
 from streamda.daemon.storage.schema import Checkpoint, StreamState
-from streamda.daemon.storage.upgrade import from_format_2
+from streamda.daemon.storage.upgrade import from_format_1, from_format_2
 
 FORMAT = 3
 MAX_BYTES = 256 * 2**20
@@ -66,7 +65,7 @@ def decode(
         raise ValueError(f"{path} was learned with another source model; move it out of its folder")
     try:
         if format == 1:
-            found = from_format_2(format_1.decode(body[:first], body[first:]))
+            found = from_format_1(body[:first], body[first:])
         elif format == 2:
             found = from_format_2(msgpack.decode(body, ext_hook=unpack_array))
         else:

@@ -3,10 +3,12 @@
 Labels and freezes need the source model too, so `earlier_labels` finishes the job.
 """
 
+import json
 from typing import Any
 
 import msgspec
 import numpy as np
+import safetensors.numpy
 
 from streamda.adaptation.memory.copies import signatures
 from streamda.adaptation.memory.packing import Packed, unpack, unrounded
@@ -14,8 +16,7 @@ from streamda.adaptation.memory.rows import Rows
 from streamda.adaptation.state import Counts
 from streamda.arrays import Indices, Matrix, State
 from streamda.daemon.storage.schema import Checkpoint, NumberedRows
-from streamda.monitoring.feed.still import SKETCH
-from streamda.monitoring.state import StillState
+from streamda.monitoring.feed.still import SKETCH, StillState
 
 
 def from_format_2(checkpoint: State) -> Checkpoint:
@@ -165,3 +166,32 @@ def _without_numpy_scalars(node: Any) -> Any:
     if isinstance(node, list | tuple):
         return [_without_numpy_scalars(value) for value in node]
     return node.item() if isinstance(node, np.generic) else node
+
+
+def from_format_1(tree: bytes, tensors: bytes) -> Checkpoint:
+    """A checkpoint of 0.1.0 is a tagged JSON tree, whose arrays are in safetensors."""
+    content = json.loads(tree)
+    state = _rebuild(content["state"], safetensors.numpy.load(tensors))
+    names = "received", "answered", "skipped", "unknown", "last_seen"
+    state["counts"] = dict(zip(names, state["counts"], strict=True))
+    state["tuned_rows"], state["tuned_scene"] = state["tuned"]
+    state["adapter"] = adapter_from_format_1(state["adapter"])
+    return from_format_2({"stream": content["stream"], "state": state})
+
+
+def _rebuild(node: Any, arrays: dict[str, Any]) -> Any:
+    # Each array is popped, so that a small file cannot ask for many copies of one.
+    match node:
+        case list():
+            return [_rebuild(value, arrays) for value in node]
+        case {"dict": dict(items)}:
+            return {key: _rebuild(value, arrays) for key, value in items.items()}
+        case {"bytes": key}:
+            return arrays.pop(key).tobytes()
+        case {"transposed": key}:
+            return arrays.pop(key).T
+        case {"array": key}:
+            return arrays.pop(key)
+        case {"scalar": key}:
+            return arrays.pop(key).item()
+    return node
