@@ -19,8 +19,8 @@ from harness.daemons import running_daemon
 from harness.states import lone_stream
 from harness.synthetic import Camera
 from streamda import Adapter, Client, SourceModel
-from streamda.cli.rebalance import rebalance
 from streamda.cli.rollout import rollout
+from streamda.cli.stream import rebalance
 from streamda.cli.views.output import console
 from streamda.daemon.link import Batch
 from streamda.daemon.storage.store import Store

@@ -1,1 +1,1 @@
-"""The command line, one module per command."""
+"""The command line, with a module for each command or family of commands."""

@@ -43,9 +43,9 @@ def demo(
                 "The cameras see the others."
             )
             waiting.update("Starting the daemon")
-            daemon = running.enter_context(temporary_daemon(model))
-        console.print(plain(f"Daemon: {daemon.endpoint}  Metrics: {daemon.metrics}"))
-        client = running.enter_context(Client(daemon.endpoint, timeout=30))
+            endpoint, metrics = running.enter_context(temporary_daemon(model.to_bytes()))
+        console.print(plain(f"Daemon: {endpoint}  Metrics: {metrics}"))
+        client = running.enter_context(Client(endpoint, timeout=30))
         show(play_cameras(client, model, digits, seconds), seconds)
     console.print(
         "The daemon has stopped, and its state is deleted. Next, with your own vectors:\n"

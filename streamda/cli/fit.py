@@ -10,7 +10,7 @@ import typer
 from streamda.cli.options import embedding, output_option, reading
 from streamda.cli.views.output import console, plain
 from streamda.files.outputs import check_outputs
-from streamda.files.source import join
+from streamda.files.recording import join
 from streamda.files.table import listing
 from streamda.pictures.endings import needs_a_backbone
 

@@ -13,29 +13,19 @@ from streamda.cli.options.groups import expand_groups
 from streamda.cli.views.output import errors, say
 from streamda.extras import PICTURES, install_command
 
-COMMANDS = (
-    "demo",
-    "embed",
-    "fit",
-    "serve",
-    "watch",
-    "send",
-    "replay",
-    "status",
-    "stream",
-    "review",
-    "label",
-    "labelled",
-    "refit",
-    "rollout",
-    "rebalance",
-    "export",
-    "keygen",
-)
+# Each module of this folder, with the functions in it that are commands, in the order of the help.
+_MODULES = {
+    **{name: [name] for name in ("demo", "embed", "fit", "serve", "watch", "send", "replay")},
+    "status": ["status"],
+    "stream": ["stream", "rebalance", "export"],
+    "labels": ["review", "label", "labelled"],
+    **{name: [name] for name in ("refit", "rollout", "keygen")},
+}
+COMMANDS = {command: module for module, commands in _MODULES.items() for command in commands}
 
 
 class _Commands(TyperGroup):
-    """Each command is the function of its name in the module of its name, imported on first use."""
+    """Imports a command's module only when it is used, since some load slowly."""
 
     def list_commands(self, ctx: Any) -> list[str]:
         return list(COMMANDS)
@@ -44,7 +34,7 @@ class _Commands(TyperGroup):
         if cmd_name not in COMMANDS:
             self.commands = {name: self.get_command(ctx, name) for name in COMMANDS}  # to suggest
             return None
-        function = getattr(import_module(f"streamda.cli.{cmd_name}"), cmd_name)
+        function = getattr(import_module(f"streamda.cli.{COMMANDS[cmd_name]}"), cmd_name)
         command = typer.Typer(add_completion=False)
         command.command(cmd_name)(expand_groups(function))
         return typer.main.get_command(command)
@@ -55,19 +45,14 @@ app = typer.Typer(
 )
 
 
-def _print_version(wanted: bool) -> None:
-    if wanted:
-        say(__version__)
-        raise typer.Exit
-
-
-@app.callback()
+@app.callback(invoke_without_command=True)
 def _streamda(
-    version: Annotated[
-        bool, typer.Option("--version", callback=_print_version, help="Print the version.")
-    ] = False,
+    version: Annotated[bool, typer.Option("--version", help="Print the version.")] = False,
 ) -> None:
     """Keeps one classifier accurate on every camera of a fleet, without new labels."""
+    if version:
+        say(__version__)
+        raise typer.Exit
 
 
 def main() -> None:

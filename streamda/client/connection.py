@@ -1,8 +1,10 @@
 """A client's connection to one daemon, and what is known of that daemon's health."""
 
+import logging
 from collections import deque
 from collections.abc import Callable, Iterator
 from contextlib import suppress
+from math import inf
 from time import monotonic
 from typing import Any, NamedTuple
 from uuid import uuid4
@@ -12,9 +14,11 @@ import zmq
 from zmq.utils.monitor import parse_monitor_message
 
 from streamda.client.address import CONNECT_SECONDS, Address
-from streamda.client.losses import Losses
 from streamda.wire.messages import INBOX_FULL, VERSION, Message, Refusal, Request, encode
 
+log = logging.getLogger("streamda.client")
+
+QUIET_SECONDS = 60  # Between two warnings of one kind, since a camera sends many times a second.
 Socket = zmq.Socket[bytes]
 
 # A host that lost power closes no connection, so this long a silence is looked into. TCP_MAXRT
@@ -40,6 +44,25 @@ _HANDSHAKE_FAILURES: dict[int, str] = {
     zmq.EVENT_HANDSHAKE_FAILED_NO_DETAIL: "it hung up in the handshake, as when a key is wrong",
 }
 _EVENTS = zmq.EVENT_HANDSHAKE_SUCCEEDED | zmq.EVENT_DISCONNECTED | sum(_HANDSHAKE_FAILURES)
+
+
+class Losses:
+    """The count of rows that `Client.send` did not deliver, and why."""
+
+    def __init__(self) -> None:
+        self.rows = 0
+        self.last_refusal: Refusal | None = None
+        self._warned_at: dict[str, float] = {}
+
+    def add(self, request: Request, kind: str, cause: str) -> None:
+        self.rows += request.shape[0] if request.shape else 0
+        if monotonic() - self._warned_at.get(kind, -inf) > QUIET_SECONDS:
+            self._warned_at[kind] = monotonic()
+            log.warning("Dropped rows of %r: %s (%d so far)", request.stream, cause, self.rows)
+
+    def add_refused(self, request: Request, refusal: Refusal) -> None:
+        self.last_refusal = refusal
+        self.add(request, refusal.code, refusal.message)
 
 
 class Reply(NamedTuple):

@@ -16,8 +16,7 @@ from time import monotonic
 
 import zmq
 
-from streamda.client.connection import Connection, Reply, Shared, Socket, Ticket
-from streamda.client.losses import Losses
+from streamda.client.connection import Connection, Losses, Reply, Shared, Socket, Ticket
 from streamda.client.sources import Sources
 from streamda.wire.messages import VERSION, Message, Request
 from streamda.wire.routing import rank

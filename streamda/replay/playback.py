@@ -82,7 +82,7 @@ def play(
     settings = settings or PlaybackSettings()
     table = as_rows(rows, model.width)
     adapter = Adapter(model, settings.adapter)
-    tuner = _Tuner(adapter, settings)
+    tuned, tuned_at, tunings, failures = Mark(), 0, 0, []
 
     adapted = np.empty(len(table), dtype=np.int64)
     versions = np.empty(len(table), dtype=np.int64)
@@ -103,8 +103,17 @@ def play(
         decisions.update((decision.number, decision) for decision in status.decisions)
         if start % moment_every == 0 or status.rows == len(table):
             moments.append(Moment(*(getattr(status, figure) for figure in Moment._fields)))
-        if status.rows < len(table):
-            tuner.tune_if_due(status)
+        # The daemon's schedule, with rows for a clock. No rows pass while a network trains.
+        every = settings.tune_every if status.rows < len(table) else None
+        due = every and is_due(status, tuned, (status.rows - tuned_at) / every)
+        if due and (material := adapter.tuning_input()) is not None:
+            tuned, tuned_at, tunings = tuned.next(status), status.rows, tunings + 1
+            try:
+                network = training.run(job.Job(material, settings.tuning, seed=status.rows_learned))
+            except ValueError as error:
+                failures.append(f"the tuning at row {status.rows:,} failed: {error}")
+            else:
+                adapter.offer(open_network(network), material.scene)
         advance(len(probabilities))
     at_end(adapter)
 
@@ -117,37 +126,10 @@ def play(
         moments=moments,
         decisions=list(decisions.values()),
         status=adapter.status(),
-        tunings=tuner.tunings,
-        failed_tunings=tuner.failures,
+        tunings=tunings,
+        failed_tunings=failures,
     )
 
 
 def second_half(rows: int) -> slice:
     return slice(rows // 2 // BATCH * BATCH, rows)
-
-
-class _Tuner:
-    """The daemon's schedule, with rows for a clock. No rows pass while a network trains."""
-
-    def __init__(self, adapter: Adapter, settings: PlaybackSettings) -> None:
-        self._adapter, self._every, self._settings = adapter, settings.tune_every, settings.tuning
-        self._last, self._last_row = Mark(), 0
-        self.tunings = 0
-        self.failures: list[str] = []
-
-    def tune_if_due(self, status: Status) -> None:
-        if self._every is None:
-            return
-        if not is_due(status, self._last, (status.rows - self._last_row) / self._every):
-            return
-        material = self._adapter.tuning_input()
-        if material is None:
-            return
-        self._last, self._last_row = self._last.next(status), status.rows
-        self.tunings += 1
-        try:
-            network = training.run(job.Job(material, self._settings, seed=status.rows_learned))
-        except ValueError as error:
-            self.failures.append(f"the tuning at row {status.rows:,} failed: {error}")
-        else:
-            self._adapter.offer(open_network(network), material.scene)

@@ -16,23 +16,14 @@ from streamda.model.source import SourceModel
 from streamda.replay.playback import Playback, PlaybackSettings, play, second_half
 
 
-class Review(Struct, frozen=True):
-    """Accuracy on the second half of a recording, without and with labels chosen in its first."""
+class Comparison(Struct, frozen=True, omit_defaults=True):
+    """A recording's accuracy without and with a review's labels, or a refit on other streams."""
 
-    labels: int  # fewer than were asked for, if the file has none for a chosen row
+    labels: int  # A review has fewer than were asked for, if the file has none for a chosen row.
     accuracy_without: float
     accuracy_with: float
     gain: float
-
-
-class LeftOut(Struct, frozen=True):
-    """A recording's accuracy as it adapts from the old model, and from one refitted without it."""
-
-    cameras: int  # that the refit learned from
-    labels: int
-    accuracy_without: float
-    accuracy_with: float
-    gain: float
+    cameras: int | None = None  # that the refit learned from
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,9 +32,9 @@ class Replay(Playback):
     labels: list[Label]  # as the file spells them
     truth: Indices  # −1 without a label; one past the source's classes for any other class
     notes: list[str]
-    review: Review | None
+    review: Comparison | None
     examples: Examples | None = None  # what it could teach a refit, at its last row
-    refit: LeftOut | None = None
+    refit: Comparison | None = None
 
     @property
     def labelled(self) -> Mask:
@@ -99,7 +90,8 @@ def replay_recording(
 
 def _review(
     playing: Callable[..., Playback], played: Playback, labels: list[Label], truth: Indices, n: int
-) -> Review | None:
+) -> Comparison | None:
+    """Scores the second half of a recording, without and with labels chosen in its first."""
     scored = second_half(len(truth))
     without = accuracy(played.adapted[scored], truth[scored])
     if without is None:
@@ -112,7 +104,7 @@ def _review(
 
     with_labels = accuracy(playing(halfway=answer).adapted[scored], truth[scored]) or 0.0
     given = sum(label is not None for label in answers.values())
-    return Review(given, without, with_labels, with_labels - without)
+    return Comparison(given, without, with_labels, with_labels - without)
 
 
 def accuracy(answers: Indices, truth: Indices) -> float | None:

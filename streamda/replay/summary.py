@@ -10,7 +10,7 @@ from streamda.adaptation.status import Decision
 from streamda.files.recording import UNLABELLED
 from streamda.model.source import SourceModel
 from streamda.replay.playback import PlaybackSettings
-from streamda.replay.recordings import LeftOut, Replay, Review, accuracy
+from streamda.replay.recordings import Comparison, Replay, accuracy
 
 CLASSES_SHOWN = 10
 
@@ -57,8 +57,8 @@ class StreamSummary(_AtLastRow, frozen=True):
     health: float | None  # the mean over time; it ranks streams, and is no accuracy
     confidence: float  # the mean over all adapted answers
     classes: list[ClassSummary]
-    review: Review | None
-    refit: LeftOut | None
+    review: Comparison | None
+    refit: Comparison | None
     tunings: int
     notes: list[str]
     decisions: list[Decision]
@@ -189,44 +189,35 @@ def class_cells(summary: ClassSummary) -> dict[str, str]:
     }
 
 
-def review_lines(summary: Summary) -> tuple[str, list[dict[str, str]]]:
-    """A heading, and a line for each stream that was reviewed."""
-    lines = [
-        {
-            "stream": stream.name,
-            "labels": f"{stream.review.labels:,}",
-            "without": percent(stream.review.accuracy_without),
-            "with labels": percent(stream.review.accuracy_with),
-            "gain": points(stream.review.gain),
-        }
-        for stream in summary.streams
-        if stream.review
-    ]
-    return f"Labels chosen halfway: {points(summary.review_gain)} points on the second half", lines
-
-
-def refit_lines(summary: Summary) -> tuple[str, list[dict[str, str]]]:
-    """A heading, and a line for each stream that was left out of a refit."""
-    lines = [
-        {
-            "stream": name,
-            "cameras": f"{refit.cameras:,}",
-            "their labels": f"{refit.labels:,}",
-            "old model": percent(refit.accuracy_without),
-            "refitted": percent(refit.accuracy_with),
-            "gain": points(refit.gain),
-        }
-        for name, refit in ((stream.name, stream.refit) for stream in summary.streams)
-        if refit
-    ]
-    return f"Refitted on the other streams: {points(summary.refit_gain)} points, adapted", lines
-
-
-def recall_lines(summary: Summary) -> tuple[str, list[dict[str, str]]]:
-    """A heading, and as many of the labelled classes as a reader takes in."""
+def tables(summary: Summary) -> list[tuple[str, list[dict[str, str]]]]:
+    """Recall by class, and what a review and a refit gained. Each is a heading and its lines."""
     classes = [each for each in summary.classes if each.labelled_rows]
     cut = f": the {CLASSES_SHOWN} lowest of {len(classes):,}" * (len(classes) > CLASSES_SHOWN)
-    return f"Recall by class{cut}", list(map(class_cells, classes[:CLASSES_SHOWN]))
+    found = {
+        f"Recall by class{cut}": list(map(class_cells, classes[:CLASSES_SHOWN])),
+        f"Labels chosen halfway: {points(summary.review_gain)} points on the second half": [
+            _compared(stream.name, stream.review, "labels", "without", "with labels")
+            for stream in summary.streams
+            if stream.review
+        ],
+        f"Refitted on the other streams: {points(summary.refit_gain)} points, adapted": [
+            _compared(stream.name, stream.refit, "their labels", "old model", "refitted")
+            for stream in summary.streams
+            if stream.refit
+        ],
+    }
+    return [(heading, lines) for heading, lines in found.items() if lines]
+
+
+def _compared(name: str, found: Comparison, labels: str, before: str, after: str) -> dict[str, str]:
+    return {
+        "stream": name,
+        **({} if found.cameras is None else {"cameras": f"{found.cameras:,}"}),
+        labels: f"{found.labels:,}",
+        before: percent(found.accuracy_without),
+        after: percent(found.accuracy_with),
+        "gain": points(found.gain),
+    }
 
 
 def printable(text: str) -> str:

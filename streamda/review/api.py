@@ -11,7 +11,7 @@ import msgspec
 from flask import Blueprint, Response, abort, request
 
 from streamda.client.client import Client
-from streamda.client.conditions import warnings, worst_first
+from streamda.client.reports import warnings, worst_first
 from streamda.review.pictures import Pictures
 from streamda.wire.messages import Label
 

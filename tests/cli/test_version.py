@@ -4,8 +4,7 @@ import pytest
 
 from harness.daemons import running_daemon
 from streamda import Client
-from streamda.client.conditions import worst_first
-from streamda.client.reports import merged
+from streamda.client.reports import merged, worst_first
 from tests.deploy.shipped import ROOT
 
 

@@ -8,7 +8,6 @@ import subprocess
 import sys
 from contextlib import contextmanager, suppress
 from time import monotonic
-from types import SimpleNamespace
 
 import numpy as np
 import psutil
@@ -106,15 +105,17 @@ def test_kill_9_leaves_nothing_behind(tmp_path, kill, serving):
 
 
 def test_a_daemon_that_does_not_start_says_why():
-    damaged = SimpleNamespace(save=lambda path: path.write_text("not a model"))
     with pytest.raises(ChildProcessError, match=r"did not start: .*model\.sda"):
-        temporary_daemon(damaged).__enter__()
+        temporary_daemon(b"not a model").__enter__()
 
 
 @pytest.mark.skipif(not torch_installed(), reason="needs torch")
 def test_with_torch_a_tuned_model_reaches_the_guard(digits_model):
     deadline = monotonic() + 300
-    with temporary_daemon(digits_model) as daemon, Client(daemon.endpoint, timeout=120) as client:
+    with (
+        temporary_daemon(digits_model.to_bytes()) as (endpoint, _),
+        Client(endpoint, 120) as client,
+    ):
         for board in play_cameras(client, digits_model, Digits(), seconds=1e6):
             if {"promote", "refuse"} & {event.kind for event in board.events}:
                 break

@@ -9,15 +9,7 @@ from rich.table import Column, Table
 from streamda.cli.views import output
 from streamda.cli.views.output import console, errors, plain, say
 from streamda.files.table import listing
-from streamda.replay.summary import (
-    Summary,
-    cells,
-    percent,
-    points,
-    recall_lines,
-    refit_lines,
-    review_lines,
-)
+from streamda.replay.summary import Summary, cells, percent, points, tables
 
 
 def print_summary(summary: Summary, *, as_json: bool, tuned: bool) -> None:
@@ -30,23 +22,21 @@ def print_summary(summary: Summary, *, as_json: bool, tuned: bool) -> None:
         say(f"{listing(names, 4)}: {note}", to=errors, style="dim")
     if as_json:
         print(json.dumps(msgspec.to_builtins(summary), indent=2))
-    else:
-        _print_streams(summary, tuned)
-        _print_weak_spots(summary)
-        _print_lines(*review_lines(summary))
-        _print_lines(*refit_lines(summary))
+        return
+    _print_streams(summary, tuned)
+    for heading, lines in tables(summary):
+        table = _table(*lines[0])
+        for line in lines:
+            table.add_row(*map(plain, line.values()))
+        say("", heading)
+        console.print(table)
+    _print_worst(summary)
 
 
 def _print_streams(summary: Summary, tuned: bool) -> None:
     scored = summary.gain is not None
-    headings = [
-        "rows",
-        *(["source", "adapted", "gain"] if scored else []),
-        "health",
-        "agree",
-        "TDAS",
-    ]
-    headings += ["drift", "alarms", *(["promoted"] if tuned else []), "serving"]
+    headings = ["rows", *(["source", "adapted", "gain"] if scored else []), "health", "agree"]
+    headings += ["TDAS", "drift", "alarms", *(["promoted"] if tuned else []), "serving"]
     table = _table("stream", *headings)
     for stream in summary.streams:
         table.add_row(plain(stream.name), *map(cells(stream).get, headings))
@@ -61,29 +51,18 @@ def _print_streams(summary: Summary, tuned: bool) -> None:
     console.print(table)
 
 
-def _print_weak_spots(summary: Summary) -> None:
-    """What a mean hides: a camera or a class can gain, and still be poor."""
+def _print_worst(summary: Summary) -> None:
+    """What a mean hides: a camera can gain, and still be poor."""
     worst = summary.least_accurate
     if worst is None:
         say("Without labels there is no accuracy. Agreement is with the source model.")
-        return
-    _print_lines(*recall_lines(summary))
-    if len(summary.streams) > 1:
+    elif len(summary.streams) > 1:
         weakest = worst.classes[0]
         say(
             "",
             f"Least accurate: {worst.name}, at {percent(worst.adapted_accuracy)}. "
             f"Its lowest recall is {percent(weakest.adapted_recall)}, for {weakest.name}.",
         )
-
-
-def _print_lines(heading: str, lines: list[dict[str, str]]) -> None:
-    if lines:
-        table = _table(*lines[0])
-        for line in lines:
-            table.add_row(*map(plain, line.values()))
-        say("", heading)
-        console.print(table)
 
 
 def _table(name: str, *headings: str) -> Table:

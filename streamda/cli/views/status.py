@@ -1,22 +1,22 @@
-"""A status report, laid out for a terminal."""
+"""A status report and a stream's history, laid out for a terminal. Times are local."""
 
 from collections import Counter
+from itertools import groupby
 from math import degrees
 
 from rich.console import Group, RenderableType
 from rich.table import Column, Table
 from rich.text import Text
 
-from streamda.cli.views.history import view_history
-from streamda.cli.views.output import figure, plain, table
-from streamda.client.conditions import warnings, worst_first
-from streamda.client.reports import Record
+from streamda.cli.views.output import figure, moment, plain, table
+from streamda.client.reports import Record, warnings, worst_first
 
 WIDE = 110  # From this many columns on, the fleet's table has room for every figure.
 _STAND_IN = (
     "this daemon answers in place of the stream's home, and lacks the labels, the freeze and the "
     "model that the stream has there"
 )
+HOURS_SHOWN, EVENTS_SHOWN, CLASSES_SHOWN = 6, 20, 3
 
 
 def view(
@@ -28,7 +28,7 @@ def view(
     if height is not None:
         height -= sum(len(line) // width + 1 for line in alarms)
     if stream is not None:
-        return Group(*alarms, _stream(stream, streams[stream]), *view_history(report["history"]))
+        return Group(*alarms, _stream(stream, streams[stream]), *_history(report["history"]))
     tuning = plain(f"Tuning: {report['daemon']['tuning']}", "dim")
     return Group(*alarms, _fleet(streams, width, height), tuning)
 
@@ -166,3 +166,39 @@ def _age(seconds: float | None) -> str:
         if seconds and seconds >= 2 * size:
             return f"{seconds / size:.0f}{unit}"
     return "-" if seconds is None else f"{seconds:.0f}s"
+
+
+def _history(history: Record) -> list[RenderableType]:
+    """The latest hours, each day, and the latest events. `status ID --json` has all of them."""
+    hours, parts = history["hours"], list[RenderableType]()
+    if hours:
+        figures = (Column(name, justify="right") for name in ("rows", "changed", "health"))
+        periods = table(Column("period"), *figures, Column("answers", overflow="fold"))
+        for hour in reversed(hours[-HOURS_SHOWN:]):
+            periods.add_row(*map(plain, (moment(hour["time"]), *_period([hour]))))
+        days = [(day, list(x)) for day, x in groupby(hours, lambda x: moment(x["time"])[:10])]
+        for day, its_hours in reversed(days if len(hours) > HOURS_SHOWN else []):
+            periods.add_row(*map(plain, (f"{day} all day", *_period(its_hours))))
+        parts += "", periods
+    if history["events"]:
+        version, why = Column("version", justify="right"), "why (newest first)"
+        events = table(Column("time"), version, Column("event"), Column(why, overflow="fold"))
+        for event in reversed(history["events"][-EVENTS_SHOWN:]):
+            reason = event["reason"] + (f" (key {event['key']})" if event["key"] else "")
+            cells = moment(event["time"]), event["version"], event["kind"], reason
+            events.add_row(*map(plain, cells))
+        parts += "", events
+    return parts
+
+
+def _period(hours: list[Record]) -> tuple[str, ...]:
+    answers: Counter[str] = sum((Counter(hour["answers"]) for hour in hours), Counter())
+    shares = (f"{x} {n / answers.total():.0%}" for x, n in answers.most_common(CLASSES_SHOWN))
+    rows = sum(hour["rows"] for hour in hours)
+    changed, health = figure(_mean(hours, "changed"), ".0%"), figure(_mean(hours, "health"))
+    return f"{rows:,}", changed, health, ", ".join(shares)
+
+
+def _mean(hours: list[Record], field: str) -> float | None:
+    known = [(hour[field], hour["rows"]) for hour in hours if hour[field] is not None]
+    return sum(x * n for x, n in known) / sum(n for _, n in known) if known else None
