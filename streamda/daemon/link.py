@@ -65,6 +65,12 @@ class Batch(Struct):
 HandOver = list[tuple[str, bytes, Labels, Receipts, Refs, str, int, dict[Label, int], bool]]
 
 
+class KeepLabels(Struct):
+    """These rows will not be learned from, but their labels belong in the camera's record."""
+
+    batch: Batch
+
+
 class Command(Struct):
     """A request that the learner has to answer, with the streams that its sender may see."""
 
@@ -100,7 +106,6 @@ class Update(Struct):
     predictor: bytes  # pickled apart, so that one that cannot be costs only its own stream
     disposable: bool  # it holds nothing learned, and may make room once it is long silent
     source: str  # a fingerprint
-    left_behind: str | None  # the model that it came from, if the rows for that suit it no more
 
 
 class Ready(Struct):
@@ -116,7 +121,7 @@ class Restored(Struct):
     update: Update | None
 
 
-Order = Begin | Open | Evict | LoseCount | HandOver | Command | Stop
+Order = Begin | Open | Evict | LoseCount | HandOver | KeepLabels | Command | Stop
 
 _LENGTH = struct.Struct("<Q")
 _BUFFER_BYTES = 4 << 20  # room for a hand-over, since fresh memory costs more than the copy into it

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from streamda.adaptation.labels.feedback import vector_kind
 from streamda.adaptation.outputs import source_predictor, stream_classes
 from streamda.adaptation.settings import AdapterSettings
 from streamda.daemon.plans import Plan
@@ -16,7 +17,7 @@ class Source:
     def __init__(self, model: SourceModel, settings: AdapterSettings, name: str = "") -> None:
         self.model, self.settings, self.name = model, settings, name
         self.fingerprint, self.width = model.fingerprint, model.width
-        self.extractor, self.columns = model.extractor, model.columns
+        self.extractor, self.columns, self.kind = model.extractor, model.columns, vector_kind(model)
         self.predictor = source_predictor(model, settings)  # for a stream that has learned nothing
         self.classes = stream_classes(model, settings)  # of a predictor's outputs
         self.unknown = len(model.classes)  # an output that only an open stream has

@@ -3,6 +3,7 @@
 import json
 import signal
 import socket
+from dataclasses import replace
 
 import numpy as np
 import psutil
@@ -173,3 +174,36 @@ def test_every_line_is_json_while_the_cluster_is_down(model_path, rows):
             assert daemon.stop() == 0
             assert all(json.loads(line)["event"] for line in daemon.log.splitlines())
             assert daemon.events("error ignored")
+
+
+@pytest.mark.parametrize("command", ["reset", "rollout"])
+def test_labels_that_are_still_queued_outlast_a_command_that_drops_their_rows(
+    command, model, rows, tmp_path
+):
+    """The learner is held up while the labels, and then the command, arrive."""
+    paused, label = tmp_path / "paused", model.classes[0].item()
+    replace(model, extractor="first").save(first := tmp_path / "first.sda")
+    other = replace(model, extractor="second").to_bytes()
+    fields, payload = {
+        "reset": ({"op": "control", "stream": "gate", "action": "reset"}, b""),
+        "rollout": ({"op": "rollout"}, other),
+    }[command]
+    with (
+        running_daemon(first, program=rigged.PROGRAM, env={"PAUSED": str(paused)}) as daemon,
+        Client(daemon.endpoint, timeout=20) as client,
+        dealer(daemon.endpoint) as operator,
+    ):
+        client.predict("gate", np.full_like(rows[:8], rigged.PAUSE))
+        wait_for(paused.exists)
+        client.predict("gate", rows, [label if n % 100 == 0 else None for n in range(len(rows))])
+        for header, body in (fields, payload), ({"op": "hello"}, b""):
+            operator.send_multipart([json.dumps({"v": 1, **header}).encode(), body])
+        assert "hello" in json.loads(operator.recv_multipart()[0])
+        paused.unlink()
+        assert json.loads(operator.recv_multipart()[0])["ok"]
+
+        assert record(client, "gate")["rows_skipped"] > 0
+        wait_for(lambda: not client.status()["daemon"]["sources"]["first"]["pending"])
+        labels = client.labels("gate")
+    assert [each.ref for each in labels] == [str(8 + n) for n in range(0, len(rows), 100)]
+    assert not any(each.in_use for each in labels)

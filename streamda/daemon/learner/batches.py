@@ -1,12 +1,37 @@
 """Turns the server's batches into what an adapter takes."""
 
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
+import numpy as np
 from msgspec.structs import replace
 
+from streamda.arrays import Matrix
 from streamda.daemon.link import Batch, Labels
+from streamda.daemon.registry import Source
 from streamda.inputs import Label
+
+
+class Run(NamedTuple):
+    """Consecutive rows whose labels, if they have any, came with one key."""
+
+    key: str | None
+    first: int  # the number of the first row in its stream
+    rows: Matrix
+    labels: Any
+    refs: Any
+
+
+def runs_of(batches: list[Batch], source: Source, suffix: str) -> Iterator[Run]:
+    """Join consecutive batches, of which only the last may hold labels, and cut them by key."""
+    if not batches:
+        return
+    rows = np.frombuffer(b"".join([batch.rows for batch in batches]), np.float32)
+    rows, refs = rows.reshape(-1, source.width), _refs_of(batches, source.width, suffix)
+    for key, part, given in _by_key(batches[-1].labels, len(rows)):
+        # A rollout may have removed a class while these rows waited.
+        labels = given and [source.meant.get(each) for each in given]
+        yield Run(key, batches[0].first + part.start, rows[part], labels, refs and refs[part])
 
 
 def split(batch: Batch, rows: int, width: int) -> tuple[Batch, Batch]:
@@ -21,7 +46,7 @@ def split(batch: Batch, rows: int, width: int) -> tuple[Batch, Batch]:
     return part(batch.rows[:end], slice(rows)), rest
 
 
-def refs_of(batches: list[Batch], width: int, suffix: str) -> Any:
+def _refs_of(batches: list[Batch], width: int, suffix: str) -> Any:
     """A ref for each row, or None if all have default refs that follow from the first's number."""
     if not any(batch.refs for batch in batches):
         return None
@@ -32,7 +57,7 @@ def refs_of(batches: list[Batch], width: int, suffix: str) -> Any:
     ]
 
 
-def by_key(
+def _by_key(
     labels: Labels, rows: int
 ) -> Iterator[tuple[str | None, slice, list[Label | None] | None]]:
     """Cut rows into runs whose labels came with one key. `labels` are those of the last rows."""

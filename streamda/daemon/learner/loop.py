@@ -19,7 +19,17 @@ from streamda.daemon.learner.sources import open_registry
 from streamda.daemon.learner.stream import Stream
 from streamda.daemon.learner.tunings import LOOK_EVERY_SECONDS, Tunings, open_trainer
 from streamda.daemon.learner.web import serve_metrics
-from streamda.daemon.link import Batch, Begin, Command, Evict, Link, LoseCount, Ready, Stop
+from streamda.daemon.link import (
+    Batch,
+    Begin,
+    Command,
+    Evict,
+    KeepLabels,
+    Link,
+    LoseCount,
+    Ready,
+    Stop,
+)
 from streamda.daemon.settings import Settings
 from streamda.daemon.storage.store import Store
 
@@ -65,19 +75,27 @@ def _obey(orders: Orders, fleet: Fleet, counters: Counters) -> None:
 
     def learn_block(batches: dict[str, Batch], name: str) -> None:
         stream = fleet.streams[name]
-        first, rest = stream.cut(batches[name])
-        if rest is None:
-            del batches[name]
-        else:
-            batches[name] = rest
-        learned = stream.learn(first)
-        if learned:
-            beat()
-            send()
+        source = fleet.registry.sources.get(batches[name].source, stream.source)
+        if source is stream.source or source.kind.matches(stream.source.kind):
+            first, rest = stream.cut(batches[name])
+            if rest is None:
+                del batches[name]
+            else:
+                batches[name] = rest
+            if stream.learn(first):
+                beat()
+                send()
+        else:  # a rollout has overtaken these rows
+            stream.keep_labels(batches.pop(name), source)
         while hand_overs and not hand_overs[0]:
             hand_overs.popleft()
             send(None)
             heap.trim_if_due()
+
+    def catch_up(name: str | None) -> None:
+        for batches in list(hand_overs):
+            while name in batches:
+                learn_block(batches, name)
 
     while True:
         while hand_overs:
@@ -108,10 +126,11 @@ def _obey(orders: Orders, fleet: Fleet, counters: Counters) -> None:
                 send(None)
             case Evict(name):
                 fleet.evict(name)
+            case KeepLabels(batch) if batch.name in fleet.streams:
+                catch_up(batch.name)
+                fleet.streams[batch.name].keep_labels(batch, fleet.registry.sources[batch.source])
             case Command(request=request):
-                for batches in list(hand_overs):
-                    while request.stream in batches:
-                        learn_block(batches, request.stream)
+                catch_up(request.stream)
                 carry_out(fleet, order, send)
             case Stop():
                 send(fleet.save_all(on_progress=beat))

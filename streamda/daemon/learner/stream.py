@@ -13,13 +13,12 @@ import numpy as np
 from msgspec import structs
 
 from streamda.adaptation.adapter import Adapter
-from streamda.adaptation.labels.feedback import takes_rows_of
 from streamda.adaptation.state import AdapterState
 from streamda.adaptation.status import Decision, Status
 from streamda.adaptation.tuning_input import TuningInput
 from streamda.daemon import logs
 from streamda.daemon.counters import ANSWERED, LAST_SEEN, SKIPPED, Counts
-from streamda.daemon.learner.batches import by_key, refs_of, split
+from streamda.daemon.learner.batches import Run, runs_of, split
 from streamda.daemon.learner.live_record import LiveRecord
 from streamda.daemon.link import Batch, Receipts, Update
 from streamda.daemon.registry import Source
@@ -67,7 +66,6 @@ class Stream:
         self.since = time.time()  # as in `StreamState`
         self.stand_in = self.has_numbered_rows = False
         self.record = LiveRecord()
-        self._left_behind: str | None = None  # as in `Update`
         self._rows_lost = 0  # to errors; what overload costs is in `counts`
         self._held: list[Batch] = []
         self._held_rows = 0
@@ -106,9 +104,7 @@ class Stream:
         """The rows up to the end of the adapter's block, so at most one fit's, and the rest."""
         rows = self._adapter.room - self._held_rows
         fits = len(batch.rows) <= 4 * self.source.width * rows
-        if fits or self.error or batch.source == self._left_behind:
-            return batch, None
-        return split(batch, rows, self.source.width)
+        return (batch, None) if fits or self.error else split(batch, rows, self.source.width)
 
     def learn(self, batch: Batch) -> bool:
         """False if the adapter was not troubled yet.
@@ -117,8 +113,6 @@ class Stream:
         they would end its block, or until anything else needs it.
         """
         self.receipts, self.stand_in, self.has_numbered_rows = batch.receipts, batch.stand_in, True
-        if batch.source == self._left_behind:
-            return False
         size = len(batch.rows) // (4 * self.source.width)
         self.record.count(size, batch.answers)
         self._held.append(batch)
@@ -130,30 +124,32 @@ class Stream:
         return True
 
     def _learn_held(self) -> None:
-        if not self._held:
-            return
-        held, size = self._held, self._held_rows
-        self._held, self._held_rows = [], 0
-        rows = np.frombuffer(b"".join([batch.rows for batch in held]), np.float32)
-        rows, suffix = rows.reshape(size, self.source.width), self.record.ref_suffix
-        refs = refs_of(held, self.source.width, suffix)
-        for key, part, given in by_key(held[-1].labels, size):
-            # A rollout may have removed a class while these rows waited.
-            labels: Any = given and [self.source.meant.get(each) for each in given]
-            traffic = rows[part], labels, refs and refs[part]
-            with self.record.acting_for(key):
-                if self.error is None:
-                    before = self.status
-                    with self._changing() as adapter:
-                        adapter.number_rows(held[0].first + part.start, suffix)
-                        adapter.partial_fit(*traffic)
-                if self.error is None:
-                    self.record.learned(before, self.status)
-                else:
-                    self._rows_lost += len(rows[part])
-                    with self._changing() as adapter:
-                        adapter.number_rows(held[0].first + part.start, suffix)
-                        adapter.keep_labels(*traffic)
+        held, self._held, self._held_rows = self._held, [], 0
+        for run in runs_of(held, self.source, self.record.ref_suffix):
+            if self.error is None:
+                before = self.status
+                with self.record.acting_for(run.key), self._changing() as adapter:
+                    adapter.number_rows(run.first, self.record.ref_suffix)
+                    adapter.partial_fit(run.rows, run.labels, run.refs)
+            if self.error is None:
+                self.record.learned(before, self.status)
+            else:
+                self._rows_lost += len(run.rows)
+                self._keep_labels(run, self.source)
+
+    def keep_labels(self, batch: Batch, source: Source) -> None:
+        """Record the labels of rows that were sent for `source`, and learn nothing from them."""
+        self._learn_held()
+        self.receipts, self.has_numbered_rows = batch.receipts, True
+        for run in runs_of([batch], source, self.record.ref_suffix):
+            self._keep_labels(run, source)
+
+    def _keep_labels(self, run: Run, source: Source) -> None:
+        if run.labels:
+            with self.record.acting_for(run.key), self._changing():
+                adapter = Adapter(source.model, source.settings, record=self.record)
+                adapter.number_rows(run.first, self.record.ref_suffix)
+                adapter.keep_labels(run.rows, run.labels, run.refs)
 
     def control(self, action: str, key: str | None = None, decided_at: float | None = None) -> None:
         """Freeze, resume, reset or rollback."""
@@ -213,8 +209,7 @@ class Stream:
             self._sent = self.predictor, disposable
             weights = np.asfortranarray(self.predictor.weights)  # a single row is quicker so
             predictor = pickle.dumps(replace(self.predictor, weights=weights))
-            source = self.source.fingerprint
-            return Update(self.name, predictor, disposable, source, self._left_behind)
+            return Update(self.name, predictor, disposable, self.source.fingerprint)
         return self.update()
 
     def report(self, tuning: str, *, decisions: bool) -> msgspec.Raw:
@@ -271,8 +266,6 @@ class Stream:
     def switch(self, source: Source, earlier: StreamState | None) -> None:
         """Carry over to another source model, or go back to an `earlier` state under it."""
         self._learn_held()
-        same_rows = takes_rows_of(source.model, self.source.model)
-        self._left_behind = None if same_rows else self.source.fingerprint
         self.source, self.error = source, None
         self.supersede()
         with self._changing() as old:

@@ -2,7 +2,7 @@
 
 import heapq
 from collections import deque
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from operator import attrgetter
 from typing import Generic, TypeVar
 
@@ -107,6 +107,14 @@ class Backlog(Generic[Q]):
             while each.rows:
                 each.counts[SKIPPED] += self._pop(each).size
             self._line.pop(each, None)
+
+    def give_up(self, queue: Q) -> Iterator[tuple[bytes, Labels, Refs]]:
+        """Skip all that waits in a queue, and yield those of its turns that hold labels."""
+        while before := queue.rows:
+            rows, labels, refs = self._turn(queue)
+            queue.counts[SKIPPED] += before - queue.rows
+            if labels:
+                yield rows, labels, refs
 
     def holds(self, arrivals: int, queue: Q | None = None) -> bool:
         """Whether any of the first `arrivals` messages still waits, in one queue or in any."""

@@ -9,8 +9,10 @@ import numpy as np
 
 from streamda.daemon.counters import ALL_ANSWERED, ANSWERED, LAST_SEEN, RECEIVED, UNKNOWN, Counters
 from streamda.daemon.link import (
+    Batch,
     Evict,
     HandOver,
+    KeepLabels,
     Labels,
     Link,
     LoseCount,
@@ -160,9 +162,17 @@ class Fleet:
 
     def apply(self, update: Update) -> None:
         if stream := self.streams.get(update.name):
-            if stream.source.fingerprint == update.left_behind:
-                self.backlog.skip(stream)
-            stream.apply(update, self.registry.sources[update.source])
+            source = self.registry.sources[update.source]
+            if not source.kind.matches(stream.source.kind):
+                self.give_up_rows(stream)
+            stream.apply(update, source)
+
+    def give_up_rows(self, stream: Stream) -> None:
+        """Skip the stream's waiting rows. The labels among them still reach its record."""
+        for rows, labels, refs in self.backlog.give_up(stream):
+            model, first = stream.source.fingerprint, stream.turn_first
+            batch = Batch(stream.name, rows, labels, stream.receipts, refs, model, first)
+            self._link.send(KeepLabels(batch))
 
     def remove(self, stream: Stream) -> None:
         if self.streams.get(stream.name) is stream:

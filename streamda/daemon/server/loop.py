@@ -130,7 +130,10 @@ class Server:
             if events & ~select.POLLOUT:
                 for message in link.receive():
                     if isinstance(message, Update):
+                        waiting = backlog.rows
                         self._fleet.apply(message)
+                        if backlog.rows < waiting:  # they were another extractor's
+                            self._waiting.release()
                     elif isinstance(message, Registry):
                         self._fleet.registry = message
                     elif isinstance(message, Answer):

@@ -72,12 +72,12 @@ class Waiting:
         op, held = OPS[request.op], sum(len(each.payload) for each, _, _ in self.commands.values())
         if len(self.commands) >= MAX_COMMANDS or held > MAX_PAYLOADS_BYTES:
             raise Refusal("busy", "too many commands are waiting already; try again shortly")
-        if request.action == "forget" and request.have:
-            stream = self._fleet.streams.get(request.stream or "")
-            if stream and self._fleet.has_unlearned_rows(stream.recorded, stream):
-                raise Refusal(
-                    "busy", "the stream was sent labels while it was copied; move it again"
-                )
+        stream = self._fleet.streams.get(request.stream or "") if request.op == "control" else None
+        if stream and request.action == "reset":
+            self._fleet.give_up_rows(stream)
+        moves = request.action == "forget" and request.have
+        if stream and moves and self._fleet.has_unlearned_rows(stream.recorded, stream):
+            raise Refusal("busy", "the stream was sent labels while it was copied; move it again")
         if op.opens_stream:
             rows = self._fleet.admit(request, rows)
         payload = rows.tobytes() if op.payload == "rows" else bytes(frame) if op.payload else b""
@@ -109,11 +109,8 @@ class Waiting:
                 self._fleet.evict_if_unused(stream)
         if request.op == "control":
             self.controls -= 1
-            if stream is not None and answer.applied:
-                if request.action == "reset":
-                    self._fleet.backlog.skip(stream)
-                elif request.action == "forget":
-                    self._fleet.remove(stream)
+            if stream is not None and answer.applied and request.action == "forget":
+                self._fleet.remove(stream)
             self.release()
         respond(answer.header, answer.payload)
 

@@ -5,7 +5,7 @@ from io import BytesIO
 
 from msgspec.structs import replace
 
-from streamda.adaptation.labels.feedback import takes_rows_of
+from streamda.adaptation.adapter import Adapter
 from streamda.daemon import logs
 from streamda.daemon.counters import LAST_SEEN, RECEIVED
 from streamda.daemon.learner.fleet import Fleet
@@ -42,8 +42,8 @@ def adopt(fleet: Fleet, command: Command) -> Result:
     if request.have == fleet.identity and old_name == stream.name:
         raise Refusal("not_possible", "both endpoints lead to the same daemon; list it once")
     source, here = fleet.registry.holding(request.fingerprint), _state(stream)
-    state, here_source = _decoded(command.payload, source, old_name), stream.source
-    if source.name != stream.source.name or not takes_rows_of(source.model, stream.source.model):
+    state, other = _decoded(command.payload, source, old_name)
+    if source.name != stream.source.name or not source.kind.matches(stream.source.kind):
         raise Refusal("wrong_source", "here, a stream of this name is for other vectors")
 
     if old_name != stream.name:
@@ -56,17 +56,14 @@ def adopt(fleet: Fleet, command: Command) -> Result:
     if not stream.counts[RECEIVED]:
         stream.counts[LAST_SEEN] = 0  # or the move would hide a camera's silence
     if _merit(state, stream.record) >= _merit(here, stream.record):
+        other = stream.ask(lambda adapter: adapter)
         fleet.install(stream, source, replace(state, since=here.since))
         stream.supersede()
-        dropped = here
     else:
-        dropped = state
         stream.follow_record()
         fleet.rollouts.consider(stream)
-    if dropped.adapter.counts.rows:
-        stream.missed_rows(
-            restored(here_source if dropped is here else source, dropped.adapter, Record())
-        )
+    if other.status().rows:  # the copy that does not go on
+        stream.missed_rows(other)
     reason = "moved to another daemon" if old_name == stream.name else f"renamed from {old_name}"
     kind = "move" if old_name == stream.name else "rename"
     stream.record.note(kind, reason, stream.status.version, command.key)
@@ -94,16 +91,15 @@ def _merit(state: StreamState, record: Record) -> tuple[int, ...]:
     )
 
 
-def _decoded(file: bytes, source: Source, stream: str) -> StreamState:
+def _decoded(file: bytes, source: Source, stream: str) -> tuple[StreamState, Adapter]:
     try:
         name, state = stored.decode(BytesIO(file), len(file), source.fingerprint, "it")
         if (name, state.setting) != (stream, source.settings.setting):
             raise ValueError(f"it is of the stream {name!r} with --setting {state.setting}")
         state = with_record(state, source)
-        restored(source, state.adapter, Record())
+        return state, restored(source, state.adapter, Record())
     except ValueError as error:
         raise Refusal("bad_payload", f"the checkpoint was not taken: {error}") from None
-    return state
 
 
 def _state(stream: Stream) -> StreamState:
