@@ -83,3 +83,15 @@ def pooling_nodes(source="x"):
 
 def tiny_backbone(path, batch="batch"):
     return write_model(path, pooling_nodes(), [batch, 3, 16, 16])
+
+
+def trainable_backbone(path, batch="batch", seed=0):
+    """Two convolutions with random weights, from 3 × 16 × 16 to a map of 32 × 2 × 2."""
+    rng = np.random.default_rng(seed)
+    weights = {"a": rng.normal(0, 0.2, (16, 3, 4, 4)), "b": rng.normal(0, 0.1, (32, 16, 3, 3))}
+    nodes = [
+        make_node("Conv", ["x", "a"], ["edges"], strides=[4, 4]),
+        make_node("Relu", ["edges"], ["positive"]),
+        make_node("Conv", ["positive", "b"], ["maps"], strides=[2, 2], pads=[1, 1, 1, 1]),
+    ]
+    return write_model(path, nodes, [batch, 3, 16, 16], weights)

@@ -69,6 +69,7 @@ def shifted(world):
 def streamda(tmp_path, monkeypatch, capsys):
     """Runs the command in this process, in an empty folder."""
     monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(os, "nice", lambda steps: 0)  # training would slow all later tests
 
     def run(*arguments):
         monkeypatch.setattr(sys, "argv", ["streamda", *map(str, arguments)])

@@ -23,14 +23,22 @@ def embed(
         str | None,
         typer.Option(metavar="DEPTH|FILE", help="How deep class folders lie, or a video's labels."),
     ] = None,
+    model: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Use the backbone of this source model.")
+    ] = None,
 ) -> None:
     """Turn pictures or a video into vectors, in the order in which they were taken."""
+    from streamda.model.source import SourceModel
+
     if path.exists() and not needs_a_backbone(path):
         raise ValueError(f"{path} is not a folder, and is not named as a picture or a video is")
     if output.suffix.lower() != ".npz":
         raise ValueError(f"{output}: embed writes a file whose name ends in .npz")
     check_outputs({"file from `streamda embed`": output})
-    (read,) = embedding.read_inputs([path], Layout(labels=labels), options)
+    if model and (options.size or options.pixels or options.whole):
+        raise ValueError("--model fixes the preprocessing; leave out --size, --pixels and --whole")
+    source = SourceModel.load(model) if model else None
+    (read,) = embedding.read_inputs([path], Layout(labels=labels), options, source)
 
     arrays: dict[str, Any] = {"features": read.features, "refs": read.refs}
     if read.labelled:

@@ -8,7 +8,7 @@ from typing import Annotated
 import typer
 
 from streamda.cli.options import embedding, output_option, reading
-from streamda.cli.views.output import console, plain
+from streamda.cli.views.output import console, headed
 from streamda.files.outputs import check_outputs
 from streamda.files.recording import join
 from streamda.files.table import listing
@@ -37,11 +37,26 @@ def fit(
     ] = None,
     unlabelled: Annotated[
         list[str] | None,
-        reading.option("--unlabelled", "TEXT", "A label that means no label. Repeatable."),
+        reading.option(
+            "--unlabelled",
+            "FOLDER...|TEXT",
+            "Cameras' pictures to train on too, or a label that means no label. Repeatable.",
+        ),
     ] = None,
     match_case: Annotated[
         bool | None,
         reading.option("--match-case/--ignore-case", None, "Whether a and A are two classes."),
+    ] = None,
+    train: Annotated[
+        bool | None,
+        typer.Option(
+            help="Train the backbone, and keep the result if it tests better.",
+            show_default="on pictures, unless you choose a backbone",
+        ),
+    ] = None,
+    seed: Annotated[int, typer.Option(min=0, help="Of the backbone's training.")] = 0,
+    dask: Annotated[
+        str | None, typer.Option(metavar="ADDRESS", help="Train on this Dask scheduler's cluster.")
     ] = None,
 ) -> None:
     """Fit the source model on labelled vectors, or on a folder of pictures for each class."""
@@ -57,24 +72,48 @@ def fit(
     if cut and backbone and Path(backbone).resolve() != Path(str(classifier)).resolve():
         raise ValueError(f"{classifier} takes pictures and is its own backbone; drop --backbone")
     options = replace(options, backbone=str(classifier)) if cut else options
+    can_train = all(map(needs_a_backbone, files)) and not (classifier or extractor)
+    cameras = [Path(x) for x in unlabelled or () if x and needs_a_backbone(Path(x))]
+    if train is None:
+        chosen = options.backbone or options.size or options.pixels or options.whole
+        train = can_train and bool(cameras or dask or not chosen)
+    if train and not can_train:
+        raise ValueError("--train needs pictures alone, without --classifier and --extractor")
+    trainer, frozen = None, None
+    if train:
+        from streamda.cli.fit_backbone import BackboneFit
+
+        trainer = BackboneFit(options, seed, dask)
+        frozen = trainer.frozen
     recordings = []
-    for recording in embedding.read_inputs(files, layout, options, extractor=extractor, cut=cut):
+    for recording in embedding.read_inputs(
+        files, layout, options, extractor=extractor, cut=cut, backbone=frozen
+    ):
         if needs_a_backbone(recording.path) and not recording.labelled:
             raise ValueError(
                 f"{recording.path} has no labels; give a folder that holds a folder for each "
                 "class, or put a video's labels beside it as NAME.labels.txt"
             )
         rows, width = recording.features.shape
-        _say("Read", f"{recording.path}: {rows:,} rows of {width:,} values")
-        _say("", recording.origin, *recording.notes)
+        headed("Read", f"{recording.path}: {rows:,} rows of {width:,} values")
+        headed("", recording.origin, *recording.notes)
         recordings.append(recording)
+    labels = {str(label) for recording in recordings for label in recording.labels}
+    cameras = [path for path in cameras if str(path) not in labels]
+    unlabelled = [x for x in unlabelled or () if Path(x) not in cameras or not x] or None
+    if cameras and not train:
+        raise ValueError(f"--unlabelled {cameras[0]} is for training, but no backbone is trained")
+    if train and (strays := set(unlabelled or ()) - labels - {""}):
+        raise ValueError(f"--unlabelled {min(strays)} is neither a folder, a video nor a label")
     source = join(recordings, unlabelled, match_case)
     counts = Counter(source.labels).most_common()
-    _say("Classes", listing((f"{label} ({count:,})" for label, count in counts), 12), *source.notes)
+    headed(
+        "Classes", listing((f"{label} ({count:,})" for label, count in counts), 12), *source.notes
+    )
     if lonely := [label for label, count in counts if count == 1]:
-        _say("", f"only one row, so perhaps a typing error: {listing(lonely)}")
+        headed("", f"only one row, so perhaps a typing error: {listing(lonely)}")
     if len(sizes := Counter(source.groups)) > 1:
-        _say("Groups", listing(f"{group} ({count:,})" for group, count in sizes.items()))
+        headed("Groups", listing(f"{group} ({count:,})" for group, count in sizes.items()))
 
     try:
         with console.status("Fitting"):
@@ -88,15 +127,12 @@ def fit(
             )
     except ValueError as error:
         raise ValueError(f"{listing(files)}: {error}") from None
+    if trainer:
+        model = trainer.better_model(model, recordings, source, layout, cameras)
     model.save(output)
     how = "cross-validated" + (" on held-out groups" if len(sizes) > 1 else "")
     how = f"as {classifier} answers these rows" if classifier else how
+    how = "in the test" if model.backbone else how
     chance = f"chance: {1 / len(counts):.1%}"
-    _say("Accuracy", f"{model.accuracy:.1%} {how}, all classes counted alike ({chance})")
-    _say("Wrote", f"{output} ({output.stat().st_size / 1e6:.1f} MB)")
-
-
-def _say(heading: str, *lines: str) -> None:
-    for line in lines:
-        console.print(plain(f"{heading:<9}", "bold"), plain(line), soft_wrap=True)
-        heading = ""
+    headed("Accuracy", f"{model.accuracy:.1%} {how}, all classes counted alike ({chance})")
+    headed("Wrote", f"{output} ({output.stat().st_size / 1e6:.1f} MB)")

@@ -3,6 +3,8 @@
 import sys
 from importlib import import_module
 from io import TextIOWrapper
+from itertools import pairwise
+from pathlib import Path
 from typing import Annotated, Any
 
 import typer
@@ -12,6 +14,7 @@ from streamda import __version__
 from streamda.cli.options.groups import expand_groups
 from streamda.cli.views.output import errors, say
 from streamda.extras import PICTURES, install_command
+from streamda.pictures.endings import needs_a_backbone
 
 # Each module of this folder, with the functions in it that are commands, in the order of the help.
 _MODULES = {
@@ -29,6 +32,20 @@ class _Commands(TyperGroup):
 
     def list_commands(self, ctx: Any) -> list[str]:
         return list(COMMANDS)
+
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        """`--unlabelled FOLDER...` takes several values, as no option of click's can."""
+        spread, after_folder = list[str](), False
+        for before, word in pairwise(["", *args]):
+            if after_folder and not word.startswith("-"):
+                spread += ["--unlabelled", word]
+                continue
+            spread.append(word)
+            flag, _, value = (f"{before}={word}" if before == "--unlabelled" else word).partition(
+                "="
+            )
+            after_folder = flag == "--unlabelled" and value != "" and needs_a_backbone(Path(value))
+        return super().parse_args(ctx, spread)
 
     def get_command(self, ctx: Any, cmd_name: str) -> Any:
         if cmd_name not in COMMANDS:

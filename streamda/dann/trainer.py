@@ -9,13 +9,13 @@ import time
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
 from multiprocessing import Pipe
-from typing import Protocol
+from typing import Any, Protocol
 
 from streamda.dann.job import Job
 from streamda.dann.training import run
 from streamda.model.predictor import Network
 
-Work = Callable[[Job], bytes]
+Work = Callable[[Any], bytes]  # takes a `Job` or a `BackboneJob`
 
 
 def open_network(onnx: bytes) -> Network:

@@ -1,7 +1,9 @@
 """The way into training for processes that must not import torch until they train."""
 
+from collections.abc import Callable
 from importlib.util import find_spec
 
+from streamda.dann.backbone_job import BackboneJob
 from streamda.dann.job import Job
 
 
@@ -13,6 +15,12 @@ def run(job: Job) -> bytes:
     from streamda.dann.dann import tune  # here, so that only a trainer pays for torch
 
     return tune(job)
+
+
+def run_backbone(job: BackboneJob, report: Callable[[int], object] = lambda steps: None) -> bytes:
+    from streamda.dann.backbone import train_backbone
+
+    return train_backbone(job, report)
 
 
 def torch_installed() -> bool:

@@ -31,6 +31,7 @@ class Recording:
     origin: str = ""  # where the features and the labels stand in the file
     notes: Sequence[str] = ()  # what was left out or assumed
     extractor: str | None = None  # what made the vectors, if the file says
+    files: list[Path] | None = None  # the picture or the video that each row is from
 
     @property
     def labelled(self) -> bool:
@@ -90,6 +91,7 @@ class Source:
     labels: list[Any]  # all integers or all text
     groups: list[str]
     notes: list[str]
+    rows: list[int]  # the place of each among all rows of the recordings
 
 
 def join(
@@ -129,6 +131,7 @@ def join(
         labels=[spelling.get(labels[row], labels[row]) for row in known],
         groups=[groups[row] for row in known],
         notes=notes,
+        rows=known,
     )
 
 

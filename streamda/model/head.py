@@ -72,7 +72,7 @@ def fit_head(features: Matrix, labels: Indices, folds: Indices) -> Fitted:
 
     assert best is not None
     accuracy, recipe, logits = best
-    sharpness = _sharpness(logits, labels, importance)
+    sharpness = calibration(logits, labels, importance)
     head = fit_recipe(features, labels, recipe).sharpened(sharpness)
     return Fitted(head, accuracy, sharpness * logits)
 
@@ -166,7 +166,7 @@ def _prototypes(rows: Matrix, labels: Indices) -> Matrix:
     return prototypes
 
 
-def _sharpness(logits: Matrix, labels: Indices, importance: Vector) -> float:
+def calibration(logits: Matrix, labels: Indices, importance: Vector) -> float:
     """The factor that calibrates held-out logits.
 
     As in Platt scaling, the targets allow for one error that the sample missed. Otherwise a source

@@ -64,6 +64,9 @@ class SourceModel:
     first_labels: Indices | None = None
     refit_verdict: source_file.RefitVerdict | None = None  # None in a file of format 2
 
+    backbone: bytes | None = None  # the ONNX of a backbone that streamda trained
+    pictures: source_file.SourcePictures | None = None  # None unless training was tried
+
     @classmethod
     def fit(
         cls,
@@ -187,11 +190,14 @@ class SourceModel:
     def load(cls, path: str | PathLike[str]) -> "SourceModel":
         facts, arrays = source_file.read(Path(path))
         fields: dict[str, Any] = asdict(facts) | arrays | {"classes": np.array(facts.classes)}
+        if "backbone" in arrays:
+            fields["backbone"] = arrays["backbone"].tobytes()
         return cls(**fields)
 
     def _contents(self) -> tuple[source_file.Facts, source_file.Arrays]:
         facts = {name: getattr(self, name) for name in source_file.Facts.__struct_fields__}
         arrays = {name: getattr(self, name) for name in source_file.ARRAYS}
+        arrays["backbone"] = np.frombuffer(self.backbone, np.uint8) if self.backbone else None
         return (
             source_file.Facts(**facts | {"classes": self.classes.tolist()}),
             {name: array for name, array in arrays.items() if array is not None},

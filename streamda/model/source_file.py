@@ -27,7 +27,7 @@ _IDENTIFYING_ARRAYS = (
     *("centre", "scale", "weights", "bias", "class_means"),
     *("axes", "variances", "sample", "sample_labels"),
 )
-ARRAYS = (*_IDENTIFYING_ARRAYS, "first_sample", "first_labels")
+ARRAYS = (*_IDENTIFYING_ARRAYS, "first_sample", "first_labels", "backbone")
 
 
 Verdict = Literal["better", "not better", "unproven"]
@@ -41,6 +41,17 @@ class RefitVerdict(msgspec.Struct, frozen=True):
     against: str  # the fingerprint of that model
 
 
+class SourcePictures(msgspec.Struct, frozen=True):
+    """Where a model's source pictures were and how they were read, so that a refit finds them."""
+
+    folders: tuple[str, ...]  # absolute paths; a video counts as a folder
+    start: str  # the extractor from which a backbone is trained
+    labels: str | None = None  # this and the rest are the options of `fit` of the same names
+    classes: str | None = None
+    rate: float | None = None
+    regions: str | None = None
+
+
 class Facts(msgspec.Struct):
     classes: list[int | str]
     rows: int
@@ -50,6 +61,7 @@ class Facts(msgspec.Struct):
     held_out_bar: Bar | None = None
     taken_over: bool = False
     refit_verdict: RefitVerdict | None = None
+    pictures: SourcePictures | None = None
 
 
 Arrays = dict[str, NDArray[Any]]

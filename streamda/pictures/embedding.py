@@ -35,6 +35,11 @@ class Sampling(NamedTuple):
     rate: float | None = None  # of a video's frames, a second; None for all
     regions: Regions | None = None
 
+    def least_side(self, backbone: Backbone) -> int | None:
+        """With twice the pixels that the backbone takes, a JPEG's own shrinking does not show."""
+        steps = backbone.extractor.preprocessing
+        return None if self.regions else int(2 * max(steps.size) / steps.centre)
+
 
 @dataclass
 class Embedded:
@@ -132,9 +137,7 @@ class _Reader:
         self._folder, self._backbone, self._cache = folder, backbone, cache
         self._rate, self._regions = sampling.rate, sampling.regions or WHOLE_FRAME
         self._recipe = str(backbone.extractor), list(self._regions.values())
-        steps = backbone.extractor.preprocessing
-        # With twice the pixels that the backbone takes, a JPEG's own shrinking does not show.
-        self._least_side = None if sampling.regions else int(2 * max(steps.size) / steps.centre)
+        self._least_side = sampling.least_side(backbone)
 
     def jobs(self, file: Path) -> Iterator[Callable[[], _Frame]]:
         if is_picture(file):

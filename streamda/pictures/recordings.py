@@ -90,6 +90,7 @@ def read_pictures(
         labels=names,
         numbered_labels=numbered,
         refs=found.refs,
+        files=[folder / file for file in found.files],
         groups=above if depth > 1 else None,
         extractor=str(backbone.extractor),
         origin=origin,

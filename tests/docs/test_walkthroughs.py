@@ -109,11 +109,21 @@ def test_the_readme_leads_from_the_demo_to_a_served_camera(follow, rng):
 
 def test_the_tutorial_leads_from_pictures_to_a_review(follow, tmp_path, rng, monkeypatch):
     pytest.importorskip("av", reason="needs the watch extra")
-    from harness.pictures import picture, tile, tiny_backbone, write_folder, write_video
+    pytest.importorskip("torch", reason="needs the pictures extra")
+    from harness.pictures import (
+        picture,
+        tile,
+        tiny_backbone,
+        trainable_backbone,
+        write_folder,
+        write_video,
+    )
     from streamda.pictures.backbone import loading
 
     tiny = loading.Choice(str(tiny_backbone(tmp_path / "tiny.onnx")))
     monkeypatch.setattr(loading, "DEFAULT", tiny)  # in place of a download
+    small = loading.Choice(str(trainable_backbone(tmp_path / "small.onnx")))
+    monkeypatch.setattr(loading, "SMALL", small)
     monkeypatch.setattr("signal.signal", lambda *_: None)
     monkeypatch.setattr("streamda.daemon.logs.configure", lambda _: None)
     monkeypatch.setenv("STREAMDA_CACHE", str(tmp_path / "cache"))

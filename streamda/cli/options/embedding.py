@@ -16,6 +16,7 @@ from streamda.pictures.endings import needs_a_backbone
 
 if TYPE_CHECKING:
     from streamda.model.source import SourceModel
+    from streamda.pictures.backbone import network
 
 
 def _option(flag: str, metavar: str | None, help: str, **more: Any) -> Any:
@@ -67,10 +68,11 @@ def read_inputs(
     model: "SourceModel | None" = None,
     extractor: str | None = None,
     cut: bool = False,
+    backbone: "network.Backbone | None" = None,
 ) -> Iterator[Recording]:
     """Each feature file, folder or video in turn. Those of another extractor are refused.
 
-    `cut` says that the backbone is a whole classifier.
+    `cut` says that the backbone is a whole classifier. A given `backbone` overrides the options.
     """
     for path in paths:
         path.stat()  # a misspelt last name should not cost the whole run
@@ -83,10 +85,11 @@ def read_inputs(
         from streamda.pictures.backbone.loading import Choice, backbone_for, open_backbone
         from streamda.pictures.recordings import read_pictures, sampling_for
 
-        logging.basicConfig(format="%(message)s")
-        logging.getLogger("streamda.pictures").setLevel(logging.INFO)
+        show_downloads()
+        if model:
+            backbone = backbone_for(extractor, options.backbone, model.backbone)
         choice = Choice(options.backbone, options.size, options.pixels, options.whole, cut)
-        backbone = backbone_for(extractor, choice.backbone) if model else open_backbone(choice)
+        backbone = backbone or open_backbone(choice)
         extractor = _same(extractor, str(backbone.extractor), "the backbone gives")
         if width not in (None, backbone.width):
             raise ValueError(f"the backbone gives {backbone.width} values, the model takes {width}")
@@ -95,14 +98,19 @@ def read_inputs(
     files = [path for path in paths if path not in pictures]
     tables = read_recordings(files, layout, width=width, columns=columns)
     for path in paths:
-        if path in pictures:
+        if backbone and path in pictures:
             classes = model.classes.tolist() if model else None
-            with counting(f"Embedding {path}") as report:
+            with counting(f"Reading {path}") as report:
                 read = read_pictures(path, backbone, samplings[path], layout, classes, report)
         else:
             read = next(tables)
             extractor = _same(extractor, read.extractor, f"{path} holds")
         yield replace(read, extractor=extractor)
+
+
+def show_downloads() -> None:
+    logging.basicConfig(format="%(message)s")
+    logging.getLogger("streamda.pictures").setLevel(logging.INFO)
 
 
 def _same(expected: str | None, found: str | None, whose: str) -> str | None:

@@ -27,6 +27,12 @@ def say(*lines: object, to: Console = console, style: str = "") -> None:
         to.print(plain(line, style), soft_wrap=True)
 
 
+def headed(heading: str, *lines: str) -> None:
+    for line in lines:
+        console.print(plain(f"{heading:<9}", "bold"), plain(line), soft_wrap=True)
+        heading = ""
+
+
 def table(*columns: Column) -> Table:
     return Table(
         *columns, box=box.SIMPLE_HEAD, show_edge=False, padding=(0, 1, 0, 0), pad_edge=False
@@ -52,7 +58,8 @@ def counting(title: str, total: int | None = None) -> Iterator[Callable[..., Non
         bar.update(task.id, advance=step, total=total)
         if bar.disable and time.monotonic() - said > LOG_SECONDS:
             said = time.monotonic()
-            say(f"{title}: {task.completed:,} of {task.total:,}", to=errors)
+            left = f", {task.time_remaining:,.0f} s left" if task.time_remaining else ""
+            say(f"{title}: {task.completed:,} of {task.total:,}{left}", to=errors)
 
     name = TextColumn("{task.description}", markup=False)
     columns = name, BarColumn(), MofNCompleteColumn(), TimeRemainingColumn()

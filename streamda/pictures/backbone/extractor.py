@@ -4,6 +4,7 @@ The daemon, exports and feature files all carry that text and refuse another's. 
 back, a source model also says how to embed more pictures for it.
 """
 
+import hashlib
 import re
 from dataclasses import dataclass
 from typing import Self
@@ -11,6 +12,7 @@ from typing import Self
 from streamda.pictures.backbone.preprocessing import Preprocessing, read_size
 
 FILE = "file"  # in place of a name on Hugging Face, since a file's own name may change
+TRAINED = "trained"  # the name of a backbone that a source model carries
 
 _SPELLING = re.compile(
     r"(?P<name>\S+)@(?P<digest>[0-9a-f]{12})(?P<cut> cut)? (?P<size>\d+x\d+) "
@@ -34,6 +36,10 @@ class Extractor:
             f"{'stretch' if steps.stretch else 'crop'}={steps.centre:g} {steps.resample} "
             f"{steps.pixels}"
         )
+
+    @classmethod
+    def of_trained(cls, graph: bytes, preprocessing: Preprocessing) -> Self:
+        return cls(TRAINED, hashlib.sha256(graph).hexdigest()[:12], False, preprocessing)
 
     @classmethod
     def parse(cls, text: str) -> Self | None:

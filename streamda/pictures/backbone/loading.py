@@ -11,7 +11,7 @@ import onnx
 
 from streamda.model import graphs
 from streamda.pictures.backbone import hub
-from streamda.pictures.backbone.extractor import FILE, Extractor
+from streamda.pictures.backbone.extractor import FILE, TRAINED, Extractor
 from streamda.pictures.backbone.network import Backbone
 from streamda.pictures.backbone.preprocessing import Preprocessing, read_pixels, read_size
 from streamda.pictures.cache import cache_folder
@@ -31,6 +31,7 @@ class Choice:
 
 
 DEFAULT = Choice("facebook/dinov2-small", size="112", whole=True)
+SMALL = Choice("microsoft/resnet-18", size="64", whole=True)  # the one that is trained by default
 
 
 def open_backbone(choice: Choice) -> Backbone:
@@ -59,8 +60,13 @@ def open_backbone(choice: Choice) -> Backbone:
     return backbone
 
 
-def backbone_for(recorded: str | None, given: str | None = None) -> Backbone:
-    """The backbone that a source model records, with its preprocessing. Any other is refused."""
+def backbone_for(
+    recorded: str | None, given: str | None = None, carried: bytes | None = None
+) -> Backbone:
+    """The backbone that a source model records, with its preprocessing. Any other is refused.
+
+    `carried` is the model's `backbone`. A trained backbone comes from there, whatever is `given`.
+    """
     if recorded is None:
         if given is None:
             raise ValueError("the source model does not say which backbone it is for; name it")
@@ -70,6 +76,13 @@ def backbone_for(recorded: str | None, given: str | None = None) -> Backbone:
             f"the source model is for the extractor {recorded!r}, which is no backbone of "
             "streamda's; send that extractor's vectors, or fit a model on pictures"
         )
+    if wanted.name == TRAINED:
+        if not carried or Extractor.of_trained(carried, wanted.preprocessing) != wanted:
+            raise ValueError(
+                f"the trained backbone '{wanted}' is only in the model file that `streamda fit` "
+                "or `streamda refit` wrote with it; use that file"
+            )
+        return Backbone(onnx.load_from_string(carried), wanted)
     if given is not None and not Path(given).exists() and _is_name(given) and given != wanted.name:
         raise ValueError(_mismatch(given, wanted))  # before anything is downloaded
     path = _locate(given, wanted.preprocessing.size) if given else _recall(wanted)
@@ -136,7 +149,7 @@ def _start(model: onnx.ModelProto, path: Path, extractor: Extractor) -> Backbone
     if layer := graphs.last_linear_layer(model):
         extractor = replace(extractor, cut=extractor.cut or layer.decides)
     try:
-        return Backbone(model, extractor)
+        return Backbone(model, extractor, path)
     except ValueError as error:
         raise ValueError(f"{path} cannot be a backbone: {error}") from None
 

@@ -4,6 +4,7 @@ import os
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import onnx
@@ -11,7 +12,8 @@ from numpy.typing import NDArray
 
 from streamda.arrays import Matrix
 from streamda.model import graphs
-from streamda.pictures.backbone.extractor import Extractor
+from streamda.model.scores import unit
+from streamda.pictures.backbone.extractor import TRAINED, Extractor
 
 BATCH = 16  # pictures; more are no faster on a CPU, and take more memory
 POOLED_OUTPUTS = ("pooler_output", "image_embeds")
@@ -25,13 +27,14 @@ class Backbone:
     `extractor` is the one asked for, with the size and the pixel type that the model fixes.
     """
 
-    def __init__(self, model: onnx.ModelProto, extractor: Extractor) -> None:
+    def __init__(self, model: onnx.ModelProto, extractor: Extractor, path: Path = Path()) -> None:
+        self.path = path  # of the model's file, if it has one
         outputs = [output.name for output in model.graph.output]
-        self._output = next((name for name in POOLED_OUTPUTS if name in outputs), outputs[0])
+        self.output = next((name for name in POOLED_OUTPUTS if name in outputs), outputs[0])
         if extractor.cut:
             if not (layer := graphs.last_linear_layer(model)):
                 raise ValueError("it does not end in a linear layer, so it cannot be cut there")
-            self._output = layer.features
+            self.output = layer.features
             model = graphs.cut(model, [layer.features])
         self._session = graphs.Session(model)
         # A share of the pictures for each core is a tenth faster than all cores on each layer.
@@ -64,14 +67,14 @@ class Backbone:
         inputs = planes if self._session.dtype == np.uint8 else steps.normalise(planes)
         if self._channels_last:
             inputs = inputs.transpose(0, 2, 3, 1)
-        output = self._session.run(inputs, self._output)
+        output = self._session.run(inputs, self.output)
         if output.ndim not in (2, 3, 4) or len(output) != len(batch):
             raise ValueError(f"its output of shape {output.shape} is no vector for each picture")
         if output.ndim == 4 and not self._channels_last:
             output = output.transpose(0, 2, 3, 1)
         places = output.reshape(len(batch), -1, output.shape[-1])
         vectors: Matrix = places.mean(1, dtype=np.float32)
-        return vectors
+        return unit(vectors) if self.extractor.name == TRAINED else vectors  # as in training
 
 
 def cores() -> int:

@@ -56,9 +56,14 @@ class Preprocessing:
         )
         return np.asarray(picture.resize(self.size, Image.Resampling[self.resample.upper()], box))
 
+    @property
+    def statistics(self) -> Matrix:
+        """A row of the channels' means, and a row of their deviations, for pixels from 0 to 1."""
+        return _statistics(self.pixels)
+
     def normalise(self, batch: NDArray[np.uint8]) -> Matrix:
         """From pictures × channels × height × width bytes. One channel stands for grey."""
-        mean, deviation = _statistics(self.pixels)[:, : batch.shape[1], None, None]
+        mean, deviation = self.statistics[:, : batch.shape[1], None, None]
         scaled: Matrix = (batch[:, ::-1] if self.pixels == "caffe" else batch).astype(np.float32)
         scaled -= 255 * mean
         scaled /= 255 * deviation

@@ -1,0 +1,121 @@
+"""Pictures in memory for training: a bounded sample of the rows of folders and videos."""
+
+import logging
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+from PIL import Image
+
+from streamda.arrays import Indices
+from streamda.dann.backbone_job import Pixels
+from streamda.files.labels import Label
+from streamda.files.reader import Layout
+from streamda.files.recording import Recording
+from streamda.model.source import SourceModel, even_sample
+from streamda.pictures.backbone.network import Backbone, cores
+from streamda.pictures.embedding import Sampling
+from streamda.pictures.endings import is_picture
+from streamda.pictures.recordings import read_pictures, sampling_for
+from streamda.pictures.regions import WHOLE_FRAME, crop
+from streamda.pictures.stills import Unreadable, read_picture
+from streamda.pictures.video import Video, upright
+
+SAMPLE_PICTURES, SAMPLE_BYTES = 4096, 250_000_000  # at most, of the source and of the cameras
+
+
+class Pictures(NamedTuple):
+    """Pictures at a backbone's input size, in order of time for each camera."""
+
+    pixels: Pixels
+    labels: list[Label]  # None for no label
+    cameras: list[str]
+
+
+class Row(NamedTuple):
+    """Where to find a picture again."""
+
+    file: Path
+    place: int  # among the file's rows: each region of each frame
+    sampling: Sampling
+    label: Label
+    camera: str
+
+
+def rows_of(recording: Recording, labels: Iterable[Label], sampling: Sampling) -> list[Row]:
+    rows: list[Row] = []
+    cameras = recording.groups or [str(recording.path)] * len(recording.labels)
+    for file, label, camera in zip(recording.files or [], labels, cameras, strict=True):
+        place = rows[-1].place + 1 if rows and rows[-1].file == file else 0
+        rows.append(Row(file, place, sampling, label, camera))
+    return rows
+
+
+def read_sample(rows: Sequence[Row], backbone: Backbone) -> Pictures:
+    """As many as fit, as even over the classes as possible, or without labels over the cameras."""
+    width, height = backbone.extractor.preprocessing.size
+    most = min(SAMPLE_PICTURES, SAMPLE_BYTES // (3 * width * height))
+    kinds = numbered([row.camera if row.label is None else row.label for row in rows])
+    chosen = [rows[number] for number in np.sort(even_sample(kinds, most))]
+    return Pictures(read(chosen, backbone), [r.label for r in chosen], [r.camera for r in chosen])
+
+
+def read(rows: Sequence[Row], backbone: Backbone) -> Pixels:
+    width, height = backbone.extractor.preprocessing.size
+    pixels = np.zeros((len(rows), height, width, 3), np.uint8)
+    wanted: dict[Path, list[int]] = defaultdict(list)
+    for number, row in enumerate(rows):
+        wanted[row.file].append(number)
+
+    def fill(file: Path) -> None:
+        numbers, places = np.array(wanted[file]), np.array([rows[n].place for n in wanted[file]])
+        try:
+            for place, region in enumerate(_regions(file, rows[numbers[0]].sampling, backbone)):
+                if place in places:
+                    pixels[numbers[places == place]] = backbone.resize(region)
+        except Unreadable as error:
+            raise ValueError(f"{file} changed while it was being read: {error}") from None
+
+    with ThreadPoolExecutor(cores()) as decoders:
+        list(decoders.map(fill, wanted))
+    return pixels
+
+
+def source_pictures(model: SourceModel, start: Backbone, folders: Sequence[Path] = ()) -> Pictures:
+    """The pictures that a model was fitted on, from where they were or else from `folders`."""
+    record = model.pictures
+    assert record, "`starting_backbone` refuses such a model"
+    layout, classes = Layout(labels=record.labels, classes=record.classes), model.classes.tolist()
+    rows = []
+    for path in folders or map(Path, record.folders):
+        if not path.exists():
+            raise ValueError(
+                "training the next backbone needs the labelled pictures that the source model was "
+                f"fitted on, and {path} is not on this machine; copy them there, or name the "
+                "folders that now hold them"
+            )
+        sampling = sampling_for(path, record.rate, Path(record.regions) if record.regions else None)
+        recording = read_pictures(path, start, sampling, layout)
+        for note in recording.notes:
+            logging.getLogger("streamda.pictures").warning("%s: %s", path, note)
+        rows += rows_of(recording, recording.labels_as(classes), sampling)
+    if lacking := set(classes) - {row.label for row in rows}:
+        raise ValueError(f"the source's folders hold no picture of the class {min(lacking)}")
+    return read_sample([row for row in rows if row.label is not None], start)
+
+
+def numbered(values: Sequence[Label]) -> Indices:
+    """Each value's place among the sorted distinct values."""
+    return np.unique(np.array(values), return_inverse=True)[1]
+
+
+def _regions(file: Path, sampling: Sampling, backbone: Backbone) -> Iterator[Image.Image]:
+    if is_picture(file):
+        frames: Iterable[Image.Image] = [read_picture(file, sampling.least_side(backbone))]
+    else:
+        frames = (upright(frame) for _, frame in Video(file, sampling.rate))
+    for frame in frames:
+        yield from crop(frame, sampling.regions or WHOLE_FRAME)

@@ -1,0 +1,127 @@
+"""A source model with a backbone that was trained on its pictures, here or on a Dask cluster."""
+
+import os
+from contextlib import closing
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from streamda.daemon.settings import read_settings
+from streamda.dann.backbone_job import BackboneJob
+from streamda.dann.training import run_backbone, torch_installed
+from streamda.extras import PICTURES, install_command
+from streamda.model import graphs
+from streamda.model.scores import spread
+from streamda.model.source import SourceModel
+from streamda.pictures.backbone.extractor import Extractor
+from streamda.pictures.backbone.loading import backbone_for
+from streamda.pictures.backbone.network import Backbone
+from streamda.pictures.embedding import Report
+from streamda.pictures.samples import Pictures, numbered
+
+TEST_STEPS, STEPS = 100, 200  # before `fit`'s test, and after it
+CLUSTER_SECONDS = 1800
+
+
+class Training(NamedTuple):
+    seed: int = 0
+    dask: str | None = None  # the address of a scheduler on whose cluster to train
+    report: Report = lambda step, total: None
+
+
+def lower_priority() -> None:
+    """Let a daemon and `watch` on this machine go first. Threads that start later inherit it."""
+    os.nice(19)
+
+
+def check_torch() -> None:
+    if not torch_installed():
+        raise ValueError(
+            f"training a backbone needs torch: run `{install_command(*PICTURES)}`, or train on a "
+            "cluster with --dask. `fit --no-train` keeps a frozen backbone"
+        )
+
+
+def starting_backbone(model: SourceModel) -> Backbone:
+    """The pretrained backbone from which this model's next one is trained."""
+    if not model.pictures:
+        raise ValueError(
+            "the source model does not record its source pictures; fit it on them again with "
+            "`streamda fit --train`"
+        )
+    return backbone_for(model.pictures.start)
+
+
+def train_model(
+    start: Backbone,
+    source: Pictures,
+    fleet: Pictures | None,
+    training: Training,
+    like: SourceModel,
+    resume: bool = False,
+) -> SourceModel:
+    """Train a backbone on the source and on cameras' pictures, and fit a classifier on it.
+
+    A camera's picture whose label is no class of the source counts as unlabelled. Since training
+    has seen every labelled picture, none is left to measure accuracy and confidence. Those are
+    taken from `like`: the test's model, or the one that is refitted. With `resume`, training goes
+    on from the test's backbone.
+    """
+    steps, earlier = (STEPS, like.backbone) if resume else (TEST_STEPS + STEPS, None)
+    model, _ = fitted(start, source, fleet, training, steps, earlier, final=True)
+    factor = spread(like.logits(like.sample)) / spread(model.logits(model.sample))
+    model = replace(model, weights=factor * model.weights, bias=factor * model.bias)
+    return replace(model, accuracy=like.accuracy, held_out_bar=like.bar, pictures=like.pictures)
+
+
+def fitted(
+    start: Backbone,
+    source: Pictures,
+    fleet: Pictures | None,
+    training: Training,
+    steps: int,
+    earlier: bytes | None = None,
+    final: bool = False,
+) -> tuple[SourceModel, Backbone]:
+    """A trained backbone, and a model on it whose accuracy and confidence are still too high."""
+    fleet = fleet or Pictures(source.pixels[:0], [], [])
+    pixels, cameras = np.concatenate([source.pixels, fleet.pixels]), source.cameras + fleet.cameras
+    classes = sorted(set[Any](source.labels))
+    numbers = {label: number for number, label in enumerate(classes)}
+    labels = np.array([numbers.get(label, -1) for label in source.labels + fleet.labels])
+    preprocessing = start.extractor.preprocessing
+    job = BackboneJob(
+        graph=earlier or graphs.cut(graphs.load(start.path), [start.output]).SerializeToString(),
+        statistics=preprocessing.statistics,
+        pixels=pixels[..., ::-1].copy() if preprocessing.pixels == "caffe" else pixels,
+        labels=labels,
+        domains=np.r_[np.zeros(len(source.labels), int), 1 + numbered([*fleet.cameras])],
+        steps=steps,
+        int8=final,
+        seed=training.seed,
+    )
+    graph = _run(job, training)
+    extractor = str(Extractor.of_trained(graph, preprocessing))
+    backbone, known = backbone_for(extractor, carried=graph), np.flatnonzero(labels >= 0)
+    vectors = backbone.embed([pixels[row] for row in known])
+    names, groups = np.array(classes)[labels[known]], [cameras[row] for row in known]
+    model = SourceModel.fit(vectors, names, groups=groups, extractor=extractor)
+    return replace(model, backbone=graph), backbone
+
+
+def _run(job: Any, training: Training) -> bytes:
+    """A cluster's TLS files are named by the daemon's variables, such as STREAMDA_DASK_TLS_CA."""
+    if not training.dask:
+        check_torch()
+        return run_backbone(job, lambda done: training.report(done, job.steps))
+    from streamda.dann.cluster import DaskTrainer
+    from streamda.dann.trainer import TrainerError
+
+    settings = read_settings(None, {})
+    tls = settings.dask_tls_ca, settings.dask_tls_cert, settings.dask_tls_key
+    with closing(DaskTrainer(training.dask, CLUSTER_SECONDS, *tls, work=run_backbone)) as cluster:
+        try:
+            return cluster.submit(job).result()
+        except TrainerError as error:
+            raise ValueError(str(error)) from None
