@@ -60,9 +60,7 @@ class Batch(Struct):
     stand_in: bool = False  # whether the sender would rather use another daemon
 
 
-# The fields of a batch each for some streams, since tuples pickle several times faster than
-# objects. It is answered with None, once all are learned.
-HandOver = list[tuple[str, bytes, Labels, Receipts, Refs, str, int, dict[Label, int], bool]]
+HandOver = list[Batch]  # for some streams. It is answered with None, once all are learned.
 
 
 class KeepLabels(Struct):
@@ -83,11 +81,11 @@ class Command(Struct):
 
 
 class Begin(Struct):
-    """The server is about to take rows. Answered with None."""
+    """The server is about to take rows. Answered with True."""
 
 
 class Stop(Struct):
-    """Save and leave. Answered with None, or with the error that left a stream unsaved."""
+    """Save and leave. Answered with True, or with the error that left a stream unsaved."""
 
 
 class Answer(Struct):
@@ -120,8 +118,6 @@ class Restored(Struct):
     receipts: Receipts
     update: Update | None
 
-
-Order = Begin | Open | Evict | LoseCount | HandOver | KeepLabels | Command | Stop
 
 _LENGTH = struct.Struct("<Q")
 _BUFFER_BYTES = 4 << 20  # room for a hand-over, since fresh memory costs more than the copy into it

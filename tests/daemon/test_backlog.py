@@ -25,7 +25,8 @@ def test_each_row_is_handed_over_once_in_order_with_its_label_or_has_none_and_is
     truth, handed = {queue: [] for queue in streams}, {queue: [] for queue in streams}
 
     def take():
-        for queue, rows, labels, refs in backlog.take():
+        for queue, turn in backlog.take().items():
+            rows, labels, refs = turn.rows, turn.labels, turn.refs
             assert refs == (numbers(rows) if queue.counts[SKIPPED] else None)
             handed[queue] += numbers(rows)
             expected = [truth[queue][number] for number in numbers(rows)]
@@ -58,7 +59,8 @@ def test_labelled_rows_keep_their_refs_and_are_taken_until_they_fill_their_own_m
     while backlog.takes_labels:
         backlog.add(queue, numbered(0, 2), [None, "busy"], ["a.jpg", "b.jpg"])
     assert 1500 < backlog.rows < 2100
-    ((_, rows, labels, refs),) = backlog.take()[:1]
+    turn = backlog.take()[queue]
+    rows, labels, refs = turn.rows, turn.labels, turn.refs
     assert set(zip(numbers(rows), labels, refs, strict=True)) == {(1, "busy", "b.jpg")}
     assert backlog.takes_labels
 
@@ -68,9 +70,9 @@ def test_a_full_queue_costs_the_loudest_stream_its_oldest_rows():
     backlog.add(quiet, numbered(0, 100), None)
     for start in range(0, 10_000, 50):
         backlog.add(loud, numbered(start, 50), None)
-    (_, quiet_rows, *_), (_, loud_rows, *_), *_ = backlog.take()
-    assert numbers(quiet_rows) == list(range(100))
-    assert numbers(loud_rows)[0] == loud.counts[SKIPPED] > 9000
+    turns = backlog.take()
+    assert numbers(turns[quiet].rows) == list(range(100))
+    assert numbers(turns[loud].rows)[0] == loud.counts[SKIPPED] > 9000
 
 
 def test_streams_take_turns_whatever_they_have_waiting():
@@ -79,7 +81,7 @@ def test_streams_take_turns_whatever_they_have_waiting():
         backlog.add(queue, numbered(0, turns * TURN_ROWS), None)
     order = []
     while backlog.rows:
-        order += [streams.index(queue) for queue, *_ in backlog.take()]
+        order += [streams.index(queue) for queue in backlog.take()]
     assert order == [0, 1, 2, 0, 2, 0, 0]
 
 

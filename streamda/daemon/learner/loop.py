@@ -1,19 +1,22 @@
 """The learner's main thread, which owns every adapter and carries out the server's orders."""
 
+import ctypes
 import gc
+import os
 import queue
 import sys
+import threading
+import time
 from collections import deque
 from contextlib import closing, suppress
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 from streamda.daemon.counters import LEARNER_HEARTBEAT, QUEUED_ROWS, Counters
 from streamda.daemon.learner.commands import carry_out
 from streamda.daemon.learner.fleet import Fleet
-from streamda.daemon.learner.heap import Heap
 from streamda.daemon.learner.metrics import scrape
-from streamda.daemon.learner.orders import Orders
 from streamda.daemon.learner.restoring import restore
 from streamda.daemon.learner.sources import open_registry
 from streamda.daemon.learner.stream import Stream
@@ -27,11 +30,17 @@ from streamda.daemon.link import (
     KeepLabels,
     Link,
     LoseCount,
+    Open,
     Ready,
     Stop,
 )
 from streamda.daemon.settings import Settings
 from streamda.daemon.storage.store import Store
+
+TRIM_EVERY_SECONDS = 3
+# Streams keep replacing arrays of many sizes, which leaves a tenth of the heap in holes. glibc
+# gives those back to the system only if it is asked.
+_trim_heap = getattr(ctypes.CDLL(None), "malloc_trim", lambda _: None)
 
 
 def learn(link: Link, files: dict[str, Path], settings: Settings, counters: Counters) -> None:
@@ -62,11 +71,11 @@ def learn(link: Link, files: dict[str, Path], settings: Settings, counters: Coun
         _obey(orders, fleet, counters)
 
 
-def _obey(orders: Orders, fleet: Fleet, counters: Counters) -> None:
+def _obey(orders: "Orders", fleet: Fleet, counters: Counters) -> None:
     """Until the order to stop. Between orders, keep checkpoints, rollouts and tunings going."""
     beat, inbox = partial(counters.beat, LEARNER_HEARTBEAT), orders.inbox
     hand_overs: deque[dict[str, Batch]] = deque()  # what is left of each
-    heap = Heap()
+    trimmed = time.monotonic()
 
     def send(*answers: object) -> None:
         with orders.sending:
@@ -74,6 +83,7 @@ def _obey(orders: Orders, fleet: Fleet, counters: Counters) -> None:
                 orders.link.send(message)
 
     def learn_block(batches: dict[str, Batch], name: str) -> None:
+        nonlocal trimmed
         stream = fleet.streams[name]
         source = fleet.registry.sources.get(batches[name].source, stream.source)
         if source is stream.source or source.kind.matches(stream.source.kind):
@@ -90,7 +100,9 @@ def _obey(orders: Orders, fleet: Fleet, counters: Counters) -> None:
         while hand_overs and not hand_overs[0]:
             hand_overs.popleft()
             send(None)
-            heap.trim_if_due()
+            if time.monotonic() > trimmed + TRIM_EVERY_SECONDS:
+                _trim_heap(ctypes.c_size_t(0))
+                trimmed = time.monotonic()
 
     def catch_up(name: str | None) -> None:
         for batches in list(hand_overs):
@@ -116,14 +128,14 @@ def _obey(orders: Orders, fleet: Fleet, counters: Counters) -> None:
             continue
         match order:
             case list():
-                hand_overs.append({fields[0]: Batch(*fields) for fields in order})
+                hand_overs.append({batch.name: batch for batch in order})
             case Stream():
                 fleet.open(order)
             case LoseCount(name) if name in fleet.streams:
                 fleet.streams[name].lose_count("the camera has sent rows that did not come here")
             case Begin():  # only now, so that a start that fails leaves the counts certain
                 fleet.store.delete_final_counts()
-                send(None)
+                send(True)
             case Evict(name):
                 fleet.evict(name)
             case KeepLabels(batch) if batch.name in fleet.streams:
@@ -133,5 +145,38 @@ def _obey(orders: Orders, fleet: Fleet, counters: Counters) -> None:
                 catch_up(request.stream)
                 carry_out(fleet, order, send)
             case Stop():
-                send(fleet.save_all(on_progress=beat))
+                send(fleet.save_all(on_progress=beat) or True)
                 return
+
+
+class Orders:
+    """The thread that reads the server's orders, and answers `status` and `history`.
+
+    `inbox` gets the other orders, and a None from any thread that has finished something.
+    Whoever sends holds `sending`. So a status never tells of a model before the server has it.
+    """
+
+    fleet: Fleet  # set before the server hears `Ready`, and so before its first order
+
+    def __init__(self, link: Link) -> None:
+        self.link, self.sending = link, threading.Lock()
+        self.inbox = queue.SimpleQueue[Any]()  # putting never waits
+        threading.Thread(target=self._read, name="link", daemon=True).start()
+
+    def _read(self) -> None:
+        """However the server ends, the kernel closes its socket, and that ends this process."""
+        with suppress(ConnectionError):
+            while True:
+                for order in self.link.receive():
+                    self._take(order)
+        os._exit(1)
+
+    def _take(self, order: object) -> None:
+        if isinstance(order, Open):  # a status may name it before the main thread gets to it
+            stream = self.fleet.arriving[order.name] = self.fleet.create(order)
+            self.inbox.put(stream)
+        elif isinstance(order, Command) and order.request.op in ("status", "history"):
+            with self.sending:
+                carry_out(self.fleet, order, self.link.send)
+        else:
+            self.inbox.put(order)

@@ -4,7 +4,6 @@ import time
 from collections import Counter
 from collections.abc import Callable, Iterable
 from concurrent.futures import Future
-from typing import NamedTuple
 
 from streamda.daemon import logs
 from streamda.daemon.learner.stream import Stream
@@ -18,11 +17,6 @@ from streamda.wire.messages import Refusal
 
 OUTCOMES = ("promoted", "refused", "failed", "timeout")
 LOOK_EVERY_SECONDS = 1.0
-
-
-class Running(NamedTuple):
-    stream: Stream
-    scene: int
 
 
 def open_trainer(settings: Settings) -> tuple[Trainer | None, str]:
@@ -50,7 +44,8 @@ class Tunings:
         self._trainer, self.words, self._wake = trainer, words, wake
         self._every, self._settings = settings.tune_every, settings.tuning()
         self._requested: dict[Stream, None] = {}
-        self._running: dict[Future[bytes], Running | None] = {}  # None: its result is not wanted
+        self._running: dict[Future[bytes], int] = {}  # each with the scene that it trains on
+        self._training: dict[Stream, Future[bytes]] = {}  # those whose result is still wanted
         self._failures: dict[Stream, str] = {}
         self._next_look = 0.0
         self.outcomes = Counter(dict.fromkeys(OUTCOMES, 0))
@@ -73,14 +68,12 @@ class Tunings:
         """Nothing that was trained on a stream's past may reach it after a reset."""
         self._requested.pop(stream, None)
         self._failures.pop(stream, None)
-        for job, running in self._running.items():
-            if running is not None and running.stream is stream:
-                self._running[job] = None
+        self._training.pop(stream, None)
 
     def describe(self, stream: Stream) -> str:
         if self._trainer is None:
             return self.words
-        if self._is_training(stream):
+        if stream in self._training:
             return "training"
         if stream in self._requested:
             return "waiting for the trainer"
@@ -98,8 +91,9 @@ class Tunings:
             return
         for job in [job for job in self._running if job.done()]:
             self._next_look = 0
-            if (running := self._running.pop(job)) is not None:
-                self._collect(running, job)
+            scene = self._running.pop(job)
+            for stream in [stream for stream, its in self._training.items() if its is job]:
+                self._collect(stream, scene)
         if len(self._running) < self._trainer.slots and time.monotonic() >= self._next_look:
             self._next_look = time.monotonic() + LOOK_EVERY_SECONDS
             for stream in self._in_line(streams):
@@ -121,25 +115,20 @@ class Tunings:
             and is_due(stream.status, stream.tuned, (now - stream.tuned_at) / self._every)
         ]
         line = [*self._requested, *sorted(due, key=lambda stream: stream.tuned_at)]
-        return [stream for stream in line if not self._is_training(stream)]
-
-    def _is_training(self, stream: Stream) -> bool:
-        running = list(self._running.values())  # a copy, since status asks from another thread
-        return any(each is not None and each.stream is stream for each in running)
+        return [stream for stream in line if stream not in self._training]
 
     def _submit(self, trainer: Trainer, stream: Stream) -> None:
         if (rows := stream.tuning_input()) is None:
             return
         job = trainer.submit(Job(rows, self._settings, seed=stream.status.rows_learned))
-        self._running[job] = Running(stream, rows.scene)
+        self._running[job], self._training[stream] = rows.scene, job
         job.add_done_callback(lambda _: self._wake())
         stream.mark_tuned()
         logs.info("tuning started", stream=stream.name)
 
-    def _collect(self, running: Running, job: Future[bytes]) -> None:
-        stream = running.stream
+    def _collect(self, stream: Stream, scene: int) -> None:
         try:
-            network = open_network(job.result())
+            network = open_network(self._training.pop(stream).result())
         except Exception as error:  # whatever a trainer does wrong costs this job only
             self.outcomes["timeout" if isinstance(error, TimeoutError) else "failed"] += 1
             self._failures[stream] = str(error)
@@ -147,4 +136,4 @@ class Tunings:
             return
         self._failures.pop(stream, None)
         logs.info("tuning finished", stream=stream.name)
-        stream.offer(network, running.scene)
+        stream.offer(network, scene)

@@ -2,8 +2,7 @@
 
 import heapq
 from collections import deque
-from collections.abc import Iterable, Iterator
-from operator import attrgetter
+from collections.abc import Iterable
 from typing import Generic, TypeVar
 
 from msgspec import Struct
@@ -21,21 +20,18 @@ SPARED_BYTES = 128 << 20  # of labelled rows that overload has spared; then no m
 
 
 class Chunk(Struct, gc=False):
-    """At most a turn of one message.
+    """A part of one message, or a whole turn joined from such parts.
 
     The rows are bytes of their own. A view would hold on to ZeroMQ's receive buffer, which may be
     far larger, and arrays take several times as long to join and to pickle.
     """
 
-    arrival: int  # the message's number
+    arrival: int  # the number of its first message
     first: int  # the number of the first row in its stream
     size: int
     rows: bytes
     labels: Labels
     refs: Refs
-
-
-_ROWS, _LABELS, _REFS = map(attrgetter, ("rows", "labels", "refs"))
 
 
 class Queue:
@@ -46,8 +42,6 @@ class Queue:
         self.spared: deque[Chunk] = deque()  # labelled rows of chunks that were shed, one each
         self.chunks: deque[Chunk] = deque()
         self.rows = 0
-        self.turn_began = 0  # the arrival of the first row in its last turn
-        self.turn_first = 0  # the number of that row
 
     @property
     def front(self) -> deque[Chunk]:
@@ -91,56 +85,47 @@ class Backlog(Generic[Q]):
         if self._bytes > self._capacity:
             self._shed()
 
-    def take(self) -> list[tuple[Q, bytes, Labels, Refs]]:
+    def take(self) -> dict[Q, Chunk]:
         """A turn each for the streams at the front of the line."""
-        turns, before = [], self.rows
-        for _ in range(len(self._line)):
-            queue = next(iter(self._line))
-            turns.append((queue, *self._turn(queue)))
-            if before - self.rows >= HAND_OVER_ROWS:
+        turns, before = dict[Q, Chunk](), self.rows
+        while self._line and before - self.rows < HAND_OVER_ROWS:
+            if (queue := next(iter(self._line))) in turns:
                 break
+            turns[queue] = self._turn(queue)
         return turns
 
-    def skip(self, queue: Q | None = None) -> None:
-        """Give up all that waits, in one queue or in every one."""
+    def skip(self, queue: Q | None = None) -> list[Chunk]:
+        """Give up all that waits, in one queue or in every one. Returns the turns with labels."""
+        labelled = []
         for each in list(self._line) if queue is None else [queue]:
             while each.rows:
-                each.counts[SKIPPED] += self._pop(each).size
-            self._line.pop(each, None)
-
-    def give_up(self, queue: Q) -> Iterator[tuple[bytes, Labels, Refs]]:
-        """Skip all that waits in a queue, and yield those of its turns that hold labels."""
-        while before := queue.rows:
-            rows, labels, refs = self._turn(queue)
-            queue.counts[SKIPPED] += before - queue.rows
-            if labels:
-                yield rows, labels, refs
+                turn = self._turn(each)
+                each.counts[SKIPPED] += turn.size
+                labelled += [turn] if turn.labels else []
+        return labelled
 
     def holds(self, arrivals: int, queue: Q | None = None) -> bool:
         """Whether any of the first `arrivals` messages still waits, in one queue or in any."""
         queues = self._line if queue is None else (queue,)
         return any(each.rows and each.front[0].arrival <= arrivals for each in queues)
 
-    def _turn(self, queue: Q) -> tuple[bytes, Labels, Refs]:
+    def _turn(self, queue: Q) -> Chunk:
+        front, chunks, size = queue.front, [], 0
+        while front and size + front[0].size <= TURN_ROWS:
+            chunks.append(front.popleft())
+            size += chunks[-1].size
+        self._account(queue, -size, spared=front is queue.spared)
         del self._line[queue]
-        queue.turn_began, queue.turn_first = queue.front[0].arrival, queue.front[0].first
-        if queue.spared or queue.rows > TURN_ROWS:
-            chunks, room = [], TURN_ROWS
-            while queue.rows and (room := room - queue.front[0].size) >= 0:
-                chunks.append(self._pop(queue))
-            if queue.rows:
-                self._line[queue] = None
-        else:
-            chunks = list(queue.chunks)
-            queue.chunks.clear()
-            self._account(queue, -queue.rows)
+        if queue.rows:
+            self._line[queue] = None
         labels, refs = None, None
-        if any(map(_LABELS, chunks)):
+        if any(chunk.labels for chunk in chunks):
             labels = [label for each in chunks for label in each.labels or [None] * each.size]
         # After a gap, the rows' numbers no longer follow from that of the first.
-        if queue.counts[SKIPPED] or any(map(_REFS, chunks)):
+        if queue.counts[SKIPPED] or any(chunk.refs for chunk in chunks):
             refs = [ref for chunk in chunks for ref in _refs(chunk)]
-        return b"".join(map(_ROWS, chunks)), labels, refs
+        rows = b"".join([chunk.rows for chunk in chunks])
+        return Chunk(chunks[0].arrival, chunks[0].first, size, rows, labels, refs)
 
     def _shed(self) -> None:
         # Of equally large queues, the one furthest from its turn loses first. Going below the
@@ -160,10 +145,6 @@ class Backlog(Generic[Q]):
             if not queue.rows:
                 del self._line[queue]
             heapq.heapreplace(largest, (-queue.sheddable_bytes, place, queue))
-
-    def _pop(self, queue: Q) -> Chunk:
-        self._account(queue, -queue.front[0].size, spared=bool(queue.spared))
-        return queue.front.popleft()
 
     def _account(self, queue: Q, rows: int, *, spared: bool = False) -> None:
         queue.rows += rows

@@ -9,7 +9,6 @@ import numpy as np
 
 from streamda.daemon.counters import ALL_ANSWERED, ANSWERED, LAST_SEEN, RECEIVED, UNKNOWN, Counters
 from streamda.daemon.link import (
-    Batch,
     Evict,
     HandOver,
     KeepLabels,
@@ -128,30 +127,13 @@ class Fleet:
         ]
 
     def hand_over(self) -> HandOver:
-        """Rows for the learner. Call `learned` as it finishes each."""
+        """Rows for the learner. They count as `learning` until the caller pops them from there."""
         turns = self.backlog.take()
-        self.learning.append({turn[0]: turn[0].turn_began for turn in turns})
-        hand_over: HandOver = []
-        for stream, rows, labels, refs in turns:
-            answers, stream.answers = stream.answers, {}
-            model, first = stream.source.fingerprint, stream.turn_first
-            hand_over.append(
-                (
-                    stream.name,
-                    rows,
-                    labels,
-                    stream.receipts,
-                    refs,
-                    model,
-                    first,
-                    answers,
-                    stream.stand_in,
-                )
-            )
-        return hand_over
-
-    def learned(self) -> None:
-        self.learning.popleft()
+        self.learning.append({stream: turn.arrival for stream, turn in turns.items()})
+        batches = [stream.batch(turn, stream.answers) for stream, turn in turns.items()]
+        for stream in turns:
+            stream.answers = {}
+        return batches
 
     def has_unlearned_rows(self, arrivals: int, stream: Stream | None) -> bool:
         """Of the first `arrivals` messages, in one stream or in any."""
@@ -169,10 +151,8 @@ class Fleet:
 
     def give_up_rows(self, stream: Stream) -> None:
         """Skip the stream's waiting rows. The labels among them still reach its record."""
-        for rows, labels, refs in self.backlog.give_up(stream):
-            model, first = stream.source.fingerprint, stream.turn_first
-            batch = Batch(stream.name, rows, labels, stream.receipts, refs, model, first)
-            self._link.send(KeepLabels(batch))
+        for turn in self.backlog.skip(stream):
+            self._link.send(KeepLabels(stream.batch(turn, answers={})))
 
     def remove(self, stream: Stream) -> None:
         if self.streams.get(stream.name) is stream:

@@ -2,10 +2,7 @@
 
 import select
 import time
-from collections import deque
-from collections.abc import Callable
 from functools import partial
-from typing import Any
 
 from streamda.daemon import logs
 from streamda.daemon.counters import (
@@ -16,7 +13,7 @@ from streamda.daemon.counters import (
     SERVING,
     Counters,
 )
-from streamda.daemon.link import Answer, Begin, Link, Order, Stop, Update
+from streamda.daemon.link import Answer, Begin, Link, Stop, Update
 from streamda.daemon.registry import Registry
 from streamda.daemon.server.access import Access
 from streamda.daemon.server.backlog import HAND_OVER_ROWS, TURN_ROWS
@@ -48,7 +45,7 @@ class Server:
     ) -> None:
         self._router, self._access, self._fleet = router, access, fleet
         self._counters, self._link = counters, link
-        self._awaited: deque[Callable[[Any], None]] = deque()  # what to do when an order is done
+        self._outcome: bool | OSError = False  # of the last order that was awaited
         self._inbox, self._waiting = Inbox(router), Waiting(fleet, link)
         self._handed_over = 0.0
         self._outbox: list[Reply] = []
@@ -77,27 +74,20 @@ class Server:
         self._poller.unregister(self._router.descriptor)
 
         logs.info("stopping", queued_rows=backlog.rows)
-        while backlog.rows or self._awaited or self._waiting.commands:
+        while backlog.rows or self._fleet.learning or self._waiting.commands:
             if self._signals > 1:
                 backlog.skip()
                 self._waiting.release()
             self._wait_for_learner()
 
-    def begin(self) -> None:
-        """Wait until the state folder no longer claims a clean stop. Then rows may be taken."""
-        self._await(Begin())
-
-    def dismiss_learner(self) -> None:
-        """Have it save every stream and leave. This does not use the public socket."""
-        self._await(Stop())
-
-    def _await(self, order: Order) -> None:
-        outcome: list[OSError | None] = []
-        self._order(order, outcome.append)
-        while not outcome:
+    def await_order(self, order: Begin | Stop) -> None:
+        """Wait until the learner has carried it out. This does not use the public socket."""
+        self._outcome = False
+        self._link.send(order)
+        while not self._outcome:
             self._wait_for_learner()
-        if outcome[0] is not None:
-            raise outcome[0]
+        if isinstance(self._outcome, OSError):
+            raise self._outcome
 
     def _wait_for_learner(self) -> None:
         if self._counters.seconds_since(LEARNER_HEARTBEAT) > STALLED_SECONDS:
@@ -138,8 +128,11 @@ class Server:
                         self._fleet.registry = message
                     elif isinstance(message, Answer):
                         self._waiting.answered(message)
+                    elif message is None:
+                        self._fleet.learning.popleft()
+                        self._waiting.release()
                     else:
-                        self._awaited.popleft()(message)
+                        self._outcome = message
             link.flush()
         if self._outbox:
             self._send_replies()
@@ -155,7 +148,7 @@ class Server:
 
     def _hand_over(self) -> None:
         self._handed_over = time.monotonic()
-        self._order(self._fleet.hand_over(), self._learned)
+        self._link.send(self._fleet.hand_over())
 
     def _answer_burst(self) -> bool:
         """Answer what has arrived. True if more may be waiting.
@@ -214,10 +207,6 @@ class Server:
         except Exception as error:
             self._fail(envelope, id, error)
 
-    def _learned(self, _: None) -> None:
-        self._fleet.learned()
-        self._waiting.release()
-
     def _respond(
         self, envelope: Frames, id: RequestId | None, header: bytes | Refusal, payload: bytes
     ) -> None:
@@ -233,10 +222,6 @@ class Server:
         """A fault that one request can reach must not take every camera down with it."""
         fault = Refusal("internal", f"the daemon failed on this request: {error!r}")
         self._refuse(envelope, id, fault, error)
-
-    def _order(self, order: Order, on_answer: Callable[[Any], None]) -> None:
-        self._awaited.append(on_answer)
-        self._link.send(order)
 
     def _refuse(
         self,

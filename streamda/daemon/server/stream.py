@@ -8,9 +8,9 @@ import numpy as np
 
 from streamda.arrays import Matrix
 from streamda.daemon.counters import LAST_SEEN, Counts
-from streamda.daemon.link import Receipts, Update
+from streamda.daemon.link import Batch, Receipts, Update
 from streamda.daemon.registry import Source
-from streamda.daemon.server.backlog import ROW_OVERHEAD_BYTES, Queue
+from streamda.daemon.server.backlog import ROW_OVERHEAD_BYTES, Chunk, Queue
 from streamda.inputs import BadRows, NamedTable, as_rows
 from streamda.wire.messages import Label, Refusal, Request, Rows, SentLabel
 
@@ -38,6 +38,10 @@ class Stream(Queue):
         """A source of another width only once no rows are queued."""
         self.source, self.row_bytes = source, 4 * source.width + ROW_OVERHEAD_BYTES
         self.predictor, self.disposable = pickle.loads(update.predictor), update.disposable
+
+    def batch(self, turn: Chunk, answers: dict[Label, int]) -> Batch:
+        origin = self.source.fingerprint, turn.first, answers, self.stand_in
+        return Batch(self.name, turn.rows, turn.labels, self.receipts, turn.refs, *origin)
 
     def is_retry(self, request: Request) -> bool:
         """Whether this request was accepted before. From now on, it was."""
