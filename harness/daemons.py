@@ -15,6 +15,8 @@ import psutil
 import zmq
 from prometheus_client.parser import text_string_to_metric_families
 
+from harness.forked import ForkedCommand
+
 # Loopback must never go through a proxy that the environment names.
 fetch = urllib.request.build_opener(urllib.request.ProxyHandler({})).open
 
@@ -86,23 +88,27 @@ class Daemon:
 
 
 @contextmanager
-def running_daemon(model_path, *flags, state=None, env=None, program=("-m", "streamda")):
+def running_daemon(model_path, *flags, state=None, env=None, program=None):
     """Yields a `Daemon` once it serves, and stops it cleanly afterwards.
 
     Tuning is off unless `flags`, which override the ones here, turn it on. Without `state`, the
-    daemon gets a temporary folder.
+    daemon gets a temporary folder. While FORK_DAEMONS is set, as it is in the tests, a daemon gets
+    a new interpreter only if it has an `env` or a `program` of its own.
     """
     with tempfile.TemporaryDirectory() as scratch:
         log_path = Path(scratch, "log")
-        command = [sys.executable, *program, "serve", model_path]
+        command = ["serve", model_path]
         command += ["--bind", "tcp://127.0.0.1:0", "--metrics", "127.0.0.1:0"]
         command += ["--state", state or Path(scratch, "state"), "--log-format", "json"]
         command += ["--tune-every", "0", *flags]
         inherited = {key: value for key, value in os.environ.items() if "STREAMDA_" not in key}
+        command = list(map(str, command))
         with log_path.open("w") as log:
-            process = subprocess.Popen(
-                list(map(str, command)), stderr=log, env=inherited | (env or {})
-            )
+            if os.environ.get("FORK_DAEMONS") and not (env or program):
+                process = ForkedCommand(command, log_path, inherited)
+            else:
+                command = [sys.executable, *(program or ("-m", "streamda")), *command]
+                process = subprocess.Popen(command, stderr=log, env=inherited | (env or {}))
         try:
             daemon = Daemon(process, log_path)
             yield daemon

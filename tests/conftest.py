@@ -13,6 +13,7 @@ from streamda.cli.main import main
 # each core in each of them, the tests take several times as long.
 os.environ.update(ORT_DISABLE_TELEMETRY="1", OMP_NUM_THREADS="1", OPENBLAS_NUM_THREADS="1")
 os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
+os.environ["FORK_DAEMONS"] = "1"  # see harness/forked.py
 
 
 @pytest.fixture(scope="session")
