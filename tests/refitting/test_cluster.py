@@ -5,6 +5,9 @@ import pytest
 from streamda import Adapter, refit
 from streamda.cli.refit import on_cluster
 from streamda.refitting.fleet import examples_of
+
+pytest.importorskip("distributed", reason="needs the dask extra")
+
 from tests.dann.test_cluster import start_cluster
 
 
