@@ -30,9 +30,8 @@ def demo(
 
             from streamda.cli.views.demo import show
             from streamda.client.client import Client
-            from streamda.demo.cameras import Digits
+            from streamda.demo.cameras import Digits, play_cameras
             from streamda.demo.daemon import temporary_daemon
-            from streamda.demo.scores import play_cameras
             from streamda.model.source import SourceModel
 
             threadpool_limits(1)

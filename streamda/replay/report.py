@@ -2,6 +2,7 @@
 
 import io
 from collections.abc import Sequence
+from math import inf
 from pathlib import Path
 
 import matplotlib
@@ -48,7 +49,7 @@ _STYLE = {
 
 
 def write_report(
-    path: Path, replays: Sequence[Replay], summary: figures.Summary, setup: str
+    path: Path, replays: Sequence[Replay], summary: figures.Figures, setup: str
 ) -> None:
     """Fill in report.html. Jinja escapes every value, so users' names stay text."""
     pages = Environment(
@@ -58,12 +59,12 @@ def write_report(
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    pairs = zip(replays, summary.streams, strict=True)
+    pairs = zip(replays, summary["streams"], strict=True)
     html = pages.get_template("report.html").render(
         setup=setup,
         summary=summary,
-        worst_first=sorted(pairs, key=lambda pair: (pair[1].health is None, pair[1].health or 0)),
-        gains=[stream.gain for stream in summary.streams if stream.gain is not None],
+        worst_first=sorted(pairs, key=lambda x: inf if x[1]["health"] is None else x[1]["health"]),
+        gains=[stream["gain"] for stream in summary["streams"] if stream["gain"] is not None],
         figures=figures,
         timeline=timeline,
         tone=_tone,

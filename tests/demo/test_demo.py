@@ -19,9 +19,8 @@ from harness.fleets import answers
 from streamda import Adapter, Client, SourceModel
 from streamda.cli.views import demo as demo_view
 from streamda.dann.training import torch_installed
-from streamda.demo.cameras import CAMERAS, Digits
+from streamda.demo.cameras import CAMERAS, Digits, Score, play_cameras
 from streamda.demo.daemon import temporary_daemon
-from streamda.demo.scores import Event, Score, Scoreboard, play_cameras
 
 
 @pytest.fixture(scope="module")
@@ -116,11 +115,13 @@ def test_with_torch_a_tuned_model_reaches_the_guard(digits_model):
         temporary_daemon(digits_model.to_bytes()) as (endpoint, _),
         Client(endpoint, 120) as client,
     ):
-        for board in play_cameras(client, digits_model, Digits(), seconds=1e6):
-            if {"promote", "refuse"} & {event.kind for event in board.events}:
+        for _, scores in play_cameras(client, digits_model, Digits(), seconds=1e6):
+            if {"promote", "refuse"} & {
+                x["kind"] for each in scores for x in each.status["decisions"]
+            }:
                 break
             assert monotonic() < deadline
-        assert not any(score.status["labelled_rows"] for score in board.scores)
+        assert not any(score.status["labelled_rows"] for score in scores)
 
 
 @pytest.mark.parametrize("camera", CAMERAS, ids=lambda camera: camera.name)
@@ -140,11 +141,14 @@ def test_the_view_fits_a_small_terminal_and_shows_a_loss_as_a_loss(monkeypatch, 
     console = Console(file=io.StringIO(), width=80, color_system=colours, no_color=False)
     monkeypatch.setattr(demo_view, "console", console)
     status = {"tdas": None, "drift_score": 12.5, "drift_events": 1, "serving": "aligned"}
+    status |= {"tuning": "off: no torch"}
+    status["decisions"] = [
+        {"row": 2400, "kind": "scene", "reason": "a sudden change " * 20},
+        {"row": 2500, "kind": "refuse", "reason": "the guard refused it " * 20},
+    ]
     scores = [Score(camera, 2 * np.eye(8) - 0.5, 1.0, 0.5, status) for camera in CAMERAS]
-    events = [Event(15, "knocked", "scene", "a sudden change " * 20)]
-    events.append(Event(16, "blurred", "refuse", "the guard refused it " * 20))
     with console.capture() as capture:
-        console.print(demo_view.view(Scoreboard(30, scores, events, "off: no torch"), 30))
+        console.print(demo_view.view(30, scores, 30))
     text = re.sub(r"\x1b\[[\d;]*m", "", capture.get())
     assert text.count("\n") <= 24 - 3 and "…" not in text
     assert ("▀" in text) == bool(colours)

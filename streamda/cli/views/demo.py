@@ -13,38 +13,38 @@ from rich.text import Text
 
 from streamda.arrays import Matrix
 from streamda.cli.views.output import console, plain
-from streamda.demo.scores import WINDOW, Score, Scoreboard
+from streamda.demo.cameras import WINDOW, Score
 from streamda.replay.summary import decimals, percent, points
 
 FIRST_PRINT_SECONDS, PRINT_EVERY_SECONDS = 2, 10
 COLOURS = {"scene": "yellow", "fallback": "red", "promote": "green", "refuse": ""}
 
 
-def show(boards: Iterable[Scoreboard], seconds: float) -> None:
+def show(boards: Iterable[tuple[float, list[Score]]], seconds: float) -> None:
     """Live in a terminal. A pipe or a log gets a table now and then, and the last one."""
     if console.is_interactive:
         with Live(console=console, auto_refresh=False) as live:
             for board in boards:
-                live.update(view(board, seconds), refresh=True)
+                live.update(view(*board, seconds), refresh=True)
         return
     due = FIRST_PRINT_SECONDS
-    for board in boards:
-        if board.seconds >= min(due, seconds):
-            console.print(view(board, seconds))
+    for elapsed, scores in boards:
+        if elapsed >= min(due, seconds):
+            console.print(view(elapsed, scores, seconds))
             due += PRINT_EVERY_SECONDS
 
 
-def view(board: Scoreboard, seconds: float) -> RenderableType:
+def view(elapsed: float, scores: list[Score], seconds: float) -> RenderableType:
     can_draw = console.color_system in ("256", "truecolor") and not console.no_color
     can_draw &= not console.options.ascii_only
     legend = f"Accuracy on the last {WINDOW} rows. TDAS 1: as close as the source. Drift 1: alarm."
     return Group(
         "",
-        *((_pictures(board.scores), Text()) if can_draw else ()),
-        _standings(board.scores),
+        *((_pictures(scores), Text()) if can_draw else ()),
+        _standings(scores),
         plain(legend, "dim"),
-        plain(f"{min(board.seconds, seconds):.0f} of {seconds:g} s. {_tuning(board)}"),
-        *_news(board),
+        plain(f"{min(elapsed, seconds):.0f} of {seconds:g} s. {_tuning(scores)}"),
+        *_news(scores),
     )
 
 
@@ -94,22 +94,24 @@ def _accuracies(source: float, adapted: float) -> tuple[str, str, Text]:
     return percent(source), percent(adapted), plain(points(gain), colour)
 
 
-def _tuning(board: Scoreboard) -> str:
-    if board.tuning.startswith("off"):
+def _tuning(scores: list[Score]) -> str:
+    if scores[0].status["tuning"].startswith("off"):
         return "Tuning is off, because torch is not installed."
     promoted, refused, waiting = (
-        sum(score.status[figure] for score in board.scores)
+        sum(score.status[figure] for score in scores)
         for figure in ("promotions", "refusals", "in_shadow")
     )
     words = f"Tuned models: {promoted} promoted, {refused} refused, {waiting} on trial"
-    training = [s.camera.name for s in board.scores if s.status["tuning"] == "training"]
+    training = [s.camera.name for s in scores if s.status["tuning"] == "training"]
     return f"{words}; training {training[0]}" if training else words
 
 
-def _news(board: Scoreboard) -> Iterator[Text]:
+def _news(scores: list[Score]) -> Iterator[Text]:
     """The latest change of a camera and the latest verdict on a tuned model, with the reasons."""
     for kinds in (("scene", "fallback"), ("promote", "refuse")):
-        for event in [event for event in board.events if event.kind in kinds][-1:]:
-            heading = f"At {event.seconds:.0f} s, {event.camera}: "
-            reason = shorten(event.reason, 125, placeholder=" ...")  # two lines at most
-            yield Text.assemble(heading, plain(reason, COLOURS[event.kind]))
+        decisions = [(each, score.camera) for score in scores for each in score.status["decisions"]]
+        by_row = sorted(decisions, key=lambda pair: pair[0]["row"])  # all send at one rate
+        for decision, camera in [pair for pair in by_row if pair[0]["kind"] in kinds][-1:]:
+            heading = f"At row {decision['row']:,}, {camera.name}: "
+            reason = shorten(decision["reason"], 120, placeholder=" ...")  # two lines at most
+            yield Text.assemble(heading, plain(reason, COLOURS[decision["kind"]]))

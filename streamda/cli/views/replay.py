@@ -9,15 +9,15 @@ from rich.table import Column, Table
 from streamda.cli.views import output
 from streamda.cli.views.output import console, errors, plain, say
 from streamda.files.table import listing
-from streamda.replay.summary import Summary, cells, percent, points, tables
+from streamda.replay.summary import Figures, cells, least_accurate, percent, points, tables
 
 
-def print_summary(summary: Summary, *, as_json: bool, tuned: bool) -> None:
+def print_summary(summary: Figures, *, as_json: bool, tuned: bool) -> None:
     """Each note once, with the streams that it is about, and then the figures."""
     streams_by_note = defaultdict(list)
-    for stream in summary.streams:
-        for note in stream.notes:
-            streams_by_note[note].append(stream.name)
+    for stream in summary["streams"]:
+        for note in stream["notes"]:
+            streams_by_note[note].append(stream["name"])
     for note, names in streams_by_note.items():
         say(f"{listing(names, 4)}: {note}", to=errors, style="dim")
     if as_json:
@@ -33,16 +33,16 @@ def print_summary(summary: Summary, *, as_json: bool, tuned: bool) -> None:
     _print_worst(summary)
 
 
-def _print_streams(summary: Summary, tuned: bool) -> None:
-    scored = summary.gain is not None
+def _print_streams(summary: Figures, tuned: bool) -> None:
+    scored = summary["gain"] is not None
     headings = ["rows", *(["source", "adapted", "gain"] if scored else []), "health", "agree"]
     headings += ["TDAS", "drift", "alarms", *(["promoted"] if tuned else []), "serving"]
     table = _table("stream", *headings)
-    for stream in summary.streams:
-        table.add_row(plain(stream.name), *map(cells(stream).get, headings))
-    if scored and len(summary.streams) > 1:
-        means = percent(summary.frozen_accuracy), percent(summary.adapted_accuracy)
-        table.add_row("mean", "", *means, points(summary.gain), style="bold")
+    for stream in summary["streams"]:
+        table.add_row(plain(stream["name"]), *map(cells(stream).get, headings))
+    if scored and len(summary["streams"]) > 1:
+        means = percent(summary["frozen_accuracy"]), percent(summary["adapted_accuracy"])
+        table.add_row("mean", "", *means, points(summary["gain"]), style="bold")
 
     # A tight table is easier to read than a folded name.
     natural_width = console.measure(table, options=console.options.update_width(10_000)).maximum
@@ -51,17 +51,17 @@ def _print_streams(summary: Summary, tuned: bool) -> None:
     console.print(table)
 
 
-def _print_worst(summary: Summary) -> None:
+def _print_worst(summary: Figures) -> None:
     """What a mean hides: a camera can gain, and still be poor."""
-    worst = summary.least_accurate
+    worst = least_accurate(summary)
     if worst is None:
         say("Without labels there is no accuracy. Agreement is with the source model.")
-    elif len(summary.streams) > 1:
-        weakest = worst.classes[0]
+    elif len(summary["streams"]) > 1:
+        weakest = worst["classes"][0]
         say(
             "",
-            f"Least accurate: {worst.name}, at {percent(worst.adapted_accuracy)}. "
-            f"Its lowest recall is {percent(weakest.adapted_recall)}, for {weakest.name}.",
+            f"Least accurate: {worst['name']}, at {percent(worst['adapted_accuracy'])}. "
+            f"Its lowest recall is {percent(weakest['adapted_recall'])}, for {weakest['name']}.",
         )
 
 
