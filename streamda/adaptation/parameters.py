@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from streamda.adaptation.labels.choice import RANDOM_EVERY
+from streamda.adaptation.labels.review import RANDOM_EVERY
 from streamda.adaptation.labels.store import LabelLimits
 
 

@@ -4,8 +4,8 @@ from types import SimpleNamespace
 import pytest
 
 from harness.states import lone_stream
-from streamda.daemon.learner import checkpoints
-from streamda.daemon.learner.checkpoints import QUIET_PERIODS, Checkpoints
+from streamda.daemon.learner import saving
+from streamda.daemon.learner.saving import QUIET_PERIODS, Checkpoints
 from streamda.daemon.link import Batch
 from streamda.daemon.storage.store import Store
 
@@ -21,7 +21,7 @@ def test_only_a_settled_stream_with_no_news_waits_for_its_checkpoint(
     world, model, rng, tmp_path, monkeypatch, age, labels, periods
 ):
     clock = SimpleNamespace(monotonic=lambda: now)
-    monkeypatch.setattr(checkpoints, "time", clock)
+    monkeypatch.setattr(saving, "time", clock)
     rows, stream, now = world.draw(age + 1, rng)[0], lone_stream(model, "gate"), 0
     with closing(Store(tmp_path)) as store:
         assert not list(store.load_streams([model.fingerprint]))

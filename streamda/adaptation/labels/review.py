@@ -7,16 +7,18 @@ from typing import NamedTuple
 import numpy as np
 from msgspec.structs import replace
 
-from streamda.adaptation.labels.choice import choose
 from streamda.adaptation.labels.refs import as_kept
 from streamda.adaptation.labels.store import LabelStore
 from streamda.adaptation.memory.rows import Rows, bounded
-from streamda.arrays import Mask, Vector
+from streamda.arrays import Mask, Matrix, Vector
 from streamda.model.predictor import Predictor
+from streamda.model.scores import unit
 from streamda.model.source import SourceModel
 from streamda.records.entries import KeptRow, Origin
 
 KNOWN_ROWS = 384  # the newest labels and offers, whose look-alikes are worth less
+RANDOM_EVERY = 5  # of so many offers, one is drawn at random to measure the accuracy
+NOISE = 0.15  # of a label, beside a prior variance of 1
 
 
 class Scene(NamedTuple):
@@ -91,3 +93,32 @@ def _in_turn(
         yield place, "chosen", worth
     for lot in drawn:
         yield lot, "drawn", worth
+
+
+def choose(
+    rows: Matrix, probabilities: Matrix, weights: Vector, known: Mask, eligible: Mask
+) -> Iterator[tuple[int, float]]:
+    """The places of eligible rows, best first, each with the share of doubt that it removes.
+
+    The best are doubtful and resemble many other doubtful rows. Errors are taken for a Gaussian
+    process over the standardised rows. Each choice removes the most of its variance, weighted by
+    doubt, given the `known` rows and the choices before.
+    """
+    probabilities = np.sqrt(probabilities)  # so a second choice counts under a sure answer too
+    probabilities /= probabilities.sum(1, keepdims=True)
+    points = unit(rows - rows.mean(0))
+    covariance = (np.exp(3 * (points @ points.T - 1)) + probabilities @ probabilities.T) / 2
+    second, best = np.sort(probabilities)[:, -2:].T
+    doubt, eligible = 1.001 - (best - second), eligible.copy()
+    at_stake = (doubt * weights / weights.sum()).astype(np.float32)
+
+    noise = NOISE * np.eye(known.sum(), dtype=np.float32)
+    told = covariance[known]
+    covariance -= told.T @ np.linalg.solve(told[:, known] + noise, told)
+    while eligible.any():
+        variances = covariance.diagonal() + NOISE
+        worth = np.sqrt(doubt) * (at_stake @ np.square(covariance)) / variances
+        place = int(np.where(eligible, worth, -1).argmax())
+        yield place, float(worth[place])
+        eligible[place] = False
+        covariance -= np.outer(covariance[place], covariance[place] / variances[place])

@@ -71,10 +71,10 @@ class Scorecard(Struct):
         if scores := self._random_scores():
             adapted_right = sum(each.served == each.label for each in scores)
             source_right = sum(each.source == each.label for each in scores)
-            right, tail = source_right if source_answers else adapted_right, TAIL
+            right = source_right if source_answers else adapted_right
             wrong, accuracy = len(scores) - right, right / len(scores)
-            low = float(betaincinv(right, wrong + 1, tail)) if right else 0.0
-            high = float(betaincinv(right + 1, wrong, 1 - tail)) if wrong else 1.0
+            low = float(betaincinv(right, wrong + 1, TAIL)) if right else 0.0
+            high = float(betaincinv(right + 1, wrong, 1 - TAIL)) if wrong else 1.0
             source, adapted = source_right / len(scores), adapted_right / len(scores)
         return {
             "agreement": self.agreement,

@@ -5,12 +5,11 @@ from uuid import uuid4
 
 from streamda.daemon import logs
 from streamda.daemon.counters import RECEIVED, Counters
-from streamda.daemon.learner.checkpoints import Checkpoints
 from streamda.daemon.learner.parts import Parts
 from streamda.daemon.learner.rollouts import Rollouts
+from streamda.daemon.learner.saving import Checkpoints, RecordWriter
 from streamda.daemon.learner.stream import Stream
 from streamda.daemon.learner.tunings import Tunings
-from streamda.daemon.learner.writer import RecordWriter
 from streamda.daemon.link import Open, Restored, Update
 from streamda.daemon.registry import Registry, Source
 from streamda.daemon.settings import Settings

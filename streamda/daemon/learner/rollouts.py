@@ -12,7 +12,7 @@ from math import inf
 from msgspec.structs import replace
 
 from streamda.daemon import logs
-from streamda.daemon.learner.checkpoints import Checkpoints
+from streamda.daemon.learner.saving import Checkpoints
 from streamda.daemon.learner.stream import Stream
 from streamda.daemon.learner.tunings import Tunings
 from streamda.daemon.plans import Plan
