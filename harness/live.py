@@ -30,6 +30,30 @@ main()
 """
 
 
+@contextmanager
+def filling_folders(pictures, seconds=0.1):
+    """Cameras that each save their next picture so often. `pictures` has a list for each folder."""
+
+    def fill():
+        for number in count():
+            for folder, frames in pictures.items():
+                frames[number % len(frames)].save(folder / ".next", "PNG")
+                (folder / ".next").rename(folder / f"{number}.png")
+                (folder / f"{number - 20}.png").unlink(missing_ok=True)
+            if stopping.wait(seconds):
+                return
+
+    for folder in pictures:
+        folder.mkdir(parents=True)
+    stopping, thread = Event(), Thread(target=fill)
+    thread.start()
+    try:
+        yield
+    finally:
+        stopping.set()
+        thread.join()
+
+
 def find_program(name):
     return shutil.which(name) or shutil.which(name, path="/usr/sbin")
 

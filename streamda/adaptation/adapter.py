@@ -13,6 +13,7 @@ from streamda.adaptation.labels.feedback import takes_rows_of
 from streamda.adaptation.labels.records import GivenLabel, LabelledRows, LabelResult, ReviewItem
 from streamda.adaptation.labels.refs import Refs, distrusted
 from streamda.adaptation.labels.review import Scene, offers
+from streamda.adaptation.labels.store import LabelStore
 from streamda.adaptation.memory.copies import signatures
 from streamda.adaptation.memory.rows import Rows, bounded
 from streamda.adaptation.tuning_input import ROWS_AFTER_CHANGE, TRAINING_ROWS, TuningInput
@@ -102,6 +103,11 @@ class Adapter(Controlled):
     def labels(self) -> list[GivenLabel]:
         """Every label in the record, oldest first, with when and how it was given."""
         return self._feedback.listing(self._refs(self._scene()))
+
+    @property
+    def store(self) -> LabelStore:
+        """The record's rows under this source model. Call `follow_record` after a change."""
+        return self._feedback.store
 
     def refs(self) -> list[str]:
         """The refs of all rows that can still take a label."""

@@ -64,6 +64,7 @@ class Status(Struct, frozen=True, kw_only=True):
     labelled_rows: int  # received since the last reset
     labels: int  # held now
     labels_set_aside: int  # those of them that were reset or rolled back, or are of a removed class
+    labels_unembedded: int  # further labels, which lack a vector of this model's extractor
     to_review: int  # rows that were offered, and wait for an answer
     accuracy: float | None  # of what answers, on rows drawn at random and not yet learned from
     accuracy_low: float | None  # its 90% interval

@@ -41,11 +41,11 @@ def review(
         _write_review(client, id, n, output)
         return
 
+    from streamda.pictures.refs import PictureFolder
     from streamda.review.api import Api
-    from streamda.review.pictures import Pictures
     from streamda.review.server import Server
 
-    server = Server(Api(client, Pictures(pictures) if pictures else None, n), port)
+    server = Server(Api(client, PictureFolder(pictures) if pictures else None, n), port)
     camera = "" if id is None else f"#{urlencode({'camera': id})}"
     say(f"The page is at {server.link}{camera}", "Ctrl-C stops it.")
     if not no_browser:

@@ -2,8 +2,9 @@
 
 import sys
 import time
+from functools import partial
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -11,9 +12,15 @@ from streamda.cli.options import connecting
 from streamda.cli.views.output import errors, say
 from streamda.client.client import Client
 from streamda.client.reports import Record
-from streamda.wire.messages import check_file_size
+from streamda.client.transfers import upload
+from streamda.wire.messages import MAX_MODEL_BYTES, check_file_size
 
 LOOK_SECONDS = 0.5
+
+Pictures = Annotated[
+    Path | None,
+    typer.Option(metavar="DIR", exists=True, file_okay=False, help="The cameras' crops."),
+]
 
 
 def rollout(
@@ -28,6 +35,7 @@ def rollout(
     force: Annotated[
         bool, typer.Option("--force", help="Go on even if the model is unproven or scores worse.")
     ] = False,
+    pictures: Pictures = None,
 ) -> None:
     """Hand a new source model to running daemons. Each stream keeps its rows and labels."""
     from streamda.cli.views.rollout import describe, doubts
@@ -36,19 +44,21 @@ def rollout(
     if back == (model is not None):
         raise ValueError("name the new model's file, or pass --back")
     if model and model.is_file():
-        check_file_size(model.stat().st_size)
+        check_file_size(model.stat().st_size, MAX_MODEL_BYTES)
     new = SourceModel.load(model) if model else None
     report = connecting.whole_fleet(client)
     source = _source(report, stream or [], source, model)
     plans = [daemon["sources"][source] for daemon in report["daemons"].values()]
     request: Record = {"source": source, "streams": stream or None}
-    if model:
-        request["payload"] = model.read_bytes()
-    else:
+    if back:
         request["fingerprint"] = _earlier_model(plans, stream)
+    file = model.read_bytes() if model else b""
+
+    def send(endpoint: str, **fields: Any) -> Record:
+        return upload(partial(client.ask, endpoint, "rollout", **request, **fields), file)
 
     # Every daemon checks the model before any takes it.
-    trials = [client.ask(each, "rollout", dry_run=True, **request)[0] for each in client.endpoints]
+    trials = [send(each, dry_run=True) for each in client.endpoints]
     against = list(doubts(trials, plans, new))
     say(*describe(trials, plans, new), *against)
     if dry_run:
@@ -57,10 +67,11 @@ def rollout(
         raise ValueError(f"nothing was rolled out. {against[0]} Add --force to go on all the same")
     try:
         for endpoint in client.endpoints:
-            client.ask(endpoint, "rollout", **request)
+            send(endpoint)
         _wait(client, source)
+        _embed_labels(client, source, pictures)
     except (ValueError, TimeoutError) as error:
-        raise ValueError(f"{error}. Repeat this command to finish the rollout") from None
+        raise ValueError(f"{error}. Run `streamda rollout` again to finish") from None
     say("Gone back." if back else "Rolled out. `streamda rollout --back` undoes it.")
 
 
@@ -92,6 +103,27 @@ def _earlier_model(plans: list[Record], streams: list[str] | None) -> str:
         if plan["previous"]:
             return str(plan["previous"])
     raise ValueError("there is no rollout to undo")
+
+
+def _embed_labels(client: Client, source: str, pictures: Path | None) -> None:
+    """Embed the labelled pictures for a new backbone, or say how many labels wait for that."""
+    streams = {name: x for name, x in client.status()["streams"].items() if x["source"] == source}
+    waiting = {name: n for name, each in streams.items() if (n := each.get("labels_unembedded"))}
+    if waiting and pictures:
+        from streamda.cli.views.refit import without_picture
+        from streamda.pictures.watch.following import Served, embed_again, served_for
+
+        served, missing = dict[str, Served](), {}
+        for name in waiting:
+            own = served[name] = served_for(client, name, served.values(), None)
+            missing[name] = embed_again(client, name, client.kept(name), own.backbone, pictures)
+        embedded = sum(waiting.values()) - sum(map(len, missing.values()))
+        say(f"Embedded the pictures of {embedded:,} label(s).", *without_picture(missing))
+    elif waiting:
+        say(
+            f"{sum(waiting.values()):,} label(s) are kept, and wait for their pictures to be "
+            "embedded again. `watch` does that by itself; without it, pass --pictures."
+        )
 
 
 def _wait(client: Client, source: str) -> None:

@@ -22,6 +22,7 @@ from streamda.client.packing import pack, pack_answers
 from streamda.client.records import (
     Export,
     GivenLabel,
+    KeptPicture,
     LabelledRows,
     LabelResult,
     Prediction,
@@ -104,9 +105,12 @@ class Client:
         except TimeoutError:
             self._unanswered[stream] = _digest(packed), [each.request for each in packed]
             raise
-        answers = [label for reply in replies for label in reply["labels"]]
-        confidence = [value for reply in replies for value in reply["confidence"]]
-        return Prediction(answers, confidence, replies[-1]["model"])
+        return _prediction(replies)
+
+    def predict_with(self, fingerprint: str, stream: str, rows: Any) -> Prediction:
+        """Classify rows with a source model that the stream has left. Nothing is learned."""
+        packed = self._pack("predict", stream, rows, fingerprint=fingerprint, first_row=0)
+        return _prediction([_accepted(self._failover.ask(each)).header for each in packed])
 
     def send(self, stream: str, rows: Any, labels: Any = None, refs: Any = None) -> None:
         """Hand rows over for learning, without waiting. What does not arrive is in `dropped`."""
@@ -250,6 +254,21 @@ class Client:
         """Every ref that can still take a label, apart from rows that overload keeps waiting."""
         return list(self._ask_holder("refs", stream).header["refs"])
 
+    def kept(self, stream: str) -> list[KeptPicture]:
+        """The rows in the stream's record that have a label or can take one."""
+        rows = self._ask_holder("kept", stream).header["rows"]
+        return [KeptPicture(*(row[field] for field in KeptPicture._fields)) for row in rows]
+
+    def embed(self, stream: str, rows: Any, keys: list[str], extractor: str) -> None:
+        """Give kept rows the vectors that the stream's present extractor has for their pictures."""
+        for message in self._pack("embed", stream, rows, refs=keys, extractor=extractor):
+            self._at_holder(message)
+
+    def ask_serving(self, op: str, stream: str, **fields: Any) -> tuple[dict[str, Any], bytes]:
+        """As `ask`, of the daemon that would answer the stream's rows now."""
+        message = Message(_request(op, stream, source=self.source, **fields), b"")
+        return _accepted(self._failover.ask(message))[:2]
+
     def ask(
         self, endpoint: str, op: str, stream: str | None = None, payload: bytes = b"", **fields: Any
     ) -> tuple[dict[str, Any], bytes]:
@@ -268,8 +287,10 @@ class Client:
     def __exit__(self, *exception: object) -> None:
         self.close()
 
-    def _pack(self, op: str, stream: str, rows: Any, labels: Any, refs: Any) -> list[Message]:
-        sender = {"client": self._name, "extractor": self.extractor, "source": self.source}
+    def _pack(
+        self, op: str, stream: str, rows: Any, labels: Any = None, refs: Any = None, **fields: Any
+    ) -> list[Message]:
+        sender = {"client": self._name, "extractor": self.extractor, "source": self.source} | fields
         return list(pack(_request(op, check_stream_name(stream), **sender), rows, labels, refs))
 
     def _ask_holder(self, op: str, stream: str, **fields: Any) -> Reply:
@@ -327,6 +348,12 @@ def _accepted(reply: Reply) -> Reply:
     if reply.refusal:
         raise reply.refusal
     return reply
+
+
+def _prediction(replies: list[dict[str, Any]]) -> Prediction:
+    answers = [label for reply in replies for label in reply["labels"]]
+    confidence = [value for reply in replies for value in reply["confidence"]]
+    return Prediction(answers, confidence, replies[-1]["model"])
 
 
 def _digest(messages: list[Message]) -> bytes:

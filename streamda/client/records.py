@@ -53,6 +53,19 @@ class GivenLabel(NamedTuple):
     in_use: bool  # False after a reset or a rollback, or if it does not suit the source model
 
 
+class KeptPicture(NamedTuple):
+    """A row in a camera's record, under whichever extractor: it has a label, or can take one."""
+
+    key: str  # by which `embed` names it
+    ref: str
+    time: float | None  # of its last label or offer
+    origin: str  # as in `GivenLabel`
+    labelled: bool
+    label: Label | None  # None too if it is set aside, and for a camera's key
+    embedded: bool  # whether it has a vector of the extractor that the stream now takes
+    ref_reused: bool  # whether the camera is known to give one ref to several rows
+
+
 class LabelledRows(NamedTuple):
     rows: Matrix
     labels: list[Label]

@@ -39,6 +39,7 @@ class RefitVerdict(msgspec.Struct, frozen=True):
     verdict: Verdict
     reason: str
     against: str  # the fingerprint of that model
+    labels_until: float = 0.0  # the time of the newest label that its backbone was trained on
 
 
 class SourcePictures(msgspec.Struct, frozen=True):

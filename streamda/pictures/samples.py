@@ -54,12 +54,15 @@ def rows_of(recording: Recording, labels: Iterable[Label], sampling: Sampling) -
     return rows
 
 
+def room_for(backbone: Backbone) -> int:
+    width, height = backbone.extractor.preprocessing.size
+    return min(SAMPLE_PICTURES, SAMPLE_BYTES // (3 * width * height))
+
+
 def read_sample(rows: Sequence[Row], backbone: Backbone) -> Pictures:
     """As many as fit, as even over the classes as possible, or without labels over the cameras."""
-    width, height = backbone.extractor.preprocessing.size
-    most = min(SAMPLE_PICTURES, SAMPLE_BYTES // (3 * width * height))
     kinds = numbered([row.camera if row.label is None else row.label for row in rows])
-    chosen = [rows[number] for number in np.sort(even_sample(kinds, most))]
+    chosen = [rows[number] for number in np.sort(even_sample(kinds, room_for(backbone)))]
     return Pictures(read(chosen, backbone), [r.label for r in chosen], [r.camera for r in chosen])
 
 

@@ -1,13 +1,11 @@
 """A source model with a backbone that was trained on its pictures, here or on a Dask cluster."""
 
 import os
-from contextlib import closing
 from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from streamda.daemon.settings import read_settings
 from streamda.dann.backbone_job import BackboneJob
 from streamda.dann.training import run_backbone, torch_installed
 from streamda.extras import PICTURES, install_command
@@ -21,7 +19,6 @@ from streamda.pictures.embedding import Report
 from streamda.pictures.samples import Pictures, numbered
 
 TEST_STEPS, STEPS = 100, 200  # before `fit`'s test, and after it
-CLUSTER_SECONDS = 1800
 
 
 class Training(NamedTuple):
@@ -111,17 +108,9 @@ def fitted(
 
 
 def _run(job: Any, training: Training) -> bytes:
-    """A cluster's TLS files are named by the daemon's variables, such as STREAMDA_DASK_TLS_CA."""
     if not training.dask:
         check_torch()
         return run_backbone(job, lambda done: training.report(done, job.steps))
-    from streamda.dann.cluster import DaskTrainer
-    from streamda.dann.trainer import TrainerError
+    from streamda.daemon.cluster_job import on_cluster
 
-    settings = read_settings(None, {})
-    tls = settings.dask_tls_ca, settings.dask_tls_cert, settings.dask_tls_key
-    with closing(DaskTrainer(training.dask, CLUSTER_SECONDS, *tls, work=run_backbone)) as cluster:
-        try:
-            return cluster.submit(job).result()
-        except TrainerError as error:
-            raise ValueError(str(error)) from None
+    return on_cluster(training.dask, run_backbone, job)

@@ -32,6 +32,13 @@ class VectorKind(Struct, frozen=True, array_like=True):
         return self.width == other.width and all(None in x or x[0] == x[1] for x in marks)
 
 
+class Embedding(Struct, frozen=True, array_like=True):
+    """One extractor's vector for a picture."""
+
+    kind: VectorKind
+    values: Vector
+
+
 class BaseEntry(Struct, frozen=True, kw_only=True, tag=True, omit_defaults=True):
     """One fact about a camera. A record holds the entry of the highest rank for each subject.
 
@@ -57,18 +64,26 @@ class KeptRow(BaseEntry, frozen=True, kw_only=True):
     """A raw row that has a label, had one, or was offered for one.
 
     A withdrawn label stays as an entry, so that an older copy cannot bring the label back.
+    A row whose picture was embedded again stays one entry, so its label holds under every backbone.
     """
 
     ref: str
     digest: int  # the checksum of the row as it was sent
     values: Vector  # empty once a label has been withdrawn for long
-    kind: VectorKind
+    kind: VectorKind  # of the row as it was sent
     origin: Origin
     label: Label | None = None
     answered: bool = False  # whether it has, or ever had, a label
     set_aside: bool = False  # an offer that was skipped, or a label that was rolled back
     offered: int = 0  # the stamp of its offer, if a review offered it
     worth: float = 0.0
+    embeddings: tuple[Embedding, ...] = ()  # if there are any, they replace `kind` and `values`
+    embedded: int = 0  # how often its picture was embedded again
+
+    @property
+    def vectors(self) -> tuple[Embedding, ...]:
+        """The row under each extractor, beginning with the one that it was sent for."""
+        return self.embeddings or (Embedding(self.kind, self.values),)
 
     @property
     def subject(self) -> str:
@@ -78,7 +93,7 @@ class KeptRow(BaseEntry, frozen=True, kw_only=True):
     @property
     def rank(self) -> tuple[int, ...]:
         """An offer never replaces an answer, and setting a label aside keeps the label's stamp."""
-        return self.answered, self.stamp, self.set_aside, -len(self.values)
+        return self.answered, self.stamp, self.set_aside, not len(self.values), self.embedded
 
 
 class Freeze(BaseEntry, frozen=True, kw_only=True):

@@ -185,5 +185,5 @@ def outranks(entry: BaseEntry, other: BaseEntry) -> bool:
 
 def _checksum(entry: Entry | None) -> int:
     if isinstance(entry, KeptRow) and entry.label is not None and not entry.set_aside:
-        return entry.stamp * (2 * entry.digest + 1)
+        return (entry.stamp + entry.embedded) * (2 * entry.digest + 1)
     return 0

@@ -69,7 +69,8 @@ def judged_refit(old: SourceModel, cameras: Mapping[str, Examples]) -> Refit:
     }
     head = pooled_head(old, pool)
     judgement = judge(head_of(old), head, pool, folds, without)
-    verdict = RefitVerdict(judgement.verdict, judgement.reason, against=old.fingerprint)
+    labels_until = old.refit_verdict.labels_until if old.refit_verdict else 0.0
+    verdict = RefitVerdict(judgement.verdict, judgement.reason, old.fingerprint, labels_until)
     return Refit(
         replace(model_around(head, old, pool), refit_verdict=verdict),
         judgement,

@@ -11,6 +11,7 @@ from streamda.model.source_file import Verdict
 from streamda.refitting.pool import SOURCE, Pool
 
 FEWEST_LABELS = 20
+TRAINED_MARGIN = 2  # standard errors, since two trainings also differ by chance
 SOURCE_LOSS = 0.1  # a model that has lost more on the source's own rows has forgotten it
 
 
@@ -21,6 +22,10 @@ class Comparison(NamedTuple):
     old: float
     new: float
     error: float  # the standard error of their difference
+
+    @property
+    def gain(self) -> float:
+        return self.new - self.old
 
     @classmethod
     def of(cls, labels: Indices, old: Mask, new: Mask) -> "Comparison":
@@ -34,27 +39,42 @@ class Comparison(NamedTuple):
 class Judgement(NamedTuple):
     source: Comparison  # both models have learned these rows
     cameras: Comparison | None  # each camera's labels, for a new model fitted without that camera
+    # A trained backbone is judged on all held-out labels, of which `cameras` is a part. So is
+    # `unchosen`, without those that a review chose because the old model found them hard.
+    labels: Comparison | None = None
+    unchosen: Comparison | None = None
+
+    @property
+    def held_out(self) -> dict[str, Comparison]:
+        """By what they were measured on. The first decides, and any other can object."""
+        parts = {
+            "held-out labels": self.labels,
+            "held-out cameras": self.cameras,
+            "rows not chosen as hard": self.unchosen,
+        }
+        return {name: scores for name, scores in parts.items() if scores}
 
     @property
     def verdict(self) -> Verdict:
-        if self.source.old - self.source.new > SOURCE_LOSS:
-            return "not better"
-        if self.cameras is None:
-            return "unproven"
-        gain = self.cameras.new - self.cameras.old
-        return "better" if gain > self.cameras.error else "not better"
+        return self._decide()[0]
 
     @property
     def reason(self) -> str:
-        if (loss := self.source.old - self.source.new) > SOURCE_LOSS:
-            return f"it loses {100 * loss:.1f} points on the source's own rows"
-        if self.cameras is None:
-            return (
-                f"it may have learned wrong answers, and to tell takes {FEWEST_LABELS} labels and "
-                "two cameras; `streamda review` chooses rows to label"
+        return self._decide()[1]
+
+    def _decide(self) -> tuple[Verdict, str]:
+        if (loss := -self.source.gain) > SOURCE_LOSS:
+            return "not better", f"it loses {100 * loss:.1f} points on the source's own rows"
+        if not self.held_out:
+            return "unproven", (
+                f"it may have learned wrong answers, and to tell takes {FEWEST_LABELS} new labels "
+                "and, for vectors, two cameras; `streamda review` chooses rows to label"
             )
-        gain, error = 100 * (self.cameras.new - self.cameras.old), 100 * self.cameras.error
-        return f"{gain:+.1f} ± {error:.1f} points on held-out cameras"
+        worse = [(name, x) for name, x in self.held_out.items() if -x.gain > x.error]
+        name, scores = [*worse, *self.held_out.items()][0]
+        needed = scores.error * (TRAINED_MARGIN if self.labels else 1)
+        reason = f"{100 * scores.gain:+.1f} ± {100 * scores.error:.1f} points on {name}"
+        return "better" if scores.gain > needed else "not better", reason
 
 
 def judge(

@@ -15,6 +15,7 @@ SIGNIFICANT = 1.5  # standard deviations of the agreement that chance gives
 GROWTH = 1 / 3  # or this many times √labels: many can do more harm, and can show more
 UNHEALTHY = 2 / 3  # of the fleet's median health, as in the alert
 FEWEST_TESTED = 16  # labels of a camera, before they can be said to be arbitrary
+ARBITRARY = "its labels fit neither the model nor each other"
 
 
 def left_out(model: SourceModel, cameras: Mapping[str, Examples]) -> dict[str, str]:
@@ -29,20 +30,22 @@ def left_out(model: SourceModel, cameras: Mapping[str, Examples]) -> dict[str, s
             return "it has no rows to learn from yet"
         if examples.health is not None and examples.health < lowest:
             return "its health is far below the fleet's"
-        if examples.told >= FEWEST_TESTED and _arbitrary(model, examples):
-            return "its labels fit neither the model nor each other"
+        if is_arbitrary(model, examples):
+            return ARBITRARY
         return None
 
     return {name: found for name, each in cameras.items() if (found := reason(each))}
 
 
-def _arbitrary(model: SourceModel, examples: Examples) -> bool:
+def is_arbitrary(model: SourceModel, examples: Examples) -> bool:
     """Whether a camera's labels look shuffled.
 
     Disagreeing with the model is not enough, for the camera that it serves worst has most to teach.
     True labels then still agree with the label or the answer of the nearest other row.
     """
     told, labels = examples.told, np.array(examples.labels)
+    if told < FEWEST_TESTED:
+        return False
     points: Matrix = bounded(model, examples.rows).astype(np.float64)
     points = unit(points - np.median(points, 0))
     similarity = points[:told] @ points.T

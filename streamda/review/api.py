@@ -12,7 +12,7 @@ from flask import Blueprint, Response, abort, request
 
 from streamda.client.client import Client
 from streamda.client.reports import warnings, worst_first
-from streamda.review.pictures import Pictures
+from streamda.pictures.refs import PictureFolder
 from streamda.wire.messages import Label
 
 Json = dict[str, Any]
@@ -29,7 +29,7 @@ class Answers(msgspec.Struct):
 @dataclass(frozen=True)
 class Api:
     client: Client
-    pictures: Pictures | None
+    pictures: PictureFolder | None
     sheet_size: int
 
     def routes(self) -> Blueprint:

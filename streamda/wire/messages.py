@@ -23,7 +23,9 @@ DEFAULT_ENDPOINT = "tcp://127.0.0.1:5555"
 
 MAX_HEADER_BYTES = 1 << 20  # Room for a label on each of MAX_ROWS rows.
 MAX_PAYLOAD_BYTES = 32 << 20
-MAX_FILE_BYTES = 60 << 20  # a source model, or a stream's checkpoint
+MAX_FILE_BYTES = 60 << 20  # of a stream's checkpoint, or of a source model in one message
+PART_BYTES = 2 << 20  # of a model that travels in parts, so that a slow link causes no time-out
+MAX_MODEL_BYTES = 160 << 20
 MAX_ROWS = 16_384
 MAX_NAME_LENGTH = 256
 # ZeroMQ cuts a peer off without a word past its own limit, so that one stays well above ours.
@@ -102,6 +104,7 @@ class Request(msgspec.Struct, omit_defaults=True, gc=False):
     more: bool = False
     decided_at: Annotated[float, msgspec.Meta(ge=0, le=1e10)] | None = None
     old_name: ShortText | None = None
+    offset: Count | None = None
 
 
 class Message(NamedTuple):
@@ -160,9 +163,9 @@ def check_stream_name(name: object) -> str:
     return name
 
 
-def check_file_size(size: int) -> None:
-    if size > MAX_FILE_BYTES:
-        limit = f"a message may carry {MAX_FILE_BYTES >> 20} MiB"
+def check_file_size(size: int, most: int = MAX_FILE_BYTES) -> None:
+    if size > most:
+        limit = f"a daemon takes {most >> 20} MiB"
         raise Refusal("too_large", f"the file has {size / 2**20:,.1f} MiB, and {limit}")
 
 

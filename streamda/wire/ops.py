@@ -10,18 +10,15 @@ class Op(NamedTuple):
     needs_stream: bool = True
     payload: Literal["rows", "model", "checkpoint"] | None = None
     follows_rows: bool = False  # it is about rows that may still wait to be learned
-
-    @property
-    def opens_stream(self) -> bool:
-        return self.payload in ("rows", "checkpoint")
+    opens_stream: bool = False  # if the daemon does not hold the stream
 
 
 _CAMERA: tuple[Role, ...] = ("camera",)
 _LABELLER: tuple[Role, ...] = ("labeller",)
 
 OPS = {
-    "predict": Op(_CAMERA, payload="rows"),
-    "learn": Op(_CAMERA, payload="rows"),
+    "predict": Op(_CAMERA, payload="rows", opens_stream=True),
+    "learn": Op(_CAMERA, payload="rows", opens_stream=True),
     "sync": Op(_CAMERA + _LABELLER, needs_stream=False),
     "hello": Op(_CAMERA + _LABELLER, needs_stream=False),
     "status": Op(_CAMERA + _LABELLER, needs_stream=False),
@@ -30,13 +27,16 @@ OPS = {
     "refs": Op(_CAMERA + _LABELLER, follows_rows=True),
     "review": Op(_LABELLER, follows_rows=True),
     "label": Op(_LABELLER, follows_rows=True),
-    "teach": Op(_LABELLER, payload="rows"),
+    "teach": Op(_LABELLER, payload="rows", opens_stream=True),
     "labelled": Op(_LABELLER, follows_rows=True),
     "labels": Op(_LABELLER, follows_rows=True),
+    "kept": Op(_CAMERA + _LABELLER, follows_rows=True),
+    "embed": Op(_CAMERA + _LABELLER, payload="rows"),
+    "backbone": Op(_CAMERA + _LABELLER),
     "history": Op(_CAMERA + _LABELLER),
     "examples": Op(),
     "source": Op(needs_stream=False),
     "rollout": Op(needs_stream=False, payload="model"),
     "checkpoint": Op(follows_rows=True),
-    "adopt": Op(payload="checkpoint"),
+    "adopt": Op(payload="checkpoint", opens_stream=True),
 }

@@ -10,7 +10,7 @@ import pytest
 
 from harness.daemons import running_daemon
 from streamda import Adapter, Client, SourceModel, refit
-from streamda.wire.messages import MAX_FILE_BYTES, Refusal
+from streamda.wire.messages import MAX_MODEL_BYTES, Refusal
 from streamda.wire.routing import rank
 from tests.daemon.requests import record
 
@@ -187,7 +187,7 @@ def test_a_damaged_or_oversized_model_changes_nothing(streamda, daemons, new):
     new.save("new.sda")
     Path("cut.sda").write_bytes(Path("new.sda").read_bytes()[:-9])
     with Path("huge.sda").open("wb") as file:
-        file.truncate(MAX_FILE_BYTES + 1)
+        file.truncate(MAX_MODEL_BYTES + 1)
     with Client(endpoint := daemons[0].endpoint, 60) as client:
         before = client.status()["daemon"]
         causes = {"askew": "not taken", "nan": "not finite", "cut": "damaged", "huge": "60 MiB"}

@@ -78,7 +78,7 @@ def test_each_key_may_do_exactly_what_its_role_says(folder, insecure):
         return {request for request in requests if allowed(access, peer_id, *request)}
 
     assert granted(peer(folder, "operator")) == requests
-    anyones = {"sync", "hello", "status", "refs", "history"}
+    anyones = {"sync", "hello", "status", "refs", "history", "kept", "embed", "backbone"}
     cameras = {"predict", "learn", "export"}
     labellers = {"review", "label", "teach", "labelled", "labels"}
     assert granted(peer(folder, "camera")) == {(op, "gate") for op in anyones | cameras}

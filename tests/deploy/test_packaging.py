@@ -19,6 +19,7 @@ from tests.deploy.shipped import DEPLOY, ROOT, image_environment, image_instruct
 
 UNIT = DEPLOY / "systemd/streamda.service"
 WATCH_UNIT = DEPLOY / "systemd/streamda-watch.service"
+REFIT_UNIT = DEPLOY / "systemd/streamda-refit.service"
 
 
 @pytest.fixture
@@ -42,7 +43,9 @@ def port_of(endpoint):
     return int(endpoint.rpartition(":")[2])
 
 
-@pytest.mark.parametrize("shipped", [UNIT, WATCH_UNIT])
+@pytest.mark.parametrize(
+    "shipped", [UNIT, WATCH_UNIT, REFIT_UNIT, REFIT_UNIT.with_suffix(".timer")]
+)
 def test_systemd_accepts_the_unit_without_a_warning(tmp_path, shipped):
     unit = tmp_path / shipped.name
     unit.write_text(shipped.read_text().replace("/opt/streamda/bin/streamda", sys.executable))
@@ -50,7 +53,7 @@ def test_systemd_accepts_the_unit_without_a_warning(tmp_path, shipped):
     run("systemd-analyze", "verify", "--recursive-errors=no", unit)
 
 
-@pytest.mark.parametrize("unit", [UNIT, WATCH_UNIT])
+@pytest.mark.parametrize("unit", [UNIT, WATCH_UNIT, REFIT_UNIT])
 def test_the_unit_is_confined(unit):
     report = run("systemd-analyze", "security", "--offline=true", "--threshold=16", unit)
     assert "Overall exposure level" in report

@@ -171,7 +171,7 @@ class Feedback:
 
     def listing(self, refs: Refs) -> list[GivenLabel]:
         """Every label in the record, also those of other extractors, oldest first."""
-        standing = set(map(id, self.store.standing))
+        standing = {each.subject for each in self.store.standing}
         return [
             GivenLabel(
                 refs.shown(row.ref),
@@ -180,7 +180,7 @@ class Feedback:
                 row.time,
                 row.key,
                 row.origin,
-                id(row) in standing,
+                row.subject in standing,
             )
             for row in self.store.record.all_of(KeptRow)
             if row.label is not None
@@ -192,5 +192,6 @@ class Feedback:
         return {
             "labels": labels,
             "labels_set_aside": labels - len(self.store.standing),
+            "labels_unembedded": sum(each.label is not None for each in self.store.unembedded),
             "to_review": len(self.store.queue),
         }

@@ -114,7 +114,7 @@ class Refs:
 
     @cached_property
     def _of_any_extractor(self) -> list[KeptRow]:
-        return [each for each in self._store.record.all_of(KeptRow) if len(each.values)]
+        return [*self._store.unembedded, *self._store.rows]
 
     def _with_digest(self, digest: int, kept: list[KeptRow]) -> KeptRow | None:
         if found := [each for each in kept if each.digest == digest]:

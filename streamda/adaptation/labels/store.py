@@ -1,14 +1,16 @@
 """The rows of a camera's record that suit one source model, and the limits on their number."""
 
+import zlib
 from collections import Counter
-from collections.abc import Container
+from collections.abc import Collection, Container, Mapping
 from dataclasses import dataclass
 from operator import attrgetter
 
 from msgspec.structs import replace
 
+from streamda.arrays import Vector
 from streamda.inputs import BadRows, Label
-from streamda.records.entries import KeptRow, NamedExtractor, VectorKind
+from streamda.records.entries import Embedding, KeptRow, NamedExtractor, VectorKind
 from streamda.records.record import Record
 
 
@@ -31,7 +33,13 @@ class _Sorted:
             inherited = named and rows.extractor is None and named.kind.matches(rows)
             return kind.matches(named.kind if named and inherited else rows)
 
-        self.rows = [each for each in record.all_of(KeptRow) if suits(each.kind)]
+        self.rows: list[KeptRow] = []
+        self.unembedded: list[KeptRow] = []
+        for row in record.all_of(KeptRow):
+            if suited := [each.values for each in row.vectors if suits(each.kind)]:
+                self.rows.append(replace(row, values=suited[0]) if row.embeddings else row)
+            elif len(row.values):
+                self.unembedded.append(row)
         self.by_digest = {each.digest: each for each in self.rows}
         self.labelled = [each for each in self.rows if each.label is not None]
         current = [each for each in self.rows if each.stamp > reset and not each.set_aside]
@@ -44,7 +52,8 @@ class _Sorted:
 class LabelStore:
     """A view of the record. It holds nothing of its own but the start of the present scene.
 
-    Rows of another extractor stay in the record, and show again under a model that suits them.
+    Rows of another extractor stay in the record. They show again under a model that suits them, or
+    once their pictures are embedded for this one.
     """
 
     def __init__(
@@ -66,6 +75,25 @@ class LabelStore:
     def rows(self) -> list[KeptRow]:
         """The rows that can take a label."""
         return [each for each in self._sorted.rows if len(each.values)]
+
+    @property
+    def unembedded(self) -> list[KeptRow]:
+        """The rows that could take a label if they had a vector of this model's extractor."""
+        return self._sorted.unembedded
+
+    def embed(self, vectors: Mapping[str, Vector], held: Collection[VectorKind]) -> int:
+        """Give unembedded rows, by their keys, vectors of this extractor. Returns how many.
+
+        A row keeps the vector that it was sent with, and those that a `held` model could use.
+        """
+        found = [row for row in self.unembedded if key_of(row) in vectors]
+        for row in found:
+            first, *later = row.vectors
+            needed = [each for each in later if any(map(each.kind.matches, held))]
+            embeddings = first, *needed, Embedding(self.kind, vectors[key_of(row)].copy())
+            self.record.merge([replace(row, embeddings=embeddings, embedded=row.embedded + 1)])
+        self.trim()
+        return len(found)
 
     @property
     def by_digest(self) -> dict[int, KeptRow]:
@@ -124,7 +152,9 @@ class LabelStore:
         unanswered = [each for each in rows.rows if each.label is None]
         spare = sorted((x for x in unanswered if len(x.values)), key=lambda x: id(x) in waiting)
         spare = spare[: -limits.unanswered]
-        record.merge(replace(x, values=x.values[:0].copy()) for x in spare if x.answered)
+        record.merge(
+            replace(x, values=x.values[:0].copy(), embeddings=()) for x in spare if x.answered
+        )
         record.drop(each for each in spare if not each.answered)
         record.drop([each for each in unanswered if not len(each.values)][: -limits.withdrawals])
         if len(sent := [each for each in rows.labelled if each.origin == "sent"]) > limits.sent:
@@ -133,6 +163,11 @@ class LabelStore:
             record.drop(by_worth[limits.sent :])
         self._trimmed = record.revision
         return True
+
+
+def key_of(row: KeptRow) -> str:
+    """A short name for a row, which is the same in every copy of the record."""
+    return f"{row.digest:08x}{zlib.crc32(row.subject.encode()):08x}"
 
 
 def newest_first(rows: list[KeptRow]) -> list[KeptRow]:

@@ -1,7 +1,7 @@
 """A refit, in an operator's words."""
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 
 from streamda.files.table import listing
 from streamda.refitting.fleet import Refit
@@ -16,8 +16,16 @@ def describe(refit: Refit) -> Iterator[str]:
         yield f"Left out {listing(names)}: {reason}."
     judgement = refit.judgement
     yield "Before adaptation, with all classes counted alike:"
-    for where, scores in ("held-out cameras", judgement.cameras), ("the source", judgement.source):
-        if scores:
-            accuracies = f"old {scores.old:6.1%}  new {scores.new:6.1%}"
-            yield f"  {accuracies}  {scores.rows:6,} labels of {where}"
+    for where, scores in (judgement.held_out | {"the source": judgement.source}).items():
+        yield f"  old {scores.old:6.1%}  new {scores.new:6.1%}  on {scores.rows:6,}: {where}"
     yield f"The new model is {judgement.verdict}: {judgement.reason}."
+
+
+def without_picture(missing: Mapping[str, list[str]]) -> Iterator[str]:
+    """`missing` holds the refs of labels, by camera."""
+    for name, refs in missing.items():
+        if refs:
+            yield (
+                f"{name}: {len(refs):,} label(s) have no picture, such as {refs[0]}. They are "
+                "kept, but a new backbone cannot use them."
+            )

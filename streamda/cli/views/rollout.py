@@ -1,5 +1,6 @@
 """What a rollout would change, and the reasons against it, in words."""
 
+import re
 from collections.abc import Iterator
 
 from streamda.client.reports import Record
@@ -7,6 +8,8 @@ from streamda.files.table import listing
 from streamda.model.source import SourceModel
 
 SHOWN = 10  # streams, of those that lose most
+# How an extractor begins if `watch` can run it. This command must work without Pillow.
+BACKBONE = re.compile(r"\S+@[0-9a-f]{12} ")
 
 
 def describe(trials: list[Record], plans: list[Record], new: SourceModel | None) -> Iterator[str]:
@@ -18,6 +21,8 @@ def describe(trials: list[Record], plans: list[Record], new: SourceModel | None)
             yield f"Classes added: {listing(added)}."
         if removed := [name for name in old_classes if name not in new_classes]:
             yield f"Classes removed: {listing(removed)}."
+    if _brings_backbone(plans, new) and any(each["without_rows"] for each in trials):
+        yield "It brings another backbone. `watch` fetches that by itself; other senders must too."
     scores, total = _scores(trials)
     if scores:
         yield "Before adaptation, on the cameras' labels (which flatter a model fitted on them):"
@@ -29,7 +34,8 @@ def describe(trials: list[Record], plans: list[Record], new: SourceModel | None)
 
 def doubts(trials: list[Record], plans: list[Record], new: SourceModel | None) -> Iterator[str]:
     """A sentence for each reason to think that the rollout would do harm."""
-    if without := sum(each["without_rows"] for each in trials):
+    without = sum(each["without_rows"] for each in trials)
+    if without and not _brings_backbone(plans, new):
         yield (
             f"The model is for another extractor or width, so it takes over no rows or labels of "
             f"{without:,} stream(s), and their cameras must send its vectors from now on."
@@ -46,14 +52,22 @@ def doubts(trials: list[Record], plans: list[Record], new: SourceModel | None) -
             "would not be used, and answers would change their type."
         )
     replaced = {plan["fingerprint"] for plan in plans} - {new.fingerprint}
-    if new.first_sample is None or not replaced:  # not a refit, or served already
+    found = new.refit_verdict
+    if not replaced or (found is None and new.first_sample is None):  # served, or not a refit
         return
-    if (found := new.refit_verdict) is None:
+    if found is None:
         yield "The model is unproven: it was refitted by streamda 0.2.0, which saved no verdict."
     elif found.verdict != "better":
         yield f"The refit found the model {found.verdict}: {found.reason}."
     elif replaced != {found.against}:
         yield "The model is unproven: its refit compared it with a model that is not being served."
+
+
+def _brings_backbone(plans: list[Record], new: SourceModel | None) -> bool:
+    """Whether cameras that run the served model's backbone can follow to this one."""
+    if new and new.backbone is None:
+        return False
+    return all(BACKBONE.match(plan["extractor"] or "") for plan in plans)
 
 
 def _scores(trials: list[Record]) -> tuple[dict[str, Record], Record]:

@@ -95,6 +95,8 @@ def _facts(r: Record) -> dict[str, str | None]:
     labelled, measured = r["accuracy"] is not None, r["tdas"] is not None
     last_alarm = f" (the last {_age(age)} ago)" if (age := r["drift_age_seconds"]) else ""
     aside = f" ({count:,} set aside)" if (count := r.get("labels_set_aside")) else ""
+    if count := r.get("labels_unembedded"):
+        aside += f" ({count:,} more lack a vector of this backbone)"
     verdicts = f"; {r['promotions']:,} promoted, {r['refusals']:,} refused"
     return {
         "Error": r["error"],

@@ -1,4 +1,4 @@
-"""Holds the first messages of a `label` or `teach` that needs several, until the last one comes.
+"""Holds the first messages of a `label`, `teach` or `rollout` until the last one comes.
 
 So a call is taken or refused whole, however large it is.
 """
@@ -23,7 +23,7 @@ class Parts:
             raise Refusal("busy", "the first messages of this call are not here; call again")
         if _size(parts) > MOST_BYTES:
             limit = f"one call may carry {MOST_BYTES >> 20} MiB"
-            raise Refusal("too_large", f"{limit}, so none of these labels was taken")
+            raise Refusal("too_large", f"{limit}, so none of this one was taken")
         if not request.more:
             return parts
         self._calls[call] = parts

@@ -60,6 +60,8 @@ class Fleet:
         assert request.stream is not None
         stream = self.streams.get(request.stream)
         source = self._source(request, stream)
+        if request.fingerprint is not None:
+            return self._answer_as_before(request, sent, source, stream)
         rows = checked_rows(request, sent, source)
         told: Labels = None
         if request.labels is not None:
@@ -100,14 +102,29 @@ class Fleet:
                 stream.recorded = self.recorded = self.backlog.arrivals
         return reply
 
+    def _answer_as_before(
+        self, request: Request, sent: Rows, present: Source, stream: Stream | None
+    ) -> bytes:
+        """Answer a camera that is still fetching a new backbone. Nothing is learned or counted."""
+        source = self.registry.holding(request.fingerprint)
+        if source.name != present.name:
+            raise Refusal("wrong_source", "that model belongs to another source than this stream")
+        predictor = (stream.earlier if stream else {}).get(source.fingerprint, source.predictor)
+        outputs, confidence = predictor.classify(checked_rows(request, sent, source))
+        labels = [source.classes[output] for output in outputs]
+        return predicted(request.id, labels, confidence, predictor.version)
+
     def admit(self, request: Request, sent: Rows) -> Rows:
         """Check a command's rows, which are not traffic, and open its stream."""
         assert request.stream is not None
         stream = self.streams.get(request.stream)
+        if stream is None and not OPS[request.op].opens_stream:
+            raise Refusal("unknown_stream", f"there is no stream called {request.stream!r}")
         if OPS[request.op].payload == "checkpoint":
             source = self.registry.holding(request.fingerprint)
         else:
             sent = checked_rows(request, sent, source := self._source(request, stream))
+            request.fingerprint = source.fingerprint  # A rollout may overtake the command.
         if stream is None:
             self._open(request.stream, source)
         return sent
@@ -147,6 +164,7 @@ class Fleet:
             source = self.registry.sources[update.source]
             if not source.kind.matches(stream.source.kind):
                 self.give_up_rows(stream)
+                stream.earlier = {stream.source.fingerprint: stream.predictor}
             stream.apply(update, source)
 
     def give_up_rows(self, stream: Stream) -> None:

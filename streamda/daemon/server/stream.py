@@ -12,6 +12,7 @@ from streamda.daemon.link import Batch, Receipts, Update
 from streamda.daemon.registry import Source
 from streamda.daemon.server.backlog import ROW_OVERHEAD_BYTES, Chunk, Queue
 from streamda.inputs import BadRows, NamedTable, as_rows
+from streamda.model.predictor import Predictor
 from streamda.wire.messages import Label, Refusal, Request, Rows, SentLabel
 
 MAX_CLIENTS = 32  # whose retries a stream recognises; the one longest unheard makes room
@@ -24,6 +25,8 @@ class Stream(Queue):
         super().__init__(counts, source.width)
         self.name, self.source, self.slot, self.receipts = name, source, slot, receipts
         self.predictor, self.disposable = source.predictor, True
+        # What served it before its extractor last changed, by the source model's fingerprint.
+        self.earlier: dict[str, Predictor] = {}
         self.commands = 0  # that are not answered yet, and may be about to make it worth keeping
         self.answers: dict[Label, int] = {}  # by class, since the last hand-over
         self.stand_in = self.count_lost = False

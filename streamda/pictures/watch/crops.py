@@ -4,39 +4,42 @@ import os
 import time
 from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import suppress
+from functools import partial
 from io import BytesIO
 from pathlib import Path
 from queue import Full, Queue
+from stat import S_IWUSR
 from threading import Thread
 
 from PIL import Image, ImageOps
 
 from streamda.daemon import logs
-from streamda.pictures.watch.names import CROP, slug
+from streamda.pictures.names import CROP, is_crop, slug, under_camera
 
 LONGEST_SIDE = 640
 WAITING_FRAMES = 32  # for a slow disk, after which crops are dropped
 LEFT_BY_A_SWEEP = 0.9  # of a camera's share
 BLOCK = 4096  # a file takes up whole blocks of the disk
 QUIET_SECONDS = 60  # between two warnings
+WRITABLE, LABELLED = 0o640, 0o440  # The folder may be open to all. Its group may review.
 
-Wanted = Callable[[str], Collection[str]]
+# The refs of a camera's labelled crops, and of those that a review may still ask for.
+Ask = Callable[[str], tuple[Collection[str], Collection[str]]]
 
 
 class CropStore:
     """Each camera has an equal share, from which its oldest crops go first.
 
-    `wanted` gives the refs that a camera's review may still ask for; those go last. A thread does
-    the writing, and it deletes only files with a crop's name.
+    Labelled crops are never deleted, and do not count against the share. Those that a review may
+    ask for go last. While `ask` raises OSError, a full store takes no crops and deletes none. A
+    thread does the writing, and it deletes only files with a crop's name.
     """
 
-    def __init__(
-        self, folder: Path, megabytes: float, cameras: Collection[str], wanted: Wanted
-    ) -> None:
+    def __init__(self, folder: Path, megabytes: float, cameras: Collection[str], ask: Ask) -> None:
         folder.mkdir(mode=0o700, parents=True, exist_ok=True)
         if not os.access(folder, os.W_OK):
             raise PermissionError(f"cannot write crops to {folder}")
-        self._folder, self._wanted = folder, wanted
+        self._folder, self._ask = folder, ask
         self._share = megabytes * 1e6 / len(cameras)
         self._held: dict[str, int] = {}  # bytes, by camera
         self._waiting: Queue[tuple[str, dict[str, Image.Image]] | None] = Queue(WAITING_FRAMES)
@@ -74,19 +77,20 @@ class CropStore:
         path = self._folder / ref
         path.parent.mkdir(parents=True, exist_ok=True)
         self._held[camera] += size
-        path.touch(0o640)  # The folder may be open to all. Its group may be the one that reviews.
+        path.touch(WRITABLE)
         path.write_bytes(content.getbuffer())
 
     def _sweep(self, camera: str, room: int) -> None:
         """It counts afresh, since people take crops away to sort them into classes."""
-        folder = self._folder / slug(camera)
-        held = self._held[camera] = sum(size for _, size in stored_crops(folder))
+        crops = partial(stored_crops, self._folder / slug(camera), labelled=False)
+        held = self._held[camera] = sum(size for _, size in crops())
         if held + room <= self._share:
             return
         # By the file's name alone, since a ref may begin with an earlier name of the camera.
-        wanted = {ref.rpartition("/")[2] for ref in self._wanted(camera)}
-        for spared in (wanted, set()):
-            for path, size in stored_crops(folder):
+        labelled, wanted = ({ref.rpartition("/")[2] for ref in refs} for refs in self._ask(camera))
+        self._held[camera] = sum(size for path, size in crops() if path.name not in labelled)
+        for spared in (labelled | wanted, labelled):
+            for path, size in crops():
                 if self._held[camera] + room <= LEFT_BY_A_SWEEP * self._share:
                     return
                 if path.name not in spared:
@@ -99,12 +103,21 @@ class CropStore:
             logs.warning("crops not kept", cause=cause)
 
 
-def stored_crops(folder: Path) -> Iterator[tuple[Path, int]]:
+def mark_labelled(folder: Path, camera: str, refs: Collection[str]) -> None:
+    """Make these crops read-only, so that they are spared even if no daemon knows their labels."""
+    for ref in filter(is_crop, refs):
+        with suppress(OSError):
+            if (path := folder / under_camera(ref, camera)).stat().st_mode & S_IWUSR:
+                path.chmod(LABELLED)
+
+
+def stored_crops(folder: Path, labelled: bool = True) -> Iterator[tuple[Path, int]]:
     """One camera's crops with their sizes, oldest first. No list of all of them is held."""
     for hour in sorted(folder.glob("[0-9]*-*-*/[0-9][0-9]/")):
         for name in sorted(filter(CROP.fullmatch, os.listdir(hour))):  # noqa: PTH208
             with suppress(FileNotFoundError):
-                yield hour / name, _on_disk((hour / name).stat().st_size)
+                if (status := (hour / name).stat()).st_mode & S_IWUSR or labelled:
+                    yield hour / name, _on_disk(status.st_size)
 
 
 def delete_crop(path: Path) -> None:

@@ -6,11 +6,11 @@ from pathlib import Path
 from threading import Event
 
 from streamda.files.outputs import private
+from streamda.pictures.names import slug
 from streamda.pictures.regions import crop, draw
 from streamda.pictures.stills import Unreadable
 from streamda.pictures.watch.config import Camera
 from streamda.pictures.watch.feeds import SILENCE_SECONDS, open_feed
-from streamda.pictures.watch.names import slug
 
 
 def draw_regions(cameras: Mapping[str, Camera], folder: Path) -> Iterator[tuple[str, bool]]:

@@ -1,32 +1,32 @@
 """The life of a frame: its regions go through the backbone to the daemon, and answers go out."""
 
 import time
+from collections import defaultdict
 from collections.abc import Callable
-from contextlib import ExitStack, closing, suppress
+from contextlib import ExitStack, closing
 from functools import partial
 from pathlib import Path
 from threading import Event
-from typing import Any
 
 import numpy as np
 
 from streamda.arrays import Matrix
 from streamda.client.client import Client
+from streamda.client.records import Prediction
 from streamda.daemon import logs
 from streamda.inputs import REF_CHARACTERS
-from streamda.pictures.backbone.loading import backbone_for
 from streamda.pictures.backbone.network import Backbone
+from streamda.pictures.names import crop_name
 from streamda.pictures.regions import WHOLE_FRAME, fragment
 from streamda.pictures.watch.cameras import Cameras, Shot
 from streamda.pictures.watch.config import Config
-from streamda.pictures.watch.crops import CropStore, Wanted
+from streamda.pictures.watch.crops import Ask, CropStore
+from streamda.pictures.watch.following import Follower, Served
 from streamda.pictures.watch.mqtt import Publisher
-from streamda.pictures.watch.names import crop_name
 from streamda.pictures.watch.outputs import JsonLines, Metrics, Output, Result
 from streamda.wire.messages import Refusal
 
-# The daemon has another model now. A new start finds out which backbone that one needs.
-_FATAL = ("wrong_extractor", "wrong_width", "bad_source", "wrong_source")
+_OTHER_BACKBONE = ("wrong_extractor", "wrong_width")
 
 
 def watch(
@@ -34,36 +34,33 @@ def watch(
 ) -> None:
     with ExitStack() as stack:
         outputs = _open_outputs(config, stack)
-        # The store's thread has a client of its own, so that its questions delay no frame.
-        client, asker = stack.enter_context(connect()), stack.enter_context(connect())
-        client.source = source
-        store = _open_store(config, stack, partial(_wanted_refs, asker, {}))
-        if not (backbone := _backbone(config, client, stopping)):
-            return
-        client.extractor = str(backbone.extractor)
+        # Each thread has a client of its own, so that its questions delay no frame.
+        client, for_store, for_follower = (stack.enter_context(connect()) for _ in range(3))
+        client.source = for_follower.source = source
+        store = _open_store(config, stack, partial(_needed, for_store))
+        follower = stack.enter_context(closing(Follower(config, for_follower)))
+        follower.start(stopping)
         cameras = stack.enter_context(closing(Cameras(config.cameras, outputs)))
-        logs.info("watching", cameras=len(config.cameras), backbone=str(backbone.extractor))
+        logs.info("watching", cameras=len(config.cameras))
 
         for shots in filter(None, cameras.rounds(stopping)):
-            refs = [_refs(shot, config) for shot in shots]
-            if store:
-                for shot, names in zip(shots, refs, strict=True):
-                    store.add(shot.camera, names, list(shot.crops.values()))
             away = None  # One time-out a round is enough to know.
-            for shot, rows, names in zip(shots, _embed(backbone, shots), refs, strict=True):
-                trouble = away
+            served = dict(follower.served)
+            for shot, rows in zip(shots, _embed(served, shots), strict=True):
+                refs, trouble = _refs(shot, config), away
+                if store:
+                    store.add(shot.camera, refs, list(shot.crops.values()))
                 try:
-                    if not away:
-                        results = _ask(client, shot, rows, names)
+                    if rows is None:
+                        trouble = "its source model has no backbone that this machine can load"
+                    elif not away:
+                        answer = _ask(client, follower, served[shot.camera], shot, rows, refs)
+                        results = _results(shot, answer, refs)
                         for output in outputs:
                             output.publish(results)
                 except TimeoutError as error:
                     trouble = away = f"the daemon is away: {error}"
                 except Refusal as refusal:
-                    # A rollout may reach one camera first, which must not stop the others.
-                    others = config.cameras.keys() - {*cameras.failed, shot.camera}
-                    if refusal.code in _FATAL and not others:
-                        raise
                     trouble = f"the daemon refuses it: {refusal}"
                 cameras.report(shot.camera, trouble)
         if cameras.failed and not stopping.is_set():
@@ -73,7 +70,7 @@ def watch(
 def collect(config: Config, stopping: Event) -> None:
     """Only keep crops, for a first model to be fitted on."""
     with ExitStack() as stack:
-        if not (store := _open_store(config, stack, lambda camera: ())):
+        if not (store := _open_store(config, stack, lambda camera: ((), ()))):
             raise ValueError('--collect needs a place for the crops: add crops.folder = "crops"')
         cameras = stack.enter_context(closing(Cameras(config.cameras)))
         for shots in cameras.rounds(stopping):
@@ -95,43 +92,21 @@ def _open_outputs(config: Config, stack: ExitStack) -> list[Output]:
     return outputs
 
 
-def _open_store(config: Config, stack: ExitStack, wanted: Wanted) -> CropStore | None:
+def _open_store(config: Config, stack: ExitStack, ask: Ask) -> CropStore | None:
     if not (crops := config.crops):
         return None
-    store = CropStore(Path(crops.folder), crops.megabytes, config.cameras, wanted)
+    store = CropStore(Path(crops.folder), crops.megabytes, config.cameras, ask)
     return stack.enter_context(closing(store))
 
 
-def _wanted_refs(client: Client, known: dict[str, list[str]], camera: str) -> list[str]:
-    """While the daemon cannot say, those that it named last."""
-    with suppress(OSError, Refusal):
-        known[camera] = client.refs(camera)
-    return known.get(camera, [])
-
-
-def _backbone(config: Config, client: Client, stopping: Event) -> Backbone | None:
-    """The one that the daemon's source model was fitted with. None if stopped before it answers."""
-    warned = False
-    while not stopping.is_set():
-        try:
-            return backbone_for(_extractor(config, client), config.backbone)
-        except TimeoutError as error:
-            if not warned:
-                logs.warning("waiting for the daemon", cause=str(error))
-            warned = True
-    return None
-
-
-def _extractor(config: Config, client: Client) -> Any:
-    """Cameras that the daemon knows may be ahead of their source in a rollout."""
-    report = client.status()
-    sources, first = report["daemon"]["sources"], next(iter(config.cameras))
-    known = [report["streams"].get(name, {}) for name in config.cameras]
-    if known[0].get("source") in sources and len({x.get("fingerprint") for x in known}) == 1:
-        report = client.status(first)
-    elif len(sources) > 1:
-        raise ValueError(f"the daemon serves {', '.join(sources)}; name one with --source")
-    return report["daemon"]["extractor"]
+def _needed(client: Client, camera: str) -> tuple[list[str], list[str]]:
+    try:
+        at_hand, kept = client.refs(camera), client.kept(camera)
+    except Refusal as refusal:
+        if refusal.code == "unknown_stream":
+            return [], []
+        raise OSError(f"the daemon does not say which crops have labels: {refusal}") from None
+    return [row.ref for row in kept if row.labelled], [*at_hand, *(row.ref for row in kept)]
 
 
 def _refs(shot: Shot, config: Config) -> list[str]:
@@ -144,13 +119,35 @@ def _refs(shot: Shot, config: Config) -> list[str]:
     return [crop_name(shot.camera, region, shot.time) for region in shot.crops]
 
 
-def _embed(backbone: Backbone, shots: list[Shot]) -> list[Matrix]:
-    vectors = backbone.embed([backbone.resize(c) for shot in shots for c in shot.crops.values()])
-    return np.split(vectors, np.cumsum([len(shot.crops) for shot in shots])[:-1])
+def _embed(served: dict[str, Served], shots: list[Shot]) -> list[Matrix | None]:
+    """Each shot's rows, from one batch for each backbone. Cameras differ during a rollout."""
+    groups: dict[Backbone, list[Shot]] = defaultdict(list)
+    for shot in shots:
+        if shot.camera in served:
+            groups[served[shot.camera].backbone].append(shot)
+    rows: dict[str, Matrix] = {}
+    for backbone, group in groups.items():
+        vectors = backbone.embed([backbone.resize(c) for x in group for c in x.crops.values()])
+        parts = np.split(vectors, np.cumsum([len(shot.crops) for shot in group])[:-1])
+        rows.update(zip((shot.camera for shot in group), parts, strict=True))
+    return [rows.get(shot.camera) for shot in shots]
 
 
-def _ask(client: Client, shot: Shot, rows: Matrix, refs: list[str]) -> list[Result]:
-    answer = client.predict(shot.camera, rows, refs=refs)
+def _ask(
+    client: Client, follower: Follower, served: Served, shot: Shot, rows: Matrix, refs: list[str]
+) -> Prediction:
+    """Until a new backbone has arrived, the model that matches the old one goes on answering."""
+    client.extractor = str(served.backbone.extractor)
+    try:
+        return client.predict(shot.camera, rows, refs=refs)
+    except Refusal as refusal:
+        if refusal.code not in _OTHER_BACKBONE:
+            raise
+    follower.hurry()
+    return client.predict_with(served.fingerprint, shot.camera, rows)
+
+
+def _results(shot: Shot, answer: Prediction, refs: list[str]) -> list[Result]:
     lag = round(time.monotonic() - shot.arrived, 3)
     return [
         Result(shot.time, shot.camera, region, label, round(confidence, 4), answer.model, ref, lag)

@@ -13,8 +13,8 @@ from paho.mqtt.enums import CallbackAPIVersion
 from paho.mqtt.reasoncodes import ReasonCode
 
 from streamda.daemon import logs
+from streamda.pictures.names import slug
 from streamda.pictures.watch.config import Broker, Mqtt
-from streamda.pictures.watch.names import slug
 from streamda.pictures.watch.outputs import Output, Result
 
 KEEPALIVE_SECONDS = 20

@@ -2,9 +2,9 @@ from contextlib import closing
 from datetime import UTC, datetime, timedelta
 
 from harness.pictures import picture
+from streamda.pictures.names import crop_name, slug
 from streamda.pictures.stills import read_picture
-from streamda.pictures.watch.crops import BLOCK, CropStore
-from streamda.pictures.watch.names import crop_name, slug
+from streamda.pictures.watch.crops import BLOCK, CropStore, mark_labelled
 
 ROOM = 20  # crops of a camera
 
@@ -14,8 +14,8 @@ def refs(camera, count, start=0):
     return [crop_name(camera, "../door", time) for time in times]
 
 
-def fill(folder, rng, crops, wanted=()):
-    store = CropStore(folder, 2 * ROOM * BLOCK / 1e6, ["gate", "yard"], lambda _: wanted)
+def fill(folder, rng, crops, ask=lambda _: ((), ())):
+    store = CropStore(folder, 2 * ROOM * BLOCK / 1e6, ["gate", "yard"], ask)
     with closing(store):
         for camera, names in crops.items():
             store.add(camera, names, [picture("busy", rng) for _ in names])
@@ -28,7 +28,7 @@ def test_the_store_stays_bounded_and_drops_only_a_busy_cameras_oldest_crops(tmp_
     mine = (tmp_path / gate[0]).with_name("mine.jpg")
     mine.touch()
 
-    kept = fill(tmp_path, rng, {"gate": gate[15:]}, wanted=gate[2:4])
+    kept = fill(tmp_path, rng, {"gate": gate[15:]}, lambda _: ((), gate[2:4]))
 
     assert {*yard, *gate[2:4], *gate[-15:]} <= kept
     assert len(kept & set(gate)) <= ROOM
@@ -40,7 +40,23 @@ def test_the_store_stays_bounded_and_drops_only_a_busy_cameras_oldest_crops(tmp_
 def test_the_bound_holds_even_if_every_crop_is_wanted(tmp_path, rng):
     gate = refs("gate", 50)
 
-    assert len(fill(tmp_path, rng, {"gate": gate}, wanted=gate)) <= ROOM
+    assert len(fill(tmp_path, rng, {"gate": gate}, lambda _: ((), gate))) <= ROOM
+
+
+def test_labelled_crops_outlast_a_full_store_with_or_without_a_daemon(tmp_path, rng):
+    def away(_):
+        raise TimeoutError
+
+    gate = refs("gate", 120)
+    labelled = gate[: ROOM + 5]
+    kept = fill(tmp_path, rng, {"gate": gate[:70]}, lambda _: (labelled, gate))
+    assert {*labelled, gate[69]} <= kept and len(kept) <= len(labelled) + ROOM
+
+    assert fill(tmp_path, rng, {"gate": gate[70:75]}, away) == kept
+
+    mark_labelled(tmp_path, "gate", labelled)
+    kept = fill(tmp_path, rng, {"gate": gate[75:]})
+    assert {*labelled, gate[-1]} <= kept and len(kept) <= len(labelled) + ROOM
 
 
 def test_names_stay_apart_and_inside_the_store():

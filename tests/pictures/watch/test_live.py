@@ -18,11 +18,11 @@ from harness.daemons import fetch, running_daemon, wait_for
 from harness.pictures import picture, tile, tiny_backbone, write_video
 from streamda import Client, SourceModel
 from streamda.pictures.backbone.loading import Choice, open_backbone
+from streamda.pictures.names import crop_name
+from streamda.pictures.refs import PictureFolder
 from streamda.pictures.stills import read_picture
 from streamda.pictures.watch.config import Mqtt
 from streamda.pictures.watch.mqtt import Publisher
-from streamda.pictures.watch.names import crop_name
-from streamda.review.pictures import Pictures
 
 TRUTH = {"left": "busy", "right": "free"}
 REGIONS = "regions = {left = [0, 0, 48, 48], right = [48, 0, 96, 48]}"
@@ -231,7 +231,7 @@ def test_a_renamed_cameras_crops_are_found_by_their_old_refs_and_forgotten_under
         lines = map(json.loads, Path("results.jsonl").read_text().splitlines())
         return [line["ref"] for line in lines if line["camera"] == camera]
 
-    refs, pictures = results_of("retired"), Pictures(Path("crops"))
+    refs, pictures = results_of("retired"), PictureFolder(Path("crops"))
     shown = [pictures.jpeg("retired", ref, large=False) for ref in refs]
     (later := Path("crops", crop_name("north gate", "left", datetime.now(UTC)))).parent.mkdir(
         parents=True

@@ -8,9 +8,13 @@ from msgspec.structs import asdict
 
 from streamda.adaptation.adapter import Adapter
 from streamda.adaptation.labels.records import LabelResult
+from streamda.adaptation.labels.store import key_of
+from streamda.arrays import Matrix
 from streamda.daemon.learner.fleet import Fleet
 from streamda.daemon.learner.ops.result import Result
 from streamda.daemon.link import Command
+from streamda.records.entries import KeptRow, RefsReused
+from streamda.wire.messages import Refusal
 
 
 def refs(fleet: Fleet, command: Command) -> Result:
@@ -37,9 +41,49 @@ def teach(fleet: Fleet, command: Command) -> Result:
     refs: Any = [
         ref for x in parts for ref in x.request.refs or [None] * len(x.request.labels or ())
     ]
-    values = np.frombuffer(b"".join(part.payload for part in parts), np.float32)
-    rows = values.reshape(len(labels), -1) if labels else values
+    rows = np.concatenate([_rows(fleet, part) for part in parts]) if parts else np.zeros(0)
     return _told(fleet, command, lambda adapter: adapter.teach(rows, labels, refs))
+
+
+def kept(fleet: Fleet, command: Command) -> Result:
+    """The record's rows under every extractor, for whoever has their pictures."""
+    stream = fleet.named(command.names[0])
+    store, record = stream.ask(lambda adapter: adapter.store), stream.record
+
+    def described(row: KeptRow, embedded: bool) -> dict[str, Any]:
+        stands = row.stamp > record.reset_stamp and not row.set_aside
+        return {
+            "key": key_of(row),
+            "ref": row.ref,
+            "time": row.time,
+            "origin": row.origin,
+            "labelled": row.label is not None,
+            "label": row.label if stands and command.role != "camera" else None,
+            "embedded": embedded,
+            "ref_reused": record.get(RefsReused) is not None,
+        }
+
+    rows = [described(row, False) for row in store.unembedded]
+    return Result({"rows": rows + [described(row, True) for row in store.rows]})
+
+
+def embed(fleet: Fleet, command: Command) -> Result:
+    """Takes this model's vectors for kept rows that have none. It changes no label."""
+    stream, keys = fleet.named(command.names[0]), map(str, command.request.refs or ())
+    vectors = dict(zip(keys, _rows(fleet, command), strict=False))
+    held = [source.kind for source in fleet.registry.sources.values()]
+    accepted = stream.tell(lambda adapter: adapter.store.embed(vectors, held))
+    stream.follow_record()
+    return Result({"accepted": accepted}, recorded=[stream])
+
+
+def _rows(fleet: Fleet, command: Command) -> Matrix:
+    """A command's rows, unless a rollout has changed the extractor since the server saw them."""
+    source = fleet.named(command.names[0]).source
+    checked = fleet.registry.sources.get(command.request.fingerprint or "", source)
+    if not checked.kind.matches(source.kind):
+        raise Refusal("wrong_extractor", "a rollout has just changed the stream's extractor")
+    return np.frombuffer(command.payload, np.float32).reshape(-1, source.width)
 
 
 def _told(fleet: Fleet, command: Command, change: Callable[[Adapter], LabelResult]) -> Result:

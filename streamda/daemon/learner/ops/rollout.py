@@ -6,7 +6,6 @@ from tempfile import NamedTemporaryFile
 import numpy as np
 
 from streamda.adaptation.adapter import Adapter
-from streamda.adaptation.labels.feedback import takes_rows_of
 from streamda.daemon import logs
 from streamda.daemon.learner.fleet import Fleet
 from streamda.daemon.learner.ops.result import Result
@@ -20,10 +19,10 @@ from streamda.wire.messages import Refusal
 def rollout(fleet: Fleet, command: Command) -> Result:
     request, registry = command.request, fleet.registry
     name = registry.plan(request.source).name
-    if command.payload:
-        new = _received(command.payload, fleet, name)
-    else:
-        new = registry.holding(request.fingerprint)
+    file = b"".join(part.payload for part in fleet.parts.gather(command))
+    if request.more:
+        return Result({})
+    new = _received(file, fleet, name) if file else registry.holding(request.fingerprint)
     new = registry.sources.get(new.fingerprint, new)
     if new.name != name:
         raise Refusal("not_possible", f"that model belongs to the source {new.name!r}")
@@ -34,13 +33,13 @@ def rollout(fleet: Fleet, command: Command) -> Result:
         for stream in fleet.streams.values()
         if stream.name in chosen and stream.source.name == name and stream.source is not new
     ]
-    heirs = [stream for stream in streams if takes_rows_of(new.model, stream.source.model)]
+    heirs = [stream for stream in streams if new.kind.matches(stream.source.kind)]
     fields = {"streams": len(streams), "without_rows": len(streams) - len(heirs)}
     if request.dry_run:
         scores = {each.name: _scores(each, new) for each in heirs if each.status.labels}
         return Result(fields | {"scores": scores})
     try:
-        fleet.rollouts.start(new, command.payload, request.streams, fleet.streams.values())
+        fleet.rollouts.start(new, file, request.streams, fleet.streams.values())
     except OSError as error:
         raise Refusal("not_possible", f"the rollout cannot be saved: {error}") from None
     logs.info("rollout started", source=name, model=new.fingerprint[:16], streams=len(streams))

@@ -3,16 +3,18 @@
 import re
 from contextlib import suppress
 from io import BytesIO
+from math import inf
 from pathlib import Path
 
 from PIL import Image
 
+from streamda.client.records import KeptPicture
 from streamda.pictures.endings import is_picture, is_video
+from streamda.pictures.names import is_crop, under_camera
 from streamda.pictures.regions import check_box, crop
 from streamda.pictures.stills import Unreadable, read_picture
-from streamda.pictures.watch.names import under_camera
 
-SMALL_SIDE, LARGE_SIDE = 480, 2048
+SMALL_SIDE, LARGE_SIDE = 480, 2048  # of a picture for the review page
 TIME_TOLERANCE = 0.002  # seconds; a ref's time is rounded to a millisecond
 SEEK_EARLY = (0, 10)  # seconds; a file without an index may land past the key frame
 
@@ -24,34 +26,46 @@ _REF = re.compile(
 )
 
 
-class Pictures:
-    """What is sent is always decoded and encoded anew, so nothing but pixels can leave."""
+class PictureFolder:
+    """The pictures of any streams' refs. No ref leads out of the folder, not even by a link."""
 
     def __init__(self, folder: Path) -> None:
         self._folder = folder.resolve()
 
-    def jpeg(self, stream: str, ref: str, *, large: bool) -> bytes | None:
-        side = LARGE_SIDE if large else SMALL_SIDE
-        # A loop of links is a RuntimeError before Python 3.13. A video needs PyAV.
-        with suppress(OSError, ValueError, RuntimeError, ModuleNotFoundError):
-            picture = self._read(stream, ref, side)
-            picture.thumbnail((side, side))
-            content = BytesIO()
-            picture.save(content, "JPEG", quality=92)
-            return content.getvalue()
-        return None
+    def read(
+        self, stream: str, ref: str, side: int | None = None, before: float = inf
+    ) -> Image.Image | None:
+        """None if there is no such picture, or if its file has changed since the time `before`.
 
-    def _read(self, stream: str, ref: str, side: int) -> Image.Image:
+        With `side`, a large picture may be decoded at a smaller size, of at least that.
+        """
         parts = _REF.fullmatch(ref)
         assert parts is not None  # any text may be a path
-        file = self._find(stream, parts["path"])
-        if is_video(file) and parts["seconds"]:
-            frame = _video_frame(file, float(parts["seconds"]))
-        elif is_picture(file):
-            frame = read_picture(file, None if parts["box"] else side)
-        else:
-            raise Unreadable("it is not a picture")
-        return _region(frame, parts["box"], bool(parts["percent"])) if parts["box"] else frame
+        # A loop of links is a RuntimeError before Python 3.13. A video needs PyAV.
+        with suppress(OSError, ValueError, RuntimeError, ModuleNotFoundError):
+            if (file := self._find(stream, parts["path"])).stat().st_mtime > before:
+                return None
+            if is_video(file) and parts["seconds"]:
+                frame = _video_frame(file, float(parts["seconds"]))
+            elif is_picture(file):
+                frame = read_picture(file, None if parts["box"] else side)
+            else:
+                return None
+            return _region(frame, parts["box"], bool(parts["percent"])) if parts["box"] else frame
+        return None
+
+    def read_kept(self, stream: str, row: KeptPicture) -> Image.Image | None:
+        """A camera that reuses refs may have put another picture in the labelled one's place."""
+        may_differ = row.ref_reused and not is_crop(row.ref)
+        return self.read(stream, row.ref, before=row.time or 0 if may_differ else inf)
+
+    def jpeg(self, stream: str, ref: str, *, large: bool) -> bytes | None:
+        """It is always decoded and encoded anew, so nothing but pixels can leave."""
+        side, content = LARGE_SIDE if large else SMALL_SIDE, BytesIO()
+        if picture := self.read(stream, ref, side):
+            picture.thumbnail((side, side))
+            picture.save(content, "JPEG", quality=92)
+        return content.getvalue() or None
 
     def _find(self, stream: str, path: str) -> Path:
         """The stream's own subfolder comes first, since cameras often name their files alike."""

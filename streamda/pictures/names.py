@@ -20,7 +20,10 @@ def crop_name(camera: str, region: str, utc: datetime) -> str:
     return f"{slug(camera)}/{utc:%Y-%m-%d/%H}/{moment}_{slug(region)}.jpg"
 
 
+def is_crop(ref: str) -> bool:
+    return bool(re.fullmatch(rf"[\w-]+/[\d-]+/\d\d/{CROP.pattern}", ref))
+
+
 def under_camera(ref: str, camera: str) -> str:
     """Where a crop lies once its camera has been renamed to this. Other refs stay as they are."""
-    _, *rest = ref.split("/")
-    return "/".join([slug(camera), *rest]) if len(rest) == 3 and CROP.fullmatch(rest[-1]) else ref
+    return f"{slug(camera)}/{ref.partition('/')[2]}" if is_crop(ref) else ref

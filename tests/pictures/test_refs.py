@@ -5,8 +5,8 @@ import numpy as np
 import pytest
 from PIL import Image
 
+from streamda.pictures.refs import LARGE_SIDE, SMALL_SIDE, PictureFolder
 from streamda.pictures.regions import fragment
-from streamda.review.pictures import LARGE_SIDE, SMALL_SIDE, Pictures
 
 
 def save(path, grey, size=(40, 30), **options):
@@ -21,7 +21,7 @@ def folder(tmp_path):
 
 
 def shown(folder, ref, stream="gate", large=False):
-    content = Pictures(folder).jpeg(stream, ref, large=large)
+    content = PictureFolder(folder).jpeg(stream, ref, large=large)
     return content and Image.open(BytesIO(content))
 
 

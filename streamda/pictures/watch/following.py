@@ -1,0 +1,143 @@
+"""Keeps each camera on its model's backbone, and its labels usable under that backbone."""
+
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
+from functools import partial
+from itertools import takewhile
+from pathlib import Path
+from threading import Event, Thread
+from typing import NamedTuple
+
+from streamda.client.client import Client
+from streamda.client.records import KeptPicture
+from streamda.client.transfers import download
+from streamda.daemon import logs
+from streamda.pictures.backbone.loading import backbone_for
+from streamda.pictures.backbone.network import Backbone
+from streamda.pictures.refs import PictureFolder
+from streamda.pictures.watch.config import Config
+from streamda.pictures.watch.crops import mark_labelled
+from streamda.wire.messages import Refusal
+
+LOOK_SECONDS = 30  # between two looks at all cameras, unless one is refused
+SOONEST_SECONDS, RETRY_SECONDS = 1, 10  # between two looks then, and after a failure
+AT_ONCE = 256  # pictures that are embedded again; the stream is refitted after each such message
+
+
+class Served(NamedTuple):
+    """A source model of a daemon, and its backbone."""
+
+    fingerprint: str
+    extractor: str | None  # as the model has it
+    backbone: Backbone
+
+
+def served_for(client: Client, stream: str, known: Iterable[Served], given: str | None) -> Served:
+    """The stream's model. Its backbone is fetched and loaded, unless it is among those `known`."""
+    ask = partial(client.ask_serving, "backbone", stream)
+    header, _ = ask()
+    if not (backbone := {x.extractor: x.backbone for x in known}.get(header["extractor"])):
+        header, carried = download(ask)
+        backbone = backbone_for(header["extractor"], given, carried)
+    return Served(header["fingerprint"], header["extractor"], backbone)
+
+
+def embed_again(
+    client: Client, stream: str, kept: Sequence[KeptPicture], backbone: Backbone, folder: Path
+) -> list[str]:
+    """Send vectors for the rows that lack them. Returns the refs of labels without a picture."""
+    waiting, missing = [row for row in kept if not row.embedded], []
+    for start in range(0, len(waiting), AT_ONCE):
+        found = {}
+        for row in waiting[start : start + AT_ONCE]:
+            if picture := PictureFolder(folder).read_kept(stream, row):
+                found[row.key] = backbone.resize(picture)
+            elif row.labelled:
+                missing.append(row.ref)
+        if found:
+            rows = backbone.embed(list(found.values()))
+            client.embed(stream, rows, list(found), str(backbone.extractor))
+    return missing
+
+
+class Follower:
+    """A thread fetches backbones and embeds labels, so that no frame waits for either."""
+
+    def __init__(self, config: Config, client: Client) -> None:
+        self._config, self._client = config, client
+        self.served: dict[str, Served] = {}  # by camera
+        self._said: dict[tuple[str, str], str] = {}
+        self._wake, self._closed = Event(), Event()
+        self._thread = Thread(target=self._run, name="follower", daemon=True)
+
+    def start(self, stopping: Event) -> None:
+        """Wait for the daemon, and raise unless there is a backbone for some camera."""
+        errors = []
+        for camera in self._config.cameras:
+            while not stopping.is_set() and camera not in self.served:
+                try:
+                    self._follow_model(camera)
+                except TimeoutError as error:
+                    self._warn("waiting for the daemon", "", str(error))
+                except (ValueError, OSError) as error:
+                    if isinstance(error, Refusal) and error.code == "bad_source":
+                        raise ValueError(f"{error}; name one with --source") from None
+                    errors.append(error)
+                    break
+        if errors and not self.served:
+            raise errors[0]
+        self._thread.start()
+
+    def hurry(self) -> None:
+        """The daemon has refused a camera's backbone."""
+        self._wake.set()
+
+    def close(self) -> None:
+        self._closed.set()
+        self._wake.set()
+        if self._thread.is_alive():
+            self._thread.join(10)
+
+    def _run(self) -> None:
+        while True:
+            self._wake.clear()
+            followed = self._for_each_camera(self._follow_model, "backbone not changed")
+            self._for_each_camera(self._follow_labels, "labels not embedded")
+            if self._closed.wait(SOONEST_SECONDS if followed else RETRY_SECONDS):
+                return
+            self._wake.wait(LOOK_SECONDS)
+
+    def _for_each_camera(self, step: Callable[[str], None], failure: str) -> bool:
+        """False if the step failed for some camera."""
+        all_well = True
+        for camera in takewhile(lambda _: not self._closed.is_set(), self._config.cameras):
+            try:
+                with suppress(TimeoutError):  # The camera's own frames report an absent daemon.
+                    step(camera)
+            except Exception as error:  # whatever it is, the thread must go on
+                if getattr(error, "code", None) != "unknown_stream":  # It has sent no frame yet.
+                    self._warn(failure, camera, str(error))
+                    all_well = False
+        return all_well
+
+    def _follow_model(self, camera: str) -> None:
+        served = served_for(self._client, camera, self.served.values(), self._config.backbone)
+        if served != self.served.get(camera):
+            logs.info("backbone in use", camera=camera, backbone=str(served.backbone.extractor))
+        self.served[camera] = served
+
+    def _follow_labels(self, camera: str) -> None:
+        kept, crops = self._client.kept(camera), self._config.crops
+        folder = Path(crops.folder if crops else self._config.cameras[camera].source)
+        if crops:
+            mark_labelled(folder, camera, [row.ref for row in kept if row.labelled])
+        if served := self.served.get(camera):
+            missing = embed_again(self._client, camera, kept, served.backbone, folder)
+            cause = f"{len(missing):,} are kept, but this backbone cannot use them"
+            self._warn("labels without a picture", camera, cause if missing else "")
+
+    def _warn(self, event: str, camera: str, cause: str) -> None:
+        """Only a change is logged."""
+        if cause and self._said.get((event, camera)) != cause:
+            logs.warning(event, **({"camera": camera} if camera else {}), cause=cause)
+        self._said[event, camera] = cause
