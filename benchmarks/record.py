@@ -41,9 +41,9 @@ seed_state(folder / "state", model, rows, dict.fromkeys(map(str, range(cameras))
 def measure(folder, state, code, cameras, seed):
     """One life of a daemon in which every camera sends, and some get a label."""
     rows, labels = World(width=WIDTH, classes=CLASSES).draw(cameras, np.random.default_rng(seed))
-    began, run = time.perf_counter(), {"env": {"PYTHONPATH": str(code)}, "state": state}
+    began, env = time.perf_counter(), {"PYTHONPATH": str(code), "PYTHONSAFEPATH": "1"}
     with (
-        running_daemon(folder / "source.sda", program=("-P", "-m", "streamda"), **run) as daemon,
+        running_daemon(folder / "source.sda", state=state, env=env) as daemon,
         Client(daemon.endpoint, 300) as client,
     ):
         start, confirmations = time.perf_counter() - began, []

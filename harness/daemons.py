@@ -88,12 +88,12 @@ class Daemon:
 
 
 @contextmanager
-def running_daemon(model_path, *flags, state=None, env=None, program=None):
+def running_daemon(model_path, *flags, state=None, env=None, program="streamda"):
     """Yields a `Daemon` once it serves, and stops it cleanly afterwards.
 
     Tuning is off unless `flags`, which override the ones here, turn it on. Without `state`, the
-    daemon gets a temporary folder. While FORK_DAEMONS is set, as it is in the tests, a daemon gets
-    a new interpreter only if it has an `env` or a `program` of its own.
+    daemon gets a temporary folder. `program` is the module to run. While FORK_DAEMONS is set, as
+    it is in the tests, a daemon gets a new interpreter only if `env` has a PYTHONPATH.
     """
     with tempfile.TemporaryDirectory() as scratch:
         log_path = Path(scratch, "log")
@@ -102,13 +102,13 @@ def running_daemon(model_path, *flags, state=None, env=None, program=None):
         command += ["--state", state or Path(scratch, "state"), "--log-format", "json"]
         command += ["--tune-every", "0", *flags]
         inherited = {key: value for key, value in os.environ.items() if "STREAMDA_" not in key}
-        command = list(map(str, command))
+        command, env = list(map(str, command)), env or {}
         with log_path.open("w") as log:
-            if os.environ.get("FORK_DAEMONS") and not (env or program):
-                process = ForkedCommand(command, log_path, inherited)
+            if os.environ.get("FORK_DAEMONS") and "PYTHONPATH" not in env:
+                process = ForkedCommand(program, command, log_path, inherited | env)
             else:
-                command = [sys.executable, *(program or ("-m", "streamda")), *command]
-                process = subprocess.Popen(command, stderr=log, env=inherited | (env or {}))
+                command = [sys.executable, "-m", program, *command]
+                process = subprocess.Popen(command, stderr=log, env=inherited | env)
         try:
             daemon = Daemon(process, log_path)
             yield daemon

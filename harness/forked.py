@@ -5,10 +5,9 @@ Imports take nine tenths of a daemon's start, and the tests start about two hund
 
 import multiprocessing
 import os
+import runpy
 import subprocess
 import sys
-
-from streamda.__main__ import main
 
 _CONTEXT = multiprocessing.get_context("forkserver")
 _CONTEXT.set_forkserver_preload(
@@ -17,10 +16,10 @@ _CONTEXT.set_forkserver_preload(
 
 
 class ForkedCommand:
-    """As much of `subprocess.Popen` as a daemon's tests use."""
+    """Runs a module as `python -m` does, with as much of `subprocess.Popen` as the tests use."""
 
-    def __init__(self, arguments, log_path, env):
-        self._process = _CONTEXT.Process(target=_run, args=(arguments, log_path, env))
+    def __init__(self, module, arguments, log_path, env):
+        self._process = _CONTEXT.Process(target=_run, args=(module, arguments, log_path, env))
         self._process.start()
         self.pid = self._process.pid
         self.terminate, self.kill = self._process.terminate, self._process.kill
@@ -42,9 +41,9 @@ class ForkedCommand:
         os.kill(self.pid, number)
 
 
-def _run(arguments, log_path, env):
+def _run(module, arguments, log_path, env):
     os.dup2(os.open(log_path, os.O_WRONLY | os.O_APPEND), sys.stderr.fileno())
     os.environ.clear()
     os.environ.update(env)
     sys.argv = ["streamda", *arguments]
-    main()
+    runpy.run_module(module, run_name="__main__")

@@ -18,7 +18,7 @@ from streamda.daemon.learner.ops.result import Result
 from streamda.daemon.server import loop as server
 from streamda.wire.messages import Refusal
 
-PROGRAM = ("-P", __file__)
+PROGRAM = "tests.daemon.rigged"
 # Rows that start with one of these values set off its fault.
 FAIL_LEARNING, KILL_A_THREAD, PAUSE = 12_345.0, 54_321.0, 11_111.0
 ROWS_A_SECOND = 4000  # at most; any machine can send ten times as many
