@@ -5,8 +5,7 @@ import msgspec
 from streamda.daemon.counters import RECEIVED, Counters
 from streamda.daemon.learner.commands import carry_out
 from streamda.daemon.learner.fleet import Fleet
-from streamda.daemon.learner.restoring import restore
-from streamda.daemon.learner.sources import open_registry
+from streamda.daemon.learner.restoring import open_registry, restore
 from streamda.daemon.learner.tunings import Tunings
 from streamda.daemon.link import Batch, Command, Open
 from streamda.daemon.settings import Settings

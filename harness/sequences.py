@@ -18,7 +18,7 @@ from harness.daemons import running_daemon, wait_for
 from harness.local_daemon import LocalDaemon
 from harness.synthetic import World
 from streamda import Client, SourceModel
-from streamda.client.moves import move
+from streamda.client.transfers import move
 from streamda.wire.messages import Refusal
 
 WIDTH, NARROW, CLASSES = 16, 8, 3

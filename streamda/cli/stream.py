@@ -10,7 +10,7 @@ import typer
 from streamda.cli.options import connecting, output_option
 from streamda.cli.views.output import errors, say
 from streamda.client.client import Client
-from streamda.client.moves import move
+from streamda.client.transfers import move
 from streamda.files.outputs import check_outputs
 from streamda.wire.messages import Action, Refusal
 from streamda.wire.routing import rank

@@ -17,7 +17,6 @@ import numpy as np
 
 from streamda.client.connection import Reply
 from streamda.client.failover import Failover
-from streamda.client.moves import move
 from streamda.client.packing import pack, pack_answers
 from streamda.client.records import (
     Export,
@@ -29,6 +28,7 @@ from streamda.client.records import (
     ReviewItem,
 )
 from streamda.client.reports import merged
+from streamda.client.transfers import move
 from streamda.wire import keys
 from streamda.wire.messages import (
     DEFAULT_ENDPOINT,

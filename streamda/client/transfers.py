@@ -1,4 +1,8 @@
-"""Source models and backbones travel in parts, so their size meets no limit of one message."""
+"""Transfers that take several requests: models in parts, and streams between daemons.
+
+Source models and backbones travel in parts, so their size meets no limit of one message. A stream's
+move to another daemon or name can be repeated if it is interrupted.
+"""
 
 from collections.abc import Callable
 from typing import Any
@@ -6,7 +10,9 @@ from uuid import uuid4
 
 from streamda.wire.messages import PART_BYTES, Refusal
 
-Ask = Callable[..., tuple[dict[str, Any], bytes]]  # makes one request with the fields given
+ATTEMPTS = 3  # for a stream whose record changes while it is copied
+
+Ask = Callable[..., tuple[dict[str, Any], bytes]]  # `Client.ask`, perhaps with arguments bound
 
 
 def download(ask: Ask) -> tuple[dict[str, Any], bytes]:
@@ -28,3 +34,20 @@ def upload(ask: Ask, file: bytes) -> dict[str, Any]:
         end = offset + PART_BYTES
         header, _ = ask(payload=file[offset:end], client=call, part=part, more=end < len(file))
     return header
+
+
+def move(ask: Ask, name: str, holder: str, home: str, new_name: str | None = None) -> None:
+    """The old copy is deleted only once the new one is on disk, and only if it has not changed."""
+    old_name = name if new_name else None
+    for attempt in range(1, ATTEMPTS + 1):
+        copy, file = ask(holder, "checkpoint", name)
+        if copy["left"]:
+            raise ValueError(f"it has labels for an earlier extractor; upgrade {holder} first")
+        origin = {"fingerprint": copy["fingerprint"], "have": copy["daemon"]}
+        ask(home, "adopt", new_name or name, file, old_name=old_name, **origin)
+        try:
+            ask(holder, "control", name, action="forget", have=copy["have"], old_name=old_name)
+            return
+        except Refusal as refusal:
+            if refusal.code != "busy" or attempt == ATTEMPTS:
+                raise

@@ -13,7 +13,7 @@ import struct
 from collections import deque
 from contextlib import suppress
 from itertools import islice
-from typing import Any
+from typing import Any, Literal
 
 from msgspec import Struct
 
@@ -34,20 +34,15 @@ class Open(Struct):
     slot: int  # its place in the counters
 
 
-class Evict(Struct):
-    """A disposable stream has made room for a new one."""
+class Notice(Struct):
+    """A disposable stream has made room, or its sender has sent more rows than have come here."""
 
-    name: str
-
-
-class LoseCount(Struct):
-    """A stream's sender has sent more rows than have come here."""
-
+    event: Literal["evicted", "count lost"]
     name: str
 
 
 class Batch(Struct):
-    """One stream's next rows."""
+    """One stream's next rows. Outside a hand-over they are not learned, and only leave labels."""
 
     name: str
     rows: bytes  # float32
@@ -61,12 +56,9 @@ class Batch(Struct):
 
 
 HandOver = list[Batch]  # for some streams. It is answered with None, once all are learned.
-
-
-class KeepLabels(Struct):
-    """These rows will not be learned from, but their labels belong in the camera's record."""
-
-    batch: Batch
+# The server is about to take rows, or the learner is to save and leave. Either is answered with
+# True, or with the error that left a stream unsaved.
+Phase = Literal["begin", "stop"]
 
 
 class Command(Struct):
@@ -78,14 +70,6 @@ class Command(Struct):
     payload: bytes  # rows are float32
     key: str | None = None  # the name of the sender's key
     role: Role = "operator"
-
-
-class Begin(Struct):
-    """The server is about to take rows. Answered with True."""
-
-
-class Stop(Struct):
-    """Save and leave. Answered with True, or with the error that left a stream unsaved."""
 
 
 class Answer(Struct):

@@ -12,7 +12,7 @@ import resource
 import signal
 import socket
 import threading
-from contextlib import suppress
+from contextlib import closing, suppress
 from importlib import import_module
 from itertools import chain, islice
 from pathlib import Path
@@ -23,7 +23,7 @@ from threadpoolctl import threadpool_limits
 from streamda.daemon import logs
 from streamda.daemon.counters import Counters
 from streamda.daemon.learner.loop import learn
-from streamda.daemon.link import Begin, Link, Stop
+from streamda.daemon.link import Link
 from streamda.daemon.server.access import Access
 from streamda.daemon.server.fleet import Fleet
 from streamda.daemon.server.loop import Server
@@ -103,9 +103,9 @@ def _serve(link: Link, settings: Settings, access: Access, counters: Counters) -
         fleet.restore(restored)
     link.connection.setblocking(False)
 
-    with Router(settings.bind, access, keyed=settings.keys is not None) as router:
+    with closing(Router(settings.bind, access, keyed=settings.keys is not None)) as router:
         server = Server(router, access, fleet, counters, link)
-        server.await_order(Begin())  # so that the state folder no longer claims a clean stop
+        server.await_order("begin")  # so that the state folder no longer claims a clean stop
         for number in STOP_SIGNALS:
             signal.signal(number, server.stop)
         logs.info(
@@ -123,7 +123,7 @@ def _serve(link: Link, settings: Settings, access: Access, counters: Counters) -
         with np.errstate(over="ignore", invalid="ignore"):  # a wild row still gets its answer
             server.run()
     # Saving a fleet takes a while. With the socket closed, cameras turn to another daemon at once.
-    server.await_order(Stop())
+    server.await_order("stop")
 
 
 def _abandon_start(*_: object) -> None:

@@ -72,6 +72,19 @@ class Refusal(ValueError):
         return self.message
 
 
+def as_refusal(error: Exception) -> Refusal:
+    """The error itself if it is a refusal. Any other is a fault of the daemon's."""
+    if isinstance(error, Refusal):
+        return error
+    return Refusal("internal", f"the daemon failed on this request: {error!r}")
+
+
+def unknown_stream(name: str) -> Refusal:
+    return Refusal(
+        "unknown_stream", f"there is no stream called {name!r}; `streamda status` lists them"
+    )
+
+
 class Request(msgspec.Struct, omit_defaults=True, gc=False):
     """A request's header. Fields that this version does not know are ignored."""
 

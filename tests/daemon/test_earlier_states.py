@@ -11,7 +11,7 @@ from harness.daemons import running_daemon
 from harness.local_daemon import LocalDaemon
 from harness.synthetic import World
 from streamda import Client, SourceModel
-from streamda.client.moves import move
+from streamda.client.transfers import move
 from streamda.daemon.storage.checkpoint import FORMAT, read
 from tests.daemon.earlier_states import COUNTS, FACTS, KEPT, facts, labels, serving_a_copy
 from tests.daemon.requests import record

@@ -4,32 +4,22 @@ from collections.abc import Callable
 
 from streamda.daemon import logs
 from streamda.daemon.learner.fleet import Fleet
-from streamda.daemon.learner.ops import labels, moves, refit, rollout, streams
+from streamda.daemon.learner.ops import labels, models, moves, streams
 from streamda.daemon.learner.ops.result import Result
 from streamda.daemon.link import Answer, Command
-from streamda.wire.messages import Refusal, ok
+from streamda.wire.messages import Refusal, as_refusal, ok
 
-# To add an op, name it here and in `wire/ops.py`.
+# To add an op, list a function of its name here, and give it a line in `wire/ops.py`.
 HANDLERS: dict[str, Callable[[Fleet, Command], Result]] = {
-    "status": streams.status,
-    "export": streams.export,
-    "control": streams.control,
-    "refs": labels.refs,
-    "review": labels.review,
-    "label": labels.label,
-    "teach": labels.teach,
-    "labelled": labels.labelled,
-    "labels": labels.labels,
-    "kept": labels.kept,
-    "embed": labels.embed,
-    "sync": labels.sync,
-    "history": streams.history,
-    "examples": refit.examples,
-    "source": refit.source,
-    "backbone": refit.backbone,
-    "rollout": rollout.rollout,
-    "checkpoint": moves.checkpoint,
-    "adopt": moves.adopt,
+    handler.__name__: handler
+    for handlers in (
+        (streams.status, streams.history, streams.export, streams.control),
+        (labels.refs, labels.review, labels.label, labels.teach, labels.sync),
+        (labels.labelled, labels.labels, labels.kept, labels.embed),
+        (models.source, models.backbone, models.examples, models.rollout),
+        (moves.checkpoint, moves.adopt),
+    )
+    for handler in handlers
 }
 
 
@@ -38,12 +28,10 @@ def carry_out(fleet: Fleet, command: Command, send: Callable[[Answer], None]) ->
     request = command.request
     try:
         _answer(fleet, command, send)
-    except Refusal as refusal:
-        send(Answer(command.number, refusal))
     except Exception as error:
-        logs.error("request failed", error, op=request.op, stream=request.stream)
-        fault = Refusal("internal", f"the daemon failed on this request: {error!r}")
-        send(Answer(command.number, fault))
+        if not isinstance(error, Refusal):
+            logs.error("request failed", error, op=request.op, stream=request.stream)
+        send(Answer(command.number, as_refusal(error)))
 
 
 def _answer(fleet: Fleet, command: Command, send: Callable[[Answer], None]) -> None:

@@ -17,7 +17,7 @@ from streamda.daemon.storage.schema import StreamState
 from streamda.daemon.storage.store import Store
 from streamda.records.entries import Entry
 from streamda.records.history import HistoryEntry
-from streamda.wire.messages import Refusal
+from streamda.wire.messages import unknown_stream
 
 
 class Fleet:
@@ -43,10 +43,6 @@ class Fleet:
         self.arriving: dict[str, Stream] = {}  # created, and waiting to be added
         self.unclaimed: dict[str, list[Entry]] = {}  # the records of streams that are not served
         self._changed: dict[Stream, None] = {}  # since the server last heard
-
-    @property
-    def save_error(self) -> str | None:
-        return self.records.error or self.checkpoints.error
 
     def named(self, name: str) -> Stream:
         if name not in self.streams:
@@ -163,9 +159,3 @@ class Fleet:
         self._changed[stream] = None
         self.checkpoints.changed(stream)
         self.records.changed(stream)
-
-
-def unknown_stream(name: str) -> Refusal:
-    return Refusal(
-        "unknown_stream", f"there is no stream called {name!r}; `streamda status` lists them"
-    )

@@ -17,23 +17,11 @@ from streamda.daemon.counters import LEARNER_HEARTBEAT, QUEUED_ROWS, Counters
 from streamda.daemon.learner.commands import carry_out
 from streamda.daemon.learner.fleet import Fleet
 from streamda.daemon.learner.metrics import scrape
-from streamda.daemon.learner.restoring import restore
-from streamda.daemon.learner.sources import open_registry
+from streamda.daemon.learner.restoring import open_registry, restore
 from streamda.daemon.learner.stream import Stream
 from streamda.daemon.learner.tunings import LOOK_EVERY_SECONDS, Tunings, open_trainer
 from streamda.daemon.learner.web import serve_metrics
-from streamda.daemon.link import (
-    Batch,
-    Begin,
-    Command,
-    Evict,
-    KeepLabels,
-    Link,
-    LoseCount,
-    Open,
-    Ready,
-    Stop,
-)
+from streamda.daemon.link import Batch, Command, Link, Notice, Open, Ready
 from streamda.daemon.settings import Settings
 from streamda.daemon.storage.store import Store
 
@@ -131,20 +119,20 @@ def _obey(orders: "Orders", fleet: Fleet, counters: Counters) -> None:
                 hand_overs.append({batch.name: batch for batch in order})
             case Stream():
                 fleet.open(order)
-            case LoseCount(name) if name in fleet.streams:
+            case Notice("count lost", name) if name in fleet.streams:
                 fleet.streams[name].lose_count("the camera has sent rows that did not come here")
-            case Begin():  # only now, so that a start that fails leaves the counts certain
+            case "begin":  # only now, so that a start that fails leaves the counts certain
                 fleet.store.delete_final_counts()
                 send(True)
-            case Evict(name):
+            case Notice("evicted", name):
                 fleet.evict(name)
-            case KeepLabels(batch) if batch.name in fleet.streams:
-                catch_up(batch.name)
-                fleet.streams[batch.name].keep_labels(batch, fleet.registry.sources[batch.source])
+            case Batch(name=name) if name in fleet.streams:
+                catch_up(name)
+                fleet.streams[name].keep_labels(order, fleet.registry.sources[order.source])
             case Command(request=request):
                 catch_up(request.stream)
                 carry_out(fleet, order, send)
-            case Stop():
+            case "stop":
                 send(fleet.save_all(on_progress=beat) or True)
                 return
 

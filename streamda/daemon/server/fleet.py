@@ -8,24 +8,13 @@ from operator import attrgetter
 import numpy as np
 
 from streamda.daemon.counters import ALL_ANSWERED, ANSWERED, LAST_SEEN, RECEIVED, UNKNOWN, Counters
-from streamda.daemon.link import (
-    Evict,
-    HandOver,
-    KeepLabels,
-    Labels,
-    Link,
-    LoseCount,
-    Open,
-    Receipts,
-    Restored,
-    Update,
-)
+from streamda.daemon.link import HandOver, Labels, Link, Notice, Open, Receipts, Restored, Update
 from streamda.daemon.registry import Registry, Source
 from streamda.daemon.server.backlog import Backlog
 from streamda.daemon.server.stream import Stream, checked_labels, checked_rows
 from streamda.daemon.settings import Settings
 from streamda.wire.keys import Key
-from streamda.wire.messages import Refusal, Request, Rows, ok, predicted
+from streamda.wire.messages import Refusal, Request, Rows, ok, predicted, unknown_stream
 from streamda.wire.ops import OPS
 
 SEARCH_EVERY_SECONDS = 0.25  # for streams to evict, so that a flood of new names costs little
@@ -91,7 +80,7 @@ class Fleet:
             stream.stand_in = request.stand_in
             if (request.first_row or 0) > counts[RECEIVED] and not stream.count_lost:
                 stream.count_lost = True
-                self._link.send(LoseCount(stream.name))  # ahead of these rows
+                self._link.send(Notice("count lost", stream.name))  # ahead of these rows
             counts[ANSWERED] += len(labels)
             counts[UNKNOWN] += unknown
             self._counters.daemon[ALL_ANSWERED] += len(labels)
@@ -119,7 +108,7 @@ class Fleet:
         assert request.stream is not None
         stream = self.streams.get(request.stream)
         if stream is None and not OPS[request.op].opens_stream:
-            raise Refusal("unknown_stream", f"there is no stream called {request.stream!r}")
+            raise unknown_stream(request.stream)
         if OPS[request.op].payload == "checkpoint":
             source = self.registry.holding(request.fingerprint)
         else:
@@ -170,7 +159,7 @@ class Fleet:
     def give_up_rows(self, stream: Stream) -> None:
         """Skip the stream's waiting rows. The labels among them still reach its record."""
         for turn in self.backlog.skip(stream):
-            self._link.send(KeepLabels(stream.batch(turn, answers={})))
+            self._link.send(stream.batch(turn, answers={}))
 
     def remove(self, stream: Stream) -> None:
         if self.streams.get(stream.name) is stream:
@@ -186,7 +175,7 @@ class Fleet:
     def _evict(self, stream: Stream) -> None:
         if self.streams.get(stream.name) is stream:
             self.remove(stream)
-            self._link.send(Evict(stream.name))
+            self._link.send(Notice("evicted", stream.name))
 
     def _source(self, request: Request, stream: Stream | None) -> Source:
         if stream is None:

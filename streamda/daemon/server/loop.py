@@ -13,7 +13,7 @@ from streamda.daemon.counters import (
     SERVING,
     Counters,
 )
-from streamda.daemon.link import Answer, Begin, Link, Stop, Update
+from streamda.daemon.link import Answer, Link, Phase, Update
 from streamda.daemon.registry import Registry
 from streamda.daemon.server.access import Access
 from streamda.daemon.server.backlog import HAND_OVER_ROWS, TURN_ROWS
@@ -22,7 +22,7 @@ from streamda.daemon.server.inbox import Inbox, Refused
 from streamda.daemon.server.router import Frames, Router
 from streamda.daemon.server.waiting import Waiting
 from streamda.wire import messages
-from streamda.wire.messages import Refusal, RequestId
+from streamda.wire.messages import RequestId
 
 BURST_SECONDS = 0.001  # of answering, before the learner gets a look
 # A hand-over costs both processes as much as ten rows do. Unless it is full or a request waits for
@@ -80,7 +80,7 @@ class Server:
                 self._waiting.release()
             self._wait_for_learner()
 
-    def await_order(self, order: Begin | Stop) -> None:
+    def await_order(self, order: Phase) -> None:
         """Wait until the learner has carried it out. This does not use the public socket."""
         self._outcome = False
         self._link.send(order)
@@ -160,7 +160,7 @@ class Server:
         while (frames := receive()) is not None:
             started = time.perf_counter()
             if isinstance(frames, Refused):
-                self._refuse(frames.envelope, None, frames.refusal)
+                self._respond(frames.envelope, None, frames.refusal)
             else:
                 self._answer(frames, started)
             if not until:
@@ -180,68 +180,53 @@ class Server:
             request, rows = messages.decode(body)
             id, op = request.id, request.op
             if self._router.keyed:
-                key = self._access.authorise(self._router.sender(body[0]), op, request.stream)
+                key = self._access.authorise(body[0].get("User-Id"), op, request.stream)
                 if key is not None and key.source is not None:
                     self._fleet.confine(request, key.source)
             if op == "predict":
-                self._outbox.append(
-                    (envelope, self._fleet.accept(request, rows, key), b"", started)
-                )
+                header = self._fleet.accept(request, rows, key)
+                self._outbox.append((envelope, header, b"", started))
             elif op == "learn":
                 header = self._fleet.accept(request, rows, key)
                 if id is not None:
-                    self._reply(envelope, header)
+                    self._outbox.append((envelope, header, b"", None))
             elif op == "sync":
                 self._waiting.sync(request, key, partial(self._respond, envelope, id))
             elif op == "hello":
-                self._reply(envelope, messages.ok(id, hello=self._fleet.registry.hello()))
+                self._respond(envelope, id, messages.ok(id, hello=self._fleet.registry.hello()))
             else:
                 if self._may_hand_over():  # a command does not overtake rows that only linger
                     self._hand_over()
                 respond = partial(self._respond, envelope, id)
                 self._waiting.command(request, rows, body[1], key, respond)
-        except Refusal as refusal:
-            self._respond(envelope, id, refusal, b"")
         except ConnectionError:
             raise
-        except Exception as error:
-            self._fail(envelope, id, error)
+        except Exception as error:  # A fault in one request must not take every camera down.
+            self._respond(envelope, id, error)
 
     def _respond(
-        self, envelope: Frames, id: RequestId | None, header: bytes | Refusal, payload: bytes
+        self, envelope: Frames, id: RequestId | None, reply: bytes | Exception, payload: bytes = b""
     ) -> None:
+        """Queue a reply's header and payload, or the refusal that an error amounts to."""
         try:
-            if isinstance(header, Refusal):
-                self._refuse(envelope, id, header)
-            else:  # A wrong type must show now, and not once half of the reply has been sent.
-                self._reply(envelope, bytes(header), bytes(payload))
+            header = self._refused(id, reply) if isinstance(reply, Exception) else reply
+            # A wrong type must show now, and not once half of the reply has been sent.
+            self._outbox.append((envelope, bytes(header), bytes(payload), None))
         except Exception as error:
-            self._fail(envelope, id, error)
+            self._outbox.append((envelope, self._refused(id, error), b"", None))
 
-    def _fail(self, envelope: Frames, id: RequestId | None, error: Exception) -> None:
-        """A fault that one request can reach must not take every camera down with it."""
-        fault = Refusal("internal", f"the daemon failed on this request: {error!r}")
-        self._refuse(envelope, id, fault, error)
-
-    def _refuse(
-        self,
-        envelope: Frames,
-        id: RequestId | None,
-        refusal: Refusal,
-        cause: Exception | None = None,
-    ) -> None:
-        self._reply(envelope, messages.refused(id, refusal))
+    def _refused(self, id: RequestId | None, error: Exception) -> bytes:
+        """The header of an error reply. The refusal is counted, and logged now and then."""
+        refusal = messages.as_refusal(error)
+        header, now = messages.refused(id, refusal), time.monotonic()
         self._counters.count_rejection(refusal.code)
-        now = time.monotonic()
         if now >= self._logged.get(refusal.code, 0):
             self._logged[refusal.code] = now + LOG_REFUSALS_SECONDS
-            if cause is None:
+            if refusal is error:
                 logs.warning("refused", code=refusal.code, reason=refusal.message)
             else:
-                logs.error("request failed", cause)
-
-    def _reply(self, envelope: Frames, header: bytes, payload: bytes = b"") -> None:
-        self._outbox.append((envelope, header, payload, None))
+                logs.error("request failed", error)
+        return header
 
     def _send_replies(self) -> None:
         for envelope, header, payload, started in self._outbox:

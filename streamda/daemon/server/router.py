@@ -5,7 +5,7 @@ import weakref
 from collections import Counter, deque
 from pathlib import Path
 from types import MethodType
-from typing import Any, Self
+from typing import Any
 
 import zmq
 import zmq.backend
@@ -86,17 +86,14 @@ class Router:
             access.secure(router)
             _bind(router, endpoint)
         except BaseException:
-            self.__exit__()
+            self.close()
             raise
         self.endpoint = router.getsockopt_string(zmq.LAST_ENDPOINT)
         self.descriptor = router.fileno()
         # The compiled method itself: the Python one around it doubles the cost of a frame.
         self._send, self._receive = MethodType(zmq.backend.Socket.send, router), router.recv
 
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *_: object) -> None:
+    def close(self) -> None:
         self._access.close()
         self._socket.close()
         self._context.term()
@@ -112,10 +109,6 @@ class Router:
             frames.append(frame := receive(0, False))
             if not frame.more:
                 return frames
-
-    def sender(self, frame: Any) -> str:
-        """The public key that a frame's sender has proved to own, on a `keyed` socket."""
-        return str(frame.get("User-Id"))
 
     def send(self, envelope: Frames, header: bytes, payload: bytes) -> bool:
         """False if the peer has gone or does not read."""

@@ -5,13 +5,13 @@ from typing import Any
 
 from streamda import __version__
 from streamda.daemon import logs
-from streamda.daemon.learner.fleet import Fleet, unknown_stream
+from streamda.daemon.learner.fleet import Fleet
 from streamda.daemon.learner.ops.moves import check_unchanged
 from streamda.daemon.learner.ops.result import Result
 from streamda.daemon.link import Command
 from streamda.daemon.registry import Source
 from streamda.records.history import report
-from streamda.wire.messages import Refusal, Request
+from streamda.wire.messages import Refusal, Request, unknown_stream
 
 _DONE = {
     "freeze": "frozen: model {version} goes on answering, and nothing is learned",
@@ -51,7 +51,7 @@ def status(fleet: Fleet, command: Command) -> Result:
         "sources": sources,
         "tuning": fleet.tunings.words,
         "stale_after": fleet.settings.stale_after,
-        "checkpoint_error": fleet.save_error,
+        "checkpoint_error": fleet.records.error or fleet.checkpoints.error,
     }
     return Result({"streams": reports, "daemon": daemon})
 
