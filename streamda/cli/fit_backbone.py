@@ -61,15 +61,20 @@ class BackboneFit:
         with counting("Training for the test") as report:
             how = self._training._replace(report=report)
             test = compare(start, self.frozen, rows, source.features, how)
-        headed("Test", f"trained {test.trained:.1%}, frozen {test.frozen:.1%}, on {test.held_out}")
-        if test.frozen > test.trained:
-            headed("Backbone", f"kept the frozen {self.frozen.extractor.name}")
+        scores = ", ".join(f"{name} {each.accuracy:.1%}" for name, each in test.models.items())
+        headed("Test", f"{scores}, on {test.held_out}")
+        steps = training.STEPS if test.choice == "trained" else 0
+        name = (self.frozen if test.choice == "frozen" else start).extractor.name
+        why = "" if steps else ", since training was not clearly better"
+        headed("Backbone", f"chose the {test.choice} {name}{why}")
+        if others and not steps:
+            headed("", "the unlabelled pictures are not used")
+        if test.choice == "frozen":
             return replace(frozen, pictures=record)
-        headed("Backbone", f"training {start.extractor.name} on all pictures")
-        pictures = read_sample(rows, start), read_sample(others, start) if others else None
+        fleet = read_sample(others, start) if others and steps else None
         with counting("Training") as report:
-            how = self._training._replace(report=report)
-            model = training.train_model(start, *pictures, how, test.model, resume=True)
+            how, like = self._training._replace(report=report), test.models[test.choice]
+            model = training.train_model(start, read_sample(rows, start), fleet, how, like, steps)
         return replace(model, pictures=record)
 
     def _rows(self, recording: Recording) -> list[Row]:

@@ -67,8 +67,10 @@ def train_backbone(job: BackboneJob, report: Callable[[int], object]) -> bytes:
     steps = math.ceil(job.steps / ROUNDS)
     settings = LoopSettings("closed", ROUNDS, steps, BATCH, learning_rate=RATE, seed=job.seed)
     examples = Examples(job.pixels, job.labels, job.domains)
-    trained: Any = train(features, classifier, examples, settings, report)
-    trained[0].network.write_into(model)
+    trained: Any = features, classifier
+    if steps:
+        trained = train(features, classifier, examples, settings, report)
+        trained[0].network.write_into(model)
     if job.int8:
         with torch.random.fork_rng([]):
             torch.default_generator.manual_seed(job.seed)

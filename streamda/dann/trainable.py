@@ -41,11 +41,6 @@ def _convolve(
     return functional.conv2d(maps, weights, bias, strides, pads[:2], dilations, group)
 
 
-def _gemm(rows: Tensor, weights: Tensor, bias: Tensor | float = 0, **given: Any) -> Tensor:
-    product = rows @ (weights.T if given.get("transB") else weights)
-    return torch.add(given.get("beta", 1) * bias, product, alpha=given.get("alpha", 1))
-
-
 def _max_pool(maps: Tensor, kernel_shape: list[int], **given: Any) -> Tensor:
     maps = _padded(maps, given.get("pads", [0] * 4), -torch.inf)
     strides, rounds_up = given.get("strides", 1), bool(given.get("ceil_mode"))
@@ -55,9 +50,7 @@ def _max_pool(maps: Tensor, kernel_shape: list[int], **given: Any) -> Tensor:
 # Each takes a node's inputs in order, and its attributes by name.
 OPERATORS: dict[str, Callable[..., Tensor]] = {
     "Conv": _convolve,
-    "Gemm": _gemm,
     "MaxPool": _max_pool,
-    "MatMul": torch.matmul,
     "Add": torch.add,
     "Sub": torch.sub,
     "Mul": torch.mul,
@@ -96,7 +89,7 @@ class Trainable(nn.Module):
         tensors |= {n.output[0]: n.attribute[0].t for n in graph.node if n.op_type == "Constant"}
         self._input = next(given.name for given in graph.input if given.name not in tensors)
         self._output, self._names = graph.output[0].name, list(tensors)
-        layers = [node for node in self._nodes if node.op_type in ("Conv", "Gemm", "MatMul")]
+        layers = [node for node in self._nodes if node.op_type == "Conv"]
         trained = {name for n in layers[int(FIXED_SHARE * len(layers)) :] for name in n.input}
         self.values, self.units = nn.ParameterList(), nn.ParameterList()
         for name, tensor in tensors.items():

@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 from io import BytesIO
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -18,22 +18,19 @@ from streamda.pictures.samples import Row, numbered, read, read_sample
 from streamda.pictures.training import TEST_STEPS, Training, fitted
 
 FOLDS = 4  # one of which is held out
-SCORED_PICTURES = 300  # at most
+SCORED_PICTURES, FAULTS = 300, 4  # at most: in all, and for one picture
 
 
 class Comparison(NamedTuple):
-    """Accuracies on the held-out pictures, with all classes counted alike."""
-
-    trained: float
-    frozen: float
-    held_out: str  # which pictures those were, in words
-    model: SourceModel  # on the briefly trained backbone, and calibrated on those pictures
+    models: dict[str, SourceModel]  # "trained", "untrained" and "frozen", as scored and calibrated
+    choice: str
+    held_out: str  # which pictures were scored, in words
 
 
 def compare(
     start: Backbone, frozen: Backbone, rows: list[Row], vectors: Matrix, training: Training
 ) -> Comparison:
-    """Train briefly without a quarter of the rows, and score both backbones on that quarter.
+    """Train briefly without a quarter of the rows, and score each candidate on that quarter.
 
     `vectors` are the frozen backbone's. Whole cameras are held out. One camera's later pictures are
     much like its earlier ones, so there a stretch of time is scored under simulated faults.
@@ -43,27 +40,41 @@ def compare(
     folds = assign_folds(vectors, labels, cameras, FOLDS)
     kept, held = np.flatnonzero(folds != folds.max()), np.flatnonzero(folds == folds.max())
     source = read_sample([rows[number] for number in kept], start)
-    model, trained = fitted(start, source, None, training, TEST_STEPS)
-    rival = SourceModel.fit(vectors[kept], names[kept], groups=cameras[kept])
+    candidates = {"trained": fitted(start, source, None, training, TEST_STEPS)}
+    if start is not frozen:
+        candidates["untrained"] = fitted(start, source, None, training, steps=0)
+    candidates["frozen"] = SourceModel.fit(vectors[kept], names[kept], groups=cameras[kept]), frozen
 
     whole = len(set(cameras[held]) - set(cameras[kept]))
     held = held[even_sample(labels[held], SCORED_PICTURES)]
-    truth = labels[held]
-    importance = 1 / np.bincount(truth)[truth] / len(set(truth))
-
-    def score(model: SourceModel, backbone: Backbone) -> tuple[float, Matrix]:
+    which = f"of {whole} held-out camera(s)" if whole else "held out, with simulated faults"
+    which = f"{len(held):,} pictures {which}"
+    held = held if whole else np.tile(held, min(SCORED_PICTURES // len(held), FAULTS) or 1)
+    truth, models, credit = labels[held], {}, {}
+    importance = 1 / np.bincount(truth)[truth] / len(set(truth))  # all classes count alike
+    for name, (model, backbone) in candidates.items():
         pixels = list(read([rows[number] for number in held], backbone))
         if not whole:
             pixels = [with_fault(each, seed) for seed, each in enumerate(pixels)]
         logits = model.logits(model.standardise(backbone.embed(pixels)))
-        return min(float(importance @ (logits.argmax(1) == truth)), 1.0), logits
+        credit[name] = np.bincount(held, importance * (logits.argmax(1) == truth))
+        accuracy, factor = min(float(credit[name].sum()), 1), calibration(logits, truth, importance)
+        model = replace(model, weights=factor * model.weights, bias=factor * model.bias)
+        models[name] = replace(model, accuracy=accuracy, held_out_bar=Bar.of(factor * logits))
+    return Comparison(models, choose(credit, same_camera=not whole), which)
 
-    accuracy, logits = score(model, trained)
-    factor = calibration(logits, truth, importance)
-    model = replace(model, weights=factor * model.weights, bias=factor * model.bias)
-    model = replace(model, accuracy=accuracy, held_out_bar=Bar.of(factor * logits))
-    which = f"of {whole} held-out camera(s)" if whole else "held out, with simulated faults"
-    return Comparison(accuracy, score(rival, frozen)[0], f"{len(held):,} pictures {which}", model)
+
+def choose(credit: dict[str, NDArray[Any]], same_camera: bool) -> str:
+    """The best candidate that clearly beats the backbone from which training starts, or else that.
+
+    `credit` is what each picture adds to a candidate's accuracy. "Clearly" is by a standard error.
+    Training needs two on its own camera, where it also gains from what other cameras do not share.
+    """
+    base = "untrained" if "untrained" in credit else "frozen"
+    gains = {name: each - credit[base] for name, each in credit.items()}
+    errors = {name: 2 if same_camera and name == "trained" else 1 for name in gains}
+    clear = [x for x, gain in gains.items() if gain.sum() > errors[x] * np.linalg.norm(gain)]
+    return max(clear, key=lambda name: float(gains[name].sum()), default=base)
 
 
 def with_fault(pixels: NDArray[np.uint8], seed: int) -> NDArray[np.uint8]:

@@ -76,7 +76,8 @@ def read(rows: Sequence[Row], backbone: Backbone) -> Pixels:
     def fill(file: Path) -> None:
         numbers, places = np.array(wanted[file]), np.array([rows[n].place for n in wanted[file]])
         try:
-            for place, region in enumerate(_regions(file, rows[numbers[0]].sampling, backbone)):
+            regions = _regions(file, rows[numbers[0]].sampling, backbone)
+            for place, region in zip(range(places.max() + 1), regions, strict=False):
                 if place in places:
                     pixels[numbers[places == place]] = backbone.resize(region)
         except Unreadable as error:

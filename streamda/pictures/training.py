@@ -56,16 +56,17 @@ def train_model(
     fleet: Pictures | None,
     training: Training,
     like: SourceModel,
-    resume: bool = False,
+    more_steps: int | None = None,
 ) -> SourceModel:
     """Train a backbone on the source and on cameras' pictures, and fit a classifier on it.
 
     A camera's picture whose label is no class of the source counts as unlabelled. Since training
     has seen every labelled picture, none is left to measure accuracy and confidence. Those are
-    taken from `like`: the test's model, or the one that is refitted. With `resume`, training goes
-    on from the test's backbone.
+    taken from `like`: the test's model, or the one that is refitted. With `more_steps`, training
+    goes on from the test's backbone.
     """
-    steps, earlier = (STEPS, like.backbone) if resume else (TEST_STEPS + STEPS, None)
+    steps = TEST_STEPS + STEPS if more_steps is None else more_steps
+    earlier = None if more_steps is None else like.backbone
     model, _ = fitted(start, source, fleet, training, steps, earlier, final=True)
     factor = spread(like.logits(like.sample)) / spread(model.logits(model.sample))
     model = replace(model, weights=factor * model.weights, bias=factor * model.bias)

@@ -46,7 +46,9 @@ def fit(streamda, backbone_path, monkeypatch, rng):
 
 @pytest.fixture
 def jobs(monkeypatch):
+    """What is sent to be trained, when the test prefers training."""
     seen, run = [], training.run_backbone
+    monkeypatch.setattr(comparison, "choose", lambda *_, **__: "trained")
     monkeypatch.setattr(
         training, "run_backbone", lambda job, report: seen.append(job) or run(job, report)
     )
@@ -55,7 +57,7 @@ def jobs(monkeypatch):
 
 def scores(outcome):
     assert not outcome.status, outcome.err
-    return map(float, re.search(r"trained (\S+)%, frozen (\S+)%", outcome.out).groups())
+    return map(float, re.search(r"trained (\S+)%, .*frozen (\S+)%", outcome.out).groups())
 
 
 def test_a_trained_backbone_travels_in_the_model_and_runs_without_torch(fit, streamda, rng):
@@ -93,11 +95,28 @@ def test_the_frozen_backbone_stays_where_it_tests_better(fit, streamda, monkeypa
 
     trained, frozen = scores(outcome)
     assert frozen > trained and "simulated faults" in outcome.out
-    assert "kept the frozen" in outcome.out
+    assert "chose the frozen" in outcome.out
     assert SourceModel.load("model.sda").fingerprint == SourceModel.load("frozen.sda").fingerprint
 
 
-def test_a_seed_repeats_a_fit(fit):
+@pytest.mark.parametrize(
+    ("right", "same_camera", "choice"),
+    [
+        ({"trained": 90, "untrained": 80, "frozen": 85}, True, "trained"),
+        ({"trained": 90, "untrained": 80, "frozen": 95}, True, "frozen"),
+        ({"trained": 83, "untrained": 80, "frozen": 70}, True, "untrained"),
+        ({"trained": 83, "untrained": 80, "frozen": 70}, False, "trained"),
+        ({"trained": 100, "untrained": 100, "frozen": 100}, False, "untrained"),
+        ({"trained": 83, "frozen": 80}, True, "frozen"),
+    ],
+)
+def test_a_candidate_must_clearly_beat_the_untrained_backbone(right, same_camera, choice):
+    """Three more right answers in a hundred are 1.7 standard errors."""
+    credit = {name: (np.arange(100) < count) / 100 for name, count in right.items()}
+    assert comparison.choose(credit, same_camera) == choice
+
+
+def test_a_seed_repeats_a_fit(fit, jobs):
     for name, seed in ("a", 1), ("b", 1), ("c", 2):
         fit("--seed", seed, output=name)
     a, b, c = (SourceModel.load(name).fingerprint for name in "abc")
@@ -106,7 +125,7 @@ def test_a_seed_repeats_a_fit(fit):
 
 def test_the_test_never_trains_on_the_camera_that_it_scores(fit, jobs):
     fit()
-    assert [len(job.pixels) for job in jobs] == [30, 60]
+    assert [len(job.pixels) for job in jobs] == [30, 30, 60]
 
 
 def test_every_folder_after_unlabelled_is_a_camera_whose_labels_are_not_read(fit, jobs, rng):
