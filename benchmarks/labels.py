@@ -15,21 +15,20 @@ from threadpoolctl import threadpool_limits
 from benchmarks.tables import print_table
 from harness.fleets import Fleet, accuracy, answers, fleets
 from harness.suites import ALL_SUITES, SUITES, Domain
-from streamda import Adapter, SourceModel
-from streamda.adaptation.parameters import Parameters
+from streamda import SourceModel
 from streamda.dann.runtime import OnnxNetwork
 
 
 class Way(NamedTuple):
     name: str
     wrong: float = 0.0  # the share of labels that name another class
-    parameters: Parameters = Parameters()
+    varied: dict | None = None  # changes to the adapter's `Parameters`
 
 
 WAYS = (
     Way("chosen"),
     Way("chosen, a tenth wrong", wrong=0.1),
-    Way("random", parameters=Parameters(random_every=1)),
+    Way("random", varied={"random_every": 1}),
 )
 
 
@@ -63,12 +62,12 @@ def _play(
     trials: Iterable[tuple[Way, int]],
 ) -> Iterator[Result]:
     (first, second), (told, hidden) = (np.array_split(each, 2) for each in camera[1:])
-    plain = Adapter(model, method=fleet.method).partial_fit(first)
+    plain = fleet.adapter(model).partial_fit(first)
     half_way, truth = plain.state(), accuracy(plain.predict(first), told) / 100
     unlabelled = accuracy(answers(plain, second), hidden)
 
     for way, budget in trials:
-        adapter = Adapter(model, method=fleet.method, parameters=way.parameters)
+        adapter = fleet.adapter(model, varied=way.varied)
         adapter.restore(half_way, OnnxNetwork)
         given = {item.ref: told[int(item.ref)] for item in adapter.review(budget)}
         for ref in rng.permutation(list(given))[: int(way.wrong * len(given) + rng.random())]:

@@ -21,7 +21,7 @@ from benchmarks.tuning_peer import skada_predictions
 from harness.fleets import ORDERS, Fleet, accuracy, fleets, recall
 from harness.suites import ALL_SUITES, SUITES
 from streamda import Adapter, SourceModel
-from streamda.adaptation.settings import AdapterSettings, Setting
+from streamda.adaptation.settings import Setting
 from streamda.arrays import Indices, Matrix
 from streamda.dann.job import Job, TuningSettings
 from streamda.dann.training import run
@@ -30,7 +30,7 @@ from streamda.replay.playback import PlaybackSettings, play
 DEFAULT = TuningSettings()
 TUNINGS = {
     "tuned": DEFAULT,
-    "adversary": replace(DEFAULT, adversarial=0, steps=1),  # only the adversary needs steps
+    "adversary": replace(DEFAULT, adversarial=0),
     "rounds": replace(DEFAULT, rounds=1, steps=DEFAULT.rounds * DEFAULT.steps),
 }
 PARTS = ("adversary", "rounds", "skada")
@@ -84,7 +84,9 @@ def streams(fleet: Fleet, case: str, seed: int) -> Iterator[tuple[SourceModel, M
 def score(fleet: Fleet, case: str, seed: int, parts: Sequence[str]) -> Iterator[Scores]:
     order, setting, every = CASES[case]
     measure = hos if setting == "open" else recall if order == "rare" else accuracy
-    untuned = PlaybackSettings(AdapterSettings(setting))
+    untuned = PlaybackSettings(
+        replace(fleet.settings, setting=setting), parameters=fleet.parameters
+    )
     for model, rows, labels in streams(fleet, case, seed):
         half, told = len(rows) // 2, np.full(len(rows), None)
         if every:

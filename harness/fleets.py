@@ -1,6 +1,7 @@
 """The fleets that accuracy is judged on: a labelled source, and the cameras that adapt from it."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import cache
 from pathlib import Path
 from typing import NamedTuple
@@ -10,9 +11,13 @@ import numpy as np
 from harness.scenes import NOISE
 from harness.suites import ALL_SUITES, FOLDS, Domain, domains, row_order
 from streamda import Adapter, SourceModel
+from streamda.adaptation.calibration import CALIBRATION, TRAINED, Calibration
 from streamda.adaptation.methods.learned import WEIGHTS, LearnedAlignment
+from streamda.adaptation.parameters import Parameters
+from streamda.adaptation.settings import AdapterSettings
 from streamda.arrays import Indices, Matrix
 
+HELD_OUT = Path(__file__).parents[1] / "training" / "held_out"
 ORDERS = ("natural", "few", "rare")
 STREAM_ROWS = 1600  # at most
 MESSAGE_ROWS = 8
@@ -45,13 +50,21 @@ class Fleet(NamedTuple):
         return SourceModel.fit(features, labels, groups=groups)
 
     @property
-    def method(self) -> LearnedAlignment:
-        """The default method, with weights that have not seen this suite's fold."""
-        if not (path := held_out_weights(self.suite)).is_file():
-            raise FileNotFoundError(
-                f"{path} is missing; `python -m training DATA --folds` makes it"
-            )
-        return _learned(path)
+    def settings(self) -> AdapterSettings:
+        """The defaults, with a network that has not seen this suite's fold."""
+        return AdapterSettings(method=_learned(held_out(self.suite) / WEIGHTS.name))
+
+    @property
+    def parameters(self) -> Parameters:
+        """The defaults, with a calibration that has not seen this suite's fold."""
+        if not (path := held_out(self.suite) / CALIBRATION.name).is_file():
+            raise FileNotFoundError(f"{path} is missing; `python -m training DATA` makes it")
+        return Parameters(calibration=Calibration.load(path))
+
+    def adapter(self, model: SourceModel, *, varied: dict | None = None, **changes) -> Adapter:
+        """An adapter to which this suite is new. `varied` changes its `Parameters`."""
+        parameters = replace(self.parameters, **varied or {})
+        return Adapter(model, self.settings, parameters=parameters, **changes)
 
     def cameras(self, order: str = "natural", seed: int = 0) -> Iterator[Domain]:
         """Each other domain as a stream. The natural order is the recorded one, if there is one."""
@@ -68,11 +81,10 @@ class Fleet(NamedTuple):
         return [found[place] for place in ALL_SUITES[self.suite].sources[self.number]]
 
 
-def held_out_weights(suite: str) -> Path:
-    """The file of weights that were trained without the suite's fold; the shipped one if none."""
-    folder = Path(__file__).parents[1] / "training" / "held_out"
+def held_out(suite: str, root: Path = HELD_OUT) -> Path:
+    """The folder of what was trained without the suite's fold; the package's if it is in none."""
     numbers = [number for number, fold in enumerate(FOLDS, 1) if suite in fold]
-    return folder / f"without-fold-{numbers[0]}.safetensors" if numbers else WEIGHTS
+    return root / f"without-fold-{numbers[0]}" if numbers else TRAINED
 
 
 _learned = cache(LearnedAlignment)

@@ -78,7 +78,9 @@ def _quick_source(site: Site, rng: np.random.Generator) -> Source:
     return Source(head, Reference(head.weights, head.bias, means, axes, rows, labels), accuracy)
 
 
-def _order(site: Site, labels: Indices, allowed: Indices, rng: np.random.Generator) -> Indices:
+def stream_order(
+    site: Site, labels: Indices, allowed: Indices, rng: np.random.Generator
+) -> Indices:
     """Which of the allowed rows a camera sends, and in which order."""
     if site.recorded and rng.random() < 0.5:
         return allowed[0 if rng.random() < 0.5 else rng.integers(len(allowed)) :]
@@ -110,7 +112,7 @@ def _episode(
     new_classes = is_open and rng.random() < 0.55
     limit = site.classes + new_classes * max(int(site.classes * log_uniform(rng, 0.15, 1.5)), 1)
     allowed = np.flatnonzero(camera.labels < limit)
-    if len(allowed) < 32 or len(order := _order(site, camera.labels, allowed, rng)) < 28:
+    if len(allowed) < 32 or len(order := stream_order(site, camera.labels, allowed, rng)) < 28:
         return None
     truth, rows = np.minimum(camera.labels, site.classes), _faulty(source, camera, rng)
 

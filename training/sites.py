@@ -37,14 +37,16 @@ def _narrow_domains(data: Path, suite: str) -> list[Domain]:
     return [each._replace(features=each.features @ projection) for each in found]
 
 
-def real_site(data: Path, suite: str, rng: np.random.Generator) -> Site | None:
+def real_site(
+    data: Path, suite: str, rng: np.random.Generator, unmoved: float = 0.12
+) -> Site | None:
     """Some domains of a suite as the source, with some of its classes and maybe of its columns."""
     found, recorded = _narrow_domains(data, suite), ALL_SUITES[suite].recorded
     found = [found[place] for place in rng.permutation(len(found))]
     sources = 1 if len(found) < 4 or rng.random() < 0.65 else rng.integers(2, min(len(found), 6))
     _, features, labels = zip(*found[:sources], strict=True)
     source, cameras = Domain(suite, np.vstack(features), np.concatenate(labels)), found[sources:]
-    if rng.random() < 0.12:  # the source's own camera, at a later time
+    if rng.random() < unmoved:  # the source's own camera, at a later time
         count = len(source.labels)
         early = np.arange(count) < count // 2 if recorded else rng.random(count) < 0.5
         source, cameras = _some(source, early), [_some(source, ~early)]

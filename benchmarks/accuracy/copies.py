@@ -8,7 +8,6 @@ import numpy as np
 from benchmarks.tables import print_table
 from harness.fleets import accuracy, answers, answers_with_copies, fleets
 from harness.suites import SUITES
-from streamda import Adapter
 
 
 def scores(data: Path, suite: str, seeds: list[int]) -> list[list[float]]:
@@ -16,9 +15,9 @@ def scores(data: Path, suite: str, seeds: list[int]) -> list[list[float]]:
     for fleet in fleets(data, suite):
         model = fleet.fit()
         for _, rows, labels in fleet.cameras():
-            once = answers(Adapter(model, method=fleet.method), rows)
+            once = answers(fleet.adapter(model), rows)
             for rng in map(np.random.default_rng, seeds):
-                copied = answers_with_copies(Adapter(model, method=fleet.method), rows, rng)
+                copied = answers_with_copies(fleet.adapter(model), rows, rng)
                 found.append([accuracy(x, labels) for x in (model.predict(rows), once, copied)])
     return found
 

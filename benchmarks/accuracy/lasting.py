@@ -19,7 +19,6 @@ from benchmarks.tables import print_table
 from harness.fleets import Fleet, accuracy, answers, fleets
 from harness.scenes import NOISE
 from harness.suites import SUITES, Domain
-from streamda import Adapter
 from streamda.arrays import Indices, Matrix
 
 HALF = 10_000  # rows
@@ -51,7 +50,7 @@ def _prolonged(camera: Domain, rng: np.random.Generator) -> tuple[Matrix, Indice
 def results(fleet: Fleet) -> list[tuple[str, Result]]:
     model, found = fleet.fit(), []
     for rows, labels in streams(fleet):
-        adapters = [Adapter(model, method=fleet.method, sampling=each) for each in (False, True)]
+        adapters = [fleet.adapter(model, sampling=each) for each in (False, True)]
         answered = model.predict(rows), *(answers(each, rows) for each in adapters)
         sampled_out = 100 * adapters[-1].status().rows_sampled_out / len(rows)
         scores = (accuracy(each, labels) for each in answered)

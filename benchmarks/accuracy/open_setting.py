@@ -9,14 +9,14 @@ import numpy as np
 from benchmarks.tables import print_table
 from harness.fleets import Fleet, accuracy, fleets, probabilities, recall
 from harness.suites import SUITES
-from streamda import Adapter, SourceModel
+from streamda import SourceModel
 from streamda.arrays import Indices, Matrix
 
 KNOWN = 0.65  # the share of the classes that the source keeps, where cameras have new ones
 
 
 def outputs(fleet: Fleet, model: SourceModel, setting: str, rows: Matrix) -> Indices:
-    return probabilities(Adapter(model, setting=setting, method=fleet.method), rows).argmax(1)
+    return probabilities(fleet.adapter(model, setting=setting), rows).argmax(1)
 
 
 def costs(fleet: Fleet, seed: int) -> Iterator[float]:

@@ -7,18 +7,16 @@ from benchmarks.accuracy.heads import fit_with
 from benchmarks.accuracy.peers import PEERS
 from harness.fleets import Fleet, accuracy, probabilities, recall
 from harness.suites import ALL_SUITES
-from streamda import Adapter, SourceModel
-from streamda.adaptation.parameters import Parameters
-from streamda.adaptation.settings import AdapterSettings
+from streamda import SourceModel
+from streamda.adaptation.calibration import Calibration
 from streamda.arrays import Indices, Matrix, Vector
 from streamda.replay.playback import PlaybackSettings, play
 
 SOURCE = "source"  # the method that every other is compared with
-UNGUARDED = Parameters(guarded=False)
-ADAPTERS = {  # keywords of `Adapter`, whose method is otherwise the default with held-out weights
+ADAPTERS = {  # keywords of `Fleet.adapter`
     "streamda": {},
-    "unguarded": {"parameters": UNGUARDED},
-    "shipped": {"method": "learned"},
+    "unguarded": {"varied": {"guarded": False}},
+    "shipped": {"method": "learned", "varied": {"calibration": Calibration.load()}},
     "sa": {"method": "sa"},
     "offset": {"method": "offset"},
 }
@@ -85,15 +83,16 @@ def _method(name: str, fleet: Fleet, model: SourceModel) -> Method:
         return model.classes[beliefs.argmax(1)], beliefs.max(1)
 
     def tuned(rows: Matrix) -> tuple[Indices, Vector]:
-        settings = PlaybackSettings(AdapterSettings(method=fleet.method), tune_every=TUNE_EVERY)
+        settings = PlaybackSettings(
+            fleet.settings, tune_every=TUNE_EVERY, parameters=fleet.parameters
+        )
         played = play(model, rows, settings)
         return model.classes[played.adapted], played.confidence
 
     if name == SOURCE:
         return lambda rows: likeliest(model.predict_proba(rows))
     if name in ADAPTERS:
-        keywords = {"method": fleet.method} | ADAPTERS[name]
-        return lambda rows: likeliest(probabilities(Adapter(model, **keywords), rows))
+        return lambda rows: likeliest(probabilities(fleet.adapter(model, **ADAPTERS[name]), rows))
     if name in PEERS:
         peer = PEERS[name](model, *fleet.source()[:2])
         return lambda rows: (peer(rows), None)

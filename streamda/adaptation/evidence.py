@@ -102,6 +102,20 @@ class Evidence:
         return self.reference.logits(self.rows)
 
     @cached_property
+    def source_answers(self) -> Indices:
+        answers: Indices = self.source_logits.argmax(1)
+        return answers
+
+    @cached_property
+    def class_cosines(self) -> Matrix:
+        """How like each class's mean each row is, where 1 is usual for a source row's own class."""
+        return self.reference.class_cosines(self.rows)
+
+    def support(self, answers: Indices) -> list[float]:
+        """The share of each of the two kinds of `votes` that goes to these answers."""
+        return [float(each[np.arange(len(answers)), answers].mean()) for each in self.votes]
+
+    @cached_property
     def votes(self) -> tuple[Matrix, Matrix]:
         """The votes of the nearest source rows, on the rows as they are and on the centred rows."""
         return self.reference.votes(self.rows, self.mean)

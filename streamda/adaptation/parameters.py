@@ -1,7 +1,8 @@
 """The numbers that an experiment may vary. Each set is documented beside the part that uses it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
+from streamda.adaptation.calibration import Calibration
 from streamda.adaptation.labels.review import RANDOM_EVERY
 from streamda.adaptation.labels.store import LabelLimits
 
@@ -14,5 +15,6 @@ class Parameters:
     """
 
     guarded: bool = True
+    calibration: Calibration = field(default_factory=Calibration.load)
     random_every: int = RANDOM_EVERY
     labels: LabelLimits = LabelLimits()

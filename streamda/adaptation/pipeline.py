@@ -77,7 +77,7 @@ class Pipeline:
         self._feedback.store.scene_began = self.record.latest
         self._memory = Memory.of(Rows.none(self.model.width))
         self._health = Health(self.model, self.classes)
-        self._refresher = Refresher(self.model, self.settings, guarded=self._parameters.guarded)
+        self._refresher = Refresher(self.model, self.settings, self._parameters)
 
     @property
     def predictor(self) -> Predictor:

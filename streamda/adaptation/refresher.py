@@ -14,16 +14,19 @@ from msgspec import Struct, field, structs
 from streamda.adaptation.evidence import Evidence, Stored
 from streamda.adaptation.gate import RANK, EigengapGate
 from streamda.adaptation.guard import verdict as words
-from streamda.adaptation.guard.guard import far_beyond, judge
+from streamda.adaptation.guard.allowance import allowance
+from streamda.adaptation.guard.guard import judge, least_plausible
 from streamda.adaptation.guard.labelled import judge_labelled
 from streamda.adaptation.guard.trials import SHADOW_ROWS, Trial, TrialState
 from streamda.adaptation.labels.fitting import propose
 from streamda.adaptation.memory.packing import WIDE, Packed, pack, unpack
 from streamda.adaptation.methods.method import Candidate, candidate_of
-from streamda.adaptation.outputs import as_predictor, source_predictor, with_bar, with_outputs
+from streamda.adaptation.outputs import as_predictor, source_predictor, with_outputs
+from streamda.adaptation.parameters import Parameters
 from streamda.adaptation.schedule import Schedule
 from streamda.adaptation.settings import AdapterSettings
 from streamda.adaptation.status import DecisionKind
+from streamda.adaptation.unknown import with_bar
 from streamda.arrays import Indices, Mask, Matrix, Vector
 from streamda.model.affine import Affine
 from streamda.model.predictor import LoadNetwork, Predictor
@@ -59,6 +62,7 @@ class Fit(Struct, frozen=True):
     bias: Vector | None = None  # None if the source model serves as it is
     dims: int = 0
     divergence: dict[str, float] | None = None
+    allowed: float = 0.0  # the share of answers that may change, also by a tuned network
 
 
 class RefresherState(Struct):
@@ -74,10 +78,13 @@ class RefresherState(Struct):
 
 
 class Refresher:
-    """Rows are standardised. Unless `guarded`, the guard lets every method's candidate through."""
+    """All rows that it takes are standardised."""
 
-    def __init__(self, source: SourceModel, settings: AdapterSettings, *, guarded: bool) -> None:
-        self._source, self._settings, self._guarded = source, settings, guarded
+    def __init__(
+        self, source: SourceModel, settings: AdapterSettings, parameters: Parameters
+    ) -> None:
+        self._source, self._settings, self._guarded = source, settings, parameters.guarded
+        self._calibration = parameters.calibration
         self._unadapted = source_predictor(source, settings)
         self._state = RefresherState()
         self.shadow: Trial | None = None  # a tuned network that waits for its first verdict
@@ -140,7 +147,7 @@ class Refresher:
             classes = Affine(*(each[..., : len(source.classes)] for each in earlier))
             state.fit = self._judged(evidence, Candidate(classes, state.fit.dims))
         elif evidence.is_open:
-            moved = with_outputs(source, evidence, Candidate(source.affine), 0)
+            moved = with_outputs(source, evidence, Candidate(source.affine), 0, self._calibration)
             state.fit = structs.replace(state.fit, weights=pack(moved.weights), bias=moved.bias)
         differs = earlier.answers(rows) != self._fitted().answers(rows)
         self.schedule.refreshed(rows, float(differs.mean()))
@@ -168,15 +175,22 @@ class Refresher:
 
     def _judged(self, evidence: Evidence, candidate: Candidate) -> Fit:
         source, logits = self._source, candidate.classes.logits(evidence.rows)
-        verdict = judge(evidence, logits, guarded=self._guarded)
-        mix = np.bincount(logits.argmax(1), minlength=len(source.classes)) / len(logits)
+        answers, allowed = logits.argmax(1), 1.0
+        if self._guarded:
+            allowed = allowance(
+                evidence, answers, candidate.confidence, self._calibration.allowance
+            )
+        verdict = judge(evidence, logits, allowed)
+        mix = np.bincount(answers, minlength=len(source.classes)) / len(logits)
         offset = evidence.mean - mix.astype(np.float32) @ source.class_means
         latest = evidence.rows[-COMPARED_ROWS:]
         distance = measure(source, latest, latest - offset, evidence.axes, mix)._asdict()
-        fit = Fit(words.of_adapting(verdict), verdict.share, None, None, candidate.dims, distance)
+        fit = Fit(
+            words.of_adapting(verdict), verdict.share, None, None, candidate.dims, distance, allowed
+        )
         if not verdict.passes and not evidence.is_open:  # an open stream's bar moves anyway
             return fit
-        weights, bias = with_outputs(source, evidence, candidate, verdict.share)
+        weights, bias = with_outputs(source, evidence, candidate, verdict.share, self._calibration)
         return structs.replace(
             fit, weights=None if weights is source.weights else pack(weights), bias=bias
         )
@@ -189,10 +203,10 @@ class Refresher:
         if (stored.labels >= 0).any():
             evidence = self._evidence(stored.rows, stored.labels, evidence.pca)
             method = None if self.held_back else self._settings.fitter
-            proposal = propose(source, evidence, method, model, state.influence)
+            proposal = propose(source, evidence, method, model, state.influence, self._calibration)
             rival, ours = (each.logits(evidence.rows) for each in (model, proposal.model))
             verdict, why = judge_labelled(evidence, rival, ours, proposal.held_out, stored.asked)
-            reason = f"{reason}; {why}" if state.influence else why
+            reason = f"{reason}; {why}" if state.fit.divergence else why
             model = model.blend(proposal.model, verdict.share)
             state.influence += verdict.share * (proposal.influence - state.influence)
             state.adapted |= verdict.passes
@@ -226,7 +240,7 @@ class Refresher:
         self, trial: Trial, evidence: Evidence, rival: Predictor | None
     ) -> tuple[words.Verdict, Predictor | None]:
         raw, affine = self._source.restore_units(evidence.rows), rival or self._unadapted
-        verdict = trial.judge(evidence, raw, affine)
+        verdict = trial.judge(evidence, raw, affine, self._state.fit.allowed)
         trial.share = verdict.share
         tuned = replace(affine, kind="tuned", network=trial.network, share=trial.share)
         return verdict, tuned if verdict.passes else rival
@@ -242,11 +256,11 @@ class Refresher:
         if served and len(evidence.rows):
             logits = served.logits(self._source.restore_units(evidence.rows))
             answers = logits[:, : len(self._source.classes)].argmax(1)
-            self._state.changed = float(np.mean(answers != evidence.source_logits.argmax(1)))
+            self._state.changed = float(np.mean(answers != evidence.source_answers))
 
     def watch(self, changed: Mask) -> None:
         """Every block's changed answers test what serves, so harm need not wait for a refresh."""
-        if far_beyond(self._state.changed, changed):
+        if least_plausible(changed) > self._state.changed:
             self.schedule.objected()
 
     def catch_up(self, other: "Refresher", blocks: list[int]) -> None:

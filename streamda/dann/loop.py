@@ -176,7 +176,9 @@ class _Training:
         labels, sources = self._tensor(self._labels[rows]), settings.batch
         vectors = features(self._tensor(self._examples.inputs[rows]))
         logits = classifier(vectors)
-        loss = functional.cross_entropy(logits, labels, ignore_index=-1, reduction="sum") / sources
+        weights = self._class_weights if settings.setting == "partial" else None
+        loss = functional.cross_entropy(logits, labels, weights, ignore_index=-1, reduction="sum")
+        loss = loss / sources
         if len(rows) == sources:
             return loss
         ramp = math.tanh(5 * progress)  # Ganin et al.: the adversary starts slowly
@@ -191,11 +193,11 @@ class _Training:
         if settings.adversarial:
             odds = self._domain_head(reverse_gradient(vectors, ramp * settings.adversarial))[:, 0]
             # KL(true domain ‖ the head's output), in which the two domains count alike.
-            for weights, wrong in (
+            for counts, wrong in (
                 (source_weights, odds[:sources]),
                 (target_weights, -odds[sources:]),
             ):
-                loss = loss + functional.softplus(wrong) @ weights / (2 * weights.sum() + 1e-6)
+                loss = loss + functional.softplus(wrong) @ counts / (2 * counts.sum() + 1e-6)
         return loss
 
     def _tensor(self, values: NDArray[Any]) -> Tensor:

@@ -12,7 +12,7 @@ def run(job: Job) -> bytes:
 
     Raises ValueError if training diverged.
     """
-    from streamda.dann.dann import tune  # here, so that only a trainer pays for torch
+    from streamda.dann.vectors import tune  # here, so that only a trainer pays for torch
 
     return tune(job)
 

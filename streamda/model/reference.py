@@ -47,7 +47,7 @@ class Reference:
 
         self._prototypes = unit(class_means @ self._metric).T
         own_class = np.arange(len(labels)), labels
-        self.own_cosine = float(self.class_cosines(sample)[own_class].mean())
+        self.own_cosine = float((unit(sample @ self._metric) @ self._prototypes)[own_class].mean())
         self.spread = spread(self.logits(sample))
         self.fitted_accuracy = float(np.mean(self.logits(sample).argmax(1) == labels))
         self.nearest_distance, tenth = _neighbour_distances(sample[: VOTER_ROWS // 2], len(bias))
@@ -62,8 +62,8 @@ class Reference:
         return np.concatenate([self.class_axes, span(beyond)], axis=1)
 
     def class_cosines(self, rows: Matrix) -> Matrix:
-        """The cosine between each row and each class's mean, after partial whitening."""
-        return unit(rows @ self._metric) @ self._prototypes
+        """The cosine between each row and each class's mean, over a source row's to its own."""
+        return unit(rows @ self._metric) @ self._prototypes / max(self.own_cosine, 0.05)
 
     def votes(self, rows: Matrix, offset: Vector) -> tuple[Matrix, Matrix]:
         """Each class's share of the nearest source rows, for the rows and without their offset.

@@ -59,11 +59,6 @@ def effective_classes(answers: Indices) -> float:
     return float(np.exp(-shares @ np.log(shares)))
 
 
-def evenness(mix: Vector) -> float:
-    """Of class shares: 0 if one class has all, 1 if all have the same."""
-    return float((1 / (mix @ mix) - 1) / (len(mix) - 1))
-
-
 def contrasts(scores: Matrix) -> Matrix:
     """Class scores without what a row's scores have in common, which decides nothing."""
     apart: Matrix = scores - scores.mean(-1, keepdims=True)

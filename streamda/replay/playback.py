@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from streamda.adaptation.adapter import Adapter
+from streamda.adaptation.parameters import Parameters
 from streamda.adaptation.settings import AdapterSettings
 from streamda.adaptation.status import Decision, Status
 from streamda.arrays import Indices, Vector
@@ -29,6 +30,7 @@ class PlaybackSettings:
     adapter: AdapterSettings = field(default_factory=AdapterSettings)
     tuning: job.TuningSettings = field(default_factory=job.TuningSettings)
     tune_every: int | None = None
+    parameters: Parameters = field(default_factory=Parameters)
 
     def __post_init__(self) -> None:
         if self.tune_every is not None and not training.torch_installed():
@@ -81,7 +83,7 @@ def play(
     """
     settings = settings or PlaybackSettings()
     table = as_rows(rows, model.width)
-    adapter = Adapter(model, settings.adapter)
+    adapter = Adapter(model, settings.adapter, parameters=settings.parameters)
     tuned, tuned_at, tunings, failures = Mark(), 0, 0, []
 
     adapted = np.empty(len(table), dtype=np.int64)

@@ -36,7 +36,7 @@ def test_labels_are_watched_where_the_alignment_was_refused(rng):
     world = World(separation=2)
     rows, labels = world.draw(1500, rng)
     model = SourceModel.fit(rows, labels)
-    rows, labels = world.draw(ROWS + 8000, rng, [1, 0, 0, 0, 0])
+    rows, labels = world.draw(ROWS + 12_000, rng, [1, 0, 0, 0, 0])
     adapter = Adapter(model).partial_fit(rows[:ROWS])
     adapter.label({item.ref: labels[int(item.ref)] for item in adapter.review(40)})
     assert_watched(adapter, rows[ROWS:])

@@ -9,7 +9,9 @@ import pytest
 import safetensors.numpy
 
 from streamda import Adapter
+from streamda.adaptation.calibration import Calibration
 from streamda.adaptation.methods.learned import WEIGHTS, LearnedAlignment
+from streamda.adaptation.parameters import Parameters
 from tests.adaptation.cameras import accuracy, offset
 
 pytest.importorskip("torch", reason="needs the train extra")
@@ -17,7 +19,8 @@ pytest.importorskip("torch", reason="needs the train extra")
 
 def test_it_makes_weights_that_fit_the_network_and_adapt(tmp_path, world, model, rng):
     output = tmp_path / "weights.safetensors"
-    options = ["--output", output, "--effort", "0.003", "--suites"]  # so simulated sites alone
+    options = ["--output", tmp_path, "--held-out", tmp_path, "--effort", "0.003"]
+    options.append("--suites")  # none, so simulated sites alone
     command = [sys.executable, "-m", "training", tmp_path, *options]
     subprocess.run(command, cwd=Path(__file__).parents[2], check=True, timeout=120)
 
@@ -26,5 +29,8 @@ def test_it_makes_weights_that_fit_the_network_and_adapt(tmp_path, world, model,
     assert all(np.isfinite(each).all() for each in new.values())
     rows, labels = world.draw(1000, rng)
     rows += offset(world)
-    adapter = Adapter(model, method=LearnedAlignment(output)).partial_fit(rows[:400])
+    made = Parameters(calibration=Calibration.load(tmp_path / "calibration.json"))
+    adapter = Adapter(model, method=LearnedAlignment(output), parameters=made).partial_fit(
+        rows[:400]
+    )
     assert accuracy(adapter, rows, labels) > accuracy(model, rows, labels) + 0.05

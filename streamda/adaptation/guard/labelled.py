@@ -3,7 +3,7 @@
 import numpy as np
 
 from streamda.adaptation.evidence import Evidence
-from streamda.adaptation.guard.guard import FULL_ROWS, furthest, on_labels, within
+from streamda.adaptation.guard.guard import furthest, on_labels, within
 from streamda.adaptation.guard.verdict import Verdict, of_labels
 from streamda.arrays import Indices, Matrix
 from streamda.model.predictor import softmax
@@ -11,7 +11,8 @@ from streamda.monitoring.feed.repeats import squared_distances
 
 EACH_LABEL = 0.004  # the allowance that any label earns, from the second to the sixth
 EACH_WITNESS = 0.04  # and that of one that could have shown harm, after the first two
-UNPROVEN = 0.15  # of answers may change without a gain on labels, if rows come in random order
+# This share of answers may change without a gain on labels, given so many rows in random order.
+UNPROVEN, FULL_ROWS = 0.15, 64
 
 
 def judge_labelled(

@@ -6,7 +6,7 @@ import numpy as np
 from msgspec import Struct
 
 from streamda.adaptation.evidence import Evidence
-from streamda.adaptation.guard.guard import allowance, furthest, on_labels, within
+from streamda.adaptation.guard.guard import furthest, least_allowance, on_labels, within
 from streamda.adaptation.guard.verdict import Cause, Verdict
 from streamda.arrays import Indices, Matrix
 from streamda.model.bar import FALSE_UNKNOWN
@@ -29,15 +29,15 @@ class Trial:
     unseen: int = 0  # rows learned since it was offered
     share: float = 0.0
 
-    def judge(self, evidence: Evidence, raw: Matrix, rival: Predictor) -> Verdict:
+    def judge(self, evidence: Evidence, raw: Matrix, rival: Predictor, allowed: float) -> Verdict:
         """The verdict on the network, given the evidence's raw rows and the model without it."""
         theirs, its = rival.logits(raw), self.network.logits(raw)
         if not np.abs(its).max() <= 1e3 * (np.abs(theirs).max() + 1):
             return Verdict(Cause.OUT_OF_RANGE)
-        before, source = theirs.argmax(1), evidence.source_logits.argmax(1)
+        before, source = theirs.argmax(1), evidence.source_answers
         classes, inconsistent = evidence.source_logits.shape[1], evidence.disagreement(before)
         # Labels may have taken the rival beyond what the evidence allows, and that stands.
-        used = within(0, (before != source) & (before < classes), source).figure
+        used = least_allowance((before != source) & (before < classes), source)
         new = np.where(np.arange(len(raw)) >= len(raw) - self.unseen, evidence.labels, -1)
 
         def check(answers: Indices) -> Verdict:
@@ -57,8 +57,9 @@ class Trial:
             if now >= inconsistent * (1 + (MARGIN if self.share else -MARGIN)):
                 return Verdict(Cause.NO_MORE_CONSISTENT, now, inconsistent)
             named = np.where(answers < classes, answers, source)
-            allowed = max(allowance(evidence, named), used + MARGIN * bool(self.share))
-            bounded = within(allowed, named != source, source)
+            bounded = within(
+                max(allowed, used + MARGIN * bool(self.share)), named != source, source
+            )
             return Verdict(Cause.MORE_CONSISTENT, now, inconsistent) if bounded.passes else bounded
 
         # In finer steps, a useless network would always pass at a share that changes nothing.

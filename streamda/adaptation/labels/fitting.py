@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from streamda.adaptation.calibration import Calibration
 from streamda.adaptation.evidence import Evidence
 from streamda.adaptation.labels.correction import Corrector, folds_in_time
 from streamda.adaptation.methods.method import Candidate, Method, candidate_of
@@ -33,7 +34,12 @@ class Proposal(NamedTuple):
 
 
 def propose(
-    source: SourceModel, evidence: Evidence, method: Method | None, served: Affine, influence: float
+    source: SourceModel,
+    evidence: Evidence,
+    method: Method | None,
+    served: Affine,
+    influence: float,
+    calibration: Calibration,
 ) -> Proposal:
     """Corrections of several starting points, averaged by how well they predict held-out labels.
 
@@ -41,10 +47,10 @@ def propose(
     the labels. `influence` is the method's share of what serves.
     """
     rows, labels = evidence.rows[evidence.labelled], evidence.labels[evidence.labelled]
-    unadapted = with_outputs(source, evidence, Candidate(source.affine), 0)
+    unadapted = with_outputs(source, evidence, Candidate(source.affine), 0, calibration)
     starts = [Proposal(served, served.logits(rows), influence)]
     starts.append(Proposal(unadapted, unadapted.logits(rows), 0.0))
-    if method and (guided := _guided(source, evidence, method)):
+    if method and (guided := _guided(source, evidence, method, calibration)):
         starts.append(guided)
 
     corrector, remembered = Corrector(evidence), _recall_of_source(source, evidence, served)
@@ -91,7 +97,9 @@ def _recall_of_source(
     return accuracy
 
 
-def _guided(source: SourceModel, evidence: Evidence, method: Method) -> Proposal | None:
+def _guided(
+    source: SourceModel, evidence: Evidence, method: Method, calibration: Calibration
+) -> Proposal | None:
     """The method's fit to all labels, with held-out logits from its fits to some of them."""
     places = np.flatnonzero(evidence.labelled)
     if len(places) < METHOD_FOLDS:
@@ -102,7 +110,7 @@ def _guided(source: SourceModel, evidence: Evidence, method: Method) -> Proposal
         labels[places[folds == fold]] = -1
         if not (candidate := candidate_of(method, source, evidence.with_labels(labels))):
             return None
-        models.append(with_outputs(source, evidence, candidate, 1))
+        models.append(with_outputs(source, evidence, candidate, 1, calibration))
     logits = np.array([each.logits(evidence.rows[places]) for each in models])
     return Proposal(models[-1], logits[folds, np.arange(len(places))], 1.0)
 

@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 import safetensors.numpy
 
+from streamda.adaptation.calibration import TRAINED
 from streamda.adaptation.evidence import Evidence
 from streamda.adaptation.methods.inputs import describe
 from streamda.adaptation.methods.method import Candidate
@@ -17,7 +18,7 @@ from streamda.model.predictor import softmax
 from streamda.model.scores import contrasts, spread
 from streamda.model.source import SourceModel
 
-WEIGHTS = Path(__file__).with_name("weights.safetensors")
+WEIGHTS = TRAINED / "weights.safetensors"
 # The range in which the network is used. The gate and the memory keep rows between 16 and 512.
 MOST_CLASSES, NARROWEST = 100, 12
 

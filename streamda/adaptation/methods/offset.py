@@ -18,9 +18,8 @@ class OffsetRemoval:
     """
 
     def fit(self, source: SourceModel, evidence: Evidence) -> Candidate:
-        shift, logits = evidence.mean @ source.weights, evidence.source_logits
-        rows, (raw_votes, centred_votes) = np.arange(len(logits)), evidence.votes
-        before = raw_votes[rows, logits.argmax(1)].mean()
-        after = centred_votes[rows, (logits - shift).argmax(1)].mean()
+        shift = evidence.mean @ source.weights
+        before, _ = evidence.support(evidence.source_answers)
+        _, after = evidence.support((evidence.source_logits - shift).argmax(1))
         share = float(np.clip((after - before) / DECISIVE, 0, 1))
         return Candidate(Affine(source.weights, source.bias - share * shift))

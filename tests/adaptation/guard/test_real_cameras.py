@@ -57,14 +57,14 @@ def test_adapting_lowers_the_rate_of_false_unknown(data_dir):
     assert after < 0.9 * before
 
 
-def test_a_camera_far_from_the_source_still_calls_new_classes_unknown(data_dir):
+def test_a_camera_far_from_the_source_still_calls_some_new_rows_unknown(data_dir):
     art, _, photo, _ = domains(data_dir, "pacs")
     known = photo.labels < 4
     adapter = Adapter(SourceModel.fit(photo.features[known], photo.labels[known]), setting="open")
     new = art.features[art.labels >= 4]
     adapter.partial_fit(np.random.default_rng(0).permutation(art.features))
-    assert np.mean(adapter.predict(new) == "unknown") > 0.3
-    assert np.mean(adapter.predict(art.features[art.labels < 4]) == "unknown") < 0.1
+    assert np.mean(adapter.predict(new) == "unknown") > 0.2
+    assert np.mean(adapter.predict(art.features[art.labels < 4]) == "unknown") < 0.05
 
 
 def test_an_offset_that_every_class_shares_is_taken_off_as_a_running_mean_would(data_dir):

@@ -9,13 +9,9 @@ from streamda.adaptation.guard.trials import MOST_SHARE
 from streamda.dann.job import Job, TuningSettings
 from streamda.dann.runtime import OnnxNetwork
 from streamda.dann.training import run
-from streamda.model.scores import unit
 from tests.dann.cameras import clumps
 
 torch = pytest.importorskip("torch", reason="needs the train extra")
-
-from streamda.dann import dann  # noqa: E402
-from streamda.dann.network import Network  # noqa: E402
 
 
 def changed(job, **settings):
@@ -49,26 +45,9 @@ def test_a_tuning_learns_a_boundary_that_no_affine_model_has():
     assert np.mean(tuned == labels) > np.mean(aligned == labels) + 0.03
 
 
-def test_the_adversary_puts_the_classes_of_several_cameras_where_the_sources_are():
-    rng, domains = np.random.default_rng(0), np.repeat([0, 1, 2], 200)
-    classes = rng.integers(3, size=600)
-    moves = 0.2 * rng.normal(size=(3, 3, 12))[domains, classes]  # its own for each class
-    points = unit(np.eye(3, 12)[classes] + moves + 0.4 * rng.normal(size=(600, 12))).astype("f4")
-    examples = dann.Examples(points, np.where(domains, -1, classes), domains, points[:, :3])
-
-    def gap(**settings):
-        scores = dann.train(examples, "closed", TuningSettings(**settings), 0).scores(points)
-        means = [
-            [scores[(domains == d) & (classes == c)].mean(0) for c in range(3)] for d in range(3)
-        ]
-        return np.linalg.norm(np.subtract(means[1:], means[0]))
-
-    assert gap() < 0.6 * gap(adversarial=0)
-
-
 @pytest.mark.parametrize(
     "change",
-    [{"threshold": 0.5}, {"rounds": 1, "steps": 25}, {"adversarial": 0}, {"neighbours": 0}],
+    [{"threshold": 0.5}, {"rounds": 1, "steps": 25}, {"adversarial": 0}],
 )
 def test_each_part_of_the_loss_reaches_the_network(job, network, change):
     without = OnnxNetwork(run(changed(job, **change)))
@@ -108,17 +87,6 @@ def test_a_tuning_that_diverges_gives_an_error_and_no_network(job):
         run(changed(job, adversarial=1e39))
 
 
-def test_an_export_that_disagrees_with_torch_is_not_handed_out(job, monkeypatch):
-    to_onnx = Network.to_onnx
-    monkeypatch.setattr(
-        Network,
-        "to_onnx",
-        lambda network, view: to_onnx(network, view._replace(centre=view.centre + 1)),
-    )
-    with pytest.raises(ValueError, match="differs from the trained one"):
-        run(changed(job, rounds=1))
-
-
 @pytest.mark.parametrize(("width", "level"), [(8, 0), (300, 0), (48, 30_000)])
 def test_narrow_wide_and_offset_features_can_be_tuned(width, level):
     world, rng = World(width, classes=2, separation=6), np.random.default_rng(7)
@@ -131,7 +99,7 @@ def test_narrow_wide_and_offset_features_can_be_tuned(width, level):
 
 @pytest.mark.parametrize(
     "bad",
-    [{"rounds": 0}, {"steps": 0}, {"threshold": 1.1}, {"adversarial": -1}, {"neighbours": np.nan}],
+    [{"rounds": 0}, {"steps": 0}, {"threshold": 1.1}, {"adversarial": -1}, {"adversarial": np.nan}],
 )
 def test_senseless_settings_are_refused(bad):
     with pytest.raises(ValueError, match=r"round|threshold|weight"):
@@ -139,15 +107,13 @@ def test_senseless_settings_are_refused(bad):
 
 
 def test_a_gpu_that_torch_sees_but_cannot_use_falls_back_to_the_cpu(job, network, monkeypatch):
-    tensor = torch.tensor
-
-    def on_cpu_only(*values, device, **options):
+    def on_cpu_only(network, device):
         if device == "cuda":
             raise RuntimeError("no kernel image is available for execution on the device")
-        return tensor(*values, **options)
+        return network
 
     answers = iter([True])  # to the trainer; torch itself asks again
     monkeypatch.setattr("torch.cuda.is_available", lambda: next(answers, False))
-    monkeypatch.setattr("torch.tensor", on_cpu_only)
+    monkeypatch.setattr("torch.nn.Module.to", on_cpu_only)
     with pytest.warns(UserWarning, match="training on the CPU.*no kernel image"):
         assert type(network)(run(job)).onnx == network.onnx

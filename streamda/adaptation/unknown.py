@@ -1,0 +1,90 @@
+"""The open setting's output "unknown", which wins where no class stands out.
+
+On a camera that has moved, all classes stand out less, and the source's bar refuses many known
+rows. So each refresh sets the bar from the camera's own rows. It never calls more of them unknown
+than the source's bar does.
+"""
+
+import numpy as np
+
+from streamda.adaptation.evidence import Evidence
+from streamda.adaptation.gate import FEWEST_ROWS
+from streamda.adaptation.methods.method import Candidate
+from streamda.arrays import Indices, Mask, Vector
+from streamda.model.affine import Affine
+from streamda.model.scores import contrasts, top_logits
+from streamda.model.source import SourceModel
+
+# The share of right answers that "unknown" may displace on any camera, and for each class of the
+# source where there are signs of new classes. With few classes, a low logit says less.
+DISPLACED, DISPLACED_A_CLASS = 0.06, 0.016
+EXPECTED = 0.6  # this part of the share that the method expects is granted beyond that
+CONVINCING = 0.45  # a sign of new classes counts in full from this share on
+
+
+def with_bar(classes: Affine, bar: float) -> Affine:
+    """Adds an output with a constant logit, which wins where no class stands out by as much."""
+    weights = np.pad(contrasts(classes.weights), ((0, 0), (0, 1)))
+    return Affine(weights, np.append(contrasts(classes.bias), np.float32(bar)))
+
+
+def with_unknown(
+    source: SourceModel, evidence: Evidence, candidate: Candidate, classes: Affine
+) -> Affine:
+    """Adds "unknown" to `classes`, which is as much of the candidate as the guard let through."""
+    rows, proposed = evidence.rows, candidate.classes.logits(evidence.rows)
+    unknown = candidate.unknown or Affine(
+        np.zeros((source.width, 1), np.float32), np.float32([source.bar.moved_to(proposed)])
+    )
+    # Where classes come in runs, the rows that the method doubts may be the next known class.
+    direction = (1 - evidence.runs) * unknown.weights[:, 0] / 2
+    logits = classes.logits(rows)
+    tops = top_logits(logits)
+    leads = tops - rows @ direction
+
+    refused = top_logits(evidence.source_logits) < source.bar.unknown
+    share = float(refused.mean())
+    if _has_moved(source, evidence, ~refused):
+        trust = _trust(evidence, refused, proposed.argmax(1))
+        budget = max(DISPLACED, DISPLACED_A_CLASS * len(source.classes) * trust)
+        budget *= 1 - evidence.runs / 2
+        expected = float(np.mean(top_logits(proposed) < unknown.logits(rows)[:, 0]))
+        affordable = _affordable(evidence, logits.argmax(1), leads, budget)
+        share = min(share, max(affordable, EXPECTED * trust * expected))
+    # A bar that rests on few rows is lowered, since later rows will reach below them.
+    caution = 0.3 * np.median(tops) / (1 + share * len(rows) / 4)
+    model = with_bar(classes, np.quantile(leads, share) - caution)
+    model.weights[:, -1] = direction
+    return model
+
+
+def _has_moved(source: SourceModel, evidence: Evidence, passed: Mask) -> bool:
+    """Whether the rows that pass the source's bar lie away from their classes, beyond chance."""
+    members = np.arange(len(source.classes))[:, None] == evidence.source_answers[passed]
+    counts = members.sum(1, keepdims=True, dtype=np.float32)
+    misses = members @ evidence.rows[passed] - counts * source.class_means
+    # Each class's squared miss is about the variance within a class, if it is only chance.
+    within = source.reference.variance.sum() - source.class_means.var(0).sum()
+    excess = np.sum(misses**2 / counts.clip(1)) / within - np.count_nonzero(counts)
+    return bool(passed.sum() < max(FEWEST_ROWS, len(passed) / 5) or excess > 0.05 * passed.sum())
+
+
+def _trust(evidence: Evidence, refused: Mask, answers: Indices) -> float:
+    """From 0 to 1, how far the rows that the source's bar refuses look like new classes.
+
+    A new class is a group of look-alike rows beside many rows that pass. A camera that has moved
+    has most of its rows refused, or scattered ones.
+    """
+    agreeing = (evidence.links * (answers[:, None] == answers)).sum(1)
+    grouped = (agreeing[refused].sum() + agreeing.mean()) / (refused.sum() + 1)
+    signs = np.array([grouped, 1 - refused.mean()])
+    return float(np.minimum(signs / CONVINCING, 1).prod() ** 2)
+
+
+def _affordable(evidence: Evidence, answers: Indices, leads: Vector, budget: float) -> float:
+    """The share of rows, least lead first, that holds no more right answers than the budget.
+
+    The votes of the nearest source rows stand in for the chance that an answer is right.
+    """
+    right = np.maximum(*evidence.votes)[np.arange(len(answers)), answers]
+    return float(np.mean(right[np.argsort(leads)].cumsum() <= budget * len(answers)))

@@ -1,0 +1,90 @@
+"""Tunes one stream: DANN on its feature vectors, with a small feature network."""
+
+from dataclasses import asdict
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from streamda.adaptation.tuning_input import TuningInput
+from streamda.arrays import Matrix, Vector
+from streamda.dann.graph import INPUT, Graph
+from streamda.dann.job import Job
+from streamda.dann.loop import Examples, LoopSettings, train
+from streamda.dann.runtime import open_session
+from streamda.model.scores import class_means, span, spread, unit
+
+AXES = 48  # of the source, and as many of the stream
+HIDDEN = 256
+NOISE = 0.5  # the length of the noise that training adds to a row of length 1
+BATCH, LEARNING_RATE = 64, 1e-2
+
+
+class _Noise(nn.Module):
+    """Keeps a network that is trained on few rows smooth between them."""
+
+    def forward(self, points: Tensor) -> Tensor:
+        size = NOISE / points.shape[1] ** 0.5
+        return points + size * torch.randn_like(points) if self.training else points
+
+
+def tune(job: Job) -> bytes:
+    """One stream's network as ONNX, with logits on the scale of its aligned model's."""
+    given, sources = job.input, len(job.input.source_rows)
+    raw = given.target_rows * given.scale + given.centre
+    aligned, axes = given.aligned.logits(raw), _axes(given)
+    offset = _offset(given, aligned)
+    points = unit(np.r_[given.source_rows, given.target_rows - offset] @ axes)
+    labels = np.r_[given.source_labels, given.target_labels]
+    examples = Examples(points.astype(np.float32), labels, np.repeat([0, 1], [sources, len(raw)]))
+    settings = LoopSettings(
+        given.setting,
+        batch=BATCH,
+        learning_rate=LEARNING_RATE,
+        head_learning_rate=LEARNING_RATE,
+        seed=job.seed,
+        **asdict(job.settings),
+    )
+    with torch.random.fork_rng([]):
+        torch.manual_seed(job.seed)
+        hidden, head = nn.Linear(axes.shape[1], HIDDEN), nn.Linear(HIDDEN, aligned.shape[1])
+        nn.init.normal_(hidden.weight)
+    network = train(nn.Sequential(_Noise(), hidden, nn.ReLU()), head, examples, settings)
+
+    with torch.no_grad():
+        scores = network(torch.from_numpy(examples.inputs[sources:])).numpy()
+    scale = spread(aligned) / spread(scores)
+    first, first_bias, last, last_bias = (each.detach().numpy() for each in network.parameters())
+    graph = Graph(len(given.centre))
+    centred = graph.apply("Sub", INPUT, given.centre)
+    result = graph.affine(centred, axes / given.scale[:, None], -offset @ axes)
+    result = graph.affine(graph.apply("LpNormalization", result, axis=1), first.T, first_bias)
+    result = graph.affine(graph.apply("Relu", result), scale * last.T, scale * last_bias)
+    model = graph.finish(result, "logits", aligned.shape[1])
+
+    (exported,) = open_session(model).run(None, {INPUT: raw})
+    if not (gap := np.abs(exported / scale - scores).max()) <= 0.01 * spread(scores):
+        raise ValueError(f"the exported network differs from the trained one by {gap:.2g}")
+    return model
+
+
+def _offset(given: TuningInput, aligned: Matrix) -> Vector:
+    """How far the stream's rows lie from the source's means of the classes that they were given."""
+    means, answers = class_means(given.source_rows, given.source_labels), aligned.argmax(1)
+    known = answers < len(means)
+    offset: Vector = (given.target_rows[known] - means[answers[known]]).sum(0) / max(known.sum(), 1)
+    return offset
+
+
+def _axes(given: TuningInput) -> Matrix:
+    """Leading axes and class directions, with those that vary most within a class turned down.
+
+    Full whitening would blow up the faint ones, in which a camera differs most from the source.
+    """
+    rows, labels = given.source_rows, given.source_labels
+    means = class_means(rows, labels)
+    basis = span(np.c_[given.source_axes[:, :AXES], given.target_axes[:, :AXES], unit(means).T])
+    residuals = rows @ basis - (means @ basis)[labels]
+    variances, rotation = np.linalg.eigh(residuals.T @ residuals)
+    axes: Matrix = basis @ rotation / np.sqrt(variances / (variances.mean() + 1e-9) + 2)
+    return axes
