@@ -91,8 +91,9 @@ class Failover:
                         id, generation = daemon.transmit(*self._addressed(message, daemon))
                     elif reply:
                         self._check_sources(deadline)  # It may only now have said what it serves.
-                        if reply.refusal and message.request.shape:
-                            self.rows_sent[message.request.stream] -= message.request.shape[0]
+                        sent = message.request  # `predict_with`'s rows were never counted.
+                        if reply.refusal and sent.shape and sent.fingerprint is None:
+                            self.rows_sent[sent.stream] -= sent.shape[0]
                         return reply
                 if daemon.generation == generation and has_stand_in:
                     daemon.suspect()

@@ -18,6 +18,7 @@ class Source:
         self.model, self.settings, self.name = model, settings, name
         self.fingerprint, self.width = model.fingerprint, model.width
         self.extractor, self.columns, self.kind = model.extractor, model.columns, vector_kind(model)
+        self.has_backbone = model.backbone is not None
         self.predictor = source_predictor(model, settings)  # for a stream that has learned nothing
         self.classes = stream_classes(model, settings)  # of a predictor's outputs
         self.unknown = len(model.classes)  # an output that only an open stream has

@@ -11,7 +11,7 @@ from streamda.dann.training import run_backbone, torch_installed
 from streamda.extras import PICTURES, install_command
 from streamda.model import graphs
 from streamda.model.scores import spread
-from streamda.model.source import SourceModel
+from streamda.model.source import SAMPLE_ROWS, SourceModel, even_sample
 from streamda.pictures.backbone.extractor import Extractor
 from streamda.pictures.backbone.loading import backbone_for
 from streamda.pictures.backbone.network import Backbone
@@ -105,6 +105,10 @@ def fitted(
     vectors = backbone.embed([pixels[row] for row in known])
     names, groups = np.array(classes)[labels[known]], [cameras[row] for row in known]
     model = SourceModel.fit(vectors, names, groups=groups, extractor=extractor)
+    if len(known) > len(source.labels):  # A refit on vectors must not start from cameras' rows.
+        own = even_sample(labels[: len(source.labels)], SAMPLE_ROWS)
+        first = model.standardise(vectors[own]).astype(np.float16)
+        model = replace(model, first_sample=first, first_labels=labels[own])
     return replace(model, backbone=graph), backbone
 
 

@@ -15,6 +15,7 @@ from streamda.pictures import training
 from streamda.pictures.backbone.loading import Choice, backbone_for, open_backbone
 from streamda.pictures.refit import Example, trained_refit
 from streamda.pictures.refs import PictureFolder
+from streamda.refitting.pool import pooled
 
 OTHER = {"busy": "free", "free": "busy"}
 
@@ -112,7 +113,10 @@ def test_a_nightly_refit_learns_odd_cameras_and_rolls_out_only_when_allowed_and_
     def frames():
         return [green() if label == odd else picture(label, rng) for label in truth]
 
-    with running_daemon(Path("old.sda")) as daemon, Client(daemon.endpoint, 60) as client:
+    with (
+        running_daemon(Path("old.sda")) as daemon,
+        Client(daemon.endpoint, 60, extractor=old.extractor) as client,
+    ):
         to = "--pictures", "crops", "--to", daemon.endpoint, "--timeout", 60
         nightly = "refit", "-o", "new.sda", "--roll-out", *to
         refs = [f"{number:02}.png" for number in range(len(truth))]
@@ -142,3 +146,7 @@ def test_a_nightly_refit_learns_odd_cameras_and_rolls_out_only_when_allowed_and_
         assert new.fingerprint == SourceModel.load("other.sda").fingerprint
         assert [len(client.labels(camera)) for camera in ("gate", "yard")] == [15, 15]
     assert answers(new, unseen := frames())[1] == truth != answers(old, unseen)[1]
+    # A later refit on vectors starts from the source's rows, so a camera can still be forgotten.
+    start = pooled(new, [])
+    assert (len(start.rows), len(new.sample)) == (old.rows, old.rows + 29)
+    assert new.predict(start.rows).tolist() == new.classes[start.labels].tolist()

@@ -1,6 +1,5 @@
 """What a rollout would change, and the reasons against it, in words."""
 
-import re
 from collections.abc import Iterator
 
 from streamda.client.reports import Record
@@ -8,8 +7,6 @@ from streamda.files.table import listing
 from streamda.model.source import SourceModel
 
 SHOWN = 10  # streams, of those that lose most
-# How an extractor begins if `watch` can run it. This command must work without Pillow.
-BACKBONE = re.compile(r"\S+@[0-9a-f]{12} ")
 
 
 def describe(trials: list[Record], plans: list[Record], new: SourceModel | None) -> Iterator[str]:
@@ -21,8 +18,8 @@ def describe(trials: list[Record], plans: list[Record], new: SourceModel | None)
             yield f"Classes added: {listing(added)}."
         if removed := [name for name in old_classes if name not in new_classes]:
             yield f"Classes removed: {listing(removed)}."
-    if _brings_backbone(plans, new) and any(each["without_rows"] for each in trials):
-        yield "It brings another backbone. `watch` fetches that by itself; other senders must too."
+    if (new is None or new.backbone) and any(each["without_rows"] for each in trials):
+        yield "The extractor changes. `watch` follows that by itself; other senders must too."
     scores, total = _scores(trials)
     if scores:
         yield "Before adaptation, on the cameras' labels (which flatter a model fitted on them):"
@@ -35,7 +32,7 @@ def describe(trials: list[Record], plans: list[Record], new: SourceModel | None)
 def doubts(trials: list[Record], plans: list[Record], new: SourceModel | None) -> Iterator[str]:
     """A sentence for each reason to think that the rollout would do harm."""
     without = sum(each["without_rows"] for each in trials)
-    if without and not _brings_backbone(plans, new):
+    if without and new and not new.backbone:
         yield (
             f"The model is for another extractor or width, so it takes over no rows or labels of "
             f"{without:,} stream(s), and their cameras must send its vectors from now on."
@@ -53,6 +50,8 @@ def doubts(trials: list[Record], plans: list[Record], new: SourceModel | None) -
         )
     replaced = {plan["fingerprint"] for plan in plans} - {new.fingerprint}
     found = new.refit_verdict
+    if found is None and without and new.backbone:
+        yield "The model is unproven: labels cannot score another backbone, except in `refit`."
     if not replaced or (found is None and new.first_sample is None):  # served, or not a refit
         return
     if found is None:
@@ -61,13 +60,6 @@ def doubts(trials: list[Record], plans: list[Record], new: SourceModel | None) -
         yield f"The refit found the model {found.verdict}: {found.reason}."
     elif replaced != {found.against}:
         yield "The model is unproven: its refit compared it with a model that is not being served."
-
-
-def _brings_backbone(plans: list[Record], new: SourceModel | None) -> bool:
-    """Whether cameras that run the served model's backbone can follow to this one."""
-    if new and new.backbone is None:
-        return False
-    return all(BACKBONE.match(plan["extractor"] or "") for plan in plans)
 
 
 def _scores(trials: list[Record]) -> tuple[dict[str, Record], Record]:

@@ -60,6 +60,12 @@ class Stream(Queue):
 def checked_rows(request: Request, sent: Rows, source: Source) -> Matrix:
     """A request's rows as float32, or a Refusal if they do not suit this source model."""
     named, expected = request.extractor, source.extractor
+    if named is None and source.has_backbone:  # Its earlier backbones had the same width.
+        raise Refusal(
+            "wrong_extractor",
+            "these rows name no extractor, but the model has its own backbone; embed the pictures "
+            f"with that backbone, and send {expected!r} as `extractor`",
+        )
     if named is not None and expected is not None and named != expected:
         raise Refusal(
             "wrong_extractor",

@@ -131,7 +131,9 @@ def test_without_watch_a_rollout_embeds_the_labels_and_the_earlier_model_still_a
     ):
         client.teach("gate", rows := embedded(old, pictures), ["busy"] * 3, refs)
         command = "rollout", "new.sda", "--to", daemon.endpoint, "--timeout", 60
-        assert "3 label(s) are kept, and wait" in streamda(*command).out
+        assert "unproven: labels cannot score another backbone" in streamda(*command).err
+        assert client.status()["daemon"]["fingerprint"] == old.fingerprint
+        assert "3 label(s) are kept, and wait" in streamda(*command, "--force").out
         said = streamda(*command, "--pictures", "frames").out
         assert (
             "pictures of 2 label(s)" in said and "1 label(s) have no picture, such as gone" in said
@@ -143,4 +145,9 @@ def test_without_watch_a_rollout_embeds_the_labels_and_the_earlier_model_still_a
         assert client.predict_with(old.fingerprint, "gate", rows).labels == ["busy"] * 3
         with pytest.raises(Refusal, match="these rows come from"):
             client.predict_with(new.fingerprint, "gate", rows)
+        client.extractor = None
+        with pytest.raises(Refusal, match=f"name no extractor.*{new.extractor}"):
+            client.predict("gate", rows)
+        with pytest.raises(Refusal, match="name no extractor"):
+            client.teach("gate", rows, ["busy"] * 3)
         assert client.status()["streams"]["gate"]["rows_answered"] == 0
