@@ -47,8 +47,10 @@ class BackboneFit:
             rate=options.rate,
             regions=str(options.regions.absolute()) if options.regions else None,
         )
+        unused = ["the unlabelled pictures are not used"] if unlabelled else []
         if len(source.labels) < 2 * FOLDS * len(frozen.classes):
-            headed("Backbone", f"kept frozen: training needs {2 * FOLDS} pictures a class")
+            why = f"training needs {2 * FOLDS} pictures a class on average"
+            headed("Backbone", f"kept it frozen, since {why}", *unused)
             return replace(frozen, pictures=record)
         found = [row for each in recordings for row in self._rows(each)]
         labels = zip(source.rows, source.labels, strict=True)
@@ -64,11 +66,11 @@ class BackboneFit:
         scores = ", ".join(f"{name} {each.accuracy:.1%}" for name, each in test.models.items())
         headed("Test", f"{scores}, on {test.held_out}")
         steps = training.STEPS if test.choice == "trained" else 0
-        name = (self.frozen if test.choice == "frozen" else start).extractor.name
+        name = (
+            options.backbone or (self.frozen if test.choice == "frozen" else start).extractor.name
+        )
         why = "" if steps else ", since training was not clearly better"
-        headed("Backbone", f"chose the {test.choice} {name}{why}")
-        if others and not steps:
-            headed("", "the unlabelled pictures are not used")
+        headed("Backbone", f"chose the {test.choice} {name}{why}", *([] if steps else unused))
         if test.choice == "frozen":
             return replace(frozen, pictures=record)
         fleet = read_sample(others, start) if others and steps else None

@@ -19,6 +19,7 @@ from streamda.pictures.training import TEST_STEPS, Training, fitted
 
 FOLDS = 4  # one of which is held out
 SCORED_PICTURES, FAULTS = 300, 4  # at most: in all, and for one picture
+FEW_PICTURES = 50  # a test on fewer says little
 
 
 class Comparison(NamedTuple):
@@ -38,6 +39,8 @@ def compare(
     names = np.array([row.label for row in rows])
     labels, cameras = numbered(names.tolist()), numbered([row.camera for row in rows])
     folds = assign_folds(vectors, labels, cameras, FOLDS)
+    by_camera = np.sum(folds == folds.max()) >= min(FEW_PICTURES, len(rows) / (2 * FOLDS))
+    folds = folds if by_camera else assign_folds(vectors, labels, None, FOLDS)
     kept, held = np.flatnonzero(folds != folds.max()), np.flatnonzero(folds == folds.max())
     source = read_sample([rows[number] for number in kept], start)
     candidates = {"trained": fitted(start, source, None, training, TEST_STEPS)}
@@ -45,7 +48,7 @@ def compare(
         candidates["untrained"] = fitted(start, source, None, training, steps=0)
     candidates["frozen"] = SourceModel.fit(vectors[kept], names[kept], groups=cameras[kept]), frozen
 
-    whole = len(set(cameras[held]) - set(cameras[kept]))
+    whole = len(set(cameras[held]) - set(cameras[kept])) if by_camera else 0
     held = held[even_sample(labels[held], SCORED_PICTURES)]
     which = f"of {whole} held-out camera(s)" if whole else "held out, with simulated faults"
     which = f"{len(held):,} pictures {which}"
@@ -57,7 +60,8 @@ def compare(
         if not whole:
             pixels = [with_fault(each, seed) for seed, each in enumerate(pixels)]
         logits = model.logits(model.standardise(backbone.embed(pixels)))
-        credit[name] = np.bincount(held, importance * (logits.argmax(1) == truth))
+        right = logits.argmax(1) == truth
+        credit[name] = np.bincount(numbered(held.tolist()), importance * right)
         accuracy, factor = min(float(credit[name].sum()), 1), calibration(logits, truth, importance)
         model = replace(model, weights=factor * model.weights, bias=factor * model.bias)
         models[name] = replace(model, accuracy=accuracy, held_out_bar=Bar.of(factor * logits))
@@ -65,16 +69,18 @@ def compare(
 
 
 def choose(credit: dict[str, NDArray[Any]], same_camera: bool) -> str:
-    """The best candidate that clearly beats the backbone from which training starts, or else that.
+    """`credit` is what each picture adds to a candidate's accuracy.
 
-    `credit` is what each picture adds to a candidate's accuracy. "Clearly" is by a standard error.
-    Training needs two on its own camera, where it also gains from what other cameras do not share.
+    Training must beat the backbone that it starts from by a standard error. It needs two on its own
+    camera, where it also gains from what other cameras do not share.
     """
-    base = "untrained" if "untrained" in credit else "frozen"
-    gains = {name: each - credit[base] for name, each in credit.items()}
-    errors = {name: 2 if same_camera and name == "trained" else 1 for name in gains}
-    clear = [x for x, gain in gains.items() if gain.sum() > errors[x] * np.linalg.norm(gain)]
-    return max(clear, key=lambda name: float(gains[name].sum()), default=base)
+    scores = {name: round(float(each.sum()), 9) for name, each in credit.items()}
+    gain = credit["trained"] - credit.get("untrained", credit["frozen"])
+    is_clear = gain.sum() > (2 if same_camera else 1) * np.linalg.norm(gain)
+    if is_clear and scores["trained"] >= scores["frozen"]:
+        return "trained"
+    untrained_wins = len(gain) >= FEW_PICTURES and scores.get("untrained", 0) > scores["frozen"]
+    return "untrained" if untrained_wins else "frozen"
 
 
 def with_fault(pixels: NDArray[np.uint8], seed: int) -> NDArray[np.uint8]:

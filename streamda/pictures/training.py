@@ -35,8 +35,9 @@ def lower_priority() -> None:
 def check_torch() -> None:
     if not torch_installed():
         raise ValueError(
-            f"training a backbone needs torch: run `{install_command(*PICTURES)}`, or train on a "
-            "cluster with --dask. `fit --no-train` keeps a frozen backbone"
+            f"training a backbone needs torch: run `{install_command(*PICTURES)}`. With a "
+            "backbone that is an ONNX file or is already exported on this machine, you can instead "
+            "train on a cluster with --dask, or keep it frozen with `fit --no-train`"
         )
 
 

@@ -60,7 +60,7 @@ def scores(outcome):
     return map(float, re.search(r"trained (\S+)%, .*frozen (\S+)%", outcome.out).groups())
 
 
-def test_a_trained_backbone_travels_in_the_model_and_runs_without_torch(fit, streamda, rng):
+def test_a_trained_backbone_travels_in_the_model_and_runs_without_torch(fit, jobs, streamda, rng):
     Path("gate/down/1.png").write_bytes(b"")
     outcome = fit()
     trained, frozen = scores(outcome)
@@ -106,14 +106,31 @@ def test_the_frozen_backbone_stays_where_it_tests_better(fit, streamda, monkeypa
         ({"trained": 90, "untrained": 80, "frozen": 95}, True, "frozen"),
         ({"trained": 83, "untrained": 80, "frozen": 70}, True, "untrained"),
         ({"trained": 83, "untrained": 80, "frozen": 70}, False, "trained"),
-        ({"trained": 100, "untrained": 100, "frozen": 100}, False, "untrained"),
+        ({"trained": 100, "untrained": 100, "frozen": 100}, False, "frozen"),
+        ({"trained": 83, "untrained": 80, "frozen": 81}, True, "frozen"),
         ({"trained": 83, "frozen": 80}, True, "frozen"),
     ],
 )
-def test_a_candidate_must_clearly_beat_the_untrained_backbone(right, same_camera, choice):
+def test_training_must_clearly_win_and_the_worst_is_never_chosen(right, same_camera, choice):
     """Three more right answers in a hundred are 1.7 standard errors."""
     credit = {name: (np.arange(100) < count) / 100 for name, count in right.items()}
     assert comparison.choose(credit, same_camera) == choice
+
+
+def test_a_few_pictures_are_no_reason_to_prefer_the_untrained_backbone():
+    right = {"trained": 12, "untrained": 12, "frozen": 11}
+    credit = {name: (np.arange(13) < count) / 13 for name, count in right.items()}
+    assert comparison.choose(credit, same_camera=True) == "frozen"
+
+
+def test_a_tiny_camera_is_not_the_whole_test(fit, streamda, rng):
+    write_stripes("tiny", 2, rng)
+    assert "simulated faults" in streamda("fit", "gate", "tiny", "-o", "model.sda").out
+
+
+def test_a_source_that_is_too_small_says_that_it_ignores_unlabelled_pictures(fit, streamda, rng):
+    write_stripes("tiny", 10, rng)
+    assert "not used" in streamda("fit", "tiny", "--unlabelled", "gate", "-o", "model.sda").out
 
 
 def test_a_seed_repeats_a_fit(fit, jobs):
@@ -195,7 +212,7 @@ def test_a_cluster_trains_for_a_machine_without_torch(fit, monkeypatch):
     assert trained > 90
 
 
-def test_a_refit_finds_the_source_pictures_again_or_says_which_are_missing(fit):
+def test_a_refit_finds_the_source_pictures_again_or_says_which_are_missing(fit, jobs):
     fit()
     model = SourceModel.load("model.sda")
     start = training.starting_backbone(model)
