@@ -182,6 +182,8 @@ def labelled(
 def _write_rows(
     client: Client, output: Path, ids: list[str], records: Record, set_aside: bool
 ) -> None:
+    if waiting := sum(records.get(name, {}).get("labels_unembedded", 0) for name in ids):
+        say(f"Left out {waiting:,} labels that wait for their pictures to be embedded again.")
     ids = [name for name in ids if name not in records or records[name]["labels"]]
     held = {
         name: rows for name in ids if (rows := client.labelled(name, set_aside=set_aside)).labels
@@ -194,7 +196,8 @@ def _write_rows(
     if len(sources := {records[name]["source"] for name in held}) > 1:
         raise ValueError(f"name one source with --source: {', '.join(sorted(sources))}")
     if not held:
-        raise ValueError("no label is in use, so nothing was written" if aside else _NONE_YET)
+        unused = "no label is in use, so nothing was written"
+        raise ValueError(unused if aside or waiting else _NONE_YET)
     labels = [label for each in held.values() for label in each.labels]
     extractor = client.status(next(iter(held)))["daemon"]["extractor"]
     np.savez(

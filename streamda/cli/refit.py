@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Annotated
 import numpy as np
 import typer
 
-from streamda.cli.options import connecting, output_option
+from streamda.cli.options import connecting, embedding, output_option
 from streamda.cli.rollout import Pictures, rollout
 from streamda.cli.views.output import counting, errors, say
 from streamda.client.client import Client
@@ -32,6 +32,7 @@ def refit(
         typer.Argument(metavar="[FOLDER...]", help="The source pictures, if they have moved."),
     ] = None,
     pictures: Pictures = None,
+    backbone: embedding.Backbone = None,
     roll_out: Annotated[
         bool, typer.Option("--roll-out", help="Roll the model out if labels prove it better.")
     ] = False,
@@ -50,7 +51,7 @@ def refit(
     from streamda.refitting.pool import quota
 
     check_outputs({"source model": output})
-    if folders and not pictures:
+    if (folders or backbone) and not pictures:
         raise ValueError("training a backbone also needs the cameras' crops; add --pictures DIR")
     with suppress(TimeoutError):  # a daemon that lags behind still has rows enough
         client.sync()
@@ -59,6 +60,8 @@ def refit(
     streams = {name: each for name, each in report["streams"].items() if each["source"] == source}
     if new_labels and (given := _labels_since(client, streams, output)) < new_labels:
         say(f"Nothing to do: {given:,} label(s) are new since {output} was last written.")
+        if _waits(output, report):
+            say(f"{output} is better than a model still served. `streamda rollout` replaces that.")
         return
     model, cameras = _served_model(client, report, source), {}
     with counting("Sampling", len(streams)) as advance:
@@ -66,7 +69,7 @@ def refit(
             cameras[name] = _examples(client, record["endpoint"], name, quota(len(streams)))
             advance(1)
     if pictures:
-        result = _trained(client, model, cameras, folders, pictures, seed, dask)
+        result = _trained(client, model, cameras, folders, pictures, backbone, seed, dask)
     else:
         if model.pictures:
             say("The backbone stays as it is. To train it, which gains far more, add --pictures.")
@@ -87,12 +90,22 @@ def _labels_since(client: Client, streams: Iterable[str], file: Path) -> int:
     return sum(row.label is not None and (row.time or 0) > written for row in rows)
 
 
+def _waits(file: Path, report: Record) -> bool:
+    from streamda.model.source import SourceModel
+
+    plans = (plan for daemon in report["daemons"].values() for plan in daemon["sources"].values())
+    found = SourceModel.load(file).refit_verdict if file.exists() and file.stat().st_size else None
+    better_than = found.against if found and found.verdict == "better" else None
+    return better_than in (plan["fingerprint"] for plan in plans)
+
+
 def _trained(
     client: Client,
     model: "SourceModel",
     cameras: dict[str, "Examples"],
     folders: list[Path] | None,
     pictures: Path,
+    backbone: str | None,
     seed: int,
     dask: str | None,
 ) -> "Refit":
@@ -109,10 +122,12 @@ def _trained(
             settings = training.Training(seed, dask, report=report)
             return training.train_model(start, source, fleet, settings, like=model)
 
+    if not dask:
+        training.check_torch("by leaving out --pictures")
     training.lower_priority()
-    start = training.starting_backbone(model)
+    start = training.starting_backbone(model, backbone)
     source = samples.source_pictures(model, start, folders or ())
-    fleet = FleetPictures(model, start, PictureFolder(pictures), len(cameras))
+    fleet = FleetPictures(model, start, crops := PictureFolder(pictures), len(cameras))
     left_out = {name: ARBITRARY for name, each in cameras.items() if is_arbitrary(model, each)}
     with counting("Reading pictures", len(cameras)) as advance:
         for name, examples in cameras.items():
@@ -121,7 +136,10 @@ def _trained(
                     refs = [] if examples.trouble else client.refs(name)
                     fleet.add(name, client.kept(name), refs)
             advance(1)
+    say(*(f"Skipped {file}: {why}" for file, why in crops.damaged.items()))
     say(*without_picture(fleet.missing))
+    if fleet.classless:
+        say(f"Left out {fleet.classless:,} label(s) that are `unknown` or of a removed class.")
     if not (seen := {each.camera for each in fleet.examples}):
         raise ValueError(f"no camera's ref leads to a picture in {pictures}; name `watch`'s crops")
     for name in sorted(cameras.keys() - seen - left_out.keys()):

@@ -36,20 +36,24 @@ class Example(NamedTuple):
 class FleetPictures:
     """Reads a bounded share of each camera's labelled pictures, and of its others.
 
-    `missing` holds, by camera, the refs of labels that have no picture.
+    `missing` holds, by camera, the refs of labels that have no picture. `classless` counts the
+    labels that training cannot use, since they are `unknown` or of a removed class.
     """
 
     def __init__(self, old: SourceModel, start: Backbone, folder: PictureFolder, cameras: int):
         self._old, self._start, self._folder = old, start, folder
         self._most = max(room_for(start) // max(cameras, 1), 1)
-        self._backbone = backbone_for(old.extractor, carried=old.backbone)
+        frozen = old.extractor == str(start.extractor)  # Its file may be known only to `start`.
+        self._backbone = start if frozen else backbone_for(old.extractor, carried=old.backbone)
         self.examples: list[Example] = []
         self.missing: dict[str, list[str]] = {}
+        self.classless = 0
 
     def add(self, camera: str, kept: Sequence[KeptPicture], refs: Sequence[str]) -> None:
         """Take the newest labels of the model's classes, and an even spread of the other refs."""
         classes, labelled = set(self._old.classes.tolist()), {x.ref for x in kept if x.labelled}
         usable = sorted((x for x in kept if x.label in classes), key=lambda x: x.time or 0)
+        self.classless += sum(x.label is not None for x in kept) - len(usable)
         # File names give the order in which the pictures were taken.
         for row in sorted(usable[-self._most :], key=lambda x: x.ref.rpartition("/")[2]):
             if picture := self._folder.read_kept(camera, row):

@@ -31,6 +31,7 @@ class PictureFolder:
 
     def __init__(self, folder: Path) -> None:
         self._folder = folder.resolve()
+        self.damaged: dict[Path, str] = {}  # the files that could not be read, and why
 
     def read(
         self, stream: str, ref: str, side: int | None = None, before: float = inf
@@ -45,11 +46,15 @@ class PictureFolder:
         with suppress(OSError, ValueError, RuntimeError, ModuleNotFoundError):
             if (file := self._find(stream, parts["path"])).stat().st_mtime > before:
                 return None
-            if is_video(file) and parts["seconds"]:
-                frame = _video_frame(file, float(parts["seconds"]))
-            elif is_picture(file):
-                frame = read_picture(file, None if parts["box"] else side)
-            else:
+            try:
+                if is_video(file) and parts["seconds"]:
+                    frame = _video_frame(file, float(parts["seconds"]))
+                elif is_picture(file):
+                    frame = read_picture(file, None if parts["box"] else side)
+                else:
+                    return None
+            except Unreadable as error:
+                self.damaged[file] = str(error)
                 return None
             return _region(frame, parts["box"], bool(parts["percent"])) if parts["box"] else frame
         return None

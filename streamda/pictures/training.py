@@ -32,23 +32,23 @@ def lower_priority() -> None:
     os.nice(19)
 
 
-def check_torch() -> None:
+def check_torch(how: str = "with `fit --no-train`") -> None:
     if not torch_installed():
         raise ValueError(
             f"training a backbone needs torch: run `{install_command(*PICTURES)}`. With a "
             "backbone that is an ONNX file or is already exported on this machine, you can instead "
-            "train on a cluster with --dask, or keep it frozen with `fit --no-train`"
+            f"train on a cluster with --dask, or keep it frozen {how}"
         )
 
 
-def starting_backbone(model: SourceModel) -> Backbone:
+def starting_backbone(model: SourceModel, given: str | None = None) -> Backbone:
     """The pretrained backbone from which this model's next one is trained."""
     if not model.pictures:
         raise ValueError(
             "the source model does not record its source pictures; fit it on them again with "
             "`streamda fit --train`"
         )
-    return backbone_for(model.pictures.start)
+    return backbone_for(model.pictures.start, given)
 
 
 def train_model(

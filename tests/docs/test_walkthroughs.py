@@ -107,7 +107,7 @@ def test_the_readme_leads_from_the_demo_to_a_served_camera(follow, rng):
     assert printed["python"] == "['free', 'busy']\n"
 
 
-def test_the_tutorial_leads_from_pictures_to_a_review(follow, tmp_path, rng, monkeypatch):
+def test_the_tutorial_leads_from_pictures_to_a_refit(follow, tmp_path, rng, monkeypatch):
     pytest.importorskip("av", reason="needs the watch extra")
     pytest.importorskip("torch", reason="needs the pictures extra")
     from harness.pictures import (
@@ -141,3 +141,5 @@ def test_the_tutorial_leads_from_pictures_to_a_review(follow, tmp_path, rng, mon
     assert all(Path("crops", result["ref"]).is_file() for result in results)
     assert "gate" in printed["status"]
     assert printed["review"].startswith(b"\xff\xd8")  # a JPEG
+    assert "Wrote next.sda" in printed["refit"]
+    assert "unproven" in printed["rollout"]  # since this reader has given no label

@@ -128,7 +128,8 @@ def test_a_nightly_refit_learns_odd_cameras_and_rolls_out_only_when_allowed_and_
         client.sync()
         said = streamda(*nightly).out
         assert "is unproven" in said and "No daemon was changed" in said
-        assert "Nothing to do" in streamda(*nightly, "--new-labels", 20).out
+        said = streamda(*nightly, "--new-labels", 20).out
+        assert "Nothing to do" in said and "is better" not in said
 
         for camera in "gate", "yard":
             client.label(camera, dict(zip(refs[:15], truth, strict=False)))
@@ -136,13 +137,16 @@ def test_a_nightly_refit_learns_odd_cameras_and_rolls_out_only_when_allowed_and_
         Path("source").rename("moved")
         assert "source is not on this machine" in streamda(*nightly).err
         said = streamda("refit", "moved", "-o", "other.sda", *to).out
-        assert "is better" in said and "gate: 1 label(s) have no picture, such as 03.png" in said
+        assert "is better" in said and "1 label(s) have no readable picture, such as 03" in said
+        rerun = "refit", "-o", "other.sda", "--new-labels", 20, *to
+        assert "other.sda is better than a model still served" in streamda(*rerun).out
         assert client.status()["daemon"]["fingerprint"] == old.fingerprint
 
         said = streamda(*nightly, "moved", "--new-labels", 20).out
         new = SourceModel.load("new.sda")
         assert "Embedded the pictures of 29 label(s)" in said and "Rolled out" in said
         assert client.status()["daemon"]["fingerprint"] == new.fingerprint
+        assert "is better" not in streamda(*rerun).out
         assert new.fingerprint == SourceModel.load("other.sda").fingerprint
         assert [len(client.labels(camera)) for camera in ("gate", "yard")] == [15, 15]
     assert answers(new, unseen := frames())[1] == truth != answers(old, unseen)[1]
@@ -150,3 +154,39 @@ def test_a_nightly_refit_learns_odd_cameras_and_rolls_out_only_when_allowed_and_
     start = pooled(new, [])
     assert (len(start.rows), len(new.sample)) == (old.rows, old.rows + 29)
     assert new.predict(start.rows).tolist() == new.classes[start.labels].tolist()
+
+
+def test_refit_says_what_it_needs_and_what_it_leaves_out(streamda, rng, monkeypatch):
+    """The user's own backbone is served frozen, and this account's cache has no note of it."""
+    pytest.importorskip("torch", reason="needs the pictures extra")
+    monkeypatch.setattr(training, "STEPS", 5)
+    monkeypatch.setattr(training, "TEST_STEPS", 5)
+    write_folder(Path("source"), 10, rng)
+    backbone = trainable_backbone(Path("small.onnx"))
+    assert not streamda("fit", "source", "--backbone", backbone, "--train", "-o", "old.sda").status
+    old = SourceModel.load("old.sda")
+    monkeypatch.setenv("STREAMDA_CACHE", str(Path("other").absolute()))
+    refs = ["good.png", "unknown.png", "labelled.png", "unlabelled.png"]
+    Path("crops").mkdir()
+    for ref in refs[:2]:
+        picture("busy", rng).save(f"crops/{ref}")
+    for ref in refs[2:]:
+        Path("crops", ref).write_text("damaged")
+
+    with (
+        running_daemon(Path("old.sda"), "--setting", "open") as daemon,
+        Client(daemon.endpoint, 60) as client,
+    ):
+        client.predict("gate", old.restore_units(np.resize(old.sample, (4, old.width))), refs=refs)
+        client.sync()
+        client.label("gate", dict(zip(refs, ["busy", "unknown", "busy"], strict=False)))
+        refit = "refit", "--pictures", "crops", "-o", "new.sda", "--to", daemon.endpoint
+        refit += "--timeout", 60
+        assert "name that file with --backbone" in streamda(*refit).err
+        said = streamda(*refit, "--backbone", backbone).out
+        assert "Wrote new.sda" in said and "Left out 1 label(s) that are `unknown`" in said
+        assert all(f"Skipped {Path('crops', ref).resolve()}: " in said for ref in refs[2:])
+
+        monkeypatch.setattr(training, "torch_installed", lambda: False)
+        problem = streamda(*refit).err  # before it looks for the backbone, or reads a picture
+        assert "needs torch" in problem and "--no-train" not in problem

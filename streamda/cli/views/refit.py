@@ -26,6 +26,6 @@ def without_picture(missing: Mapping[str, list[str]]) -> Iterator[str]:
     for name, refs in missing.items():
         if refs:
             yield (
-                f"{name}: {len(refs):,} label(s) have no picture, such as {refs[0]}. They are "
-                "kept, but a new backbone cannot use them."
+                f"{name}: {len(refs):,} label(s) have no readable picture, such as {refs[0]}. They "
+                "are kept, but a new backbone cannot use them."
             )

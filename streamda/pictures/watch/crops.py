@@ -2,7 +2,7 @@
 
 import os
 import time
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import suppress
 from functools import partial
 from io import BytesIO
@@ -103,12 +103,16 @@ class CropStore:
             logs.warning("crops not kept", cause=cause)
 
 
-def mark_labelled(folder: Path, camera: str, refs: Collection[str]) -> None:
-    """Make these crops read-only, so that they are spared even if no daemon knows their labels."""
-    for ref in filter(is_crop, refs):
+def mark_labelled(folder: Path, camera: str, labelled: Mapping[str, bool]) -> None:
+    """Make labelled crops read-only, so that they are spared even if no daemon knows their labels.
+
+    `labelled` says so by ref. A crop whose label was withdrawn becomes writable again.
+    """
+    for ref in filter(is_crop, labelled):
         with suppress(OSError):
-            if (path := folder / under_camera(ref, camera)).stat().st_mode & S_IWUSR:
-                path.chmod(LABELLED)
+            path = folder / under_camera(ref, camera)
+            if bool(path.stat().st_mode & S_IWUSR) == labelled[ref]:
+                path.chmod(LABELLED if labelled[ref] else WRITABLE)
 
 
 def stored_crops(folder: Path, labelled: bool = True) -> Iterator[tuple[Path, int]]:

@@ -130,7 +130,8 @@ class Follower:
         kept, crops = self._client.kept(camera), self._config.crops
         folder = Path(crops.folder if crops else self._config.cameras[camera].source)
         if crops:
-            mark_labelled(folder, camera, [row.ref for row in kept if row.labelled])
+            labelled = {row.ref for row in kept if row.labelled}
+            mark_labelled(folder, camera, {row.ref: row.ref in labelled for row in kept})
         if served := self.served.get(camera):
             missing = embed_again(self._client, camera, kept, served.backbone, folder)
             cause = f"{len(missing):,} are kept, but this backbone cannot use them"

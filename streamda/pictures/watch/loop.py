@@ -7,6 +7,7 @@ from contextlib import ExitStack, closing
 from functools import partial
 from pathlib import Path
 from threading import Event
+from typing import NoReturn
 
 import numpy as np
 
@@ -69,8 +70,13 @@ def watch(
 
 def collect(config: Config, stopping: Event) -> None:
     """Only keep crops, for a first model to be fitted on."""
+
+    def refuse(camera: str) -> NoReturn:
+        """No daemon says which crops have labels, so none may be deleted."""
+        raise OSError(f"{camera}'s share is full; take crops away, or raise `megabytes`")
+
     with ExitStack() as stack:
-        if not (store := _open_store(config, stack, lambda camera: ((), ()))):
+        if not (store := _open_store(config, stack, refuse)):
             raise ValueError('--collect needs a place for the crops: add crops.folder = "crops"')
         cameras = stack.enter_context(closing(Cameras(config.cameras)))
         for shots in cameras.rounds(stopping):

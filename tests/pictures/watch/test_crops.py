@@ -54,9 +54,11 @@ def test_labelled_crops_outlast_a_full_store_with_or_without_a_daemon(tmp_path, 
 
     assert fill(tmp_path, rng, {"gate": gate[70:75]}, away) == kept
 
-    mark_labelled(tmp_path, "gate", labelled)
+    mark_labelled(tmp_path, "gate", dict.fromkeys(labelled, True))
+    mark_labelled(tmp_path, "gate", {(withdrawn := labelled.pop()): False})
     kept = fill(tmp_path, rng, {"gate": gate[75:]})
     assert {*labelled, gate[-1]} <= kept and len(kept) <= len(labelled) + ROOM
+    assert withdrawn not in kept
 
 
 def test_names_stay_apart_and_inside_the_store():

@@ -309,6 +309,16 @@ def test_crops_can_be_collected_before_there_is_a_model(watch, tmp_path):
     assert not any(path.stat().st_mode & 0o007 for path in tmp_path.rglob("*.jpg"))
 
 
+def test_collecting_deletes_no_crop_since_any_may_have_a_label(watch, tmp_path):
+    assert not watch('crops.folder = "crops"', "--collect").status
+    earlier = set(tmp_path.rglob("*.jpg"))
+    min(earlier).write_bytes(bytes(1_000_000))
+
+    assert not watch('crops = {folder = "crops", megabytes = 1}', "--collect").status
+
+    assert len(earlier) > 1 and set(tmp_path.rglob("*.jpg")) == earlier
+
+
 def test_regions_are_drawn_on_a_frame(watch, tmp_path):
     outcome = watch("", "--draw", "drawn")
 

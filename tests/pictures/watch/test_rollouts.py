@@ -108,6 +108,7 @@ def test_watch_follows_a_rollout_a_restart_and_going_back_and_every_label_surviv
             answered_by(old)
             wait_for(lambda: labels() == standing | {lost: ("busy", True)})
             assert set(old.predict(client.labelled("gate").rows)) == {"busy"}
+            wait_for(lambda: Path("crops", withdrawn).stat().st_mode & 0o200)
 
     results = map(json.loads, Path("results.jsonl").read_text().split("\n")[:-1])
     assert {(each["camera"], each["label"]) for each in results} == set(TRUTH.items())
@@ -134,10 +135,11 @@ def test_without_watch_a_rollout_embeds_the_labels_and_the_earlier_model_still_a
         assert "unproven: labels cannot score another backbone" in streamda(*command).err
         assert client.status()["daemon"]["fingerprint"] == old.fingerprint
         assert "3 label(s) are kept, and wait" in streamda(*command, "--force").out
+        export = streamda("labelled", "-o", "labels.npz", *command[2:])
+        assert "Left out 3 labels that wait" in export.out and "no label is in use" in export.err
         said = streamda(*command, "--pictures", "frames").out
-        assert (
-            "pictures of 2 label(s)" in said and "1 label(s) have no picture, such as gone" in said
-        )
+        assert "pictures of 2 label(s)" in said
+        assert "1 label(s) have no readable picture, such as gone" in said
         assert np.allclose(client.labelled("gate").rows, embedded(new, pictures[:2]), atol=1e-4)
 
         with pytest.raises(Refusal, match="these rows come from"):
