@@ -1,0 +1,280 @@
+"""The fleet's loop on real meter cameras: what one refit gains, and a rollout under live cameras.
+
+python -m benchmarks.fleet_loop DATA_FOLDER refit | live
+"""
+
+import argparse
+import json
+import os
+import subprocess
+import sys
+import time
+import zipfile
+from datetime import datetime
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+
+import numpy as np
+import torch
+from PIL import Image
+from torch import nn
+from torch.nn import functional
+from transformers import AutoModel
+
+from benchmarks.tables import print_table
+from harness import live
+from harness.daemons import running_daemon, wait_for
+from streamda import Client, SourceModel
+from streamda.pictures.backbone.loading import backbone_for
+from streamda.pictures.stills import read_picture
+
+LABELS, EARLIER = 20, 0.6  # a camera, among this share of its pictures
+PEER, PEER_STEPS = "microsoft/resnet-18", 500
+LIVE_CAMERAS, LIVE_PICTURES, RATE = 4, 100, 5
+
+
+def streamda(*arguments: object) -> None:
+    subprocess.run([sys.executable, "-m", "streamda", *map(str, arguments)], check=True)
+
+
+def in_order(folder: Path) -> list[Path]:
+    return sorted(folder.glob("*/*.jpg"), key=lambda path: path.name)
+
+
+def classes_of(files: list[Path]) -> np.ndarray:
+    return np.array([file.parent.name for file in files])
+
+
+def embedder(model: SourceModel):
+    backbone = backbone_for(model.extractor, None, model.backbone)
+    return lambda pictures: backbone.embed([backbone.resize(each) for each in pictures])
+
+
+def play(client: Client, camera: str, files: list[Path], model: SourceModel) -> np.ndarray:
+    """Whether each answer was right. A row is answered before it is learned from."""
+    rows, answers = embedder(model)(map(read_picture, files)), []
+    client.extractor = model.extractor
+    for start in range(0, len(files), 8):
+        refs = [f"{file.parent.name}/{file.name}" for file in files[start : start + 8]]
+        answers += client.predict(camera, rows[start : start + 8], refs=refs).labels
+        client.sync(camera)
+    return np.array(answers, str) == classes_of(files)
+
+
+def measure_refit(pictures: Path, model: Path, arguments: argparse.Namespace) -> None:
+    """Everything learns from each camera's earlier pictures, and is scored on its later ones."""
+    earlier, later, scores = {}, {}, {}
+    for folder in sorted((pictures / "cameras").iterdir()):
+        files = in_order(folder)
+        cut = int(EARLIER * len(files))
+        earlier[folder.name], later[folder.name] = files[:cut], files[cut:]
+    for name, labels, refit in (
+        ("streamda, no labels", 0, False),
+        ("streamda, chosen labels", LABELS, False),
+        ("streamda, chosen labels and one refit", LABELS, True),
+    ):
+        with running_daemon(model) as daemon, Client(daemon.endpoint, 60) as client:
+            served = SourceModel.load(model)
+            for camera, files in earlier.items():
+                play(client, camera, files, served)
+                offered = client.review(camera, labels)
+                client.label(camera, {item.ref: item.ref.partition("/")[0] for item in offered})
+            if refit:
+                new, began = pictures / "next.sda", sum(os.times()[2:4])
+                flags = "--pictures", pictures / "cameras", "--to", daemon.endpoint, "--timeout", 60
+                streamda("refit", "-o", new, "--seed", arguments.seed, *flags)
+                print(f"The refit took {sum(os.times()[2:4]) - began:.0f} CPU-seconds.")
+                streamda("rollout", new, "--force", *flags)  # whatever the verdict, it is scored
+                served = SourceModel.load(new)
+            scores[name] = [play(client, camera, files, served) for camera, files in later.items()]
+    if arguments.peers:
+        rng = np.random.default_rng(arguments.seed)
+        training = [
+            file for folder in sorted(pictures.glob("source/*")) for file in in_order(folder)
+        ]
+        drawn = [file for x in earlier.values() for file in rng.choice(x, LABELS, replace=False)]
+        for name, peer in {"last layers only": frozen_peer, "all layers": tuned_peer}.items():
+            torch.manual_seed(arguments.seed)
+            answer = peer(training, drawn)
+            scores[f"peer, {name}"] = [answer(x) == classes_of(x) for x in later.values()]
+
+    def row(name: str) -> list[str]:
+        each = [100 * right.mean() for right in scores[name]]
+        figures = np.mean(each), 100 * np.concatenate(scores[name]).mean(), min(each)
+        return [name, *(f"{figure:.1f}" for figure in figures)]
+
+    print_table(["", "mean of cameras", "all pictures", "worst camera"], map(row, scores))
+
+
+def tensor(files: list[Path], side: int) -> torch.Tensor:
+    pixels = np.stack([read_picture(x).resize((side, side), Image.BICUBIC) for x in files])
+    return torch.from_numpy(pixels).permute(0, 3, 1, 2) / 255
+
+
+def features(network: nn.Module, pictures: torch.Tensor) -> torch.Tensor:
+    mean, deviation = torch.tensor([[0.485, 0.456, 0.406], [0.229, 0.224, 0.225]])[..., None, None]
+    inputs = ((pictures - mean) / deviation).contiguous(memory_format=torch.channels_last)
+    with torch.autocast("cpu", enabled=torch.ops.mkldnn._is_mkldnn_bf16_supported()):
+        return network(inputs).pooler_output.flatten(1).float()
+
+
+def frozen_peer(source: list[Path], drawn: list[Path]):
+    """Frigate's recipe: a frozen network at 224 pixels, and two new layers for 50 epochs."""
+    network = AutoModel.from_pretrained(PEER).eval()
+
+    @torch.no_grad()
+    def embed(files: list[Path]) -> torch.Tensor:
+        batches = (files[start : start + 16] for start in range(0, len(files), 16))
+        return torch.cat([features(network, tensor(batch, 224)) for batch in batches])
+
+    classes, labels = np.unique(classes_of(source + drawn), return_inverse=True)
+    rows, labels = embed(source + drawn), torch.from_numpy(labels)
+    layers = nn.Linear(512, 128), nn.ReLU(), nn.Dropout(0.3), nn.Linear(128, len(classes))
+    head = nn.Sequential(*layers)
+    optimiser = torch.optim.Adam(head.parameters(), 1e-3)
+    for _ in range(50):
+        for batch in torch.randperm(len(rows)).split(16):
+            optimiser.zero_grad()
+            functional.cross_entropy(head(rows[batch]), labels[batch]).backward()
+            optimiser.step()
+    return lambda files: classes[head.eval()(embed(files)).argmax(1).numpy()]
+
+
+def tuned_peer(source: list[Path], drawn: list[Path]):
+    """A stronger peer: all layers learn, at streamda's size, from augmented pictures."""
+    network = AutoModel.from_pretrained(PEER).to(memory_format=torch.channels_last).train()
+    classes, labels = np.unique(classes_of(source + drawn), return_inverse=True)
+    pictures, labels = tensor(source + drawn, 64), torch.from_numpy(labels)
+    head = nn.Linear(512, len(classes))
+    groups = [{"params": network.parameters()}, {"params": head.parameters()}]
+    optimiser = torch.optim.AdamW(groups, fused=True)
+    schedule = torch.optim.lr_scheduler.OneCycleLR(optimiser, [1e-3, 3e-3], PEER_STEPS)
+    for _ in range(PEER_STEPS):  # A quarter of each batch is the cameras' own pictures.
+        batch = torch.cat(
+            [torch.randint(len(source), [24]), len(source) + torch.randint(len(drawn), [8])]
+        )
+        warps = torch.eye(2, 3) + torch.randn(32, 2, 3) * torch.tensor([0.06, 0.04, 0.07])
+        grid = functional.affine_grid(warps, [32, 3, 64, 64], align_corners=False)
+        moved = functional.grid_sample(pictures[batch], grid, "bilinear", "border", False)
+        contrast, brightness = torch.exp(0.25 * torch.randn(2, 32, 1, 1, 1))
+        mean = moved.mean((1, 2, 3), keepdim=True)
+        lit = ((moved - mean) * contrast + mean * brightness).clamp(0, 1)
+        optimiser.zero_grad()
+        functional.cross_entropy(head(features(network, lit)), labels[batch]).backward()
+        optimiser.step()
+        schedule.step()
+
+    @torch.no_grad()
+    def answer(files: list[Path]) -> np.ndarray:
+        return classes[head(features(network.eval(), tensor(files, 64))).argmax(1).numpy()]
+
+    return answer
+
+
+def measure_live(pictures: Path, model: Path, _: argparse.Namespace) -> None:
+    """Label, refit, roll out and go back while `watch` runs.
+
+    The daemon only observes, so each answer must be exactly what one source model gives.
+    """
+    folders = sorted((pictures / "cameras").iterdir(), key=lambda x: -len(in_order(x)))
+    files = {folder.name: in_order(folder)[:LIVE_PICTURES] for folder in folders[:LIVE_CAMERAS]}
+    frames = {camera: list(map(read_picture, each)) for camera, each in files.items()}
+    small = {camera: np.stack(list(map(thumbnail, each))) for camera, each in frames.items()}
+    config, crops, new = pictures / "cameras.toml", pictures / "crops", pictures / "next.sda"
+    tables = (f'[cameras.{name}]\nsource = "live/{name}"\nrate = {RATE}\n' for name in files)
+    config.write_text('results = "results.jsonl"\ncrops.folder = "crops"\n' + "".join(tables))
+
+    def place(camera: str, ref: str) -> int:
+        """Which of the camera's pictures a crop shows."""
+        crop = thumbnail(read_picture(crops / ref))
+        return int(np.abs(small[camera] - crop).sum(1).argmin())
+
+    def labels() -> set[tuple[str, str, object, bool]]:
+        return {(x.stream, x.id, x.label, x.in_use) for name in files for x in client.labels(name)}
+
+    with (
+        running_daemon(model, "--observe-only") as daemon,
+        Client(daemon.endpoint, 60) as client,
+        live.filling_folders({pictures / "live" / x: frames[x] for x in frames}, 1 / RATE),
+        live.running_watch(config, daemon.endpoint),
+    ):
+        streams = lambda: client.status()["streams"].values()  # noqa: E731
+        wait_for(lambda: sum(x["rows"] >= LIVE_PICTURES for x in streams()) == len(files), 300)
+        for camera in files:
+            refs = [item.ref for item in client.review(camera, LABELS)]
+            client.label(camera, {x: files[camera][place(camera, x)].parent.name for x in refs})
+        given, kept, moments = labels(), [], [time.time()]
+        to = "--to", daemon.endpoint, "--timeout", 60
+        streamda("refit", "--pictures", crops, "-o", new, *to)
+        for command in (new, "--force"), ("--back",):
+            moments.append(time.time())
+            streamda("rollout", *command, *to)
+            wait_for(lambda: not any(each["labels_unembedded"] for each in streams()))
+            time.sleep(10)
+            kept.append(f"{len(labels() & given)} of {len(given)}")
+        moments.append(time.time())
+
+    results = list(map(json.loads, (pictures / "results.jsonl").read_text().splitlines()))
+    results = [each for each in results if (crops / each["ref"]).exists()]
+    matching = matching_pairs([SourceModel.load(x) for x in (model, new)], frames, results, place)
+    answered = np.array([datetime.fromisoformat(x["time"]).timestamp() + x["lag"] for x in results])
+    cameras = np.array([each["camera"] for each in results])
+
+    def row(name: str, began: float, ended: float, survivors: str) -> list[object]:
+        within = (answered >= began) & (answered < ended)
+        pause = max(
+            np.diff([began, *answered[within & (cameras == x)], ended]).max() for x in files
+        )
+        (old, _), (_, new) = pairs = matching[:, :, within]
+        crossed = pairs[0, 1] | pairs[1, 0]
+        counts = within, old & ~new, new & ~old, ~old & ~new, crossed
+        return [name, *(int(each.sum()) for each in counts), f"{pause:.2f}", survivors]
+
+    header = ["during", "answers", "old pair only", "new pair only", "neither", "could be crossed"]
+    phases = zip(("refit", "rollout", "--back"), moments, moments[1:], ("", *kept), strict=False)
+    print_table([*header, "longest pause, s", "labels in use"], (row(*each) for each in phases))
+    print(f"The new model's file has {new.stat().st_size / 1e6:.1f} MB.")
+
+
+def thumbnail(picture: Image.Image) -> np.ndarray:
+    return np.asarray(picture.convert("L").resize((20, 32)), np.float32).ravel()
+
+
+def matching_pairs(models, frames, results, place) -> np.ndarray:
+    """For each model, backbone and result: whether that pair gives its label and confidence."""
+    matching = np.zeros((2, 2, len(results)), bool)
+    places = [place(each["camera"], each["ref"]) for each in results]
+    for backbone, embed in enumerate(map(embedder, models)):
+        rows = {name: [embed([frame])[0] for frame in each] for name, each in frames.items()}
+        sent = np.array([rows[x["camera"]][at] for x, at in zip(results, places, strict=True)])
+        for number, model in enumerate(models):
+            if model.width == sent.shape[1]:
+                error = model.predict_proba(sent).max(1) - [x["confidence"] for x in results]
+                same_label = model.predict(sent) == [each["label"] for each in results]
+                matching[number, backbone] = same_label & (np.abs(error) < 2e-4)
+    return matching
+
+
+def main() -> None:
+    parts = {"refit": measure_refit, "live": measure_live}
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("data", type=Path)
+    parser.add_argument("part", choices=parts)
+    parser.add_argument("--model", type=Path, help="one that `fit` has made of the source already")
+    parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--no-peers", dest="peers", action="store_false")
+    arguments = parser.parse_args()
+    with TemporaryDirectory() as scratch:
+        with zipfile.ZipFile(arguments.data / "meters_pictures.zip") as archive:
+            archive.extractall(pictures := Path(scratch))
+        if not (model := arguments.model):
+            streamda(
+                "fit", *sorted(pictures.glob("source/*")), "-o", model := pictures / "model.sda"
+            )
+        parts[arguments.part](pictures, model, arguments)
+
+
+if __name__ == "__main__":
+    main()
