@@ -28,7 +28,6 @@ EPISODES_A_SITE = 12
 
 
 class Episode(NamedTuple):
-    suite: str
     inputs: Inputs  # with sparse links
     truth: Indices  # of the window's rows; the number of classes stands for "unknown"
     query_points: Matrix
@@ -142,7 +141,6 @@ def _episode(
     evidence = Evidence(reference, rows[window], labels, pca, is_open)
     inputs, length = describe(evidence, source.accuracy)
     return Episode(
-        camera.name,
         inputs._replace(links=sparse.coo_array(inputs.links)),
         truth[window],
         (rows[queries] - evidence.mean) @ evidence.basis / length,

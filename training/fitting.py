@@ -46,8 +46,8 @@ def stacked(arrays: list) -> Tensor:
 
 
 def collate(episodes: list[Episode]) -> Episode:
-    _, inputs, *others = zip(*episodes, strict=True)
-    return Episode("", Inputs(*map(stacked, zip(*inputs, strict=True))), *map(stacked, others))
+    inputs, *others = zip(*episodes, strict=True)
+    return Episode(Inputs(*map(stacked, zip(*inputs, strict=True))), *map(stacked, others))
 
 
 def query_logits(outputs: Outputs, batch: Episode) -> Tensor:

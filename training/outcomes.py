@@ -12,7 +12,7 @@ from streamda import Adapter, SourceModel
 from streamda.adaptation.calibration import Figures
 from streamda.adaptation.confidence import accuracy_figures
 from streamda.adaptation.evidence import Evidence
-from streamda.adaptation.guard.allowance import allowance_figures, hard_limit, undoes_an_offset
+from streamda.adaptation.guard.allowance import hard_limit, room, undoes_an_offset
 from streamda.adaptation.guard.guard import STEPS, least_allowance
 from streamda.adaptation.methods.learned import LearnedAlignment
 from streamda.adaptation.methods.method import Candidate
@@ -29,8 +29,9 @@ STREAMS_A_SITE = 5
 class Refresh(NamedTuple):
     """Scores are in points of the whole stream's, earned on the rows before the next refresh."""
 
-    allowance_figures: Figures
+    room: float
     hard_limit: float
+    undoes_an_offset: bool
     needed: Vector  # the allowance at which each of SHARES passes
     scores: Vector  # at each of SHARES
     weight: float  # the score if all answers were right
@@ -118,12 +119,12 @@ def _refresh(
 ) -> Refresh:
     models = [source.affine.blend(candidate.classes, float(share)) for share in SHARES]
     answers, before = [each.answers(evidence.rows) for each in models], evidence.source_answers
-    needed = np.array([least_allowance(each != before, before) for each in answers])
     confidence = candidate.confidence
     return Refresh(
-        allowance_figures(evidence, answers[-1], confidence),
+        room(evidence, answers[-1]),
         hard_limit(evidence, answers[-1]),
-        0 * needed if undoes_an_offset(evidence, answers[-1]) else needed,
+        undoes_an_offset(evidence, answers[-1]),
+        np.array([least_allowance(each != before, before) for each in answers]),
         np.array([(each.answers(rows) == truth) @ worth for each in models]),
         float(worth.sum()),
         [accuracy_figures(evidence, x, answers[-1], confidence) for x in answers if confidence],

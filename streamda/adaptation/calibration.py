@@ -1,8 +1,4 @@
-"""Two small linear models that `training/` fits on streams whose outcome it knows.
-
-Each weighs a few named figures of a stream's evidence. The figures are described where they are
-computed, and the coefficients that ship are in trained/calibration.json.
-"""
+"""The numbers that `training/` fits to streams whose outcome it knows."""
 
 from pathlib import Path
 from typing import TypeAlias
@@ -16,20 +12,14 @@ CALIBRATION = TRAINED / "calibration.json"
 
 
 class Calibration(Struct, frozen=True):
-    """Each field holds a coefficient for each figure, and a "constant"."""
+    """
+    allowance: the share of answers that may change for each unit of a stream's `room`.
+    accuracy: a coefficient for each of the `accuracy_figures`, and a "constant".
+    """
 
-    allowance: Figures  # gives the logarithm of the share of answers that may change
-    accuracy: Figures  # gives the share of answers that are right
+    allowance: float
+    accuracy: Figures
 
     @classmethod
     def load(cls, path: Path = CALIBRATION) -> "Calibration":
         return json.decode(path.read_bytes(), type=cls)
-
-
-def weighed(coefficients: Figures, figures: Figures) -> float:
-    """The linear model's value.
-
-    >>> weighed({"constant": 1.0, "rows": 0.5}, {"rows": 4.0})
-    3.0
-    """
-    return coefficients["constant"] + sum(coefficients[x] * figures[x] for x in figures)

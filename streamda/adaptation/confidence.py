@@ -26,6 +26,10 @@ def accuracy_figures(
     }
 
 
+def likely_accuracy(figures: Figures, coefficients: Figures) -> float:
+    return coefficients["constant"] + sum(coefficients[name] * figures[name] for name in figures)
+
+
 def mean_confidence(logits: Matrix) -> float:
     return float(softmax(by_class(logits)).max(1).mean())
 

@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from streamda.adaptation.calibration import Calibration, weighed
-from streamda.adaptation.confidence import accuracy_figures, sharpness
+from streamda.adaptation.calibration import Calibration
+from streamda.adaptation.confidence import accuracy_figures, likely_accuracy, sharpness
 from streamda.adaptation.evidence import Evidence
 from streamda.adaptation.memory.packing import rounded
 from streamda.adaptation.methods.method import Candidate
@@ -71,11 +71,12 @@ def with_outputs(
     calibration: Calibration,
 ) -> Affine:
     """The source model with this share of the candidate, in the form in which it would serve."""
-    model, factor = source.affine.blend(candidate.classes, share), 1.0
-    if candidate.confidence is not None:
-        logits, proposed = model.logits(evidence.rows), candidate.classes.answers(evidence.rows)
-        figures = accuracy_figures(evidence, logits.argmax(1), proposed, candidate.confidence)
-        factor = sharpness(logits, weighed(calibration.accuracy, figures))
+    model = classes = source.affine.blend(candidate.classes, share)
     if evidence.is_open:
-        model = with_unknown(source, evidence, candidate, model)
-    return model if factor == 1 else model.scaled(factor)
+        model = with_unknown(source, evidence, candidate, classes)
+    if candidate.confidence is None:
+        return model
+    served, proposed = (each.answers(evidence.rows) for each in (classes, candidate.classes))
+    figures = accuracy_figures(evidence, served, proposed, candidate.confidence)
+    accuracy = likely_accuracy(figures, calibration.accuracy)
+    return model.scaled(sharpness(model.logits(evidence.rows), accuracy))

@@ -145,7 +145,8 @@ class Refresher:
             state.fit = self._judged(evidence, candidate)
         elif state.fit.share:  # the last fit stays, as far as it still passes
             classes = Affine(*(each[..., : len(source.classes)] for each in earlier))
-            state.fit = self._judged(evidence, Candidate(classes, state.fit.dims))
+            fit = self._judged(evidence, Candidate(classes, state.fit.dims))
+            state.fit = structs.replace(fit, share=fit.share * state.fit.share)
         elif evidence.is_open:
             moved = with_outputs(source, evidence, Candidate(source.affine), 0, self._calibration)
             state.fit = structs.replace(state.fit, weights=pack(moved.weights), bias=moved.bias)
@@ -177,9 +178,7 @@ class Refresher:
         source, logits = self._source, candidate.classes.logits(evidence.rows)
         answers, allowed = logits.argmax(1), 1.0
         if self._guarded:
-            allowed = allowance(
-                evidence, answers, candidate.confidence, self._calibration.allowance
-            )
+            allowed = allowance(evidence, answers, self._calibration.allowance)
         verdict = judge(evidence, logits, allowed)
         mix = np.bincount(answers, minlength=len(source.classes)) / len(logits)
         offset = evidence.mean - mix.astype(np.float32) @ source.class_means

@@ -15,10 +15,10 @@ from streamda.model.affine import Affine
 from streamda.model.scores import contrasts, top_logits
 from streamda.model.source import SourceModel
 
-# The share of right answers that "unknown" may displace on any camera, and for each class of the
-# source where there are signs of new classes. With few classes, a low logit says less.
+# On a camera that has moved, "unknown" may take the place of this share of right answers. Where
+# there are signs of new classes, it may take a share for each class of the source, if that is more.
 DISPLACED, DISPLACED_A_CLASS = 0.06, 0.016
-EXPECTED = 0.6  # this part of the share that the method expects is granted beyond that
+EXPECTED = 0.6  # at least this part of the rows that the method calls unknown stays so
 CONVINCING = 0.45  # a sign of new classes counts in full from this share on
 
 
@@ -64,9 +64,9 @@ def _has_moved(source: SourceModel, evidence: Evidence, passed: Mask) -> bool:
     counts = members.sum(1, keepdims=True, dtype=np.float32)
     misses = members @ evidence.rows[passed] - counts * source.class_means
     # Each class's squared miss is about the variance within a class, if it is only chance.
-    within = source.reference.variance.sum() - source.class_means.var(0).sum()
-    excess = np.sum(misses**2 / counts.clip(1)) / within - np.count_nonzero(counts)
-    return bool(passed.sum() < max(FEWEST_ROWS, len(passed) / 5) or excess > 0.05 * passed.sum())
+    excess = np.sum(misses**2 / counts.clip(1)) / source.reference.class_variance
+    excess -= np.count_nonzero(counts)
+    return bool(passed.sum() < FEWEST_ROWS or excess > 0.05 * passed.sum())
 
 
 def _trust(evidence: Evidence, refused: Mask, answers: Indices) -> float:

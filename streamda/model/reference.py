@@ -28,7 +28,9 @@ class Reference:
         self.class_logits = self.logits(class_means)
         self.class_axes = span(unit(class_means).T)
         self.basis = span(np.c_[axes, self.class_axes])
-        residuals = (sample - class_means[labels]) @ self.basis
+        residuals = sample - class_means[labels]
+        self.class_variance = float(residuals.var(0).sum()) + 1e-9  # within a class, in all
+        residuals = residuals @ self.basis
         self.covariance = residuals.T @ residuals / len(residuals)  # within classes, in `basis`
         self.variance = sample.var(0)  # of each feature
         self.radius = radius(sample)

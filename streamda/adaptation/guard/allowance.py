@@ -2,91 +2,59 @@
 
 import numpy as np
 
-from streamda.adaptation.calibration import Figures, weighed
 from streamda.adaptation.evidence import Evidence
 from streamda.arrays import Indices
 from streamda.model.scores import contrasts, effective_classes
 
-EACH_DIRECTION = 0.012  # is earned at least, for each direction in which a stream's rows vary
-# The hard limit: how many answers may change for each disputed one, without backing and at the
-# most, and for each change that the nearest source rows back.
-UNBACKED, MOST, BACKED = 0.2, 2.0, 15.0
-NARROW = 0.05  # and the share that may change if the rows vary in one direction alone
+FULL_ROWS = 64  # a stream with fewer distinct rows has less room, in proportion
+# The hard limit is UNBACKED times the disputed share of answers, plus BACKED times the gain in the
+# source rows' votes. It is never more than MOST times the disputed share.
+UNBACKED, BACKED, MOST = 0.2, 15.0, 2.0
 INTACT = 0.1  # classes with a smaller misfit lie as the source's do
-FLOOR = 0.02  # is added to a share before its logarithm is taken, so that 0 is not an extreme
 
 
-def allowance(
-    evidence: Evidence, answers: Indices, confidence: float | None, coefficients: Figures
-) -> float:
-    """The share that may change, given the candidate's answers and its guess at its accuracy."""
+def allowance(evidence: Evidence, answers: Indices, unit: float) -> float:
+    """The share that may change, given the candidate's answers and the calibration's `unit`."""
     if undoes_an_offset(evidence, answers):
         return 1.0
-    figures = allowance_figures(evidence, answers, confidence)
-    return min(earned(figures, coefficients), hard_limit(evidence, answers))
+    return min(unit * room(evidence, answers), hard_limit(evidence, answers))
 
 
-def earned(figures: Figures, coefficients: Figures) -> float:
-    fitted, directions = np.exp([weighed(coefficients, figures), figures["directions"]])
-    return float(max(fitted, EACH_DIRECTION * directions))
-
-
-def undoes_an_offset(evidence: Evidence, answers: Indices) -> bool:
-    """Whether these answers find the source's classes whole, where its own answers do not."""
-    before, after = (_misfit(evidence, each) for each in (evidence.source_answers, answers))
-    return before > FLOOR and after < min(INTACT, before / 3)
-
-
-def hard_limit(evidence: Evidence, answers: Indices) -> float:
-    """What no trained weight and no method's opinion of itself can widen.
-
-    Changes must be in proportion to the source model's answers that are disputed, and most of them
-    need the backing of the nearest source rows. Rows that vary in very few directions form a few
-    large groups, and one group that is moved to a wrong class would cost a great deal.
-    """
-    disputed, backed = _disputed(evidence), max(*_backing(evidence, answers), 0)
-    narrow = NARROW * evidence.effective_dims**2
-    return min(UNBACKED * disputed + BACKED * backed, MOST * disputed, narrow, 1.0)
-
-
-def allowance_figures(evidence: Evidence, answers: Indices, confidence: float | None) -> Figures:
-    """The signs that a candidate's changes are safe.
+def room(evidence: Evidence, answers: Indices) -> float:
+    """How safe it is to change answers on this stream, on a scale that the calibration sets.
 
     Adapting goes wrong by moving a whole group of look-alike rows to a wrong class. Such a group is
     a small part of a stream that has many classes, or whose rows vary in many directions. A right
-    candidate gives look-alike rows the same answer, and finds classes that lie as the source's do.
+    candidate also gives look-alike rows the same answer more often than the source model does.
     """
-    before, backing = evidence.source_answers, _backing(evidence, answers)
-    disagreements = [evidence.disagreement(each) + FLOOR for each in (before, answers)]
-    sizes = {
-        "rows": len(answers),
-        "directions": evidence.effective_dims,
-        "rival_classes": len(evidence.reference.bias) - 1,
-        "classes_found": effective_classes(answers),
-        # This has a limit, or giving every row one class would earn the most.
-        "consistency": min(disagreements[0] / disagreements[1], 2),
-        "disputed": _disputed(evidence) + FLOOR,
-        "backing": max(*backing, 0) + FLOOR,
-        "misfit_before": _misfit(evidence, before) + FLOOR,
-        "misfit_after": _misfit(evidence, answers) + FLOOR,
-    }
-    return {name: float(np.log(size)) for name, size in sizes.items()} | {
-        "backing_without_offset": backing[1],
-        "likeness_to_source": float(evidence.class_cosines.max(1).mean()),
-        "confidence": max(evidence.support(answers)) if confidence is None else confidence,
-    }
+    before, after = (evidence.disagreement(x) + 0.02 for x in (evidence.source_answers, answers))
+    consistency = min(before / after, 2)  # or giving every row one class would count the most
+    groups = (effective_classes(answers) + 1) * consistency
+    return evidence.effective_dims * groups**2 * min(len(answers) / FULL_ROWS, 1)
 
 
-def _disputed(evidence: Evidence) -> float:
-    """The share of the source model's answers that look-alike rows or source rows dispute."""
+def hard_limit(evidence: Evidence, answers: Indices) -> float:
+    """The share that may change at most, whatever the calibration says.
+
+    Changes must be in proportion to the source model's answers that look-alike rows or the nearest
+    source rows dispute, and most of them need the backing of those source rows.
+    """
     before = evidence.source_answers
-    return max(evidence.disagreement(before), 1 - evidence.support(before)[0])
+    votes, votes_before = evidence.support(answers), evidence.support(before)
+    disputed = max(evidence.disagreement(before), 1 - votes_before[0])
+    backed = max(*np.subtract(votes, votes_before), 0)
+    return float(min(UNBACKED * disputed + BACKED * backed, MOST * disputed, 1))
 
 
-def _backing(evidence: Evidence, answers: Indices) -> list[float]:
-    """How much more of the nearest source rows' votes these answers get than the source model's."""
-    pairs = zip(evidence.support(answers), evidence.support(evidence.source_answers), strict=True)
-    return [after - before for after, before in pairs]
+def undoes_an_offset(evidence: Evidence, answers: Indices) -> bool:
+    """Whether these answers find the source's classes whole, where its own answers do not.
+
+    It takes more than two classes, since the halves of one class can lie as two classes do.
+    """
+    if effective_classes(answers) <= 2.2:
+        return False
+    before, after = (_misfit(evidence, each) for each in (evidence.source_answers, answers))
+    return before > INTACT / 5 and after < min(INTACT, before / 3)
 
 
 def _misfit(evidence: Evidence, answers: Indices) -> float:

@@ -13,6 +13,7 @@ from streamda.adaptation.guard.verdict import Cause, Verdict
 from streamda.arrays import Indices, Mask, Matrix
 
 STEPS = 10  # shares of the logits that are tried
+FULL_ALLOWANCE = 0.1  # a candidate with a smaller allowance gets that much less of the logits
 LATEST_ROWS = 32
 RARE_ROWS = 5  # added to each class, so that a stray answer is not taken for a class
 
@@ -75,5 +76,14 @@ def on_labels(labels: Indices, answers: Indices, before: Indices) -> Verdict | N
 
 def judge(evidence: Evidence, logits: Matrix, allowed: float) -> Verdict:
     """The verdict on a candidate that may change this share of the source model's answers."""
-    before = evidence.source_answers
-    return furthest(evidence.source_logits, logits, lambda x: within(allowed, x != before, before))
+    before, steps = evidence.source_answers, most_steps(allowed)
+
+    def check(answers: Indices) -> Verdict:
+        return within(allowed, answers != before, before)
+
+    return furthest(evidence.source_logits, logits, check, steps / STEPS, steps)
+
+
+def most_steps(allowed: float) -> int:
+    """A candidate that changes hardly an answer here may still ruin a class that comes later."""
+    return int(np.clip(np.ceil(STEPS * allowed / FULL_ALLOWANCE), 1, STEPS))

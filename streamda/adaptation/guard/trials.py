@@ -7,6 +7,7 @@ from msgspec import Struct
 
 from streamda.adaptation.evidence import Evidence
 from streamda.adaptation.guard.guard import furthest, least_allowance, on_labels, within
+from streamda.adaptation.guard.labelled import EACH_WITNESS
 from streamda.adaptation.guard.verdict import Cause, Verdict
 from streamda.arrays import Indices, Matrix
 from streamda.model.bar import FALSE_UNKNOWN
@@ -40,10 +41,16 @@ class Trial:
         used = least_allowance((before != source) & (before < classes), source)
         new = np.where(np.arange(len(raw)) >= len(raw) - self.unseen, evidence.labels, -1)
 
+        def bounded(passed: Verdict, answers: Indices, earned: float) -> Verdict:
+            named = np.where(answers < classes, answers, source)
+            verdict = within(max(allowed, used + earned), named != source, source)
+            return passed if verdict.passes else verdict
+
         def check(answers: Indices) -> Verdict:
             """Labels decide where they can. Otherwise it must be more consistent than its rival."""
             if on_new := on_labels(new, answers, before):
-                return on_new
+                lead = int(np.sum(answers == new) - np.sum(before == new))
+                return bounded(on_new, answers, EACH_WITNESS * lead) if on_new.passes else on_new
             right = [float(np.mean(each == evidence.labels)) for each in (answers, before)]
             if right[0] < right[1]:
                 return Verdict(Cause.WORSE_ON_LABELS, *np.divide(right, evidence.labelled.mean()))
@@ -56,11 +63,8 @@ class Trial:
             now = evidence.disagreement(answers)
             if now >= inconsistent * (1 + (MARGIN if self.share else -MARGIN)):
                 return Verdict(Cause.NO_MORE_CONSISTENT, now, inconsistent)
-            named = np.where(answers < classes, answers, source)
-            bounded = within(
-                max(allowed, used + MARGIN * bool(self.share)), named != source, source
-            )
-            return Verdict(Cause.MORE_CONSISTENT, now, inconsistent) if bounded.passes else bounded
+            passed = Verdict(Cause.MORE_CONSISTENT, now, inconsistent)
+            return bounded(passed, answers, MARGIN * bool(self.share))
 
         # In finer steps, a useless network would always pass at a share that changes nothing.
         return furthest(theirs, its, check, MOST_SHARE, steps=4)

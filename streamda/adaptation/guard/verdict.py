@@ -16,7 +16,7 @@ class Cause(Enum):
     WORSE_ON_LABELS = "did worse on labelled rows ({} right, against {} without it)"
     BETTER_ON_LABELS = "did better on new labelled rows ({} right, against {} without it)"
     MORE_CONSISTENT = "gave look-alike frames different answers less often ({} against {})"
-    NO_MORE_CONSISTENT = "gave look-alike frames different answers too often ({} against {})"
+    NO_MORE_CONSISTENT = "gave look-alike frames different answers no less often ({} against {})"
     NEEDS_LABELS = "cannot be judged without labels: {} of look-alike frames differ in class here"
     MOVES_UNKNOWN = "would move {} of answers to or from unknown, where {} may move"
     OUT_OF_RANGE = "gave outputs out of all range"
@@ -60,7 +60,10 @@ def of_labels(verdict: Verdict, labels: int, changed: float, right: int, before:
 
 
 def of_unknown(share: float, before: float) -> str:
-    return f"{share:.0%} of rows are called unknown, against {before:.0%} by the source model"
+    return (
+        f"with this camera's own bar, {share:.0%} of rows are called unknown, "
+        f"against {before:.0%} by the source model"
+    )
 
 
 def of_tuned(verdict: Verdict) -> str:
