@@ -12,6 +12,7 @@ from streamda.adaptation.gate import FEWEST_ROWS
 from streamda.adaptation.methods.method import Candidate
 from streamda.arrays import Indices, Mask, Vector
 from streamda.model.affine import Affine
+from streamda.model.bar import Bar
 from streamda.model.scores import contrasts, top_logits
 from streamda.model.source import SourceModel
 
@@ -59,14 +60,21 @@ def with_unknown(
 
 
 def _has_moved(source: SourceModel, evidence: Evidence, passed: Mask) -> bool:
-    """Whether the rows that pass the source's bar lie away from their classes, beyond chance."""
+    """Whether the rows that pass the source's bar only just do, or lie away from their classes."""
+    if passed.sum() < FEWEST_ROWS:
+        return True
+    if (
+        Bar.of(evidence.source_logits[passed]).typical
+        < (source.bar.unknown + source.bar.typical) / 2
+    ):
+        return True
     members = np.arange(len(source.classes))[:, None] == evidence.source_answers[passed]
     counts = members.sum(1, keepdims=True, dtype=np.float32)
     misses = members @ evidence.rows[passed] - counts * source.class_means
     # Each class's squared miss is about the variance within a class, if it is only chance.
     excess = np.sum(misses**2 / counts.clip(1)) / source.reference.class_variance
     excess -= np.count_nonzero(counts)
-    return bool(passed.sum() < FEWEST_ROWS or excess > 0.05 * passed.sum())
+    return bool(excess > 0.05 * passed.sum())
 
 
 def _trust(evidence: Evidence, refused: Mask, answers: Indices) -> float:

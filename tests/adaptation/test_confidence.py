@@ -44,9 +44,19 @@ def test_real_cameras_are_about_as_confident_as_they_are_right(data_dir):
 def test_a_camera_that_has_not_moved_finds_new_classes_even_if_they_are_most_rows(rng):
     world = World(separation=5)
     model = SourceModel.fit(*world.draw(800, rng, [0.25, 0.25, 0.25, 0.25, 0]))
-    rows, labels = world.draw(1200, rng, [0.08, 0.08, 0.08, 0.08, 0.68])
+    rows, labels = world.draw(1200, rng, [0.03, 0.03, 0.03, 0.03, 0.88])
     adapter = Adapter(model, setting="open")
     before = np.mean(adapter.predict(rows[labels == 4]) == "unknown")
     after = np.mean(adapter.partial_fit(rows).predict(rows[labels == 4]) == "unknown")
     assert after > before - 0.1 > 0.6
     assert "of rows are called unknown" in adapter.status().reason
+
+
+def test_a_moved_camera_is_recognised_also_if_one_class_is_most_of_the_source(rng):
+    world = World(classes=2, separation=6)
+    model = SourceModel.fit(*world.draw(800, rng, [0.97, 0.03]))
+    rows, _ = world.draw(1000, rng)
+    rows = model.centre + 0.7 * (rows - model.centre) + 0.2 * (world.means[1] - world.means[0])
+    adapter = Adapter(model, setting="open")
+    assert np.mean(adapter.predict(rows) == "unknown") > 0.4
+    assert np.mean(adapter.partial_fit(rows).predict(rows) == "unknown") < 0.15

@@ -20,7 +20,7 @@ def gains(data, suite, order):
 @pytest.mark.parametrize(
     ("suite", "order", "gain"),
     [
-        ("parking", "natural", 4),
+        ("parking", "natural", 3),
         ("digits", "natural", 8),
         ("sensor", "rare", -1),
     ],

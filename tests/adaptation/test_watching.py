@@ -6,7 +6,7 @@ from harness.synthetic import World
 from streamda import Adapter, SourceModel
 from streamda.dann.graph import INPUT, Graph
 from streamda.dann.runtime import OnnxNetwork
-from tests.adaptation.cameras import offset, restarted
+from tests.adaptation.cameras import accuracy, offset, restarted
 
 ROWS = 1536  # after so many, a stream is refreshed only every few hundred rows
 
@@ -53,3 +53,18 @@ def test_a_tuned_network_is_watched():
     adapter.partial_fit(rows[ROWS - 64 : ROWS], labels[ROWS - 64 : ROWS])
     assert_watched(adapter, rows[ROWS:])
     assert adapter.status().serving == "tuned"
+
+
+def test_two_labels_do_not_free_a_tuned_network_from_the_allowance(rng):
+    world = World()
+    model, (rows, labels) = SourceModel.fit(*world.draw(800, rng)), world.draw(1500, rng)
+    rows += 0.9 * rng.normal(size=rows.shape).astype(np.float32)
+    adapter = Adapter(model).partial_fit(rows[:700])
+    before, graph = accuracy(adapter, rows, labels), Graph(model.width)
+    always_0 = graph.affine(INPUT, np.zeros((model.width, 5)), np.array([200.0, 0, 0, 0, 0]))
+    adapter.offer(OnnxNetwork(graph.finish(always_0, "logits", 5)), adapter.status().scene)
+    missed = 700 + np.flatnonzero((labels[700:] == 0) & (adapter.predict(rows[700:]) != 0))[:2]
+    adapter.partial_fit(rows[missed], labels[missed])
+    for message in np.split(world.draw(200, rng)[0], 25):
+        assert accuracy(adapter.partial_fit(message), rows, labels) > before - 0.2
+    assert any("a tuned model was refused" in each.reason for each in adapter.status().decisions)

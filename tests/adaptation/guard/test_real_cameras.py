@@ -1,5 +1,7 @@
 """Real streams on which adapting does harm without a sound guard, or too little with one."""
 
+from itertools import combinations, product
+
 import numpy as np
 import pytest
 
@@ -71,3 +73,15 @@ def test_an_offset_that_every_class_shares_is_taken_off_as_a_running_mean_would(
     fleet = fleets(data_dir, "pacs")[2]  # from photos
     model = fleet.fit()
     assert np.mean([gain(model, rows, labels) for _, rows, labels in fleet.cameras()]) > 10
+
+
+def test_the_halves_of_one_class_are_not_taken_for_two_classes_with_an_offset(data_dir):
+    source, *cameras = domains(data_dir, "sensor")
+    gains = []
+    for pair in combinations(range(6), 2):
+        kept = np.isin(source.labels, pair)
+        model = SourceModel.fit(source.features[kept], source.labels[kept])
+        for (_, rows, labels), seen in product(cameras, pair):
+            if np.sum(chosen := labels == seen) >= 60:
+                gains.append(gain(model, rows[chosen][:300], labels[chosen][:300]))
+    assert min(gains) > -10
