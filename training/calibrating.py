@@ -3,6 +3,7 @@
 from collections import Counter
 
 import numpy as np
+from sklearn.linear_model import QuantileRegressor
 
 from streamda.adaptation.calibration import Calibration, Figures
 from streamda.adaptation.guard.guard import most_steps
@@ -43,17 +44,18 @@ def _merit(outcomes: list[Outcome], unit: float) -> float:
 
 
 def _accuracy(outcomes: list[Outcome], unit: float) -> Figures:
-    """The least-squares fit of whole streams' scores."""
+    """The coefficients with the least absolute error in whole streams' scores."""
 
     def totals(outcome: Outcome) -> Vector:
         steps = [(each, _step(each, unit)) for each in outcome.refreshes]
         rows = [
-            [*x.weight * np.r_[1, [*x.accuracy_figures[step].values()]], x.scores[step]]
+            [*x.weight * np.array([*x.accuracy_figures[step].values()]), x.scores[step]]
             for x, step in steps
         ]
         return np.sum(rows, axis=0)
 
-    table = np.sqrt(_weights(outcomes))[:, None] * np.array([totals(each) for each in outcomes])
-    coefficients = np.linalg.lstsq(table[:, :-1], table[:, -1])[0].round(4).tolist()
-    names = ["constant", *outcomes[0].refreshes[0].accuracy_figures[0]]
-    return dict(zip(names, coefficients, strict=True))
+    table = np.array([totals(each) for each in outcomes])
+    regression = QuantileRegressor(alpha=0, fit_intercept=False)
+    regression.fit(table[:, :-1], table[:, -1], _weights(outcomes))
+    names = outcomes[0].refreshes[0].accuracy_figures[0]
+    return dict(zip(names, regression.coef_.round(4).tolist(), strict=True))

@@ -14,7 +14,7 @@ CALIBRATION = TRAINED / "calibration.json"
 class Calibration(Struct, frozen=True):
     """
     allowance: the share of answers that may change for each unit of a stream's `room`.
-    accuracy: a coefficient for each of the `accuracy_figures`, and a "constant".
+    accuracy: a coefficient for each of the `accuracy_figures`.
     """
 
     allowance: float

@@ -27,7 +27,7 @@ def accuracy_figures(
 
 
 def likely_accuracy(figures: Figures, coefficients: Figures) -> float:
-    return coefficients["constant"] + sum(coefficients[name] * figures[name] for name in figures)
+    return sum(coefficients[name] * figures[name] for name in figures)
 
 
 def mean_confidence(logits: Matrix) -> float:
@@ -43,7 +43,7 @@ def sharpness(logits: Matrix, accuracy: float) -> float:
     def excess(log_factor: float) -> float:
         return mean_confidence(2**log_factor * logits) - accuracy
 
-    low, high = -6, 6
+    low, high = -6.0, 6.0
     if excess(low) >= 0 or excess(high) <= 0:
-        return 2.0 ** (low if excess(low) >= 0 else high)
+        return float(np.exp2(low if excess(low) >= 0 else high))
     return float(2 ** brentq(excess, low, high, xtol=0.02))

@@ -35,7 +35,8 @@ def with_unknown(
     """Adds "unknown" to `classes`, which is as much of the candidate as the guard let through."""
     rows, proposed = evidence.rows, candidate.classes.logits(evidence.rows)
     unknown = candidate.unknown or Affine(
-        np.zeros((source.width, 1), np.float32), np.float32([source.bar.moved_to(proposed)])
+        np.zeros((source.width, 1), np.float32),
+        np.array([source.bar.moved_to(proposed)], np.float32),
     )
     # Where classes come in runs, the rows that the method doubts may be the next known class.
     direction = (1 - evidence.runs) * unknown.weights[:, 0] / 2
