@@ -37,7 +37,7 @@ def mean_confidence(logits: Matrix) -> float:
 def sharpness(logits: Matrix, accuracy: float) -> float:
     """The factor for these logits at which their mean confidence equals the accuracy."""
     # No guess is good enough to call a model certain, or no better than chance.
-    chance = 1 / logits.shape[1]
+    chance: float = 1 / logits.shape[1]
     accuracy = chance + (1 - chance) * float(np.clip((accuracy - chance) / (1 - chance), 0.1, 0.99))
 
     def excess(log_factor: float) -> float:
