@@ -54,6 +54,7 @@ def fit(
             show_default="on pictures, unless you choose a backbone",
         ),
     ] = None,
+    setting: embedding.TrainingSetting = "closed",
     seed: Annotated[int, typer.Option(min=0, help="Of the backbone's training.")] = 0,
     dask: Annotated[
         str | None, typer.Option(metavar="ADDRESS", help="Train on this Dask scheduler's cluster.")
@@ -82,8 +83,9 @@ def fit(
     trainer, frozen = None, None
     if train:
         from streamda.cli.fit_backbone import BackboneFit
+        from streamda.pictures.training import Training
 
-        trainer = BackboneFit(options, seed, dask)
+        trainer = BackboneFit(options, Training(seed, dask, setting))
         frozen = trainer.frozen
     recordings = []
     for recording in embedding.read_inputs(

@@ -18,12 +18,12 @@ from streamda.pictures.samples import Row, read_sample, rows_of
 
 
 class BackboneFit:
-    def __init__(self, options: embedding.Embedding, seed: int, dask: str | None) -> None:
-        if not dask:
+    def __init__(self, options: embedding.Embedding, how: training.Training) -> None:
+        if not how.dask:
             training.check_torch()
         training.lower_priority()
         embedding.show_downloads()
-        self._options, self._training = options, training.Training(seed, dask)
+        self._options, self._training = options, how
         choice = loading.Choice(options.backbone, options.size, options.pixels, options.whole)
         small = replace(loading.SMALL, size=options.size or loading.SMALL.size)
         self.frozen = loading.open_backbone(choice)

@@ -21,6 +21,7 @@ from streamda.wire.messages import Refusal
 if TYPE_CHECKING:
     from streamda.adaptation.examples import Examples
     from streamda.model.source import SourceModel
+    from streamda.pictures.training import Training
     from streamda.refitting.fleet import Refit
 
 
@@ -40,6 +41,7 @@ def refit(
         int, typer.Option(metavar="N", help="Stop unless N labels are newer than MODEL's file.")
     ] = 0,
     source: connecting.Source = None,
+    setting: embedding.TrainingSetting = "closed",
     seed: Annotated[int, typer.Option(min=0, help="Of the backbone's training.")] = 0,
     dask: Annotated[
         str | None, typer.Option(metavar="ADDRESS", help="Fit on this Dask scheduler's cluster.")
@@ -69,7 +71,10 @@ def refit(
             cameras[name] = _examples(client, record["endpoint"], name, quota(len(streams)))
             advance(1)
     if pictures:
-        result = _trained(client, model, cameras, folders, pictures, backbone, seed, dask)
+        from streamda.pictures.training import Training
+
+        how = Training(seed, dask, setting)
+        result = _trained(client, model, cameras, folders, pictures, backbone, how)
     else:
         if model.pictures:
             say("The backbone stays as it is. To train it, which gains far more, add --pictures.")
@@ -106,8 +111,7 @@ def _trained(
     folders: list[Path] | None,
     pictures: Path,
     backbone: str | None,
-    seed: int,
-    dask: str | None,
+    how: "Training",
 ) -> "Refit":
     """A camera that the old backbone serves badly has most to teach, so its health is no test."""
     from streamda.cli.views.refit import without_picture
@@ -119,10 +123,10 @@ def _trained(
 
     def train(fleet: samples.Pictures, title: str) -> "SourceModel":
         with counting(title) as report:
-            settings = training.Training(seed, dask, report=report)
+            settings = how._replace(report=report)
             return training.train_model(start, source, fleet, settings, like=model)
 
-    if not dask:
+    if not how.dask:
         training.check_torch("by leaving out --pictures")
     training.lower_priority()
     start = training.starting_backbone(model, backbone)
@@ -144,7 +148,7 @@ def _trained(
         raise ValueError(f"no camera's ref leads to a picture in {pictures}; name `watch`'s crops")
     for name in sorted(cameras.keys() - seen - left_out.keys()):
         left_out[name] = cameras[name].trouble or f"its refs lead to no picture in {pictures}"
-    where = f"are sent to the cluster at {dask}" if dask else "stay on this machine"
+    where = f"are sent to the cluster at {how.dask}" if how.dask else "stay on this machine"
     say(
         f"Training on {len(source.labels):,} source pictures and {len(fleet.examples):,} of the "
         f"cameras', which {where}. The model will hold no picture, but is shaped by them all."

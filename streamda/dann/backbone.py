@@ -60,12 +60,14 @@ def train_backbone(job: BackboneJob, report: Callable[[int], object]) -> bytes:
         features.network.check(model, features.inputs(batches[0][:2], faulty=False))
         vectors = torch.cat(list(map(features, batches)))
     means = class_means(vectors.numpy(), job.labels[chosen])
-    classifier = nn.Linear(*means.shape[::-1])
-    classifier.weight.data = torch.tensor(unit(means - means.mean(0)), dtype=torch.float32)
+    # The open setting's last output, for "unknown", starts without a direction.
+    weights = np.pad(unit(means - means.mean(0)), ((0, int(job.setting == "open")), (0, 0)))
+    classifier = nn.Linear(*weights.shape[::-1])
+    classifier.weight.data = torch.tensor(weights, dtype=torch.float32)
     classifier.bias.data = -classifier.weight.data @ vectors.mean(0)
 
     steps = math.ceil(job.steps / ROUNDS)
-    settings = LoopSettings("closed", ROUNDS, steps, BATCH, learning_rate=RATE, seed=job.seed)
+    settings = LoopSettings(job.setting, ROUNDS, steps, BATCH, learning_rate=RATE, seed=job.seed)
     examples = Examples(job.pixels, job.labels, job.domains)
     trained: Any = features, classifier
     if steps:

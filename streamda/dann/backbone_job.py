@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from streamda.adaptation.settings import Setting
 from streamda.arrays import Indices, Matrix
 
 Pixels = NDArray[np.uint8]  # pictures × height × width × 3
@@ -19,3 +20,4 @@ class BackboneJob(NamedTuple):
     steps: int
     int8: bool  # whether to quantise the result if that costs little; it cannot be trained again
     seed: int
+    setting: Setting

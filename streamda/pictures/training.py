@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from streamda.adaptation.settings import Setting
 from streamda.dann.backbone_job import BackboneJob
 from streamda.dann.training import run_backbone, torch_installed
 from streamda.extras import PICTURES, install_command
@@ -24,6 +25,7 @@ TEST_STEPS, STEPS = 100, 200  # before `fit`'s test, and after it
 class Training(NamedTuple):
     seed: int = 0
     dask: str | None = None  # the address of a scheduler on whose cluster to train
+    setting: Setting = "closed"  # which classes the cameras' pictures may show
     report: Report = lambda step, total: None
 
 
@@ -99,6 +101,7 @@ def fitted(
         steps=steps,
         int8=final,
         seed=training.seed,
+        setting=training.setting,
     )
     graph = _run(job, training)
     extractor = str(Extractor.of_trained(graph, preprocessing))

@@ -248,3 +248,15 @@ def test_a_sample_of_a_video_is_bounded_and_keeps_each_region_with_its_label(
 
     red = sample.pixels[..., 0].mean((1, 2)) > 130
     assert len(red) == 10 and np.where(red, "busy", "free").tolist() == sample.labels
+
+
+def test_each_setting_trains_another_backbone_on_unlabelled_pictures(fit, jobs, rng):
+    write_stripes("lane", 16, rng)
+    backbones = set()
+    for setting in ("closed", "partial", "open"):
+        outcome = fit("--unlabelled", "lane", "--setting", setting)
+        assert not outcome.status, outcome.err
+        model = SourceModel.load("model.sda")
+        assert model.classes.tolist() == ["across", "down"]
+        backbones.add(model.backbone)
+    assert len(backbones) == 3

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from streamda.adaptation.settings import Setting
 from streamda.cli.options.groups import Group
 from streamda.cli.views.output import counting
 from streamda.files.reader import Layout, read_recordings
@@ -37,6 +38,10 @@ Pixels = Annotated[
 ]
 Whole = Annotated[
     bool, _option("--whole", None, "Stretch all of a picture, where the backbone would crop it.")
+]
+TrainingSetting = Annotated[
+    Setting,
+    _option("--setting", None, "Cameras show the source's classes, some of them, or others too."),
 ]
 Rate = Annotated[
     float | None,
