@@ -20,4 +20,4 @@ class BackboneJob(NamedTuple):
     steps: int
     int8: bool  # whether to quantise the result if that costs little; it cannot be trained again
     seed: int
-    setting: Setting
+    setting: Setting = "closed"
