@@ -14,7 +14,7 @@ from streamda.model.bar import FALSE_UNKNOWN
 from streamda.model.predictor import Network, Predictor
 
 SHADOW_ROWS = 32  # that a network was not trained on, before its first verdict
-MOST_SHARE = 0.5  # of the logits
+MOST_SHARE = 0.25  # of the logits
 MARGIN = 0.02  # by which it must be more consistent to be promoted, or less to be retired
 
 
@@ -67,4 +67,4 @@ class Trial:
             return bounded(passed, answers, MARGIN * bool(self.share))
 
         # In finer steps, a useless network would always pass at a share that changes nothing.
-        return furthest(theirs, its, check, MOST_SHARE, steps=4)
+        return furthest(theirs, its, check, MOST_SHARE, steps=2)
