@@ -12,7 +12,8 @@ CALIBRATION = TRAINED / "calibration.json"
 
 
 class Calibration(Struct, frozen=True):
-    """
+    """The fitted scale of the guard's allowance, and the weights of the guess at accuracy.
+
     allowance: the share of answers that may change for each unit of a stream's `room`.
     accuracy: a coefficient for each of the `accuracy_figures`.
     """

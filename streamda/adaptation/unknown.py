@@ -19,7 +19,7 @@ from streamda.model.source import SourceModel
 # On a camera that has moved, "unknown" may take the place of this share of right answers. Where
 # there are signs of new classes, it may take a share for each class of the source, if that is more.
 DISPLACED, DISPLACED_A_CLASS = 0.06, 0.016
-EXPECTED = 0.6  # at least this part of the rows that the method calls unknown stays so
+EXPECTED = 0.6  # given full trust, this part of the rows that the method calls unknown stays so
 CONVINCING = 0.45  # a sign of new classes counts in full from this share on
 
 

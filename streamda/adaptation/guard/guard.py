@@ -53,7 +53,7 @@ def least_allowance(changed: Mask, before: Indices) -> float:
 
 
 def _of_a_class(changed: Mask, before: Indices) -> float:
-    """A rare class can vanish in very few answers, so here each class counts alike."""
+    """The changed share of an average class's answers. Few changes can wipe out a rare class."""
     weights = 1 / (np.bincount(before) + RARE_ROWS)[before]
     return float(weights @ changed / weights.sum())
 
@@ -85,5 +85,8 @@ def judge(evidence: Evidence, logits: Matrix, allowed: float) -> Verdict:
 
 
 def most_steps(allowed: float) -> int:
-    """A candidate that changes hardly an answer here may still ruin a class that comes later."""
+    """The most steps of influence that a candidate with this allowance may have.
+
+    A candidate that changes hardly an answer so far may still ruin a class that comes later.
+    """
     return int(np.clip(np.ceil(STEPS * allowed / FULL_ALLOWANCE), 1, STEPS))

@@ -3,6 +3,7 @@
 import numpy as np
 
 from streamda.adaptation.evidence import Evidence
+from streamda.adaptation.guard.allowance import FULL_ROWS
 from streamda.adaptation.guard.guard import furthest, on_labels, within
 from streamda.adaptation.guard.verdict import Verdict, of_labels
 from streamda.arrays import Indices, Matrix
@@ -11,8 +12,8 @@ from streamda.monitoring.feed.repeats import squared_distances
 
 EACH_LABEL = 0.004  # the allowance that any label earns, from the second to the sixth
 EACH_WITNESS = 0.04  # and that of one that could have shown harm, after the first two
-# This share of answers may change without a gain on labels, given so many rows in random order.
-UNPROVEN, FULL_ROWS = 0.15, 64
+# This share of answers may change without a gain on labels, given FULL_ROWS rows in random order.
+UNPROVEN = 0.15
 
 
 def judge_labelled(

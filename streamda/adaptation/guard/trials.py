@@ -13,8 +13,8 @@ from streamda.arrays import Indices, Matrix
 from streamda.model.bar import FALSE_UNKNOWN
 from streamda.model.predictor import Network, Predictor
 
-SHADOW_ROWS = 32  # that a network was not trained on, before its first verdict
-MOST_SHARE = 0.25  # of the logits
+SHADOW_ROWS = 32  # a network's first verdict waits for this many rows that it was not trained on
+MOST_SHARE = 0.25  # a network gets at most this share of the logits
 MARGIN = 0.02  # by which it must be more consistent to be promoted, or less to be retired
 
 
