@@ -42,8 +42,8 @@ def review(
         return
 
     from streamda.pictures.refs import PictureFolder
-    from streamda.review.api import Api
-    from streamda.review.server import Server
+    from streamda.web.api import Api
+    from streamda.web.server import Server
 
     server = Server(Api(client, PictureFolder(pictures) if pictures else None, n), port)
     camera = "" if id is None else f"#{urlencode({'camera': id})}"

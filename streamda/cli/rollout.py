@@ -110,8 +110,8 @@ def _embed_labels(client: Client, source: str, pictures: Path | None) -> None:
     streams = {name: x for name, x in client.status()["streams"].items() if x["source"] == source}
     waiting = {name: n for name, each in streams.items() if (n := each.get("labels_unembedded"))}
     if waiting and pictures:
+        from streamda.cameras.following import Served, embed_again, served_for
         from streamda.cli.views.refit import without_picture
-        from streamda.pictures.watch.following import Served, embed_again, served_for
 
         served, missing = dict[str, Served](), {}
         for name in waiting:

@@ -54,8 +54,8 @@ def watch(
         for number in (signal.SIGINT, signal.SIGTERM):
             signal.signal(number, lambda *_: stopping.set())
 
-    from streamda.pictures.watch import drawing, loop
-    from streamda.pictures.watch.config import read_config
+    from streamda.cameras import drawing, loop
+    from streamda.pictures.cameras_file import read_config
 
     logs.configure(log_format)
     config = read_config(file)
@@ -73,8 +73,8 @@ def watch(
 
 
 def _tidy(file: Path, forgotten: list[str], renamed: tuple[str, str] | None) -> None:
-    from streamda.pictures.watch import leftovers
-    from streamda.pictures.watch.config import read_outputs
+    from streamda.cameras import leftovers
+    from streamda.pictures.cameras_file import read_outputs
 
     config = read_outputs(file)
     for name in (*forgotten, *(renamed or ())):

@@ -12,9 +12,9 @@ from streamda.files.recording import Recording
 from streamda.files.table import Table, blaming, fold, listing
 from streamda.pictures import folders
 from streamda.pictures.backbone.network import Backbone
+from streamda.pictures.cameras_file import read_cameras
 from streamda.pictures.embedding import Report, Sampling, as_text, embed_files
 from streamda.pictures.endings import stream_name
-from streamda.pictures.watch.config import read_cameras
 
 
 def sampling_for(path: Path, rate: float | None, cameras_file: Path | None) -> Sampling:

@@ -5,8 +5,8 @@ import numpy as np
 
 from harness.daemons import running_daemon
 from streamda import Client, SourceModel
-from streamda.review.api import Api
-from streamda.review.server import _app
+from streamda.web.api import Api
+from streamda.web.server import _app
 
 
 def test_a_review_goes_out_as_csv_comes_back_as_labels_and_can_be_fitted_on(

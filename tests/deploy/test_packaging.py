@@ -117,7 +117,7 @@ def test_compose_wires_its_services_together_and_publishes_only_the_keyed_port(s
 
 
 def test_watch_finds_its_daemon_its_files_and_a_place_for_crops(monkeypatch):
-    config = pytest.importorskip("streamda.pictures.watch.config")
+    config = pytest.importorskip("streamda.pictures.cameras_file")
     for name in "GATE_PASSWORD", "MQTT_PASSWORD", "GRAFANA_PASSWORD":
         monkeypatch.setenv(name, "test")
     crops = Path(config.read_config(DEPLOY / "cameras.toml").crops.folder)

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from tests.review.operating import CHROMIUM_FLAGS, Browser, running_review, serving
+from tests.web.operating import CHROMIUM_FLAGS, Browser, running_review, serving
 
 
 def draw_slots(folder):

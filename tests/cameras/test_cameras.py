@@ -10,10 +10,10 @@ from PIL import Image
 
 from harness.daemons import wait_for
 from harness.pictures import write_video
-from streamda.pictures.watch import feeds
-from streamda.pictures.watch.cameras import Cameras
-from streamda.pictures.watch.config import Camera
-from streamda.pictures.watch.feeds import open_feed
+from streamda.cameras import feeds
+from streamda.cameras.cameras import Cameras
+from streamda.cameras.feeds import open_feed
+from streamda.pictures.cameras_file import Camera
 
 
 def grey(level):

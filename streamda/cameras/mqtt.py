@@ -12,10 +12,10 @@ from paho.mqtt.client import Client, MQTTMessage, error_string
 from paho.mqtt.enums import CallbackAPIVersion
 from paho.mqtt.reasoncodes import ReasonCode
 
+from streamda.cameras.outputs import Output, Result
 from streamda.daemon import logs
+from streamda.pictures.cameras_file import Broker, Mqtt
 from streamda.pictures.names import slug
-from streamda.pictures.watch.config import Broker, Mqtt
-from streamda.pictures.watch.outputs import Output, Result
 
 KEEPALIVE_SECONDS = 20
 LONGEST_RETRY_SECONDS = 10

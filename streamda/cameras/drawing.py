@@ -5,12 +5,12 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from threading import Event
 
+from streamda.cameras.feeds import SILENCE_SECONDS, open_feed
 from streamda.files.outputs import private
+from streamda.pictures.cameras_file import Camera
 from streamda.pictures.names import slug
 from streamda.pictures.regions import crop, draw
 from streamda.pictures.stills import Unreadable
-from streamda.pictures.watch.config import Camera
-from streamda.pictures.watch.feeds import SILENCE_SECONDS, open_feed
 
 
 def draw_regions(cameras: Mapping[str, Camera], folder: Path) -> Iterator[tuple[str, bool]]:

@@ -7,7 +7,7 @@ import pytest
 
 from harness.daemons import wait_for
 from harness.synthetic import World
-from tests.review.operating import running_review, serving
+from tests.web.operating import running_review, serving
 
 Keys = pytest.importorskip("selenium.webdriver").Keys
 UNDO = Keys.CONTROL + "z"

@@ -8,8 +8,8 @@ from urllib.request import Request
 import pytest
 
 from harness.daemons import fetch
-from streamda.review.api import Api
-from streamda.review.server import MAX_REQUEST_BYTES, Server
+from streamda.web.api import Api
+from streamda.web.server import MAX_REQUEST_BYTES, Server
 
 
 def ask(url, data=None, **headers):

@@ -12,19 +12,19 @@ from typing import NoReturn
 import numpy as np
 
 from streamda.arrays import Matrix
+from streamda.cameras.cameras import Cameras, Shot
+from streamda.cameras.crops import Ask, CropStore
+from streamda.cameras.following import Follower, Served
+from streamda.cameras.mqtt import Publisher
+from streamda.cameras.outputs import JsonLines, Metrics, Output, Result
 from streamda.client.client import Client
 from streamda.client.records import Prediction
 from streamda.daemon import logs
 from streamda.inputs import REF_CHARACTERS
 from streamda.pictures.backbone.network import Backbone
+from streamda.pictures.cameras_file import Config
 from streamda.pictures.names import crop_name
 from streamda.pictures.regions import WHOLE_FRAME, fragment
-from streamda.pictures.watch.cameras import Cameras, Shot
-from streamda.pictures.watch.config import Config
-from streamda.pictures.watch.crops import Ask, CropStore
-from streamda.pictures.watch.following import Follower, Served
-from streamda.pictures.watch.mqtt import Publisher
-from streamda.pictures.watch.outputs import JsonLines, Metrics, Output, Result
 from streamda.wire.messages import Refusal
 
 _OTHER_BACKBONE = ("wrong_extractor", "wrong_width")

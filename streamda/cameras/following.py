@@ -8,15 +8,15 @@ from pathlib import Path
 from threading import Event, Thread
 from typing import NamedTuple
 
+from streamda.cameras.crops import mark_labelled
 from streamda.client.client import Client
 from streamda.client.records import KeptPicture
 from streamda.client.transfers import download
 from streamda.daemon import logs
 from streamda.pictures.backbone.loading import backbone_for
 from streamda.pictures.backbone.network import Backbone
+from streamda.pictures.cameras_file import Config
 from streamda.pictures.refs import PictureFolder
-from streamda.pictures.watch.config import Config
-from streamda.pictures.watch.crops import mark_labelled
 from streamda.wire.messages import Refusal
 
 LOOK_SECONDS = 30  # between two looks at all cameras, unless one is refused

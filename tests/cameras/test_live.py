@@ -17,12 +17,12 @@ from harness import live
 from harness.daemons import fetch, running_daemon, wait_for
 from harness.pictures import picture, tile, tiny_backbone, write_video
 from streamda import Client, SourceModel
+from streamda.cameras.mqtt import Publisher
 from streamda.pictures.backbone.loading import Choice, open_backbone
+from streamda.pictures.cameras_file import Mqtt
 from streamda.pictures.names import crop_name
 from streamda.pictures.refs import PictureFolder
 from streamda.pictures.stills import read_picture
-from streamda.pictures.watch.config import Mqtt
-from streamda.pictures.watch.mqtt import Publisher
 
 TRUTH = {"left": "busy", "right": "free"}
 REGIONS = "regions = {left = [0, 0, 48, 48], right = [48, 0, 96, 48]}"

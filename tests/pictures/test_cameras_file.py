@@ -1,6 +1,6 @@
 import pytest
 
-from streamda.pictures.watch.config import read_config
+from streamda.pictures.cameras_file import read_config
 
 GATE = '[cameras.gate]\nsource = "rtsp://admin:hunter2@127.0.0.1/main"\n'
 

@@ -12,13 +12,13 @@ from typing import NamedTuple
 
 from PIL import Image
 
+from streamda.cameras.feeds import Feed, open_feed
+from streamda.cameras.outputs import Output
 from streamda.daemon import logs
 from streamda.pictures.backbone.network import BATCH, cores
+from streamda.pictures.cameras_file import Camera
 from streamda.pictures.regions import WHOLE_FRAME, Regions, crop
 from streamda.pictures.stills import Unreadable
-from streamda.pictures.watch.config import Camera
-from streamda.pictures.watch.feeds import Feed, open_feed
-from streamda.pictures.watch.outputs import Output
 
 GLANCE_SECONDS = 0.2  # how often an idle loop looks whether it should stop
 

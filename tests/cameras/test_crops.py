@@ -2,9 +2,9 @@ from contextlib import closing
 from datetime import UTC, datetime, timedelta
 
 from harness.pictures import picture
+from streamda.cameras.crops import BLOCK, CropStore, mark_labelled
 from streamda.pictures.names import crop_name, slug
 from streamda.pictures.stills import read_picture
-from streamda.pictures.watch.crops import BLOCK, CropStore, mark_labelled
 
 ROOM = 20  # crops of a camera
 

@@ -9,7 +9,7 @@ from typing import Any
 from flask import Flask, Response, abort, redirect
 from waitress.server import create_server
 
-from streamda.review.api import Api
+from streamda.web.api import Api
 
 HOST = "127.0.0.1"
 THREADS = 8  # a browser opens six connections, and a daemon that is away holds up two

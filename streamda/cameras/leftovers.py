@@ -9,10 +9,10 @@ from tempfile import TemporaryDirectory
 
 import msgspec
 
+from streamda.cameras.crops import delete_crop, stored_crops
+from streamda.cameras.mqtt import clear_topics
+from streamda.pictures.cameras_file import Config
 from streamda.pictures.names import slug
-from streamda.pictures.watch.config import Config
-from streamda.pictures.watch.crops import delete_crop, stored_crops
-from streamda.pictures.watch.mqtt import clear_topics
 
 
 def forget(config: Config, camera: str) -> Iterator[str]:

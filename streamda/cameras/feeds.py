@@ -13,9 +13,9 @@ from av.container import InputContainer
 from PIL import Image
 
 from streamda.pictures import folders, video
+from streamda.pictures.cameras_file import Camera
 from streamda.pictures.endings import is_picture
 from streamda.pictures.stills import Unreadable, read_picture
-from streamda.pictures.watch.config import Camera
 
 SILENCE_SECONDS = 10.0  # after which a camera counts as cut off
 RETRY_SECONDS = 2.0

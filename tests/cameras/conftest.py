@@ -1,0 +1,1 @@
+from tests.pictures.conftest import *  # noqa: F403
