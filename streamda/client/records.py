@@ -6,12 +6,21 @@ from streamda.arrays import Matrix
 from streamda.inputs import Label
 
 
-class Prediction(NamedTuple):
-    """For each row a label and its probability, and the version of the model that answered."""
-
+class _Answers(NamedTuple):
     labels: list[Label]
     confidence: list[float]
     model: int
+
+
+class Prediction(_Answers):
+    """For each row a label and its probability, and the version of the model that answered.
+
+    It unpacks into those three. If they were asked for, `probabilities` has a row for each row,
+    and a column for each of `classes`.
+    """
+
+    probabilities: Matrix | None = None
+    classes: list[Label] | None = None
 
 
 class Export(NamedTuple):

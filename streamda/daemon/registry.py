@@ -21,7 +21,7 @@ class Source:
         self.has_backbone = model.backbone is not None
         self.predictor = source_predictor(model, settings)  # for a stream that has learned nothing
         self.classes = stream_classes(model, settings)  # of a predictor's outputs
-        self.unknown = len(model.classes)  # an output that only an open stream has
+        self.is_open = settings.setting == "open"  # so that its last class is "unknown"
         self.meant = {None: None, **spellings(self.classes)}  # the class that a label means
 
     def __getstate__(self) -> dict[str, Any]:

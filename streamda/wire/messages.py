@@ -118,6 +118,7 @@ class Request(msgspec.Struct, omit_defaults=True, gc=False):
     decided_at: Annotated[float, msgspec.Meta(ge=0, le=1e10)] | None = None
     old_name: ShortText | None = None
     offset: Count | None = None
+    probabilities: bool = False
 
 
 class Message(NamedTuple):

@@ -193,12 +193,33 @@ def test_both_exports_answer_as_the_frozen_stream_does(client, name, camera, siz
     assert record(client, name)["serving"] == "aligned"
     client.control(name, "freeze")
     rows = camera[0][900 : 900 + size]
-    reply = client.predict(name, rows)
+    reply = client.predict(name, rows, probabilities=True)
     arrays = np.load(io.BytesIO(client.export(name, "arrays").content))
     plain = softmax((rows - arrays["centre"]) @ arrays["weights"] + arrays["bias"], axis=1)
     for probabilities in (exported(client, name, rows), plain):
         assert probabilities.argmax(1).tolist() == reply.labels
         assert probabilities.max(1) == pytest.approx(reply.confidence, abs=1e-4)
+        assert probabilities == pytest.approx(reply.probabilities, abs=1e-4)
+
+
+@pytest.mark.parametrize("size", [0, 1, 7, 16_400])  # the last takes two messages
+def test_probabilities_come_on_request(daemon, client, name, camera, size):
+    rows = np.resize(camera[0], (size, daemon.model.width))
+    client.predict(name, rows[:1])
+    client.control(name, "freeze")
+    labels, confidence, version = answer = client.predict(name, rows, probabilities=True)
+    assert answer.classes == daemon.model.classes.tolist()
+    np.testing.assert_allclose(answer.probabilities, daemon.model.predict_proba(rows), atol=1e-4)
+    assert answer.probabilities.shape == (size, len(answer.classes))
+    plain = client.predict(name, rows)
+    assert (plain.labels, plain.model, plain.probabilities) == (labels, version, None)
+    assert plain.confidence == pytest.approx(confidence, abs=1e-5)
+
+
+def test_a_reply_holds_no_probabilities_unless_they_were_asked_for(ask, name, camera):
+    reply = ask(camera[0][:3], stream=name)
+    assert reply.keys() == {"v", "ok", "labels", "confidence", "model", "payload"}
+    assert reply["payload"] == b""
 
 
 def test_a_stream_that_is_learning_answers_as_the_export_of_that_version(client, name, camera):

@@ -11,10 +11,10 @@ from streamda.daemon.counters import ALL_ANSWERED, ANSWERED, LAST_SEEN, RECEIVED
 from streamda.daemon.link import HandOver, Labels, Link, Notice, Open, Receipts, Restored, Update
 from streamda.daemon.registry import Registry, Source
 from streamda.daemon.server.backlog import Backlog
-from streamda.daemon.server.stream import Stream, checked_labels, checked_rows
+from streamda.daemon.server.stream import Stream, answer, checked_labels, checked_rows
 from streamda.daemon.settings import Settings
 from streamda.wire.keys import Key
-from streamda.wire.messages import Refusal, Request, Rows, ok, predicted, unknown_stream
+from streamda.wire.messages import Refusal, Request, Rows, ok, unknown_stream
 from streamda.wire.ops import OPS
 
 SEARCH_EVERY_SECONDS = 0.25  # for streams to evict, so that a flood of new names costs little
@@ -44,8 +44,8 @@ class Fleet:
         if restored.update is not None:
             self.apply(restored.update)
 
-    def accept(self, request: Request, sent: Rows, key: Key | None) -> bytes:
-        """Take the rows of a predict or learn request, and return the header of its reply."""
+    def accept(self, request: Request, sent: Rows, key: Key | None) -> tuple[bytes, bytes]:
+        """Take the rows of a predict or learn request. Returns its reply's header and payload."""
         assert request.stream is not None
         stream = self.streams.get(request.stream)
         source = self._source(request, stream)
@@ -62,19 +62,13 @@ class Fleet:
                     "busy", "too many labelled rows wait to be learned; send fewer labels"
                 )
         stream = stream or self._open(request.stream, source)
-        counts, predictor = stream.counts, stream.predictor
+        counts = stream.counts
         counts[LAST_SEEN] = time.time()
 
-        if request.op != "predict":
-            labels, unknown, reply = [], 0, ok(request.id)
-        elif len(rows) == 1:
-            output, probability = predictor.classify_row(rows[0])
-            unknown, labels = output == source.unknown, [source.classes[output]]
-            reply = predicted(request.id, labels, [probability], predictor.version)
+        if request.op == "predict":
+            labels, header, payload = answer(request, rows, source, stream.predictor)
         else:
-            outputs, confidence = predictor.classify(rows)
-            unknown, labels = outputs.count(source.unknown), [source.classes[x] for x in outputs]
-            reply = predicted(request.id, labels, confidence, predictor.version)
+            labels, header, payload = [], ok(request.id), b""
 
         if len(rows) and not stream.is_retry(request):
             stream.stand_in = request.stand_in
@@ -82,26 +76,25 @@ class Fleet:
                 stream.count_lost = True
                 self._link.send(Notice("count lost", stream.name))  # ahead of these rows
             counts[ANSWERED] += len(labels)
-            counts[UNKNOWN] += unknown
+            if source.is_open:
+                counts[UNKNOWN] += labels.count(source.classes[-1])
             self._counters.daemon[ALL_ANSWERED] += len(labels)
             for label in labels:
                 stream.answers[label] = stream.answers.get(label, 0) + 1
             self.backlog.add(stream, rows, told, request.refs)
             if told:
                 stream.recorded = self.recorded = self.backlog.arrivals
-        return reply
+        return header, payload
 
     def _answer_as_before(
         self, request: Request, sent: Rows, present: Source, stream: Stream | None
-    ) -> bytes:
+    ) -> tuple[bytes, bytes]:
         """Answer a camera that is still fetching a new backbone. Nothing is learned or counted."""
         source = self.registry.holding(request.fingerprint)
         if source.name != present.name:
             raise Refusal("wrong_source", "that model belongs to another source than this stream")
         predictor = (stream.earlier if stream else {}).get(source.fingerprint, source.predictor)
-        outputs, confidence = predictor.classify(checked_rows(request, sent, source))
-        labels = [source.classes[output] for output in outputs]
-        return predicted(request.id, labels, confidence, predictor.version)
+        return answer(request, checked_rows(request, sent, source), source, predictor)[1:]
 
     def admit(self, request: Request, sent: Rows) -> Rows:
         """Check a command's rows, which are not traffic, and open its stream."""

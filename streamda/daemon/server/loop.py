@@ -184,10 +184,10 @@ class Server:
                 if key is not None and key.source is not None:
                     self._fleet.confine(request, key.source)
             if op == "predict":
-                header = self._fleet.accept(request, rows, key)
-                self._outbox.append((envelope, header, b"", started))
+                header, payload = self._fleet.accept(request, rows, key)
+                self._outbox.append((envelope, header, payload, started))
             elif op == "learn":
-                header = self._fleet.accept(request, rows, key)
+                header, _ = self._fleet.accept(request, rows, key)
                 if id is not None:
                     self._outbox.append((envelope, header, b"", None))
             elif op == "sync":

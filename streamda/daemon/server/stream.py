@@ -13,7 +13,7 @@ from streamda.daemon.registry import Source
 from streamda.daemon.server.backlog import ROW_OVERHEAD_BYTES, Chunk, Queue
 from streamda.inputs import BadRows, NamedTable, as_rows
 from streamda.model.predictor import Predictor
-from streamda.wire.messages import Label, Refusal, Request, Rows, SentLabel
+from streamda.wire.messages import Label, Refusal, Request, Rows, SentLabel, ok, predicted
 
 MAX_CLIENTS = 32  # whose retries a stream recognises; the one longest unheard makes room
 
@@ -55,6 +55,23 @@ class Stream(Queue):
         if len(self.receipts) > MAX_CLIENTS:
             del self.receipts[next(iter(self.receipts))]
         return request.seq <= highest
+
+
+def answer(
+    request: Request, rows: Matrix, source: Source, predictor: Predictor
+) -> tuple[list[Label], bytes, bytes]:
+    """The labels of these rows, and the header and the payload of the reply that gives them."""
+    classes, version = source.classes, predictor.version
+    if len(rows) == 1 and not request.probabilities:
+        output, probability = predictor.classify_row(rows[0])
+        labels = [classes[output]]
+        return labels, predicted(request.id, labels, [probability], version), b""
+    table = predictor.probabilities(rows)
+    labels, confidence = [classes[x] for x in table.argmax(1).tolist()], table.max(1).tolist()
+    if not request.probabilities:
+        return labels, predicted(request.id, labels, confidence, version), b""
+    header = ok(request.id, labels=labels, confidence=confidence, model=version, classes=classes)
+    return labels, header, table.astype("<f4", copy=False).tobytes()
 
 
 def checked_rows(request: Request, sent: Rows, source: Source) -> Matrix:

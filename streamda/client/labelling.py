@@ -1,0 +1,109 @@
+"""The calls of a client that ask for labels, give them and list them."""
+
+import heapq
+from collections.abc import Mapping
+from itertools import islice
+from math import inf
+from operator import index
+from typing import Any
+from uuid import uuid4
+
+import numpy as np
+
+from streamda.client.operating import Operating
+from streamda.client.packing import pack_answers
+from streamda.client.records import (
+    GivenLabel,
+    KeptPicture,
+    LabelledRows,
+    LabelResult,
+    ReviewItem,
+)
+from streamda.client.session import new_request
+from streamda.wire.messages import (
+    Label,
+    Message,
+    check_stream_name,
+)
+from streamda.wire.routing import rank
+
+FLEET_REVIEW_STREAMS = 64  # the least healthy, whose rows a review of the fleet compares
+
+
+class Labelling(Operating):
+    def review(self, stream: str | None = None, n: int = 20) -> list[ReviewItem]:
+        """Up to n rows that are most worth a label. They are kept until they are answered.
+
+        Without a stream, they come from the least healthy streams of the daemons that answer.
+        """
+        if (n := index(n)) < 0:
+            raise ValueError(f"n is {n}; ask for a number of rows")
+        if stream is not None:
+            return self._offers(stream, n)
+        report = self.status()
+        health = {
+            name: inf if record["health"] is None else record["health"]
+            for name, record in report["streams"].items()
+            if record["feed"] == "ok"
+            and not record["error"]
+            and rank(self.endpoints, name)[0] not in report["unreachable"]
+        }
+        worst = sorted(health, key=health.__getitem__)[:FLEET_REVIEW_STREAMS]
+        # One request a stream, so that a daemon learns in between.
+        offers = [self._offers(name, n, keep=False) for name in worst]
+        order = [x.stream for x in islice(heapq.merge(*offers, key=lambda x: -x.worth), n)]
+        kept = {name: iter(self._offers(name, order.count(name))) for name in set(order)}
+        return [item for name in order for item in islice(kept[name], 1)]
+
+    def label(self, stream: str, answers: Mapping[Any, Label | None]) -> LabelResult:
+        """Label rows by their refs or ids; None withdraws. It returns once they are on disk."""
+        request = new_request("label", check_stream_name(stream))
+        return self._tell(list(pack_answers(request, answers)))
+
+    def teach(self, stream: str, rows: Any, labels: Any, refs: Any = None) -> LabelResult:
+        """Give labelled rows that are not traffic. It returns once they are on disk."""
+        return self._tell(self._pack("teach", stream, rows, labels, refs))
+
+    def labelled(self, stream: str, *, set_aside: bool = True) -> LabelledRows:
+        """Every label that suits the stream's extractor, with its row and its ref."""
+        header, payload, _ = self._ask_holder("labelled", stream, set_aside=set_aside)
+        rows = np.frombuffer(payload, "<f4").reshape(header["shape"]).astype(np.float32)
+        return LabelledRows(rows, header["labels"], header["refs"])
+
+    def labels(self, stream: str) -> list[GivenLabel]:
+        """Every label in the stream's record, oldest first, with when and how it was given."""
+        listed = self._ask_holder("labels", stream).header["labels"]
+        return [GivenLabel(stream, *(each[x] for x in GivenLabel._fields[1:])) for each in listed]
+
+    def refs(self, stream: str) -> list[str]:
+        """Every ref that can still take a label, apart from rows that overload keeps waiting."""
+        return list(self._ask_holder("refs", stream).header["refs"])
+
+    def kept(self, stream: str) -> list[KeptPicture]:
+        """The rows in the stream's record that have a label or can take one."""
+        rows = self._ask_holder("kept", stream).header["rows"]
+        return [KeptPicture(*(row[field] for field in KeptPicture._fields)) for row in rows]
+
+    def embed(self, stream: str, rows: Any, keys: list[str], extractor: str) -> None:
+        """Give kept rows the vectors that the stream's present extractor has for their pictures."""
+        for message in self._pack("embed", stream, rows, refs=keys, extractor=extractor):
+            self._at_holder(message)
+
+    def _offers(self, stream: str, n: int, keep: bool = True) -> list[ReviewItem]:
+        items = self._ask_holder("review", stream, n=n, keep=keep).header["items"]
+        fields = ReviewItem._fields[1:]
+        items = [{"id": item["ref"]} | item for item in items]  # 0.2.0 gives no id
+        return [ReviewItem(stream, *(item[field] for field in fields)) for item in items]
+
+    def _tell(self, messages: list[Message]) -> LabelResult:
+        """The daemon holds all parts of one call back until the last, and takes all or none."""
+        call = uuid4().hex
+        for part, (request, _) in enumerate(messages):
+            request.client, request.part, request.more = call, part, part + 1 < len(messages)
+        replies = [self._at_holder(message).header for message in messages]
+        return LabelResult(
+            accepted=sum(reply["accepted"] for reply in replies),
+            unknown_refs=[ref for reply in replies for ref in reply["unknown_refs"]],
+            unknown_classes=sorted({x for reply in replies for x in reply["unknown_classes"]}),
+            changed=max(reply["changed"] for reply in replies),
+        )
