@@ -1,16 +1,14 @@
 """What `watch` has written of a camera that was retired or renamed: crops, results and topics."""
 
-import os
-import shutil
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
 import msgspec
 
 from streamda.cameras.crops import delete_crop, stored_crops
 from streamda.cameras.mqtt import clear_topics
+from streamda.files.outputs import replacing
 from streamda.pictures.cameras_file import Config
 from streamda.pictures.names import slug
 
@@ -77,7 +75,7 @@ class _Named(msgspec.Struct):
 
 def _rewrite_results(path: Path, camera: str, change: Callable[[bytes], bytes]) -> int:
     """Change one camera's lines, while `watch` may be appending others. Returns how many."""
-    if not (path := path.resolve()).is_file():
+    if not path.is_file():
         return 0
     count = 0
 
@@ -89,14 +87,9 @@ def _rewrite_results(path: Path, camera: str, change: Callable[[bytes], bytes]) 
                 return change(line)
         return line
 
-    with path.open("rb") as old, TemporaryDirectory(dir=path.parent) as folder:
-        with (draft := Path(folder, "draft")).open("wb") as file:
+    with path.open("rb") as old:
+        with replacing(path) as draft, draft.open("wb") as file:
             file.writelines(map(rewritten, old))
-            file.flush()
-            os.fsync(file.fileno())
-        shutil.copymode(path, draft)
-        os.chown(draft, path.stat().st_uid, path.stat().st_gid)
-        draft.replace(path)
         with path.open("ab") as file:  # what was appended to the old file meanwhile
             file.write(b"".join(map(rewritten, old)))
     return count

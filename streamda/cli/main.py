@@ -88,7 +88,7 @@ def _hint(error: ModuleNotFoundError) -> str:
     package = str(error.name).partition(".")[0]
     if package in ("matplotlib", "pyarrow"):  # which the daemon's image goes without
         return f"this needs {package}: {install_command(package)}"
-    if package in ("av", "paho"):
+    if package in ("av", "paho", "tomlkit"):
         return (
             f"pictures and video need more libraries: run `{install_command(*PICTURES)}`. "
             "Leave out torch and transformers if your backbone is an ONNX file"

@@ -1,8 +1,12 @@
 """Where a command will write: a check before the work starts, and who may read the result."""
 
+import os
 import re
-from collections.abc import Iterable, Mapping
+import shutil
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 # How a file of each kind of output begins. A name's ending says nothing about what it holds.
 _BEGINNINGS = {
@@ -51,3 +55,20 @@ def private(path: Path) -> Path:
     path.touch(0o600)
     path.chmod(0o600)  # an earlier output keeps its mode otherwise
     return path
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[Path]:
+    """Yield a draft to write, which then replaces the file in one step.
+
+    The file keeps its mode and its owner, and a link to it stays a link. A new file is private.
+    """
+    path = path.resolve()
+    with TemporaryDirectory(dir=path.parent, prefix=".") as folder:
+        yield (draft := private(Path(folder, path.name)))
+        with draft.open("rb") as file:
+            os.fsync(file.fileno())
+        if path.exists():
+            shutil.copymode(path, draft)
+            os.chown(draft, path.stat().st_uid, path.stat().st_gid)
+        draft.replace(path)

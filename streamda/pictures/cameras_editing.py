@@ -1,0 +1,85 @@
+"""Edits the cameras' file, and keeps its comments and its layout."""
+
+import tomllib
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Any
+
+import tomlkit
+from tomlkit.exceptions import TOMLKitError
+
+from streamda.files.outputs import replacing
+from streamda.pictures.cameras_file import read_cameras
+from streamda.pictures.regions import Box
+
+
+class CamerasFile:
+    """The file as it is written, so variables such as `${PASSWORD}` are not filled in."""
+
+    def __init__(self, text: str) -> None:
+        self.text = text
+
+    def set(self, keys: Sequence[str], value: object) -> None:
+        """Set the value under these keys, and add the tables that lead to it. None removes it."""
+        wanted = _with_value(tomllib.loads(self.text), keys, value)
+        # Among dotted keys, tomlkit may put a new table's header where it changes their meaning.
+        for new_table in (dict, tomlkit.inline_table):
+            with suppress(ValueError, TOMLKitError):
+                text = tomlkit.dumps(_with_value(tomlkit.parse(self.text), keys, value, new_table))
+                if _filled(tomllib.loads(text)) == _filled(wanted):
+                    self.text = text
+                    return
+        raise ValueError(f"{'.'.join(keys)} cannot be set in this file's layout; edit it by hand")
+
+    def set_camera(self, camera: str, **settings: object) -> None:
+        """Add a camera, or change the given settings of one."""
+        for key, value in settings.items():
+            self.set(("cameras", camera, key), value)
+
+    def remove_camera(self, camera: str) -> None:
+        self.set(("cameras", camera), None)
+
+    def set_region(self, camera: str, region: str, box: Box) -> None:
+        self.set(("cameras", camera, "regions", region), list(box))
+
+    def remove_region(self, camera: str, region: str) -> None:
+        for table in ("regions", "states"):
+            self.set(("cameras", camera, table, region), None)
+
+
+@contextmanager
+def editing(path: Path) -> Iterator[CamerasFile]:
+    """Yield the file to edit, which need not exist, and then replace it in one step.
+
+    Raises ValueError, and changes nothing, if a camera would be invalid afterwards.
+    """
+    old = path.read_bytes().decode("utf-8-sig") if path.exists() else ""
+    yield (file := CamerasFile(old.replace("\r\n", "\n")))
+    with replacing(path) as draft:
+        draft.write_text(file.text, encoding="utf-8", newline="\r\n" if "\r\n" in old else "\n")
+        try:
+            if tomllib.loads(file.text).get("cameras"):
+                read_cameras(draft)
+        except ValueError as error:
+            raise ValueError(str(error).replace(str(draft), str(path))) from None
+
+
+def _with_value(
+    table: Any, keys: Sequence[str], value: object, new_table: Callable[[], Any] = dict
+) -> Any:
+    key, *inner = keys
+    if inner and key in table:
+        _with_value(table[key], inner, value, new_table)
+    elif value is None:
+        table.pop(key, None)
+    else:
+        table[key] = _with_value(new_table(), inner, value, new_table) if inner else value
+    return table
+
+
+def _filled(value: Any) -> Any:
+    """The value without its empty tables, which dotted keys cannot express."""
+    if not isinstance(value, dict):
+        return value
+    return {key: filled for key, each in value.items() if (filled := _filled(each)) != {}}

@@ -1,0 +1,81 @@
+import re
+
+import pytest
+
+from streamda.pictures.cameras_editing import editing
+from streamda.pictures.cameras_file import read_cameras, read_outputs
+
+LAYOUTS = {
+    "dotted": """# my cameras
+results = "out.jsonl"  # kept
+[cameras.gate]  # north
+source = "rtsp://me:${PASSWORD}@gate/main"
+# left, top, right, bottom
+regions.a = [1, 2, 30, 40]  # the barrier
+regions.b = [5, 6, 70, 80]
+rate = 2
+[cameras.yard]
+source = "yard"
+""",
+    "tables": """# my cameras
+[cameras.gate]
+source = "rtsp://me:${PASSWORD}@gate/main"
+[cameras.yard]
+source = "yard"
+[cameras.gate.regions]
+a = [1, 2, 30, 40]  # the barrier
+b = [5, 6, 70, 80]""",
+    "inline": """[cameras]  # my cameras
+gate = {source = "rtsp://me:${PASSWORD}@gate/main", regions = {a = [1,2,30,40], b = [5,6,70,80]}}
+yard = {source = "yard"}
+""",
+    "flat": """cameras.gate.source = "rtsp://me:${PASSWORD}@gate/main"  # north
+cameras.gate.regions.a = [1, 2, 30, 40]  # the barrier
+cameras.yard.source = "yard"
+cameras.gate.regions.b = [5, 6, 70, 80]
+""",
+}
+
+
+@pytest.mark.parametrize("ending", ["\n", "\r\n"])
+@pytest.mark.parametrize("layout", LAYOUTS)
+def test_edits_keep_comments_variables_line_endings_and_the_mode(tmp_path, layout, ending):
+    (path := tmp_path / "cameras.toml").write_text(LAYOUTS[layout], "utf-8-sig", newline=ending)
+    path.chmod(0o640)
+
+    with editing(path) as file:
+        file.set_region("gate", "a", (2, 3, 31, 41))
+        file.set_region("gate", 'bay "1".x', (0.1, 0.1, 0.5, 0.5))
+        file.remove_region("gate", "b")
+        file.set_region("yard", "tür", (0, 0, 9, 9))
+        file.set_camera("gate", rate=3)
+        file.set_camera("new one", source="new", rate=0.5)
+        file.set_region("new one", "c", (0, 0, 5, 5))
+        file.set(("crops", "folder"), "crops")
+
+    cameras, text = read_cameras(path), path.read_bytes().decode()
+    assert {name: (each.rate, each.regions) for name, each in cameras.items()} == {
+        "gate": (3, {"a": (2, 3, 31, 41), 'bay "1".x': (0.1, 0.1, 0.5, 0.5)}),
+        "yard": (1, {"tür": (0, 0, 9, 9)}),
+        "new one": (0.5, {"c": (0, 0, 5, 5)}),
+    }
+    assert read_outputs(path).crops.folder == str(tmp_path / "crops")
+    assert all(comment in text for comment in re.findall("#.*", LAYOUTS[layout]))
+    assert "${PASSWORD}" in text and set(re.findall("\r?\n", text)) == {ending}
+    assert path.stat().st_mode & 0o777 == 0o640
+
+    with editing(path) as file:
+        file.remove_camera("gate")
+    assert set(read_cameras(path)) == {"yard", "new one"}
+
+
+def test_an_invalid_edit_changes_nothing(tmp_path):
+    path = tmp_path / "cameras.toml"
+    with editing(path) as file:
+        file.set_camera("gate", source="gate")
+    before = path.read_text()
+
+    with pytest.raises(ValueError, match=f"^{path}: camera 'gate'"), editing(path) as file:
+        file.set_region("gate", "upside down", (9, 9, 2, 2))
+
+    assert path.read_text() == before and list(tmp_path.glob("*")) == [path]
