@@ -1,11 +1,13 @@
 import os
 import sys
+from contextlib import ExitStack
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 import pytest
 
+from harness.browser import running_browser
 from harness.synthetic import World
 from streamda.cli.main import main
 
@@ -41,6 +43,18 @@ def data_dir():
     if not folder:
         pytest.skip("needs the public data sets: name their folder in STREAMDA_TEST_DATA")
     return Path(folder).resolve()
+
+
+@pytest.fixture(scope="session")
+def browser():
+    """One browser for all tests, since starting one is slow."""
+    pytest.importorskip("selenium", reason="needs the dev extra")
+    with ExitStack() as stack:
+        try:
+            running = stack.enter_context(running_browser())
+        except FileNotFoundError as missing:
+            pytest.skip(str(missing))
+        yield running
 
 
 @pytest.fixture

@@ -42,10 +42,11 @@ def review(
         return
 
     from streamda.pictures.refs import PictureFolder
-    from streamda.web.api import Api
+    from streamda.web.fleet import Fleet
     from streamda.web.server import Server
 
-    server = Server(Api(client, PictureFolder(pictures) if pictures else None, n), port)
+    fleet = Fleet(client, PictureFolder(pictures) if pictures else None, n)
+    server = Server([fleet.routes()], port)
     camera = "" if id is None else f"#{urlencode({'camera': id})}"
     say(f"The page is at {server.link}{camera}", "Ctrl-C stops it.")
     if not no_browser:

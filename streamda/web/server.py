@@ -4,12 +4,15 @@ import logging
 import mimetypes
 import secrets
 import socket
-from typing import Any
+from collections.abc import Iterable
+from typing import Any, TypeVar
 
-from flask import Flask, Response, abort, redirect
+import msgspec
+from flask import Blueprint, Flask, Response, abort, redirect, request
 from waitress.server import create_server
+from werkzeug.exceptions import HTTPException
 
-from streamda.web.api import Api
+T = TypeVar("T")
 
 HOST = "127.0.0.1"
 THREADS = 8  # a browser opens six connections, and a daemon that is away holds up two
@@ -25,43 +28,66 @@ HEADERS = {
     "Referrer-Policy": "no-referrer",
     "X-Content-Type-Options": "nosniff",
 }
-WRONG_LINK = "This link is out of date. Open the one that streamda review printed last."
+WRONG_LINK = "This link is out of date. Open the one that streamda printed last."
 
 
 class Server:
-    """Every path begins with a token. A cookie would also go to the machine's other ports.
+    """The page, made of parts: a blueprint NAME answers at api/NAME, and has static/NAME/views.js.
 
+    Every path begins with a token, because a cookie would also go to the machine's other ports.
     `launch_link` leads to `link` once. It is for a browser's command line, which the machine's
     other users can read.
     """
 
-    def __init__(self, api: Api, port: int) -> None:
+    def __init__(self, parts: Iterable[Blueprint], port: int, token: str | None = None) -> None:
         try:
             listener = socket.create_server((HOST, port))
         except OSError as error:
             raise OSError(f"cannot serve the page: {error.strerror}; give another --port") from None
-        token, ticket = secrets.token_urlsafe(24), secrets.token_urlsafe(24)
+        token, ticket = token or secrets.token_urlsafe(24), secrets.token_urlsafe(24)
         origin = f"http://{HOST}:{listener.getsockname()[1]}"
         self.link, self.launch_link = f"{origin}/{token}/", f"{origin}/launch/{ticket}"
         logging.getLogger("waitress.queue").disabled = True  # pictures always queue
+        app = _app(parts)
+        _restrict(app, token, {ticket})
         self._server = create_server(
-            _app(api, token, {ticket}),
-            sockets=[listener],
-            threads=THREADS,
-            max_request_body_size=MAX_REQUEST_BYTES,
+            app, sockets=[listener], threads=THREADS, max_request_body_size=MAX_REQUEST_BYTES
         )
 
     def run(self) -> None:
-        """Until Ctrl-C."""
+        """Serve until Ctrl-C."""
         self._server.run()
 
+    def close(self) -> None:
+        """Stop listening."""
+        self._server.close()
 
-def _app(api: Api, token: str, tickets: set[str]) -> Flask:
+
+def body(shape: type[T]) -> T:
+    """The request's JSON body. Raises ValueError if it has another shape."""
+    return msgspec.json.decode(request.get_data(), type=shape)
+
+
+def _app(parts: Iterable[Blueprint]) -> Flask:
     mimetypes.add_type("text/javascript", ".js")  # Windows may call it plain text
     app = Flask(__name__, static_url_path="/<token>/static")
+    app.add_url_rule("/<token>/", "page", lambda: app.send_static_file(_index(app)))
+    app.add_url_rule("/<token>/api/parts", "parts", lambda: list(app.blueprints))
+    for part in parts:
+        app.register_blueprint(part, url_prefix=f"/<token>/api/{part.name}")
+    app.register_error_handler(HTTPException, lambda error: _text(error.description, error.code))
+    app.register_error_handler(ValueError, lambda error: _text(error, 422))
+    app.register_error_handler(OSError, lambda error: _text(error, 503))
+    return app
+
+
+def _index(app: Flask) -> str:
+    return "index.html" if list(app.blueprints) == ["fleet"] else "shell/index.html"
+
+
+def _restrict(app: Flask, token: str, tickets: set[str]) -> None:
+    """Refuse requests without the token, for other hosts, and from other origins."""
     app.config["TRUSTED_HOSTS"] = [HOST, "localhost"]
-    app.add_url_rule("/<token>/", "page", lambda: app.send_static_file("index.html"))
-    app.register_blueprint(api.routes(), url_prefix="/<token>/api")
 
     @app.get("/launch/<ticket>")
     def launch(ticket: str) -> Any:
@@ -76,13 +102,20 @@ def _app(api: Api, token: str, tickets: set[str]) -> Flask:
         if endpoint not in (None, "launch") and not secrets.compare_digest(given, token.encode()):
             abort(403, WRONG_LINK)
 
-    @app.errorhandler(403)
-    def explain(error: Any) -> Response:
-        return Response(error.description, error.code, mimetype="text/plain")
+    @app.before_request
+    def check_origin() -> None:
+        # A link on another site may open the page itself, which changes nothing.
+        opens_page = request.endpoint in ("page", "launch")
+        site = request.headers.get("Sec-Fetch-Site", "none")
+        foreign = request.origin not in (None, request.host_url.rstrip("/"))
+        if foreign or not (opens_page or site in ("same-origin", "none")):
+            abort(403, "Requests from other origins are refused.")
 
     @app.after_request
     def protect(response: Response) -> Response:
         response.headers.update(HEADERS)
         return response
 
-    return app
+
+def _text(message: object, status: int) -> Response:
+    return Response(str(message), status, mimetype="text/plain")

@@ -2,11 +2,11 @@ import csv
 from pathlib import Path
 
 import numpy as np
+from flask import Flask
 
 from harness.daemons import running_daemon
 from streamda import Client, SourceModel
-from streamda.web.api import Api
-from streamda.web.server import _app
+from streamda.web.fleet import Fleet
 
 
 def test_a_review_goes_out_as_csv_comes_back_as_labels_and_can_be_fitted_on(
@@ -59,8 +59,12 @@ def test_an_open_frozen_stream_takes_unknown_and_no_unsent_correction_is_overwri
         client.predict("gate", shifted.rows[:40])
         client.sync()
         client.control("gate", "freeze")
-        page = _app(Api(client, None, 20), "token", set()).test_client()
-        assert page.get("/token/api/camera?stream=gate").json["classes"][-2:] == ["4", '"unknown"']
+        page = Flask(__name__)
+        page.register_blueprint(Fleet(client, None).routes())
+        assert page.test_client().get("/camera?stream=gate").json["classes"][-2:] == [
+            "4",
+            '"unknown"',
+        ]
 
         header = "stream,ref,predicted,confidence,label"
         for text, held in ("2", [1, 2]), ("-", [1]), ("Unknown", [1, "unknown"]):

@@ -1,5 +1,4 @@
 import os
-import shutil
 import zipfile
 from pathlib import Path
 
@@ -7,7 +6,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from tests.web.operating import CHROMIUM_FLAGS, Browser, running_review, serving
+from tests.web.operating import Browser, running_review, serving
 
 
 def draw_slots(folder):
@@ -57,13 +56,5 @@ def lot_link(lot):
 
 
 @pytest.fixture(scope="session")
-def browser():
-    webdriver = pytest.importorskip("selenium.webdriver", reason="needs the dev extra")
-    chromium, chromedriver = shutil.which("chromium"), shutil.which("chromedriver")
-    if not (chromium and chromedriver):
-        pytest.skip("needs chromium and chromedriver on PATH")
-    options = webdriver.ChromeOptions()
-    options.binary_location = chromium
-    options.arguments.extend(CHROMIUM_FLAGS)
-    with webdriver.Chrome(options, webdriver.ChromeService(chromedriver)) as driver:
-        yield Browser(driver)
+def browser(browser):
+    return Browser(browser.driver)

@@ -8,7 +8,7 @@ from urllib.request import Request
 import pytest
 
 from harness.daemons import fetch
-from streamda.web.api import Api
+from streamda.web.fleet import Fleet
 from streamda.web.server import MAX_REQUEST_BYTES, Server
 
 
@@ -22,12 +22,16 @@ def ask(url, data=None, **headers):
 
 
 def label(link, stream, answers):
-    return ask(f"{link}api/label", json.dumps({"stream": stream, "answers": answers}).encode())
+    return ask(
+        f"{link}api/fleet/label", json.dumps({"stream": stream, "answers": answers}).encode()
+    )
 
 
-@pytest.mark.parametrize("path", ["", "static/main.js", "api/fleet", "api/picture", "api/label"])
+@pytest.mark.parametrize(
+    "path", ["", "static/main.js", "api/parts", "api/fleet/picture", "api/fleet/label"]
+)
 def test_nothing_is_served_without_the_token(lot_link, path):
-    data = b"{}" if path == "api/label" else None
+    data = b"{}" if path == "api/fleet/label" else None
     assert ask(urljoin(lot_link, f"/%C3%A9/{path}"), data)[0] == 403
     assert ask(urljoin(lot_link, f"/{path}"), data)[0] in (403, 404, 405)
 
@@ -36,7 +40,7 @@ def test_only_loopback_names_are_answered(lot_link):
     assert urlsplit(lot_link).hostname == "127.0.0.1"
     assert ask(lot_link, Host="localhost:9000")[0] == 200  # as through an SSH tunnel
     assert ask(lot_link, Host="rebound.example")[0] == 400
-    assert ask(f"{lot_link}api/fleet", Host="localhost.example")[0] == 400
+    assert ask(f"{lot_link}api/parts", Host="localhost.example")[0] == 400
 
 
 def test_the_page_may_load_nothing_from_elsewhere_nor_pass_its_link_on(lot_link):
@@ -48,7 +52,7 @@ def test_the_page_may_load_nothing_from_elsewhere_nor_pass_its_link_on(lot_link)
 
 
 def test_the_link_on_a_browsers_command_line_works_once(lot):
-    server = Server(Api(lot.client, None, 20), 0)
+    server = Server([Fleet(lot.client, None).routes()], 0)
     Thread(target=server.run, daemon=True).start()
     assert [ask(server.launch_link)[0] for _ in range(2)] == [200, 403]
 
@@ -67,7 +71,7 @@ def test_a_refusal_is_passed_on_in_the_daemons_words(lot_link):
 
 def test_a_request_that_is_too_large_is_refused_unread(lot_link):
     headers = {"Content-Length": str(MAX_REQUEST_BYTES + 1)}
-    assert ask(f"{lot_link}api/label", b"", **headers)[0] == 413
+    assert ask(f"{lot_link}api/fleet/label", b"", **headers)[0] == 413
 
 
 def test_a_port_that_is_taken_names_the_way_out(lot, streamda):

@@ -13,7 +13,7 @@ class Failure extends Error {
 async function call(path, options) {
   let response, text;
   try {
-    response = await fetch(`api/${path}`, { priority: "high", ...options });
+    response = await fetch(`api/fleet/${path}`, { priority: "high", ...options });
     text = await response.text();
   } catch {
     throw new Failure("streamda review has stopped. Start it again, and open its new link.");

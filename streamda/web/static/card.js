@@ -13,7 +13,7 @@ export function pictureOf(stream, ref, large = false) {
   const image = element("img", {
     alt: ref,
     loading: "lazy",
-    src: `api/picture?${new URLSearchParams({ stream, ref, ...(large && { large }) })}`,
+    src: `api/fleet/picture?${new URLSearchParams({ stream, ref, ...(large && { large }) })}`,
     onload: () => image.classList.toggle("pixelated", image.naturalWidth < PIXELATED_BELOW),
     onerror: () => image.replaceWith(text),
   });

@@ -27,18 +27,16 @@ class Answers(msgspec.Struct):
 
 
 @dataclass(frozen=True)
-class Api:
+class Fleet:
     client: Client
     pictures: PictureFolder | None
-    sheet_size: int
+    sheet_size: int = 20
 
     def routes(self) -> Blueprint:
-        routes = Blueprint("api", __name__)
+        routes = Blueprint("fleet", __name__)
         for view in (self.settings, self.fleet, self.camera, self.review, self.picture):
             routes.get(f"/{view.__name__}")(view)
         routes.post("/label")(self.label)
-        routes.register_error_handler(OSError, lambda error: _failure(error, 503))
-        routes.register_error_handler(ValueError, lambda error: _failure(error, 422))
         return routes
 
     def settings(self) -> Json:
@@ -93,7 +91,3 @@ def _summary(name: str, record: Json, fields: tuple[str, ...]) -> Json:
 def _class(text: str | None) -> Label | None:
     label: Label | None = msgspec.json.decode(text or "null", type=str | int | bool | None)
     return label
-
-
-def _failure(error: Exception, status: int) -> Response:
-    return Response(str(error), status, mimetype="text/plain")

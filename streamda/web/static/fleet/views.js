@@ -1,0 +1,1 @@
+// The views of a fleet and of its cameras.
