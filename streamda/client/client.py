@@ -66,10 +66,14 @@ class Client(Labelling):
         return _prediction(replies, probabilities)
 
     def predict_with(
-        self, fingerprint: str, stream: str, rows: Any, *, probabilities: bool = False
+        self, fingerprint: str | None, stream: str, rows: Any, *, probabilities: bool = False
     ) -> Prediction:
-        """Classify rows with a source model that the stream has left. Nothing is learned."""
-        fields = {"fingerprint": fingerprint, "first_row": 0, "probabilities": bool(probabilities)}
+        """Classify rows without learning from them.
+
+        `fingerprint` names a source model that the stream has left. With None, the stream's
+        present model answers.
+        """
+        fields = {"fingerprint": fingerprint, "learn": False, "probabilities": bool(probabilities)}
         packed = self._pack("predict", stream, rows, **fields)
         return _prediction([accepted(self._failover.ask(each)) for each in packed], probabilities)
 

@@ -91,8 +91,8 @@ class Failover:
                         id, generation = daemon.transmit(*self._addressed(message, daemon))
                     elif reply:
                         self._check_sources(deadline)  # It may only now have said what it serves.
-                        sent = message.request  # `predict_with`'s rows were never counted.
-                        if reply.refusal and sent.shape and sent.fingerprint is None:
+                        sent = message.request  # Rows that are not to be learned were not counted.
+                        if reply.refusal and sent.shape and sent.learn:
                             self.rows_sent[sent.stream] -= sent.shape[0]
                         return reply
                 if daemon.generation == generation and has_stand_in:
@@ -245,7 +245,7 @@ class Failover:
     def _count(self, request: Request) -> None:
         """A retry has been counted already."""
         sent = self.rows_sent.setdefault(request.stream, 0)
-        if request.first_row is None and request.shape:
+        if request.first_row is None and request.shape and request.learn:
             request.first_row, self.rows_sent[request.stream] = sent, sent + request.shape[0]
 
     def _addressed(self, message: Message, daemon: Connection) -> Message:

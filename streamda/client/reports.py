@@ -51,10 +51,13 @@ class Condition(NamedTuple):
 # Worst first. A stream is in the first condition that holds.
 TROUBLES = (
     Condition("error", "bold red", lambda r: r["error"]),
+    Condition("offline", "red", lambda r: of_camera(r, "problem") == "offline"),
+    Condition("unanswered", "red", lambda r: of_camera(r, "problem") == "unanswered"),
     Condition("silent", "red", lambda r: r["last_seen_seconds"] > r["stale_after"]),
     Condition("blind", "red", lambda r: r["feed"] == "blind"),
     Condition("stuck", "red", lambda r: r["feed"] == "stuck"),
     Condition("foreign", "red", lambda r: r["feed"] == "foreign"),
+    Condition("moved", "red", lambda r: of_camera(r, "moved")),
     Condition("stand-in", "yellow", lambda r: r["stand_in"]),
     Condition("drifting", "yellow", lambda r: r["drift_score"] >= 1),
     Condition("fell back", "yellow", lambda r: r["fallbacks"] and r["serving"] == "source"),
@@ -84,6 +87,9 @@ def warnings(report: Record) -> Iterator[str]:
             yield f"{endpoint} cannot save its state: {daemon['checkpoint_error']}"
         if pending := sum(source["pending"] for source in daemon["sources"].values()):
             yield f"{endpoint} is rolling out a model, with {pending:,} streams to go."
+    for failure in {of_camera(each, "provider_failure") for each in report["streams"].values()}:
+        if failure:
+            yield f"The backbone of `watch`: {failure}"
     served = (daemon["sources"].values() for daemon in report["daemons"].values())
     if len({frozenset(source["fingerprint"] for source in each) for each in served}) > 1:
         yield "The daemons serve different source models."
@@ -93,6 +99,11 @@ def _with_condition(record: Record, report: Record) -> Record:
     facts = report["daemons"][record["endpoint"]] | record
     condition = next(each for each in CONDITIONS if each.holds(facts))
     return record | {"condition": condition}
+
+
+def of_camera(record: Record, field: str) -> Any:
+    """A field of the report that `watch` gives of the stream's camera, if it gives one."""
+    return (record.get("camera") or {}).get(field)
 
 
 def _is_recent(age: float | None) -> bool:

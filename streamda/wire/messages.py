@@ -16,6 +16,7 @@ from numpy.typing import NDArray
 
 from streamda.inputs import REF_CHARACTERS
 from streamda.inputs import Label as Label
+from streamda.wire.cameras import CameraReport
 from streamda.wire.ops import OPS
 
 VERSION = 1
@@ -118,6 +119,8 @@ class Request(msgspec.Struct, omit_defaults=True, gc=False):
     decided_at: Annotated[float, msgspec.Meta(ge=0, le=1e10)] | None = None
     old_name: ShortText | None = None
     offset: Count | None = None
+    learn: bool = True
+    camera: CameraReport | None = None
     probabilities: bool = False
 
 

@@ -22,6 +22,7 @@ OPS = {
     "sync": Op(_CAMERA + _LABELLER, needs_stream=False),
     "hello": Op(_CAMERA + _LABELLER, needs_stream=False),
     "status": Op(_CAMERA + _LABELLER, needs_stream=False),
+    "report": Op(_CAMERA, opens_stream=True),
     "export": Op(_CAMERA),
     "control": Op(),
     "refs": Op(_CAMERA + _LABELLER, follows_rows=True),

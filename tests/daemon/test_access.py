@@ -79,7 +79,7 @@ def test_each_key_may_do_exactly_what_its_role_says(folder, insecure):
 
     assert granted(peer(folder, "operator")) == requests
     anyones = {"sync", "hello", "status", "refs", "history", "kept", "embed", "backbone"}
-    cameras = {"predict", "learn", "export"}
+    cameras = {"predict", "learn", "export", "report"}
     labellers = {"review", "label", "teach", "labelled", "labels"}
     assert granted(peer(folder, "camera")) == {(op, "gate") for op in anyones | cameras}
     assert granted(peer(folder, "porter")) == {(op, "gate") for op in anyones | labellers}

@@ -3,13 +3,16 @@
 from collections import Counter
 from itertools import groupby
 from math import degrees
+from shlex import quote
 
+import msgspec
 from rich.console import Group, RenderableType
 from rich.table import Column, Table
 from rich.text import Text
 
 from streamda.cli.views.output import figure, moment, plain, table
-from streamda.client.reports import Record, warnings, worst_first
+from streamda.client.reports import Record, of_camera, warnings, worst_first
+from streamda.wire.cameras import CameraReport
 
 WIDE = 110  # From this many columns on, the fleet's table has room for every figure.
 _STAND_IN = (
@@ -29,8 +32,10 @@ def view(
         height -= sum(len(line) // width + 1 for line in alarms)
     if stream is not None:
         return Group(*alarms, _stream(stream, streams[stream]), *_history(report["history"]))
-    tuning = plain(f"Tuning: {report['daemon']['tuning']}", "dim")
-    return Group(*alarms, _fleet(streams, width, height), tuning)
+    footer = f"Tuning: {report['daemon']['tuning']}"
+    if providers := {of_camera(x, "provider") for x in streams.values()} - {None}:
+        footer += f". Backbones run on {', '.join(sorted(providers))}"
+    return Group(*alarms, _fleet(streams, width, height), plain(footer, "dim"))
 
 
 def _fleet(streams: dict[str, Record], width: int, height: int | None) -> RenderableType:
@@ -83,11 +88,24 @@ def _cells(record: Record, wide: bool) -> dict[str, str]:
 def _stream(name: str, record: Record) -> RenderableType:
     state = record["condition"]
     facts = Table.grid(Column(style="bold", no_wrap=True), Column(overflow="fold"), padding=(0, 2))
-    for heading, text in _facts(record).items():
+    for heading, text in (_camera_facts(name, record) | _facts(record)).items():
         if text:
             facts.add_row(heading, plain(text, "red" if heading == "Error" else ""))
     title = Text.assemble(plain(name, "bold"), "  ", (state.name, state.style))
     return Group(title, facts)
+
+
+def _camera_facts(name: str, record: Record) -> dict[str, str | None]:
+    """What `watch` has reported of the stream's camera."""
+    camera = msgspec.convert(record.get("camera") or {}, CameraReport)
+    facts = {"Backbone": camera.provider and f"runs on {camera.provider}"}
+    if camera.problem and camera.since:
+        facts["Camera"] = f"{camera.problem} since {moment(camera.since)}: {camera.cause}"
+    if move := camera.moved:
+        facts["Moved"] = f"at {moment(move.since)} {move}"
+        facts["Before"], facts["After"] = move.before, move.after
+        facts["To follow"] = f"streamda watch cameras.toml --realign {quote(name)}"
+    return facts
 
 
 def _facts(r: Record) -> dict[str, str | None]:

@@ -13,7 +13,7 @@ from streamda.wire.messages import Refusal, as_refusal, ok
 HANDLERS: dict[str, Callable[[Fleet, Command], Result]] = {
     handler.__name__: handler
     for handlers in (
-        (streams.status, streams.history, streams.export, streams.control),
+        (streams.status, streams.history, streams.export, streams.control, streams.report),
         (labels.refs, labels.review, labels.label, labels.teach, labels.sync),
         (labels.labelled, labels.labels, labels.kept, labels.embed),
         (models.source, models.backbone, models.examples, models.rollout),

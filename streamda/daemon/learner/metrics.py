@@ -56,6 +56,10 @@ STREAM_GAUGES: Series = {
     "feed_stuck": ("1 while rows repeat exactly.", lambda stream: stream.status.feed == "stuck"),
     "feed_blind": ("1 while rows show nothing.", lambda stream: stream.status.feed == "blind"),
     "feed_foreign": ("1 while rows are foreign.", lambda stream: stream.status.feed == "foreign"),
+    "camera_moved": (
+        "1 while regions are off.",
+        lambda x: bool(x.camera.moved) if x.camera else None,
+    ),
     "stand_in": ("1 while this daemon answers in place of another.", attrgetter("stand_in")),
     "learning_frozen": ("1 while an operator has frozen the stream.", _status("frozen")),
 }

@@ -29,6 +29,7 @@ from streamda.inputs import BadRows
 from streamda.model.predictor import Network, Predictor
 from streamda.records.entries import RefsReused
 from streamda.records.record import Record
+from streamda.wire.cameras import VALID_SECONDS, CameraReport
 from streamda.wire.messages import Refusal, encode
 
 DISPOSABLE_ROWS = 64  # a stream that has learned more is worth keeping, even if never aligned
@@ -65,6 +66,7 @@ class Stream:
         self.drifted_at: float | None = None  # of the last alarm, until a reset acknowledges it
         self.since = time.time()  # as in `StreamState`
         self.stand_in = self.has_numbered_rows = False
+        self.reported: tuple[CameraReport | None, float] = None, 0.0  # with its time
         self.record = LiveRecord()
         self._rows_lost = 0  # to errors; what overload costs is in `counts`
         self._held: list[Batch] = []
@@ -72,6 +74,11 @@ class Stream:
         self._start_afresh()
         self._shown: tuple[Status, int, Source, str | None] = self.status, 0, source, None
         self._sent: tuple[Predictor, bool] = self.predictor, True  # what the server believes
+
+    @property
+    def camera(self) -> CameraReport | None:
+        report, moment = self.reported
+        return report if time.time() - moment < VALID_SECONDS else None
 
     @property
     def rows_skipped(self) -> int:
@@ -226,6 +233,7 @@ class Stream:
             "error": error,
             "stand_in": self.stand_in,
             "tuning": tuning,
+            "camera": self.camera,
         }
         if not decisions:
             del report["decisions"]

@@ -70,7 +70,7 @@ class Fleet:
         else:
             labels, header, payload = [], ok(request.id), b""
 
-        if len(rows) and not stream.is_retry(request):
+        if len(rows) and (request.learn or told) and not stream.is_retry(request):
             stream.stand_in = request.stand_in
             if (request.first_row or 0) > counts[RECEIVED] and not stream.count_lost:
                 stream.count_lost = True
@@ -104,6 +104,8 @@ class Fleet:
             raise unknown_stream(request.stream)
         if OPS[request.op].payload == "checkpoint":
             source = self.registry.holding(request.fingerprint)
+        elif request.op == "report":
+            source = self._source(request, stream)
         else:
             sent = checked_rows(request, sent, source := self._source(request, stream))
             request.fingerprint = source.fingerprint  # A rollout may overtake the command.

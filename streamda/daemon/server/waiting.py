@@ -78,7 +78,7 @@ class Waiting:
         moves = request.action == "forget" and request.have
         if stream and moves and self._fleet.has_unlearned_rows(stream.recorded, stream):
             raise Refusal("busy", "the stream was sent labels while it was copied; move it again")
-        if op.payload in ("rows", "checkpoint"):
+        if op.payload == "rows" or op.opens_stream:
             rows = self._fleet.admit(request, rows)
         payload = rows.tobytes() if op.payload == "rows" else bytes(frame) if op.payload else b""
         self._pass_on(request, payload, key, respond)

@@ -1,5 +1,6 @@
 """Status, export and control."""
 
+import time
 from hashlib import sha256
 from typing import Any
 
@@ -10,7 +11,7 @@ from streamda.daemon.learner.ops.moves import check_unchanged
 from streamda.daemon.learner.ops.result import Result
 from streamda.daemon.link import Command
 from streamda.daemon.registry import Source
-from streamda.records.history import report
+from streamda.records import history as histories
 from streamda.wire.messages import Refusal, Request, unknown_stream
 
 _DONE = {
@@ -60,10 +61,16 @@ def history(fleet: Fleet, command: Command) -> Result:
     """Like `status`, it runs beside the main thread."""
     if (stream := fleet.find(command.names[0])) is None:
         raise unknown_stream(command.names[0])
-    found = report(fleet.history_of(stream))
+    found = histories.report(fleet.history_of(stream))
     if command.role == "camera":  # which need not know who else has a key
         found["events"] = [event | {"key": None} for event in found["events"]]
     return Result(found)
+
+
+def report(fleet: Fleet, command: Command) -> Result:
+    """Keep what a sender says of the stream's camera, for status and metrics."""
+    fleet.named(command.names[0]).reported = command.request.camera, time.time()
+    return Result({})
 
 
 def _described(source: Source) -> dict[str, Any]:
