@@ -57,8 +57,9 @@ class Adapter(Controlled):
             store.offer(new)
             self._memory.release(np.array([each.digest for each in new]))
         answers, refs = self.predictor.classify(self._feedback.values(queue)), self._refs(scene)
+        names = store.classes.of_output
         return [
-            ReviewItem(refs.shown(row.ref), self.classes[x], confidence, row.worth, refs.id_of(row))
+            ReviewItem(refs.shown(row.ref), names[x], confidence, row.worth, refs.id_of(row))
             for row, x, confidence in zip(queue, *answers, strict=True)
         ]
 
@@ -139,8 +140,8 @@ class Adapter(Controlled):
             return Examples.refused("its rows are another extractor's")
         if self._feed.feed != "ok":
             return Examples.refused(f"its feed is {self._feed.feed}")
-        served, kept = self._versions.current, self._feedback.store.standing
-        return Examples.of(self.model, served, kept, self.sample(n), n, self.status().health)
+        served, store = self._versions.current, self._feedback.store
+        return Examples.of(self.model, served, store, self.sample(n), n, self.status().health)
 
     def tuning_input(self) -> TuningInput | None:
         """What a trainer needs, or None while the stream is not fit to be tuned."""

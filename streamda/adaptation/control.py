@@ -31,11 +31,12 @@ class Controlled(Pipeline):
         if self.settings.observe_only:
             reason = f"observing only; version {versions.current.version} would serve: {reason}"
         held_back = self._feed.trouble or self._refresher.held_back
+        classes, feed = self._feedback.store.classes.of_output, self._feed
         return Status(
             **structs.asdict(self._counts),
             **self._feedback.figures(),
-            **self._feedback.scorecard.figures(source_answers=self.settings.observe_only),
-            **self._health.figures(feed_ok=self._feed.feed == "ok", quiet=self._feed.quiet),
+            **self._feedback.scorecard.figures(classes, source_answers=self.settings.observe_only),
+            **self._health.figures(classes, feed_ok=feed.feed == "ok", quiet=feed.quiet),
             **self._refresher.figures(serving=versions.adapted),
             serving=self.predictor.kind,
             version=self.predictor.version,
@@ -83,7 +84,7 @@ class Controlled(Pipeline):
         self._feedback.store.scene_began = state.scene_began
         self._feed.restore(state.feed)
         self._drift.restore(state.drift)
-        self._health = Health(self.model, self.classes, state.health)
+        self._health = Health(self.model, len(self.classes), state.health)
         self._versions.restore(state.versions, load_network)
         self._refresher.restore(state.refresher, load_network)
 

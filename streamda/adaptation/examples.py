@@ -1,17 +1,16 @@
 """What a stream can teach the next source model."""
 
-from collections.abc import Iterable
 from operator import attrgetter
 from typing import NamedTuple
 
 import numpy as np
 
+from streamda.adaptation.labels.store import LabelStore, newest_first
 from streamda.arrays import Matrix
 from streamda.inputs import Label
 from streamda.model.predictor import Predictor
 from streamda.model.scores import top_logits
 from streamda.model.source import SourceModel
-from streamda.records.entries import KeptRow
 
 MOST_EXAMPLES = 256  # of a stream's rows without a label, and as many with one
 
@@ -30,22 +29,27 @@ class Examples(NamedTuple):
         cls,
         model: SourceModel,
         served: Predictor,
-        kept: Iterable[KeptRow],
+        store: LabelStore,
         sample: Matrix,
         n: int,
         health: float | None,
     ) -> "Examples":
-        """A random n of the kept labels, and the sampled rows that are not answered as unknown."""
-        classes = model.classes.tolist()
-        known = set(classes)
-        usable = (each for each in kept if each.label in known)
-        told = sorted(usable, key=attrgetter("digest"))[:n]
+        """A random n of the labels, and the sampled rows that are not answered as unknown.
+
+        The classes take turns among the labels, so that one that was just added is not missed.
+        """
+        classes = store.classes.of_output[: len(model.classes)]
+        unknown = store.classes.of_output[len(classes) :]
+        usable = (each for each in store.standing if each.label not in unknown)
+        at_random = sorted(usable, key=attrgetter("digest"))
+        told = sorted(newest_first(at_random)[:n], key=attrgetter("digest"))
         answers = served.logits(sample).argmax(1) if len(sample) else np.zeros(0, np.int64)
         answered = answers < len(classes)
         if len(served.bias) > len(classes):  # a new class must not be taught as a known one
             answered &= top_logits(model.predictor.logits(sample)) >= model.bar.unknown
         rows = np.vstack([*(each.values for each in told), sample[answered]], dtype=np.float32)
-        labels = [each.label for each in told] + model.classes[answers[answered]].tolist()
+        labels = [x.label for x in told if x.label is not None]
+        labels += [classes[output] for output in answers[answered]]
         return cls(rows, labels, len(told), health)
 
     @classmethod

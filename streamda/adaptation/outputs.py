@@ -1,10 +1,7 @@
 """A stream's outputs: the source's classes, the open setting's "unknown", and their confidence."""
 
-from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
-
-import numpy as np
 
 from streamda.adaptation.calibration import Calibration
 from streamda.adaptation.confidence import accuracy_figures, likely_accuracy, sharpness
@@ -13,13 +10,11 @@ from streamda.adaptation.memory.packing import rounded
 from streamda.adaptation.methods.method import Candidate
 from streamda.adaptation.settings import AdapterSettings
 from streamda.adaptation.unknown import with_bar, with_unknown
-from streamda.arrays import Indices
-from streamda.inputs import BadRows, as_labels
+from streamda.inputs import BadRows, Label, as_labels
 from streamda.model.affine import Affine
 from streamda.model.predictor import Predictor
 from streamda.model.source import SourceModel
-
-UNKNOWN = "unknown"
+from streamda.records.classes import UNKNOWN, ClassList
 
 
 def stream_classes(source: SourceModel, settings: AdapterSettings) -> list[Any]:
@@ -34,16 +29,14 @@ def stream_classes(source: SourceModel, settings: AdapterSettings) -> list[Any]:
     return [*classes, UNKNOWN]
 
 
-def label_numbers(labels: Any, numbers: Mapping[Any, int], rows: int) -> Indices:
-    """The number of each row's label among the outputs, or −1 for a row without one."""
-    if labels is None:
-        return np.full(rows, -1)
-    values = as_labels(labels, rows)
+def labels_by_row(labels: Any, classes: ClassList, rows: int) -> dict[int, Label]:
+    """The class of each row that has a label, by the row's number."""
+    values = [] if labels is None else as_labels(labels, rows)
     for label in values:
-        if label is not None and label not in numbers:
-            some = ", ".join(map(repr, list(numbers)[:8])) + ", ..." * (len(numbers) > 8)
+        if label is not None and label not in classes.meant:
+            some = ", ".join(map(repr, classes.names[:8])) + ", ..." * (len(classes.names) > 8)
             raise BadRows("bad_labels", f"labels: the model has no class {label!r}; it has {some}")
-    return np.array([numbers.get(label, -1) for label in values], dtype=np.int64)
+    return {row: classes.meant[label] for row, label in enumerate(values) if label is not None}
 
 
 def source_predictor(source: SourceModel, settings: AdapterSettings) -> Predictor:

@@ -14,15 +14,15 @@ from streamda.adaptation.memory.blocks import Blocks
 from streamda.adaptation.memory.copies import STILL_COPY, signatures
 from streamda.adaptation.memory.memory import Memory
 from streamda.adaptation.memory.rows import Rows
-from streamda.adaptation.outputs import label_numbers, source_predictor, stream_classes
+from streamda.adaptation.outputs import labels_by_row, source_predictor, stream_classes
 from streamda.adaptation.parameters import Parameters
 from streamda.adaptation.refresher import Outcome, Refresher
 from streamda.adaptation.settings import AdapterSettings
 from streamda.adaptation.state import Counts
 from streamda.adaptation.status import DecisionKind
 from streamda.adaptation.versions import Versions
-from streamda.arrays import Indices, Mask, Matrix
-from streamda.inputs import as_refs
+from streamda.arrays import Mask, Matrix
+from streamda.inputs import Label, as_refs
 from streamda.model.predictor import Predictor, softmax
 from streamda.model.scores import Answers, by_class
 from streamda.model.source import SourceModel
@@ -76,7 +76,7 @@ class Pipeline:
     def _start_scene(self) -> None:
         self._feedback.store.scene_began = self.record.latest
         self._memory = Memory.of(Rows.none(self.model.width))
-        self._health = Health(self.model, self.classes)
+        self._health = Health(self.model, len(self.classes))
         self._refresher = Refresher(self.model, self.settings, self._parameters)
 
     @property
@@ -104,14 +104,16 @@ class Pipeline:
 
         A ref is the sender's own name for a row, by default its number in the stream, from 0.
         """
-        first, (sent, numbers) = self._counts.rows, self._checked(rows, labels, refs)
+        first, (sent, given) = self._counts.rows, self._checked(rows, labels, refs)
         if refs is not None and self._reused_refs is None:
             self._reused_refs = {}
         while (start := self._counts.rows - first) < len(sent):
-            part = slice(start, start + self._blocks.room)
-            batch, known = sent[part], np.flatnonzero(numbers[part] >= 0)
-            if len(known):
-                self._feedback.take_sent(batch[known], numbers[part][known], self._versions.current)
+            batch = sent[start : start + self._blocks.room]
+            places = [row for row in range(start, start + len(batch)) if row in given]
+            known = np.array(places, np.int64) - start
+            if places:
+                names = [given[row] for row in places]
+                self._feedback.take_sent(batch[known], names, self._versions.current)
                 self._take_labels_as_followed()
             self._counts.rows += len(batch)
             self._blocks.add(batch, known)
@@ -121,17 +123,18 @@ class Pipeline:
 
     def keep_labels(self, rows: ArrayLike, labels: ArrayLike, refs: ArrayLike | None) -> None:
         """Put the labels of some traffic in the record, and learn nothing."""
-        sent, numbers = self._checked(rows, labels, refs)
-        self._feedback.take_sent(sent[numbers >= 0], numbers[numbers >= 0], self.predictor)
+        sent, given = self._checked(rows, labels, refs)
+        labelled = sent[np.array(list(given), np.int64)]
+        self._feedback.take_sent(labelled, list(given.values()), self.predictor)
         self._feedback.store.trim()
 
     def _checked(
         self, rows: ArrayLike, labels: ArrayLike | None, refs: ArrayLike | None
-    ) -> tuple[Rows, Indices]:
+    ) -> tuple[Rows, dict[int, Label]]:
         table = self.model.checked(rows)
-        numbers = label_numbers(labels, self._feedback.numbers, len(table))
+        names = labels_by_row(labels, self._feedback.store.classes, len(table))
         given = enumerate(as_refs(refs, len(table)), self._counts.rows + self._number_offset)
-        return Rows.sent(table, [ref or f"{row}{self._ref_suffix}" for row, ref in given]), numbers
+        return Rows.sent(table, [ref or f"{row}{self._ref_suffix}" for row, ref in given]), names
 
     def number_rows(self, first: int, suffix: str) -> None:
         """Give the next row this number, and end default refs in the suffix of a numbering."""

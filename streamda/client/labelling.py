@@ -10,7 +10,7 @@ from uuid import uuid4
 
 import numpy as np
 
-from streamda.client.operating import Operating
+from streamda.client.classes import Classes
 from streamda.client.packing import pack_answers
 from streamda.client.records import (
     GivenLabel,
@@ -30,7 +30,7 @@ from streamda.wire.routing import rank
 FLEET_REVIEW_STREAMS = 64  # the least healthy, whose rows a review of the fleet compares
 
 
-class Labelling(Operating):
+class Labelling(Classes):
     def review(self, stream: str | None = None, n: int = 20) -> list[ReviewItem]:
         """Up to n rows that are most worth a label. They are kept until they are answered.
 

@@ -62,6 +62,15 @@ class GivenLabel(NamedTuple):
     in_use: bool  # False after a reset or a rollback, or if it does not suit the source model
 
 
+class ClassInfo(NamedTuple):
+    """A class that a label may have."""
+
+    name: Label
+    labels: int  # in the cameras' records, without those that are set aside
+    in_model: bool  # False for an added class, until a model that has learned it is rolled out
+    earlier_names: list[Label]  # from renames and merges; a label may still be given under them
+
+
 class KeptPicture(NamedTuple):
     """A row in a camera's record, under whichever extractor: it has a label, or can take one."""
 

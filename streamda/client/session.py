@@ -48,11 +48,17 @@ class Session:
         secure = None
         if key is not None and server_key is not None:
             secure = partial(keys.secure_client, key_file=key, server_key_file=server_key)
+        named = {"key": key, "server_key": server_key, "extractor": extractor, "source": source}
+        self._reopen = partial(type(self), self.endpoints, timeout, **named)  # type: ignore[arg-type]
         self._name = uuid4().hex[:16]
         self._unanswered: dict[str, tuple[bytes, list[Request]]] = {}  # by stream, with a digest
         self._failover = Failover(self.endpoints, float(timeout), secure)
         # A program that ends without `close` still delivers its last rows.
         self._close = weakref.finalize(self, self._failover.close)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A pickled client becomes a new connection to the same daemons."""
+        return self._reopen, ()
 
     def ask(
         self, endpoint: str, op: str, stream: str | None = None, payload: bytes = b"", **fields: Any

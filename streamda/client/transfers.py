@@ -44,6 +44,7 @@ def move(ask: Ask, name: str, holder: str, home: str, new_name: str | None = Non
         if copy["left"]:
             raise ValueError(f"it has labels for an earlier extractor; upgrade {holder} first")
         origin = {"fingerprint": copy["fingerprint"], "have": copy["daemon"]}
+        origin["changes"] = copy.get("changes")  # of the classes, which give its labels their names
         ask(home, "adopt", new_name or name, file, old_name=old_name, **origin)
         try:
             ask(holder, "control", name, action="forget", have=copy["have"], old_name=old_name)

@@ -8,6 +8,8 @@ from collections.abc import Callable, Sequence
 from msgspec import Struct
 from msgspec.structs import replace
 
+from streamda.records.classes import Changes
+
 STARTS_REMEMBERED = 8
 
 
@@ -22,6 +24,7 @@ class Plan(Struct, frozen=True):
     served: bool = True
     decided: tuple[str, ...] = ()  # models given to `rollout` since `file` last changed
     before_starts: tuple["Plan", ...] = ()  # as it was before each start that changed its model
+    class_changes: Changes = ()
 
     @property
     def needed(self) -> set[str]:
@@ -59,7 +62,8 @@ class Plan(Struct, frozen=True):
         for place, before in enumerate(self.before_starts):
             if before.file == file:
                 earlier = self.before_starts[:place]
-                return replace(before, held=self.held, history=self.history, before_starts=earlier)
+                undone = replace(before, held=self.held, history=self.history)
+                return replace(undone, before_starts=earlier, class_changes=self.class_changes)
         if file in (self.model, *self.decided):
             return replace(self, file=file, decided=())
         earlier = (*self.before_starts, replace(self, before_starts=()))[-STARTS_REMEMBERED:]

@@ -2,27 +2,40 @@
 
 from typing import Any
 
+import numpy as np
+
 from streamda.adaptation.labels.feedback import vector_kind
 from streamda.adaptation.outputs import source_predictor, stream_classes
 from streamda.adaptation.settings import AdapterSettings
 from streamda.daemon.plans import Plan
-from streamda.inputs import spellings
 from streamda.model.source import SourceModel
+from streamda.records.classes import Changes, ClassList
 from streamda.wire.messages import Refusal, Request
 
 
 class Source:
     """A source model, as the daemon's settings have it served. A rollout keeps the `name`."""
 
-    def __init__(self, model: SourceModel, settings: AdapterSettings, name: str = "") -> None:
+    def __init__(
+        self, model: SourceModel, settings: AdapterSettings, name: str = "", changes: Changes = ()
+    ) -> None:
         self.model, self.settings, self.name = model, settings, name
         self.fingerprint, self.width = model.fingerprint, model.width
         self.extractor, self.columns, self.kind = model.extractor, model.columns, vector_kind(model)
         self.has_backbone = model.backbone is not None
         self.predictor = source_predictor(model, settings)  # for a stream that has learned nothing
-        self.classes = stream_classes(model, settings)  # of a predictor's outputs
         self.is_open = settings.setting == "open"  # so that its last class is "unknown"
-        self.meant = {None: None, **spellings(self.classes)}  # the class that a label means
+        self.follow(changes)
+
+    def follow(self, changes: Changes) -> None:
+        """Name the model's outputs as these changes of its classes have them."""
+        listed = self.class_list = ClassList(stream_classes(self.model, self.settings), changes)
+        self.classes = listed.answers
+        self.meant = {None: None, **listed.meant}  # the class that a label means
+        self.merging = None  # adds up the probabilities of outputs that are now one class
+        if len(listed.answers) < len(listed.of_output):
+            places = list(map(listed.answers.index, listed.of_output))
+            self.merging = np.eye(len(listed.answers), dtype=np.float32)[places]
 
     def __getstate__(self) -> dict[str, Any]:
         """The server does without the model, whose megabytes would hold up its replies."""

@@ -1,5 +1,6 @@
 """Ranks cameras by how well they seem to be served, without labels. It is not their accuracy."""
 
+from collections import Counter
 from functools import lru_cache
 from typing import Any
 
@@ -35,26 +36,24 @@ class Health:
     A row costs O(width + classes).
     """
 
-    def __init__(
-        self, source: SourceModel, outputs: list[Any], state: HealthState | None = None
-    ) -> None:
+    def __init__(self, source: SourceModel, outputs: int, state: HealthState | None = None) -> None:
         self._outputs = outputs
         self._directions, self._own_cosines = _classes(source)
-        self._sums = state or HealthState(np.zeros(len(outputs)), 0.0, 0.0, 0.0)
+        self._sums = state or HealthState(np.zeros(outputs), 0.0, 0.0, 0.0)
 
     def update(self, rows: Matrix, answers: Answers) -> None:
         """Take usable, standardised rows, and what they were answered."""
         old, kept = self._sums, float(np.exp(-len(rows) / RECENT_ROWS))
         nearest = answers.classes  # "unknown" has no direction
         self._sums = HealthState(
-            kept * old.answers + np.bincount(answers.outputs, minlength=len(self._outputs)),
+            kept * old.answers + np.bincount(answers.outputs, minlength=self._outputs),
             kept * old.confidence + float(answers.confidence.sum()),
             kept * old.cosine + float(_cosines(rows, self._directions, nearest).sum()),
             kept * old.own_cosine + float(self._own_cosines[nearest].sum()),
         )
 
-    def figures(self, *, feed_ok: bool, quiet: bool) -> dict[str, Any]:
-        """Its fields of a `Status`."""
+    def figures(self, classes: list[Any], *, feed_ok: bool, quiet: bool) -> dict[str, Any]:
+        """Its fields of a `Status`. `classes` names each output, and may name several alike."""
         sums, rows = self._sums, float(self._sums.answers.sum())
         if rows < FEWEST_ROWS:
             return {"health": None if feed_ok else 0.0, "confidence": None, "class_shares": {}}
@@ -64,13 +63,13 @@ class Health:
         likeness = sums.cosine / max(sums.own_cosine, 1e-9)
         signs = [confidence, likeness] if quiet else [confidence, evenness, likeness]
         health = sum(min(max(each, 0), 1) for each in signs) / len(signs)
-        commonest = np.argsort(-shares, kind="stable")[:CLASSES_SHOWN]
+        by_class = Counter[str]()
+        for output in np.flatnonzero(shares).tolist():
+            by_class.update({str(classes[output]): float(shares[output])})
         return {
             "health": health if feed_ok else 0.0,
             "confidence": confidence,
-            "class_shares": {
-                str(self._outputs[each]): float(shares[each]) for each in commonest if shares[each]
-            },
+            "class_shares": dict(by_class.most_common(CLASSES_SHOWN)),
         }
 
     def state(self) -> HealthState:

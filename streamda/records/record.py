@@ -7,6 +7,8 @@ from typing import TypeVar
 from msgspec import Struct, msgpack
 from msgspec.structs import replace
 
+from streamda.inputs import Label
+from streamda.records.classes import Changes
 from streamda.records.entries import (
     BaseEntry,
     Entry,
@@ -62,6 +64,7 @@ class Record:
         self._decided_at: float | None = None
         self._labels_checksum = 0
         self.hold = Hold()
+        self.class_changes: Changes = ()  # of its source, which a daemon keeps for all cameras
         self.latest = 0  # the highest stamp
         self.revision = 0  # rises with every change
         self.plain_suffix: str | None = None  # that of the earliest numbering
@@ -123,6 +126,12 @@ class Record:
     def used_until(self) -> int:
         """The stamp of the last label that a model may use. Later ones wait for a resume."""
         return self.hold.since if self.hold.frozen else self.latest
+
+    def standing_labels(self) -> list[Label]:
+        """The labels that no reset or rollback has set aside, under the names that they got."""
+        reset = self.reset_stamp
+        rows = (x for x in self.entries() if isinstance(x, KeptRow) and x.stamp > reset)
+        return [row.label for row in rows if row.label is not None and not row.set_aside]
 
     def summary(self) -> Summary:
         return Summary(self.reset_stamp, self.hold.since, self.hold.rollback, self._labels_checksum)

@@ -121,6 +121,8 @@ class Request(msgspec.Struct, omit_defaults=True, gc=False):
     offset: Count | None = None
     learn: bool = True
     camera: CameraReport | None = None
+    names: list[Label] | None = None
+    changes: list[tuple[Count, Label | None, Label, bool]] | None = None
     probabilities: bool = False
 
 

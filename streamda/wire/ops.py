@@ -35,6 +35,7 @@ OPS = {
     "embed": Op(_CAMERA + _LABELLER, payload="rows"),
     "backbone": Op(_CAMERA + _LABELLER),
     "history": Op(_CAMERA + _LABELLER),
+    "classes": Op(_LABELLER, needs_stream=False),
     "examples": Op(),
     "source": Op(needs_stream=False),
     "rollout": Op(needs_stream=False, payload="model"),

@@ -14,8 +14,8 @@ from streamda.adaptation.labels.scorecard import Scorecard
 from streamda.adaptation.labels.store import LabelLimits, LabelStore, newest_first
 from streamda.adaptation.memory.memory import Memory
 from streamda.adaptation.memory.rows import Rows, bounded
-from streamda.arrays import Indices, Matrix
-from streamda.inputs import Label, spellings
+from streamda.arrays import Indices, Matrix, Vector
+from streamda.inputs import Label
 from streamda.model.predictor import Predictor
 from streamda.model.source import SourceModel
 from streamda.records.entries import KeptRow, VectorKind
@@ -38,7 +38,7 @@ def takes_rows_of(new: SourceModel, old: SourceModel) -> bool:
 
 
 class Feedback:
-    """Keeps the record and the scorecard in step. `numbers` maps a class to its output."""
+    """Keeps the record and the scorecard in step."""
 
     def __init__(
         self,
@@ -49,19 +49,16 @@ class Feedback:
         limits: LabelLimits,
         scorecard: Scorecard,
     ) -> None:
-        self._source, self._unadapted, self._classes = source, unadapted, classes
-        outputs = {name: number for number, name in enumerate(classes)}
-        self.numbers = {label: outputs[name] for label, name in spellings(classes).items()}
-        self.store = LabelStore(record, vector_kind(source), self.numbers, limits)
+        self._source, self._unadapted = source, unadapted
+        self.store = LabelStore(record, vector_kind(source), classes, limits)
         self.scorecard = scorecard
 
-    def take_sent(self, rows: Rows, numbers: Indices, served: Predictor) -> None:
-        """Take raw rows that came as traffic, each with the number of its label.
+    def take_sent(self, rows: Rows, labels: Sequence[Label], served: Predictor) -> None:
+        """Take raw rows that came as traffic, each with its label.
 
         A camera's label never replaces what a person has said of that row.
         """
         sent = as_kept(rows, "sent", self.store.kind)
-        labels = [self._classes[number] for number in numbers]
         answers = self._as_held(list(zip(sent, labels, strict=True)))
         self._record([x for x in answers if x[0].origin == "sent" or not x[0].answered], served)
 
@@ -87,15 +84,29 @@ class Feedback:
 
     def _meant(self, label: Label | None) -> Label | None:
         """A class may be given as text, as a file holds it."""
-        if label is None or label in self.numbers:
-            return None if label is None else self._classes[self.numbers[label]]
-        same = (self._classes[n] for name, n in self.numbers.items() if str(name) == str(label))
-        return next(same, label)
+        meant = self.store.classes.meant
+        if label is None or label in meant:
+            return meant.get(label)
+        return next((name for text, name in meant.items() if str(text) == str(label)), label)
+
+    def _output(self, label: Label | None, row: Vector) -> int:
+        """The output that a raw row of this class should get, or −1 if the model has none.
+
+        Of outputs that were merged, it is the row's likeliest. An added class is "unknown" to an
+        open stream.
+        """
+        classes = self.store.classes
+        outputs = classes.outputs_of.get(label, [])
+        if len(outputs) > 1:
+            return outputs[self._unadapted.logits(row[None])[0, outputs].argmax()]
+        is_open = len(classes.outputs) > len(self._source.classes)
+        return outputs[0] if outputs else len(self._source.classes) if is_open else -1
 
     def _take_told(self, answers: list[Answer], served: Predictor) -> LabelResult:
         meant = [(row, self._meant(label)) for row, label in answers]
-        unknown = {str(x): None for _, x in meant if x is not None and x not in self.numbers}
-        accepted = [(row, label) for row, label in meant if label is None or label in self.numbers]
+        known = {None, *self.store.classes.names}
+        unknown = {str(label): None for _, label in meant if label not in known}
+        accepted = [(row, label) for row, label in meant if label in known]
         told = [
             (replace(row, origin="taught") if row.origin == "sent" else row, label)
             for row, label in self._as_held(accepted)
@@ -130,7 +141,7 @@ class Feedback:
             {x.digest for x in xs} for xs in (self.store.standing, self.store.queue)
         )
         for row, label in answers:
-            number = self.numbers.get(label)
+            number = None if label is None else self._output(label, row.values)
             self.scorecard.amend(row.digest, number)
             if number is not None and row.digest not in standing:
                 self.scorecard.labelled_rows += 1
@@ -144,19 +155,19 @@ class Feedback:
 
     def rescore(self) -> None:
         """Bring the scorecard up to date with labels that changed in another copy or model."""
-        standing = {each.digest: self.numbers[each.label] for each in self.store.standing}
+        standing = {x.digest: self._output(x.label, x.values) for x in self.store.standing}
         for digest in self.store.by_digest:
             self.scorecard.amend(digest, standing.get(digest))
 
     def labels_of(self, digests: Indices) -> Indices:
         """The number of the label that each of these rows has now, or −1."""
         found = map(self.store.in_use.get, digests.tolist())
-        return np.array([self.numbers[row.label] if row else -1 for row in found], np.int64)
+        return np.array([self._output(x.label, x.values) if x else -1 for x in found], np.int64)
 
     def stored(self, memory: Memory) -> Stored:
         window = memory.window()
         present = set(window.digests.tolist())
-        usable = list(self.store.in_use.values())
+        usable = [x for x in self.store.in_use.values() if self._output(x.label, x.values) >= 0]
         asked = sum(bool(each.offered) for each in usable) / max(len(usable), 1)
         newest = newest_first([each for each in usable if each.digest not in present])[:TRIED]
         others = bounded(self._source, self.values(newest))
@@ -176,7 +187,7 @@ class Feedback:
             GivenLabel(
                 refs.shown(row.ref),
                 refs.id_of(row),
-                row.label,
+                self.store.classes.present(row.label),
                 row.time,
                 row.key,
                 row.origin,

@@ -62,15 +62,17 @@ class Scorecard(Struct):
         elif digest in self.scores:
             self.scores[digest] = replace(self.scores[digest], label=label)
 
-    def figures(self, *, source_answers: bool) -> dict[str, Any]:
+    def figures(self, classes: list[Any], *, source_answers: bool) -> dict[str, Any]:
         """Its fields of a `Status`. The interval is Clopper and Pearson's.
 
         If `source_answers`, the adapted model is only observed, and `accuracy` is not its own.
+        `classes` names each output, and outputs that were merged count as one.
         """
         accuracy = low = high = source = adapted = None
         if scores := self._random_scores():
-            adapted_right = sum(each.served == each.label for each in scores)
-            source_right = sum(each.source == each.label for each in scores)
+            names = [*classes, None]  # A label of −1 has a class that the model lacks.
+            adapted_right = sum(names[each.served] == names[each.label] for each in scores)
+            source_right = sum(names[each.source] == names[each.label] for each in scores)
             right = source_right if source_answers else adapted_right
             wrong, accuracy = len(scores) - right, right / len(scores)
             low = float(betaincinv(right, wrong + 1, TAIL)) if right else 0.0

@@ -2,7 +2,7 @@
 
 import zlib
 from collections import Counter
-from collections.abc import Collection, Container, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from operator import attrgetter
 
@@ -10,6 +10,7 @@ from msgspec.structs import replace
 
 from streamda.arrays import Vector
 from streamda.inputs import BadRows, Label
+from streamda.records.classes import ClassList
 from streamda.records.entries import Embedding, KeptRow, NamedExtractor, VectorKind
 from streamda.records.record import Record
 
@@ -23,9 +24,9 @@ class LabelLimits:
 
 
 class _Sorted:
-    """A store's rows by what they are good for, each list oldest first."""
+    """A store's rows by what they are good for, oldest first, with their classes' present names."""
 
-    def __init__(self, record: Record, kind: VectorKind, classes: Container[Label], since: int):
+    def __init__(self, record: Record, kind: VectorKind, classes: ClassList, since: int):
         reset, used_until = record.reset_stamp, record.used_until
         named = record.get(NamedExtractor)
 
@@ -37,13 +38,15 @@ class _Sorted:
         self.unembedded: list[KeptRow] = []
         for row in record.all_of(KeptRow):
             if suited := [each.values for each in row.vectors if suits(each.kind)]:
-                self.rows.append(replace(row, values=suited[0]) if row.embeddings else row)
+                label = None if row.label is None else classes.present(row.label)
+                is_same = label == row.label and not row.embeddings
+                self.rows.append(row if is_same else replace(row, values=suited[0], label=label))
             elif len(row.values):
                 self.unembedded.append(row)
         self.by_digest = {each.digest: each for each in self.rows}
         self.labelled = [each for each in self.rows if each.label is not None]
         current = [each for each in self.rows if each.stamp > reset and not each.set_aside]
-        self.standing = [each for each in current if each.label in classes]
+        self.standing = [each for each in current if each.label in classes.meant]
         self.in_use = {each.digest: each for each in self.standing if each.stamp <= used_until}
         waiting = (x for x in current if x.label is None and x.offered > since and len(x.values))
         self.queue = sorted(waiting, key=attrgetter("offered"))
@@ -57,18 +60,26 @@ class LabelStore:
     """
 
     def __init__(
-        self, record: Record, kind: VectorKind, classes: Container[Label], limits: LabelLimits
+        self, record: Record, kind: VectorKind, outputs: Sequence[Label], limits: LabelLimits
     ) -> None:
-        self.record, self.kind, self._classes, self._limits = record, kind, classes, limits
+        self.record, self.kind, self._limits = record, kind, limits
+        self._classes = ClassList(outputs, record.class_changes)
         self.scene_began = 0  # a stamp; rows that were offered earlier are not offered again
         self._trimmed = record.revision
-        self._cached: tuple[tuple[int, int], _Sorted] | None = None
+        self._cached: tuple[tuple[int, int, ClassList], _Sorted] | None = None
+
+    @property
+    def classes(self) -> ClassList:
+        """The classes that a label may have, and the present name of each output."""
+        if self._classes.changes is not self.record.class_changes:
+            self._classes = ClassList(self._classes.outputs, self.record.class_changes)
+        return self._classes
 
     @property
     def _sorted(self) -> _Sorted:
-        state = self.record.revision, self.scene_began
+        state = self.record.revision, self.scene_began, self.classes
         if self._cached is None or self._cached[0] != state:
-            self._cached = state, _Sorted(self.record, self.kind, self._classes, self.scene_began)
+            self._cached = state, _Sorted(self.record, self.kind, self.classes, self.scene_began)
         return self._cached[1]
 
     @property

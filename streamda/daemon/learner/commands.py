@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 from streamda.daemon import logs
 from streamda.daemon.learner.fleet import Fleet
-from streamda.daemon.learner.ops import labels, models, moves, streams
+from streamda.daemon.learner.ops import classes, labels, models, moves, streams
 from streamda.daemon.learner.ops.result import Result
 from streamda.daemon.link import Answer, Command
 from streamda.wire.messages import Refusal, as_refusal, ok
@@ -16,7 +16,7 @@ HANDLERS: dict[str, Callable[[Fleet, Command], Result]] = {
         (streams.status, streams.history, streams.export, streams.control, streams.report),
         (labels.refs, labels.review, labels.label, labels.teach, labels.sync),
         (labels.labelled, labels.labels, labels.kept, labels.embed),
-        (models.source, models.backbone, models.examples, models.rollout),
+        (models.source, models.backbone, models.examples, models.rollout, classes.classes),
         (moves.checkpoint, moves.adopt),
     )
     for handler in handlers

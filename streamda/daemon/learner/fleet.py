@@ -65,6 +65,7 @@ class Fleet:
         logs.info("stream opened", stream=stream.name)
 
     def add(self, stream: Stream) -> None:
+        stream.follow_classes()
         stream.record.begin_numbering(stream.source.fingerprint)
         self.records.changed(stream)
         self.streams[stream.name] = stream

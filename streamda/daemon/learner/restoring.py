@@ -48,7 +48,7 @@ def open_registry(
                     store.save_model(fingerprint, files[plan.name].read_bytes())
                 model = given[plan.name]
             if model is not None:
-                sources[fingerprint] = Source(model, settings, plan.name)
+                sources[fingerprint] = Source(model, settings, plan.name, plan.class_changes)
             elif fingerprint in plan.needed:
                 raise ValueError(
                     f"{store.folder} has lost the model {fingerprint[:16]}, which was rolled out "

@@ -19,6 +19,7 @@ from streamda.daemon.plans import Plan
 from streamda.daemon.registry import Registry, Source
 from streamda.daemon.storage.schema import StreamState
 from streamda.daemon.storage.store import Store
+from streamda.records.classes import Changes
 
 
 class Rollouts:
@@ -58,6 +59,13 @@ class Rollouts:
         registry.sources = {source.fingerprint: source} | registry.sources
         for stream in streams:
             self.consider(stream)
+
+    def change_classes(self, name: str, changes: Changes) -> None:
+        """Save a source's class changes, and rename the outputs of all models that it holds."""
+        self._follow(replace(self._registry.plans[name], class_changes=changes))
+        for source in self._registry.sources.values():
+            if source.name == name:
+                source.follow(changes)
 
     def pass_on_exception(self, name: str, heir: str | None = None) -> None:
         """A stream that is renamed stays on the model that it was given alone, if it was."""

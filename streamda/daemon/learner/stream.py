@@ -68,6 +68,7 @@ class Stream:
         self.stand_in = self.has_numbered_rows = False
         self.reported: tuple[CameraReport | None, float] = None, 0.0  # with its time
         self.record = LiveRecord()
+        self.record.class_changes = source.class_list.changes
         self._rows_lost = 0  # to errors; what overload costs is in `counts`
         self._held: list[Batch] = []
         self._held_rows = 0
@@ -106,6 +107,13 @@ class Stream:
         self._learn_held()
         with self._changing() as adapter:
             adapter.follow_record()
+
+    def follow_classes(self) -> None:
+        """Read the record's labels under the source's present classes. Nothing is refitted."""
+        if self.record.class_changes != (changes := self.source.class_list.changes):
+            self.record.class_changes = changes
+            with self._changing():
+                pass  # It publishes a status with the new names.
 
     def cut(self, batch: Batch) -> tuple[Batch, Batch | None]:
         """The rows up to the end of the adapter's block, so at most one fit's, and the rest."""

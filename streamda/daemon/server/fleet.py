@@ -143,6 +143,12 @@ class Fleet:
                 return True
         return self.backlog.holds(arrivals, stream)
 
+    def follow(self, registry: Registry) -> None:
+        """Take the learner's new registry, in which classes may have other names."""
+        self.registry = registry
+        for stream in self.streams.values():
+            stream.source = registry.sources.get(stream.source.fingerprint, stream.source)
+
     def apply(self, update: Update) -> None:
         if stream := self.streams.get(update.name):
             source = self.registry.sources[update.source]

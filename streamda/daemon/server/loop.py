@@ -125,7 +125,7 @@ class Server:
                         if backlog.rows < waiting:  # they were another extractor's
                             self._waiting.release()
                     elif isinstance(message, Registry):
-                        self._fleet.registry = message
+                        self._fleet.follow(message)
                     elif isinstance(message, Answer):
                         self._waiting.answered(message)
                     elif message is None:

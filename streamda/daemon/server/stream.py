@@ -62,11 +62,13 @@ def answer(
 ) -> tuple[list[Label], bytes, bytes]:
     """The labels of these rows, and the header and the payload of the reply that gives them."""
     classes, version = source.classes, predictor.version
-    if len(rows) == 1 and not request.probabilities:
+    if len(rows) == 1 and not request.probabilities and source.merging is None:
         output, probability = predictor.classify_row(rows[0])
         labels = [classes[output]]
         return labels, predicted(request.id, labels, [probability], version), b""
     table = predictor.probabilities(rows)
+    if source.merging is not None:
+        table = np.minimum(table @ source.merging, 1)
     labels, confidence = [classes[x] for x in table.argmax(1).tolist()], table.max(1).tolist()
     if not request.probabilities:
         return labels, predicted(request.id, labels, confidence, version), b""
@@ -107,5 +109,5 @@ def checked_labels(labels: list[SentLabel], source: Source) -> list[Label | None
         raise Refusal(
             "bad_labels",
             f"the model has no class {error.args[0]!r:.80}; its classes are "
-            f"{source.classes!r:.400}, and null marks a row without a label",
+            f"{source.class_list.names!r:.400}, and null marks a row without a label",
         ) from None

@@ -52,13 +52,14 @@ def kept(fleet: Fleet, command: Command) -> Result:
 
     def described(row: KeptRow, embedded: bool) -> dict[str, Any]:
         stands = row.stamp > record.reset_stamp and not row.set_aside
+        label = None if row.label is None else store.classes.present(row.label)
         return {
             "key": key_of(row),
             "ref": row.ref,
             "time": row.time,
             "origin": row.origin,
             "labelled": row.label is not None,
-            "label": row.label if stands and command.role != "camera" else None,
+            "label": label if stands and command.role != "camera" else None,
             "embedded": embedded,
             "ref_reused": record.get(RefsReused) is not None,
         }

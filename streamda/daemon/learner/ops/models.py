@@ -76,12 +76,13 @@ def rollout(fleet: Fleet, command: Command) -> Result:
 
 def _received(file: bytes, fleet: Fleet, name: str) -> Source:
     """A model is tried on its own rows, since a checksum does not show that its parts agree."""
+    changes = fleet.registry.plans[name].class_changes
     try:
         with NamedTemporaryFile(dir=fleet.settings.state, suffix=".partial") as draft:
             draft.write(file)
             draft.flush()
             model = SourceModel.load(Path(draft.name))
-        source = Source(model, fleet.settings.adaptation(), name)
+        source = Source(model, fleet.settings.adaptation(), name, changes)
         if not np.isfinite(model.logits(model.sample)).all():
             raise ValueError("its weights are not finite")
         Adapter(model, source.settings).partial_fit(model.restore_units(model.sample[:64]))
@@ -97,9 +98,9 @@ def _scores(stream: Stream, new: Source) -> dict[str, int]:
     """
     rows, labels, _ = stream.ask(lambda adapter: adapter.labelled(set_aside=False))
     sources = {"old": stream.source, "new": new}
-    shared = np.array([all(x in each.meant for each in sources.values()) for x in labels], bool)
+    shared = np.array([all(x in each.classes for each in sources.values()) for x in labels], bool)
     truth, scores = np.array(labels, object)[shared], {"labels": int(shared.sum())}
     for side, source in sources.items():
         outputs, _ = source.predictor.classify(rows[shared])
-        scores[side] = int((np.array(source.classes, object)[outputs] == truth).sum())
+        scores[side] = int((np.array(source.class_list.of_output, object)[outputs] == truth).sum())
     return scores

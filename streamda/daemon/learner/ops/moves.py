@@ -9,6 +9,7 @@ from streamda.adaptation.adapter import Adapter
 from streamda.daemon import logs
 from streamda.daemon.counters import LAST_SEEN, RECEIVED
 from streamda.daemon.learner.fleet import Fleet
+from streamda.daemon.learner.ops.classes import take_changes
 from streamda.daemon.learner.ops.result import Result
 from streamda.daemon.learner.stream import Stream, restored
 from streamda.daemon.link import Command
@@ -17,6 +18,7 @@ from streamda.daemon.storage import checkpoint as stored
 from streamda.daemon.storage.earlier_labels import with_record
 from streamda.daemon.storage.schema import StreamState
 from streamda.records import history
+from streamda.records.classes import ClassChange
 from streamda.records.record import Record
 from streamda.wire.messages import Refusal, encode
 
@@ -31,6 +33,7 @@ def checkpoint(fleet: Fleet, command: Command) -> Result:
         "daemon": fleet.identity,
         "have": _digest(stream),
         "left": [],
+        "changes": stream.source.class_list.changes,
     }
     return Result(fields, b"".join(stored.encode(stream.name, state, fingerprint)))
 
@@ -46,6 +49,7 @@ def adopt(fleet: Fleet, command: Command) -> Result:
     if source.name != stream.source.name or not source.kind.matches(stream.source.kind):
         raise Refusal("wrong_source", "here, a stream of this name is for other vectors")
 
+    take_changes(fleet, source.name, tuple(ClassChange(*x) for x in request.changes or ()))
     if old_name != stream.name:
         try:
             fleet.rollouts.pass_on_exception(old_name, stream.name)

@@ -76,8 +76,9 @@ def report(fleet: Fleet, command: Command) -> Result:
 def _described(source: Source) -> dict[str, Any]:
     return {
         "width": source.width,
-        "classes": source.model.classes.tolist(),
+        "classes": source.classes[: len(source.classes) - source.is_open],
         "outputs": source.classes,
+        "label_classes": source.class_list.names,
         "columns": source.columns,
         "extractor": source.extractor,
         "fingerprint": source.fingerprint,
@@ -91,10 +92,10 @@ def export(fleet: Fleet, command: Command) -> Result:
     predictor, source = stream.predictor, stream.source
     if request.format == "onnx":
         origin = {"extractor": source.model.extractor, "source": source.fingerprint}
-        file = to_onnx(predictor, source.classes, stream=stream.name, **origin)
+        file = to_onnx(predictor, source.class_list.of_output, stream=stream.name, **origin)
     else:
         try:
-            file = to_arrays(predictor, source.classes)
+            file = to_arrays(predictor, source.class_list.of_output)
         except ValueError as error:
             raise Refusal("not_possible", str(error)) from None
     fields = {"model": predictor.version, "kind": predictor.kind}
