@@ -35,8 +35,8 @@ def embed(
     if output.suffix.lower() != ".npz":
         raise ValueError(f"{output}: embed writes a file whose name ends in .npz")
     check_outputs({"file from `streamda embed`": output})
-    if model and (options.size or options.pixels or options.whole):
-        raise ValueError("--model fixes the preprocessing; leave out --size, --pixels and --whole")
+    if model and (options.size or options.pixels or options.whole or options.range):
+        raise ValueError("--model fixes the preprocessing; drop --size, --pixels, --whole, --range")
     source = SourceModel.load(model) if model else None
     (read,) = embedding.read_inputs([path], Layout(labels=labels), options, source)
 

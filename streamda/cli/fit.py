@@ -8,7 +8,7 @@ from typing import Annotated
 import typer
 
 from streamda.cli.options import embedding, output_option, reading
-from streamda.cli.views.output import console, headed
+from streamda.cli.views.output import TERMINAL, console, headed
 from streamda.files.outputs import check_outputs
 from streamda.files.recording import join
 from streamda.files.table import listing
@@ -82,10 +82,13 @@ def fit(
         raise ValueError("--train needs pictures alone, without --classifier and --extractor")
     trainer, frozen = None, None
     if train:
-        from streamda.cli.fit_backbone import BackboneFit
-        from streamda.pictures.training import Training
+        from streamda.pictures.fitting import BackboneFit
+        from streamda.pictures.training import Training, lower_priority
 
-        trainer = BackboneFit(options, Training(seed, dask, setting))
+        lower_priority()
+        embedding.show_downloads()
+        job, progress = Training(seed, dask, setting), TERMINAL
+        trainer = BackboneFit(options.choice(files), job, progress, options.rate, options.regions)
         frozen = trainer.frozen
     recordings = []
     for recording in embedding.read_inputs(

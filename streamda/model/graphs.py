@@ -32,16 +32,20 @@ _INPUT_TYPES = {
 class Session:
     """A model with one input, which takes batches of any size even if its file fixes one."""
 
-    def __init__(self, model: onnx.ModelProto) -> None:
+    def __init__(self, model: onnx.ModelProto, provider: str = "CPU") -> None:
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = 1
         options.log_severity_level = 4  # its errors are raised, and need not be printed too
+        name = f"{provider}ExecutionProvider"
         try:
             self._session = onnxruntime.InferenceSession(
-                model.SerializeToString(), options, ["CPUExecutionProvider"]
+                model.SerializeToString(), options, [name], enable_fallback=False
             )
         except Exception as error:  # onnxruntime's errors share no other base
             raise ValueError(f"onnxruntime cannot load it: {error}") from None
+        if name not in self._session.get_providers():  # onnxruntime went on with the CPU
+            raise ValueError("onnxruntime cannot start it; a driver or a library may be missing")
+        self._session.disable_fallback()
         inputs = self._session.get_inputs()
         if len(inputs) != 1 or inputs[0].type not in _INPUT_TYPES:
             takes = ", ".join(f"{given.name} ({given.type})" for given in inputs)
@@ -72,6 +76,11 @@ class LinearLayer(NamedTuple):
     features: str  # the tensor that it takes
     scores: str  # the tensor that it gives, with its bias
     decides: bool  # whether a softmax or its like follows
+
+
+def providers() -> list[str]:
+    """The names of those that this build of onnxruntime has, such as CUDA and CPU."""
+    return [x.removesuffix("ExecutionProvider") for x in onnxruntime.get_available_providers()]
 
 
 def load(path: Path) -> onnx.ModelProto:

@@ -1,6 +1,5 @@
 """The test by which `fit` chooses between a trained backbone and a frozen one."""
 
-from dataclasses import replace
 from io import BytesIO
 from typing import Any, NamedTuple
 
@@ -15,14 +14,14 @@ from streamda.model.head import calibration
 from streamda.model.source import SourceModel, even_sample
 from streamda.pictures.backbone.network import Backbone
 from streamda.pictures.samples import Row, numbered, read, read_sample
-from streamda.pictures.training import TEST_STEPS, Training, fitted
+from streamda.pictures.training import TEST_STEPS, Training, calibrated, fitted
 
 FOLDS = 4  # one of which is held out
 SCORED_PICTURES, FAULTS = 300, 4  # at most: in all, and for one picture
 FEW_PICTURES = 50  # a test on fewer says little
 
 
-class Comparison(NamedTuple):
+class Outcome(NamedTuple):
     models: dict[str, SourceModel]  # "trained", "untrained" and "frozen", as scored and calibrated
     choice: str
     held_out: str  # which pictures were scored, in words
@@ -30,7 +29,7 @@ class Comparison(NamedTuple):
 
 def compare(
     start: Backbone, frozen: Backbone, rows: list[Row], vectors: Matrix, training: Training
-) -> Comparison:
+) -> Outcome:
     """Train briefly without a quarter of the rows, and score each candidate on that quarter.
 
     `vectors` are the frozen backbone's. Whole cameras are held out. One camera's later pictures are
@@ -63,9 +62,8 @@ def compare(
         right = logits.argmax(1) == truth
         credit[name] = np.bincount(numbered(held.tolist()), importance * right)
         accuracy, factor = min(float(credit[name].sum()), 1), calibration(logits, truth, importance)
-        model = replace(model, weights=factor * model.weights, bias=factor * model.bias)
-        models[name] = replace(model, accuracy=accuracy, held_out_bar=Bar.of(factor * logits))
-    return Comparison(models, choose(credit, same_camera=not whole), which)
+        models[name] = calibrated(model, factor, accuracy, Bar.of(factor * logits))
+    return Outcome(models, choose(credit, same_camera=not whole), which)
 
 
 def choose(credit: dict[str, NDArray[Any]], same_camera: bool) -> str:

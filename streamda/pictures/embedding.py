@@ -18,6 +18,7 @@ from numpy.typing import NDArray
 from PIL import Image
 
 from streamda.arrays import Matrix
+from streamda.jobs import Advance
 from streamda.pictures.backbone.network import BATCH, Backbone, cores
 from streamda.pictures.cache import Cache, key_of
 from streamda.pictures.endings import is_picture, is_video
@@ -27,7 +28,6 @@ from streamda.pictures.video import Video, upright
 
 RUNNING_BATCHES = 2  # so that no core waits for the end of one
 
-Report = Callable[[int, int], object]  # takes the frames just done, and those expected in all
 T = TypeVar("T")
 
 
@@ -65,7 +65,7 @@ def embed_files(
     files: list[Path],
     backbone: Backbone,
     sampling: Sampling,
-    report: Report = lambda step, total: None,
+    report: Advance = lambda step, total: None,
 ) -> Embedded:
     """Threads decode a little ahead, so that the backbone never waits for a picture."""
     videos = filter(is_video, files)

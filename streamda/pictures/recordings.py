@@ -1,20 +1,30 @@
 """A folder of pictures or a video as a recording, with the labels that its folders give."""
 
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from itertools import islice
 from pathlib import Path
 
 import numpy as np
+from PIL import Image
 
 from streamda.files.labels import Label, name_labels, read_labels, read_labels_file
 from streamda.files.reader import Layout
 from streamda.files.recording import Recording
 from streamda.files.table import Table, blaming, fold, listing
-from streamda.pictures import folders
+from streamda.jobs import Advance
+from streamda.model.source import even_sample
+from streamda.pictures import folders, raw, stills
+from streamda.pictures.backbone.loading import Choice
 from streamda.pictures.backbone.network import Backbone
 from streamda.pictures.cameras_file import read_cameras
-from streamda.pictures.embedding import Report, Sampling, as_text, embed_files
-from streamda.pictures.endings import stream_name
+from streamda.pictures.embedding import Sampling, as_text, embed_files
+from streamda.pictures.endings import is_picture, stream_name
+from streamda.pictures.video import Video, upright
+
+MEASURED_FILES, MEASURED_FRAMES = 256, 64  # at most, for a range; the frames are each video's
 
 
 def sampling_for(path: Path, rate: float | None, cameras_file: Path | None) -> Sampling:
@@ -28,13 +38,37 @@ def sampling_for(path: Path, rate: float | None, cameras_file: Path | None) -> S
     return Sampling(rate or camera.rate, camera.regions or None)
 
 
+def with_range(choice: Choice, paths: Sequence[Path]) -> Choice:
+    """The choice with the range of the raw frames in these folders and videos, if it has none."""
+    if choice.range:
+        return choice
+    files = [path for path in paths if not path.is_dir()]
+    files += [path / file for path in paths for file in sorted(folders.contents(path).files)]
+    if files:
+        _, parents = np.unique([str(file.parent) for file in files], return_inverse=True)
+        files = [files[number] for number in even_sample(parents, MEASURED_FILES)]
+    return replace(choice, range=raw.measure(x for file in files for x in _raw_frames(file)))
+
+
+def _raw_frames(file: Path) -> Iterator[Image.Image]:
+    with suppress(stills.Unreadable):  # It is named when it is embedded.
+        if not is_picture(file):
+            video = Video(file)
+            for _, frame in islice(video, 0, None, 1 + video.expected_frames() // MEASURED_FRAMES):
+                if not raw.is_raw(picture := upright(frame)):
+                    return
+                yield picture
+        elif stills.holds_raw(file):
+            yield stills.read_picture(file)
+
+
 def read_pictures(
     path: Path,
     backbone: Backbone,
     sampling: Sampling,
     layout: Layout,
     classes: Sequence[Label] | None = None,
-    report: Report = lambda step, total: None,
+    report: Advance = lambda step, total: None,
 ) -> Recording:
     """`layout.labels` is a file of labels, or how deep the class folders lie: 1 for CLASS/a.jpg.
 

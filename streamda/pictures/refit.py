@@ -54,14 +54,18 @@ class FleetPictures:
         classes, labelled = set(self._old.classes.tolist()), {x.ref for x in kept if x.labelled}
         usable = sorted((x for x in kept if x.label in classes), key=lambda x: x.time or 0)
         self.classless += sum(x.label is not None for x in kept) - len(usable)
+        found, seen = [], []
         # File names give the order in which the pictures were taken.
         for row in sorted(usable[-self._most :], key=lambda x: x.ref.rpartition("/")[2]):
             if picture := self._folder.read_kept(camera, row):
-                answer = self._old.predict(self._backbone.embed([self._backbone.resize(picture)]))
-                facts = row.label, row.time or 1.0, row.origin == "chosen", answer[0] == row.label
-                self.examples.append(Example(camera, self._start.resize(picture), *facts))
+                facts = row.label, row.time or 1.0, row.origin == "chosen"
+                found.append(Example(camera, self._start.resize(picture), *facts))
+                seen.append(self._backbone.resize(picture))
             else:
                 self.missing.setdefault(camera, []).append(row.ref)
+        answers = self._old.predict(self._backbone.embed(seen)).tolist() if seen else []
+        for example, answer in zip(found, answers, strict=True):
+            self.examples.append(example._replace(was_right=answer == example.label))
         for ref in refs[:: 1 + len(refs) // self._most]:
             if ref not in labelled and (picture := self._folder.read(camera, ref)):
                 self.examples.append(Example(camera, self._start.resize(picture)))

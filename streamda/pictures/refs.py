@@ -11,6 +11,7 @@ from PIL import Image
 from streamda.client.records import KeptPicture
 from streamda.pictures.endings import is_picture, is_video
 from streamda.pictures.names import is_crop, under_camera
+from streamda.pictures.raw import visible
 from streamda.pictures.regions import check_box, crop
 from streamda.pictures.stills import Unreadable, read_picture
 
@@ -68,6 +69,7 @@ class PictureFolder:
         """It is always decoded and encoded anew, so nothing but pixels can leave."""
         side, content = LARGE_SIDE if large else SMALL_SIDE, BytesIO()
         if picture := self.read(stream, ref, side):
+            picture = visible(picture)
             picture.thumbnail((side, side))
             picture.save(content, "JPEG", quality=92)
         return content.getvalue() or None

@@ -5,6 +5,7 @@ from typing import TypeAlias
 
 from PIL import Image, ImageDraw
 
+from streamda.pictures.raw import visible
 from streamda.pictures.stills import Unreadable
 
 # Left, top, right and bottom: in pixels, or as shares of the frame if none is over 1.
@@ -45,7 +46,7 @@ def crop(frame: Image.Image, regions: Regions) -> list[Image.Image]:
 
 
 def draw(frame: Image.Image, regions: Regions) -> Image.Image:
-    drawn = frame.copy()
+    drawn = visible(frame).copy()
     pen = ImageDraw.Draw(drawn)
     line, letters = max(frame.width // 500, 2), max(frame.width // 70, 12)
     boxes = {name: _in_pixels(box, frame) for name, box in regions.items()}

@@ -6,8 +6,9 @@ from contextlib import contextmanager, suppress
 from datetime import datetime, timedelta
 from pathlib import Path
 
-import numpy as np
 from PIL import ExifTags, Image, ImageOps, UnidentifiedImageError
+
+from streamda.pictures.raw import is_raw
 
 MAX_PIXELS = 120_000_000  # over what phones and panoramic cameras save
 # Pillow knows more, and hands some of those to outside programs.
@@ -30,6 +31,13 @@ def read_picture(path: Path, least_side: int | None = None) -> Image.Image:
         with suppress(Exception):  # damaged metadata does not spoil the picture
             ImageOps.exif_transpose(picture, in_place=True)
         return _in_rgb(picture)
+
+
+def holds_raw(path: Path) -> bool:
+    """Whether the file is a raw frame, by its header alone."""
+    with suppress(Unreadable), _opened(path) as picture:
+        return is_raw(picture)
+    return False
 
 
 def time_taken(path: Path) -> datetime | None:
@@ -63,10 +71,8 @@ def _opened(path: Path) -> Iterator[Image.Image]:
 
 
 def _in_rgb(picture: Image.Image) -> Image.Image:
-    if picture.mode[0] in "IF":  # Pillow would clip these at 255, and most would come out white
-        values = np.nan_to_num(np.asarray(picture, np.float32))
-        white = 65_535 if picture.mode != "F" else 1 if values.max() <= 1 else 255
-        picture = Image.fromarray(np.rint(np.clip(values / white, 0, 1) * 255).astype(np.uint8))
+    if is_raw(picture):  # Only a model's range can say what is black and what is white.
+        return picture.convert("F" if picture.mode == "F" else "I")
     if picture.has_transparency_data:
         paper = Image.new("RGBA", picture.size, "white")
         picture = Image.alpha_composite(paper, picture.convert("RGBA"))

@@ -10,13 +10,14 @@ from streamda.adaptation.settings import Setting
 from streamda.dann.backbone_job import BackboneJob
 from streamda.dann.training import run_backbone, torch_installed
 from streamda.extras import PICTURES, install_command
+from streamda.jobs import Advance
 from streamda.model import graphs
+from streamda.model.bar import Bar
 from streamda.model.scores import spread
 from streamda.model.source import SAMPLE_ROWS, SourceModel, even_sample
 from streamda.pictures.backbone.extractor import Extractor
 from streamda.pictures.backbone.loading import backbone_for
 from streamda.pictures.backbone.network import Backbone
-from streamda.pictures.embedding import Report
 from streamda.pictures.samples import Pictures, numbered
 
 TEST_STEPS, STEPS = 100, 200  # before `fit`'s test, and after it
@@ -26,7 +27,7 @@ class Training(NamedTuple):
     seed: int = 0
     dask: str | None = None  # the address of a scheduler on whose cluster to train
     setting: Setting = "closed"  # which classes the cameras' pictures may show
-    report: Report = lambda step, total: None
+    report: Advance = lambda step, total: None
 
 
 def lower_priority() -> None:
@@ -72,8 +73,13 @@ def train_model(
     earlier = None if more_steps is None else like.backbone
     model, _ = fitted(start, source, fleet, training, steps, earlier, final=True)
     factor = spread(like.logits(like.sample)) / spread(model.logits(model.sample))
-    model = replace(model, weights=factor * model.weights, bias=factor * model.bias)
-    return replace(model, accuracy=like.accuracy, held_out_bar=like.bar, pictures=like.pictures)
+    return replace(calibrated(model, factor, like.accuracy, like.bar), pictures=like.pictures)
+
+
+def calibrated(model: SourceModel, factor: float, accuracy: float, bar: Bar) -> SourceModel:
+    """The model with its logits multiplied by `factor`, and with figures from held-out pictures."""
+    weights, bias = factor * model.weights, factor * model.bias
+    return replace(model, weights=weights, bias=bias, accuracy=accuracy, held_out_bar=bar)
 
 
 def fitted(

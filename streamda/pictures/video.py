@@ -42,7 +42,12 @@ def video_stream(container: InputContainer) -> av.VideoStream:
 
 def upright(frame: av.VideoFrame) -> Image.Image:
     """Phones store their frames as the sensor lay, with the angle beside them."""
-    picture = Image.fromarray(frame.to_ndarray(format="rgb24"))
+    if frame.format.name.startswith("grayf"):
+        picture = Image.fromarray(frame.to_ndarray(format="grayf32le"))
+    elif frame.format.name.startswith("gray") and frame.format.bits_per_pixel > 8:
+        picture = Image.fromarray(frame.to_ndarray(format="gray16le")).convert("I")
+    else:
+        picture = Image.fromarray(frame.to_ndarray(format="rgb24"))
     return picture.rotate(frame.rotation, expand=True) if frame.rotation else picture
 
 

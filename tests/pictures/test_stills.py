@@ -7,6 +7,7 @@ import pytest
 from PIL import Image, ImageFile
 
 from harness.pictures import picture
+from streamda.pictures.backbone.preprocessing import Preprocessing
 from streamda.pictures.stills import Unreadable, read_picture
 
 
@@ -39,7 +40,8 @@ def test_every_kind_of_pixel_gives_the_same_rgb(tmp_path, name, convert):
     grey = np.arange(256, dtype=np.uint8).reshape(16, 16)
     convert(grey).save(tmp_path / name, "PNG" if "png" in name else None)
 
-    assert np.array_equal(read_picture(tmp_path / name), np.dstack([grey] * 3))
+    seen = Preprocessing((16, 16)).resize(read_picture(tmp_path / name))
+    assert np.array_equal(seen, np.dstack([grey] * 3))
 
 
 def test_what_is_hidden_under_transparency_does_not_show(tmp_path):

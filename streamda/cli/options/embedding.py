@@ -17,7 +17,7 @@ from streamda.pictures.endings import needs_a_backbone
 
 if TYPE_CHECKING:
     from streamda.model.source import SourceModel
-    from streamda.pictures.backbone import network
+    from streamda.pictures.backbone import loading, network
 
 
 def _option(flag: str, metavar: str | None, help: str, **more: Any) -> Any:
@@ -39,6 +39,10 @@ Pixels = Annotated[
 Whole = Annotated[
     bool, _option("--whole", None, "Stretch all of a picture, where the backbone would crop it.")
 ]
+Range = Annotated[
+    str | None,
+    _option("--range", "LOW,HIGH", "Black and white of raw frames.", show_default="measured"),
+]
 TrainingSetting = Annotated[
     Setting,
     _option("--setting", None, "Cameras show the source's classes, some of them, or others too."),
@@ -59,8 +63,19 @@ class Embedding:
     size: Size = None
     pixels: Pixels = None
     whole: Whole = False
+    range: Range = None
     rate: Rate = None
     regions: Regions = None
+
+    def choice(self, paths: Sequence[Path], cut: bool = False) -> "loading.Choice":
+        """The backbone and the preprocessing for these folders and videos."""
+        from streamda.pictures.backbone.loading import Choice
+        from streamda.pictures.raw import read_range
+        from streamda.pictures.recordings import with_range
+
+        range = read_range(self.range) if self.range else None
+        choice = Choice(self.backbone, self.size, self.pixels, self.whole, cut, range)
+        return with_range(choice, paths)
 
 
 Options = Annotated[Embedding, Group(Embedding)]
@@ -87,14 +102,13 @@ def read_inputs(
     width, columns = (model.width, model.columns) if model else (None, None)
     extractor = model.extractor if model else extractor
     if pictures or options.backbone:
-        from streamda.pictures.backbone.loading import Choice, backbone_for, open_backbone
+        from streamda.pictures.backbone.loading import backbone_for, open_backbone
         from streamda.pictures.recordings import read_pictures, sampling_for
 
         show_downloads()
         if model:
             backbone = backbone_for(extractor, options.backbone, model.backbone)
-        choice = Choice(options.backbone, options.size, options.pixels, options.whole, cut)
-        backbone = backbone or open_backbone(choice)
+        backbone = backbone or open_backbone(options.choice(pictures, cut))
         extractor = _same(extractor, str(backbone.extractor), "the backbone gives")
         if width not in (None, backbone.width):
             raise ValueError(f"the backbone gives {backbone.width} values, the model takes {width}")
@@ -122,6 +136,6 @@ def _same(expected: str | None, found: str | None, whose: str) -> str | None:
     if expected and found and expected != found:
         raise ValueError(
             f"{whose} vectors of the extractor '{found}', but those of '{expected}' are needed; "
-            "embed all pictures with one backbone and the same options"
+            "embed all pictures with one backbone and the same options, or with --model"
         )
     return expected or found

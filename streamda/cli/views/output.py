@@ -11,6 +11,8 @@ from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, T
 from rich.table import Column, Table
 from rich.text import Text
 
+from streamda import jobs
+
 LOG_SECONDS = 10  # between two lines of progress, where there is no terminal for a bar
 
 console = Console(highlight=False)
@@ -67,3 +69,10 @@ def counting(title: str, total: int | None = None) -> Iterator[Callable[..., Non
         bar.add_task(str(plain(title)), total=total)
         (task,) = bar.tasks
         yield advance
+
+
+class _Terminal(jobs.Progress):
+    say, counting = staticmethod(say), staticmethod(counting)
+
+
+TERMINAL = _Terminal()

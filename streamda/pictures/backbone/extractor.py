@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from typing import Self
 
 from streamda.pictures.backbone.preprocessing import Preprocessing, read_size
+from streamda.pictures.raw import read_range
 
 FILE = "file"  # in place of a name on Hugging Face, since a file's own name may change
 TRAINED = "trained"  # the name of a backbone that a source model carries
@@ -17,6 +18,7 @@ TRAINED = "trained"  # the name of a backbone that a source model carries
 _SPELLING = re.compile(
     r"(?P<name>\S+)@(?P<digest>[0-9a-f]{12})(?P<cut> cut)? (?P<size>\d+x\d+) "
     r"(?P<fit>stretch|crop)=(?P<centre>[01](\.\d+)?) (?P<resample>\w+) (?P<pixels>\S+)"
+    r"( range=(?P<range>\S+))?"
 )
 
 
@@ -31,10 +33,11 @@ class Extractor:
 
     def __str__(self) -> str:
         steps = self.preprocessing
+        range = " range={:.7g},{:.7g}".format(*steps.range) if steps.range else ""
         return (
             f"{self.name}@{self.digest}{' cut' * self.cut} {steps.size[0]}x{steps.size[1]} "
             f"{'stretch' if steps.stretch else 'crop'}={steps.centre:g} {steps.resample} "
-            f"{steps.pixels}"
+            f"{steps.pixels}{range}"
         )
 
     @classmethod
@@ -52,5 +55,6 @@ class Extractor:
             found["fit"] == "stretch",
             float(found["centre"]),
             found["resample"],
+            read_range(found["range"]) if found["range"] else None,
         )
         return cls(found["name"], found["digest"], bool(found["cut"]), steps)

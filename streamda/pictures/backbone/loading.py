@@ -15,6 +15,7 @@ from streamda.pictures.backbone.extractor import FILE, TRAINED, Extractor
 from streamda.pictures.backbone.network import Backbone
 from streamda.pictures.backbone.preprocessing import Preprocessing, read_pixels, read_size
 from streamda.pictures.cache import cache_folder
+from streamda.pictures.raw import Range
 
 FEWEST_FEATURES = 32  # a last linear layer with fewer outputs scores classes
 
@@ -28,6 +29,7 @@ class Choice:
     pixels: str | None = None
     whole: bool = False
     cut: bool = False
+    range: Range | None = None
 
 
 DEFAULT = Choice("facebook/dinov2-small", size="112", whole=True)
@@ -36,14 +38,15 @@ SMALL = Choice("microsoft/resnet-18", size="64", whole=True)  # the one that is 
 
 def open_backbone(choice: Choice) -> Backbone:
     if choice.backbone is None:
-        choice = replace(DEFAULT, size=choice.size or DEFAULT.size, pixels=choice.pixels)
+        side = choice.size or DEFAULT.size
+        choice = replace(DEFAULT, size=side, pixels=choice.pixels, range=choice.range)
     assert choice.backbone is not None
     size = read_size(choice.size) if choice.size else None
     pixels = read_pixels(choice.pixels) if choice.pixels else None
     path = _locate(choice.backbone, size)
     model = graphs.load(path)
     own = _own_extractor(model, path)
-    steps = own.preprocessing
+    steps = replace(own.preprocessing, range=choice.range)
     steps = replace(steps, size=size or steps.size, pixels=pixels or steps.pixels)
     if choice.whole:
         steps = replace(steps, stretch=True, centre=1.0)

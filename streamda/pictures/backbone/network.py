@@ -1,5 +1,6 @@
 """Running an ONNX image model on pictures."""
 
+import logging
 import os
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -9,16 +10,26 @@ from pathlib import Path
 import numpy as np
 import onnx
 from numpy.typing import NDArray
+from PIL import Image
 
 from streamda.arrays import Matrix
 from streamda.model import graphs
 from streamda.model.scores import unit
+from streamda.pictures import raw
 from streamda.pictures.backbone.extractor import TRAINED, Extractor
+from streamda.pictures.backbone.providers import Runner
 
 BATCH = 16  # pictures; more are no faster on a CPU, and take more memory
 POOLED_OUTPUTS = ("pooler_output", "image_embeds")
+FEWEST_GREYS = 4  # a raw frame that is scaled to fewer levels shows nothing
 
+_FLAT = (
+    "A raw frame with values from %g to %g is one flat grey in the model's range, %g to %g. "
+    "Fit the model on this camera's frames too, or with another --range."
+)
 _LUMA = np.array([[0.299], [0.587], [0.114]], np.float32)
+
+log = logging.getLogger("streamda.pictures")
 
 
 class Backbone:
@@ -36,26 +47,50 @@ class Backbone:
                 raise ValueError("it does not end in a linear layer, so it cannot be cut there")
             self.output = layer.features
             model = graphs.cut(model, [layer.features])
-        self._session = graphs.Session(model)
+        self._runner = Runner(model)
+        self._takes_bytes = self._runner.cpu.dtype == np.uint8
+        self._has_warned = False
         # A share of the pictures for each core is a tenth faster than all cores on each layer.
         self._pool = ThreadPoolExecutor(cores())
 
-        shape = self._session.shape
+        shape = self._runner.cpu.shape
         if len(shape) != 4 or not {shape[1], shape[3]} & {1, 3}:
             raise ValueError(f"it must take a batch of RGB or grey pictures, but takes {shape}")
         self._channels_last = shape[1] not in (1, 3)
         height, width, self._channels = shape[1:] if self._channels_last else [*shape[2:], shape[1]]
         steps = extractor.preprocessing
         steps = replace(steps, size=(width or steps.size[0], height or steps.size[1]))
-        if self._session.dtype == np.uint8:
+        if self._takes_bytes:
             steps = replace(steps, pixels="raw")
         self.extractor = replace(extractor, preprocessing=steps)
-        self.resize = steps.resize
-        self.width = self.embed([np.zeros((*steps.size[::-1], 3), np.uint8)]).shape[1]
+        noise = np.random.default_rng(0).integers(256, size=(*steps.size[::-1], 3), dtype=np.uint8)
+        self.width = self.embed([noise]).shape[1]
+
+    @property
+    def provider(self) -> str:
+        """The provider of onnxruntime that runs it now, such as CPU or CUDA."""
+        return self._runner.provider
+
+    @property
+    def provider_failure(self) -> str | None:
+        """Why the CPU has taken over from another provider, if it has."""
+        return self._runner.failure
+
+    def resize(self, picture: Image.Image) -> NDArray[np.uint8]:
+        """A decoded picture at the input's size, as height × width × 3 bytes."""
+        steps = self.extractor.preprocessing
+        pixels = steps.resize(picture)
+        if raw.is_raw(picture) and not self._has_warned and np.ptp(pixels) < FEWEST_GREYS:
+            ends, range = raw.extremes(picture), steps.range or raw.full_range(picture)
+            if ends and not (steps.range and range[0] < ends[1] and ends[0] < range[1]):
+                self._has_warned = True
+                log.warning(_FLAT, *ends, *range)
+        return pixels
 
     def embed(self, resized: Sequence[NDArray[np.uint8]]) -> Matrix:
         """Vectors for what `resize` gave."""
-        size = min(-(-len(resized) // cores()), BATCH)
+        shares = cores() if self.provider == "CPU" else 1
+        size = min(-(-len(resized) // shares), BATCH)
         batches = [np.stack(resized[at : at + size]) for at in range(0, len(resized), size)]
         return np.concatenate(list(self._pool.map(self._embed, batches)))
 
@@ -64,10 +99,10 @@ class Backbone:
             batch = np.rint(batch @ _LUMA).astype(np.uint8)
         planes = np.ascontiguousarray(batch.transpose(0, 3, 1, 2))
         steps = self.extractor.preprocessing
-        inputs = planes if self._session.dtype == np.uint8 else steps.normalise(planes)
+        inputs = planes if self._takes_bytes else steps.normalise(planes)
         if self._channels_last:
             inputs = inputs.transpose(0, 2, 3, 1)
-        output = self._session.run(inputs, self.output)
+        output = self._runner.run(inputs, self.output)
         if output.ndim not in (2, 3, 4) or len(output) != len(batch):
             raise ValueError(f"its output of shape {output.shape} is no vector for each picture")
         if output.ndim == 4 and not self._channels_last:

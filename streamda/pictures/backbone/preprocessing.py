@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from PIL import Image
 
 from streamda.arrays import Matrix
+from streamda.pictures import raw
 
 Size = tuple[int, int]  # width and height
 
@@ -30,6 +31,7 @@ class Preprocessing:
     stretch: bool = True  # if false, the longer sides are cut off
     centre: float = 1.0  # the share of each side that is kept
     resample: str = "bicubic"
+    range: raw.Range | None = None  # the values of a raw frame that become black and white
 
     def __post_init__(self) -> None:
         if not all(0 < side <= MAX_SIDE for side in self.size):
@@ -39,7 +41,9 @@ class Preprocessing:
         _statistics(self.pixels)
 
     def resize(self, picture: Image.Image) -> NDArray[np.uint8]:
-        """An RGB picture at the input's size, as height × width × 3 bytes."""
+        """A decoded picture at the input's size, as height × width × 3 bytes."""
+        if raw.is_raw(picture):
+            picture = raw.visible(picture, self.range or raw.full_range(picture))
         width, height = self.size
         across, down = width / self.centre / picture.width, height / self.centre / picture.height
         if not self.stretch:

@@ -1,0 +1,67 @@
+"""Running a backbone on a GPU or another of onnxruntime's providers, with the CPU in reserve."""
+
+import logging
+import os
+from threading import Lock
+from typing import Any
+
+import numpy as np
+import onnx
+from numpy.typing import NDArray
+
+from streamda.model import graphs
+
+# TensorRT and CoreML are used only by name. They compile for minutes, and for each batch size.
+PREFERRED = ("CUDA", "MIGraphX", "ROCM", "OpenVINO", "CPU")
+TOLERANCE = 0.1  # of the output's length. Half precision and int8 stay well within it.
+
+log = logging.getLogger("streamda.pictures")
+
+
+class Runner:
+    """Runs a model on the provider that STREAMDA_PROVIDER names, or on the best one installed.
+
+    If that provider cannot load the model, raises an error, or does not give the CPU's answer to
+    the first batch, the CPU takes over for good, and `failure` says why.
+    """
+
+    def __init__(self, model: onnx.ModelProto) -> None:
+        self.cpu = graphs.Session(model)
+        self.failure: str | None = None
+        self._checked, self._lock = False, Lock()
+        installed = {name.lower(): name for name in graphs.providers()}
+        wanted = os.environ.get("STREAMDA_PROVIDER", "").removesuffix("ExecutionProvider")
+        wanted = wanted or next(name for name in PREFERRED if name.lower() in installed)
+        self.provider = installed.get(wanted.lower(), wanted)
+        if wanted.lower() not in installed:
+            self._fall_back(f"this onnxruntime has only {', '.join(installed.values())}")
+        elif self.provider != "CPU":
+            try:
+                self._session = graphs.Session(model, self.provider)
+            except ValueError as error:
+                self._fall_back(error)
+
+    def run(self, batch: NDArray[Any], output: str) -> NDArray[Any]:
+        with self._lock:  # A device takes one batch at a time.
+            if self.provider != "CPU":
+                try:
+                    return self._run_on_provider(batch, output)
+                except ValueError as error:
+                    self._fall_back(error)
+        return self.cpu.run(batch, output)
+
+    def _run_on_provider(self, batch: NDArray[Any], output: str) -> NDArray[Any]:
+        found = self._session.run(batch, output)
+        if not np.isfinite(found).all():
+            raise ValueError("it gave values that are not finite")
+        if not self._checked:
+            expected = self.cpu.run(batch, output).astype(np.float32)
+            if np.linalg.norm(found - expected) > TOLERANCE * np.linalg.norm(expected):
+                raise ValueError("its vectors differ from the CPU's")
+            self._checked = True
+        return found
+
+    def _fall_back(self, cause: object) -> None:
+        self.failure = f"{self.provider} failed: {' '.join(str(cause).split())[:300]}"
+        self.provider = "CPU"
+        log.warning("%s. The backbone runs on the CPU instead.", self.failure.rstrip("."))

@@ -1,0 +1,75 @@
+"""Raw frames, such as a thermal camera's: one channel of 16-bit counts, or of floats.
+
+They use a small part of what their type can hold. One range of values, which the source model
+records, is spread from black to white. Scaling each frame by itself would hide which is warmer.
+"""
+
+from collections.abc import Iterable
+from math import isfinite
+
+import numpy as np
+from PIL import Image
+
+Range = tuple[float, float]  # the values that become black and white
+
+FULL_COUNT = 65_535
+NO_READING = (0, FULL_COUNT, -9999)  # what sensors and converters write where they have no value
+ODD_FRAMES = 0.02  # the share of frames, at each end, that a measured range need not hold
+MARGIN = 0.25  # of a measured range, added at each end for colder and warmer days
+
+
+def is_raw(picture: Image.Image) -> bool:
+    return picture.mode[0] in "IF"
+
+
+def visible(picture: Image.Image, range: Range | None = None) -> Image.Image:
+    """A decoded picture in RGB. Without a range, a raw one is scaled by its own values."""
+    if not is_raw(picture):
+        return picture
+    low, high = range or measure([picture]) or full_range(picture)
+    shares = np.nan_to_num((np.asarray(picture, np.float32) - low) / (high - low))
+    return Image.fromarray(np.rint(255 * shares.clip(0, 1)).astype(np.uint8)).convert("RGB")
+
+
+def full_range(picture: Image.Image) -> Range:
+    """Black and white of an ordinary photograph that is stored with this type of pixel."""
+    if picture.mode != "F":
+        return 0, FULL_COUNT
+    return 0, 255 if np.any(np.asarray(picture) > 1) else 1
+
+
+def measure(frames: Iterable[Image.Image]) -> Range | None:
+    """The range for these raw frames, or None if they are ordinary 16-bit photographs or blank."""
+    found = [(*ends, full_range(frame)[1]) for frame in frames if (ends := extremes(frame))]
+    if not found:
+        return None
+    lows, highs, whites = np.array(found, float).T
+    low = np.quantile(lows, ODD_FRAMES, method="higher" if len(found) > 16 else "lower")
+    high = np.quantile(highs, 1 - ODD_FRAMES, method="lower" if len(found) > 16 else "higher")
+    white = float(whites.max())
+    if low >= 0 and high <= white and high - low > white / 3:
+        return None if white == FULL_COUNT else (0, white)
+    margin = MARGIN * (high - low) or 1
+    return read_range(f"{low - margin:.7g},{high + margin:.7g}")
+
+
+def extremes(frame: Image.Image) -> Range | None:
+    """The lowest and highest readings that 2 × 2 pixels reach, so dead pixels do not count."""
+    values = np.array(frame, np.float32)
+    values[np.isin(values, NO_READING) | np.isinf(values)] = np.nan
+    corners = np.stack([values[:-1, :-1], values[:-1, 1:], values[1:, :-1], values[1:, 1:]])
+    least, most = corners.min(0), corners.max(0)
+    if np.isnan(least).all():
+        return None
+    low, high = sorted([float(np.nanmin(most)), float(np.nanmax(least))])
+    return low, high
+
+
+def read_range(text: str) -> Range:
+    try:
+        low, high = (float(f"{float(end):.7g}") for end in text.split(","))
+        if low < high and isfinite(high - low):
+            return low, high
+    except ValueError:
+        pass
+    raise ValueError(f"a range is the values of black and white, such as 7800,8400; not {text!r}")
