@@ -8,7 +8,7 @@ import tempfile
 import time
 import urllib.error
 import urllib.request
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import psutil
@@ -39,6 +39,7 @@ class Daemon:
             raise RuntimeError(f"the daemon exited with {process.returncode}:\n{self.log}")
         (serving,) = self.events("serving")
         self.endpoint, self.metrics_url = serving["endpoint"], serving["metrics"]
+        self.http_url = serving.get("http")
 
     @property
     def log(self):
@@ -48,7 +49,9 @@ class Daemon:
         """Each of the daemon's processes, by its job. A trainer comes and goes."""
         found = {"server": psutil.Process(self.process.pid)}
         for child in found["server"].children(recursive=True):
-            found["learner" if child.ppid() == self.process.pid else "trainer"] = child
+            with suppress(psutil.NoSuchProcess):
+                job = "learner" if child.ppid() == self.process.pid else "trainer"
+                found["front" if "streamda.daemon.front" in child.cmdline() else job] = child
         return found
 
     def probe(self, path):

@@ -11,7 +11,7 @@ import typer
 from streamda.cli.options import connecting
 from streamda.cli.views.output import say
 from streamda.daemon import logs
-from streamda.daemon.settings import LogFormat
+from streamda.daemon.logs import LogFormat
 from streamda.wire.messages import check_stream_name
 
 

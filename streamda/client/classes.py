@@ -5,7 +5,7 @@ from typing import Any
 
 from streamda.client.operating import Operating
 from streamda.client.records import ClassInfo
-from streamda.client.session import accepted, new_request
+from streamda.client.session import new_request
 from streamda.wire.messages import Label
 
 
@@ -53,7 +53,7 @@ class Classes(Operating):
 
         def ask_all(changes: Any) -> dict[str, dict[str, Any]]:
             request = new_request("classes", None, source=source or self.source, changes=changes)
-            return {at: accepted(x).header for at, x in self._failover.ask_all(request).items()}
+            return {at: x.accepted().header for at, x in self._failover.ask_all(request).items()}
 
         headers = ask_all(None)
         union = {tuple(change) for header in headers.values() for change in header["changes"]}

@@ -6,15 +6,13 @@
 from hashlib import sha256
 from typing import Any
 
-import numpy as np
-
-from streamda.client.connection import Reply
 from streamda.client.labelling import Labelling
+from streamda.client.packing import unpack
 from streamda.client.records import (
     Export,
     Prediction,
 )
-from streamda.client.session import accepted, new_request
+from streamda.client.session import new_request
 from streamda.wire.messages import (
     Format,
     Message,
@@ -59,11 +57,11 @@ class Client(Labelling):
             for (request, _), earlier in zip(packed, tried, strict=True):
                 request.seq, request.first_row = earlier.seq, earlier.first_row
         try:
-            replies = [accepted(self._failover.ask(message)) for message in packed]
+            replies = [self._failover.ask(message).accepted() for message in packed]
         except TimeoutError:
             self._unanswered[stream] = _digest(packed), [each.request for each in packed]
             raise
-        return _prediction(replies, probabilities)
+        return unpack(replies, probabilities)
 
     def predict_with(
         self, fingerprint: str | None, stream: str, rows: Any, *, probabilities: bool = False
@@ -75,7 +73,7 @@ class Client(Labelling):
         """
         fields = {"fingerprint": fingerprint, "learn": False, "probabilities": bool(probabilities)}
         packed = self._pack("predict", stream, rows, **fields)
-        return _prediction([accepted(self._failover.ask(each)) for each in packed], probabilities)
+        return unpack([self._failover.ask(each).accepted() for each in packed], probabilities)
 
     def send(self, stream: str, rows: Any, labels: Any = None, refs: Any = None) -> None:
         """Hand rows over for learning, without waiting. What does not arrive is in `dropped`."""
@@ -97,7 +95,7 @@ class Client(Labelling):
     def sync(self, stream: str | None = None, timeout: float | None = None) -> None:
         """Wait until every whole block sent is learned or skipped, and its labels are on disk."""
         for reply in self._failover.ask_all(new_request("sync", stream), timeout).values():
-            accepted(reply)
+            reply.accepted()
 
     def export(self, stream: str, format: Format = "onnx", have: bytes | None = None) -> Export:
         """The stream's current model, as ONNX or as an .npz file of plain arrays.
@@ -116,23 +114,6 @@ class Client(Labelling):
 
     def __exit__(self, *exception: object) -> None:
         self.close()
-
-
-def _prediction(replies: list[Reply], probabilities: bool) -> Prediction:
-    """One prediction from the replies to all messages of a call."""
-    headers = [reply.header for reply in replies]
-    labels = [label for header in headers for label in header["labels"]]
-    confidence = [value for header in headers for value in header["confidence"]]
-    answer = Prediction(labels, confidence, headers[-1]["model"])
-    if probabilities:
-        if not all("classes" in header for header in headers):
-            raise Refusal("not_possible", "this daemon gives no probabilities; upgrade it to 0.3.0")
-        answer.classes = classes = headers[0]["classes"]
-        if any(header["classes"] != classes for header in headers):
-            raise Refusal("busy", "a rollout changed the classes during this call; try again")
-        values = np.frombuffer(bytearray().join(reply.payload for reply in replies), "<f4")
-        answer.probabilities = values.reshape(len(labels), len(classes))
-    return answer
 
 
 def _digest(messages: list[Message]) -> bytes:

@@ -6,15 +6,15 @@ from collections.abc import Callable, Iterator
 from contextlib import suppress
 from math import inf
 from time import monotonic
-from typing import Any, NamedTuple
+from typing import NamedTuple
 from uuid import uuid4
 
-import msgspec
 import zmq
 from zmq.utils.monitor import parse_monitor_message
 
 from streamda.client.address import CONNECT_SECONDS, Address
-from streamda.wire.messages import INBOX_FULL, VERSION, Message, Refusal, Request, encode
+from streamda.client.records import Reply
+from streamda.wire.messages import VERSION, Message, Refusal, Request, encode
 
 log = logging.getLogger("streamda.client")
 
@@ -63,20 +63,6 @@ class Losses:
     def add_refused(self, request: Request, refusal: Refusal) -> None:
         self.last_refusal = refusal
         self.add(request, refusal.code, refusal.message)
-
-
-class Reply(NamedTuple):
-    header: dict[str, Any]
-    payload: bytes
-    refusal: Refusal | None
-
-    @property
-    def lacks_stream(self) -> bool:
-        return self.refusal is not None and self.refusal.code == "unknown_stream"
-
-    @property
-    def asks_again(self) -> bool:
-        return self.refusal is not None and self.refusal.message == INBOX_FULL
 
 
 class Ticket(NamedTuple):
@@ -178,7 +164,7 @@ class Connection:
     def read_replies(self, ready: dict[Socket, int]) -> Iterator[Reply]:
         with suppress(zmq.Again):
             while self._socket in ready:
-                if reply := _as_reply(self._socket.recv_multipart(zmq.DONTWAIT)):
+                if reply := Reply.read(self._socket.recv_multipart(zmq.DONTWAIT)):
                     self._acknowledge(reply)
                     yield reply
 
@@ -271,13 +257,3 @@ class Connection:
 
 def _older(moment: float | None, seconds: float) -> bool:
     return moment is not None and monotonic() - moment > seconds
-
-
-def _as_reply(frames: list[bytes]) -> Reply | None:
-    """None for the words of whatever else listens on that port."""
-    with suppress(msgspec.DecodeError, UnicodeDecodeError, LookupError):
-        header = msgspec.json.decode(frames[-2], type=dict[str, Any])
-        error = None if header["ok"] else header["error"]
-        if isinstance(header["id"], int):
-            return Reply(header, frames[-1], error and Refusal(error["code"], error["message"]))
-    return None

@@ -16,7 +16,8 @@ from time import monotonic
 
 import zmq
 
-from streamda.client.connection import Connection, Losses, Reply, Shared, Socket, Ticket
+from streamda.client.connection import Connection, Losses, Shared, Socket, Ticket
+from streamda.client.records import Reply
 from streamda.client.sources import Sources
 from streamda.wire.messages import VERSION, Message, Request
 from streamda.wire.routing import rank

@@ -1,9 +1,47 @@
-"""What the client's calls return."""
+"""A daemon's replies, and what the client's calls make of them."""
 
-from typing import NamedTuple
+from contextlib import suppress
+from typing import Any, NamedTuple
+
+import msgspec
 
 from streamda.arrays import Matrix
 from streamda.inputs import Label
+from streamda.wire.messages import INBOX_FULL, Refusal
+
+_parse = msgspec.json.Decoder(dict[str, Any]).decode
+
+
+class Reply(NamedTuple):
+    header: dict[str, Any]
+    payload: bytes
+    refusal: Refusal | None
+
+    @classmethod
+    def read(cls, frames: list[bytes]) -> "Reply | None":
+        """None unless the frames answer a numbered request, since anything may listen on a port."""
+        with suppress(msgspec.DecodeError, UnicodeDecodeError, LookupError):
+            header = _parse(frames[-2])
+            error = None if header["ok"] else header["error"]
+            if isinstance(id := header["id"], int):
+                return cls(
+                    header, frames[-1], error and Refusal(error["code"], error["message"], id)
+                )
+        return None
+
+    def accepted(self) -> "Reply":
+        """This reply, unless it is a refusal, which is raised."""
+        if self.refusal:
+            raise self.refusal
+        return self
+
+    @property
+    def lacks_stream(self) -> bool:
+        return self.refusal is not None and self.refusal.code == "unknown_stream"
+
+    @property
+    def asks_again(self) -> bool:
+        return self.refusal is not None and self.refusal.message == INBOX_FULL
 
 
 class _Answers(NamedTuple):

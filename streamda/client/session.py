@@ -8,9 +8,9 @@ from pathlib import Path
 from typing import Any, SupportsFloat
 from uuid import uuid4
 
-from streamda.client.connection import Reply
 from streamda.client.failover import Failover
 from streamda.client.packing import pack
+from streamda.client.records import Reply
 from streamda.wire import keys
 from streamda.wire.messages import (
     DEFAULT_ENDPOINT,
@@ -66,12 +66,12 @@ class Session:
         """Any request of the wire protocol to one daemon, and its reply's header and payload."""
         check_file_size(len(payload))
         message = Message(new_request(op, stream, **fields), payload)
-        return accepted(self._failover.ask_one(endpoint, message))[:2]
+        return self._failover.ask_one(endpoint, message).accepted()[:2]
 
     def ask_serving(self, op: str, stream: str, **fields: Any) -> tuple[dict[str, Any], bytes]:
         """As `ask`, of the daemon that would answer the stream's rows now."""
         message = Message(new_request(op, stream, source=self.source, **fields), b"")
-        return accepted(self._failover.ask(message))[:2]
+        return self._failover.ask(message).accepted()[:2]
 
     def close(self) -> None:
         """Wait for the rows that are still under way, giving up after a time-out of silence."""
@@ -94,7 +94,7 @@ class Session:
         for endpoint in rank(self.endpoints, str(message.request.stream)):
             if not (reply := self._failover.ask_one(endpoint, message)).lacks_stream:
                 break
-        return accepted(reply)
+        return reply.accepted()
 
     def _absent(self, replies: dict[str, Reply]) -> dict[str, str]:
         """The daemons that did not answer, each with the likely reason."""
@@ -107,16 +107,9 @@ class Session:
             raise TimeoutError(
                 f"no daemon that answered holds this stream, and {', '.join(absent)} did not answer"
             )
-        accepted(first or next(iter(replies.values())))
+        (first or next(iter(replies.values()))).accepted()
         return {endpoint: reply for endpoint, reply in replies.items() if not reply.refusal}
 
 
 def new_request(op: str, stream: str | None, **fields: Any) -> Request:
     return Request(VERSION, op, stream if stream is None else check_stream_name(stream), **fields)
-
-
-def accepted(reply: Reply) -> Reply:
-    """The reply, unless it is a refusal, which is raised."""
-    if reply.refusal:
-        raise reply.refusal
-    return reply

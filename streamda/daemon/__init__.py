@@ -1,7 +1,7 @@
 """The service: answers cameras, and learns, saves and reports off the path of a reply.
 
-server/ runs in the process that answers cameras, and learner/ and storage/ in the other. The files
-beside them start the two, or are used by both.
+server/ runs in the process that answers cameras, learner/ and storage/ in a second, and front/ in a
+third if HTTP is served. The files beside them start these, or are used by several.
 """
 
 

@@ -26,7 +26,7 @@ CODES = (
     *("bad_dtype", "bad_payload", "bad_labels", "bad_action", "bad_format", "too_large"),
     *("wrong_width", "not_finite", "wrong_extractor", "too_many_streams", "unknown_stream"),
     *("forbidden", "busy", "not_possible", "not_saved", "internal"),
-    *("bad_source", "wrong_source"),
+    *("bad_source", "wrong_source", "no_token"),
 )
 
 

@@ -1,10 +1,14 @@
-"""The private connection between the server and the learner, and what travels on it.
+"""The private link between the server and each other process, and what travels on it.
 
 The learner begins with `Ready` and its restored streams, or with the error that kept it from
 starting. From then on the server gives orders. The learner carries out each stream's in order,
 though a `status` goes first and an `Answer` may wait for the disk. It sends the `Registry` or a
-stream's `Update` whenever that has changed. Both ends are this program and nobody else can reach
-the socket pair, which is why pickle is safe here.
+stream's `Update` whenever that has changed.
+
+The HTTP front sends a sender's public key with the two frames of a wire message, or a refusal of
+its own to be counted. It gets the two frames of each reply, and the sources' `Signature`s by name.
+
+Both ends are this program and nobody else can reach the socket pair, so pickle is safe here.
 """
 
 import pickle
@@ -13,13 +17,17 @@ import struct
 from collections import deque
 from contextlib import suppress
 from itertools import islice
-from typing import Any, Literal
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 from msgspec import Struct
 
-from streamda.daemon.registry import Registry
+from streamda.daemon.logs import LogFormat
 from streamda.wire.messages import Label, Refusal, Request
 from streamda.wire.ops import Role
+
+if TYPE_CHECKING:  # The front does without the adapter's libraries.
+    from streamda.daemon.registry import Registry
 
 Labels = list[tuple[Label, str | None] | None] | None  # each with the name of the key that sent it
 Refs = list[str | int | None] | None  # an integer is the row's number, for a default ref
@@ -94,13 +102,32 @@ class Ready(Struct):
     streams: int  # each follows on its own, so that their models are never all in transit
     metrics_url: str
     tuning: str
-    registry: Registry
+    registry: "Registry"
 
 
 class Restored(Struct):
     opened: Open
     receipts: Receipts
     update: Update | None
+
+
+class Signature(Struct):
+    """What a source model takes and answers."""
+
+    width: int
+    classes: list[Label]
+
+
+class FrontOptions(NamedTuple):
+    """How the front is started. The first two are file descriptors."""
+
+    listener: int
+    link: int
+    is_local: bool
+    log_format: LogFormat
+    keys: Path | None
+    certificate: Path | None
+    certificate_key: Path | None
 
 
 _LENGTH = struct.Struct("<Q")

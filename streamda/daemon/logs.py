@@ -6,9 +6,9 @@ import select
 import sys
 from datetime import UTC, datetime
 from traceback import format_exception
-from typing import Any
+from typing import Any, Literal
 
-from streamda.daemon.settings import LogFormat
+LogFormat = Literal["text", "json"]
 
 READER_SECONDS = 0.1  # the wait for a full pipe, once, before lines are dropped
 

@@ -12,7 +12,7 @@ import resource
 import signal
 import socket
 import threading
-from contextlib import closing, suppress
+from contextlib import ExitStack, closing, suppress
 from importlib import import_module
 from itertools import chain, islice
 from pathlib import Path
@@ -21,11 +21,12 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 from streamda.daemon import logs
+from streamda.daemon.access import Access, tls_context
 from streamda.daemon.counters import Counters
 from streamda.daemon.learner.loop import learn
 from streamda.daemon.link import Link
-from streamda.daemon.server.access import Access
 from streamda.daemon.server.fleet import Fleet
+from streamda.daemon.server.front import Front
 from streamda.daemon.server.loop import Server
 from streamda.daemon.server.router import Router
 from streamda.daemon.settings import Settings
@@ -48,6 +49,9 @@ def run(files: dict[str, Path], settings: Settings) -> None:
     threading.excepthook = _exit_with_thread
     access = Access(settings.keys, settings.insecure)
     access.check_endpoint(settings.bind)
+    if settings.http:
+        tls = tls_context(settings.http_tls_cert, settings.http_tls_key)
+        access.check_http(settings.http, is_encrypted=tls is not None)
     # The matrices are small: a second BLAS thread would only spin on the other process's core.
     os.environ.update({f"{pool}_NUM_THREADS": "1" for pool in ("OMP", "OPENBLAS", "MKL")})
     threadpool_limits(1)
@@ -103,14 +107,18 @@ def _serve(link: Link, settings: Settings, access: Access, counters: Counters) -
         fleet.restore(restored)
     link.connection.setblocking(False)
 
-    with closing(Router(settings.bind, access, keyed=settings.keys is not None)) as router:
-        server = Server(router, access, fleet, counters, link)
+    with ExitStack() as sockets:
+        if front := settings.http and Front(settings.http, settings, fleet):
+            sockets.callback(front.close)
+        router = sockets.enter_context(closing(Router(settings.bind, access)))
+        server = Server(router, front, access, fleet, counters, link)
         server.await_order("begin")  # so that the state folder no longer claims a clean stop
         for number in STOP_SIGNALS:
             signal.signal(number, server.stop)
         logs.info(
             "serving",
             endpoint=router.endpoint,
+            **({"http": front.url} if front else {}),
             metrics=ready.metrics_url,
             streams=ready.streams,
             state=settings.state,

@@ -4,7 +4,7 @@ import tomllib
 from dataclasses import fields
 from functools import partial
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any
 
 from platformdirs import user_state_path
 from pydantic import (
@@ -18,13 +18,14 @@ from pydantic import (
 from pydantic_settings import BaseSettings, EnvSettingsSource, NoDecode, SettingsConfigDict
 
 from streamda.adaptation.settings import AdapterSettings, Setting
+from streamda.daemon.logs import LogFormat
 from streamda.dann.job import TuningSettings
 from streamda.wire.messages import DEFAULT_ENDPOINT
 
-LogFormat = Literal["text", "json"]
 
-
-def _host_and_port(address: object) -> tuple[str, int]:
+def _host_and_port(address: object) -> tuple[str, int] | None:
+    if address is None:
+        return None
     host, _, port = str(address).rpartition(":")
     if not host or not port.isdecimal() or int(port) > 65_535:
         raise ValueError("give HOST:PORT, such as 127.0.0.1:9555")
@@ -32,6 +33,7 @@ def _host_and_port(address: object) -> tuple[str, int]:
 
 
 Address = Annotated[tuple[str, int], NoDecode, BeforeValidator(_host_and_port)]
+OptionalAddress = Annotated[tuple[str, int] | None, NoDecode, BeforeValidator(_host_and_port)]
 Place = Annotated[Path, AfterValidator(Path.expanduser)]  # no shell does that for a TOML file
 StreamCount = Annotated[int, Field(ge=1, le=1_000_000)]
 Share = Annotated[float, Field(gt=0, le=1)]
@@ -58,6 +60,9 @@ class Settings(BaseSettings):
 
     bind: str = _network(DEFAULT_ENDPOINT, "ENDPOINT", "Where cameras connect; port 0 takes any.")
     metrics: Address = _network("127.0.0.1:9555", "HOST:PORT", "For /metrics and the probes.")
+    http: OptionalAddress = _network(None, "HOST:PORT", "Also serve the Open Inference Protocol.")
+    http_tls_cert: Place | None = _network(None, "FILE", "Serve it over TLS with this certificate.")
+    http_tls_key: Place | None = _network(None, "FILE", "That certificate's key.")
     keys: Place | None = _network(None, "DIR", "Admit only the keys in this folder, and encrypt.")
     insecure: bool = _network(False, "", "Allow an address beyond loopback without keys.")
 
@@ -118,6 +123,8 @@ def read_settings(config: Path | None, flags: dict[str, Any]) -> Settings:
             origin = f"STREAMDA_{name.upper()}" if name in variables else f"{config}: {name}"
         reason = problem["msg"].removeprefix("Value error, ")
         raise ValueError(f"{origin} is {problem['input']!r}: {reason}") from None
+    if settings.http_tls_key and not settings.http_tls_cert:
+        raise ValueError("--http-tls-key needs its certificate, in --http-tls-cert")
     settings.adaptation(), settings.tuning()  # each checks its own ranges
     return settings
 

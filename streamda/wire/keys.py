@@ -1,23 +1,29 @@
 """CURVE key files: NAME.key is public and says what its holder may do; NAME.key_secret is not.
 
 Both are TOML that `zmq.auth.load_certificate` also reads, so that a sender needs only pyzmq.
+
+A token is the secret of an HTTP client, in NAME.token. Its SHA-256 stands in NAME.key as the public
+key, so that tokens are granted, limited and revoked as keys are.
 """
 
 import json
 import os
 import re
+import secrets
 from collections.abc import Sequence
+from hashlib import sha256
 from pathlib import Path
 from typing import Annotated, Any
 
 import msgspec
 import zmq
+from zmq.utils import z85
 
 from streamda.wire.messages import check_stream_name
 from streamda.wire.ops import Role
 
 DAEMON = "daemon"  # The name of the daemon's own pair in a keys folder.
-PUBLIC, SECRET = ".key", ".key_secret"
+PUBLIC, SECRET, TOKEN = ".key", ".key_secret", ".token"
 MAX_FILE_BYTES = 1 << 20
 
 _Z85 = Annotated[str, msgspec.Meta(pattern=r"^[0-9a-zA-Z.\-:+=^!/*?&<>()\[\]{}@%$#]{40}\Z")]
@@ -40,7 +46,13 @@ class Key(msgspec.Struct, frozen=True, rename="kebab", forbid_unknown_fields=Tru
 
 
 def create(
-    folder: Path, name: str, role: Role, streams: Sequence[str] = (), source: str | None = None
+    folder: Path,
+    name: str,
+    role: Role,
+    streams: Sequence[str] = (),
+    source: str | None = None,
+    *,
+    token: bool = False,
 ) -> tuple[Path, Path]:
     """Write a new pair and return its public and its secret file. Never overwrites either."""
     # These are also the characters that a Kubernetes Secret allows in a file's name.
@@ -51,21 +63,31 @@ def create(
         )
     # A JSON list of one-line strings is also a TOML one.
     listed = json.dumps([check_stream_name(stream) for stream in streams], ensure_ascii=False)
-    public_key, secret_key = (key.decode() for key in zmq.curve_keypair())
-    public, secret = folder / (name + PUBLIC), folder / (name + SECRET)
+    public, secret = folder / (name + PUBLIC), folder / (name + (TOKEN if token else SECRET))
     for path in (public, secret):
         if os.path.lexists(path):
             raise FileExistsError(f"{path} exists; choose another name, or delete that pair first")
     folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-    identity = f'public-key = "{public_key}"\n'
+    if token:
+        secret_text = secrets.token_hex(32)
+        identity = f'public-key = "{public_key_of_token(secret_text)}"\n'
+    else:
+        public_key, secret_key = (key.decode() for key in zmq.curve_keypair())
+        identity = f'public-key = "{public_key}"\n'
+        secret_text = f'# Keep this file secret.\n{identity}secret-key = "{secret_key}"'
     grant = f'role = "{role}"\n' + (f"streams = {listed}\n" if streams else "")
     if source is not None:
         grant += f"source = {json.dumps(source, ensure_ascii=False)}\n"
     secret.touch(0o600, exist_ok=False)
-    secret.write_text(f'# Keep this file secret.\n{identity}secret-key = "{secret_key}"\n', "utf-8")
+    secret.write_text(secret_text + "\n", "utf-8", newline="\n")
     public.touch(0o644, exist_ok=False)
     public.write_text(identity + grant, "utf-8")
     return public, secret
+
+
+def public_key_of_token(token: str) -> str:
+    """The token's SHA-256, in the Z85 of a public key."""
+    return str(z85.encode(sha256(token.encode(errors="replace")).digest()), "ascii")
 
 
 def read(path: Path | str) -> Key:

@@ -153,9 +153,9 @@ def decode(body: Sequence[Any]) -> tuple[Request, Rows]:
     try:
         request = _header(body)
         if (op := OPS.get(request.op)) is None:
-            raise _not_among("op", request.op, list(OPS))
+            raise not_among("op", request.op, list(OPS))
         if op.payload == "rows":
-            return request, _rows(request, body[1])
+            return request, rows_of(request, body[1])
         _check_command(request)
         check_file_size(len(body[1]))
         return request, NO_ROWS
@@ -241,7 +241,8 @@ def _check_version(version: object) -> None:
         )
 
 
-def _rows(request: Request, payload: Any) -> Rows:
+def check_shape(request: Request) -> tuple[int, int, np.dtype[Any]]:
+    """The number, width and type of the rows that a request announces, if they are legal."""
     check_stream_name(request.stream)
     if request.shape is None:
         raise Refusal("bad_shape", f'{request.op} needs a "shape", as [rows, width]')
@@ -250,13 +251,19 @@ def _rows(request: Request, payload: Any) -> Rows:
         raise Refusal("bad_shape", f'"shape" is {_quoted([count, width])}; give [rows, width]')
     dtype = DTYPES.get(request.dtype or "")
     if dtype is None:
-        raise _not_among("dtype", request.dtype, list(DTYPES))
+        raise not_among("dtype", request.dtype, list(DTYPES))
     if count > MAX_ROWS or (count or 1) * width * dtype.itemsize > MAX_PAYLOAD_BYTES:
         raise Refusal(
             "too_large",
             f"shape {_quoted([count, width])} is past the limit of {MAX_ROWS:,} rows and "
             f"{MAX_PAYLOAD_BYTES >> 20} MiB a message: send fewer rows at a time",
         )
+    return count, width, dtype
+
+
+def rows_of(request: Request, payload: Any) -> Rows:
+    """A view of the rows in a payload, or a Refusal if the request does not describe them."""
+    count, width, dtype = check_shape(request)
     if len(payload) != (size := count * width * dtype.itemsize):
         raise Refusal(
             "bad_payload",
@@ -271,7 +278,7 @@ def _rows(request: Request, payload: Any) -> Rows:
         _check_one_a_row("refs", request.refs, count)
     if request.columns is not None and len(request.columns) != width:
         raise Refusal("bad_shape", f'{len(request.columns)} "columns" for rows of {width} values')
-    return np.ndarray(request.shape, dtype, payload)
+    return np.ndarray((count, width), dtype, payload)
 
 
 def _check_one_a_row(field: str, values: Sequence[object], rows: int) -> None:
@@ -288,12 +295,12 @@ def _check_command(request: Request) -> None:
     if request.op == "label" and request.answers is None:
         raise Refusal("bad_labels", 'label needs "answers", as {"a ref": "its class"}')
     if request.op == "control" and request.action not in ACTIONS:
-        raise _not_among("action", request.action, ACTIONS)
+        raise not_among("action", request.action, ACTIONS)
     if request.op == "export" and request.format not in FORMATS:
-        raise _not_among("format", request.format, FORMATS)
+        raise not_among("format", request.format, FORMATS)
 
 
-def _not_among(field: str, value: str | None, choices: Sequence[str]) -> Refusal:
+def not_among(field: str, value: str | None, choices: Sequence[str]) -> Refusal:
     found = "missing" if value is None else _quoted(value)
     return Refusal(f"bad_{field}", f'"{field}" is {found}; use one of {", ".join(choices)}')
 

@@ -4,7 +4,7 @@ import pytest
 import zmq
 from zmq.utils.monitor import recv_monitor_message
 
-from streamda.daemon.server.access import Access, Keyring
+from streamda.daemon.access import Access, Keyring
 from streamda.wire import keys
 from streamda.wire.messages import Refusal
 from streamda.wire.ops import OPS

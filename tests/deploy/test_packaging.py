@@ -12,7 +12,7 @@ from pathlib import Path
 import pytest
 import yaml
 
-from streamda.daemon.server.access import Access, is_local
+from streamda.daemon.access import Access, is_local
 from streamda.daemon.settings import Settings, read_settings
 from streamda.wire import keys
 from tests.deploy.shipped import DEPLOY, ROOT, image_environment, image_instructions, run

@@ -1,7 +1,6 @@
 """/metrics, /healthz and /readyz."""
 
 import gzip
-import socket
 import threading
 from collections.abc import Callable
 from http import HTTPStatus
@@ -10,6 +9,7 @@ from flask import Flask, Response, request
 from waitress.server import create_server
 
 from streamda.daemon import logs
+from streamda.daemon.access import listen
 from streamda.daemon.counters import LEARNER_HEARTBEAT, SERVER_HEARTBEAT, SERVING, Counters
 
 HUNG_SECONDS = 60
@@ -39,15 +39,7 @@ def serve_metrics(address: tuple[str, int], scrape: Callable[[], bytes], counter
         status = HTTPStatus.OK if passes else HTTPStatus.SERVICE_UNAVAILABLE
         return Response(f"{status.phrase}\n", status, mimetype="text/plain")
 
-    host, port = address
-    family, host = (socket.AF_INET6, f"[{host}]") if ":" in host else (socket.AF_INET, host)
-    try:
-        listener = socket.create_server(address, family=family)
-    except OSError as error:
-        raise OSError(
-            f"cannot serve metrics on {host}:{port}: {error.strerror}; "
-            "name a free address with --metrics"
-        ) from None
+    listener, place = listen(address, "metrics", "--metrics")
     server = create_server(app, sockets=[listener], channel_timeout=10)
     threading.Thread(target=server.run, name="web", daemon=True).start()
-    return f"http://{host}:{listener.getsockname()[1]}/metrics"
+    return f"http://{place}/metrics"

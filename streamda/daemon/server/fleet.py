@@ -66,7 +66,9 @@ class Fleet:
         counts[LAST_SEEN] = time.time()
 
         if request.op == "predict":
-            labels, header, payload = answer(request, rows, source, stream.predictor)
+            in_parts = request.part or request.more
+            predictor = stream.predictor_of_part(request) if in_parts else stream.predictor
+            labels, header, payload = answer(request, rows, source, predictor)
         else:
             labels, header, payload = [], ok(request.id), b""
 

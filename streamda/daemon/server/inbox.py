@@ -7,7 +7,7 @@ emptied into this inbox, which keeps what fits its budget and refuses the rest.
 """
 
 from collections import deque
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from streamda.daemon.server.router import LIMIT_BYTES, QUEUED_REQUESTS, Budget, Frames, Router
 from streamda.wire import messages
@@ -26,7 +26,7 @@ class Refused(NamedTuple):
 
 class Inbox:
     def __init__(self, router: Router) -> None:
-        self._receive = router.receive
+        self._receive, self.send = router.receive, router.send
         self._waiting: deque[Frames | Refused] = deque()
         self._budget = Budget(messages_per_peer=1)
         # The largest request of each peer since ZeroMQ's queues were last empty, and their sum.
@@ -46,6 +46,10 @@ class Inbox:
         if len(request[-2]) + len(request[-1]) > SMALL_BYTES:  # `_size`, without the cost of a call
             self._notice(request[0], _size(request))
         return request
+
+    def peer(self, frames: Frames) -> Any:
+        """The public key that the request's sender proved in the CURVE handshake."""
+        return frames[-1].get("User-Id")
 
     def _notice(self, peer: bytes, size: int) -> None:
         """ZeroMQ may hold a full queue of such requests from this peer."""

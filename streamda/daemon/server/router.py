@@ -10,7 +10,7 @@ from typing import Any
 import zmq
 import zmq.backend
 
-from streamda.daemon.server.access import Access
+from streamda.daemon.access import Access
 from streamda.wire.messages import MAX_FRAME_BYTES
 
 LIMIT_BYTES = 64 << 20  # as much as a `Client` has under way
@@ -64,8 +64,8 @@ class Router:
     It signals changes, not waiting messages, and any other call may use up the signal.
     """
 
-    def __init__(self, endpoint: str, access: Access, *, keyed: bool) -> None:
-        self._access, self.keyed = access, keyed
+    def __init__(self, endpoint: str, access: Access) -> None:
+        self._access = access
         # A peer's next request may come before the word that its last reply has left.
         self._unread = Budget(messages_per_peer=2)
         self._departed: deque[tuple[bytes, int]] = deque()  # a peer, and the size of its reply
@@ -75,7 +75,7 @@ class Router:
             router.router_mandatory = True  # or a dropped reply would go unnoticed
             # Lets a camera with a fixed routing id reconnect at once. Between keys it would let
             # one camera take over another's replies.
-            router.router_handover = not keyed
+            router.router_handover = not access.keyed
             router.maxmsgsize = MAX_FRAME_BYTES
             router.rcvhwm, router.sndhwm = QUEUED_REQUESTS, QUEUED_REPLIES
             router.backlog = 4096  # a whole fleet reconnects at once after a restart

@@ -27,6 +27,7 @@ class Stream(Queue):
         self.predictor, self.disposable = source.predictor, True
         # What served it before its extractor last changed, by the source model's fingerprint.
         self.earlier: dict[str, Predictor] = {}
+        self._pinned: Predictor | None = None  # for the remaining parts of one request
         self.commands = 0  # that are not answered yet, and may be about to make it worth keeping
         self.answers: dict[Label, int] = {}  # by class, since the last hand-over
         self.stand_in = self.count_lost = False
@@ -39,8 +40,16 @@ class Stream(Queue):
 
     def apply(self, update: Update, source: Source) -> None:
         """A source of another width only once no rows are queued."""
+        if source.classes != self.source.classes or not source.kind.matches(self.source.kind):
+            self._pinned = None
         self.source, self.row_bytes = source, 4 * source.width + ROW_OVERHEAD_BYTES
         self.predictor, self.disposable = pickle.loads(update.predictor), update.disposable
+
+    def predictor_of_part(self, request: Request) -> Predictor:
+        """One version answers all parts of a request, though the first may be learned meanwhile."""
+        predictor = (request.part and self._pinned) or self.predictor
+        self._pinned = predictor if request.more else None
+        return predictor
 
     def batch(self, turn: Chunk, answers: dict[Label, int]) -> Batch:
         origin = self.source.fingerprint, turn.first, answers, self.stand_in

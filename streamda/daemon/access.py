@@ -2,9 +2,13 @@
 
 import ipaddress
 import logging
+import re
+import socket
+import ssl
 import threading
 from collections import Counter
 from contextlib import suppress
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -34,6 +38,7 @@ class Access:
     def __init__(self, keys_folder: Path | None, insecure: bool = False) -> None:
         self._insecure = insecure
         self._keyring = None if keys_folder is None else Keyring(Path(keys_folder))
+        self.keyed = keys_folder is not None
         self._authenticator: ThreadAuthenticator | None = None
 
     def check_endpoint(self, endpoint: str) -> None:
@@ -46,18 +51,25 @@ class Access:
                 "control every stream. Pass --keys DIR (see `streamda keygen --help`), "
                 "or --insecure to allow that"
             )
-        log.warning("%s is open to anyone who can reach it, and is not encrypted.", endpoint)
+        log.warning("%s is open to anyone who can reach it.", endpoint)
 
-    def secure(self, socket: zmq.Socket[Any]) -> None:
+    def check_http(self, address: tuple[str, int], is_encrypted: bool) -> None:
+        """The same for the HTTP front, which only a certificate encrypts."""
+        place = _place(*address)
+        self.check_endpoint(f"{'https' if is_encrypted else 'http'}://{place}")
+        if not is_encrypted and not is_loopback(place):
+            log.warning("Tokens and rows reach %s unencrypted; see --http-tls-cert.", place)
+
+    def secure(self, router: zmq.Socket[Any]) -> None:
         """Before binding: admit only the folder's keys. `close` before the socket's context."""
         if self._keyring is None:
             return
-        keys.wear(socket, self._keyring.secret_file)
-        socket.curve_server = True
+        keys.wear(router, self._keyring.secret_file)
+        router.curve_server = True
         # Without both of these, libzmq admits any key whenever no authenticator is running.
-        socket.zap_domain = _DOMAIN.encode()
-        socket.zap_enforce_domain = True
-        self._authenticator = ThreadAuthenticator(socket.context)
+        router.zap_domain = _DOMAIN.encode()
+        router.zap_enforce_domain = True
+        self._authenticator = ThreadAuthenticator(router.context)
         self._authenticator.configure_curve_callback(_DOMAIN, self._keyring)
         self._authenticator.start()
         threading.Thread(target=self._keyring.watch, name="keys", daemon=True).start()
@@ -167,12 +179,50 @@ class Keyring:
 
 
 def is_local(endpoint: str) -> bool:
-    """Whether only this machine can reach a ZeroMQ endpoint. No name is looked up."""
+    """Whether only this machine can reach a ZeroMQ endpoint or a URL."""
     transport, _, address = endpoint.partition("://")
-    if transport != "tcp":
+    if transport not in ("tcp", "http", "https"):
         return transport in ("ipc", "inproc")
-    host = address.rpartition(":")[0]
+    return address.rpartition(":")[0] == "lo" or is_loopback(address)
+
+
+@lru_cache(16)  # HTTP asks for every request
+def is_loopback(place: str) -> bool:
+    """Whether HOST or HOST:PORT is this machine alone. No name is looked up."""
+    host = re.sub(r":(\d+|\*)$", "", place).strip("[]").lower()
     try:
-        return ipaddress.ip_address(host.strip("[]")).is_loopback
+        return ipaddress.ip_address(host).is_loopback
     except ValueError:
-        return host in ("localhost", "lo")
+        return host == "localhost"
+
+
+def listen(address: tuple[str, int], service: str, flag: str) -> tuple[socket.socket, str]:
+    """A listening socket, and its HOST:PORT. An error names the service and the flag to change."""
+    family = socket.AF_INET6 if ":" in address[0] else socket.AF_INET
+    try:
+        listener = socket.create_server(address, family=family)
+    except OSError as error:
+        raise OSError(
+            f"cannot serve {service} on {_place(*address)}: {error.strerror}; "
+            f"name a free address with {flag}"
+        ) from None
+    return listener, _place(address[0], listener.getsockname()[1])
+
+
+def tls_context(certificate: Path | None, key: Path | None) -> ssl.SSLContext | None:
+    """A server's side of TLS. Without `key`, the certificate's file holds the key too."""
+    if certificate is None:
+        return None
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    try:
+        context.load_cert_chain(certificate, key, password="")  # or OpenSSL would ask for one
+    except OSError as error:
+        raise ValueError(
+            f"cannot use the certificate {certificate} with the key in {key or certificate} "
+            f"({error.strerror}); give PEM files that belong together, without a password"
+        ) from None
+    return context
+
+
+def _place(host: str, port: int) -> str:
+    return f"[{host}]:{port}" if ":" in host else f"{host}:{port}"

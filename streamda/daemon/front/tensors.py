@@ -1,0 +1,202 @@
+"""The Open Inference Protocol's requests and responses, in JSON and with binary tensors."""
+
+import codecs
+from typing import Annotated, Any, NamedTuple
+
+import msgspec
+import numpy as np
+from msgspec import Meta, Raw, Struct, field
+
+from streamda.client.records import Prediction
+from streamda.daemon.link import Signature
+from streamda.wire.messages import (
+    DTYPES,
+    MAX_ROWS,
+    VERSION,
+    Count,
+    Label,
+    Ref,
+    Refusal,
+    Request,
+    Rows,
+    check_shape,
+    encode,
+    not_among,
+    rows_of,
+)
+
+OUTPUTS = ("labels", "confidence", "probabilities")
+DATATYPES = {name.upper().replace("FLOAT", "FP"): name for name in DTYPES}
+JSON_NUMBER_BYTES = 24  # at most
+
+Text = Annotated[str, Meta(max_length=4096)]
+
+
+class Parameters(Struct, frozen=True):
+    """Those of a request, of an input and of an output. Any others are ignored."""
+
+    stream: str | None = None
+    extractor: Text | None = None
+    learn: bool = True
+    binary_data_output: bool = False
+    binary_data_size: Count | None = None
+    binary_data: bool | None = None
+
+
+class Input(Struct):
+    name: str
+    shape: Annotated[list[Count], Meta(min_length=1, max_length=2)]
+    datatype: str
+    parameters: Parameters | None = None
+    data: Raw = field(default_factory=Raw)  # parsed only once its size is known to be legal
+
+
+class Output(Struct):
+    name: str
+    parameters: Parameters | None = None
+
+
+class Body(Struct):
+    inputs: list[Input]
+    id: Text | None = None
+    parameters: Parameters | None = None
+    outputs: list[Output] | None = None
+
+
+class Inference(NamedTuple):
+    """An inference request in the wire's terms."""
+
+    request: Request
+    rows: Rows
+    refs: list[str] | None
+    outputs: dict[str, bool]  # by name, whether each is wanted in binary
+    id: str | None
+
+    def reply_bytes(self, source: Signature) -> int:
+        """About how large its probabilities are, which can be far larger than the request."""
+        size = {None: 0, True: 4, False: JSON_NUMBER_BYTES}[self.outputs.get("probabilities")]
+        return size * len(self.rows) * len(source.classes)
+
+
+_NONE = Parameters()
+_parse_body = msgspec.json.Decoder(Body).decode
+_parse_numbers = msgspec.json.Decoder(list[float | list[float]]).decode
+_parse_refs = msgspec.json.Decoder(list[Ref]).decode
+
+
+def read_request(source: str, content: bytes, json_bytes: str | None) -> Inference:
+    """Check an inference request. With binary tensors, `json_bytes` says where they begin."""
+    try:
+        return _read_request(
+            source, content, len(content) if json_bytes is None else int(json_bytes)
+        )
+    except Refusal:
+        raise
+    except (ValueError, RecursionError, msgspec.DecodeError) as error:
+        raise Refusal("bad_header", f"this is no valid inference request: {error}") from None
+
+
+def _read_request(source: str, content: bytes, offset: int) -> Inference:
+    body = _parse_body(content[:offset].removeprefix(codecs.BOM_UTF8))
+    parameters = body.parameters or _NONE
+    if parameters.stream is None:
+        raise Refusal("bad_stream", 'name the camera, as in "parameters": {"stream": "gate-3"}')
+    inputs: dict[str, tuple[Input, memoryview | None]] = {}
+    for tensor in body.inputs:
+        size = (tensor.parameters or _NONE).binary_data_size
+        binary = None if size is None else memoryview(content)[offset : offset + size]
+        inputs[tensor.name], offset = (tensor, binary), offset + (size or 0)
+    if len(inputs) < len(body.inputs) or inputs.keys() - {"refs"} != {"rows"}:
+        raise Refusal("bad_header", 'give one input named "rows", and optionally one named "refs"')
+    if offset != len(content):
+        sizes = (
+            f"{len(content):,} bytes, but its JSON and each binary_data_size add up to {offset:,}"
+        )
+        raise Refusal("bad_payload", f"the body has {sizes}")
+
+    outputs = {}
+    for output in body.outputs or map(Output, OUTPUTS):
+        if output.name not in OUTPUTS:
+            raise Refusal("bad_header", not_among("name", output.name, OUTPUTS).message)
+        is_binary = (output.parameters or _NONE).binary_data
+        outputs[output.name] = parameters.binary_data_output if is_binary is None else is_binary
+    request = Request(VERSION, "predict", parameters.stream, source=source, learn=parameters.learn)
+    request.extractor, request.probabilities = parameters.extractor, "probabilities" in outputs
+    rows = _rows(request, *inputs["rows"])
+    refs = _refs(*inputs["refs"], len(rows)) if "refs" in inputs else None
+    return Inference(request, rows, refs, outputs, body.id)
+
+
+def _rows(request: Request, tensor: Input, binary: memoryview | None) -> Rows:
+    if tensor.datatype not in DATATYPES:
+        raise Refusal("bad_dtype", not_among("datatype", tensor.datatype, list(DATATYPES)).message)
+    count, width = request.shape = ([1, *tensor.shape][-2], tensor.shape[-1])
+    request.dtype = "float32" if binary is None else DATATYPES[tensor.datatype]
+    if binary is not None:
+        return rows_of(request, binary)
+    check_shape(request)
+    # However the numbers are nested, a comma follows each but the last.
+    if tensor.data and bytes(tensor.data).count(b",") + bool(count) == count * width:
+        with np.errstate(over="ignore"):
+            values = np.array(_parse_numbers(tensor.data), np.float32)
+        if values.shape in ((count * width,), (count, width)):
+            return values.reshape(count, width)
+    raise Refusal("bad_payload", f'"data" must hold the numbers of shape {tensor.shape}')
+
+
+def _refs(tensor: Input, binary: memoryview | None, rows: int) -> list[str]:
+    texts: list[str] = []
+    while binary and len(texts) <= MAX_ROWS:  # each comes after its length
+        end = 4 + int.from_bytes(binary[:4], "little")
+        texts.append(str(binary[4:end], "utf-8"))
+        binary = binary[end:]
+    refs = _parse_refs(tensor.data if binary is None else encode(texts))
+    if tensor.datatype != "BYTES" or len(refs) != rows:
+        raise Refusal("bad_labels", f'"refs" must be of datatype BYTES, with {rows} texts')
+    return refs
+
+
+def write_response(inference: Inference, answer: Prediction, source: Signature) -> list[bytes]:
+    """The response's JSON, followed by its binary tensors."""
+    outputs, binaries = [], []
+    for name, is_binary in inference.outputs.items():
+        # During a rollout, a stream may answer with other classes than its source's.
+        classes = [*source.classes, *answer.labels] if name == "labels" else answer.classes or []
+        output = _described(name, len(answer.labels), classes)
+        values = getattr(answer, name)
+        if output["datatype"] == "BYTES":
+            values = list(map(str, values))
+        if is_binary:
+            binaries.append(_binary(values, output["datatype"]))
+            output.setdefault("parameters", {})["binary_data_size"] = len(binaries[-1])
+        else:
+            output["data"] = values if isinstance(values, list) else values.ravel().tolist()
+        outputs.append(output)
+    response = {"model_name": inference.request.source, "model_version": str(answer.model)}
+    return [encode(response | {"id": inference.id or "", "outputs": outputs}), *binaries]
+
+
+def metadata(name: str, source: Signature) -> dict[str, Any]:
+    """A source model's inputs and outputs. A size of -1 stands for any number of rows."""
+    return {
+        "name": name,
+        "platform": "streamda",
+        "inputs": [{"name": "rows", "datatype": "FP32", "shape": [-1, source.width]}],
+        "outputs": [_described(output, -1, source.classes) for output in OUTPUTS],
+    }
+
+
+def _described(name: str, rows: int, classes: list[Label]) -> dict[str, Any]:
+    output = {"name": name, "datatype": "FP32", "shape": [rows]}
+    if name == "labels":
+        return output | {"datatype": "BYTES" if str in map(type, classes) else "INT64"}
+    if name == "probabilities":  # The protocol's parameters cannot be lists.
+        names = {"classes": encode(classes).decode()}
+        return output | {"shape": [rows, len(classes)], "parameters": names}
+    return output
+
+
+def _binary(values: Any, datatype: str) -> bytes:
+    if datatype != "BYTES":
+        return np.asarray(values, DTYPES[DATATYPES[datatype]]).tobytes()
+    return b"".join(len(text).to_bytes(4, "little") + text for text in map(str.encode, values))
