@@ -79,9 +79,12 @@ def _server(command, port, folder):
             process.kill()
 
 
-def rtsp_server(folder):
-    """Yields its port. Anyone may publish, and reading takes the password."""
-    port = free_port()
+def rtsp_server(folder, port=None, **more):
+    """Yields its port. Anyone may publish, and reading takes the password.
+
+    `more` are further settings of mediamtx.
+    """
+    port = port or free_port()
     settings = dict.fromkeys(("rtmp", "hls", "webrtc", "srt"), False) | {
         "rtspAddress": f"127.0.0.1:{port}",
         "rtspTransports": ["tcp"],
@@ -91,7 +94,7 @@ def rtsp_server(folder):
         ],
         "paths": {"all_others": {}},
     }
-    (folder / "mediamtx.yml").write_text(json.dumps(settings))
+    (folder / "mediamtx.yml").write_text(json.dumps(settings | more))
     return _server([find_program("mediamtx"), "mediamtx.yml"], port, folder)
 
 

@@ -17,7 +17,7 @@ from streamda.cameras.outputs import Output
 from streamda.daemon import logs
 from streamda.pictures.backbone.network import BATCH, cores
 from streamda.pictures.cameras_file import Camera
-from streamda.pictures.regions import WHOLE_FRAME, Regions, crop
+from streamda.pictures.regions import WHOLE_FRAME, Regions
 from streamda.pictures.stills import Unreadable
 
 GLANCE_SECONDS = 0.2  # how often an idle loop looks whether it should stop
@@ -30,7 +30,7 @@ class Shot(NamedTuple):
     crops: dict[str, Image.Image]
     time: datetime
     arrived: float  # on the monotonic clock
-    path: str | None  # within the camera's folder, if it has one
+    refs: list[str | None]  # within the camera's folder, if it has one
 
 
 @dataclass
@@ -72,7 +72,7 @@ class Cameras:
             self._news.clear()
             over = all(camera.feed.ended for camera in cameras)
             for camera in cameras:
-                if (trouble := camera.feed.trouble) and not camera.feed.fresh:
+                if trouble := camera.feed.trouble:
                     self.report(camera.name, trouble)
                 elif camera.feed.ended and not camera.feed.fresh:
                     self._set_online(camera, False)
@@ -126,6 +126,6 @@ def _first_batch(due: list[_Watched]) -> list[_Watched]:
 def _shot(camera: _Watched) -> Shot | None:
     if not (frame := camera.feed.take()):
         return None
-    crops = dict(zip(camera.regions, crop(frame.picture, camera.regions), strict=True))
+    crops = {region: frame.crop(region) for region in frame.boxes}
     moment = datetime.now(UTC) - timedelta(seconds=time.monotonic() - frame.arrived)
-    return Shot(camera.name, crops, moment, frame.arrived, frame.path)
+    return Shot(camera.name, crops, moment, frame.arrived, list(map(frame.ref, crops)))

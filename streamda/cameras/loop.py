@@ -20,11 +20,10 @@ from streamda.cameras.outputs import JsonLines, Metrics, Output, Result
 from streamda.client.client import Client
 from streamda.client.records import Prediction
 from streamda.daemon import logs
-from streamda.inputs import REF_CHARACTERS
 from streamda.pictures.backbone.network import Backbone
 from streamda.pictures.cameras_file import Config
 from streamda.pictures.names import crop_name
-from streamda.pictures.regions import WHOLE_FRAME, fragment
+from streamda.pictures.regions import WHOLE_FRAME
 from streamda.wire.messages import Refusal
 
 _OTHER_BACKBONE = ("wrong_extractor", "wrong_width")
@@ -117,11 +116,8 @@ def _needed(client: Client, camera: str) -> tuple[list[str], list[str]]:
 
 def _refs(shot: Shot, config: Config) -> list[str]:
     """Paths in the crop store or, without one, in the camera's own folder if it has one."""
-    if shot.path and not config.crops:
-        boxes = config.cameras[shot.camera].regions.values()
-        refs = [f"{shot.path}#{fragment(box)}" for box in boxes] or [shot.path]
-        if all(len(ref) <= REF_CHARACTERS and ref.isprintable() for ref in refs):
-            return refs
+    if all(shot.refs) and not config.crops:
+        return list(filter(None, shot.refs))
     return [crop_name(shot.camera, region, shot.time) for region in shot.crops]
 
 

@@ -2,8 +2,9 @@
 
 import os
 import re
+import ssl
 import tomllib
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Annotated, Any, NamedTuple
@@ -20,16 +21,26 @@ PORTS = {"mqtt": 1883, "mqtts": 8883}
 
 Text = Annotated[str, msgspec.Meta(min_length=1)]
 Topic = Annotated[str, msgspec.Meta(pattern=r"^[^#+\x00-\x1f]*[^/#+\x00-\x1f]$", max_length=256)]
+Side = Annotated[int, msgspec.Meta(ge=2, le=100_000)]
 
 
 class Camera(msgspec.Struct, forbid_unknown_fields=True):
     source: Text  # an address, a device, a video file or a folder
     rate: Annotated[float, msgspec.Meta(ge=1e-5, le=1000)] = 1.0  # frames a second, at most
     regions: dict[str, Box] = {}
+    size: tuple[Side, Side] | None = None  # of the frame on which the regions were drawn
+    timeout: Annotated[float, msgspec.Meta(ge=0.1, le=1e6)] = 10.0  # seconds without a good frame
+    ca: Text | None = None  # a PEM file with the CAs to trust in place of the system's
+    certificate: Text | None = None  # a PEM file with the camera's own certificate
 
     @property
     def is_address(self) -> bool:
         return self.source.partition("://")[0].lower() in SCHEMES
+
+    @property
+    def source_without_secrets(self) -> str:
+        """The source without its login and without the values in its query."""
+        return re.sub(r"(?<=://)[^/]*@|=[^&]*", "", self.source) if self.is_address else self.source
 
 
 class Broker(NamedTuple):
@@ -44,6 +55,7 @@ class Mqtt(msgspec.Struct, forbid_unknown_fields=True):
     broker: Text
     topic: Topic = "streamda"
     discovery: Topic | bool = True  # Home Assistant's prefix, if it is not the usual one
+    ca: Text | None = None  # a PEM file with the CAs to trust in place of the system's
 
     def address(self) -> Broker:
         with suppress(ValueError):
@@ -73,17 +85,28 @@ class Config(msgspec.Struct, forbid_unknown_fields=True):
 def read_config(path: Path) -> Config:
     """With variables filled in, and paths taken from the file's own folder."""
     cameras, config = read_cameras(path), read_outputs(path)
-    config.cameras = cameras
     for name, camera in cameras.items():
         with _naming(path), _naming(f"camera {name!r}"):
-            camera.source = _fill_in(camera.source)
-            if camera.is_address:
-                _check_address(camera.source)
-            else:
-                camera.source = _existing(path, camera.source)
-    if config.backbone and Path(_beside(path, config.backbone)).exists():
-        config.backbone = _beside(path, config.backbone)
+            cameras[name] = resolved(camera, path.parent)
+    config.cameras = cameras
+    if config.backbone and Path(_within(path.parent, config.backbone)).exists():
+        config.backbone = _within(path.parent, config.backbone)
     return config
+
+
+def resolved(camera: Camera, folder: Path, variables: Mapping[str, str] = os.environ) -> Camera:
+    """Return a checked copy, with its variables filled in and its paths taken from `folder`."""
+    camera = msgspec.structs.replace(camera, source=_fill_in(camera.source, variables))
+    if camera.is_address:
+        _check_address(camera.source)
+    else:
+        camera.source = _existing(folder, camera.source)
+    if camera.ca and camera.certificate:
+        raise ValueError("give either `ca` or `certificate`, not both")
+    has_tls = camera.source.lower().startswith(("rtsps://", "rtmps://", "https://"))
+    camera.ca = _certificates(folder, camera.ca, has_tls)
+    camera.certificate = _certificates(folder, camera.certificate, has_tls)
+    return camera
 
 
 def read_outputs(path: Path) -> Config:
@@ -92,11 +115,11 @@ def read_outputs(path: Path) -> Config:
     with _naming(path):
         config = msgspec.convert({"cameras": {}} | document, Config)
         if config.mqtt:
-            config.mqtt.broker = _fill_in(config.mqtt.broker)
-            config.mqtt.address()
+            config.mqtt.broker = _fill_in(config.mqtt.broker, os.environ)
+            config.mqtt.ca = _certificates(path.parent, config.mqtt.ca, config.mqtt.address().tls)
     if config.crops:
-        config.crops.folder = _beside(path, config.crops.folder)
-    config.results = config.results and _beside(path, config.results)
+        config.crops.folder = _within(path.parent, config.crops.folder)
+    config.results = config.results and _within(path.parent, config.results)
     return config
 
 
@@ -122,8 +145,22 @@ def _naming(place: object) -> Iterator[None]:
         raise ValueError(f"{place}: {str(error).replace('`$.', '`')}") from None
 
 
-def _beside(path: Path, name: str) -> str:
-    return str(path.parent / Path(name).expanduser())
+def _within(folder: Path, name: str) -> str:
+    return str(folder / Path(name).expanduser())
+
+
+def _certificates(folder: Path, name: str | None, has_tls: bool) -> str | None:
+    """Return the path of a file of certificates, once it is known that they can be used."""
+    if not name:
+        return None
+    if not has_tls:
+        raise ValueError(f"it names the certificates {name}, but its address does not use TLS")
+    try:
+        ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT).load_verify_locations(_within(folder, name))
+    except OSError as error:
+        cause = "it has no certificate in PEM form" if isinstance(error, ssl.SSLError) else None
+        raise ValueError(f"cannot read {name}: {cause or error.strerror}") from None
+    return _within(folder, name)
 
 
 def _read(path: Path) -> dict[str, Any]:
@@ -145,16 +182,19 @@ def _check_regions(regions: dict[str, Any]) -> None:
             check_box(msgspec.convert(box, Box))
 
 
-def _fill_in(address: str) -> str:
-    """`${NAME}` is a variable. As the password of an address, it needs no escaping by the user."""
-
-    def value(found: re.Match[str]) -> str:
-        if found[1] not in os.environ:
-            raise ValueError(f"the variable {found[1]} is not set")
-        in_login = "://" in address[: found.start()] and "@" in address[found.end() :]
-        return quote(os.environ[found[1]], safe="") if in_login else os.environ[found[1]]
-
-    return re.sub(r"\$\{(\w+)\}", value, address)
+def _fill_in(address: str, variables: Mapping[str, str]) -> str:
+    """Replace each `${NAME}`. It is escaped where a password stands: in the login, or after `=`."""
+    filled, *parts = re.split(r"\$\{(\w+)\}", address)
+    for index in range(0, len(parts), 2):
+        name, after = parts[index], "".join(parts[index + 1 :])
+        if name not in variables:
+            raise ValueError(f"the variable {name} is not set")
+        in_login = re.search(r"://[^/]*$", filled) and re.match(r"[^/]*@", after)
+        in_query = re.search(r"://.*=[^&/]*$", filled)
+        value = variables[name]
+        filled += quote(os.fsencode(value), safe="") if in_login or in_query else value
+        filled += parts[index + 1]
+    return filled
 
 
 def _check_address(address: str) -> None:
@@ -169,9 +209,9 @@ def _check_address(address: str) -> None:
     )
 
 
-def _existing(path: Path, source: str) -> str:
+def _existing(folder: Path, source: str) -> str:
     """The file or folder that a source names."""
-    if os.path.exists(found := _beside(path, source)):  # noqa: PTH110, as Path's may quote the name
+    if os.path.exists(found := _within(folder, source)):  # noqa: PTH110, as Path's may quote the name
         return found
     if re.search(r"[:@=?]", source):  # perhaps a mistyped address
         schemes = ", ".join(f"{scheme}://" for scheme in SCHEMES)

@@ -11,7 +11,6 @@ from itertools import islice
 from pathlib import Path
 from typing import NamedTuple, TypeVar
 
-import av
 import msgspec
 import numpy as np
 from numpy.typing import NDArray
@@ -21,10 +20,11 @@ from streamda.arrays import Matrix
 from streamda.jobs import Advance
 from streamda.pictures.backbone.network import BATCH, Backbone, cores
 from streamda.pictures.cache import Cache, key_of
+from streamda.pictures.decoding import Shown
 from streamda.pictures.endings import is_picture, is_video
 from streamda.pictures.regions import WHOLE_FRAME, Regions, crop, fragment
 from streamda.pictures.stills import Unreadable, read_picture
-from streamda.pictures.video import Video, upright
+from streamda.pictures.video import Video
 
 RUNNING_BATCHES = 2  # so that no core waits for the end of one
 
@@ -175,9 +175,9 @@ class _Reader:
         if damaged:
             raise Unreadable(f"{damaged:,} damaged frames; the others are kept")
 
-    def _fill(self, frame: _Frame, decoded: av.VideoFrame | None) -> _Frame:
+    def _fill(self, frame: _Frame, decoded: Shown | None) -> _Frame:
         if frame.vectors is None and decoded is not None:
-            frame.resized = self._resize(upright(decoded))
+            frame.resized = self._resize(decoded.picture)
         return frame
 
     def _known(self, file: Path, digest: bytes, seconds: float | None) -> _Frame:

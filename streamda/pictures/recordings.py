@@ -22,7 +22,8 @@ from streamda.pictures.backbone.network import Backbone
 from streamda.pictures.cameras_file import read_cameras
 from streamda.pictures.embedding import Sampling, as_text, embed_files
 from streamda.pictures.endings import is_picture, stream_name
-from streamda.pictures.video import Video, upright
+from streamda.pictures.regions import in_shares
+from streamda.pictures.video import Video
 
 MEASURED_FILES, MEASURED_FRAMES = 256, 64  # at most, for a range; the frames are each video's
 
@@ -35,7 +36,10 @@ def sampling_for(path: Path, rate: float | None, cameras_file: Path | None) -> S
     if name not in cameras and len(cameras) > 1:
         raise ValueError(f"{cameras_file} has no camera {name!r}; name {path} as its camera")
     camera = cameras.get(name) or next(iter(cameras.values()))
-    return Sampling(rate or camera.rate, camera.regions or None)
+    regions = camera.regions
+    if camera.size:  # Shares follow the scene at any resolution.
+        regions = {region: in_shares(box, camera.size) for region, box in regions.items()}
+    return Sampling(rate or camera.rate, regions or None)
 
 
 def with_range(choice: Choice, paths: Sequence[Path]) -> Choice:
@@ -55,7 +59,7 @@ def _raw_frames(file: Path) -> Iterator[Image.Image]:
         if not is_picture(file):
             video = Video(file)
             for _, frame in islice(video, 0, None, 1 + video.expected_frames() // MEASURED_FRAMES):
-                if not raw.is_raw(picture := upright(frame)):
+                if not raw.is_raw(picture := frame.picture):
                     return
                 yield picture
         elif stills.holds_raw(file):

@@ -13,16 +13,16 @@ from streamda.pictures.endings import is_picture, is_video
 from streamda.pictures.names import is_crop, under_camera
 from streamda.pictures.raw import visible
 from streamda.pictures.regions import check_box, crop
-from streamda.pictures.stills import Unreadable, read_picture
+from streamda.pictures.stills import Unreadable, checksum, read_picture
 
 SMALL_SIDE, LARGE_SIDE = 480, 2048  # of a picture for the review page
 TIME_TOLERANCE = 0.002  # seconds; a ref's time is rounded to a millisecond
 SEEK_EARLY = (0, 10)  # seconds; a file without an index may land past the key frame
 
-# A path, and perhaps the time in a video and a region, as `embed` and `watch` write them.
+# A path, and perhaps a time in a video, a region and a checksum, as `embed` and `watch` write them.
 _REF = re.compile(
     r"(?P<path>.*?)(#t=(?P<seconds>\d{1,9}(\.\d+)?))?"
-    r"([#&]xywh=(?P<percent>percent:)?(?P<box>[\d.,]+))?",
+    r"([#&]xywh=(?P<percent>percent:)?(?P<box>[\d.,]+))?([#&]crc=(?P<crc>[0-9a-f]{8}))?",
     re.DOTALL,
 )
 
@@ -51,7 +51,10 @@ class PictureFolder:
                 if is_video(file) and parts["seconds"]:
                     frame = _video_frame(file, float(parts["seconds"]))
                 elif is_picture(file):
-                    frame = read_picture(file, None if parts["box"] else side)
+                    content = file.read_bytes() if parts["crc"] else None
+                    if content is not None and checksum(content) != parts["crc"]:
+                        raise Unreadable("a later picture has replaced it; let `watch` keep crops")
+                    frame = read_picture(content or file, None if parts["box"] else side)
                 else:
                     return None
             except Unreadable as error:
@@ -97,6 +100,7 @@ def _video_frame(file: Path, seconds: float) -> Image.Image:
     from av import FFmpegError, time_base
 
     from streamda.pictures import video
+    from streamda.pictures.decoding import Shown
 
     with suppress(FFmpegError, StopIteration), video.open_file(file) as container:
         stream = video.video_stream(container)
@@ -107,5 +111,5 @@ def _video_frame(file: Path, seconds: float) -> Image.Image:
                 if frame.time is None or frame.time > wanted + TIME_TOLERANCE:
                     break
                 if frame.time > wanted - TIME_TOLERANCE:
-                    return video.upright(frame)
+                    return Shown(frame, float(stream.sample_aspect_ratio or 1)).picture
     raise Unreadable("it has no frame at that time")

@@ -22,7 +22,7 @@ from streamda.pictures.endings import is_picture
 from streamda.pictures.recordings import read_pictures, sampling_for
 from streamda.pictures.regions import WHOLE_FRAME, crop
 from streamda.pictures.stills import Unreadable, read_picture
-from streamda.pictures.video import Video, upright
+from streamda.pictures.video import Video
 
 SAMPLE_PICTURES, SAMPLE_BYTES = 4096, 250_000_000  # at most, of the source and of the cameras
 
@@ -120,6 +120,6 @@ def _regions(file: Path, sampling: Sampling, backbone: Backbone) -> Iterator[Ima
     if is_picture(file):
         frames: Iterable[Image.Image] = [read_picture(file, sampling.least_side(backbone))]
     else:
-        frames = (upright(frame) for _, frame in Video(file, sampling.rate))
+        frames = (shown.picture for _, shown in Video(file, sampling.rate))
     for frame in frames:
         yield from crop(frame, sampling.regions or WHOLE_FRAME)

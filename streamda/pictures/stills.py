@@ -1,9 +1,11 @@
 """Reading a picture as a person sees it: upright, and in RGB."""
 
 import warnings
+import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from datetime import datetime, timedelta
+from io import BytesIO
 from pathlib import Path
 
 from PIL import ExifTags, Image, ImageOps, UnidentifiedImageError
@@ -22,9 +24,9 @@ class Unreadable(ValueError):
     """A picture or a video that cannot be used. The message says why, without naming it."""
 
 
-def read_picture(path: Path, least_side: int | None = None) -> Image.Image:
+def read_picture(file: Path | bytes, least_side: int | None = None) -> Image.Image:
     """With `least_side`, a large JPEG may be decoded at a fraction of its size, which is faster."""
-    with _opened(path) as picture:
+    with _opened(file) as picture:
         if least_side:
             picture.draft(None, (least_side, least_side))
         picture.load()
@@ -38,6 +40,11 @@ def holds_raw(path: Path) -> bool:
     with suppress(Unreadable), _opened(path) as picture:
         return is_raw(picture)
     return False
+
+
+def checksum(content: bytes) -> str:
+    """What a ref holds to tell a picture from others that were saved under the same name."""
+    return f"{zlib.crc32(content):08x}"
 
 
 def time_taken(path: Path) -> datetime | None:
@@ -54,16 +61,18 @@ def time_taken(path: Path) -> datetime | None:
 
 
 @contextmanager
-def _opened(path: Path) -> Iterator[Image.Image]:
+def _opened(file: Path | bytes) -> Iterator[Image.Image]:
     try:
-        with Image.open(path, formats=FORMATS) as picture:
+        with Image.open(
+            BytesIO(file) if isinstance(file, bytes) else file, formats=FORMATS
+        ) as picture:
             if picture.width * picture.height > MAX_PIXELS:
                 raise Image.DecompressionBombError
             yield picture
     except Image.DecompressionBombError:
         raise Unreadable(f"it has over {MAX_PIXELS // 10**6} million pixels") from None
     except UnidentifiedImageError:
-        if path.suffix.lower() in (".heic", ".heif"):
+        if isinstance(file, Path) and file.suffix.lower() in (".heic", ".heif"):
             raise Unreadable("it is HEIC; save it as JPEG") from None
         raise Unreadable("it is damaged, or not a picture") from None
     except Exception as error:  # Pillow's decoders raise errors of many kinds

@@ -7,19 +7,19 @@ from typing import Any
 
 import av
 from av.container import InputContainer
-from PIL import Image
 
-from streamda.pictures.stills import MAX_PIXELS, Unreadable
+from streamda.pictures.decoding import LIMITS, Decoder, Shown
+from streamda.pictures.regions import same_shape
+from streamda.pictures.stills import Unreadable
 
-# FFmpeg then refuses a larger frame before it makes room for it, also in the middle of a stream.
-LIMITS = {"max_pixels": str(MAX_PIXELS)}
+PYAV = int(av.__version__.partition(".")[0])
 USUAL_RATE = 25  # frames a second, for a file that keeps no times
 
 
-def open_container(address: str, options: dict[str, str], **more: Any) -> InputContainer:
-    if int(av.__version__.partition(".")[0]) < 19:  # or a title that is not UTF-8 would stop it
+def open_container(source: Any, options: dict[str, str], **more: Any) -> InputContainer:
+    if PYAV < 19:  # or a title that is not UTF-8 would stop it
         more["metadata_errors"] = "ignore"
-    container: InputContainer = av.open(address, options=options, **more)
+    container: InputContainer = av.open(source, options=options, **more)
     return container
 
 
@@ -36,23 +36,14 @@ def video_stream(container: InputContainer) -> av.VideoStream:
     stream = container.streams.best("video")
     if not isinstance(stream, av.VideoStream) or stream.codec_context is None:
         raise Unreadable("it holds no video that can be decoded")
-    stream.codec_context.options = dict(LIMITS)
     return stream
 
 
-def upright(frame: av.VideoFrame) -> Image.Image:
-    """Phones store their frames as the sensor lay, with the angle beside them."""
-    if frame.format.name.startswith("grayf"):
-        picture = Image.fromarray(frame.to_ndarray(format="grayf32le"))
-    elif frame.format.name.startswith("gray") and frame.format.bits_per_pixel > 8:
-        picture = Image.fromarray(frame.to_ndarray(format="gray16le")).convert("I")
-    else:
-        picture = Image.fromarray(frame.to_ndarray(format="rgb24"))
-    return picture.rotate(frame.rotation, expand=True) if frame.rotation else picture
-
-
 class Video:
-    """A file's frames, each with its seconds from the start. Damaged stretches are counted."""
+    """A file's frames, each with its seconds from the start. Damaged frames are left out.
+
+    If the resolution changes, later frames are scaled to the first one's, so that regions follow.
+    """
 
     def __init__(self, path: Path, rate: float | None = None) -> None:
         self._path, self._rate = path, rate
@@ -65,31 +56,32 @@ class Video:
             return max(round(seconds * min(self._rate or own_rate, own_rate)), 1)
         return 1
 
-    def __iter__(self) -> Iterator[tuple[float, av.VideoFrame]]:
+    def __iter__(self) -> Iterator[tuple[float, Shown]]:
         with open_file(self._path) as container:
             stream = video_stream(container)
             interval = 1 / float(stream.guessed_rate or USUAL_RATE)
             start, seconds, last_turn = None, -interval, -1
-            for frame in self._decoded(container, stream):
+            for shown in self._decoded(container, stream):
+                frame = shown.frame
                 if start is None:
-                    start = frame.time or 0.0
+                    start, size = frame.time or 0.0, shown.size
+                if not same_shape(shown.size, size):
+                    raise Unreadable(f"its frames change their shape after {seconds:.1f} s")
+                shown.size = size
                 stated = -1.0 if frame.time is None else frame.time - start
                 seconds = stated if stated > seconds else seconds + interval
                 turn = int((seconds + 1e-3) * self._rate) if self._rate else last_turn + 1
                 if turn > last_turn:
                     last_turn = turn
-                    yield seconds, frame
+                    yield seconds, shown
             if start is None:
                 raise Unreadable("it has no frame that can be decoded")
 
-    def _decoded(
-        self, container: InputContainer, stream: av.VideoStream
-    ) -> Iterator[av.VideoFrame]:
+    def _decoded(self, container: InputContainer, stream: av.VideoStream) -> Iterator[Shown]:
+        decoder = Decoder(stream)
         try:
             for packet in container.demux(stream):
-                try:
-                    yield from stream.decode(packet)
-                except av.FFmpegError:
-                    self.damaged += 1
+                yield from decoder.decode(packet)
         except av.FFmpegError:  # a recording that was cut off is good up to there
             self.damaged += 1
+        self.damaged += decoder.dropped

@@ -2,7 +2,7 @@ from importlib.util import find_spec
 
 import pytest
 
-if not all(map(find_spec, ("av", "paho", "PIL", "tomlkit"))):
+if not all(map(find_spec, ("av", "httpx2", "paho", "PIL", "tomlkit"))):
     collect_ignore_glob = ["*"]
 
 

@@ -1,0 +1,40 @@
+"""Why a source cannot be read, in a user's words. Libraries' messages may quote a password."""
+
+import socket
+import ssl
+
+import av
+
+from streamda.pictures.stills import Unreadable
+
+_CAUSES: dict[type[BaseException], str] = {
+    socket.gaierror: "its host name is not known",
+    ConnectionRefusedError: "it refuses the connection; check the port, and that the camera is on",
+    ConnectionError: "it broke off the connection",
+    ssl.SSLError: "it does not speak TLS 1.2 or later on that port",
+    av.HTTPNotFoundError: "it has no stream at that path",
+    av.EOFError: "it ended the stream",
+    av.InvalidDataError: "what it sends is not a video or a picture",
+}
+
+
+class Refused(Unreadable):
+    """The camera turned a login down. Calling it again soon could lock the account."""
+
+
+def explain(error: BaseException, timeout: float) -> str:
+    if isinstance(error, Unreadable):
+        return str(error)
+    if isinstance(error, av.ExitError | TimeoutError):
+        return f"it sent nothing for {timeout:g} s"
+    if isinstance(error, ssl.SSLCertVerificationError):
+        advice = "name its `ca`, or pin its `certificate`"
+        return f"its certificate is not trusted ({error.verify_message.rstrip('.')}); {advice}"
+    for kind, cause in _CAUSES.items():
+        if isinstance(error, kind):
+            return cause
+    if words := getattr(error, "strerror", None):
+        return str(words)
+    if inner := error.__cause__ or error.__context__:  # httpx2 wraps the socket's errors
+        return explain(inner, timeout)
+    return f"its answer cannot be read ({type(error).__name__})"

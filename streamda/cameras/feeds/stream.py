@@ -1,0 +1,202 @@
+"""The feed of a video stream, a snapshot's address, a device or a video file."""
+
+import math
+import time
+from contextlib import AbstractContextManager
+from functools import cached_property
+from pathlib import Path
+from threading import Event, Lock
+
+import av
+from av.container import InputContainer
+
+from streamda.cameras.feeds.connecting import open_stream
+from streamda.cameras.feeds.feed import RETRY_SECONDS, Feed
+from streamda.cameras.feeds.frame import Frame
+from streamda.cameras.feeds.web import WebSource
+from streamda.pictures import video
+from streamda.pictures.cameras_file import Camera
+from streamda.pictures.decoding import LIMITS, Decoder, Packet, Still
+from streamda.pictures.stills import Unreadable
+
+STALE_SECONDS = 3.0  # the age at which a frame of a live stream is no longer worth an answer
+BEHIND_SECONDS = 2.0  # A stream that stays this far behind for this long is opened again.
+HELD_PACKETS = 256  # without a key frame, after which they are decoded whether wanted or not
+
+_TIMED_FORMATS = ("rtsp", "mpegts", "flv", "live_flv")  # in which the camera stamps each packet
+_OPTIONS = {
+    **LIMITS,
+    "rtsp_transport": "tcp",  # UDP loses packets, and each loss costs the frames up to a key frame
+    "allowed_media_types": "video",
+    "analyzeduration": "500000",
+    "fpsprobesize": "0",
+    "live_start_index": "-1",  # a playlist's newest part
+}
+
+
+class _Delay:
+    """How far a stream has fallen behind its camera, judged by its packets' timestamps.
+
+    After a stall, or over a slow link, packets that arrive now were taken long ago.
+    """
+
+    def __init__(self) -> None:
+        self.seconds = 0.0
+        self._last: tuple[float, float] | None = None
+        self._on_time_at = math.inf
+
+    def update(self, stamp: float, now: float) -> None:
+        last_stamp, last_now = self._last or (stamp, now)
+        waited = 0.99 * (now - last_now)  # A camera's clock may run a little slow.
+        self.seconds = max(self.seconds + waited - max(stamp - last_stamp, 0), 0)
+        if self.seconds < BEHIND_SECONDS or waited > BEHIND_SECONDS:
+            self._on_time_at = now
+        self._last = stamp, now
+
+    def lasts(self, now: float) -> bool:
+        return now - self._on_time_at > BEHIND_SECONDS
+
+
+class StreamFeed(Feed):
+    """Its thread reads packets, and keeps those since the last key frame.
+
+    Decoding waits until a frame is wanted. So a busy machine drops whole stretches of video at no
+    cost, where a thread that decoded it all would fall behind and leave them in the socket. If key
+    frames come as often as frames are wanted, the feed offers a frame only right after one of them,
+    and the frames between are never decoded.
+    """
+
+    def __init__(self, camera: Camera, news: Event) -> None:
+        super().__init__(camera, news)
+        self._is_file = not camera.is_address and Path(camera.source).is_file()
+        self._is_live = False  # whether it is a stream, rather than a file or snapshots
+        self._holding, self._decoding = Lock(), Lock()
+        self._packets: list[tuple[Packet, float]] = []
+        self._skipped = False  # whether packets before those were never decoded
+        self._decoder: Decoder | None = None
+        self._taken_at = self._key_at = -math.inf
+        self._key_interval = math.inf
+
+    def take(self) -> Frame | None:
+        if frame := super().take():
+            self._taken_at = time.monotonic()
+        return frame
+
+    def _is_stale(self, age: float) -> bool:
+        return super()._is_stale(age) or (self._is_live and age > STALE_SECONDS)
+
+    @cached_property
+    def _web(self) -> WebSource:
+        return WebSource(self._camera)
+
+    def _open(self) -> AbstractContextManager[bytes | InputContainer]:
+        if self._is_file:
+            return video.open_file(Path(self._camera.source))
+        if self._camera.is_address and self._camera.source.lower().startswith("http"):
+            return self._web.open(_OPTIONS)
+        return open_stream(self._camera, _OPTIONS)
+
+    def _read(self) -> None:
+        began = next_call = time.monotonic()
+        try:
+            with self._open() as source:
+                self._is_live = not (self._is_file or isinstance(source, bytes))
+                if isinstance(source, bytes):
+                    next_call += self._read_snapshot(source, began)
+                else:
+                    self._read_stream(source)
+        except (av.FFmpegError, Unreadable) as error:
+            if not self._is_file:
+                raise
+            self._fail(error)
+        self.ended = self._is_file
+        self._stopping.wait(next_call - time.monotonic())
+
+    def _read_snapshot(self, content: bytes, asked_at: float) -> float:
+        """Return the seconds from this request to the next."""
+        interval = 1 / self._camera.rate
+        self._patience = max(self._camera.timeout, 2 * interval)
+        try:
+            self._keep(Still(content), asked_at)
+        except Unreadable as error:
+            self._drop(str(error))
+            return min(interval, RETRY_SECONDS)
+        self._announce()
+        return interval
+
+    def _read_stream(self, container: InputContainer) -> None:
+        stream = video.video_stream(container)
+        self._decoder = Decoder(stream)
+        try:
+            (self._play if self._is_file else self._receive)(container, stream)
+            self._catch_up()  # while the packets' container is still open
+        finally:
+            with self._decoding:
+                self._decoder, self._packets = None, []
+        self._announce()
+
+    def _play(self, container: InputContainer, stream: av.VideoStream) -> None:
+        """Play a file at its own pace, as a camera would send it."""
+        due, usual = time.monotonic(), float(1 / (stream.guessed_rate or video.USUAL_RATE))
+        self._patience = max(self._camera.timeout, 2 * usual)
+        for packet in container.demux(stream):
+            if self._stopping.wait(due - time.monotonic()):
+                return
+            due += float((packet.duration or 0) * (packet.time_base or 0)) or usual
+            self._hold(packet, time.monotonic())
+
+    def _receive(self, container: InputContainer, stream: av.VideoStream) -> None:
+        """Receive a live stream. Return when it should be opened again at once."""
+        delay, is_timed = _Delay(), container.format.name in _TIMED_FORMATS
+        opened_at = heard_at = time.monotonic()
+        for packet in container.demux():  # Sound too, or it would hide that the video has died.
+            now = time.monotonic()
+            if now - heard_at >= self._camera.timeout:
+                raise TimeoutError
+            # New settings of the camera may be announced only to a new connection.
+            is_hopeless = now - max(self._good_at, opened_at) > 3 * self._camera.timeout
+            if self._stopping.is_set() or is_hopeless:
+                return
+            if packet.stream_index != stream.index or not packet.size:
+                continue
+            heard_at = now
+            if is_timed and packet.dts is not None and packet.time_base:
+                delay.update(float(packet.dts * packet.time_base), now)
+                if delay.lasts(now):
+                    return
+            self._hold(packet, now - delay.seconds)
+        raise Unreadable("it ended the stream")
+
+    def _hold(self, packet: Packet, arrived: float) -> None:
+        now = time.monotonic()
+        with self._holding:
+            if packet.is_keyframe:
+                self._key_interval, self._key_at = now - self._key_at, now
+                self._packets, self._skipped = [], self._skipped or bool(self._packets)
+            self._packets.append((packet, arrived))
+        # Even if nobody takes frames, one is decoded now and then to see that they are good.
+        check_after = self._patience / (4 if packet.is_keyframe else 2)
+        if now - self._good_at > check_after or len(self._packets) > HELD_PACKETS:
+            self._catch_up()
+        interval = 1 / self._camera.rate
+        keys_suffice = max(self._key_interval, now - self._key_at) < 1.2 * interval
+        if not keys_suffice or self._key_at - self._taken_at > interval - self._key_interval / 2:
+            self._announce()
+
+    def _catch_up(self) -> None:
+        with self._decoding:
+            with self._holding:
+                packets, skipped = self._packets, self._skipped
+                self._packets, self._skipped = [], False
+            if not (decoder := self._decoder):
+                return
+            if skipped:
+                decoder.restart()
+            for packet, arrived in packets:
+                dropped = decoder.dropped
+                for shown in decoder.decode(packet):
+                    self._keep(shown, arrived - shown.held_for)
+                if decoder.dropped > dropped:
+                    self._drop("its frames are damaged", decoder.dropped - dropped)
+                elif decoder.is_waiting:
+                    self._drop(self._flaw or "no key frame has come", 0)

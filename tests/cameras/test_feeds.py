@@ -1,0 +1,448 @@
+import logging
+import os
+import shutil
+import socket
+import time
+from contextlib import ExitStack, contextmanager
+from fractions import Fraction
+from itertools import count
+from threading import Event, Thread
+from urllib.parse import parse_qs, urlsplit
+
+import av
+import numpy as np
+import pytest
+from PIL import Image
+
+from harness import live
+from harness.cameras import certificate, encoded, jpeg, web_camera
+from harness.daemons import wait_for
+from harness.pictures import write_video
+from streamda.cameras.feeds import feed as feed_module
+from streamda.cameras.feeds import first_frame, open_feed
+from streamda.pictures.cameras_file import Camera, resolved
+from streamda.pictures.decoding import Decoder
+from streamda.pictures.refs import PictureFolder
+from streamda.pictures.stills import Unreadable
+
+AWKWARD = "p%40d/ #?&=+$x:@'\"\\é"
+
+needs_openssl = pytest.mark.skipif(not shutil.which("openssl"), reason="needs openssl")
+needs_mediamtx = pytest.mark.skipif(not live.find_program("mediamtx"), reason="needs mediamtx")
+
+
+def grey(level, size=(64, 64)):
+    noise = np.random.default_rng(level).integers(-8, 9, (*size[::-1], 3))
+    return Image.fromarray(np.uint8(level + noise))
+
+
+def level_of(frame):
+    return pytest.approx(np.mean(frame.picture), abs=5)
+
+
+def save(picture, path):
+    picture.save(path.with_name(".draft"), "PNG")
+    path.with_name(".draft").replace(path)
+
+
+@pytest.fixture
+def started(monkeypatch):
+    monkeypatch.setattr(feed_module, "RETRY_SECONDS", 0.05)
+    running = []
+
+    def start(source, **settings):
+        running.append(open_feed(Camera(str(source), **settings), Event()))
+        return running[-1]
+
+    yield start
+    for feed in running:
+        feed.stop()
+
+
+def streaming(packet_at, rate=20, sound=False):
+    """An answer that sends MPEG-TS. `packet_at(n)` gives frame n, or None to leave it out."""
+
+    def answer(request):
+        request.reply()
+        began, options = time.monotonic(), {"flush_packets": "1", "max_interleave_delta": "1"}
+        with av.open(request.wfile, "w", "mpegts", container_options=options) as out:
+            stream = out.add_stream("libx264", rate, width=64, height=64)
+            audio = sound and out.add_stream("mp2", 48_000, layout="mono")
+            for number in count():
+                time.sleep(max(began + number / rate - time.monotonic(), 0))
+                if found := packet_at(number):
+                    packet = av.Packet(found[0])
+                    packet.stream, packet.time_base = stream, Fraction(1, rate)
+                    packet.pts = packet.dts = number
+                    packet.is_keyframe = found[1]
+                    out.mux(packet)
+                if audio:
+                    silence = np.zeros((1, 48_000 // rate), np.int16)
+                    frame = av.AudioFrame.from_ndarray(silence, layout="mono")
+                    frame.sample_rate, frame.pts = 48_000, number * silence.size
+                    out.mux(audio.encode(frame))
+
+    return answer
+
+
+@pytest.mark.parametrize(("key_every", "reordered"), [(7, "0"), (7, "2"), (1000, "0")])
+def test_a_slow_reader_gets_the_newest_frame_and_no_backlog(
+    tmp_path, started, key_every, reordered
+):
+    frames = [grey(10)] * 299 + [grey(200)]
+    feed = started(write_video(tmp_path / "a.mp4", frames, 1000, key_every, bf=reordered))
+
+    wait_for(lambda: feed.ended)
+
+    assert level_of(feed.take()) == 200
+    assert feed.take() is None
+    assert (feed.trouble, feed.dropped) == (None, 0)
+
+
+def test_frames_between_key_frames_are_not_decoded_if_those_suffice(tmp_path, started, monkeypatch):
+    decode, decoded = Decoder.decode, []
+    monkeypatch.setattr(Decoder, "decode", lambda *both: decoded.append(1) or decode(*both))
+    feed = started(write_video(tmp_path / "a.mp4", [grey(99)] * 300, 100, 50), rate=2)
+    taken = 0
+
+    while not feed.ended:
+        wait_for(lambda: feed.fresh or feed.ended)
+        taken += bool(feed.take())
+        wait_for(lambda: feed.fresh or feed.ended)
+
+    assert taken >= 4
+    assert len(decoded) < 250
+
+
+@pytest.mark.parametrize("has_length", [True, False])
+@pytest.mark.parametrize("name", ["snapshot.jpg", "snapshot%40d.cgi"])
+def test_an_address_that_gives_one_picture_is_asked_again_and_stays_online(
+    started, name, has_length
+):
+    content, troubles = jpeg(grey(10)), set()
+    headers = {"Content_Length": len(content)} if has_length else {}
+    with web_camera(lambda request: request.reply(content, **headers)) as address:
+        feed = started(f"{address}/{name}", rate=20)
+        for _ in range(3):
+            assert wait_for(lambda: troubles.add(feed.trouble) or feed.take())
+
+    assert troubles == {None}
+
+
+def test_a_snapshot_without_a_length_need_not_close_its_connection():
+    with web_camera(lambda r: r.reply(jpeg(grey(90))) or r.rfile.read(1)) as address:
+        assert level_of(first_frame(Camera(address))) == 90
+
+
+@pytest.mark.parametrize("length", [None, "of the part", "of the whole"])
+def test_a_snapshot_that_is_cut_short_is_dropped_and_counted(started, length):
+    whole = jpeg(grey(200))
+    sent = [whole[: len(whole) // 2]]
+
+    def answer(request):
+        size = len(sent[0] if length == "of the part" else whole)
+        request.reply(sent[0], **({"Content_Length": size} if length else {}))
+
+    with web_camera(answer) as address:
+        feed = started(address, rate=20, timeout=0.5)
+        wait_for(lambda: feed.dropped > 1 and "damaged" in str(feed.trouble))
+        assert feed.take() is None
+
+        sent[0] = whole
+        assert level_of(wait_for(feed.take)) == 200
+
+
+def test_motion_jpeg_skips_a_damaged_part(started):
+    good, bad = jpeg(grey(60)), jpeg(grey(200))[:-900] + b"\xff\xd9"
+
+    def answer(request):
+        request.reply(Content_Type="multipart/x-mixed-replace; boundary=next")
+        for number in count():
+            part = bad if number % 2 else good
+            head = f"--next\r\nContent-Type: image/jpeg\r\nContent-Length: {len(part)}\r\n\r\n"
+            request.wfile.write(head.encode() + part + b"\r\n")
+            time.sleep(0.03)
+
+    with web_camera(answer) as address:
+        feed = started(address, rate=100)
+        while feed.dropped < 3:
+            assert level_of(wait_for(feed.take)) == 60
+
+
+@pytest.mark.parametrize(
+    ("fault", "cause"),
+    [("sound only", "sent nothing for 2 s"), ("no key frames", "damaged"), ("cut", "damaged")],
+)
+def test_a_stream_whose_video_fails_goes_offline_and_comes_back(started, fault, cause):
+    before, after = (encoded([grey(level + n) for n in range(10)]) for level in (50, 200))
+    packets, broken = [before], Event()
+
+    def packet_at(number):
+        content, is_keyframe = packets[0][number % 10]
+        if not broken.is_set():
+            return content, is_keyframe
+        if fault == "sound only" or (fault == "no key frames" and is_keyframe):
+            return None
+        return content[:-20] if fault == "cut" else content, is_keyframe
+
+    with web_camera(streaming(packet_at, sound=True)) as address:
+        feed = started(address, timeout=2)
+        assert np.mean(wait_for(feed.take).picture) < 70
+        broken.set()
+        wait_for(lambda: cause in str(feed.trouble))
+        assert feed.take() is None
+
+        packets[0] = after
+        broken.clear()
+        assert np.mean(wait_for(feed.take).picture) > 190
+
+
+def test_frames_that_a_stall_has_held_up_are_not_taken_for_fresh(started):
+    packets, stalled = encoded([grey(99)] * 10), Event()
+
+    def packet_at(number):
+        if number == 30 and not stalled.is_set():
+            time.sleep(4)
+            stalled.set()
+        time.sleep(0.05 * stalled.is_set())  # The link is now too slow to catch up.
+        return packets[number % 10]
+
+    calls, answer = [], streaming(packet_at)
+    with web_camera(lambda request: calls.append(time.monotonic()) or answer(request)) as address:
+        feed = started(address, rate=20)
+        wait_for(feed.take)
+        wait_for(lambda: stalled.is_set() or (feed.take() and False))
+
+        assert wait_for(feed.take).arrived > calls[1]
+        assert feed.dropped
+
+
+def test_a_camera_that_says_nothing_is_given_up_and_called_again(started):
+    with socket.create_server(("127.0.0.1", 0)) as mute:
+        mute.settimeout(30)
+        address = f"rtsp://me:hunter2@127.0.0.1:{mute.getsockname()[1]}/?key=hunter2"
+        feed = started(address, timeout=0.2)
+        with mute.accept()[0], mute.accept()[0]:
+            assert feed.trouble == "it sent nothing for 0.2 s"
+
+
+def test_a_folder_gives_its_newest_picture_once_that_is_whole(tmp_path, started):
+    for number in range(12):
+        grey(10 + number).save(tmp_path / f"{number:02}.png")
+    feed = started(tmp_path, rate=50)
+    assert wait_for(feed.take).path == "11.png"
+
+    whole = jpeg(grey(200))
+    (tmp_path / "day").mkdir()
+    (tmp_path / "day/late.jpg").write_bytes(whole[:-900] + b"\xff\xd9")
+    wait_for(lambda: feed.dropped)
+    assert feed.take() is None
+
+    (tmp_path / "day/late.jpg").write_bytes(whole)
+    assert level_of(wait_for(feed.take)) == 200
+
+
+def test_a_folder_is_online_only_while_pictures_arrive(tmp_path, started):
+    save(grey(10), tmp_path / "old.png")
+    os.utime(tmp_path / "old.png", (time.time() - 86_400,) * 2)
+    feed = started(tmp_path, timeout=1, rate=10)
+    wait_for(lambda: "its newest picture is from" in str(feed.trouble))
+    assert feed.take() is None
+    assert level_of(first_frame(Camera(str(tmp_path)))) == 10  # It still serves to draw regions.
+
+    assert wait_for(lambda: feed.take() or save(grey(90), tmp_path / "new.png")).path == "new.png"
+    wait_for(lambda: feed.trouble == "it sent nothing for 1 s")
+
+
+@pytest.mark.parametrize("regions", [{}, {"bay": (8, 8, 40, 40)}])
+def test_a_ref_never_leads_to_a_later_picture_of_the_same_name(tmp_path, started, regions):
+    feed, folder, refs = started(tmp_path, rate=50, regions=regions), PictureFolder(tmp_path), []
+    for level in 50, 200:
+        save(grey(level), tmp_path / "latest.png")
+        frame = wait_for(feed.take)
+        refs.append(frame.ref(*frame.boxes))
+
+    assert folder.read("gate", refs[0]) is None
+    assert folder.read("gate", refs[1]).tobytes() == frame.crop(*frame.boxes).tobytes()
+
+
+def test_regions_follow_the_resolution_across_a_restart_and_stop_at_another_shape(
+    tmp_path, started
+):
+    def show(feed, size):
+        picture = grey(50, size)
+        picture.paste((200,) * 3, (size[0] // 2, 0, *size))
+        save(picture, folder / "latest.png")
+        return wait_for(lambda: feed.take() or feed.trouble)
+
+    (folder := tmp_path / "frames").mkdir()
+    settings = {"rate": 50, "regions": {"bay": (34, 2, 62, 46)}}
+    feed = started(folder, **settings)
+    for size in (64, 48), (128, 96), (32, 24):
+        assert np.min(show(feed, size).crop("bay")) == 200
+
+    assert "128 x 72, and its regions were drawn on another shape" in show(feed, (128, 72))
+    save(grey(9, (640, 480)), folder / "latest.png")
+    assert wait_for(started(folder, **settings).take).boxes == {"bay": (340, 20, 620, 460)}
+    stated = started(folder, **settings, size=(320, 240))
+    assert wait_for(stated.take).boxes == {"bay": (68, 4, 124, 92)}
+
+
+@pytest.mark.parametrize("kind", ["Basic", "MD5", "SHA-256", "query"])
+def test_any_password_works_over_http_and_stays_out_of_the_log(tmp_path, kind, caplog):
+    def answer(request):
+        if kind == "query":
+            is_right = parse_qs(urlsplit(request.path).query) == {"key": [AWKWARD], "n": ["1"]}
+        else:
+            is_right = request.has_login("me", AWKWARD, kind)
+        if is_right:
+            request.reply(jpeg(grey(90)))
+
+    caplog.set_level(logging.INFO)
+    with web_camera(answer) as address:
+        source = address.replace("//", "//me:${P}@") + "/a.jpg"
+        source = address + "/a.jpg?key=${P}&n=1" if kind == "query" else source
+        assert level_of(first_frame(resolved(Camera(source), tmp_path, {"P": AWKWARD}))) == 90
+
+    assert "a.jpg" not in caplog.text
+
+
+@contextmanager
+def refusing_rtsp(logins):
+    """Yield the address of a camera that refuses every login, and notes each."""
+
+    def refuse(connection):
+        with connection, connection.makefile() as lines:
+            for line in lines:
+                if line.startswith("CSeq"):
+                    sequence = line.strip()
+                elif line.startswith("Authorization"):
+                    logins.append(line)
+                elif not line.strip():
+                    reply = f"RTSP/1.0 401 No\r\n{sequence}\r\nWWW-Authenticate: Basic realm=a"
+                    connection.sendall(f"{reply}\r\n\r\n".encode())
+
+    def serve():
+        with pytest.raises(OSError):
+            while True:
+                refuse(server.accept()[0])
+
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        Thread(target=serve, daemon=True).start()
+        yield f"rtsp://127.0.0.1:{server.getsockname()[1]}"
+        server.shutdown(socket.SHUT_RDWR)
+
+
+@pytest.mark.parametrize("kind", ["rtsp", "Basic", "MD5", "page"])
+def test_a_refused_login_is_tried_once_and_then_left_alone(started, kind):
+    logins = []
+
+    def answer(request):
+        if kind == "page" or "Authorization" in request.headers:
+            logins.append(request.path)
+        if kind == "page":
+            request.reply(b'{"error": "login failed"}', Content_Type="application/json")
+        else:
+            request.has_login("me", "another", kind)
+
+    with refusing_rtsp(logins) if kind == "rtsp" else web_camera(answer) as address:
+        feed = started(address.replace("//", "//me:hunter2%40d@") + "/a.jpg")
+        trouble = wait_for(lambda: feed.trouble)
+        time.sleep(10 * feed_module.RETRY_SECONDS)
+
+    assert len(logins) == 1
+    assert "password" in trouble or "login" in trouble
+    assert "hunter2" not in trouble
+
+
+@pytest.mark.parametrize("scheme", ["rtsp", "rtsps", "rtmp", "http", "https"])
+def test_a_closed_port_is_named_as_the_cause(scheme):
+    source = f"{scheme}://me:hunter2@127.0.0.1:{live.free_port()}/a/b?key=hunter2"
+    with pytest.raises(Unreadable, match=r"^it refuses the connection[^2]*$"):
+        first_frame(Camera(source))
+
+
+@contextmanager
+def camera_with_tls(kind, folder, pem):
+    """Yield the address of a camera that shows grey(90)."""
+    packets = encoded([grey(90)] * 10)
+    if kind == "rtsps":
+        port = live.free_port()
+        tls = {"rtspEncryption": "optional", "rtspsAddress": f"127.0.0.1:{port}"}
+        tls |= {"rtspServerCert": str(pem), "rtspServerKey": str(pem.with_suffix(".key"))}
+        clip = write_video(folder / "a.mp4", [grey(90)] * 10, 20, 2)
+        with live.rtsp_server(folder, **tls) as plain, live.RtspCamera(clip, plain, "a"):
+            yield f"rtsps://{live.USER}:{live.PASSWORD}@127.0.0.1:{port}/a"
+        return
+    part = write_video(folder / "a.ts", [grey(90)] * 10).read_bytes()
+    playlist = b"#EXTM3U\n#EXT-X-TARGETDURATION:1\n#EXTINF:1,\npart.ts\n"
+    answers = {
+        "snapshot": lambda request: request.reply(jpeg(grey(90))),
+        "stream": streaming(lambda number: packets[number % 10]),
+        "playlist": lambda request: request.reply(part if "part" in request.path else playlist),
+    }
+    with web_camera(answers[kind], pem) as address:
+        yield f"{address}/live"
+
+
+@needs_openssl
+@pytest.mark.parametrize(
+    "kind", ["snapshot", "stream", "playlist", pytest.param("rtsps", marks=needs_mediamtx)]
+)
+def test_a_certificate_must_come_from_a_trusted_ca_or_be_the_pinned_one(
+    tmp_path, kind, monkeypatch
+):
+    ca, other = certificate(tmp_path, "ca", None), certificate(tmp_path, "other")
+    issued = certificate(tmp_path, "issued", ca=ca)
+    misnamed = certificate(tmp_path, "misnamed", "DNS:*.cameras.example", ca)
+    own = certificate(tmp_path, "IP Camera", None)
+
+    def outcomes(pem, *trusts):
+        with camera_with_tls(kind, tmp_path, pem) as address:
+            for trust in trusts:
+                try:
+                    camera = Camera(address, **{key: str(file) for key, file in trust.items()})
+                    yield level_of(first_frame(camera)) == 90
+                except Unreadable as error:
+                    assert "its certificate is not trusted" in str(error)
+                    yield False
+
+    assert list(outcomes(issued, {}, {"ca": other}, {"ca": ca})) == [False, False, True]
+    assert list(outcomes(misnamed, {"ca": ca}, {"certificate": misnamed})) == [False, True]
+    assert list(outcomes(own, {"certificate": other}, {"certificate": own})) == [False, True]
+    monkeypatch.setenv("SSL_CERT_FILE", str(ca))
+    assert list(outcomes(issued, {})) == [True]
+
+
+@needs_openssl
+def test_the_parts_of_a_playlist_are_checked_too(tmp_path):
+    with camera_with_tls("playlist", tmp_path, certificate(tmp_path, "other")) as elsewhere:
+        playlist = f"#EXTM3U\n#EXT-X-TARGETDURATION:1\n#EXTINF:1,\n{elsewhere}/part.ts\n".encode()
+        with (
+            web_camera(lambda request: request.reply(playlist)) as address,
+            pytest.raises(Unreadable, match="not trusted"),
+        ):
+            first_frame(Camera(address))
+
+
+@needs_mediamtx
+@pytest.mark.parametrize("method", ["basic", "digest"])
+def test_a_real_rtsp_server_takes_an_awkward_password_and_names_a_wrong_path(tmp_path, method):
+    password = "a@d!$()*+;<=>[]^{}#&" * 2  # mediamtx allows no other signs
+    users = [
+        {"user": "any", "permissions": [{"action": "publish"}]},
+        {"user": "me", "pass": password, "permissions": [{"action": "read"}]},
+    ]
+    clip = write_video(tmp_path / "a.mp4", [grey(90)] * 10, 20, 2)
+    with ExitStack() as stack:
+        server = live.rtsp_server(tmp_path, authInternalUsers=users, rtspAuthMethods=[method])
+        port = stack.enter_context(server)
+        stack.enter_context(live.RtspCamera(clip, port, "a"))
+
+        def frame_at(path):
+            camera = Camera(f"rtsp://me:${{P}}@127.0.0.1:{port}/{path}")
+            return first_frame(resolved(camera, tmp_path, {"P": password}))
+
+        assert level_of(frame_at("a")) == 90
+        with pytest.raises(Unreadable, match="no stream at that path"):
+            frame_at("b")
