@@ -109,7 +109,8 @@ class Decoder:
         self.dropped = 0  # frames that were damaged, or were built on a damaged one
         self.is_waiting = True  # for a key frame
         self._stream, self._context = stream, stream.codec_context
-        self._codec, self._has_begun = self._context.name, False
+        self._codec = self._context.name
+        self._has_begun = self._was_damaged = False
         self._context.options = dict(LIMITS if self._codec in _MARKING_CODECS else _STRICT)
         self._context.thread_count = 1  # With more, H.264's decoder does not mark what it patched.
         is_h264 = self._codec == "h264"
@@ -131,16 +132,24 @@ class Decoder:
             if not packet.is_keyframe:
                 self.dropped += bool(packet.size and self._has_begun)
                 return []
-            self._context.flush_buffers()
-            self.is_waiting, self._has_begun = False, True
+            self._begin(packet)
         with suppress(av.FFmpegError):
             if not (packet.is_corrupt or (self._numbers and self._numbers.has_gap(bytes(packet)))):
                 frames = self._context.decode(packet)
                 if not any(frame.is_corrupt or self._is_unfinished(frame) for frame in frames):
                     return self._proven(frames, packet)
         self.dropped += 1 + len(self._unproven)
+        self._was_damaged = True
         self.restart()
         return []
+
+    def _begin(self, key_packet: Packet) -> None:
+        self._context.flush_buffers()
+        if self._was_damaged:  # A flush leaves coefficients behind, and they spoil the next frame.
+            with suppress(av.FFmpegError):
+                self._context.decode(key_packet)
+            self._context.flush_buffers()
+        self.is_waiting, self._has_begun, self._was_damaged = False, True, False
 
     def _proven(self, frames: list[av.VideoFrame], packet: Packet) -> list[Shown]:
         """Hold B-frames back, because the later frame that they are built on may be damaged."""

@@ -32,7 +32,7 @@ def pixels_of(path, packets):
 def numbers_of(frames, whole):
     """The place of each frame among the whole ones, or None for one that is not among them."""
     differences = np.abs(np.array(frames)[:, None] - np.array(whole)).mean((2, 3))
-    return [row.argmin() if row.min() < 0.2 else None for row in differences]
+    return [row.argmin() if row.min() == 0 else None for row in differences]
 
 
 def cut(packet):
