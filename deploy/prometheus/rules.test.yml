@@ -409,3 +409,39 @@ tests:
         expr: *firing
         exp_samples:
           - {labels: '{alertname="StreamdaTuningsFailing"}', value: 1}
+
+  - name: A camera that an audit sent back, until it is resumed
+    interval: 1m
+    input_series:
+      - *up
+      - {series: 'streamda_audit_loss{job="streamda", instance="a", stream="gate"}', values: 0x9 1x29 0x80}
+    promql_expr_test:
+      - {eval_time: 9m, expr: *firing, exp_samples: []}
+      - eval_time: 11m
+        expr: *firing
+        exp_samples:
+          - {labels: '{alertname="StreamdaCameraWentBack", stream="gate"}', value: 1}
+      - {eval_time: 41m, expr: *firing, exp_samples: []}
+
+  - name: The fleet's gain weighs the daemons that have labels by their rows
+    interval: 1m
+    input_series:
+      - {series: 'streamda_fleet_gain_rows{job="streamda", instance="a"}', values: 3000x120}
+      - {series: 'streamda_fleet_gain_ratio{job="streamda", instance="a"}', values: 0.08x120}
+      - {series: 'streamda_fleet_gain_low_ratio{job="streamda", instance="a"}', values: 0.04x120}
+      - {series: 'streamda_fleet_gain_high_ratio{job="streamda", instance="a"}', values: 0.12x120}
+      - {series: 'streamda_fleet_gain_rows{job="streamda", instance="b"}', values: 1000x120}
+      - {series: 'streamda_fleet_gain_ratio{job="streamda", instance="b"}', values: 0.2x120}
+      - {series: 'streamda_fleet_gain_low_ratio{job="streamda", instance="b"}', values: 0.04x120}
+      - {series: 'streamda_fleet_gain_high_ratio{job="streamda", instance="b"}', values: 0.36x120}
+      - {series: 'streamda_fleet_gain_rows{job="streamda", instance="c"}', values: 9000x120}
+    promql_expr_test:
+      - eval_time: 5m
+        expr: round(100 * job:streamda_gain:ratio)
+        exp_samples: [{labels: '{job="streamda"}', value: 11}]
+      - eval_time: 5m
+        expr: round(100 * job:streamda_gain_low:ratio)
+        exp_samples: [{labels: '{job="streamda"}', value: 6}]
+      - eval_time: 5m
+        expr: round(100 * job:streamda_gain_high:ratio)
+        exp_samples: [{labels: '{job="streamda"}', value: 16}]

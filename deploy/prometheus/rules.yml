@@ -115,6 +115,34 @@ groups:
           summary: "Camera {{ $labels.stream }} has ranked far below its fleet for a day."
           runbook: docs/runbook.md#streamdacameraunhealthy
 
+  - name: streamda-gain
+    rules:
+      - alert: StreamdaCameraWentBack
+        expr: max by (job, stream) (streamda_audit_loss) == 1
+        labels: {severity: ticket}
+        annotations:
+          summary: "An audit showed a loss on camera {{ $labels.stream }}, so the source model answers."
+          runbook: docs/runbook.md#streamdacamerawentback
+
+      # The fleet's gain, over the daemons that have audit labels. Each counts by its rows, and their
+      # errors are independent, so the distances to the ends of their intervals add in squares.
+      - record: instance:streamda_fleet_gain_weight:ratio
+        expr: |
+          (streamda_fleet_gain_rows and streamda_fleet_gain_ratio)
+          / on (job) group_left () sum by (job) (streamda_fleet_gain_rows and streamda_fleet_gain_ratio)
+      - record: job:streamda_gain:ratio
+        expr: sum by (job) (instance:streamda_fleet_gain_weight:ratio * streamda_fleet_gain_ratio)
+      - record: job:streamda_gain_low:ratio
+        expr: |
+          job:streamda_gain:ratio - sqrt(sum by (job) ((
+            instance:streamda_fleet_gain_weight:ratio * (streamda_fleet_gain_ratio - streamda_fleet_gain_low_ratio)
+          ) ^ 2))
+      - record: job:streamda_gain_high:ratio
+        expr: |
+          job:streamda_gain:ratio + sqrt(sum by (job) ((
+            instance:streamda_fleet_gain_weight:ratio * (streamda_fleet_gain_high_ratio - streamda_fleet_gain_ratio)
+          ) ^ 2))
+
   - name: streamda-daemons
     rules:
       - alert: StreamdaDaemonDown

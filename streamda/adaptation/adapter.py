@@ -10,7 +10,13 @@ from streamda.adaptation.control import Controlled
 from streamda.adaptation.examples import Examples
 from streamda.adaptation.guard.trials import Trial
 from streamda.adaptation.labels.feedback import takes_rows_of
-from streamda.adaptation.labels.records import GivenLabel, LabelledRows, LabelResult, ReviewItem
+from streamda.adaptation.labels.records import (
+    AuditItem,
+    GivenLabel,
+    LabelledRows,
+    LabelResult,
+    ReviewItem,
+)
 from streamda.adaptation.labels.refs import Refs, distrusted
 from streamda.adaptation.labels.review import Scene, offers
 from streamda.adaptation.labels.store import LabelStore
@@ -61,6 +67,22 @@ class Adapter(Controlled):
         return [
             ReviewItem(refs.shown(row.ref), names[x], confidence, row.worth, refs.id_of(row))
             for row, x, confidence in zip(queue, *answers, strict=True)
+        ]
+
+    def audit(self, n: int) -> list[AuditItem]:
+        """Up to n rows, drawn at random among those whose answer adapting has changed.
+
+        Their labels, given to `label`, measure `status().gain`. Unanswered rows come again first.
+        """
+        store, refs = self._feedback.store, self._refs(self._scene())
+        n = min(max(n, 0), self._parameters.labels.unanswered)
+        self._audit.draw(
+            n - len(store.audit_queue), lambda row: refs.name_of(row) == refs.shown(row.ref)
+        )
+        self.follow_record()  # A drawn row may have a label already.
+        return [
+            AuditItem(refs.shown(row.ref), refs.id_of(row), self._audit.choices(row))
+            for row in store.audit_queue[:n]
         ]
 
     def label(self, answers: Mapping[str, Label | None]) -> LabelResult:
@@ -124,8 +146,7 @@ class Adapter(Controlled):
             self.record.add_once(RefsReused())
             if len(self._blocks.waiting()):
                 self._end_block()
-            kept = (each.ref for each in self._feedback.store.rows)
-            self._reused_refs = distrusted([*self._memory.refs(), *kept])
+            self._reused_refs = distrusted(self._known_refs())
 
     def sample(self, n: int) -> Matrix:
         """Up to n distinct raw rows without labels, drawn at random from the present scene."""
@@ -145,7 +166,7 @@ class Adapter(Controlled):
 
     def tuning_input(self) -> TuningInput | None:
         """What a trainer needs, or None while the stream is not fit to be tuned."""
-        if not self._learning or self._feed.quiet:
+        if not self._learning or self._feed.quiet or self._audit.loss:
             return None
         source, refresher = self.model, self._refresher
         (rows, labels, *_), schedule = self._feedback.stored(self._memory), refresher.schedule
@@ -186,7 +207,8 @@ class Adapter(Controlled):
         return new
 
     def _refs(self, scene: Scene) -> Refs:
-        return Refs(self._feedback.store, scene.rows, self._reuse_after(self._blocks.waiting()))
+        at_hand = Rows.joined([self._raw(Rows.unpacked(*self._audit.stored_rows)), scene.rows])
+        return Refs(self._feedback.store, at_hand, self._reuse_after(self._blocks.waiting()))
 
     def _scene(self) -> Scene:
         memory, waiting, (held, distinct) = (

@@ -19,7 +19,7 @@ from streamda.adaptation.state import AdapterState
 from streamda.adaptation.status import Status
 from streamda.model.predictor import LoadNetwork
 from streamda.monitoring.health import Health
-from streamda.records.entries import NamedExtractor
+from streamda.records.entries import LossOverruled, NamedExtractor
 from streamda.records.record import Record
 
 
@@ -36,6 +36,7 @@ class Controlled(Pipeline):
             **structs.asdict(self._counts),
             **self._feedback.figures(),
             **self._feedback.scorecard.figures(classes, source_answers=self.settings.observe_only),
+            **self._audit.figures(),
             **self._health.figures(classes, feed_ok=feed.feed == "ok", quiet=feed.quiet),
             **self._refresher.figures(serving=versions.adapted),
             serving=self.predictor.kind,
@@ -61,6 +62,7 @@ class Controlled(Pipeline):
             drift=self._drift.state(),
             health=self._health.state(),
             scorecard=self._feedback.scorecard.copy(),
+            pools=(self._audit.latest, self._audit.drawing),
             refresher=self._refresher.state(),
             versions=self._versions.state(),
             followed=self._followed,
@@ -82,6 +84,8 @@ class Controlled(Pipeline):
         self._memory = copy(state.memory)
         self._start_feedback(state.scorecard.copy())
         self._feedback.store.scene_began = state.scene_began
+        if state.pools:
+            self._audit.latest, self._audit.drawing = state.pools
         self._feed.restore(state.feed)
         self._drift.restore(state.drift)
         self._health = Health(self.model, len(self.classes), state.health)
@@ -94,7 +98,12 @@ class Controlled(Pipeline):
         self.follow_record()
 
     def resume(self) -> None:
-        """Learn again, also from the labels that were given meanwhile."""
+        """Learn again, also from the labels that were given meanwhile.
+
+        A stream that is not frozen, but has gone back because of an audit, may adapt again.
+        """
+        if self._audit.loss and not self.record.hold.frozen:
+            self.record.add(LossOverruled())
         self.record.resume()
         self.follow_record()
 
@@ -136,7 +145,7 @@ class Controlled(Pipeline):
                 relabelled |= bool(in_use)
             elif was_frozen:  # it has been resumed and frozen again
                 relabelled |= any(each.stamp > versions.label_stamp for each in in_use)
-        if relabelled:
+        if relabelled or self._lags_audit:
             self._relabel()
         if decided and hold.frozen:
             if hold.to_source:
@@ -149,6 +158,13 @@ class Controlled(Pipeline):
     def has_followed_record(self) -> bool:
         now, seen = self.record.summary(), self._followed
         return now.reset <= seen.reset and structs.replace(now, reset=seen.reset) == seen
+
+    @property
+    def _lags_audit(self) -> bool:
+        """Whether the audit's verdict has changed in a way that no label has caused."""
+        if self._audit.loss:
+            return self._versions.adapted
+        return self._audit.overruled > max(self._followed.hold, self._followed.reset)
 
     def _mark_followed(self) -> None:
         self._followed = structs.replace(self.record.summary(), reset=self._followed.reset)
@@ -193,6 +209,7 @@ class Controlled(Pipeline):
             self._blocks = Blocks(self.model, old._blocks.state())
             self._reused_refs = copy(old._reused_refs)
             self._feedback.store.scene_began = old._feedback.store.scene_began
+        self._audit.take_pools(old._audit, same_rows=same_rows)
         self._counts = structs.replace(old._counts, scene=old._counts.scene + 1)
         self._feedback.scorecard.labelled_rows = old._feedback.scorecard.labelled_rows
 
@@ -230,7 +247,7 @@ class Controlled(Pipeline):
             self._refresher.catch_up(old._refresher, [len(each) for each in blocks])
             for block in blocks:
                 self._take(old._raw(block))
-        if self._feedback.store.in_use:
+        if self._feedback.store.in_use or self._audit.loss:
             self._relabel()
         if same_rows:
             reason = f"a new source model took over the rows and labels; {self._versions.reason}"

@@ -7,13 +7,14 @@ import numpy as np
 from msgspec import structs
 from numpy.typing import ArrayLike, NDArray
 
+from streamda.adaptation.labels.audit import Audit
 from streamda.adaptation.labels.feedback import Feedback
 from streamda.adaptation.labels.refs import note_reuse
 from streamda.adaptation.labels.scorecard import Scorecard
 from streamda.adaptation.memory.blocks import Blocks
 from streamda.adaptation.memory.copies import STILL_COPY, signatures
 from streamda.adaptation.memory.memory import Memory
-from streamda.adaptation.memory.rows import Rows
+from streamda.adaptation.memory.rows import Rows, refs_of
 from streamda.adaptation.outputs import labels_by_row, source_predictor, stream_classes
 from streamda.adaptation.parameters import Parameters
 from streamda.adaptation.refresher import Outcome, Refresher
@@ -67,6 +68,7 @@ class Pipeline:
         self._feedback = Feedback(
             self.model, self._unadapted, self.classes, self.record, limits, scorecard
         )
+        self._audit = Audit(self.model, self._feedback.store)
 
     def _start_watching(self) -> None:
         self._blocks = Blocks(self.model)
@@ -145,8 +147,11 @@ class Pipeline:
         self._followed = structs.replace(self._followed, labels=self.record.summary().labels)
 
     def _reuse_after(self, block: Rows) -> dict[str, int]:
-        known = [*self._memory.refs(), *(each.ref for each in self._feedback.store.rows)]
-        return note_reuse(self._reused_refs or {}, known, block)
+        return note_reuse(self._reused_refs or {}, self._known_refs(), block)
+
+    def _known_refs(self) -> list[str]:
+        kept = (each.ref for each in self._feedback.store.rows)
+        return [*refs_of(*self._audit.stored_rows), *self._memory.refs(), *kept]
 
     def _note_reuse(self, block: Rows) -> None:
         self._reused_refs = self._reuse_after(block)
@@ -186,18 +191,18 @@ class Pipeline:
         usable = self._feed.update(block.values, thorough=thorough)
         if not usable.all():
             raw, block = raw[usable], block[usable]
+        changed = None
         if block:
             logits = self.model.logits(block.values)
+            changed = self._watch_answers(raw, block, logits, thorough=thorough)
         if block and not self._feed.still:
             beliefs, copies = softmax(by_class(logits)), self._feed.copies
             if change := self._drift.update(block.values, beliefs, copies, test=thorough):
                 self._follow_drift(change, len(block))
-                if change.large:  # the block may have begun in the old scene
-                    since = slice(-change.rows_ago, None)
-                    raw, block, logits = raw[since], block[since], logits[since]
+                if change.large:  # The block may have begun in the old scene.
+                    block, changed = block[-change.rows_ago :], None
         if self._feed.feed != feed_before:
             self._follow_feed()
-        changed = self._watch_answers(raw, block.values, logits) if block and thorough else None
         taken = len(block) if self._learning else 0
         self._counts.rows_ignored += len(sent) - taken
         if taken:
@@ -206,19 +211,29 @@ class Pipeline:
             self._counts.rows_sampled_out += taken - learned
             self._refresh_if_due()
 
-    def _watch_answers(self, raw: Matrix, rows: Matrix, logits: Matrix) -> Mask:
-        """Returns which rows' classes differ from the source model's."""
-        classes = len(self.model.classes)
+    def _watch_answers(
+        self, raw: Matrix, block: Rows, logits: Matrix, *, thorough: bool
+    ) -> Mask | None:
+        """Compare the served model's answers with the source model's.
+
+        The audit sees every block. A `thorough` look also updates the agreement and the health,
+        and returns which rows' classes differ.
+        """
+        versions, classes = self._versions, len(self.model.classes)
         if len(self.classes) > classes:
             logits = self._unadapted.logits(raw)
-        served = source = Answers.of(logits, classes)
-        if self._versions.adapted:
-            served = Answers.of(self._versions.current.logits(raw), classes)
+        adapted = versions.current.logits(raw) if versions.adapted else logits
+        count = self._audit.observe(
+            block, adapted.argmax(1), logits.argmax(1), versions.label_stamp
+        )
+        self._counts.rows_compared += len(block)
+        self._counts.rows_changed += 0 if self.settings.observe_only else count
+        if not thorough:
+            return None
+        source = Answers.of(logits, classes)
+        served = Answers.of(adapted, classes) if versions.adapted else source
         self._feedback.scorecard.compare(served, source)
-        self._counts.rows_compared += len(rows)
-        if not self.settings.observe_only:
-            self._counts.rows_changed += int(np.count_nonzero(served.outputs != source.outputs))
-        self._health.update(rows, source if self.settings.observe_only else served)
+        self._health.update(block.values, source if self.settings.observe_only else served)
         changed: Mask = served.classes != source.classes
         return changed
 
@@ -285,6 +300,8 @@ class Pipeline:
 
     def _follow_refresher(self, outcome: Outcome) -> None:
         kind, reason, model = outcome
+        if loss := self._audit.loss:
+            kind, reason, model = "fallback", loss, None
         if kind == "refuse":
             self._refuse_network(reason)
         elif kind == "promote":

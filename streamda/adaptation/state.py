@@ -6,6 +6,7 @@ A field with a default may be added freely. Any other change needs a step in the
 
 from msgspec import Struct
 
+from streamda.adaptation.labels.pool import Pool
 from streamda.adaptation.labels.scorecard import Scorecard
 from streamda.adaptation.memory.blocks import BlocksState
 from streamda.adaptation.memory.memory import Memory
@@ -48,6 +49,7 @@ class AdapterState(Struct, frozen=True, kw_only=True):
     refresher: RefresherState
     versions: VersionsState
     health: HealthState | None = None
+    pools: tuple[Pool, Pool] | None = None  # the audit's: the latest rows, and the present round's
     # How far it has followed the camera's record, and that record unless it is stored apart.
     followed: Summary
     scene_began: int = 0

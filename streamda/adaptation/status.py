@@ -4,6 +4,7 @@ from typing import Literal
 
 from msgspec import Struct
 
+from streamda.gain import Tally
 from streamda.model.predictor import Kind
 from streamda.monitoring.feed.checks import Feed
 
@@ -71,6 +72,14 @@ class Status(Struct, frozen=True, kw_only=True):
     accuracy_high: float | None
     frozen_accuracy: float | None  # of the source model, on the same rows
     adapted_accuracy: float | None  # of the adapted model, even if it is only observed
+
+    gain: float | None  # the accuracy of the audited answers, less that of the source model
+    gain_low: float | None  # its 90% interval
+    gain_high: float | None
+    audit_labels: int  # on which the gain rests
+    audit_loss: bool  # whether those labels show a loss, which keeps the source model serving
+    to_audit: int  # changed answers that an audit can still offer
+    audit: Tally  # what `streamda.gain` needs to pool the cameras of a fleet
 
     in_shadow: bool  # whether a tuned model waits for the guard's verdict
     promotions: int  # of tuned models

@@ -11,10 +11,18 @@ from rich.table import Column
 
 from streamda.cli.options import connecting, output_option
 from streamda.cli.views.output import console, errors, moment, plain, say, table
+from streamda.cli.views.status import gain_in_words
 from streamda.client.client import Client
 from streamda.client.reports import Record
 from streamda.files.outputs import check_outputs, private
-from streamda.files.sheet import Line, class_meant, read_sheet, write_labels, write_sheet
+from streamda.files.sheet import (
+    Line,
+    class_meant,
+    read_sheet,
+    write_audit,
+    write_labels,
+    write_sheet,
+)
 from streamda.files.table import listing
 
 _NONE_YET = "there are no labels yet; `streamda review` chooses rows to label"
@@ -26,6 +34,9 @@ def review(
         str | None, typer.Argument(metavar="[ID]", help="One stream; else the whole fleet.")
     ] = None,
     n: Annotated[int, typer.Option("-n", min=1, metavar="N", help="How many rows.")] = 20,
+    audit: Annotated[
+        bool, typer.Option("--audit", help="Draw changed answers at random, to measure the gain.")
+    ] = False,
     output: Annotated[
         Path | None, output_option("OUT.csv", "For a spreadsheet, and no page.")
     ] = None,
@@ -38,7 +49,7 @@ def review(
 ) -> None:
     """Label the rows that are most worth it, on a page in the browser or in a CSV file."""
     if output is not None:
-        _write_review(client, id, n, output)
+        _write_review(client, id, n, output, audit=audit)
         return
 
     from streamda.pictures.refs import PictureFolder
@@ -47,24 +58,32 @@ def review(
 
     fleet = Fleet(client, PictureFolder(pictures) if pictures else None, n)
     server = Server([fleet.routes()], port)
-    camera = "" if id is None else f"#{urlencode({'camera': id})}"
-    say(f"The page is at {server.link}{camera}", "Ctrl-C stops it.")
+    shown = {"view": "audit" if audit else None, "camera": id}
+    fragment = f"#{urlencode({k: v for k, v in shown.items() if v})}".removesuffix("#")
+    say(f"The page is at {server.link}{fragment}", "Ctrl-C stops it.")
     if not no_browser:
-        typer.launch(server.launch_link + camera)
+        typer.launch(server.launch_link + fragment)
     server.run()
 
 
-def _write_review(client: Client, id: str | None, n: int, output: Path) -> None:
+def _write_review(client: Client, id: str | None, n: int, output: Path, *, audit: bool) -> None:
     check_outputs({"review": output})
     if id is None:
         away = client.status()["unreachable"]
         say(*(f"Left out the streams of {name} ({why})." for name, why in away.items()), to=errors)
     _check_sent(client, output)
-    items = client.review(id, n)
-    write_sheet(output, items)
+    if not audit:
+        write_sheet(output, offered := client.review(id, n))
+        streams = [item.stream for item in offered]
+    elif drawn := client.audit(id, n):
+        write_audit(output, drawn)
+        streams = [item.stream for item in drawn]
+    else:
+        say("There is nothing to audit: adapting has changed no answer that is left to label.")
+        return
     say(
-        f"Wrote {len(items):,} rows of {len({item.stream for item in items}):,} stream(s) "
-        f"to {output}. Fill in its `label` column, then run `streamda label` on it."
+        f"Wrote {len(streams):,} rows of {len(set(streams)):,} stream(s) to {output}. "
+        "Fill in its `label` column, then run `streamda label` on it."
     )
 
 
@@ -107,6 +126,9 @@ def _send(client: Client, stream: str, lines: list[Line]) -> list[str]:
             "it is resumed" if record["frozen"] else f"its feed is no longer {record['feed']}"
         )
     say(f"{stream}: {result.accepted:,} saved, {effect}.")
+    after = client.status(stream)["streams"][stream]
+    if after.get("gain") is not None and after["audit"] != record["audit"]:
+        say(f"{stream}: {after['reason'] if after['audit_loss'] else gain_in_words(after)}.")
     problems, unknown_refs = [], set(result.unknown_refs)
     ambiguous = unknown_refs.intersection(client.refs(stream) if unknown_refs else ())
     for number, _, ref, text, id in lines:

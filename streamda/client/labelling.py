@@ -13,13 +13,16 @@ import numpy as np
 from streamda.client.classes import Classes
 from streamda.client.packing import pack_answers
 from streamda.client.records import (
+    AuditItem,
     GivenLabel,
     KeptPicture,
     LabelledRows,
     LabelResult,
     ReviewItem,
 )
+from streamda.client.reports import tallies
 from streamda.client.session import new_request
+from streamda.gain import audit_order
 from streamda.wire.messages import (
     Label,
     Message,
@@ -36,17 +39,13 @@ class Labelling(Classes):
 
         Without a stream, they come from the least healthy streams of the daemons that answer.
         """
-        if (n := index(n)) < 0:
-            raise ValueError(f"n is {n}; ask for a number of rows")
+        n = _row_count(n)
         if stream is not None:
             return self._offers(stream, n)
-        report = self.status()
         health = {
             name: inf if record["health"] is None else record["health"]
-            for name, record in report["streams"].items()
+            for name, record in self._open_to_labels().items()
             if record["feed"] == "ok"
-            and not record["error"]
-            and rank(self.endpoints, name)[0] not in report["unreachable"]
         }
         worst = sorted(health, key=health.__getitem__)[:FLEET_REVIEW_STREAMS]
         # One request a stream, so that a daemon learns in between.
@@ -54,6 +53,22 @@ class Labelling(Classes):
         order = [x.stream for x in islice(heapq.merge(*offers, key=lambda x: -x.worth), n)]
         kept = {name: iter(self._offers(name, order.count(name))) for name in set(order)}
         return [item for name in order for item in islice(kept[name], 1)]
+
+    def audit(self, stream: str | None = None, n: int = 20) -> list[AuditItem]:
+        """Up to n rows, drawn at random among those whose answer adapting has changed.
+
+        Their labels measure the gain that `status` shows. Without a stream, they come from the
+        whole fleet, and any first part of the list is a fair sample. Unanswered rows come again.
+        """
+        n = _row_count(n)
+        if stream is not None:
+            items = self._ask_holder("audit", stream, n=n).header["items"]
+            return [AuditItem(stream, x["ref"], x["id"], tuple(x["choices"])) for x in items]
+        records = self._open_to_labels()
+        left = {name: record["to_audit"] for name, record in records.items() if "audit" in record}
+        order = list(islice(audit_order(tallies(records), left), n))
+        drawn = {name: iter(self.audit(name, order.count(name))) for name in set(order)}
+        return [item for name in order for item in islice(drawn[name], 1)]
 
     def label(self, stream: str, answers: Mapping[Any, Label | None]) -> LabelResult:
         """Label rows by their refs or ids; None withdraws. It returns once they are on disk."""
@@ -89,6 +104,15 @@ class Labelling(Classes):
         for message in self._pack("embed", stream, rows, refs=keys, extractor=extractor):
             self._at_holder(message)
 
+    def _open_to_labels(self) -> dict[str, Any]:
+        """The status of each stream that can take labels now."""
+        report = self.status()
+        return {
+            name: record
+            for name, record in report["streams"].items()
+            if not record["error"] and rank(self.endpoints, name)[0] not in report["unreachable"]
+        }
+
     def _offers(self, stream: str, n: int, keep: bool = True) -> list[ReviewItem]:
         items = self._ask_holder("review", stream, n=n, keep=keep).header["items"]
         fields = ReviewItem._fields[1:]
@@ -107,3 +131,9 @@ class Labelling(Classes):
             unknown_classes=sorted({x for reply in replies for x in reply["unknown_classes"]}),
             changed=max(reply["changed"] for reply in replies),
         )
+
+
+def _row_count(n: int) -> int:
+    if (n := index(n)) < 0:
+        raise ValueError(f"n is {n}; ask for a number of rows")
+    return n

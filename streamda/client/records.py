@@ -80,6 +80,15 @@ class ReviewItem(NamedTuple):
     id: str = ""  # `label` takes it in place of the ref, and it can mean no other row
 
 
+class AuditItem(NamedTuple):
+    """A row that the served model and the source model answered differently."""
+
+    stream: str
+    ref: str
+    id: str  # `label` takes it in place of the ref, and it can mean no other row
+    choices: tuple[Label, ...]  # the two answers, in an order that does not tell whose each is
+
+
 class LabelResult(NamedTuple):
     accepted: int
     unknown_refs: list[str]  # each names no row, or could mean more than one
@@ -96,7 +105,7 @@ class GivenLabel(NamedTuple):
     label: Label
     time: float | None  # a Unix time; None for a label that was given to 0.2.0 or earlier
     key: str | None  # the name of the key that gave it
-    origin: str  # "drawn" at random or "chosen" by a review, "taught" by ref, or "sent" with rows
+    origin: str  # "drawn" or "chosen" by a review, "audit", "taught" by ref, or "sent" with rows
     in_use: bool  # False after a reset or a rollback, or if it does not suit the source model
 
 

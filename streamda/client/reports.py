@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator
 from math import inf
 from typing import Any, NamedTuple
 
+from streamda.gain import Tally, pooled
 from streamda.wire.routing import rank
 
 Record = dict[str, Any]
@@ -25,9 +26,19 @@ def merged(replies: dict[str, Record], unreachable: dict[str, str]) -> Record:
                 streams[name] = record | {"endpoint": endpoint, "stand_in": bool(away)}
     return {
         "streams": streams,
+        "gain": pooled(tallies(streams)).figures(),
         "daemon": next(iter(daemons.values())),
         "daemons": daemons,
         "unreachable": unreachable,
+    }
+
+
+def tallies(streams: dict[str, Record]) -> dict[str, Tally]:
+    """Each stream's audit, scaled to its traffic. A daemon of 0.2.0 has none."""
+    return {
+        name: Tally(**record["audit"]).scaled_to(record["rows_compared"])
+        for name, record in streams.items()
+        if "audit" in record
     }
 
 

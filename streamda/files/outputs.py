@@ -16,7 +16,7 @@ _BEGINNINGS = {
     # ONNX names its producer after its version, and the first of the plain arrays is the centre.
     "stream's exported model": rb"(?s)..\x12\x08streamda|PK\x03\x04.{26}centre\.npy",
     "file of predictions": rb'"stream","row","label","frozen","adapted"',
-    "review": rb'(\xef\xbb\xbf)?"?stream"?[,;\t]"?ref"?[,;\t]"?predicted',
+    "review": rb'(\xef\xbb\xbf)?"?stream"?[,;\t]"?ref"?[,;\t]"?(predicted|either)',
     "list of labels": rb'(\xef\xbb\xbf)?"?stream"?[,;\t]"?ref"?[,;\t]"?given',
     "file of labels": rb"(?s)PK.{28}stream\.npy",
 }

@@ -10,7 +10,7 @@ from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
 
-from streamda.client.records import GivenLabel, ReviewItem
+from streamda.client.records import AuditItem, GivenLabel, ReviewItem
 from streamda.files.table import fold
 from streamda.inputs import REF_CHARACTERS, Label
 
@@ -43,6 +43,11 @@ def write_sheet(path: Path, items: Sequence[ReviewItem]) -> None:
         for x in items
     ]
     _write(path, ["stream", "ref", "predicted", "confidence", "label", "id"], rows)
+
+
+def write_audit(path: Path, items: Sequence[AuditItem]) -> None:
+    rows = [[*map(_as_text, (x.stream, x.ref, *x.choices)), "", _as_text(x.id)] for x in items]
+    _write(path, ["stream", "ref", "either", "or", "label", "id"], rows)
 
 
 def write_labels(path: Path, labels: Sequence[GivenLabel]) -> None:

@@ -9,9 +9,10 @@ from msgspec import Struct
 from streamda.arrays import Vector
 from streamda.inputs import Label
 
-# A review offers a row because it was "chosen" for its worth or "drawn" at random. A person can
-# also name a row ("taught"), and a camera can send a label with its traffic ("sent").
-Origin = Literal["chosen", "drawn", "taught", "sent"]
+# A review offers a row because it was "chosen" for its worth or "drawn" at random. An "audit" draws
+# among the changed answers. A person can also name a row ("taught"), and a camera can send a label
+# with its traffic ("sent").
+Origin = Literal["chosen", "drawn", "audit", "taught", "sent"]
 
 
 class VectorKind(Struct, frozen=True, array_like=True):
@@ -37,6 +38,17 @@ class Embedding(Struct, frozen=True, array_like=True):
 
     kind: VectorKind
     values: Vector
+
+
+class Draw(Struct, frozen=True, array_like=True):
+    """An audit drew a row, at random among those that the two models answered differently."""
+
+    round: int  # the stamp at which its round began
+    compared: int  # the rows that the round covers
+    changed: int  # those of them that the two models answered differently
+    lot: float  # its place in the round's random order
+    served: Label  # the two answers, from when the row came
+    source: Label
 
 
 class BaseEntry(Struct, frozen=True, kw_only=True, tag=True, omit_defaults=True):
@@ -79,6 +91,7 @@ class KeptRow(BaseEntry, frozen=True, kw_only=True):
     worth: float = 0.0
     embeddings: tuple[Embedding, ...] = ()  # if there are any, they replace `kind` and `values`
     embedded: int = 0  # how often its picture was embedded again
+    draws: tuple[Draw, ...] = ()  # more than one if the camera sent this very row again
 
     @property
     def vectors(self) -> tuple[Embedding, ...]:
@@ -93,7 +106,8 @@ class KeptRow(BaseEntry, frozen=True, kw_only=True):
     @property
     def rank(self) -> tuple[int, ...]:
         """An offer never replaces an answer, and setting a label aside keeps the label's stamp."""
-        return self.answered, self.stamp, self.set_aside, not len(self.values), self.embedded
+        changes = self.set_aside, not len(self.values), self.embedded, len(self.draws)
+        return self.answered, self.stamp, *changes
 
 
 class Freeze(BaseEntry, frozen=True, kw_only=True):
@@ -113,6 +127,10 @@ class Resume(BaseEntry, frozen=True, kw_only=True):
 
 class Reset(BaseEntry, frozen=True, kw_only=True):
     """The operator's latest reset. Earlier labels are kept, but are out of use."""
+
+
+class LossOverruled(BaseEntry, frozen=True, kw_only=True):
+    """The operator let the stream adapt again, although an audit had shown a loss."""
 
 
 class Numbering(BaseEntry, frozen=True, kw_only=True):
@@ -143,4 +161,14 @@ class NamedExtractor(BaseEntry, frozen=True, kw_only=True):
     kind: VectorKind
 
 
-Entry = KeptRow | Freeze | Resume | Reset | Numbering | CountLost | RefsReused | NamedExtractor
+Entry = (
+    KeptRow
+    | Freeze
+    | Resume
+    | Reset
+    | LossOverruled
+    | Numbering
+    | CountLost
+    | RefsReused
+    | NamedExtractor
+)

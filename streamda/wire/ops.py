@@ -27,6 +27,7 @@ OPS = {
     "control": Op(),
     "refs": Op(_CAMERA + _LABELLER, follows_rows=True),
     "review": Op(_LABELLER, follows_rows=True),
+    "audit": Op(_LABELLER, follows_rows=True),
     "label": Op(_LABELLER, follows_rows=True),
     "teach": Op(_LABELLER, payload="rows", opens_stream=True),
     "labelled": Op(_LABELLER, follows_rows=True),

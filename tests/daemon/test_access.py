@@ -80,7 +80,7 @@ def test_each_key_may_do_exactly_what_its_role_says(folder, insecure):
     assert granted(peer(folder, "operator")) == requests
     anyones = {"sync", "hello", "status", "refs", "history", "kept", "embed", "backbone"}
     cameras = {"predict", "learn", "export", "report"}
-    labellers = {"review", "label", "teach", "labelled", "labels", "classes"}
+    labellers = {"review", "audit", "label", "teach", "labelled", "labels", "classes"}
     assert granted(peer(folder, "camera")) == {(op, "gate") for op in anyones | cameras}
     assert granted(peer(folder, "porter")) == {(op, "gate") for op in anyones | labellers}
     assert granted(peer(folder, "labeller")) == {r for r in requests if r[0] in anyones | labellers}

@@ -85,6 +85,8 @@ def site(world, model_path, tmp_path_factory):
                 client.predict("yard", np.ones((1, world.width + 1)))
             rows, labels = world.draw(128, rng)
             play("yard", rows, labels.tolist())
+            client.label(KNOCKED, {x.id: x.choices[0] for x in client.audit(KNOCKED, 4)})
+            wait_for(lambda: query("job:streamda_gain_high:ratio"))
             wait_for(lambda: query('streamda_rows_total{stream="yard"} == 2176'))
             # This camera went wrong last, so by then any alert of the others is firing too.
             wait_for(lambda: query('ALERTS{alertstate="firing", stream="lobby"}'))

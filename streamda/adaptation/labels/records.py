@@ -19,6 +19,14 @@ class ReviewItem(Struct, frozen=True):
     id: str  # `label` takes it in place of the ref, and it can mean no other row
 
 
+class AuditItem(Struct, frozen=True):
+    """A row that the served model and the source model answered differently."""
+
+    ref: str
+    id: str
+    choices: tuple[Label, ...]  # the two answers, in an order that does not tell whose each is
+
+
 class LabelResult(Struct, frozen=True):
     accepted: int
     unknown_refs: list[str]  # each names no row, or could mean more than one

@@ -62,7 +62,7 @@ class Refs:
         # Until the copies merged, a later numbering showed its rows under plain numbers too.
         later = tuple(each.suffix for each in store.record.all_of(Numbering)[1:] if each.suffix)
         self._contested = {x.ref.rpartition("~")[0] for x in store.rows if x.ref.endswith(later)}
-        self._waiting = set(map(id, store.queue))
+        self._waiting = set(map(id, [*store.queue, *store.audit_queue]))
 
     def shown(self, ref: str) -> str:
         return ref.removesuffix(self._suffix)

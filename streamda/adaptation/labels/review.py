@@ -71,7 +71,8 @@ def offers(
 
 def _free(rows: Rows, store: LabelStore, reused: dict[str, int]) -> Mask:
     """The rows that were never offered or labelled, and that a label for their ref would reach."""
-    taken: set[str | int] = {"", *(each.ref for each in store.queue), *store.by_digest}
+    waiting = (each.ref for each in (*store.queue, *store.audit_queue))
+    taken: set[str | int] = {"", *waiting, *store.by_digest}
     free = []
     for ref, digest in zip(rows.refs[::-1], rows.digests[::-1].tolist(), strict=True):
         is_latest = reused.get(ref, digest) == digest

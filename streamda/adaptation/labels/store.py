@@ -36,7 +36,10 @@ class _Sorted:
 
         self.rows: list[KeptRow] = []
         self.unembedded: list[KeptRow] = []
+        self.drawn: list[KeptRow] = []
         for row in record.all_of(KeptRow):
+            if row.draws:
+                self.drawn.append(row)
             if suited := [each.values for each in row.vectors if suits(each.kind)]:
                 label = None if row.label is None else classes.present(row.label)
                 is_same = label == row.label and not row.embeddings
@@ -49,7 +52,11 @@ class _Sorted:
         self.standing = [each for each in current if each.label in classes.meant]
         self.in_use = {each.digest: each for each in self.standing if each.stamp <= used_until}
         waiting = (x for x in current if x.label is None and x.offered > since and len(x.values))
-        self.queue = sorted(waiting, key=attrgetter("offered"))
+        self.queue = sorted((x for x in waiting if x.origin != "audit"), key=attrgetter("offered"))
+        # An audit's row waits through a change of scene, or recent rows would count for more.
+        drawn = (x for x in self.rows if x.draws and x.draws[-1].round > reset and len(x.values))
+        unanswered = (each for each in drawn if needs_answer(each, reset))
+        self.audit_queue = sorted(unanswered, key=lambda x: (x.draws[-1].round, x.draws[-1].lot))
 
 
 class LabelStore:
@@ -130,6 +137,16 @@ class LabelStore:
         return self._sorted.queue
 
     @property
+    def audit_queue(self) -> list[KeptRow]:
+        """The rows that an audit has drawn and that wait for an answer."""
+        return self._sorted.audit_queue
+
+    @property
+    def drawn(self) -> list[KeptRow]:
+        """All rows that an audit has drawn, whatever their extractor."""
+        return self._sorted.drawn
+
+    @property
     def offers(self) -> int:
         return sum(bool(each.offered) for each in self._sorted.rows)
 
@@ -159,21 +176,26 @@ class LabelStore:
         if self._trimmed == self.record.revision:
             return False
         rows, limits, record = self._sorted, self._limits, self.record
-        waiting = set(map(id, rows.queue))
+        waiting = set(map(id, [*rows.queue, *rows.audit_queue]))
         unanswered = [each for each in rows.rows if each.label is None]
         spare = sorted((x for x in unanswered if len(x.values)), key=lambda x: id(x) in waiting)
         spare = spare[: -limits.unanswered]
-        record.merge(
-            replace(x, values=x.values[:0].copy(), embeddings=()) for x in spare if x.answered
-        )
-        record.drop(each for each in spare if not each.answered)
+        lasting = [each for each in spare if each.answered or each.draws]
+        record.drop(each for each in spare if not (each.answered or each.draws))
+        record.merge(replace(x, values=x.values[:0].copy(), embeddings=()) for x in lasting)
         record.drop([each for each in unanswered if not len(each.values)][: -limits.withdrawals])
-        if len(sent := [each for each in rows.labelled if each.origin == "sent"]) > limits.sent:
+        sent = [each for each in rows.labelled if each.origin == "sent" and not each.draws]
+        if len(sent) > limits.sent:
             standing = set(map(id, rows.standing))
             by_worth = sorted(newest_first(sent), key=lambda each: id(each) not in standing)
             record.drop(by_worth[limits.sent :])
         self._trimmed = record.revision
         return True
+
+
+def needs_answer(row: KeptRow, reset: int) -> bool:
+    """Whether a row was neither skipped nor given a label that still stands."""
+    return not row.set_aside if row.label is None else row.set_aside or row.stamp < reset
 
 
 def key_of(row: KeptRow) -> str:

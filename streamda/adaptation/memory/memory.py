@@ -5,7 +5,7 @@ from msgspec import Struct
 
 from streamda.adaptation.memory.copies import are_distinct, signatures
 from streamda.adaptation.memory.packing import WIDE, Packed, pack
-from streamda.adaptation.memory.rows import Rows, StoredRows, joined_stored
+from streamda.adaptation.memory.rows import Rows, StoredRows, joined_stored, refs_of
 from streamda.arrays import Indices, Mask, Matrix
 
 ROWS = 512  # latest rows that can be labelled by ref, and distinct rows in a fit
@@ -29,14 +29,14 @@ class Memory(Struct):
     @classmethod
     def of(cls, older: Rows, passed: int = 0) -> "Memory":
         """A memory that begins with these earlier rows, which stand for so many."""
-        return cls(_packed(older), signatures(older.values), passed=passed)
+        return cls(packed_rows(older), signatures(older.values), passed=passed)
 
     def which_distinct(self, marks: Matrix, limit: float) -> Mask:
         """Which rows, given by their signatures, are no near-copies of known ones or each other."""
         return are_distinct(marks, self.known, limit)
 
     def add(self, block: Rows, distinct: Mask, marks: Matrix) -> None:
-        self.blocks, self.distinct = (*self.blocks, _packed(block)), (*self.distinct, distinct)
+        self.blocks, self.distinct = (*self.blocks, packed_rows(block)), (*self.distinct, distinct)
         self.known = np.concatenate([self.known, marks[distinct]])[-ROWS:].copy()
         while sum(map(len, self.distinct[1:])) >= ROWS:
             oldest, places = self.blocks[0], np.flatnonzero(self.distinct[0])
@@ -74,11 +74,10 @@ class Memory(Struct):
         return rows[places[0] :] if with_copies and len(places) else rows[places]
 
     def refs(self) -> list[str]:
-        """The refs of all rows held, which costs far less than unpacking the rows."""
-        return "".join(each.refs for each in (self.older, *self.blocks)).split("\0")[:-1]
+        return refs_of(self.older, *self.blocks)
 
 
-def _packed(rows: Rows) -> StoredRows:
+def packed_rows(rows: Rows) -> StoredRows:
     """Two bytes a value, or one for wide rows, unless a few large values drown the rest."""
     values, (count, width) = rows.values, rows.values.shape
     if not count:

@@ -79,6 +79,11 @@ def joined_stored(parts: Sequence[StoredRows], places: Indices | None = None) ->
     return StoredRows(stacked(values, places), digests[places], refs)
 
 
+def refs_of(*parts: StoredRows) -> list[str]:
+    """The refs of stored rows, which costs far less than unpacking the rows."""
+    return "".join(each.refs for each in parts).split("\0")[:-1]
+
+
 def _pack_refs(refs: NDArray[Any]) -> str:
     """One string takes a fraction of the memory of many. No ref holds a NUL."""
     return "\0".join([*refs.tolist(), ""])

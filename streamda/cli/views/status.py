@@ -12,6 +12,7 @@ from rich.text import Text
 
 from streamda.cli.views.output import figure, moment, plain, table
 from streamda.client.reports import Record, of_camera, warnings, worst_first
+from streamda.gain import in_points
 from streamda.wire.cameras import CameraReport
 
 WIDE = 110  # From this many columns on, the fleet's table has room for every figure.
@@ -35,7 +36,14 @@ def view(
     footer = f"Tuning: {report['daemon']['tuning']}"
     if providers := {of_camera(x, "provider") for x in streams.values()} - {None}:
         footer += f". Backbones run on {', '.join(sorted(providers))}"
-    return Group(*alarms, _fleet(streams, width, height), plain(footer, "dim"))
+    gain = [plain(f"Fleet: {gain_in_words(x)}")] if (x := report["gain"])["audit_labels"] else []
+    fleet = _fleet(streams, width, height and height - len(gain))
+    return Group(*alarms, fleet, *gain, plain(footer, "dim"))
+
+
+def gain_in_words(figures: Record) -> str:
+    verb = "would have gained" if figures.get("observe_only") else "gained"
+    return f"adapting {verb} {in_points(figures)}, by {figures['audit_labels']:,} audit label(s)"
 
 
 def _fleet(streams: dict[str, Record], width: int, height: int | None) -> RenderableType:
@@ -49,11 +57,9 @@ def _fleet(streams: dict[str, Record], width: int, height: int | None) -> Render
     shown = names if height is None else names[: max(height - 6, 1)]
     if len(shown) < len(names):
         summary += f" (the worst {len(shown)} shown)"
-    rows = [_cells(streams[name], width >= WIDE) for name in shown]
-    if len({record["fingerprint"] for record in streams.values()}) > 1:
-        rows = [
-            row | {"source": _source(streams[name])} for name, row in zip(shown, rows, strict=True)
-        ]
+    audited = any(record.get("audit_labels") for record in streams.values())
+    several_sources = len({record["fingerprint"] for record in streams.values()}) > 1
+    rows = [_cells(streams[name], width >= WIDE, audited, several_sources) for name in shown]
     # Only the name may be folded, so it gets the room that the figures leave.
     widths = {head: max(len(head), *(len(row[head]) for row in rows)) for head in rows[0]}
     room = max(width - sum(widths.values()) - 2 * len(widths), 8)
@@ -66,7 +72,7 @@ def _fleet(streams: dict[str, Record], width: int, height: int | None) -> Render
     return Group(Text(summary, "bold"), fleet)
 
 
-def _cells(record: Record, wide: bool) -> dict[str, str]:
+def _cells(record: Record, wide: bool, audited: bool, several_sources: bool) -> dict[str, str]:
     cells = {
         "state": record["condition"].name,
         "health": figure(record["health"]),
@@ -74,14 +80,19 @@ def _cells(record: Record, wide: bool) -> dict[str, str]:
         "drift": figure(record["drift_score"]),
         "alarms": _count(record["drift_events"]),
     }
-    if wide:
+    if audited:
+        cells["gain"] = in_points(record, unit="") if record.get("audit_labels") else "-"
+    elif wide:
         cells["TDAS"] = figure(record["tdas"])
         cells["d"] = f"{record['dims']}/{record['max_dims']}"
+    if wide:
         cells["agree"] = figure(record["agreement"], ".0%")
         cells["accuracy"] = figure(record["accuracy"], ".0%")
         cells["skipped"] = _count(record["rows_skipped"])
     cells["rows"] = _count(record["rows"] + record["rows_skipped"])
     cells["seen"] = _age(record["last_seen_seconds"])
+    if several_sources:
+        cells["source"] = _source(record)
     return cells
 
 
@@ -145,8 +156,15 @@ def _facts(r: Record) -> dict[str, str | None]:
         ),
         "Labels": f"{r['labels']:,} held{aside}, {r['to_review']:,} rows wait for one",
         "Accuracy": _accuracy(r) if labelled else None,
+        "Gain": _gain(r),
         "Tuning": r["tuning"] + (verdicts if r["promotions"] or r["refusals"] else ""),
     }
+
+
+def _gain(r: Record) -> str | None:
+    if r.get("audit_labels"):
+        return gain_in_words(r)
+    return "not measured yet; run `streamda review --audit`" if r.get("to_audit") else None
 
 
 def _health(r: Record) -> str:

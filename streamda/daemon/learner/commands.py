@@ -14,7 +14,7 @@ HANDLERS: dict[str, Callable[[Fleet, Command], Result]] = {
     handler.__name__: handler
     for handlers in (
         (streams.status, streams.history, streams.export, streams.control, streams.report),
-        (labels.refs, labels.review, labels.label, labels.teach, labels.sync),
+        (labels.refs, labels.review, labels.audit, labels.label, labels.teach, labels.sync),
         (labels.labelled, labels.labels, labels.kept, labels.embed),
         (models.source, models.backbone, models.examples, models.rollout, classes.classes),
         (moves.checkpoint, moves.adopt),

@@ -15,6 +15,7 @@ from streamda import __version__
 from streamda.daemon import counters
 from streamda.daemon.learner.fleet import Fleet
 from streamda.daemon.learner.stream import Stream
+from streamda.gain import pooled
 
 Samples = Iterable[tuple[str, float | None]]  # each with its labels
 Series = dict[str, tuple[str, Callable[[Stream], float | None]]]
@@ -66,6 +67,11 @@ STREAM_GAUGES: Series = {
 LASTING_GAUGES: Series = {
     "labels": ("Labels held.", _status("labels")),
     "rows_to_review": ("Rows that were offered, and wait for a label.", _status("to_review")),
+    "gain_ratio": ("Accuracy of the audited answers, less the source model's.", _status("gain")),
+    "gain_low_ratio": ("The low end of the gain's 90% interval.", _status("gain_low")),
+    "gain_high_ratio": ("The high end of the gain's 90% interval.", _status("gain_high")),
+    "audit_labels": ("Labels on which the gain rests.", _status("audit_labels")),
+    "audit_loss": ("1 while an audit keeps the source model serving.", _status("audit_loss")),
     "learning_stopped": ("1 after an error in learning.", lambda stream: stream.error is not None),
     "drift_acknowledged": (
         "1 from a reset until the camera next changes.",
@@ -115,6 +121,9 @@ def _of_streams(fleet: Fleet) -> Iterator[str]:
 
 def _of_daemon(fleet: Fleet, shared: counters.Counters) -> Iterator[str]:
     counts, failures = shared.daemon, fleet.checkpoints.failures + fleet.records.failures
+    own = [(x.name, x.status) for x in list(fleet.streams.values()) if not x.stand_in]
+    audit = pooled({name: status.audit.scaled_to(status.rows_compared) for name, status in own})
+    gain = audit.figures()
     for name, kind, words, value in (
         ("rows_answered", "counter", "Rows answered.", counts[counters.ALL_ANSWERED]),
         ("dropped_replies", "counter", "Replies not read.", counts[counters.DROPPED_REPLIES]),
@@ -123,6 +132,10 @@ def _of_daemon(fleet: Fleet, shared: counters.Counters) -> Iterator[str]:
         ("queued_rows", "gauge", "Rows that wait to be learned.", counts[counters.QUEUED_ROWS]),
         ("streams", "gauge", "Streams held.", len(fleet.streams)),
         ("max_streams", "gauge", "The limit on streams.", fleet.settings.max_streams),
+        ("fleet_gain_ratio", "gauge", "The gain over this daemon's streams.", gain["gain"]),
+        ("fleet_gain_low_ratio", "gauge", "The low end of its 90% interval.", gain["gain_low"]),
+        ("fleet_gain_high_ratio", "gauge", "The high end of its 90% interval.", gain["gain_high"]),
+        ("fleet_gain_rows", "gauge", "The rows that this gain stands for.", audit.rows),
     ):
         yield _family(name, kind, words, [("", value)])
 

@@ -29,6 +29,13 @@ def review(fleet: Fleet, command: Command) -> Result:
     return Result({"items": items}, recorded=[stream])
 
 
+def audit(fleet: Fleet, command: Command) -> Result:
+    stream = fleet.named(command.names[0])
+    items = stream.tell(lambda adapter: adapter.audit(command.request.n), command.key)
+    fleet.checkpoints.hurry(stream)
+    return Result({"items": items}, recorded=[stream])
+
+
 def label(fleet: Fleet, command: Command) -> Result:
     parts = fleet.parts.gather(command)
     answers: Any = {k: v for part in parts for k, v in (part.request.answers or {}).items()}
