@@ -140,6 +140,24 @@ def swings_and_splices(data: Path) -> None:
     print_table(["source", "", *DETECTORS], (line for name in SOURCES for line in lines(name)))
 
 
+def swaps(data: Path, after: int = 640) -> None:
+    """One camera takes another's place, both in recorded order. The source holds three cameras."""
+    cameras, rng = domains(data, "parking"), np.random.default_rng(0)
+
+    def line(places: tuple[int, ...]) -> list[object]:
+        chosen = [cameras[place] for place in places]
+        model = SourceModel.fit(*(np.concatenate([x[part] for x in chosen]) for part in (1, 2)))
+        fleet = []
+        for first, second in permutations(cameras, 2):
+            before, start = rng.integers(700, 1400), rng.integers(800)
+            rows = np.r_[first.features[:before], second.features[start : start + after]]
+            fleet.append(Stream.of(model, rows, LARGE_BLOCK))
+        found = tally(fleet, lambda x, alarms: min(alarms, default=0) > len(x.rows) - after)
+        return [", ".join(x.name for x in chosen), *(f"{n / len(fleet):.0%}" for n in found)]
+
+    print_table(["swaps caught", *DETECTORS], map(line, [(0, 1, 2), (7, 9, 10), (3, 4, 8)]))
+
+
 def parked_cars(data: Path, rows: int = 5000) -> None:
     """The same slots in every frame, and then those of another camera."""
     model, cameras = fitted(data, "parking", "cameraB"), domains(data, "parking")
@@ -339,7 +357,7 @@ def cost(_: Path, width: int = 768, rows: int = 16_384) -> None:
 
 def main() -> None:
     quiet = healthy_feeds, false_alarms, recorded, runs, returns
-    catches = swings_and_splices, parked_cars, slow_drift, steps, sizes
+    catches = swings_and_splices, swaps, parked_cars, slow_drift, steps, sizes
     tables = {part.__name__: part for part in (*quiet, *catches, cost)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path)

@@ -293,6 +293,19 @@ def test_a_splice_of_real_cameras_is_caught_within_400_rows(parking, rng):
     assert np.mean(caught) >= 0.9
 
 
+def test_a_camera_swapped_in_recorded_order_is_caught_and_the_weather_is_not(parking, rng):
+    cameras = parking[1]
+    source = [np.concatenate([camera[part] for camera in cameras[:3]]) for part in (1, 2)]
+    model, caught = SourceModel.fit(*source), []
+    for first, second in list(permutations(cameras, 2))[::2]:
+        before, start = rng.integers(700, 1400), rng.integers(800)
+        features = np.r_[first.features[:before], second.features[start : start + 640]]
+        caught.append(min(watch(model, features), default=0) > before)
+
+    assert np.mean(caught) >= 0.78
+    assert not any(watch(model, camera.features) for camera in cameras)
+
+
 def test_real_parked_cars_raise_no_alarm_and_another_view_of_them_does(parking, rng):
     (model, cameras), caught = parking, 0
     for camera, other in zip(cameras[:5], cameras[5:], strict=False):

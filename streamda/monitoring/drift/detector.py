@@ -95,8 +95,8 @@ class DriftDetector:
             if score >= 1:  # the tail of an earlier disturbance, which would hide the next step
                 state.history = state.history.last(after.cells)
             return None
-        state.score = score
-        if score < 1:
+        state.score = max(score, 1.0) if test.novelty(before, after) >= 1 else score
+        if state.score < 1:
             return None
         # The cells on either side of the step may each hold rows of both scenes.
         before, after = state.history.level(0, step - 1), state.history.level(step + 1)

@@ -20,6 +20,9 @@ CLASS_ERROR = 0.3
 # the swing: by this multiple of the camera's squared distance from the source.
 SHIFT_ERROR = 16.0
 MOST_CORRELATION = 0.95  # between cells, which is about 0.995 between rows
+# The test of novelty needs this many cells to learn how a camera wanders, and this many after them.
+LEARNED_CELLS, NOVEL_CELLS = 24, 8
+RIDGE = 0.002  # a direction is novel if it holds much less than this share of the scatter
 TINY = 1e-20
 
 
@@ -63,6 +66,26 @@ class SignificanceTest:
         line: float = (chance**0.5 + deviations * along**0.5) ** 2
         line += self._turnover + self._allowance(before, after, shift)
         return max(squared - chance, 0) / (line - chance)
+
+    def novelty(self, before: Level, after: Level) -> float:
+        """Score the part of a move that lies in directions in which the camera has not wandered.
+
+        Weather and daylight move a real camera so far that `score` misses a swap for a similar
+        camera, but they keep to a few directions. The result is 1 at the alarm line, whose factors
+        put it just above everything that the drift benchmark's unchanged cameras reach.
+        """
+        old, new = before.offset(self._sketch), after.offset(self._sketch)
+        move, scatter = new - old, self._scatter
+        total = float(np.vdot(scatter, scatter)) + TINY
+        wandering = 0.5 * self._noise.of_difference(before, after) + 0.1 * total / len(scatter)
+        line = max(wandering, 0.8 * self._turnover)
+        line += 0.2 * self._allowance(before, after, min(float(old @ old), float(new @ new)))
+        if before.cells < LEARNED_CELLS or after.cells < NOVEL_CELLS or move @ move < line:
+            return 0.0
+        # A ridge regression of the move on the cells' scatter explains its familiar part.
+        products = scatter @ scatter.T + RIDGE * total * np.eye(len(scatter))
+        familiar = (scatter @ move) @ np.linalg.solve(products, scatter @ move)
+        return float(move @ move - familiar) / line
 
     def _allowance(self, before: Level, after: Level, shift: float) -> float:
         """The squared move that the change of class mix may cause although it is corrected for.
