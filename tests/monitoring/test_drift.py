@@ -297,13 +297,17 @@ def test_a_camera_swapped_in_recorded_order_is_caught_and_the_weather_is_not(par
     cameras = parking[1]
     source = [np.concatenate([camera[part] for camera in cameras[:3]]) for part in (1, 2)]
     model, caught = SourceModel.fit(*source), []
+
+    def events(*parts):
+        adapter = Adapter(model, method="offset")
+        return adapter.partial_fit(np.concatenate(parts)).status().drift_events > 0
+
     for first, second in list(permutations(cameras, 2))[::2]:
         before, start = rng.integers(700, 1400), rng.integers(800)
-        features = np.r_[first.features[:before], second.features[start : start + 640]]
-        caught.append(min(watch(model, features), default=0) > before)
+        caught.append(events(first.features[:before], second.features[start : start + 768]))
 
-    assert np.mean(caught) >= 0.78
-    assert not any(watch(model, camera.features) for camera in cameras)
+    assert np.mean(caught) >= 0.8
+    assert not any(events(camera.features) for camera in cameras)
 
 
 def test_real_parked_cars_raise_no_alarm_and_another_view_of_them_does(parking, rng):

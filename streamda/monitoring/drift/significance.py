@@ -55,16 +55,14 @@ class SignificanceTest:
         of its widest direction. The move's own direction stands in for that one, so a stream
         must go further along a direction in which it wanders anyway.
         """
-        old, new = before.offset(self._sketch), after.offset(self._sketch)
-        # The nearer of the two, or a camera that is knocked far away would excuse itself.
-        move, shift = new - old, min(float(old @ old), float(new @ new))
+        move = after.offset(self._sketch) - before.offset(self._sketch)
         squared = float(move @ move)
         chance = self._noise.of_difference(before, after)
         noise_along = Noise(self._scatter @ move / (squared + TINY) ** 0.5)
         along = max(noise_along.of_difference(before, after), chance / len(move))
         deviations = -float(stdtrit(noise_along.freedom, RISK))
         line: float = (chance**0.5 + deviations * along**0.5) ** 2
-        line += self._turnover + self._allowance(before, after, shift)
+        line += self._turnover + self._allowance(before, after, CLASS_ERROR)
         return max(squared - chance, 0) / (line - chance)
 
     def novelty(self, before: Level, after: Level) -> float:
@@ -74,12 +72,11 @@ class SignificanceTest:
         camera, but they keep to a few directions. The result is 1 at the alarm line, whose factors
         put it just above everything that the drift benchmark's unchanged cameras reach.
         """
-        old, new = before.offset(self._sketch), after.offset(self._sketch)
-        move, scatter = new - old, self._scatter
+        move, scatter = after.offset(self._sketch) - before.offset(self._sketch), self._scatter
         total = float(np.vdot(scatter, scatter)) + TINY
         wandering = 0.5 * self._noise.of_difference(before, after) + 0.1 * total / len(scatter)
         line = max(wandering, 0.8 * self._turnover)
-        line += 0.2 * self._allowance(before, after, min(float(old @ old), float(new @ new)))
+        line += self._allowance(before, after, CLASS_ERROR / 5)
         if before.cells < LEARNED_CELLS or after.cells < NOVEL_CELLS or move @ move < line:
             return 0.0
         # A ridge regression of the move on the cells' scatter explains its familiar part.
@@ -87,16 +84,16 @@ class SignificanceTest:
         familiar = (scatter @ move) @ np.linalg.solve(products, scatter @ move)
         return float(move @ move - familiar) / line
 
-    def _allowance(self, before: Level, after: Level, shift: float) -> float:
-        """The squared move that the change of class mix may cause although it is corrected for.
-
-        `shift` is the camera's squared distance from the source.
-        """
+    def _allowance(self, before: Level, after: Level, class_error: float) -> float:
+        """The squared move that the change of class mix may cause although it is corrected for."""
+        # The distance from the source is the lesser of the two, or a camera that is knocked far
+        # away would excuse itself.
+        shift = min(float(np.square(at.offset(self._sketch)).sum()) for at in (before, after))
         swing = self._history.mix_shift(before, after) ** 2
         # While both stretches hold all the classes evenly, no class can be new to the camera.
         absent = 1 - 1 / max(len(at.mix) * float(at.mix @ at.mix) for at in (before, after))
         unseen = SHIFT_ERROR * swing * absent
-        return CLASS_ERROR * swing * self._variance + unseen * shift
+        return class_error * swing * self._variance + unseen * shift
 
     def size(self, before: Level, after: Level) -> float:
         """The squared move beyond chance, without the sketch's weights, over the variance."""
