@@ -8,8 +8,9 @@ from tempfile import TemporaryDirectory
 
 import numpy as np
 from sklearn.linear_model import LogisticRegression
+from sklearn.metrics.pairwise import cosine_similarity
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import StandardScaler
+from sklearn.preprocessing import StandardScaler, normalize
 
 from harness.fleets import Fleet
 from streamda import SourceModel
@@ -44,7 +45,14 @@ def torch_layer(rows: Matrix, labels: Indices, folder: Path) -> Trained:
     return folder / "head.onnx", lambda rows: classes[head(torch.Tensor(rows)).argmax(1).numpy()]
 
 
-HEADS = {"pipeline": pipeline, "torch": torch_layer}
+def cosine(rows: Matrix, labels: Indices, _: Path) -> Trained:
+    classes = np.unique(labels)
+    means = np.array([normalize(rows[labels == each]).mean(0) for each in classes])
+    embeddings = dict(zip(classes.tolist(), means, strict=True))
+    return embeddings, lambda rows: classes[cosine_similarity(rows, means).argmax(1)]
+
+
+HEADS = {"pipeline": pipeline, "torch": torch_layer, "cosine": cosine, "cosine-unlabelled": cosine}
 
 
 def fit_with(head: str, fleet: Fleet) -> SourceModel:
@@ -52,7 +60,8 @@ def fit_with(head: str, fleet: Fleet) -> SourceModel:
     features, labels, groups = fleet.source()
     with TemporaryDirectory() as folder:
         classifier, predict = HEADS[head](features, labels, Path(folder))
-        model = SourceModel.fit(features, labels, groups=groups, classifier=classifier)
+        given = None if head.endswith("unlabelled") else labels
+        model = SourceModel.fit(features, given, groups=groups, classifier=classifier)
     rows = np.concatenate([camera.features for camera in fleet.cameras()])
     differ = np.count_nonzero(model.predict(rows) != predict(rows))
     print(f"{fleet.suite}, {fleet.name}: {differ} of {len(rows)} answers differ", file=sys.stderr)

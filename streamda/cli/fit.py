@@ -33,7 +33,7 @@ def fit(
     ] = None,
     classifier: Annotated[
         Path | None,
-        typer.Option(metavar="FILE", help="Keep the answers of your own classifier, in ONNX."),
+        typer.Option(metavar="FILE", help="Your own classifier: ONNX, or class embeddings."),
     ] = None,
     unlabelled: Annotated[
         list[str] | None,
@@ -61,13 +61,12 @@ def fit(
     ] = None,
 ) -> None:
     """Fit the source model on labelled vectors, or on a folder of pictures for each class."""
-    from streamda.model.classifier import read_classifier
+    from streamda.cli import own_classifier
     from streamda.model.source import SourceModel
 
     check_outputs({"source model": output}, inputs=files)
     layout = replace(layout, groups=groups)
-    names = [name.strip() for name in layout.classes.split(",")] if layout.classes else None
-    theirs = read_classifier(classifier)._replace(names=names) if classifier else None
+    theirs = own_classifier.read(classifier, layout.classes) if classifier else None
     cut = bool(theirs and theirs.takes_pictures and not extractor)
     backbone = options.backbone
     if cut and backbone and Path(backbone).resolve() != Path(str(classifier)).resolve():
@@ -94,7 +93,7 @@ def fit(
     for recording in embedding.read_inputs(
         files, layout, options, extractor=extractor, cut=cut, backbone=frozen
     ):
-        if needs_a_backbone(recording.path) and not recording.labelled:
+        if needs_a_backbone(recording.path) and not (recording.labelled or classifier):
             raise ValueError(
                 f"{recording.path} has no labels; give a folder that holds a folder for each "
                 "class, or put a video's labels beside it as NAME.labels.txt"
@@ -110,12 +109,11 @@ def fit(
         raise ValueError(f"--unlabelled {cameras[0]} is for training, but no backbone is trained")
     if train and (strays := set(unlabelled or ()) - labels - {""}):
         raise ValueError(f"--unlabelled {min(strays)} is neither a folder, a video nor a label")
-    source = join(recordings, unlabelled, match_case)
-    counts = Counter(source.labels).most_common()
-    headed(
-        "Classes", listing((f"{label} ({count:,})" for label, count in counts), 12), *source.notes
-    )
-    if lonely := [label for label, count in counts if count == 1]:
+    source = join(recordings, unlabelled, match_case, all_rows=bool(classifier))
+    counts = Counter(label for label in source.labels if label is not None).most_common()
+    if counts:
+        headed("Classes", listing((f"{x} ({count:,})" for x, count in counts), 12), *source.notes)
+    if not classifier and (lonely := [label for label, count in counts if count == 1]):
         headed("", f"only one row, so perhaps a typing error: {listing(lonely)}")
     if len(sizes := Counter(source.groups)) > 1:
         headed("Groups", listing(f"{group} ({count:,})" for group, count in sizes.items()))
@@ -135,9 +133,10 @@ def fit(
     if trainer:
         model = trainer.better_model(model, recordings, source, layout, cameras)
     model.save(output)
-    how = "cross-validated" + (" on held-out groups" if len(sizes) > 1 else "")
-    how = f"as {classifier} answers these rows" if classifier else how
-    how = "in the test" if model.backbone else how
-    chance = f"chance: {1 / len(counts):.1%}"
-    headed("Accuracy", f"{model.accuracy:.1%} {how}, all classes counted alike ({chance})")
+    if classifier:
+        own_classifier.report(model, source, classifier)
+    else:
+        how = "cross-validated" + (" on held-out groups" if len(sizes) > 1 else "")
+        how, chance = "in the test" if model.backbone else how, f"chance: {1 / len(counts):.1%}"
+        headed("Accuracy", f"{model.accuracy:.1%} {how}, all classes counted alike ({chance})")
     headed("Wrote", f"{output} ({output.stat().st_size / 1e6:.1f} MB)")

@@ -88,7 +88,7 @@ class Recording:
 @dataclass(frozen=True)
 class Source:
     features: Matrix
-    labels: list[Any]  # all integers or all text
+    labels: list[Any]  # all integers or all text, and None only with `all_rows`
     groups: list[str]
     notes: list[str]
     rows: list[int]  # the place of each among all rows of the recordings
@@ -98,14 +98,16 @@ def join(
     recordings: Sequence[Recording],
     unlabelled: Sequence[str] | None = None,
     match_case: bool | None = None,
+    *,
+    all_rows: bool = False,
 ) -> Source:
-    """The labelled rows, in order. A recording that names no groups is one group.
+    """Join the labelled rows, or `all_rows`, in order. A recording without groups is one group.
 
     `unlabelled` are the labels that mean no label, and `match_case` says whether `a` and `A` are
     two classes. Either is needed only where the labels leave it in doubt.
     """
     for recording in recordings:
-        if not recording.labelled:
+        if not (recording.labelled or all_rows):
             raise ValueError(
                 f"{recording.path} has no labels that fit could find; name their column or their "
                 "file with --labels (a column by its number, if there is no header)"
@@ -120,7 +122,8 @@ def join(
             "give the names of 0, 1, ... with --classes A,B,..."
         )
     spelling = {} if match_case else _commonest_spellings(counts, sure=match_case is not None)
-    known = [row for row, label in enumerate(labels) if label in counts]
+    labels = [spelling.get(label, label) if label in counts else None for label in labels]
+    known = [row for row, label in enumerate(labels) if label is not None or all_rows]
     groups = [group for r in recordings for group in r.groups or [str(r.path)] * len(r.labels)]
     notes = [f"took {rare} for {usual}" for rare, usual in spelling.items()]
     if len(known) < len(labels):
@@ -128,7 +131,7 @@ def join(
     features = np.concatenate([recording.features for recording in recordings])
     return Source(
         features=features[known] if len(known) < len(labels) else features,
-        labels=[spelling.get(labels[row], labels[row]) for row in known],
+        labels=[labels[row] for row in known],
         groups=[groups[row] for row in known],
         notes=notes,
         rows=known,

@@ -127,6 +127,15 @@ def last_linear_layer(model: onnx.ModelProto) -> LinearLayer | None:
     return LinearLayer(layer, layer.input[0], scores, decides)
 
 
+def final_scores(model: onnx.ModelProto) -> str:
+    """Name the model's first output, or the tensor before it if that is a softmax or its like."""
+    scores: str = model.graph.output[0].name
+    for node in reversed(model.graph.node):
+        if scores in node.output and node.op_type in _DECIDING:
+            scores = node.input[0]
+    return scores
+
+
 def class_table(model: onnx.ModelProto) -> list[Any] | None:
     """The classes in which it looks up its answer, if it does."""
     tables = {node.input[0] for node in model.graph.node if node.op_type == "ArrayFeatureExtractor"}

@@ -4,7 +4,6 @@ import warnings
 from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 from scipy.optimize import minimize_scalar
 from scipy.special import log_softmax
 from sklearn.exceptions import ConvergenceWarning
@@ -12,7 +11,6 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.utils.extmath import randomized_svd
 
 from streamda.arrays import Indices, Matrix, Vector
-from streamda.model.classifier import Classifier, affine_map
 from streamda.model.scores import class_means, spread
 
 CLEAR_GAIN = 0.04  # in cross-validated accuracy, for a bolder recipe to replace a safer one
@@ -75,28 +73,6 @@ def fit_head(features: Matrix, labels: Indices, folds: Indices) -> Fitted:
     sharpness = calibration(logits, labels, importance)
     head = fit_recipe(features, labels, recipe).sharpened(sharpness)
     return Fitted(head, accuracy, sharpness * logits)
-
-
-def take_over(
-    classifier: Classifier, features: Matrix, labels: Indices, classes: NDArray[Any], own: Fitted
-) -> Fitted:
-    """A user's classifier in place of streamda's own, with its accuracy on these rows.
-
-    The own head lends its scaling, in which streams are measured, and its confidence to a
-    classifier that gives only margins. The user's cannot be fitted again without a fold, so for
-    its scores on new rows it is moved as far as leaving out that fold moved the own one.
-    """
-    found = affine_map(classifier, features, labels, classes)
-    scores, centre, scale = found.logits(features), own.head.centre, own.head.scale
-    weights, bias = scale[:, None] * found.weights, found.logits(centre)
-    head = Head(centre, scale, weights.astype(np.float32), bias.astype(np.float32))
-    own_scores = own.head.logits(features)
-    boldness = spread(scores) / spread(own_scores)
-    if not classifier.log_odds:
-        head, boldness = head.sharpened(1 / boldness), 1.0
-    held_out = head.logits(features) + boldness * (own.held_out - own_scores)
-    recalls = np.bincount(labels, scores.argmax(1) == labels) / np.bincount(labels)
-    return Fitted(head, float(recalls.mean()), held_out)
 
 
 def principal_axes(rows: Matrix, most: int) -> tuple[Matrix, Vector]:

@@ -12,7 +12,7 @@ from msgspec.structs import asdict
 from numpy.typing import ArrayLike, NDArray
 
 from streamda.arrays import Indices, Matrix, Vector
-from streamda.inputs import as_labels, as_rows, as_values, column_names
+from streamda.inputs import Label, as_labels, as_rows, as_values, column_names
 from streamda.model import source_file
 from streamda.model.affine import Affine
 from streamda.model.bar import Bar
@@ -39,7 +39,9 @@ class SourceModel:
 
     classes: NDArray[Any]
     rows: int
-    accuracy: float  # all classes counted alike; cross-validated, unless a user's or refitted
+    # All classes count alike. It is cross-validated, except for a user's classifier or after a
+    # refit. Without labels it says only how well the classifier's answers can be learned.
+    accuracy: float
     extractor: str | None
     columns: tuple[str, ...] | None
 
@@ -71,7 +73,7 @@ class SourceModel:
     def fit(
         cls,
         features: ArrayLike,
-        labels: ArrayLike,
+        labels: ArrayLike | None = None,
         *,
         groups: ArrayLike | None = None,
         classifier: Any = None,
@@ -85,23 +87,30 @@ class SourceModel:
         data frame's own, are the names by which later frames are matched.
         `extractor` names what made the vectors, so that the daemon can refuse another's.
 
-        With `classifier`, a fitted linear scikit-learn model or pipeline or the path of an ONNX
-        head, the model gives that one's answers, and the rows only describe the source.
+        With `classifier`, the model gives that one's answers. The rows then only describe the
+        source, and any or all of their labels may be None. It is a fitted linear scikit-learn model
+        or pipeline, the path of an ONNX head, or a mapping from each class to its embeddings.
         """
         # Only fitting needs scikit-learn, which takes a second to import.
         from streamda.model.classifier import read_classifier
-        from streamda.model.head import fit_head, principal_axes, take_over
+        from streamda.model.head import fit_head, principal_axes
+        from streamda.model.takeover import Takeover
 
         names = column_names(features)
         table = as_rows(features, columns=names, argument="features")
         columns = names if columns is None else columns
-        classes, numbers = _number_classes(labels, len(table))
+        values = _checked_labels(labels, len(table), needed=classifier is None)
         cameras = _number_groups(groups, len(table))
         if not np.ptp(table, axis=0).any():
             raise ValueError("all rows are the same, so there is nothing to learn from them")
         if columns is not None and len(columns) != table.shape[1]:
             raise ValueError(f"{len(columns)} column names for rows of {table.shape[1]} values")
-        theirs = None if classifier is None else read_classifier(classifier, columns)
+        if classifier is None:
+            theirs, (classes, numbers) = None, _number_classes(values)
+        else:
+            theirs = Takeover.of(read_classifier(classifier, columns), table, values)
+            classes, table, numbers = theirs.classes, theirs.rows, theirs.numbers
+            cameras = np.resize(cameras, len(table))
 
         chosen = even_sample(numbers, FITTED_ROWS)
         in_time = np.sort(chosen)
@@ -109,15 +118,13 @@ class SourceModel:
         fitted, numbers = table[chosen], numbers[chosen]
         folds = folds[np.searchsorted(in_time, chosen)]
         own = fit_head(fitted, numbers, folds)
-        head, accuracy, held_out = (
-            take_over(theirs, fitted, numbers, classes, own) if theirs else own
-        )
+        head, accuracy, held_out = theirs.in_place_of(own, fitted) if theirs else own
         rows = (fitted - head.centre) / head.scale
         axes, variances = principal_axes(rows, AXES)
         kept = even_sample(numbers, SAMPLE_ROWS)
         return cls(
             classes=classes,
-            rows=len(table),
+            rows=len(values),
             accuracy=accuracy,
             extractor=extractor,
             columns=None if columns is None else tuple(map(str, columns)),
@@ -207,23 +214,28 @@ class SourceModel:
         return f"SourceModel(width={self.width}, classes={len(self.classes)}, rows={self.rows})"
 
 
-def _number_classes(labels: ArrayLike, rows: int) -> tuple[NDArray[Any], Indices]:
-    """The sorted classes, and each row's place among them."""
-    values = as_labels(labels, rows)
+def _checked_labels(labels: ArrayLike | None, rows: int, *, needed: bool) -> list[Label | None]:
+    values = as_labels([None] * rows if labels is None else labels, rows)
+    kind = next((type(value) for value in values if value is not None), None)
     for row, value in enumerate(values, 1):
-        if value is None:
+        if value is None and needed:
             raise ValueError(
                 f"row {row} has the label None or NaN; labels are needed for all rows that a "
-                "source model is fitted on, so leave the others out"
+                "source model is fitted on, so leave the others out, or give a classifier"
             )
-        if type(value) is not type(values[0]):
+        if value is not None and type(value) is not kind:
             raise ValueError(
                 f"row {row} has the label {value!r}; labels must be all integers or all strings"
             )
+    return values
+
+
+def _number_classes(values: list[Label | None]) -> tuple[NDArray[Any], Indices]:
+    """Return the sorted classes, and each row's place among them."""
     classes, numbers = np.unique(np.array(values), return_inverse=True)
     if len(classes) < 2:
         raise ValueError(f"a classifier needs two classes or more; the labels hold {len(classes)}")
-    if len(classes) == rows:
+    if len(classes) == len(values):
         raise ValueError("no two rows have the same label: these look like ids, not classes")
     return classes, numbers
 

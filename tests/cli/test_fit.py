@@ -143,3 +143,21 @@ app("replay model a.npz --report a.html".split(), standalone_mode=False)
 """
     subprocess.run([sys.executable, "-c", script], cwd=tmp_path, check=True)
     assert (tmp_path / "a.html").stat().st_size
+
+
+@pytest.mark.parametrize("named", [True, False])
+def test_class_embeddings_need_no_labelled_rows_and_fit_says_what_it_cannot_check(streamda, named):
+    means = np.array([ROWS[number == NUMBERS].mean(0) for number in range(3)])
+    names = np.array(["bus", "van", "car"])
+    table = pd.DataFrame(means).add_prefix("f")
+    (table.assign(label=names) if named else table).to_csv("classes.csv", index=False)
+    np.save("rows.npy", ROWS)
+    naming = [] if named else ["--classes", "bus,van,car"]
+
+    status, out, _ = streamda("fit", "rows.npy", "--classifier", "classes.csv", *naming, "-o", "m")
+
+    assert status == 0
+    expected = names[(ROWS @ means.T / np.linalg.norm(means, axis=1)).argmax(1)]
+    assert np.array_equal(SourceModel.load("m").predict(ROWS), expected)
+    assert "90 rows have no label" in out
+    assert "Accuracy" not in out

@@ -10,7 +10,7 @@ from sklearn.model_selection import FixedThresholdClassifier
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.neural_network import MLPClassifier
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import MinMaxScaler, Normalizer, RobustScaler, StandardScaler
+from sklearn.preprocessing import MinMaxScaler, RobustScaler, StandardScaler
 from sklearn.svm import SVC
 
 from streamda import Adapter, SourceModel
@@ -119,7 +119,6 @@ def test_a_pipeline_fitted_on_a_frame_is_matched_by_its_columns():
         SVC(),
         KNeighborsClassifier(),
         MLPClassifier(8, max_iter=5),
-        make_pipeline(Normalizer(), LogisticRegression()),
         make_pipeline(MinMaxScaler(clip=True), LogisticRegression()),
     ],
 )
@@ -174,10 +173,10 @@ def test_rows_that_do_not_fit_the_classifier_are_refused_by_their_cause():
     mine = LINEAR["lda"]().fit(rows, labels)
     causes = {
         "takes 6 values, but the rows have 5": (rows[:, :5], labels, mine),
-        "classes 3 have no labelled row": (rows[labels < 3], labels[labels < 3], mine),
         "the label 4 is no class": (rows, labels + 1, mine),
         "not fitted": (rows, labels, LogisticRegression()),
-        "not a dict": (rows, labels, {}),
+        "not a list": (rows, labels, []),
+        "of one width": (rows, None, {"a": [1, 2], "b": [1]}),
     }
     for cause, (features, given, classifier) in causes.items():
         with pytest.raises(ValueError, match=cause):
