@@ -11,7 +11,7 @@ from streamda.cli.options import connecting, reading
 from streamda.cli.views.output import errors, say
 from streamda.files.reader import read_recording
 
-LEARNING_TIMEOUT = 120.0  # The learner has a low priority, and may be behind on other streams.
+LEARNING_TIMEOUT = 120.0  # The learner may be behind on other streams.
 
 
 def send(

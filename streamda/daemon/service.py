@@ -1,8 +1,8 @@
 """Runs the daemon's two processes, and sees that neither outlives the other.
 
-The server answers cameras. The learner does everything else, at a lower priority and behind a GIL
-of its own. It is forked before any thread or ZeroMQ socket exists, so the two share the libraries
-that are loaded and the memory of the counters.
+The server answers cameras. The learner does everything else, behind a GIL of its own, and at the
+same priority, or a busy box would never adapt. It is forked before any thread or ZeroMQ socket
+exists, so the two share the libraries that are loaded and the memory of the counters.
 """
 
 import gc
@@ -32,7 +32,6 @@ from streamda.daemon.server.router import Router
 from streamda.daemon.settings import Settings
 
 STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM)
-LEARNER_NICENESS = 5
 LEARNER_EXIT_SECONDS = 5
 LINK_BYTES = 4 << 20  # so that the learner has a whole batch after one write, not after dozens
 REUSED_BYTES = 32 << 20
@@ -70,7 +69,6 @@ def run(files: dict[str, Path], settings: Settings) -> None:
         for number in STOP_SIGNALS:
             signal.signal(number, lambda *_: None)
         ours.close()
-        os.nice(LEARNER_NICENESS)
         try:
             learn(Link(theirs), files, settings, counters)
         except Exception as error:

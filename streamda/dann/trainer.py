@@ -42,7 +42,7 @@ class Trainer(Protocol):
 
 
 class ProcessTrainer:
-    """One job at a time, in a child process of the lowest priority.
+    """One job at a time, in a child process of low priority.
 
     The child uses at most `cpu_share` of one core, and is killed when a job has taken
     `time_limit` seconds on the clock. It stays for the next job, since importing torch costs more

@@ -8,6 +8,8 @@ import time
 from contextlib import suppress
 from multiprocessing.connection import Connection
 
+# Training gets a quarter of a core that is busy with other work. At 19 it would never finish there.
+NICENESS = 5
 BURST = 0.05  # CPU-seconds between rests
 
 
@@ -44,7 +46,7 @@ def serve(connection: Connection) -> None:
 
 
 if __name__ == "__main__":
-    os.nice(19)
+    os.nice(NICENESS)
     threading.Thread(target=exit_with_parent, daemon=True).start()
     keep_to_share(float(sys.argv[2]))
     with suppress(EOFError, ConnectionError):

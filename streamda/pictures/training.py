@@ -9,6 +9,7 @@ import numpy as np
 from streamda.adaptation.settings import Setting
 from streamda.dann.backbone_job import BackboneJob
 from streamda.dann.training import run_backbone, torch_installed
+from streamda.dann.worker import NICENESS
 from streamda.extras import PICTURES, install_command
 from streamda.jobs import Advance
 from streamda.model import graphs
@@ -32,7 +33,7 @@ class Training(NamedTuple):
 
 def lower_priority() -> None:
     """Let a daemon and `watch` on this machine go first. Threads that start later inherit it."""
-    os.nice(19)
+    os.nice(NICENESS)
 
 
 def check_torch(how: str = "with `fit --no-train`") -> None:

@@ -16,7 +16,7 @@ from streamda.wire.messages import Refusal
 from tests.daemon import rigged
 from tests.daemon.requests import exported, record
 
-PATIENCE = 900  # the trainer has the lowest priority, so a busy machine starves it
+PATIENCE = 900  # the trainer gives way on a busy machine
 TUNING = ("--tune-every", 3600, "--tune-time-limit", PATIENCE, "--tune-cpu-share", 1)
 HIDE_TORCH = """
 from importlib.machinery import PathFinder

@@ -30,11 +30,11 @@ def trainer():
         yield trainer
 
 
-def test_jobs_share_one_child_of_the_lowest_priority(trainer):
+def test_jobs_share_one_child_of_lower_priority(trainer):
     pid = pid_of(trainer)
     assert pid != os.getpid()
     assert pid_of(trainer) == pid
-    assert psutil.Process(pid).nice() == 19
+    assert psutil.Process(pid).nice() > psutil.Process().nice()
 
 
 @pytest.mark.parametrize(

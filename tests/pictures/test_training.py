@@ -181,7 +181,7 @@ def test_without_torch_the_message_says_what_to_install(fit, monkeypatch):
 def test_training_gives_way_to_other_processes(fit, jobs, monkeypatch):
     monkeypatch.setattr(os, "nice", jobs.append)
     fit()
-    assert jobs[0] == 19
+    assert jobs[0] > 0
 
 
 @pytest.mark.parametrize(
