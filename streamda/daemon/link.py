@@ -131,6 +131,7 @@ class FrontOptions(NamedTuple):
 
 
 _LENGTH = struct.Struct("<Q")
+_BUFFERS_A_WRITE = 128
 _BUFFER_BYTES = 4 << 20  # room for a hand-over, since fresh memory costs more than the copy into it
 
 
@@ -148,15 +149,19 @@ class Link:
         self._buffer, self._filled = memoryview(bytearray(_BUFFER_BYTES)), 0
 
     def send(self, message: object) -> None:
+        self.queue(message)
+        self.flush()
+
+    def queue(self, message: object) -> None:
+        """Add a message for the next `flush`, which wakes the other process once for many."""
         data = pickle.dumps(message, pickle.HIGHEST_PROTOCOL)
         self.unsent += memoryview(_LENGTH.pack(len(data))), memoryview(data)
-        self.flush()
 
     def flush(self) -> None:
         """Write as much as the socket takes. Raises ConnectionError if the other end is gone."""
         with suppress(BlockingIOError):
             while self.unsent:
-                sent = self.connection.sendmsg(islice(self.unsent, 2))
+                sent = self.connection.sendmsg(islice(self.unsent, _BUFFERS_A_WRITE))
                 while sent:
                     if rest := (first := self.unsent.popleft())[sent:]:
                         self.unsent.appendleft(rest)

@@ -66,18 +66,22 @@ class Predictor:
         probabilities = self.probabilities(rows)
         return probabilities.argmax(1).tolist(), probabilities.max(1).tolist()
 
-    def classify_row(self, row: Vector) -> tuple[int, float]:
-        """`classify` for one row, whose cost is that of its calls. numpy may warn of overflow."""
+    def classify_row(self, row: Vector) -> tuple[int, float, list[float] | Vector]:
+        """`classify` for one row, and each output's odds against the best one.
+
+        One row's cost is that of its calls, so this makes few. numpy may warn of overflow.
+        """
         if self.network is None:
             logits = (row - self.centre).dot(self.weights) + self.bias
             if len(logits) <= _FEW_OUTPUTS:
                 values = logits.tolist()
                 best = values.index(top := max(values))
-                odds = sum([exp(value - top) for value in values])
+                total = sum(odds := [exp(value - top) for value in values])
             else:
                 top = logits[best := int(logits.argmax())]
-                odds = float(np.add.reduce(np.exp(logits - top)))
-            if odds >= 1 and abs(top) < _LARGEST_LOGIT:  # a NaN fails both
-                return best, 1 / odds
-        (best,), (probability,) = self.classify(row[None])
-        return best, probability
+                total = float(np.add.reduce(odds := np.exp(logits - top)))
+            if total >= 1 and abs(top) < _LARGEST_LOGIT:  # a NaN fails both
+                return best, 1 / total, odds
+        (probabilities,) = self.probabilities(row[None])
+        top = float(probabilities[best := int(probabilities.argmax())])
+        return best, top, probabilities / top

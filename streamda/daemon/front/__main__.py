@@ -11,6 +11,8 @@ import sys
 import threading
 from pathlib import Path
 
+import uvloop
+
 from streamda.daemon import logs
 from streamda.daemon.access import Keyring, tls_context
 from streamda.daemon.front.backend import Backend
@@ -56,7 +58,7 @@ def main() -> None:
     for name in ("streamda.daemon.access", "aiohttp.server"):
         logging.getLogger(name).disabled = True
     try:
-        asyncio.run(serve(options))
+        uvloop.run(serve(options))
     except Exception as error:
         logs.error("HTTP front failed", error)
         sys.exit(1)

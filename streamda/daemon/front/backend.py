@@ -1,7 +1,6 @@
 """The front's end of its link to the server."""
 
 import asyncio
-from contextlib import suppress
 from itertools import count
 
 from streamda.client.records import Reply
@@ -38,17 +37,25 @@ class Backend:
         self._send(Refusal(refusal.code, refusal.message))
 
     def _send(self, message: object) -> None:
-        with suppress(ConnectionError):  # `_read` notices that too
-            self._link.send(message)
-            if self._link.unsent:
-                self._loop.add_writer(self._link.connection, self._write)
+        """A lone request leaves at once. Under load, those of one turn of the loop go together."""
+        is_first = not self._link.unsent
+        self._link.queue(message)
+        if is_first and len(self._waiting) > 1:
+            self._loop.call_soon(self._write)
+        elif is_first:
+            self._write()
 
     def _write(self) -> None:
-        with suppress(ConnectionError):
+        try:
             self._link.flush()
-            if self._link.unsent:
-                return
+        except ConnectionError:  # `_read` notices that too
+            self._link.unsent.clear()
+        if self._link.unsent:
+            self._loop.add_writer(self._link.connection, self._write_rest)
+
+    def _write_rest(self) -> None:
         self._loop.remove_writer(self._link.connection)
+        self._write()
 
     def _read(self) -> None:
         try:

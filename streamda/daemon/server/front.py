@@ -50,14 +50,12 @@ class Front:
         return frames[0]
 
     def send(self, envelope: Frames, header: bytes, payload: bytes) -> bool:
-        with suppress(ConnectionError):  # `transfer` notices that too
-            if self._link is not None:
-                self._link.send([header, payload])
-                return True
-        return False
+        if self._link is not None:
+            self._link.queue([header, payload])
+        return self._link is not None
 
     def prepare(self, poller: "select.poll") -> None:
-        """Before each poll: start the process if none runs, and say what to wait for."""
+        """Before each poll: start the process if none runs, write replies, and choose events."""
         if self._link is None and time.monotonic() >= self._next_start:
             self._next_start = time.monotonic() + RESTART_SECONDS
             try:
@@ -68,8 +66,10 @@ class Front:
             return
         if (registry := self._fleet.registry) is not self._described:
             self._described, sources = registry, map(registry.target, registry.plans)
-            with suppress(ConnectionError):
-                link.send({each.name: Signature(each.width, each.classes) for each in sources})
+            link.queue({each.name: Signature(each.width, each.classes) for each in sources})
+        if link.unsent:
+            with suppress(ConnectionError):  # `transfer` notices that too
+                link.flush()
         # What the server has no time for yet stays with the front, which bounds it.
         wanted = (0 if self._requests else select.POLLIN) | (select.POLLOUT if link.unsent else 0)
         poller.register(link.connection, wanted)
@@ -88,6 +88,8 @@ class Front:
     def hang_up(self, poller: "select.poll") -> None:
         """Close the link, on which the process refuses what is under way, and leaves."""
         if self._link is not None:
+            with suppress(ConnectionError):
+                self._link.flush()
             poller.unregister(self._link.connection)
             self._link.connection.close()
         self._link = None

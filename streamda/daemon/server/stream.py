@@ -13,7 +13,7 @@ from streamda.daemon.registry import Source
 from streamda.daemon.server.backlog import ROW_OVERHEAD_BYTES, Chunk, Queue
 from streamda.inputs import BadRows, NamedTable, as_rows
 from streamda.model.predictor import Predictor
-from streamda.wire.messages import Label, Refusal, Request, Rows, SentLabel, ok, predicted
+from streamda.wire.messages import NO_ROWS, Label, Refusal, Request, Rows, SentLabel, ok, predicted
 
 MAX_CLIENTS = 32  # whose retries a stream recognises; the one longest unheard makes room
 
@@ -71,14 +71,15 @@ def answer(
 ) -> tuple[list[Label], bytes, bytes]:
     """The labels of these rows, and the header and the payload of the reply that gives them."""
     classes, version = source.classes, predictor.version
-    if len(rows) == 1 and not request.probabilities and source.merging is None:
-        output, probability = predictor.classify_row(rows[0])
-        labels = [classes[output]]
-        return labels, predicted(request.id, labels, [probability], version), b""
-    table = predictor.probabilities(rows)
-    if source.merging is not None:
-        table = np.minimum(table @ source.merging, 1)
-    labels, confidence = [classes[x] for x in table.argmax(1).tolist()], table.max(1).tolist()
+    if len(rows) == 1 and source.merging is None:
+        output, probability, odds = predictor.classify_row(rows[0])
+        labels, confidence = [classes[output]], [probability]
+        table = np.multiply(odds, probability) if request.probabilities else NO_ROWS
+    else:
+        table = predictor.probabilities(rows)
+        if source.merging is not None:
+            table = np.minimum(table @ source.merging, 1)
+        labels, confidence = [classes[x] for x in table.argmax(1).tolist()], table.max(1).tolist()
     if not request.probabilities:
         return labels, predicted(request.id, labels, confidence, version), b""
     header = ok(request.id, labels=labels, confidence=confidence, model=version, classes=classes)
