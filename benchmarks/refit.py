@@ -19,6 +19,7 @@ from harness.synthetic import Camera, World
 from streamda import Adapter, SourceModel
 from streamda.adaptation.examples import MOST_EXAMPLES, Examples
 from streamda.model.scores import spread
+from streamda.records.classes import ClassList
 from streamda.refitting.fit import head_of
 from streamda.refitting.fleet import judged_refit
 from streamda.refitting.pool import pooled, quota
@@ -110,7 +111,7 @@ def rivals(fleet: Fleet, peers: Cameras, new: Cameras, labels: int) -> Iterator[
     from benchmarks.refit_dann import as_head, network, standardised
 
     old, played = source(fleet), [cameras(fleet)[number] for number in new]
-    pool = pooled(old, [peer(fleet, old, n, labels) for n in peers])
+    pool = pooled(old, [peer(fleet, old, n, labels) for n in peers], ClassList(old.classes.tolist()))
     model, before = refitted(fleet, old, peers, labels), adapted(fleet, old, new)
     units = head_of(model)
     yield adapted(fleet, model, new) - before

@@ -67,6 +67,11 @@ class ClassList:
             name = self._into[name]
         return name
 
+    def numbers(self, names: Iterable[Label]) -> list[int]:
+        """The place in `names` of each of these classes, or −1 for one that is not listed."""
+        places = {name: place for place, name in enumerate(self.names)}
+        return [places.get(self.present(name), -1) for name in names]
+
     def earlier_names(self, name: Label) -> list[Label]:
         return [each for each in self._into if self.present(each) == name]
 

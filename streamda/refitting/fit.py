@@ -2,15 +2,18 @@
 
 import warnings
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import LogisticRegression
 
 from streamda.arrays import Indices, Matrix, Vector
+from streamda.inputs import Label
+from streamda.model.affine import Affine
 from streamda.model.bar import Bar
 from streamda.model.head import Head, feature_scale, linear_map, principal_axes
-from streamda.model.scores import spread
+from streamda.model.scores import contrasts, spread
 from streamda.model.source import AXES, SAMPLE_ROWS, SourceModel, even_sample
 from streamda.refitting.pool import SOURCE, Pool, capped
 
@@ -22,17 +25,40 @@ RIDGE, RIDGE_GROWTH = 0.1, 2.0  # of the mean variance in classes, and more for 
 OLD_WEIGHT, OLD_CLASS_WEIGHT = 128.0, 32.0
 
 
+class Fitted(NamedTuple):
+    """A head, and the pool's label for each of its outputs. Merged outputs have the same one."""
+
+    head: Head
+    labels: Indices
+
+    def answers(self, pool: Pool) -> Indices:
+        answers: Indices = self.labels[self.head.logits(pool.rows).argmax(1)]
+        return answers
+
+
 def head_of(model: SourceModel) -> Head:
     return Head(model.centre, model.scale, model.weights, model.bias)
 
 
-def pooled_head(old: SourceModel, pool: Pool) -> Head:
+def fit_pool(old: SourceModel, outputs: Indices, pool: Pool) -> tuple[Fitted, Pool]:
+    """The next head, and the rows that it learned from. `outputs` are the old model's labels.
+
+    The old model has answered every row of an added class with one of its own classes. So the
+    answers for rows that a fit to the true labels takes for an added class are left out.
+    """
+    if len(added := np.setdiff1d(pool.labels, outputs)):
+        from_labels = _pooled_head(old, outputs, pool.only(pool.told))
+        pool = pool.only(pool.told | ~np.isin(from_labels.answers(pool), added))
+    return _pooled_head(old, outputs, pool), pool
+
+
+def _pooled_head(old: SourceModel, outputs: Indices, pool: Pool) -> Fitted:
     """The mean of a logistic regression and whitened prototypes, blended with the old classifier.
 
     All classes count alike. It is as confident as the old one: a few labels, chosen for being
     hard, could not calibrate it.
     """
-    say, labels = capped(pool), pool.labels
+    say, (classes, labels) = capped(pool), np.unique(pool.labels, return_inverse=True)
     means = _class_means(pool.rows, labels, say)
     centre, scale = means.mean(0), feature_scale(pool.rows, FLOOR)
     rows, means = (pool.rows - centre) / scale, (means - centre) / scale
@@ -42,18 +68,23 @@ def pooled_head(old: SourceModel, pool: Pool) -> Head:
     size = spread(rows @ weights + bias)
     weights, bias = weights / size + prototypes / spread(rows @ prototypes), bias / size
 
-    old_weights, old_bias = head_of(old).in_units_of(Head(centre, scale, weights, bias))
-    kept = _old_share(old, pool, float(say[pool.cameras != SOURCE].sum()))
-    new = (1 - kept) * spread(rows @ old_weights + old_bias) / spread(rows @ weights + bias)
-    weights, bias = new * weights + kept * old_weights, new * bias + kept * old_bias
-    return Head(centre, scale, weights.astype(np.float32), bias.astype(np.float32))
+    before = Affine(*head_of(old).in_units_of(Head(centre, scale, weights, bias)))
+    new = np.vstack([weights, bias]) * spread(before.logits(rows)) / spread(rows @ weights + bias)
+    # The old classifier has a say on the differences between the classes that have not changed.
+    same = np.isin(outputs, classes) & (np.bincount(outputs)[outputs] == 1)
+    if same.any():
+        columns = np.searchsorted(classes, outputs[same])
+        towards_old = contrasts(np.vstack([before.weights, before.bias])[:, same] - new[:, columns])
+        new[:, columns] += _old_share(old, pool, say) * towards_old
+    new = new.astype(np.float32)
+    return Fitted(Head(centre, scale, new[:-1], new[-1]), classes)
 
 
-def _old_share(old: SourceModel, pool: Pool, fleet: float) -> float:
+def _old_share(old: SourceModel, pool: Pool, say: Vector) -> float:
     """The old classifier may know far more rows than its file holds, as a user's own does."""
     unseen = np.inf if old.taken_over else old.rows - np.sum(pool.cameras == SOURCE)
     weight = OLD_WEIGHT + min(unseen, OLD_CLASS_WEIGHT * len(old.classes))
-    return float(weight / (weight + fleet))
+    return float(weight / (weight + say[pool.cameras != SOURCE].sum()))
 
 
 def _class_means(rows: Matrix, labels: Indices, say: Vector) -> Matrix:
@@ -86,15 +117,18 @@ def _prototypes(residuals: Matrix, means: Matrix, say: Vector) -> Matrix:
     return even
 
 
-def model_around(head: Head, old: SourceModel, pool: Pool) -> SourceModel:
-    rows, labels = (pool.rows - head.centre) / head.scale, pool.labels
+def model_around(fitted: Fitted, old: SourceModel, pool: Pool, names: list[Label]) -> SourceModel:
+    """The source model with this head. `names` has the class of each of the pool's labels."""
+    head, labels = fitted.head, np.searchsorted(fitted.labels, pool.labels)
+    rows = (pool.rows - head.centre) / head.scale
     first, kept = pool.cameras == SOURCE, even_sample(labels, SAMPLE_ROWS)
     axes, variances = principal_axes(rows, AXES)
     logits = head.logits(pool.rows[first])
-    recalls = np.bincount(labels[first], logits.argmax(1) == labels[first])
+    right, counts = logits.argmax(1) == labels[first], np.bincount(labels[first])
     return replace(
         old,
-        accuracy=float(np.mean(recalls / np.bincount(labels[first]))),
+        classes=np.array([names[label] for label in fitted.labels]),
+        accuracy=float(np.average(right, weights=1 / counts[labels[first]])),
         **head._asdict(),
         class_means=_class_means(rows, labels, capped(pool)),
         axes=axes,

@@ -13,8 +13,9 @@ from streamda.adaptation.examples import Examples
 from streamda.arrays import Indices
 from streamda.model.source import SourceModel
 from streamda.model.source_file import RefitVerdict
-from streamda.refitting.fit import head_of, model_around, pooled_head
-from streamda.refitting.judgement import Judgement, judge
+from streamda.records.classes import Changes, ClassList
+from streamda.refitting.fit import Fitted, fit_pool, head_of, model_around
+from streamda.refitting.judgement import FEWEST_LABELS, Comparison, Judgement, Scored
 from streamda.refitting.pool import SOURCE, Pool, pooled, quota
 from streamda.refitting.screening import left_out
 
@@ -52,27 +53,28 @@ def examples_of(model: SourceModel, adapters: Adapters) -> dict[str, Examples]:
     return {str(name): each.examples(model, quota(len(named))) for name, each in named.items()}
 
 
-def judged_refit(old: SourceModel, cameras: Mapping[str, Examples]) -> Refit:
-    refused = left_out(old, cameras)
+def judged_refit(old: SourceModel, cameras: Mapping[str, Examples], changes: Changes = ()) -> Refit:
+    """The next model has the classes as these `changes` leave them, if it has rows of each."""
+    classes = ClassList(old.classes.tolist(), changes)
+    refused = left_out(old, cameras, classes)
     names = [name for name in cameras if name not in refused]
-    pool = pooled(old, [cameras[name] for name in names])
+    pool = pooled(old, [cameras[name] for name in names], classes)
     for number in np.setdiff1d(np.arange(len(names)), pool.cameras - 1):
         refused[names[number]] = "its rows are too far from the source's, or of other classes"
     if len(refused) == len(cameras):
         why = "".join(f"; {name}: {reason}" for name, reason in list(refused.items())[:3])
         raise NothingToLearn(f"there is no camera to learn from{why}")
+    if not np.ptp(pool.labels):
+        raise NothingToLearn("only one class has rows to learn from; label some of another")
 
-    folds = _camera_folds(pool)
-    without = {
-        fold: pooled_head(old, pool.only(folds != fold))
-        for fold in np.unique(folds[folds >= 0]).tolist()
-    }
-    head = pooled_head(old, pool)
-    judgement = judge(head_of(old), head, pool, folds, without)
+    before = Fitted(head_of(old), np.array(classes.numbers(classes.outputs)))
+    new, used = fit_pool(old, before.labels, pool)
+    lost = tuple(classes.names[label] for label in np.setdiff1d(before.labels, new.labels))
+    judgement = _judged(old, before, new, pool)._replace(lost=lost)
     labels_until = old.refit_verdict.labels_until if old.refit_verdict else 0.0
     verdict = RefitVerdict(judgement.verdict, judgement.reason, old.fingerprint, labels_until)
     return Refit(
-        replace(model_around(head, old, pool), refit_verdict=verdict),
+        replace(model_around(new, old, used, classes.names), refit_verdict=verdict),
         judgement,
         cameras=len(cameras) - len(refused),
         labels=int(np.sum(pool.told & (pool.cameras != SOURCE))),
@@ -85,13 +87,33 @@ def pickled_refit(job: Any) -> bytes:
     return pickle.dumps(judged_refit(*job))
 
 
-def _camera_folds(pool: Pool) -> Indices:
-    """Each row's fold, or −1. Only cameras with labels are held out, and never the only camera."""
+def _judged(old: SourceModel, before: Fitted, new: Fitted, pool: Pool) -> Judgement:
+    """Each label is scored by a head that was fitted without its fold."""
+    source, folds = pool.only(pool.cameras == SOURCE), _folds(pool)
+    rights = (each.answers(source) == source.labels for each in (before, new))
+    on_source, held = Comparison.of(source.labels, *rights), pool.told & (folds >= 0)
+    told, answers = pool.only(held), np.zeros_like(pool.labels)
+    if (known := np.isin(told.labels, before.labels)).sum() < FEWEST_LABELS:
+        return Judgement(on_source, None)
+    for fold in np.unique(folds[held]):
+        trial, _ = fit_pool(old, before.labels, pool.only(folds != fold))
+        answers[folds == fold] = trial.answers(pool.only(folds == fold))
+    scored = Scored(told.labels, before.answers(told) == told.labels, answers[held] == told.labels)
+    return Judgement(on_source, Comparison.of(*scored), **scored.by_age(known))
+
+
+def _folds(pool: Pool) -> Indices:
+    """Each row's fold, or −1. Only cameras with labels are held out, and never the only camera.
+
+    No fit could learn a class whose rows all lie in one fold, so every second of them gets another.
+    """
     fleet = pool.cameras != SOURCE
     of_camera = np.full(pool.cameras.max() + 1, -1)
     if np.ptp(pool.cameras[fleet]):
         labelled = np.unique(pool.cameras[fleet & pool.told])
-        folds = 2 if len(labelled) > MANY else FOLDS
-        of_camera[labelled] = np.arange(len(labelled)) % folds
-    assigned: Indices = of_camera[pool.cameras]
-    return assigned
+        of_camera[labelled] = np.arange(len(labelled)) % (2 if len(labelled) > MANY else FOLDS)
+    folds: Indices = of_camera[pool.cameras]
+    for label in np.unique(pool.labels[pool.beyond_source & (folds >= 0)]):
+        if not np.ptp(folds[rows := np.flatnonzero(pool.labels == label)]):
+            folds[rows[::2]] = FOLDS
+    return folds

@@ -1,16 +1,14 @@
 """Old against new, on true labels alone."""
 
-from collections.abc import Mapping
 from typing import NamedTuple
 
 import numpy as np
 
 from streamda.arrays import Indices, Mask
-from streamda.model.head import Head
+from streamda.inputs import Label
 from streamda.model.source_file import Verdict
-from streamda.refitting.pool import SOURCE, Pool
 
-FEWEST_LABELS = 20
+FEWEST_LABELS = 20  # of classes that the old model has
 TRAINED_MARGIN = 2  # standard errors, since two trainings also differ by chance
 SOURCE_LOSS = 0.1  # a model that has lost more on the source's own rows has forgotten it
 
@@ -37,12 +35,18 @@ class Comparison(NamedTuple):
 
 
 class Judgement(NamedTuple):
+    """Neither model is adapted, and the old one's answers count under their present names."""
+
     source: Comparison  # both models have learned these rows
     cameras: Comparison | None  # each camera's labels, for a new model fitted without that camera
     # A trained backbone is judged on all held-out labels, of which `cameras` is a part. So is
     # `unchosen`, without those that a review chose because the old model found them hard.
     labels: Comparison | None = None
     unchosen: Comparison | None = None
+    # The old model gets every label of an added class wrong. That must not hide a loss elsewhere.
+    known: Comparison | None = None
+    added: Comparison | None = None
+    lost: tuple[Label, ...] = ()  # classes of the old model that the new one had no rows of
 
     @property
     def held_out(self) -> dict[str, Comparison]:
@@ -51,6 +55,8 @@ class Judgement(NamedTuple):
             "held-out labels": self.labels,
             "held-out cameras": self.cameras,
             "rows not chosen as hard": self.unchosen,
+            "the classes that both models have": self.known,
+            "the added classes": self.added,
         }
         return {name: scores for name, scores in parts.items() if scores}
 
@@ -65,10 +71,13 @@ class Judgement(NamedTuple):
     def _decide(self) -> tuple[Verdict, str]:
         if (loss := -self.source.gain) > SOURCE_LOSS:
             return "not better", f"it loses {100 * loss:.1f} points on the source's own rows"
+        if self.lost:
+            return "not better", f"it lacks the class {self.lost[0]!r}, whose labels are gone"
         if not self.held_out:
             return "unproven", (
                 f"it may have learned wrong answers, and to tell takes {FEWEST_LABELS} new labels "
-                "and, for vectors, two cameras; `streamda review` chooses rows to label"
+                "of the old model's classes and, for vectors, two cameras; `streamda review` "
+                "chooses rows to label"
             )
         worse = [(name, x) for name, x in self.held_out.items() if -x.gain > x.error]
         name, scores = [*worse, *self.held_out.items()][0]
@@ -77,21 +86,16 @@ class Judgement(NamedTuple):
         return "better" if scores.gain > needed else "not better", reason
 
 
-def judge(
-    old: Head, new: Head, pool: Pool, folds: Indices, without: Mapping[int, Head]
-) -> Judgement:
-    """Neither model is adapted, since an adapted one has learned its camera's labels."""
-    source, held = pool.only(pool.cameras == SOURCE), pool.told & (folds >= 0)
-    on_source = Comparison.of(source.labels, _right(old, source), _right(new, source))
-    if held.sum() < FEWEST_LABELS:
-        return Judgement(on_source, None)
-    told, folds = pool.only(held), folds[held]
-    right = np.zeros(len(folds), np.bool_)
-    for fold, head in without.items():
-        right[folds == fold] = _right(head, told.only(folds == fold))
-    return Judgement(on_source, Comparison.of(told.labels, _right(old, told), right))
+class Scored(NamedTuple):
+    """Labels that were held out, and whether the old and the new model answer each of them."""
 
+    labels: Indices
+    old: Mask
+    new: Mask
 
-def _right(head: Head, pool: Pool) -> Mask:
-    right: Mask = head.logits(pool.rows).argmax(1) == pool.labels
-    return right
+    def on(self, among: Mask) -> Comparison | None:
+        return Comparison.of(*(column[among] for column in self)) if among.any() else None
+
+    def by_age(self, known: Mask) -> dict[str, Comparison | None]:
+        """A judgement's `known` and `added`, from whether the old model has each label's class."""
+        return {} if known.all() else {"known": self.on(known), "added": self.on(~known)}

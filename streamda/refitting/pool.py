@@ -8,17 +8,19 @@ import numpy as np
 from streamda.adaptation.examples import MOST_EXAMPLES, Examples
 from streamda.arrays import Indices, Mask, Matrix, Vector
 from streamda.model.source import SourceModel
+from streamda.records.classes import ClassList
 
 SOURCE = 0  # in place of a camera's number
 FLEET_ROWS, FEWEST_ROWS = 32_768, 8  # asked of all cameras, and of one
 FARTHEST = 5.0  # times the source's radius; one row beyond could set a feature's scale
 LABEL_WEIGHT = 8.0  # a label counts as this many answers, or rows of the source
 FLEET_WEIGHT = 8192.0  # of all cameras at most, so that the source still counts
+FEWEST_OF_CLASS = 3  # rows, from which a class that the source lacks is learned
 
 
 class Pool(NamedTuple):
     rows: Matrix  # raw
-    labels: Indices
+    labels: Indices  # places in the `names` of a ClassList
     told: Mask  # whether a label is true, and not an answer
     weights: Vector
     cameras: Indices
@@ -27,13 +29,18 @@ class Pool(NamedTuple):
         columns: list[Any] = [column[chosen] for column in self]
         return Pool(*columns)
 
+    @property
+    def beyond_source(self) -> Mask:
+        """Whether each row is of a class that only cameras have shown."""
+        return ~np.isin(self.labels, self.labels[self.cameras == SOURCE])
+
 
 def quota(cameras: int) -> int:
     """How many rows to ask of each of so many cameras, and how many labels."""
     return min(max(FLEET_ROWS // max(cameras, 1), FEWEST_ROWS), MOST_EXAMPLES)
 
 
-def pooled(model: SourceModel, cameras: Sequence[Examples]) -> Pool:
+def pooled(model: SourceModel, cameras: Sequence[Examples], classes: ClassList) -> Pool:
     """The first source's rows, and then the cameras'.
 
     No earlier refit's rows are among them, or its mistakes would return as labels.
@@ -41,30 +48,30 @@ def pooled(model: SourceModel, cameras: Sequence[Examples]) -> Pool:
     sample, labels = model.first_sample, model.first_labels
     if sample is None or labels is None:
         sample, labels = model.sample, model.sample_labels
-    ones = np.ones(len(labels))
+    labels, ones = np.array(classes.numbers(classes.outputs))[labels], np.ones(len(labels))
     parts = [Pool(model.restore_units(sample), labels, ones > 0, ones, np.full(len(ones), SOURCE))]
     for number, examples in enumerate(cameras, SOURCE + 1):
-        parts.append(_weighed(model, examples, number, quota(len(cameras))))
+        parts.append(_weighed(model, examples, classes, number, quota(len(cameras))))
     pool = Pool(*map(np.concatenate, zip(*parts, strict=True)))
+    pool = pool.only(~pool.beyond_source | (np.bincount(pool.labels)[pool.labels] >= FEWEST_OF_CLASS))
     fleet, most = pool.cameras != SOURCE, FLEET_WEIGHT
     pool.weights[fleet] *= most / max(pool.weights[fleet].sum(), most)
     return pool
 
 
 def capped(pool: Pool) -> Vector:
-    """Weights under which no camera has more say on a class than the others and the source."""
+    """Weights under which no camera has more say on a class of the source than all others."""
     says = np.zeros((pool.cameras.max() + 1, pool.labels.max() + 1))
     np.add.at(says, (pool.cameras, pool.labels), pool.weights)
     factors = np.minimum((says.sum(0) - says) / (says + 1e-9), 1)
-    factors[SOURCE] = 1
+    factors[SOURCE] = factors[:, says[SOURCE] == 0] = 1
     weights: Vector = pool.weights * factors[pool.cameras, pool.labels]
     return weights
 
 
-def _weighed(model: SourceModel, examples: Examples, camera: int, asked: int) -> Pool:
+def _weighed(model: SourceModel, examples: Examples, classes: ClassList, camera: int, asked: int) -> Pool:
     """However many labels a camera has, together they count for no more than its answers can."""
-    numbers = {name: number for number, name in enumerate(model.classes.tolist())}
-    labels = np.array([numbers.get(each, -1) for each in examples.labels], np.int64)
+    labels = np.array(classes.numbers(examples.labels), np.int64)
     told = np.arange(len(labels)) < examples.told
     of_label = min(LABEL_WEIGHT, MOST_EXAMPLES / max(examples.told, 1))
     weights = np.where(told, of_label, MOST_EXAMPLES / asked)

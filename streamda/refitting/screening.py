@@ -10,6 +10,7 @@ from streamda.adaptation.memory.rows import bounded
 from streamda.arrays import Indices, Matrix
 from streamda.model.scores import unit
 from streamda.model.source import SourceModel
+from streamda.records.classes import ClassList
 
 SIGNIFICANT = 1.5  # standard deviations of the agreement that chance gives
 GROWTH = 1 / 3  # or this many times √labels: many can do more harm, and can show more
@@ -18,8 +19,8 @@ FEWEST_TESTED = 16  # labels of a camera, before they can be said to be arbitrar
 ARBITRARY = "its labels fit neither the model nor each other"
 
 
-def left_out(model: SourceModel, cameras: Mapping[str, Examples]) -> dict[str, str]:
-    """The reason for each."""
+def left_out(model: SourceModel, cameras: Mapping[str, Examples], classes: ClassList) -> dict[str, str]:
+    """The cameras that a refit on vectors must not learn from, each with the reason."""
     known = [each.health for each in cameras.values() if each.health is not None]
     lowest = UNHEALTHY * median(known or [0])
 
@@ -30,27 +31,28 @@ def left_out(model: SourceModel, cameras: Mapping[str, Examples]) -> dict[str, s
             return "it has no rows to learn from yet"
         if examples.health is not None and examples.health < lowest:
             return "its health is far below the fleet's"
-        if is_arbitrary(model, examples):
+        if is_arbitrary(model, examples, classes):
             return ARBITRARY
         return None
 
     return {name: found for name, each in cameras.items() if (found := reason(each))}
 
 
-def is_arbitrary(model: SourceModel, examples: Examples) -> bool:
+def is_arbitrary(model: SourceModel, examples: Examples, classes: ClassList) -> bool:
     """Whether a camera's labels look shuffled.
 
     Disagreeing with the model is not enough, for the camera that it serves worst has most to teach.
     True labels then still agree with the label or the answer of the nearest other row.
     """
-    told, labels = examples.told, np.array(examples.labels)
+    told, labels = examples.told, np.array(classes.numbers(examples.labels))
     if told < FEWEST_TESTED:
         return False
     points: Matrix = bounded(model, examples.rows).astype(np.float64)
     points = unit(points - np.median(points, 0))
     similarity = points[:told] @ points.T
     np.fill_diagonal(similarity, -2)
-    seconds = model.predict(examples.rows[:told]), labels[similarity.argmax(1)]
+    answers = np.array(classes.numbers(model.predict(examples.rows[:told]).tolist()))
+    seconds = answers, labels[similarity.argmax(1)]
     agreements, bests = zip(*(_lead(labels[:told], each) for each in seconds), strict=True)
     needed = max(SIGNIFICANT, GROWTH * told**0.5)
     return bool(max(agreements) < needed < max(bests) / 2)

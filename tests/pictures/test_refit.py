@@ -15,6 +15,7 @@ from streamda.pictures import training
 from streamda.pictures.backbone.loading import Choice, backbone_for, open_backbone
 from streamda.pictures.refit import Example, trained_refit
 from streamda.pictures.refs import PictureFolder
+from streamda.records.classes import ClassList
 from streamda.refitting.pool import pooled
 
 OTHER = {"busy": "free", "free": "busy"}
@@ -151,7 +152,7 @@ def test_a_nightly_refit_learns_odd_cameras_and_rolls_out_only_when_allowed_and_
         assert [len(client.labels(camera)) for camera in ("gate", "yard")] == [15, 15]
     assert answers(new, unseen := frames())[1] == truth != answers(old, unseen)[1]
     # A later refit on vectors starts from the source's rows, so a camera can still be forgotten.
-    start = pooled(new, [])
+    start = pooled(new, [], ClassList(new.classes.tolist()))
     assert (len(start.rows), len(new.sample)) == (old.rows, old.rows + 29)
     assert new.predict(start.rows).tolist() == new.classes[start.labels].tolist()
 

@@ -9,6 +9,7 @@ from sklearn.metrics import balanced_accuracy_score
 
 from streamda import Adapter, SourceModel, refit
 from streamda.adaptation.examples import MOST_EXAMPLES
+from streamda.records.classes import ClassList
 from streamda.refitting.fleet import examples_of, judged_refit
 from streamda.refitting.pool import SOURCE, capped, pooled, quota
 
@@ -104,7 +105,7 @@ def test_a_sample_is_bounded_and_no_camera_outweighs_the_rest(shifted):
     examples = examples_of(small, [loud, quiet])
     assert (examples["0"].told, len(examples["0"].rows)) == (MOST_EXAMPLES, 2 * MOST_EXAMPLES)
     assert 1000 * quota(1000) <= 32_768
-    pool = pooled(small, list(examples.values()))
+    pool = pooled(small, list(examples.values()), ClassList(small.classes.tolist()))
     weights, is_loud = capped(pool), pool.cameras == SOURCE + 1
     ours, rest = (np.bincount(pool.labels, weights * side) for side in (is_loud, ~is_loud))
     assert ours == pytest.approx(rest)
