@@ -111,7 +111,9 @@ def rivals(fleet: Fleet, peers: Cameras, new: Cameras, labels: int) -> Iterator[
     from benchmarks.refit_dann import as_head, network, standardised
 
     old, played = source(fleet), [cameras(fleet)[number] for number in new]
-    pool = pooled(old, [peer(fleet, old, n, labels) for n in peers], ClassList(old.classes.tolist()))
+    pool = pooled(
+        old, [peer(fleet, old, n, labels) for n in peers], ClassList(old.classes.tolist())
+    )
     model, before = refitted(fleet, old, peers, labels), adapted(fleet, old, new)
     units = head_of(model)
     yield adapted(fleet, model, new) - before

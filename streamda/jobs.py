@@ -1,6 +1,5 @@
 """Long work, such as a training: how it reports its progress, and how it runs in the background."""
 
-import fcntl
 import os
 import pickle
 import signal
@@ -122,6 +121,8 @@ class _SavedProgress(Progress):
 
 
 def _take(lock: IO[str]) -> bool:
+    import fcntl  # Windows lacks it, and there `fit` and `replay` still need `Progress`.
+
     try:
         fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
     except BlockingIOError:

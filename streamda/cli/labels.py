@@ -24,6 +24,7 @@ from streamda.files.sheet import (
     write_sheet,
 )
 from streamda.files.table import listing
+from streamda.fleet.sources import whole_fleet
 
 _NONE_YET = "there are no labels yet; `streamda review` chooses rows to label"
 
@@ -180,7 +181,7 @@ def labelled(
         raise ValueError(f"{output}: end the name in .csv or .npz")
     as_rows = output and output.suffix == ".npz"
     check_outputs({"file of labels" if as_rows else "list of labels": output})
-    records = connecting.whole_fleet(client)["streams"]
+    records = whole_fleet(client)["streams"]
     ids = ids or [name for name, x in records.items() if source in (None, x["source"])]
     if output and as_rows:
         _write_rows(client, output, ids, records, set_aside)

@@ -22,7 +22,7 @@ _MODULES = {
     "status": ["status"],
     "stream": ["stream", "rebalance", "export"],
     "labels": ["review", "label", "labelled"],
-    **{name: [name] for name in ("refit", "rollout", "keygen")},
+    **{name: [name] for name in ("classes", "refit", "rollout", "keygen")},
 }
 COMMANDS = {command: module for module, commands in _MODULES.items() for command in commands}
 

@@ -12,6 +12,7 @@ from streamda.cli.views.output import errors, say
 from streamda.client.client import Client
 from streamda.client.transfers import move
 from streamda.files.outputs import check_outputs
+from streamda.fleet.sources import whole_fleet
 from streamda.wire.messages import Action, Refusal
 from streamda.wire.routing import rank
 
@@ -88,7 +89,7 @@ def rebalance(
     staying = set(client.endpoints).difference(leaving or ())
     if not staying or not set(client.endpoints).issuperset(leaving or ()):
         raise ValueError("list every daemon with --to, and some of them with --leaving")
-    connecting.whole_fleet(client)
+    whole_fleet(client)
     moves = [
         (name, endpoint, home)
         for endpoint in client.endpoints

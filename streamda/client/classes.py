@@ -1,6 +1,7 @@
 """The calls of a client that list, add, rename and merge a source's classes."""
 
 from collections import Counter
+from collections.abc import Sequence
 from typing import Any
 
 from streamda.client.operating import Operating
@@ -38,7 +39,7 @@ class Classes(Operating):
         return self.change_classes("split", [name], source)
 
     def change_classes(
-        self, action: str, names: list[Label], source: str | None = None
+        self, action: str, names: Sequence[Label], source: str | None = None
     ) -> list[ClassInfo]:
         """Make one of the four changes. Those that alter answers need every daemon to be up."""
         headers = self._class_lists(source)

@@ -23,6 +23,7 @@ from streamda.pictures.recordings import read_pictures, sampling_for
 from streamda.pictures.regions import WHOLE_FRAME, crop
 from streamda.pictures.stills import Unreadable, read_picture
 from streamda.pictures.video import Video
+from streamda.records.classes import ClassList
 
 SAMPLE_PICTURES, SAMPLE_BYTES = 4096, 250_000_000  # at most, of the source and of the cameras
 
@@ -88,11 +89,22 @@ def read(rows: Sequence[Row], backbone: Backbone) -> Pixels:
     return pixels
 
 
-def source_pictures(model: SourceModel, start: Backbone, folders: Sequence[Path] = ()) -> Pictures:
-    """The pictures that a model was fitted on, from where they were or else from `folders`."""
+def source_classes(model: SourceModel, classes: ClassList) -> set[Label]:
+    """The classes of the pictures that the first model was fitted on. A refit may add others."""
+    labels = model.sample_labels if model.first_labels is None else model.first_labels
+    return {classes.for_model(classes.outputs[label]) for label in np.unique(labels)}
+
+
+def source_pictures(
+    model: SourceModel, classes: ClassList, start: Backbone, folders: Sequence[Path] = ()
+) -> Pictures:
+    """The pictures that a model was fitted on, from where they were or else from `folders`.
+
+    Their folders keep the names that the classes had then.
+    """
     record = model.pictures
     assert record, "`starting_backbone` refuses such a model"
-    layout, classes = Layout(labels=record.labels, classes=record.classes), model.classes.tolist()
+    layout = Layout(labels=record.labels, classes=record.classes)
     rows = []
     for path in folders or map(Path, record.folders):
         if not path.exists():
@@ -105,9 +117,12 @@ def source_pictures(model: SourceModel, start: Backbone, folders: Sequence[Path]
         recording = read_pictures(path, start, sampling, layout)
         for note in recording.notes:
             logging.getLogger("streamda.pictures").warning("%s: %s", path, note)
-        rows += rows_of(recording, recording.labels_as(classes), sampling)
-    if lacking := set(classes) - {row.label for row in rows}:
-        raise ValueError(f"the source's folders hold no picture of the class {min(lacking)}")
+        labels = recording.labels_as(classes.every_name)
+        present = (None if label is None else classes.for_model(label) for label in labels)
+        rows += rows_of(recording, present, sampling)
+    if lacking := source_classes(model, classes) - {row.label for row in rows}:
+        name = min(map(str, lacking))
+        raise ValueError(f"the source's folders hold no picture of the class {name}")
     return read_sample([row for row in rows if row.label is not None], start)
 
 

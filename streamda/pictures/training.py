@@ -65,7 +65,7 @@ def train_model(
 ) -> SourceModel:
     """Train a backbone on the source and on cameras' pictures, and fit a classifier on it.
 
-    A camera's picture whose label is no class of the source counts as unlabelled. Since training
+    A camera's label may have a class that the source lacks, which the model gains. Since training
     has seen every labelled picture, none is left to measure accuracy and confidence. Those are
     taken from `like`: the test's model, or the one that is refitted. With `more_steps`, training
     goes on from the test's backbone.
@@ -95,7 +95,7 @@ def fitted(
     """A trained backbone, and a model on it whose accuracy and confidence are still too high."""
     fleet = fleet or Pictures(source.pixels[:0], [], [])
     pixels, cameras = np.concatenate([source.pixels, fleet.pixels]), source.cameras + fleet.cameras
-    classes = sorted(set[Any](source.labels))
+    classes = sorted(set[Any](source.labels + fleet.labels) - {None})
     numbers = {label: number for number, label in enumerate(classes)}
     labels = np.array([numbers.get(label, -1) for label in source.labels + fleet.labels])
     preprocessing = start.extractor.preprocessing

@@ -57,8 +57,8 @@ class ClassList:
         self.answers = list(dict.fromkeys(self.of_output))  # the classes that the model knows
         added = (self.present(change.new) for change in changes)
         self.names = list(dict.fromkeys([*self.answers, *added]))  # those that a label may have
-        spelled = spellings([*outputs, *self._into, *self.names])
-        self.meant = {label: self.present(name) for label, name in spelled.items()}
+        self.every_name = list(dict.fromkeys([*outputs, *self._into, *self.names]))
+        self.meant = {x: self.present(name) for x, name in spellings(self.every_name).items()}
 
     def present(self, name: Label) -> Label:
         """The class that a label or a model's output of this name has now."""
@@ -66,6 +66,11 @@ class ClassList:
         while name in self._into:
             name = self._into[name]
         return name
+
+    def for_model(self, name: Label) -> Label:
+        """The present class as a model can hold it: a model's are all integers or all text."""
+        name = self.present(name)
+        return name if all(isinstance(each, int) for each in self.names) else str(name)
 
     def numbers(self, names: Iterable[Label]) -> list[int]:
         """The place in `names` of each of these classes, or −1 for one that is not listed."""

@@ -15,7 +15,13 @@ from streamda.model.source import SourceModel
 from streamda.model.source_file import RefitVerdict
 from streamda.records.classes import Changes, ClassList
 from streamda.refitting.fit import Fitted, fit_pool, head_of, model_around
-from streamda.refitting.judgement import FEWEST_LABELS, Comparison, Judgement, Scored
+from streamda.refitting.judgement import (
+    FEWEST_LABELS,
+    Comparison,
+    Judgement,
+    Scored,
+    to_hold_out_apart,
+)
 from streamda.refitting.pool import SOURCE, Pool, pooled, quota
 from streamda.refitting.screening import left_out
 
@@ -29,6 +35,7 @@ class Refit(NamedTuple):
     cameras: int  # that it learned from
     labels: int
     left_out: dict[str, str]  # the other cameras, each with the reason
+    notes: tuple[str, ...] = ()  # for a user: what it has learned from, and what it has left out
 
 
 class NothingToLearn(ValueError):
@@ -99,21 +106,17 @@ def _judged(old: SourceModel, before: Fitted, new: Fitted, pool: Pool) -> Judgem
         trial, _ = fit_pool(old, before.labels, pool.only(folds != fold))
         answers[folds == fold] = trial.answers(pool.only(folds == fold))
     scored = Scored(told.labels, before.answers(told) == told.labels, answers[held] == told.labels)
-    return Judgement(on_source, Comparison.of(*scored), **scored.by_age(known))
+    judgement = Judgement(on_source, Comparison.of(*scored))
+    return judgement._replace(known=scored.on(known), added=scored.on(~known))
 
 
 def _folds(pool: Pool) -> Indices:
-    """Each row's fold, or −1. Only cameras with labels are held out, and never the only camera.
-
-    No fit could learn a class whose rows all lie in one fold, so every second of them gets another.
-    """
+    """Each row's fold, or −1. Only cameras with labels are held out, and never the only camera."""
     fleet = pool.cameras != SOURCE
     of_camera = np.full(pool.cameras.max() + 1, -1)
     if np.ptp(pool.cameras[fleet]):
         labelled = np.unique(pool.cameras[fleet & pool.told])
         of_camera[labelled] = np.arange(len(labelled)) % (2 if len(labelled) > MANY else FOLDS)
     folds: Indices = of_camera[pool.cameras]
-    for label in np.unique(pool.labels[pool.beyond_source & (folds >= 0)]):
-        if not np.ptp(folds[rows := np.flatnonzero(pool.labels == label)]):
-            folds[rows[::2]] = FOLDS
+    folds[to_hold_out_apart(folds, pool.labels, pool.beyond_source)] = FOLDS
     return folds

@@ -55,10 +55,14 @@ class Judgement(NamedTuple):
             "held-out labels": self.labels,
             "held-out cameras": self.cameras,
             "rows not chosen as hard": self.unchosen,
-            "the classes that both models have": self.known,
+            "the classes that both models have": self.known if self.added else None,
             "the added classes": self.added,
         }
         return {name: scores for name, scores in parts.items() if scores}
+
+    @property
+    def comparisons(self) -> dict[str, Comparison]:
+        return self.held_out | {"the source": self.source}
 
     @property
     def verdict(self) -> Verdict:
@@ -86,6 +90,18 @@ class Judgement(NamedTuple):
         return "better" if scores.gain > needed else "not better", reason
 
 
+def to_hold_out_apart(folds: Indices, labels: Indices, among: Mask) -> Mask:
+    """The rows that need another fold: half of each class `among` these that lies in one fold.
+
+    The source has no rows of such a class, so the trial without that fold could not learn it.
+    """
+    moved = np.zeros(len(folds), np.bool_)
+    for label in np.unique(labels[among & (folds >= 0)]):
+        if not np.ptp(folds[rows := np.flatnonzero(labels == label)]):
+            moved[rows[: len(rows) // 2]] = True
+    return moved
+
+
 class Scored(NamedTuple):
     """Labels that were held out, and whether the old and the new model answer each of them."""
 
@@ -94,8 +110,6 @@ class Scored(NamedTuple):
     new: Mask
 
     def on(self, among: Mask) -> Comparison | None:
-        return Comparison.of(*(column[among] for column in self)) if among.any() else None
-
-    def by_age(self, known: Mask) -> dict[str, Comparison | None]:
-        """A judgement's `known` and `added`, from whether the old model has each label's class."""
-        return {} if known.all() else {"known": self.on(known), "added": self.on(~known)}
+        if not among.any():
+            return None
+        return Comparison.of(self.labels[among], self.old[among], self.new[among])

@@ -53,7 +53,9 @@ def pooled(model: SourceModel, cameras: Sequence[Examples], classes: ClassList) 
     for number, examples in enumerate(cameras, SOURCE + 1):
         parts.append(_weighed(model, examples, classes, number, quota(len(cameras))))
     pool = Pool(*map(np.concatenate, zip(*parts, strict=True)))
-    pool = pool.only(~pool.beyond_source | (np.bincount(pool.labels)[pool.labels] >= FEWEST_OF_CLASS))
+    pool = pool.only(
+        ~pool.beyond_source | (np.bincount(pool.labels)[pool.labels] >= FEWEST_OF_CLASS)
+    )
     fleet, most = pool.cameras != SOURCE, FLEET_WEIGHT
     pool.weights[fleet] *= most / max(pool.weights[fleet].sum(), most)
     return pool
@@ -69,7 +71,9 @@ def capped(pool: Pool) -> Vector:
     return weights
 
 
-def _weighed(model: SourceModel, examples: Examples, classes: ClassList, camera: int, asked: int) -> Pool:
+def _weighed(
+    model: SourceModel, examples: Examples, classes: ClassList, camera: int, asked: int
+) -> Pool:
     """However many labels a camera has, together they count for no more than its answers can."""
     labels = np.array(classes.numbers(examples.labels), np.int64)
     told = np.arange(len(labels)) < examples.told

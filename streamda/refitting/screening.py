@@ -19,7 +19,9 @@ FEWEST_TESTED = 16  # labels of a camera, before they can be said to be arbitrar
 ARBITRARY = "its labels fit neither the model nor each other"
 
 
-def left_out(model: SourceModel, cameras: Mapping[str, Examples], classes: ClassList) -> dict[str, str]:
+def left_out(
+    model: SourceModel, cameras: Mapping[str, Examples], classes: ClassList
+) -> dict[str, str]:
     """The cameras that a refit on vectors must not learn from, each with the reason."""
     known = [each.health for each in cameras.values() if each.health is not None]
     lowest = UNHEALTHY * median(known or [0])

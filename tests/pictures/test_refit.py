@@ -41,7 +41,7 @@ def judge(tmp_path, rng):
             judge.shown.append({each.tobytes() for each in fleet.pixels})
             return perfect
 
-        return trained_refit(old, examples, train)
+        return trained_refit(old, ClassList(old.classes.tolist()), examples, train)
 
     judge.example = example
     return judge
@@ -191,3 +191,49 @@ def test_refit_says_what_it_needs_and_what_it_leaves_out(streamda, rng, monkeypa
         monkeypatch.setattr(training, "torch_installed", lambda: False)
         problem = streamda(*refit).err  # before it looks for the backbone, or reads a picture
         assert "needs torch" in problem and "--no-train" not in problem
+
+
+def test_a_backbone_learns_an_added_class_beside_a_renamed_one_and_going_back_keeps_its_labels(
+    streamda, rng, monkeypatch
+):
+    pytest.importorskip("torch", reason="needs the pictures extra")
+    monkeypatch.setattr(training, "STEPS", 5)
+    monkeypatch.setattr(training, "TEST_STEPS", 5)
+    write_folder(Path("source"), 20, rng)
+    file = trainable_backbone(Path("small.onnx"))
+    assert not streamda("fit", "source", "--backbone", file, "--no-train", "-o", "old.sda").status
+    old = SourceModel.load("old.sda")
+    backbone, truth = backbone_for(old.extractor), ["taken", "free", "green"] * 12
+    frames = [picture("free" if label == "free" else "busy", rng) for label in truth]
+    frames[2::3] = [Image.fromarray(np.roll(each, 1, axis=2)) for each in frames[2::3]]
+    refs = [f"{number:02}.png" for number in range(len(truth))]
+    Path("crops").mkdir()
+    for ref, frame in zip(refs, frames, strict=True):
+        frame.save(f"crops/{ref}")
+
+    with (
+        running_daemon(Path("old.sda")) as daemon,
+        Client(daemon.endpoint, 60, extractor=old.extractor) as client,
+    ):
+        to = "--pictures", "crops", "--to", daemon.endpoint, "--timeout", 60
+        client.rename_class("busy", "taken")
+        client.add_class("green")
+        rows = backbone.embed(list(map(backbone.resize, frames)))
+        client.teach("gate", rows[:33], truth[:33], refs[:33])
+        said = streamda("refit", "-o", "new.sda", "--roll-out", *to).out
+        assert "new 100.0%  on     11: the added classes" in said and "Rolled out" in said
+        new = SourceModel.load("new.sda")
+        trained = backbone_for(new.extractor, carried=new.backbone)
+        assert (
+            new.predict(trained.embed(list(map(trained.resize, frames[33:])))).tolist()
+            == truth[33:]
+        )
+
+        # These labels have no vector of the old backbone, whose file this account has no note of.
+        with Client(daemon.endpoint, 60, extractor=new.extractor) as later:
+            rows = trained.embed(list(map(trained.resize, frames[33:])))
+            later.teach("gate", rows, truth[33:], refs[33:])
+        monkeypatch.setenv("STREAMDA_CACHE", str(Path("other").absolute()))
+        said = streamda("rollout", "--back", "--backbone", file, *to).out
+        assert "Embedded the pictures of 3 label(s)" in said
+        assert client.labelled("gate").labels == truth

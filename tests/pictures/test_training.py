@@ -17,6 +17,7 @@ from harness.pictures import picture, tile, trainable_backbone, write_model, wri
 from streamda import SourceModel
 from streamda.pictures import comparison, samples, training
 from streamda.pictures.backbone import loading
+from streamda.records.classes import ClassList
 
 pytest.importorskip("torch", reason="needs the pictures extra")
 
@@ -219,8 +220,10 @@ def test_a_refit_finds_the_source_pictures_again_or_says_which_are_missing(fit, 
     Path("yard").rename("moved")
 
     with pytest.raises(ValueError, match="yard is not on this machine"):
-        samples.source_pictures(model, start)
-    source = samples.source_pictures(model, start, [Path("gate"), Path("moved")])
+        samples.source_pictures(model, ClassList(model.classes.tolist()), start)
+    source = samples.source_pictures(
+        model, ClassList(model.classes.tolist()), start, [Path("gate"), Path("moved")]
+    )
     fleet = samples.Pictures(source.pixels[:3], ["across", "other", None], ["lobby"] * 3)
     new = training.train_model(start, source, fleet, training.Training(), model)
 

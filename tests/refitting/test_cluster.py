@@ -3,7 +3,7 @@
 import pytest
 
 from streamda import Adapter, refit
-from streamda.cli.refit import on_cluster
+from streamda.fleet.refit import on_cluster
 from streamda.refitting.fleet import examples_of
 
 pytest.importorskip("distributed", reason="needs the dask extra")

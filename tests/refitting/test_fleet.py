@@ -1,6 +1,7 @@
 """`refit`: what it gains, whom it leaves out, and what it says of the result."""
 
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -155,3 +156,72 @@ def test_rows_wider_than_they_are_many_can_be_refitted(world, rng):
     old = SourceModel.fit(rows[:30], labels[:30])
     new = refit(old, [Adapter(old).partial_fit(rows[30:], labels[30:])])
     assert np.mean(new.predict(rows) == labels) > 0.9
+
+
+@pytest.fixture(scope="module")
+def lacking(world):
+    """A model that has never seen the class 4."""
+    rows, labels = world.draw(1500, np.random.default_rng(1))
+    return SourceModel.fit(rows[labels != 4], labels[labels != 4])
+
+
+def changed_cameras(model, shifted, steps, labels, truth=None):
+    """Examples of cameras with so many labels each, and the changes that these steps make."""
+    changes, adapters = (), []
+    for action, *names in steps:
+        changes = ClassList(model.classes.tolist(), changes).change(action, names, 0)
+    for number, count in enumerate(labels):
+        part = slice(200 * number, 200 * number + count)
+        adapters.append(Adapter(model).partial_fit(shifted.rows[200 * number :][:200]))
+        adapters[-1].record.class_changes = changes
+        adapters[-1].teach(shifted.rows[part], (shifted.labels if truth is None else truth)[part])
+    return examples_of(model, adapters), changes
+
+
+def test_an_added_class_is_learned_even_from_one_camera_and_again_by_the_next_refit(
+    lacking, shifted
+):
+    truth = np.where((shifted.labels == 4) & (np.arange(1192) >= 200), None, shifted.labels)
+    cameras, changes = changed_cameras(lacking, shifted, [("add", 4)], [100, 50, 50], truth)
+    new, judgement, *_ = judged_refit(lacking, cameras, changes)
+    assert new.classes.tolist() == [0, 1, 2, 3, 4]
+    assert np.mean(new.predict(shifted.rows[800:])[shifted.labels[800:] == 4] == 4) > 0.6
+    assert (judgement.verdict, judgement.added.old) == ("better", 0)
+    assert judgement.added.new > 0.5
+
+    again = judged_refit(new, *changed_cameras(new, shifted, [], [100, 50, 50], truth))
+    assert again.model.classes.tolist() == [0, 1, 2, 3, 4]
+    forgotten = Adapter(new)
+    forgotten.teach(shifted.rows[truth == 0][:9], [0] * 9)
+    assert "lacks the class 4" in judged_refit(new, examples_of(new, [forgotten])).judgement.reason
+
+
+def test_an_added_class_does_not_hide_a_loss_on_the_others(world, model, rng):
+    """People give the new name to half of the rows of one class, at random."""
+    rows, labels = world.draw(800, rng)
+    truth = np.where((labels == 0) & (rng.random(800) < 0.5), 9, labels)
+    stream = SimpleNamespace(rows=rows, labels=truth)
+    judgement = judged_refit(model, *changed_cameras(model, stream, [("add", 9)], [150] * 4))[1]
+    assert judgement.cameras.gain > -judgement.cameras.error
+    assert judgement.verdict == "not better" and "both models have" in judgement.reason
+
+
+def test_labels_of_an_added_class_alone_prove_nothing_and_two_teach_nothing(lacking, shifted):
+    only = np.where(shifted.labels == 4, 4, None)
+    cameras = changed_cameras(lacking, shifted, [("add", 4)], [200, 200], only)
+    assert judged_refit(lacking, *cameras).judgement.verdict == "unproven"
+    only[np.flatnonzero(shifted.labels == 4)[2:]] = None
+    cameras = changed_cameras(lacking, shifted, [("add", 4)], [200, 200], only)
+    assert judged_refit(lacking, *cameras).model.classes.tolist() == [0, 1, 2, 3]
+
+
+def test_the_old_model_is_scored_under_the_merged_and_renamed_classes(model, shifted):
+    steps = [("merge", 1, 0), ("rename", 2, "two")]
+    new, judgement, *_ = judged_refit(model, *changed_cameras(model, shifted, steps, [50] * 4))
+    told, merged = np.flatnonzero(np.arange(800) % 200 < 50), np.array([0, 0, 2, 3, 4])
+    answers = merged[model.predict(shifted.rows[told])]
+    expected = balanced_accuracy_score(merged[shifted.labels[told]], answers)
+    assert judgement.cameras.old == pytest.approx(expected)
+    assert new.classes.tolist() == ["0", "two", "3", "4"]
+    names = np.array(["0", "0", "two", "3", "4"])[shifted.labels[800:]]
+    assert np.mean(new.predict(shifted.rows[800:]) == names) > expected

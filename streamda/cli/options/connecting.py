@@ -7,7 +7,6 @@ import typer
 
 from streamda.cli.options.groups import Group
 from streamda.client.client import Client
-from streamda.client.reports import check_release
 from streamda.wire.messages import DEFAULT_ENDPOINT
 
 
@@ -39,11 +38,3 @@ def connect(
 
 
 Connected = Annotated[Client, Group(connect)]
-
-
-def whole_fleet(client: Client) -> dict[str, Any]:
-    """The status, for a command that must not miss a daemon."""
-    check_release(report := client.status())
-    for endpoint, reason in report["unreachable"].items():
-        raise TimeoutError(f"nothing was done, since {endpoint} does not answer ({reason})")
-    return report

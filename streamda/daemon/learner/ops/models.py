@@ -18,7 +18,8 @@ from streamda.wire.messages import PART_BYTES, Refusal
 
 
 def source(fleet: Fleet, command: Command) -> Result:
-    return Result({}, fleet.registry.target(command.request.source).model.to_bytes())
+    served = fleet.registry.target(command.request.source)
+    return Result({"changes": served.class_list.changes}, served.model.to_bytes())
 
 
 def backbone(fleet: Fleet, command: Command) -> Result:
@@ -65,7 +66,8 @@ def rollout(fleet: Fleet, command: Command) -> Result:
     fields = {"streams": len(streams), "without_rows": len(streams) - len(heirs)}
     if request.dry_run:
         scores = {each.name: _scores(each, new) for each in heirs if each.status.labels}
-        return Result(fields | {"scores": scores})
+        classes = {"old_classes": registry.target(name).classes, "new_classes": new.classes}
+        return Result(fields | classes | {"scores": scores})
     try:
         fleet.rollouts.start(new, file, request.streams, fleet.streams.values())
     except OSError as error:
@@ -92,13 +94,13 @@ def _received(file: bytes, fleet: Fleet, name: str) -> Source:
 
 
 def _scores(stream: Stream, new: Source) -> dict[str, int]:
-    """Right answers of the two source models, on the labels of classes that both have.
+    """Right answers of the two source models, on the labels of classes that the new one has.
 
     Neither is adapted, since the adapted model has learned these very labels.
     """
     rows, labels, _ = stream.ask(lambda adapter: adapter.labelled(set_aside=False))
     sources = {"old": stream.source, "new": new}
-    shared = np.array([all(x in each.classes for each in sources.values()) for x in labels], bool)
+    shared = np.array([label in new.classes for label in labels], bool)
     truth, scores = np.array(labels, object)[shared], {"labels": int(shared.sum())}
     for side, source in sources.items():
         outputs, _ = source.predictor.classify(rows[shared])

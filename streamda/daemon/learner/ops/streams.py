@@ -48,6 +48,7 @@ def status(fleet: Fleet, command: Command) -> Result:
     )
     daemon = {
         "version": __version__,
+        "role": command.role,
         **_described(source),
         "sources": sources,
         "tuning": fleet.tunings.words,
@@ -81,6 +82,7 @@ def _described(source: Source) -> dict[str, Any]:
         "label_classes": source.class_list.names,
         "columns": source.columns,
         "extractor": source.extractor,
+        "trainable": source.model.pictures is not None,
         "fingerprint": source.fingerprint,
     }
 

@@ -1,0 +1,40 @@
+"""`streamda classes`: list, add, rename and merge a source's classes."""
+
+from typing import Annotated, Literal
+
+import typer
+from rich.table import Column
+
+from streamda.cli.options import connecting
+from streamda.cli.views.output import console, plain, say, table
+
+
+def classes(
+    client: connecting.Connected,
+    action: Annotated[
+        Literal["add", "rename", "merge", "split"] | None,
+        typer.Argument(metavar="[ACTION]", help="One of those above; else only list."),
+    ] = None,
+    names: Annotated[list[str] | None, typer.Argument(metavar="[NAME...]")] = None,
+    source: connecting.Source = None,
+) -> None:
+    """List, add, rename or merge classes. Every label is kept.
+
+    \b
+    add NAME        let labels have this class, which the next refit learns
+    rename OLD NEW  answers and labels have the new name at once
+    merge OLD INTO  answers and labels of OLD become those of INTO
+    split OLD       undo a merge: OLD is a class again, with its earlier labels
+    """
+    found = client.change_classes(action, names or [], source) if action else client.classes(source)
+    headings = Column("labels", justify="right"), Column("in the model"), Column("earlier names")
+    listing = table(Column("class", overflow="fold"), *headings)
+    for each in found:
+        earlier, in_model = (
+            ", ".join(map(str, each.earlier_names)),
+            "yes" if each.in_model else "no",
+        )
+        listing.add_row(plain(each.name), f"{each.labels:,}", in_model, plain(earlier))
+    console.print(listing)
+    if not all(each.in_model for each in found):
+        say("To teach the model an added class, label some of its rows and run `streamda refit`.")

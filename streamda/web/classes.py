@@ -1,0 +1,63 @@
+"""The page's requests about classes: it lists, adds, renames and merges them."""
+
+import json
+from dataclasses import dataclass
+from typing import Any
+
+import msgspec
+from flask import Blueprint, request
+
+from streamda.client.client import Client
+from streamda.fleet.sources import source_names
+from streamda.web.server import body
+
+
+class Change(msgspec.Struct):
+    """A change to the classes of a source, which a camera's name may stand for."""
+
+    action: str
+    names: list[str]
+    source: str | None = None
+    camera: str | None = None
+
+
+@dataclass(frozen=True)
+class Classes:
+    client: Client
+
+    def routes(self) -> Blueprint:
+        routes = Blueprint("classes", __name__)
+        routes.get("/list")(self.listing)
+        routes.post("/change")(self.change)
+        return routes
+
+    def listing(self) -> dict[str, Any]:
+        report = self.client.status(request.args.get("camera"))
+        source = chosen_source(report)
+        classes = [
+            x._asdict()
+            | {"name": json.dumps(x.name), "earlier_names": [*map(str, x.earlier_names)]}
+            for x in self.client.classes(source)
+        ]
+        return {
+            "sources": source_names(report),
+            "source": source,
+            "classes": classes,
+            "is_operator": report["daemon"].get("role") == "operator",
+        }
+
+    def change(self) -> list[str]:
+        """Returns the classes as they are afterwards."""
+        given = body(Change)
+        source = given.source
+        if given.camera:
+            source = self.client.status(given.camera)["streams"][given.camera]["source"]
+        changed = self.client.change_classes(given.action, given.names, source)
+        return [json.dumps(each.name) for each in changed]
+
+
+def chosen_source(report: dict[str, Any]) -> str:
+    """The source that the request names, or that of its camera, or else the first."""
+    camera = report["streams"].get(request.args.get("camera"), {})
+    named, served = request.args.get("source", camera.get("source")), source_names(report)
+    return named if named in served else served[0]
