@@ -53,8 +53,9 @@ def _vectors(output: Tensor) -> Any:
 def train_backbone(job: BackboneJob, report: Callable[[int], object]) -> bytes:
     model = onnx.load_from_string(job.graph)
     features = Features(model, job).eval()
-    source = np.flatnonzero(job.domains == 0)
-    chosen = source[even_sample(job.labels[source], SAMPLE_PICTURES)]
+    added = ~np.isin(job.labels, [-1, *job.labels[job.domains == 0]])  # classes of cameras alone
+    known = np.flatnonzero((job.domains == 0) | added)
+    chosen = known[even_sample(job.labels[known], SAMPLE_PICTURES)]
     batches = torch.split(torch.tensor(job.pixels[chosen]), BATCH)
     with torch.no_grad():
         features.network.check(model, features.inputs(batches[0][:2], faulty=False))

@@ -100,6 +100,7 @@ class _Training:
         self._settings, self._device = settings, device
         self._labels = examples.labels.copy()  # with the round's pseudo-labels
         self._is_target = examples.domains > 0
+        self._source_labels = self._tensor(np.unique([-1, *examples.labels[~self._is_target]]))
         with torch.no_grad():
             vector = network.eval()[0](self._tensor(examples.inputs[:1]))
             self._class_weights = torch.ones_like(network[1](vector)[0])
@@ -185,7 +186,7 @@ class _Training:
 
         # Rows of a class that the other domain lacks are not to be aligned with it.
         source_weights = self._class_weights[labels[:sources]]
-        target_weights = torch.ones_like(logits[sources:, 0])
+        target_weights = torch.isin(labels[sources:], self._source_labels).float()
         if settings.setting == "open":
             target_weights = 1 - logits[sources:].detach().softmax(1)[:, -1]
             opposed = classifier(reverse_gradient(vectors[sources:], ramp))

@@ -199,9 +199,9 @@ def test_a_backbone_learns_an_added_class_beside_a_renamed_one_and_going_back_ke
     pytest.importorskip("torch", reason="needs the pictures extra")
     monkeypatch.setattr(training, "STEPS", 5)
     monkeypatch.setattr(training, "TEST_STEPS", 5)
-    write_folder(Path("source"), 20, rng)
+    write_folder(Path("source"), 10, rng)
     file = trainable_backbone(Path("small.onnx"))
-    assert not streamda("fit", "source", "--backbone", file, "--no-train", "-o", "old.sda").status
+    assert not streamda("fit", "source", "--backbone", file, "--train", "-o", "old.sda").status
     old = SourceModel.load("old.sda")
     backbone, truth = backbone_for(old.extractor), ["taken", "free", "green"] * 12
     frames = [picture("free" if label == "free" else "busy", rng) for label in truth]
@@ -220,7 +220,8 @@ def test_a_backbone_learns_an_added_class_beside_a_renamed_one_and_going_back_ke
         client.add_class("green")
         rows = backbone.embed(list(map(backbone.resize, frames)))
         client.teach("gate", rows[:33], truth[:33], refs[:33])
-        said = streamda("refit", "-o", "new.sda", "--roll-out", *to).out
+        status, said, problem = streamda("refit", "-o", "new.sda", "--roll-out", *to)
+        assert not status, problem
         assert "new 100.0%  on     11: the added classes" in said and "Rolled out" in said
         new = SourceModel.load("new.sda")
         trained = backbone_for(new.extractor, carried=new.backbone)

@@ -224,7 +224,7 @@ def test_a_refit_finds_the_source_pictures_again_or_says_which_are_missing(fit, 
     source = samples.source_pictures(
         model, ClassList(model.classes.tolist()), start, [Path("gate"), Path("moved")]
     )
-    fleet = samples.Pictures(source.pixels[:3], ["across", "other", None], ["lobby"] * 3)
+    fleet = samples.Pictures(source.pixels[:3], ["across", None, None], ["lobby"] * 3)
     new = training.train_model(start, source, fleet, training.Training(), model)
 
     assert (new.rows, new.pictures) == (61, model.pictures)
