@@ -12,6 +12,7 @@ from typing import Any
 
 import msgspec
 from flask import Blueprint
+from platformdirs import user_state_path
 
 from streamda.client.client import Client
 from streamda.daemon.storage.files import stem_of, write_whole
@@ -34,9 +35,13 @@ class Order(msgspec.Struct):
 
 
 class Models:
-    """`folder` takes the next models and the job's state, and refs lead to pictures in `crops`."""
+    """`folder` takes the next models and the job's state, and refs lead to pictures in `crops`.
 
-    def __init__(self, client: Client, folder: Path, crops: Path | None) -> None:
+    Without a folder, each set of daemons has one in the user's state folder.
+    """
+
+    def __init__(self, client: Client, folder: Path | None, crops: Path | None) -> None:
+        folder = folder or user_state_path("streamda-page") / stem_of(str(sorted(client.endpoints)))
         self._client, self._folder = client, folder.absolute()
         self._crops, self.job = crops.absolute() if crops else None, Job(folder / "job.json")
 
