@@ -143,10 +143,15 @@ def run_watch(pictures: Path, arguments: argparse.Namespace) -> None:
     memory = []
 
     def configure(port: int, broker: int, rate: float) -> Path:
-        lines = [f'mqtt.broker = "127.0.0.1:{broker}"', 'crops.folder = "crops"']
+        lines = [f'mqtt.broker = "127.0.0.1:{broker}"', "mqtt.raw = true", 'crops.folder = "crops"']
         for name, (boxes, _) in films.items():
             address = f"rtsp://{live.USER}:${{PASSWORD}}@127.0.0.1:{port}/{name}"
-            lines += [f"[cameras.{name}]", f'source = "{address}"', f"rate = {rate}"]
+            lines += [
+                f"[cameras.{name}]",
+                f'source = "{address}"',
+                f"rate = {rate}",
+                "state.max_age = 0",
+            ]
             lines += [f"regions.{slot} = {box}" for slot, box in boxes.items()]
         config.write_text("\n".join(lines))
         return config
@@ -208,7 +213,7 @@ def answered(
     """For each frame: when its answer came, its lag, its share of right answers and its scene."""
     frames = defaultdict(list)
     for message in messages:
-        if message.topic.startswith(f"streamda/{camera}/slot"):
+        if message.topic.startswith(f"streamda/{camera}/slot") and message.topic.endswith("/raw"):
             result = json.loads(message.text)
             frames[result["time"]].append(result | {"came": message.time - began})
     rows = []

@@ -8,6 +8,7 @@ import msgspec
 
 from streamda.cameras.crops import delete_crop, stored_crops
 from streamda.cameras.mqtt import clear_topics
+from streamda.cameras.views import VIEW, delete_view, view_folder
 from streamda.files.outputs import replacing
 from streamda.pictures.cameras_file import Config
 from streamda.pictures.names import slug
@@ -15,6 +16,7 @@ from streamda.pictures.names import slug
 
 def forget(config: Config, camera: str) -> Iterator[str]:
     """Delete all of it. Yields a line about each step, and can be repeated after a failure."""
+    delete_view(view_folder(config, camera))
     if config.crops:
         folder, deleted = Path(config.crops.folder, slug(camera)), 0
         for path, _ in stored_crops(folder):
@@ -39,13 +41,14 @@ def rename(config: Config, old: str, new: str) -> Iterator[str]:
     def renamed(line: bytes) -> bytes:
         return msgspec.json.encode(msgspec.json.decode(line) | {"camera": new}) + b"\n"
 
-    if config.crops:
-        folder, target = (Path(config.crops.folder, slug(name)) for name in (old, new))
-        if folder.exists():
-            _merge(folder, target)
-            yield f"Moved the crops from {folder} to {target}."
-        if folder.exists():
-            yield f"Some files stay in {folder}, because {target} has files of the same names."
+    folder, target = view_folder(config, old), view_folder(config, new)
+    if (target / VIEW).exists():  # The camera already runs under its new name.
+        delete_view(folder)
+    if folder.exists():
+        _merge(folder, target)
+        yield f"Moved the pictures from {folder} to {target}."
+    if folder.exists():
+        yield f"Some files stay in {folder}, because {target} has files of the same names."
     if config.results:
         count = _rewrite_results(Path(config.results), old, renamed)
         yield f"Renamed the camera in {count:,} result(s) of {config.results}."

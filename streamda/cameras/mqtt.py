@@ -1,26 +1,44 @@
-"""Results on MQTT, with a Home Assistant sensor for each region."""
+"""Steady states on MQTT, with a Home Assistant sensor for each region."""
 
 import hashlib
+import re
+import secrets
+import sys
 import time
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
+from functools import partial
 from threading import Event, Lock
-from typing import Any
+from typing import Any, TypedDict
 
 import msgspec
-from paho.mqtt.client import Client, MQTTMessage, error_string
+from paho.mqtt.client import Client, MQTTMessage, error_string, topic_matches_sub
 from paho.mqtt.enums import CallbackAPIVersion
 from paho.mqtt.reasoncodes import ReasonCode
 
 from streamda.cameras.outputs import Output, Result
 from streamda.daemon import logs
-from streamda.pictures.cameras_file import Broker, Mqtt
+from streamda.pictures.cameras_file import Mqtt
 from streamda.pictures.names import slug
+from streamda.wire.cameras import CameraReport
 
 KEEPALIVE_SECONDS = 20
 LONGEST_RETRY_SECONDS = 10
 START_SECONDS = 2  # the wait for a broker, so that one that is there misses no result
 ANSWER_SECONDS = 10  # for the broker to list a camera's topics
+ONLINE, OFFLINE = b"online", b"offline"
+_ATTRIBUTES = "{{ {'since': value_json.since, 'confidence': value_json.confidence} | tojson }}"
+
+
+class _Availability(TypedDict):
+    topic: str
+
+
+class _Sensor(msgspec.Struct):
+    """A sensor of ours is available while both `watch` and the camera are, in that order."""
+
+    state_topic: str
+    availability: tuple[_Availability, _Availability]
 
 
 class Topics:
@@ -29,6 +47,15 @@ class Topics:
     def __init__(self, settings: Mqtt) -> None:
         self._topic, prefix = settings.topic, settings.discovery
         self._discovery = prefix if isinstance(prefix, str) else "homeassistant"
+        self.any_sensor = f"{self._discovery}/sensor/+/+/config"
+        self.everything = [
+            self.any_sensor,
+            f"{self._topic}/+/+/state",
+            f"{self._topic}/+/availability",
+        ]
+
+    def raw(self, camera: str, region: str) -> str:
+        return f"{self._topic}/{slug(camera)}/{region}/raw"
 
     def state(self, camera: str, region: str) -> str:
         return f"{self._topic}/{slug(camera)}/{region}/state"
@@ -45,78 +72,121 @@ class Topics:
 
 
 class Publisher(Output):
-    """Every message is retained, and none is queued for a broker that is away.
+    """States are retained, and no message is queued for a broker that is away.
 
     The newest one of each topic is kept instead, and sent again whenever the broker is back.
     """
 
     def __init__(self, settings: Mqtt, regions: Mapping[str, Sequence[str]]) -> None:
+        self._settings, self._broker, self._regions = settings, settings.address(), regions
         self._topics = topics = Topics(settings)
-        self._broker, self._discovery = settings.address(), bool(settings.discovery)
         # Named by its cameras, so that several processes can share a broker and a topic.
         own = hashlib.sha256(repr(sorted(regions)).encode()).hexdigest()[:8]
-        self._status = f"{settings.topic}/watch-{own}/availability"
-        self._sensors = [topics.sensor(camera, "+") for camera in regions]
+        self._status = topics.availability(f"watch-{own}")
         self._lock = Lock()
         self._tried, self._warned = Event(), False
-        self._newest: dict[str, bytes] = {}
-        for camera, names in regions.items():
-            if self._discovery:
-                self._newest |= dict(self._sensor(camera, region) for region in names)
-            self._newest[topics.availability(camera)] = b"offline"
-        self._newest[self._status] = b"online"
+        self._found: dict[str, bytes] | None = None  # what the broker retained before we came
+        self._newest = {topics.availability(camera): OFFLINE for camera in regions}
+        if settings.discovery:
+            self._newest |= dict(self._sensor(x, name) for x in regions for name in regions[x])
+        self._newest[self._status] = ONLINE
 
-        self._client = client = _new_client(self._broker)
-        client.will_set(self._status, b"offline", retain=True)
+        self._client = client = _new_client(settings)
+        client.will_set(self._status, OFFLINE, retain=True)
         client.reconnect_delay_set(max_delay=LONGEST_RETRY_SECONDS)
-        client.on_connect, client.on_message = self._connected, self._drop_old_sensor
-        client.on_connect_fail = lambda *_: self._warn("it cannot be reached")
+        client.on_connect, client.on_message = self._connected, self._received
+        client.on_connect_fail = lambda *_: self._warn(f"it cannot be reached: {sys.exception()}")
         client.on_disconnect = self._disconnected
         client.connect_async(self._broker.host, self._broker.port, KEEPALIVE_SECONDS)
         client.loop_start()
         self._tried.wait(START_SECONDS)
 
     def close(self) -> None:
+        with self._lock:
+            self._newest[self._status] = OFFLINE
         with suppress(RuntimeError):  # it is not connected
-            self._client.publish(self._status, b"offline", retain=True).wait_for_publish(2)
+            self._client.publish(self._status, OFFLINE, retain=True).wait_for_publish(2)
         self._client.disconnect()
         self._client.loop_stop()
 
     def publish(self, results: Sequence[Result]) -> None:
-        for result in results:
-            topic = self._topics.state(result.camera, slug(result.region))
-            self._send(topic, msgspec.json.encode(result))
+        if self._settings.raw and self._client.is_connected():
+            for result in results:
+                topic = self._topics.raw(result.camera, slug(result.region))
+                self._client.publish(topic, msgspec.json.encode(result))
 
-    def set_online(self, camera: str, online: bool) -> None:
-        self._send(self._topics.availability(camera), b"online" if online else b"offline")
+    def change(self, states: Sequence[Result]) -> None:
+        for state in states:
+            topic = self._topics.state(state.camera, slug(state.region))
+            self._send(topic, msgspec.json.encode(state))
+
+    def report(self, camera: str, report: CameraReport) -> None:
+        self._send(self._topics.availability(camera), OFFLINE if report.problem else ONLINE)
 
     def _send(self, topic: str, payload: bytes) -> None:
         with self._lock:
-            self._newest[topic] = payload
-            if self._client.is_connected():
+            is_news, self._newest[topic] = payload != self._newest.get(topic), payload
+            if is_news and self._client.is_connected():
                 self._client.publish(topic, payload, retain=True)
 
     def _connected(self, client: Client, _: Any, flags: Any, reason: ReasonCode, __: Any) -> None:
         if reason.is_failure:
             self._warn(f"it refused us: {reason}")
             return
-        self._warned = False
+        self._warned, self._found = False, {}
         logs.info("broker connected", host=self._broker.host)
+        client.subscribe([(pattern, 0) for pattern in (*self._topics.everything, self._status)])
         with self._lock:
-            for topic, payload in self._newest.items():
-                client.publish(topic, payload, retain=True)
-        if self._discovery:
-            client.subscribe([(pattern, 0) for pattern in self._sensors])
+            # A sensor must not become available while it still shows an earlier run's state.
+            for topic in sorted(
+                self._newest, key=lambda x: (x == self._status, self._newest[x] == ONLINE)
+            ):
+                client.publish(topic, self._newest[topic], retain=True)
         self._tried.set()
+
+    def _received(self, client: Client, _: Any, message: MQTTMessage) -> None:
+        if message.retain and self._found is not None:
+            self._found[message.topic] = bytes(message.payload)
+        elif message.topic == self._status and message.payload != ONLINE:
+            with self._lock:  # That may be the will of a connection that a power cut left open.
+                if self._newest[self._status] == ONLINE:
+                    client.publish(self._status, ONLINE, retain=True)
+        elif message.topic == self._status and self._found is not None:
+            # Our own message has come back, so every retained one has come before it.
+            client.unsubscribe(self._topics.everything)
+            for topic in self._outdated(self._found):
+                client.publish(topic, b"", retain=True)
+            self._found = None
+
+    def _outdated(self, found: dict[str, bytes]) -> set[str]:
+        """The topics of regions and cameras that have left the file, and would stay for ever.
+
+        A camera has left if its sensors belong to a stopped `watch` that ran one of our cameras.
+        """
+        topics, needs = self._topics, {}
+        for topic in filter(partial(topic_matches_sub, topics.any_sensor), found):
+            with suppress(ValueError):  # another program's
+                sensor = msgspec.json.decode(found[topic], type=_Sensor)
+                needs[topic] = [
+                    *(each["topic"] for each in sensor.availability),
+                    sensor.state_topic,
+                ]
+        ours = set(map(topics.availability, self._regions))
+        stopped = {
+            x for x, camera, _ in needs.values() if camera in ours and found.get(x) != ONLINE
+        }
+        outdated = {x for topic, own in needs.items() if own[0] in stopped for x in (topic, *own)}
+        folders = {topics.state(x, "+") for x in self._regions} | {
+            topics.sensor(x, "+") for x in self._regions
+        }
+        outdated |= {x for x in found if re.sub("[^/]+(?=/[^/]+$)", "+", x) in folders}
+        states = {topics.state(x, slug(name)) for x in self._regions for name in self._regions[x]}
+        with self._lock:
+            return (outdated & found.keys()) - states - self._newest.keys()
 
     def _disconnected(self, _: Client, __: Any, flags: Any, reason: ReasonCode, ___: Any) -> None:
         if reason.is_failure:
             self._warn("it was lost")
-
-    def _drop_old_sensor(self, client: Client, _: Any, message: MQTTMessage) -> None:
-        """A region that is no longer in the file would show its last answer for ever."""
-        if message.retain and message.topic not in self._newest:
-            client.publish(message.topic, b"", retain=True)
 
     def _warn(self, cause: str) -> None:
         if not self._warned:
@@ -125,12 +195,15 @@ class Publisher(Output):
         self._tried.set()
 
     def _sensor(self, camera: str, region: str) -> tuple[str, bytes]:
-        node = self._topics.node(camera)
+        """It is a plain text sensor, since an enum would ignore a class that a rollout brings."""
+        node, state = self._topics.node(camera), self._topics.state(camera, slug(region))
         sensor = {
             "name": region,
             "unique_id": f"{node}/{slug(region)}",
-            "state_topic": self._topics.state(camera, slug(region)),
+            "state_topic": state,
             "value_template": "{{ value_json.label }}",
+            "json_attributes_topic": state,
+            "json_attributes_template": _ATTRIBUTES,
             "availability": [{"topic": self._status}, {"topic": self._topics.availability(camera)}],
             "availability_mode": "all",
             "device": {"identifiers": [node], "name": camera, "manufacturer": "streamda"},
@@ -142,7 +215,7 @@ class Publisher(Output):
 def clear_topics(settings: Mqtt, camera: str) -> int:
     """Delete all that the broker retains of a camera. Returns the number of topics."""
     topics, broker = Topics(settings), settings.address()
-    client, cleared = _new_client(broker), set[str]()
+    client, cleared = _new_client(settings), set[str]()
     try:
         client.connect(broker.host, broker.port, KEEPALIVE_SECONDS)
         _wait(client, client.is_connected, "it does not answer")
@@ -167,10 +240,10 @@ def _retained(client: Client, topics: Topics, camera: str) -> set[str]:
     availability = topics.availability(camera)
     patterns = [topics.state(camera, "+"), topics.sensor(camera, "+"), availability]
     client.subscribe([(pattern, 1) for pattern in patterns])
-    client.publish(availability, b"offline", qos=1)
+    client.publish(availability, OFFLINE, qos=1)
     _wait(
         client,
-        lambda: any(each.payload == b"offline" and not each.retain for each in received),
+        lambda: any(each.payload == OFFLINE and not each.retain for each in received),
         f"it does not answer, or this user may not read {availability}",
     )
     return {each.topic for each in received if each.retain}
@@ -185,10 +258,12 @@ def _wait(client: Client, done: Callable[[], bool], cause_of_silence: str) -> No
             raise TimeoutError(cause_of_silence)
 
 
-def _new_client(broker: Broker) -> Client:
-    client = Client(CallbackAPIVersion.VERSION2)
+def _new_client(settings: Mqtt) -> Client:
+    """With an id, a reconnect ends the old connection, whose will would otherwise come later."""
+    client = Client(CallbackAPIVersion.VERSION2, f"streamda{secrets.token_hex(7)}")
+    broker = settings.address()
     if broker.user:
         client.username_pw_set(broker.user, broker.password)
     if broker.tls:
-        client.tls_set()
+        client.tls_set(settings.ca)
     return client

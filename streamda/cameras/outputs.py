@@ -1,36 +1,55 @@
-"""What `watch` says of each region, and the outputs that need no broker."""
+"""What `watch` says of each region and camera, and the outputs that need no broker."""
 
 import sys
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Sequence
+from contextlib import suppress
 from datetime import datetime
 from pathlib import Path
+from threading import Event, Thread
 from typing import Any
 
 import msgspec
 from prometheus_client import CollectorRegistry, Counter, Gauge, start_http_server
 
+from streamda.cameras.feeds import Frame
+from streamda.client.client import Client
 from streamda.daemon import logs
+from streamda.wire.cameras import REPEAT_SECONDS, CameraReport
 
 
 class Result(msgspec.Struct):
+    """One region in one frame."""
+
     time: datetime  # when the frame arrived
     camera: str
     region: str
     label: int | str
     confidence: float
     model: int
-    ref: str
-    lag: float  # seconds from then to this answer
+    ref: str  # of the crop that was answered
+    lag: float  # seconds from the frame's arrival to this answer
+    state: str  # the steady state: a class, or "unsure"
+    since: datetime  # when the evidence for that state began
+    kept: bool  # whether the pixels had not changed, so that the backbone did not run
 
 
 class Output:
     """Where results go. No method may wait for the network."""
 
-    def publish(self, results: Sequence[Result]) -> None:
-        """One frame's results."""
+    def show(self, camera: str, frame: Frame) -> None:
+        """Take a frame, which may or may not get answers."""
 
-    def set_online(self, camera: str, online: bool) -> None:
-        """Whether a camera's last results still stand for what it sees."""
+    def publish(self, results: Sequence[Result]) -> None:
+        """Take the results of all regions of one frame."""
+
+    def change(self, states: Sequence[Result]) -> None:
+        """Take the regions whose state has changed in a frame. Their `label` is the state."""
+
+    def report(self, camera: str, report: CameraReport) -> None:
+        """Take a camera's new report. While that names a problem, its states do not hold."""
+
+    def count_dropped(self, camera: str, frames: int) -> None:
+        """Count further frames that were damaged or late."""
 
 
 class JsonLines(Output):
@@ -57,16 +76,50 @@ class JsonLines(Output):
             self._failing = True
 
 
+class DaemonStatus(Output):
+    """A thread passes the cameras' reports on to the daemon, for `streamda status`."""
+
+    def __init__(self, client: Client) -> None:
+        self._client, self._news, self._is_closed = client, Event(), False
+        self._reports: dict[str, CameraReport] = {}
+        self._thread = Thread(target=self._run, name="reports", daemon=True)
+        self._thread.start()
+
+    def close(self) -> None:
+        self._is_closed = True
+        self._news.set()
+        self._thread.join(10)
+
+    def report(self, camera: str, report: CameraReport) -> None:
+        self._reports[camera] = report
+        self._news.set()
+
+    def _run(self) -> None:
+        while not self._is_closed:
+            self._news.wait(REPEAT_SECONDS)
+            self._news.clear()
+            # The cameras' own frames show a daemon that is away, or that refuses them.
+            with suppress(OSError):
+                for camera in list(self._reports):
+                    with suppress(ValueError):
+                        self._client.ask_serving("report", camera, camera=self._reports[camera])
+
+
 class Metrics(Output):
-    def __init__(self, address: str, cameras: Iterable[str]) -> None:
+    def __init__(self, address: str, cameras: Collection[str]) -> None:
         registry = CollectorRegistry()
-        by_camera: dict[str, Any] = {"labelnames": ["camera"], "registry": registry}
-        self._online = Gauge("streamda_watch_online", "1 while it gets answers.", **by_camera)
-        self._frames = Counter("streamda_watch_frames", "Frames answered.", **by_camera)
-        self._lag = Gauge("streamda_watch_lag_seconds", "From a frame to its answer.", **by_camera)
-        for camera in cameras:
-            self._online.labels(camera)
-            self._frames.labels(camera)
+
+        def metric(kind: Any, name: str, words: str) -> dict[str, Any]:
+            family = kind(f"streamda_watch_{name}", words, ["camera"], registry=registry)
+            return {camera: family.labels(camera) for camera in cameras}
+
+        self._online = metric(Gauge, "online", "1 while the camera gets answers.")
+        self._offline = metric(Gauge, "camera_offline", "1 while it gives no good frames.")
+        self._moved = metric(Gauge, "moved_ratio", "How far its regions are off, if it has moved.")
+        self._lag = metric(Gauge, "lag_seconds", "From a frame to its answer.")
+        self._frames = metric(Counter, "frames", "Frames answered.")
+        self._dropped = metric(Counter, "dropped_frames", "Frames that were damaged or late.")
+        self._runs = metric(Counter, "backbone_runs", "Crops that went through the backbone.")
         host, port = address.rsplit(":", 1)
         try:
             self._server, _ = start_http_server(int(port), host.strip("[]"), registry)
@@ -79,8 +132,15 @@ class Metrics(Output):
         self._server.server_close()
 
     def publish(self, results: Sequence[Result]) -> None:
-        self._frames.labels(results[0].camera).inc()
-        self._lag.labels(results[0].camera).set(results[0].lag)
+        camera = results[0].camera
+        self._frames[camera].inc()
+        self._runs[camera].inc(sum(not result.kept for result in results))
+        self._lag[camera].set(results[0].lag)
 
-    def set_online(self, camera: str, online: bool) -> None:
-        self._online.labels(camera).set(online)
+    def report(self, camera: str, report: CameraReport) -> None:
+        self._online[camera].set(report.problem is None)
+        self._offline[camera].set(report.problem == "offline")
+        self._moved[camera].set(report.moved.slid if report.moved else 0)
+
+    def count_dropped(self, camera: str, frames: int) -> None:
+        self._dropped[camera].inc(frames)

@@ -34,6 +34,10 @@ def watch(
         tuple[str, str] | None,
         typer.Option(metavar="OLD NEW", help="Only move a camera's crops and results."),
     ] = None,
+    realign: Annotated[
+        str | None,
+        typer.Option(metavar="ID", help="Only move the regions of a camera that has moved."),
+    ] = None,
     log_format: Annotated[
         LogFormat, typer.Option(envvar="STREAMDA_LOG_FORMAT", help="Of the log.")
     ] = "text",
@@ -44,8 +48,13 @@ def watch(
     timeout: connecting.Timeout = 5.0,
 ) -> None:
     """Send cameras' regions to the daemon, and its answers to JSON Lines or MQTT."""
-    if sum(map(bool, (draw, collect, forget, rename))) > 1:
-        raise ValueError("give only one of --draw, --collect, --forget and --rename")
+    if sum(map(bool, (draw, collect, forget, rename, realign))) > 1:
+        raise ValueError("give only one of --draw, --collect, --forget, --rename and --realign")
+    if realign:
+        from streamda.cameras import views
+
+        say(f"Moved the regions of {realign} in {file}: {views.realign(file, realign)}.")
+        return
     if forget or rename:
         _tidy(file, forget or [], rename)
         return
@@ -83,7 +92,7 @@ def _tidy(file: Path, forgotten: list[str], renamed: tuple[str, str] | None) -> 
     if renamed:
         steps[renamed[0]] = leftovers.rename(config, *renamed)
     if not (config.crops or config.results or config.mqtt):
-        say(f"{file} names no crops, results or broker, so nothing was kept.")
+        say(f"{file} names no crops, results or broker, so only the view was kept.")
     for name, lines in steps.items():
         for line in lines:
             say(f"{name}: {line}")

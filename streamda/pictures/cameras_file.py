@@ -12,7 +12,7 @@ from urllib.parse import quote, unquote, urlsplit
 
 import msgspec
 
-from streamda.pictures.regions import Box, check_box
+from streamda.pictures.regions import WHOLE_FRAME, Box, check_box
 from streamda.wire.messages import check_stream_name
 
 MAX_REGIONS = 1024  # of one camera
@@ -21,7 +21,14 @@ PORTS = {"mqtt": 1883, "mqtts": 8883}
 
 Text = Annotated[str, msgspec.Meta(min_length=1)]
 Topic = Annotated[str, msgspec.Meta(pattern=r"^[^#+\x00-\x1f]*[^/#+\x00-\x1f]$", max_length=256)]
+Seconds = Annotated[float, msgspec.Meta(ge=0, le=1e6)]
 Side = Annotated[int, msgspec.Meta(ge=2, le=100_000)]
+
+
+class StateSettings(msgspec.Struct, forbid_unknown_fields=True, frozen=True):
+    hold: Seconds = 1.0  # for which a class must be answered before it becomes the state
+    threshold: Annotated[float, msgspec.Meta(ge=0, le=1)] = 0.65  # Less confidence is `unsure`.
+    max_age: Seconds = 20.0  # for which a region that has not changed skips the backbone
 
 
 class Camera(msgspec.Struct, forbid_unknown_fields=True):
@@ -32,6 +39,13 @@ class Camera(msgspec.Struct, forbid_unknown_fields=True):
     timeout: Annotated[float, msgspec.Meta(ge=0.1, le=1e6)] = 10.0  # seconds without a good frame
     ca: Text | None = None  # a PEM file with the CAs to trust in place of the system's
     certificate: Text | None = None  # a PEM file with the camera's own certificate
+    fixed: bool = True  # If so, it is reported when it has moved.
+    state: StateSettings = StateSettings()
+    states: dict[str, dict[str, Any]] = {}  # by region, what differs from `state`
+
+    def state_of(self, region: str) -> StateSettings:
+        settings = msgspec.structs.asdict(self.state) | self.states.get(region, {})
+        return msgspec.convert(settings, StateSettings)
 
     @property
     def is_address(self) -> bool:
@@ -55,6 +69,7 @@ class Mqtt(msgspec.Struct, forbid_unknown_fields=True):
     broker: Text
     topic: Topic = "streamda"
     discovery: Topic | bool = True  # Home Assistant's prefix, if it is not the usual one
+    raw: bool = False  # whether every frame's results are published too
     ca: Text | None = None  # a PEM file with the CAs to trust in place of the system's
 
     def address(self) -> Broker:
@@ -132,7 +147,12 @@ def read_cameras(path: Path) -> dict[str, Camera]:
         with _naming(path), _naming(f"camera {name!r}"):
             if isinstance(table, dict) and isinstance(table.get("regions"), dict):
                 _check_regions(table["regions"])
-            cameras[check_stream_name(name)] = msgspec.convert(table, Camera)
+            camera = cameras[check_stream_name(name)] = msgspec.convert(table, Camera)
+            for region in camera.states:
+                with _naming(f"states.{region}"):
+                    if region not in (camera.regions or WHOLE_FRAME):
+                        raise ValueError("the camera has no such region")
+                    camera.state_of(region)
     return cameras
 
 

@@ -6,7 +6,7 @@ from PIL import Image
 from harness.daemons import wait_for
 from harness.pictures import write_video
 from streamda.cameras.cameras import Cameras
-from streamda.pictures.cameras_file import Camera
+from streamda.pictures.cameras_file import Camera, Config
 
 
 def grey(level):
@@ -20,7 +20,7 @@ def test_cameras_take_turns_when_each_fills_a_batch(tmp_path):
     settings["outside"] = Camera(str(path), 1000, {"far": (0, 0, 99, 99)})
     turns = []
 
-    with closing(Cameras(settings)) as cameras:
+    with closing(Cameras(Config(settings), lambda _, frame: list(frame.boxes))) as cameras:
         for shots in cameras.rounds(Event()):
             turns += [shot.camera for shot in shots]
             wait_for(lambda: all(c.feed.fresh for c in cameras._watched.values()))
@@ -28,4 +28,4 @@ def test_cameras_take_turns_when_each_fills_a_batch(tmp_path):
                 break
 
     assert all(turns.count(name) >= 5 for name in "abc")
-    assert cameras.failed == ["outside"]
+    assert cameras.failed == {"outside"}

@@ -1,8 +1,13 @@
 from contextlib import closing
 from datetime import UTC, datetime, timedelta
 
+import numpy as np
+import pytest
+from PIL import Image
+
+from harness.films import noisy
 from harness.pictures import picture
-from streamda.cameras.crops import BLOCK, CropStore, mark_labelled
+from streamda.cameras.crops import BLOCK, COPIES, CropStore, mark_labelled
 from streamda.pictures.names import crop_name, slug
 from streamda.pictures.stills import read_picture
 
@@ -22,7 +27,7 @@ def fill(folder, rng, crops, ask=lambda _: ((), ())):
     return {path.relative_to(folder).as_posix() for path in folder.rglob("*") if path.is_file()}
 
 
-def test_the_store_stays_bounded_and_drops_only_a_busy_cameras_oldest_crops(tmp_path, rng):
+def test_the_store_stays_bounded_and_drops_only_a_busy_cameras_crops(tmp_path, rng):
     gate, yard = refs("gate", 90), refs("yard", 3)
     fill(tmp_path, rng, {"yard": yard, "gate": gate[:15]})
     mine = (tmp_path / gate[0]).with_name("mine.jpg")
@@ -30,10 +35,10 @@ def test_the_store_stays_bounded_and_drops_only_a_busy_cameras_oldest_crops(tmp_
 
     kept = fill(tmp_path, rng, {"gate": gate[15:]}, lambda _: ((), gate[2:4]))
 
-    assert {*yard, *gate[2:4], *gate[-15:]} <= kept
+    assert {*yard, *gate[2:4], gate[-1]} <= kept
     assert len(kept & set(gate)) <= ROOM
     assert mine.exists()
-    assert not (tmp_path / gate[30]).parent.exists()
+    assert all(any(hour.iterdir()) for hour in tmp_path.glob("gate/*/*"))
     assert read_picture(tmp_path / gate[-1]).size == (48, 48)
 
 
@@ -66,3 +71,29 @@ def test_names_stay_apart_and_inside_the_store():
 
     assert len(set(map(slug, names))) == len(names)
     assert all(slug(name).replace("-", "").replace("_", "a").isalnum() for name in names)
+
+
+def test_a_rare_old_crop_outlasts_many_later_ones_that_resemble_each_other(tmp_path, rng):
+    gate, usual = refs("gate", 100), np.int16(picture("busy", rng))
+    crops = [
+        Image.fromarray(np.uint8((usual + rng.integers(-15, 15, 3)).clip(0, 255))) for _ in gate
+    ]
+    crops[3] = picture("free", rng)
+    for part in (slice(50), slice(50, 100)):  # with a restart in between
+        with closing(
+            CropStore(tmp_path, ROOM * BLOCK / 1e6, ["gate"], lambda _: ((), ()))
+        ) as store:
+            store.add("gate", gate[part], crops[part])
+
+    assert (tmp_path / gate[3]).exists() and len(list(tmp_path.rglob("*.jpg"))) <= ROOM
+
+
+@pytest.mark.parametrize("sent", [True, False])
+def test_copies_are_kept_only_while_a_review_may_ask_for_them(tmp_path, rng, sent):
+    gate, still = refs("gate", COPIES + 2), picture("busy", rng)
+    crops = [noisy(still, rng, 6) for _ in gate[1:]] + [picture("free", rng)]
+    with closing(CropStore(tmp_path, 1000, ["gate"], lambda _: ([gate[5]], [gate[7]]))) as store:
+        store.add("gate", gate, crops, sent=sent)
+
+    kept = {path.relative_to(tmp_path).as_posix() for path in tmp_path.rglob("*.jpg")}
+    assert kept == {gate[0], gate[-1], *([gate[5], gate[7]] if sent else [])}

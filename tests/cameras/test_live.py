@@ -10,27 +10,21 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from paho.mqtt.publish import single
 from PIL import Image
 
 from harness import live
 from harness.daemons import fetch, running_daemon, wait_for
 from harness.pictures import picture, tile, tiny_backbone, write_video
-from streamda import Client, SourceModel
+from streamda import Client
 from streamda.cameras.mqtt import Publisher
-from streamda.pictures.backbone.loading import Choice, open_backbone
 from streamda.pictures.cameras_file import Mqtt
 from streamda.pictures.names import crop_name
 from streamda.pictures.refs import PictureFolder
 from streamda.pictures.stills import read_picture
+from tests.cameras.brokers import last, needs, retained
 
 TRUTH = {"left": "busy", "right": "free"}
 REGIONS = "regions = {left = [0, 0, 48, 48], right = [48, 0, 96, 48]}"
-
-
-def needs(*programs):
-    missing = [name for name in programs if not live.find_program(name)]
-    return pytest.mark.skipif(bool(missing), reason=f"needs {' and '.join(missing)}")
 
 
 @pytest.fixture(scope="module")
@@ -40,31 +34,9 @@ def video(tmp_path_factory):
     return write_video(tmp_path_factory.mktemp("video") / "lot.mp4", frames, 20, 5)
 
 
-@pytest.fixture(scope="module")
-def daemon_model(backbone_path, tmp_path_factory):
-    folder, rng = tmp_path_factory.mktemp("daemon"), np.random.default_rng(1)
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setenv("STREAMDA_CACHE", str(folder))
-        backbone = open_backbone(Choice(str(backbone_path)))
-    labels = ["busy", "free"] * 40
-    rows = backbone.embed([backbone.resize(picture(label, rng)) for label in labels])
-    SourceModel.fit(rows, labels, extractor=str(backbone.extractor)).save(folder / "model.sda")
-    return folder / "model.sda"
-
-
-@pytest.fixture(scope="module")
-def daemon(daemon_model):
-    with running_daemon(daemon_model) as running:
-        yield running
-
-
 def results(messages, camera):
-    pattern = f"streamda/{camera}/.*/state"
+    pattern = f"streamda/{camera}/.*/raw"
     return [json.loads(m.text) for m in list(messages) if re.fullmatch(pattern, m.topic)]
-
-
-def last(messages, topic):
-    return next((m.text for m in reversed(messages) if m.topic == topic), None)
 
 
 @needs("mediamtx", "mosquitto")
@@ -78,7 +50,7 @@ def test_cameras_reach_the_broker_and_one_that_is_cut_off_returns(
         config = tmp_path / "cameras.toml"
         config.write_text(
             f'backbone = "{backbone_path}"\nresults = "results.jsonl"\nmetrics = "127.0.0.1:0"\n'
-            f'mqtt.broker = "127.0.0.1:{broker}"\ncrops.folder = "crops"\n'
+            f'mqtt.broker = "127.0.0.1:{broker}"\nmqtt.raw = true\ncrops.folder = "crops"\n'
             + "".join(
                 f'[cameras.{name}]\nsource = "rtsp://{live.USER}:${{PASSWORD}}@127.0.0.1:{port}/'
                 f'{name}?password={live.PASSWORD}"\nrate = 10\n{REGIONS}\n'
@@ -114,23 +86,6 @@ def test_cameras_reach_the_broker_and_one_that_is_cut_off_returns(
     assert 'streamda_watch_online{camera="yard"} 1' in metrics
     assert 'camera offline camera="dead"' in log
     assert "s3cret" not in f"{log}{metrics}{lines}{messages}{daemon.log}{daemon.scrape()}"
-
-
-@needs("mosquitto")
-def test_a_broker_that_returns_gets_the_state_and_loses_old_sensors(tmp_path):
-    port, sensor = live.free_port(), "homeassistant/sensor/streamda_gate/{}/config".format
-    settings = Mqtt(f"127.0.0.1:{port}")
-    with ExitStack() as stack:
-        with closing(Publisher(settings, {"gate": ["old", "door"]})) as publisher:
-            publisher.set_online("gate", True)
-            stack.enter_context(live.broker(tmp_path, port))
-            messages = stack.enter_context(live.subscriber(port))
-            wait_for(lambda: last(messages, "streamda/gate/availability") == "online")
-            assert last(messages, sensor("old"))
-
-        with closing(Publisher(settings, {"gate": ["door"]})):
-            wait_for(lambda: last(messages, sensor("old")) == "")
-        assert last(messages, sensor("door"))
 
 
 @pytest.fixture
@@ -176,14 +131,6 @@ def test_a_full_store_keeps_the_crops_that_wait_for_a_label(
 
         wait_for(lambda: json.loads(outcome.out.splitlines()[0])["ref"] in client.refs("bay"))
     assert [(tmp_path / "crops" / ref).exists() for ref in old[:11]] == [True] * 10 + [False]
-
-
-def retained(port):
-    """The topics that the broker keeps, apart from those of `watch` itself."""
-    with live.subscriber(port) as messages:
-        single("end", "of the retained messages", hostname="127.0.0.1", port=port)
-        wait_for(lambda: last(messages, "end"))
-    return {m.topic for m in messages if m.topic != "end" and "/watch-" not in m.topic}
 
 
 @pytest.fixture

@@ -48,6 +48,9 @@ class Feed(ABC):
         """Stop without waiting, because the thread may be stuck on a camera that says nothing."""
         self._stopping.set()
 
+    def set_regions(self, camera: Camera) -> None:
+        self._layout = Layout(camera)
+
     def take(self) -> Frame | None:
         """Return the newest good frame, unless it was taken before. Never wait for the camera."""
         self.fresh = False

@@ -1,0 +1,68 @@
+"""Tells which regions of a frame look different from when they were last used.
+
+Each region is summed up by the mean colours of a grid of cells. The means come from a fixed sample
+of the decoder's own planes, so the cost does not grow with the frame, and no frame becomes RGB.
+"""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from streamda.arrays import Mask, Matrix
+from streamda.pictures.regions import Box
+
+GRID, SAMPLES = 8, 32  # cells along a region's side, and pixels that are read in each cell
+NOISE_FACTOR = 7.5  # A cell has changed if it differs by so many times the typical cell's noise,
+LEAST, MOST = 5, 16  # kept within these grey levels.
+
+# Where the samples lie in a region. They are scattered, so that a thin bar cannot fall between.
+_CELLS = np.indices((GRID, GRID)).reshape(2, -1, 1)
+_DOWN, _ACROSS = (_CELLS + np.random.default_rng(0).random((2, GRID**2, SAMPLES))) / GRID
+
+
+class ChangeDetector:
+    """`boxes` are in shares of the frame. A region is due after its `max_age` in any case.
+
+    A frame is compared with the one in which the region was last due, and not with the frame
+    before, so that a slow change adds up.
+    """
+
+    def __init__(self, boxes: Sequence[Box], max_age: ArrayLike) -> None:
+        self._boxes, self._max_age = np.array(boxes, float), np.asarray(max_age)
+        self._places: dict[tuple[int, ...], tuple[NDArray[np.int32], ...]] = {}  # by plane's shape
+        self._cells: Matrix = np.zeros(0, np.float32)
+        self._due_at = np.zeros(len(boxes))
+
+    def due(
+        self, planes: Sequence[NDArray[Any]], now: float, forced: Sequence[bool] | bool = False
+    ) -> Mask:
+        """Return which regions have changed, are too old or are `forced`, and remember those."""
+        cells = np.stack([self._sample(plane) for plane in planes], axis=1)
+        if cells.shape != self._cells.shape:
+            self._cells, forced = cells, True
+        difference = cells - self._cells
+        # A raw frame's values are no grey levels, so any difference may matter.
+        limit = _noise_limit(difference) if planes[0].dtype == np.uint8 else 0
+        due: Mask = ~(np.abs(difference) <= limit).all((1, 2)) | (now >= self._due_at) | forced
+        self._cells[due] = cells[due]
+        self._due_at = np.where(due, now + self._max_age, self._due_at)
+        return due
+
+    def _sample(self, plane: NDArray[Any]) -> Matrix:
+        if plane.shape not in self._places:
+            left, top, right, bottom = self._boxes.T[..., None, None]
+            rows = (top + (bottom - top) * _DOWN) * plane.shape[0]
+            columns = (left + (right - left) * _ACROSS) * plane.shape[1]
+            self._places[plane.shape] = rows.astype(np.int32), columns.astype(np.int32)
+        cells: Matrix = plane[self._places[plane.shape]].sum(2, np.float32) / SAMPLES
+        return cells
+
+
+def _noise_limit(difference: Matrix) -> Matrix:
+    """The largest difference that noise explains, going by the spread of the region's cells."""
+    middle = slice(GRID**2 // 2, GRID**2 // 2 + 1)
+    spread = np.sort(np.abs(difference - np.sort(difference)[..., middle]))[..., middle]
+    limit: Matrix = np.clip(NOISE_FACTOR * spread, LEAST, MOST)
+    return limit
