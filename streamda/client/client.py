@@ -1,6 +1,6 @@
 """The Python client, and the calls that a camera makes. It loads only zmq, msgspec and numpy.
 
-`Client` inherits its other calls from `operating` and `labelling`.
+`Client` inherits its other calls from `operating`, `classes` and `labelling`.
 """
 
 from hashlib import sha256
@@ -8,17 +8,9 @@ from typing import Any
 
 from streamda.client.labelling import Labelling
 from streamda.client.packing import unpack
-from streamda.client.records import (
-    Export,
-    Prediction,
-)
+from streamda.client.records import Export, Prediction
 from streamda.client.session import new_request
-from streamda.wire.messages import (
-    Format,
-    Message,
-    Refusal,
-    encode,
-)
+from streamda.wire.messages import Format, Message, Refusal, encode
 
 
 class Client(Labelling):
@@ -49,9 +41,8 @@ class Client(Labelling):
         After a time-out, it is safe to call again with the same rows: they are learned once.
         With `probabilities`, the answer also holds each row's probability of every class.
         """
-        packed = self._pack(
-            "predict", stream, rows, labels, refs, probabilities=bool(probabilities)
-        )
+        probabilities = bool(probabilities)
+        packed = self._pack("predict", stream, rows, labels, refs, probabilities=probabilities)
         digest, tried = self._unanswered.pop(stream, (None, []))
         if digest and digest == _digest(packed):
             for (request, _), earlier in zip(packed, tried, strict=True):

@@ -99,33 +99,29 @@ class Failover:
                 if daemon.generation == generation and has_stand_in:
                     daemon.suspect()
                     self._catch_up()  # Rows posted earlier move first, to keep their order.
-        raise self._no_answer(self.timeout)
+        raise _no_answer(self._all, self.timeout)
 
     def ask_one(self, endpoint: str, message: Message) -> Reply:
         """The reply of this daemon, for which no other may stand in."""
-        deadline, ticket = monotonic() + self.timeout, None
-        (daemon,) = (each for each in self._all if each.endpoint == endpoint)
-        with self._my_turn():
-            while (left := deadline - monotonic()) > 0:
-                if daemon.connected and (not ticket or ticket.generation != daemon.generation):
-                    ticket = daemon.transmit(*message)
-                replies = self._catch_up(left)
-                if ticket and (reply := replies.get((daemon, ticket.id))):
-                    if not reply.asks_again:
-                        return reply
-                    ticket = None
-        raise TimeoutError(
-            f"no answer within {self.timeout:g} s from {endpoint} ({daemon.trouble})"
-        )
+        daemons = [each for each in self._all if each.endpoint == endpoint]
+        if not daemons:
+            raise ValueError(f"{endpoint} is not among this client's endpoints")
+        return self._gather(message, daemons, self.timeout)[endpoint]
 
     def ask_all(self, request: Request, timeout: float | None = None) -> dict[str, Reply]:
         """The replies of all daemons that answer in time, in the stream's order of preference.
 
         A daemon known to be down is not waited for, unless all are.
         """
-        timeout = timeout or self.timeout
-        deadline = monotonic() + timeout
         daemons = self._ranked(request.stream) if request.stream else self._all
+        return self._gather(Message(request, b""), daemons, timeout or self.timeout)
+
+    def _gather(
+        self, message: Message, daemons: list[Connection], timeout: float
+    ) -> dict[str, Reply]:
+        request, deadline = message.request, monotonic() + timeout
+        # A second rollback would undo one version more. A move's `forget` names what it forgets.
+        may_repeat = request.op != "control" or request.have is not None
         asked: dict[Connection, Ticket] = {}
         replies: dict[Connection, Reply] = {}
         with self._my_turn():
@@ -134,20 +130,21 @@ class Failover:
                     break
                 for daemon in daemons:
                     lost = daemon in asked and asked[daemon].generation != daemon.generation
-                    # A second rollback would undo one version more, so a command goes only once.
-                    due = daemon not in asked or (lost and request.op != "control")
+                    due = daemon not in asked or (lost and may_repeat)
                     if due and daemon.connected and daemon not in replies:
-                        asked[daemon] = daemon.transmit(request)
+                        asked[daemon] = daemon.transmit(*message)
                 moves = self._transmitted_again()
                 for (daemon, id), reply in self._catch_up(left).items():
                     if daemon in asked and asked[daemon].id == id:
-                        replies[daemon] = reply
+                        del asked[daemon]
+                        if not reply.asks_again:
+                            replies[daemon] = reply
                 if request.op == "sync" and self._transmitted_again() != moves:
                     asked, replies = {}, {}  # It has to queue behind the rows that went again.
             if request.op == "sync" and (busy := [x.endpoint for x in late if x.connected]):
                 raise TimeoutError(f"{', '.join(busy)} did not finish learning in {timeout:g} s")
             if not replies:
-                raise self._no_answer(timeout)
+                raise _no_answer(daemons, timeout)
             for daemon in late:
                 daemon.suspect()
         return {daemon.endpoint: replies[daemon] for daemon in daemons if daemon in replies}
@@ -261,9 +258,10 @@ class Failover:
         if self._context.closed:
             raise ValueError("this Client is closed; make a new one")
 
-    def _no_answer(self, timeout: float) -> TimeoutError:
-        causes = ", ".join(f"{name} ({trouble})" for name, trouble in self.troubles().items())
-        return TimeoutError(f"no answer within {timeout:g} s from {causes}")
+
+def _no_answer(daemons: list[Connection], timeout: float) -> TimeoutError:
+    causes = ", ".join(f"{each.endpoint} ({each.trouble})" for each in daemons)
+    return TimeoutError(f"no answer within {timeout:g} s from {causes}")
 
 
 def _awaited(

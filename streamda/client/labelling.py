@@ -23,11 +23,7 @@ from streamda.client.records import (
 from streamda.client.reports import tallies
 from streamda.client.session import new_request
 from streamda.gain import audit_order
-from streamda.wire.messages import (
-    Label,
-    Message,
-    check_stream_name,
-)
+from streamda.wire.messages import Label, Message, check_stream_name
 from streamda.wire.routing import rank
 
 FLEET_REVIEW_STREAMS = 64  # the least healthy, whose rows a review of the fleet compares

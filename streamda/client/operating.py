@@ -6,10 +6,7 @@ from typing import Any
 from streamda.client.reports import merged
 from streamda.client.session import Session, new_request
 from streamda.client.transfers import move
-from streamda.wire.messages import (
-    Action,
-    check_stream_name,
-)
+from streamda.wire.messages import Action, check_stream_name
 from streamda.wire.routing import rank
 
 

@@ -40,7 +40,7 @@ class Stream(Queue):
 
     def apply(self, update: Update, source: Source) -> None:
         """A source of another width only once no rows are queued."""
-        if source.classes != self.source.classes or not source.kind.matches(self.source.kind):
+        if source.fingerprint != self.source.fingerprint:
             self._pinned = None
         self.source, self.row_bytes = source, 4 * source.width + ROW_OVERHEAD_BYTES
         self.predictor, self.disposable = pickle.loads(update.predictor), update.disposable

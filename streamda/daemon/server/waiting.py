@@ -43,13 +43,11 @@ class Waiting:
             raise Refusal("busy", f"{MAX_SYNCS:,} syncs are waiting already; try again shortly")
         stream = self._fleet.streams.get(request.stream or "")
         arrivals = self._fleet.backlog.arrivals
-        sync = Sync(arrivals, stream, partial(self._confirm, request, key, arrivals, respond))
-        if (request.stream and stream is None) or not self._fleet.has_unlearned_rows(
-            sync.arrivals, stream
-        ):
-            sync.then()
+        confirm = partial(self._confirm, request, key, arrivals, respond)
+        if (stream or not request.stream) and self._fleet.has_unlearned_rows(arrivals, stream):
+            self._syncs.append(Sync(arrivals, stream, confirm))
         else:
-            self._syncs.append(sync)
+            confirm()
 
     def _confirm(self, request: Request, key: Key | None, arrivals: int, respond: Respond) -> None:
         """A sync's rows are learned. If they brought labels, it also waits for the disk."""
@@ -121,18 +119,18 @@ class Waiting:
 
     def release(self) -> None:
         """Answer the syncs whose rows are neither queued nor with the learner."""
-        syncs, self._syncs = self._syncs, []
-        for sync in syncs:
-            if self._fleet.has_unlearned_rows(sync.arrivals, sync.stream):
-                self._syncs.append(sync)
-            else:
-                sync.then()
+        _release(self._syncs, self._fleet.has_unlearned_rows)
 
     def release_commands(self) -> None:
         """Pass on those whose rows have left the queue. The learner takes such rows first."""
-        followers, self._followers, now = self._followers, [], time.monotonic()
-        for each in followers:
-            if now < each.deadline and self._fleet.backlog.holds(each.arrivals, each.stream):
-                self._followers.append(each)
-            else:
-                each.then()
+        _release(self._followers, self._fleet.backlog.holds)
+
+
+def _release(syncs: list[Sync], must_wait: Callable[[int, Stream | None], bool]) -> None:
+    """Go on with the requests that need not wait any longer, and keep the others in the list."""
+    waiting, syncs[:], now = syncs[:], [], time.monotonic()
+    for each in waiting:
+        if now < each.deadline and must_wait(each.arrivals, each.stream):
+            syncs.append(each)
+        else:
+            each.then()
