@@ -3,7 +3,6 @@ import js from "@eslint/js";
 const MARKUP = ["innerHTML", "outerHTML", "insertAdjacentHTML"];
 
 export default [
-  { ignores: ["streamda/web/static/*.js"] },
   js.configs.recommended,
   {
     rules: {

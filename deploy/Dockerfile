@@ -2,7 +2,7 @@
 #   docker build -f deploy/Dockerfile -t streamda .                        without torch
 #   docker build -f deploy/Dockerfile -t streamda-train --target train .   with it, for the CPU
 #   docker build -f deploy/Dockerfile -t streamda-watch --target watch .   for `streamda watch`
-#   docker build -f deploy/Dockerfile -t streamda-tools --target tools .   for reports and Parquet
+#   docker build -f deploy/Dockerfile -t streamda-tools --target tools .   for Parquet files
 
 FROM python:3.11-slim-bookworm AS base
 ENV PATH=/opt/streamda/bin:$PATH

@@ -6,6 +6,7 @@ import shutil
 import time
 from contextlib import contextmanager
 from pathlib import Path
+from threading import Thread
 
 from harness.daemons import wait_for
 
@@ -56,6 +57,21 @@ def running_browser():
         yield Browser(driver)
 
 
+@contextmanager
+def serving_page(client, pictures=None):
+    """Yields the link of the page that `streamda review` would serve, from a thread."""
+    from streamda.pictures.refs import PictureFolder
+    from streamda.web.fleet import Fleet
+    from streamda.web.server import Server
+
+    server = Server([Fleet(client, pictures and PictureFolder(pictures)).routes()], 0)
+    Thread(target=server.run, daemon=True).start()
+    try:
+        yield server.link
+    finally:
+        server.close()
+
+
 class Browser:
     def __init__(self, driver):
         self.driver = driver
@@ -64,6 +80,7 @@ class Browser:
     def open(self, link):
         """Load the page afresh, even if the link differs from the last one only after its #."""
         self.driver.get("about:blank")
+        self.driver.get_log("browser")  # drops the last page's errors
         self.driver.get(link)
 
     def reload(self):
@@ -98,14 +115,15 @@ class Browser:
         """Waits for a link, a button or an option with this text, and clicks it."""
         self._click(wait_for(lambda: self.driver.execute_script(FIND_BY_TEXT, text)))
 
-    def double_click(self, selector, index=0, pause=0.1):
-        """Two clicks on one spot, whatever lies there by the time of the second."""
+    def double_click(self, selector, index=0, between=lambda: True):
+        """Two clicks on one spot. The second comes once `between` holds, whatever lies there."""
         x, y = self._aim(self.find(selector, index))
-        start = time.time()
         for count in (1, 2):
-            self.mouse("mousePressed", x, y, clickCount=count, timestamp=start)
-            self.mouse("mouseReleased", x, y, clickCount=count, timestamp=start)
-            time.sleep(pause)
+            self.mouse("mousePressed", x, y, clickCount=count)
+            self.mouse("mouseReleased", x, y, clickCount=count)
+            if count == 1:
+                wait_for(between)
+        self._last_click = (x, y), time.monotonic()
 
     def mouse(self, kind, x, y, **fields):
         event = {"type": kind, "x": x, "y": y, "button": "left", "clickCount": 1} | fields

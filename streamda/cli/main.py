@@ -86,7 +86,7 @@ def main() -> None:
 def _hint(error: ModuleNotFoundError) -> str:
     """How to install a library that is optional. The lack of any other is raised again."""
     package = str(error.name).partition(".")[0]
-    if package in ("matplotlib", "pyarrow"):  # which the daemon's image goes without
+    if package == "pyarrow":  # which the daemon's image goes without
         return f"this needs {package}: {install_command(package)}"
     if package in ("av", "paho", "tomlkit"):
         return (

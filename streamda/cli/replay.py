@@ -81,10 +81,8 @@ def replay(
     from streamda.replay.playback import PlaybackSettings
     from streamda.replay.predictions import write_predictions
     from streamda.replay.recordings import Replay, replay_recording
+    from streamda.replay.report import write_report
     from streamda.replay.summary import describe, summarise
-
-    if report:  # now, or a missing matplotlib would show only after the whole replay
-        from streamda.replay.report import write_report
 
     if refit and len(files) < 2:
         raise ValueError("--refit leaves each stream out in turn, so it needs two or more")
@@ -126,5 +124,6 @@ def replay(
     if predictions:
         write_predictions(predictions, replays)
     if report:
-        write_report(report, replays, summary, describe(model.name, source, settings, feedback))
+        setup = describe(model.name, source, settings, feedback, summary)
+        write_report(report, replays, summary, setup)
     say(*(f"Wrote {path}" for path in outputs.values() if path), to=errors)

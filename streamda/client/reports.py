@@ -1,7 +1,9 @@
 """The daemons' status replies as one report, and each stream's condition in an operator's words."""
 
+import time
 from collections.abc import Callable, Iterator
 from math import inf
+from shlex import quote
 from typing import Any, NamedTuple
 
 from streamda.gain import Tally, pooled
@@ -57,35 +59,55 @@ class Condition(NamedTuple):
     name: str
     style: str
     holds: Callable[[Record], Any]
+    began: str = ""  # the kind of event with which it begins
 
 
 # Worst first. A stream is in the first condition that holds.
 TROUBLES = (
-    Condition("error", "bold red", lambda r: r["error"]),
-    Condition("offline", "red", lambda r: of_camera(r, "problem") == "offline"),
-    Condition("unanswered", "red", lambda r: of_camera(r, "problem") == "unanswered"),
-    Condition("silent", "red", lambda r: r["last_seen_seconds"] > r["stale_after"]),
-    Condition("blind", "red", lambda r: r["feed"] == "blind"),
-    Condition("stuck", "red", lambda r: r["feed"] == "stuck"),
-    Condition("foreign", "red", lambda r: r["feed"] == "foreign"),
-    Condition("moved", "red", lambda r: of_camera(r, "moved")),
+    Condition("error", "bold red", lambda r: r["error"], "error"),
+    Condition("offline", "red", lambda r: of_camera(r, "problem") == "offline", "problem"),
+    Condition("unanswered", "red", lambda r: of_camera(r, "problem") == "unanswered", "problem"),
+    Condition("silent", "red", lambda r: r["last_seen_seconds"] > r["stale_after"], "seen"),
+    Condition("blind", "red", lambda r: r["feed"] == "blind", "feed"),
+    Condition("stuck", "red", lambda r: r["feed"] == "stuck", "feed"),
+    Condition("foreign", "red", lambda r: r["feed"] == "foreign", "feed"),
+    Condition("moved", "red", lambda r: of_camera(r, "moved"), "move"),
     Condition("stand-in", "yellow", lambda r: r["stand_in"]),
     Condition("drifting", "yellow", lambda r: r["drift_score"] >= 1),
-    Condition("fell back", "yellow", lambda r: r["fallbacks"] and r["serving"] == "source"),
-    Condition("changed", "yellow", lambda r: _is_recent(r["drift_age_seconds"])),
+    Condition(
+        "fell back", "yellow", lambda r: r["fallbacks"] and r["serving"] == "source", "fallback"
+    ),
+    Condition("changed", "yellow", lambda r: _is_recent(r["drift_age_seconds"]), "alarm"),
 )
 CONDITIONS = (
     *TROUBLES,
-    Condition("frozen", "cyan", lambda r: r["frozen"]),
+    Condition("frozen", "cyan", lambda r: r["frozen"], "control"),
     Condition("observing", "cyan", lambda r: r["observe_only"]),
     Condition("ok", "green", lambda r: True),
 )
+ADVICE = {
+    "error": "Learning has failed, so the source model answers. Reset the stream.",
+    "offline": "It gives no pictures: {cause}. Check its power, its network and its address.",
+    "unanswered": "Its frames get no answers: {cause}. Check the daemon.",
+    "silent": "It has sent nothing. Check the camera, and the program that sends for it.",
+    "blind": "It sees nothing. Check the lens and the light; labels will not help.",
+    "stuck": "It sends the very same picture over and over. Restart the camera.",
+    "foreign": "The model does not know such vectors. Check the sender's extractor.",
+    "moved": "Its regions are off. Turn the camera back, or let the regions follow with "
+    "`streamda watch cameras.toml --realign {name}`.",
+    "stand-in": "Another daemon answers for it, without its labels. Start its own daemon again.",
+    "drifting": "Its scene is changing right now. Look at the camera if that is unexpected.",
+    "fell back": "Adapting did not help, so the source model serves. Review some frames.",
+    "changed": "Its scene has changed. Look at the camera, and review some new frames.",
+    "frozen": "It learns nothing, and keeps new labels for later. Resume it to go on.",
+    "observing": "It learns, but the source model serves. Turn off `observe_only` to use that.",
+}
 
 
 def worst_first(report: Record) -> dict[str, Record]:
-    """Each stream's record with its `condition`: troubles first, and then by health."""
+    """Each stream's record with its `condition`, `since` and `advice`, troubles first."""
     check_release(report)
-    records = {name: _with_condition(each, report) for name, each in report["streams"].items()}
+    records = {name: _with_condition(name, x, report) for name, x in report["streams"].items()}
     order = sorted(records, key=lambda name: (*_urgency(records[name]), name))
     return {name: records[name] for name in order}
 
@@ -106,10 +128,19 @@ def warnings(report: Record) -> Iterator[str]:
         yield "The daemons serve different source models."
 
 
-def _with_condition(record: Record, report: Record) -> Record:
+def _with_condition(name: str, record: Record, report: Record) -> Record:
     facts = report["daemons"][record["endpoint"]] | record
     condition = next(each for each in CONDITIONS if each.holds(facts))
-    return record | {"condition": condition}
+    ages = {"seen": record["last_seen_seconds"], "alarm": record["drift_age_seconds"]}
+    times = {
+        **record.get("event_times", {}),
+        **{event: round(time.time() - age) for event, age in ages.items() if age is not None},
+        "problem": of_camera(record, "since"),
+        "move": (of_camera(record, "moved") or {}).get("since"),
+    }
+    cause = (of_camera(record, "cause") or "the cause is not known").rstrip(".")
+    advice = ADVICE.get(condition.name, "").format(name=quote(name), cause=cause)
+    return record | {"condition": condition, "since": times.get(condition.began), "advice": advice}
 
 
 def of_camera(record: Record, field: str) -> Any:

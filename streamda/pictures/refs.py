@@ -2,6 +2,7 @@
 
 import re
 from contextlib import suppress
+from importlib.util import find_spec
 from io import BytesIO
 from math import inf
 from pathlib import Path
@@ -9,6 +10,7 @@ from pathlib import Path
 from PIL import Image
 
 from streamda.client.records import KeptPicture
+from streamda.extras import install_command
 from streamda.pictures.endings import is_picture, is_video
 from streamda.pictures.names import is_crop, under_camera
 from streamda.pictures.raw import visible
@@ -41,8 +43,7 @@ class PictureFolder:
 
         With `side`, a large picture may be decoded at a smaller size, of at least that.
         """
-        parts = _REF.fullmatch(ref)
-        assert parts is not None  # any text may be a path
+        parts = _parts(ref)
         # A loop of links is a RuntimeError before Python 3.13. A video needs PyAV.
         with suppress(OSError, ValueError, RuntimeError, ModuleNotFoundError):
             if (file := self._find(stream, parts["path"])).stat().st_mtime > before:
@@ -77,6 +78,18 @@ class PictureFolder:
             picture.save(content, "JPEG", quality=92)
         return content.getvalue() or None
 
+    def why_missing(self, stream: str, ref: str) -> str:
+        """Why `jpeg` has just given nothing."""
+        path = _parts(ref)["path"]
+        try:
+            file = self._find(stream, path)
+        except (OSError, ValueError, RuntimeError):
+            places = f"neither {Path(stream, path)} nor {path}"
+            return f"pictures are missing: {self._folder} holds {places}. Check `--pictures`"
+        if is_video(file) and not find_spec("av"):
+            return f"frames of a video need PyAV: `{install_command('av')}`"
+        return f"{path} cannot be shown: {self.damaged.get(file, 'the ref names no picture in it')}"
+
     def _find(self, stream: str, path: str) -> Path:
         """The stream's own subfolder comes first, since cameras often name their files alike."""
         for candidate in (Path(stream, path), path, under_camera(path, stream)):
@@ -85,6 +98,12 @@ class PictureFolder:
                 if file.is_relative_to(self._folder) and file.is_file():
                     return file
         raise FileNotFoundError(path)
+
+
+def _parts(ref: str) -> re.Match[str]:
+    parts = _REF.fullmatch(ref)
+    assert parts is not None  # any text may be a path
+    return parts
 
 
 def _region(frame: Image.Image, xywh: str, in_percent: bool) -> Image.Image:

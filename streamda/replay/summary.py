@@ -43,6 +43,13 @@ def least_accurate(summary: Figures) -> Figures | None:
     return min(scored, key=lambda stream: stream["adapted_accuracy"], default=None)
 
 
+def labelled_basis(summary: Figures) -> str:
+    """What the figures that need labels were measured on: "2 of 5 streams (300 labelled rows)"."""
+    counts = [stream["labelled_rows"] for stream in summary["streams"]]
+    part = "" if all(counts) else f"{np.count_nonzero(counts):,} of "
+    return f"{part}{counted(len(counts), 'stream')} ({counted(sum(counts), 'labelled row')})"
+
+
 def _summarise_stream(replay: Replay) -> Figures:
     frozen, adapted = accuracy(replay.frozen, replay.truth), accuracy(replay.adapted, replay.truth)
     classes = _summarise_classes([replay])
@@ -97,14 +104,20 @@ def _mean(figures: Sequence[float | None]) -> float | None:
     return fmean(known) if known else None
 
 
-def describe(name: str, model: SourceModel, settings: PlaybackSettings, feedback: float) -> str:
+def describe(
+    name: str, model: SourceModel, settings: PlaybackSettings, feedback: float, summary: Figures
+) -> str:
     """How a replay was set up, in a few sentences."""
-    share = f"{100 * feedback:g}% of the labels were fed back after scoring"
+    labels = "Labels were used for scoring only"
+    if summary["gain"] is None:
+        labels = "No row has a label, so this shows what adapting changes, and not whether it helps"
+    elif feedback:
+        labels = f"{100 * feedback:g}% of the labels were fed back after scoring"
     tuning = f"tuned every {settings.tune_every:,} rows" if settings.tune_every else "no tuning"
     return (
         f"Source model {printable(name)}: {len(model.classes):,} classes, {model.width:,} values a "
         f"row, fitted on {model.rows:,} rows. {settings.adapter.setting.capitalize()} setting, "
-        f"{tuning}. {share if feedback else 'Labels were used for scoring only'}."
+        f"{tuning}. {labels}."
     )
 
 
@@ -116,6 +129,7 @@ def cells(stream: Figures) -> dict[str, str]:
         "health": decimals(stream["health"]),
         "confidence": f"{stream['confidence']:.0%}",
         "commonest answer": f"{commonest['name']} {commonest['share']:.0%}",
+        "labelled": f"{stream['labelled_rows']:,}",
         "source": percent(stream["frozen_accuracy"]),
         "adapted": percent(stream["adapted_accuracy"]),
         "gain": points(stream["gain"]),
@@ -128,16 +142,16 @@ def cells(stream: Figures) -> dict[str, str]:
     }
 
 
-def class_cells(summary: Figures) -> dict[str, str]:
+def class_cells(summary: Figures, labelled: bool = True) -> dict[str, str]:
     """A class's line in a table, by heading."""
-    return {
-        "class": summary["name"],
+    scores = {
         "labels": f"{summary['labelled_rows']:,}",
         "source recall": percent(summary["frozen_recall"]),
         "adapted recall": percent(summary["adapted_recall"]),
         "gain": points(_gain(summary["frozen_recall"], summary["adapted_recall"])),
-        "share of answers": percent(summary["share"]),
     }
+    share = percent(summary["share"])
+    return {"class": summary["name"], **(scores if labelled else {}), "share of answers": share}
 
 
 def tables(summary: Figures) -> list[tuple[str, list[dict[str, str]]]]:
@@ -145,13 +159,17 @@ def tables(summary: Figures) -> list[tuple[str, list[dict[str, str]]]]:
     classes = [each for each in summary["classes"] if each["labelled_rows"]]
     cut = f": the {CLASSES_SHOWN} lowest of {len(classes):,}" * (len(classes) > CLASSES_SHOWN)
     found = {
-        f"Recall by class{cut}": list(map(class_cells, classes[:CLASSES_SHOWN])),
-        f"Labels chosen halfway: {points(summary['review_gain'])} points on the second half": [
+        f"Recall by class{cut}, on {labelled_basis(summary)}": list(
+            map(class_cells, classes[:CLASSES_SHOWN])
+        ),
+        f"Labels chosen halfway: {points(summary['review_gain'])} points on the second half, "
+        "as the mean of the streams below": [
             _compared(stream["name"], stream["review"], "labels", "without", "with labels")
             for stream in summary["streams"]
             if stream["review"]
         ],
-        f"Refitted on the other streams: {points(summary['refit_gain'])} points, adapted": [
+        f"Refitted on the other streams: {points(summary['refit_gain'])} points, adapted, "
+        "as the mean of the streams below": [
             _compared(stream["name"], stream["refit"], "their labels", "old model", "refitted")
             for stream in summary["streams"]
             if stream["refit"]
@@ -174,6 +192,10 @@ def _compared(name: str, found: Comparison, labels: str, before: str, after: str
 def printable(text: str) -> str:
     """Text that any output can encode: a file's name need not be valid Unicode."""
     return text.encode(errors="backslashreplace").decode()
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}"
 
 
 def percent(share: float | None) -> str:

@@ -1,91 +1,179 @@
-"""What the page asks, answered by the daemons.
+"""What the views of a fleet and of its cameras ask, answered by the daemons.
 
 A class travels as its JSON text, so that a browser rounds no integer and confuses no 1 with "1".
 """
 
 import json
-from dataclasses import dataclass
-from typing import Any
+import time
+from dataclasses import dataclass, field
+from typing import Any, Literal
 
 import msgspec
-from flask import Blueprint, Response, abort, request
+from flask import Blueprint, Response, abort, jsonify, request
 
 from streamda.client.client import Client
-from streamda.client.reports import warnings, worst_first
+from streamda.client.records import GivenLabel
+from streamda.client.reports import of_camera, warnings, worst_first
+from streamda.pictures.names import slug
 from streamda.pictures.refs import PictureFolder
+from streamda.web.server import body
 from streamda.wire.messages import Label
 
 Json = dict[str, Any]
 
-FLEET_FIELDS = ("health", "accuracy_low", "accuracy_high", "labels", "to_review")
-CAMERA_FIELDS = (*FLEET_FIELDS, "serving", "version", "reason", "frozen", "observe_only", "error")
+FIGURES = ("health", "accuracy_low", "accuracy_high", "labels")
+DETAILS = (
+    *("serving", "version", "reason", "frozen", "observe_only", "feed", "source", "endpoint"),
+    *("gain", "gain_low", "gain_high", "audit_labels", "audit_loss"),
+)
+TONES = {"red": "bad", "bold red": "bad", "yellow": "poor", "cyan": "paused", "green": "good"}
+UNREACHABLE = "Its daemon, {}, does not answer. Start it again, or check the network."
+EFFECTS_SHOWN = 3
+
+
+class Answer(msgspec.Struct):
+    answer: str | None  # None withdraws a label, or skips a row that has none
+    seen: list[str | None]  # the labels that the user knows it to replace
 
 
 class Answers(msgspec.Struct):
     stream: str
-    answers: dict[str, str | None]  # by ref or id; None withdraws
+    answers: dict[str, Answer]  # by id
 
 
-@dataclass(frozen=True)
+class Control(msgspec.Struct):
+    stream: str
+    action: Literal["freeze", "resume", "reset", "rollback"]
+
+
+@dataclass
 class Fleet:
+    """A browser files its unsent answers under `name`, which by default lists the endpoints."""
+
     client: Client
     pictures: PictureFolder | None
     sheet_size: int = 20
+    name: str | None = None
+    _known: dict[str, Json] = field(default_factory=dict)  # each camera's last record
+    _away: dict[str, float] = field(default_factory=dict)  # since when, by endpoint
 
     def routes(self) -> Blueprint:
         routes = Blueprint("fleet", __name__)
-        for view in (self.settings, self.fleet, self.camera, self.review, self.picture):
+        for view in (self.settings, self.cameras, self.camera, self.history, self.effects):
             routes.get(f"/{view.__name__}")(view)
-        routes.post("/label")(self.label)
+        for frames in (self.review, self.audit, self.labels, self.picture):
+            routes.get(f"/{frames.__name__}")(frames)
+        for change in (self.label, self.control):
+            routes.post(f"/{change.__name__}")(change)
         return routes
 
     def settings(self) -> Json:
-        return {
-            "daemons": sorted(self.client.endpoints),
-            "pictures": self.pictures is not None,
-            "sheet_size": self.sheet_size,
-        }
+        name = self.name or msgspec.json.encode(sorted(self.client.endpoints)).decode()
+        return {"name": name, "pictures": self.pictures is not None, "sheet_size": self.sheet_size}
 
-    def fleet(self) -> Json:
-        report = self.client.status()
-        cameras = [_summary(*each, FLEET_FIELDS) for each in worst_first(report).items()]
-        return {"cameras": cameras, "warnings": list(warnings(report))}
+    def cameras(self) -> Json:
+        """Every camera, worst first. Those of a daemon that has gone away stay, at the top."""
+        try:
+            report = self.client.status()
+        except TimeoutError as error:
+            if not self._known:
+                raise
+            away = dict.fromkeys(self.client.endpoints, str(error))
+            report = {"streams": {}, "daemons": {}, "unreachable": away}
+        self._away = {name: self._away.get(name, time.time()) for name in report["unreachable"]}
+        records = worst_first(report)
+        lost = {
+            name: record
+            for name, record in self._known.items()
+            if name not in records and record["endpoint"] in report["unreachable"]
+        }
+        self._known = lost | records
+        cameras = [self._row(name, record) for name, record in (lost | records).items()]
+        return {"cameras": cameras, "gain": report.get("gain"), "warnings": list(warnings(report))}
+
+    def _row(self, name: str, record: Json) -> Json:
+        condition = record["condition"]
+        state, tone, advice = condition.name, TONES[condition.style], record["advice"]
+        since = record["since"]
+        if gone := self._away.get(record["endpoint"]):
+            state, tone, since = "unreachable", "bad", gone
+            advice = UNREACHABLE.format(record["endpoint"])
+        elif state == "stand-in":
+            since = min(self._away.values(), default=None)
+        row = {"name": name, "state": state, "tone": tone, "advice": advice, "since": since}
+        return row | {figure: record[figure] for figure in FIGURES}
 
     def camera(self) -> Json:
         report = self.client.status(request.args["stream"])
         ((name, record),) = worst_first(report).items()
-        classes = report["daemons"][record["endpoint"]]["outputs"]
-        return _summary(name, record, CAMERA_FIELDS) | {
-            "classes": list(map(json.dumps, classes)),
+        self._away.pop(record["endpoint"], None)
+        moved = ("before", "after") if of_camera(record, "moved") else ()
+        return {
+            **self._row(name, record),
+            **{detail: record.get(detail) for detail in DETAILS},
+            "moved": [f"{slug(name)}/moved-{when}.jpg" for when in moved],
+            "classes": list(map(json.dumps, report["daemons"][record["endpoint"]]["outputs"])),
+            "renamed": {},
             "warnings": list(warnings(report)),
         }
+
+    def history(self) -> Json:
+        return self.client.history(request.args["stream"])
+
+    def effects(self) -> list[Json]:
+        """What the latest labels changed, newest first, and what has been done to them since."""
+        events = [x for x in self.history()["events"] if x["kind"] in ("labels", "control")]
+        return events[::-1][:EFFECTS_SHOWN] if any(x["kind"] == "labels" for x in events) else []
+
+    def control(self) -> Response:
+        asked = body(Control)
+        return jsonify(self.client.control(asked.stream, asked.action))
 
     def review(self) -> list[Json]:
         items = self.client.review(request.args["stream"], int(request.args["n"]))
         return [
-            {"ref": x.ref, "id": x.id, "predicted": json.dumps(x.label), "confidence": x.confidence}
+            _frame(x) | {"predicted": json.dumps(x.label), "confidence": x.confidence}
             for x in items
         ]
 
+    def audit(self) -> list[Json]:
+        items = self.client.audit(request.args.get("stream"), int(request.args["n"]))
+        return [_frame(x) | {"choices": list(map(json.dumps, x.choices))} for x in items]
+
+    def labels(self) -> list[Json]:
+        return list(map(_given, self.client.labels(request.args["stream"])))
+
     def label(self) -> Json:
-        given = msgspec.json.decode(request.get_data(), type=Answers)
-        answers = {ref: _class(text) for ref, text in given.answers.items()}
-        result = self.client.label(given.stream, answers)
-        misnamed = [ref for ref, label in answers.items() if str(label) in result.unknown_classes]
-        rejected = sorted({*result.unknown_refs, *misnamed})
-        return {"accepted": result.accepted, "changed": result.changed, "rejected": rejected}
+        """Pass answers on, except those that would replace a label that the user has not seen."""
+        sent = body(Answers)
+        answers = {id: _class(each.answer) for id, each in sent.answers.items()}
+        clashes = [
+            held
+            for held in self.client.labels(sent.stream)
+            if held.id in answers
+            and held.label not in (answers[held.id], *map(_class, sent.answers[held.id].seen))
+        ]
+        for held in clashes:
+            answers.pop(held.id, None)
+        result = self.client.label(sent.stream, answers)
+        misnamed = [id for id, label in answers.items() if str(label) in result.unknown_classes]
+        return {"rejected": [*result.unknown_refs, *misnamed], "clashes": [*map(_given, clashes)]}
 
     def picture(self) -> Response:
+        if self.pictures is None:
+            abort(404, "streamda was started without --pictures.")
         stream, ref, large = request.args["stream"], request.args["ref"], "large" in request.args
-        content = self.pictures and self.pictures.jpeg(stream, ref, large=large)
-        if not content:
-            abort(404, "This ref names no picture under --pictures.")
+        if not (content := self.pictures.jpeg(stream, ref, large=large)):
+            abort(404, self.pictures.why_missing(stream, ref))
         return Response(content, mimetype="image/jpeg")
 
 
-def _summary(name: str, record: Json, fields: tuple[str, ...]) -> Json:
-    figures = {field: record[field] for field in fields}
-    return {"name": name, "state": record["condition"].name, **figures}
+def _frame(item: Any) -> Json:
+    return {"stream": item.stream, "id": item.id, "ref": item.ref}
+
+
+def _given(given: GivenLabel) -> Json:
+    return given._asdict() | {"label": json.dumps(given.label)}
 
 
 def _class(text: str | None) -> Label | None:

@@ -59,8 +59,8 @@ class Server:
         self._server.run()
 
     def close(self) -> None:
-        """Stop listening."""
-        self._server.close()
+        """Stop listening. Another thread may be in `run`."""
+        self._server.trigger.pull_trigger(self._server.close)  # type: ignore[union-attr]
 
 
 def body(shape: type[T]) -> T:
@@ -71,7 +71,7 @@ def body(shape: type[T]) -> T:
 def _app(parts: Iterable[Blueprint]) -> Flask:
     mimetypes.add_type("text/javascript", ".js")  # Windows may call it plain text
     app = Flask(__name__, static_url_path="/<token>/static")
-    app.add_url_rule("/<token>/", "page", lambda: app.send_static_file(_index(app)))
+    app.add_url_rule("/<token>/", "page", lambda: app.send_static_file("shell/index.html"))
     app.add_url_rule("/<token>/api/parts", "parts", lambda: list(app.blueprints))
     for part in parts:
         app.register_blueprint(part, url_prefix=f"/<token>/api/{part.name}")
@@ -79,10 +79,6 @@ def _app(parts: Iterable[Blueprint]) -> Flask:
     app.register_error_handler(ValueError, lambda error: _text(error, 422))
     app.register_error_handler(OSError, lambda error: _text(error, 503))
     return app
-
-
-def _index(app: Flask) -> str:
-    return "index.html" if list(app.blueprints) == ["fleet"] else "shell/index.html"
 
 
 def _restrict(app: Flask, token: str, tickets: set[str]) -> None:

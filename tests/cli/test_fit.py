@@ -133,7 +133,7 @@ def test_fit_and_replay_need_nothing_that_only_posix_has(tmp_path):
     np.savez(tmp_path / "a.npz", features=ROWS, labels=NAMES)
     script = """
 import os, sys
-import matplotlib.figure, psutil, sklearn.linear_model  # these pick their calls by platform
+import psutil, sklearn.linear_model  # these pick their calls by platform
 for name in ("sysconf", "fork", "getuid", "register_at_fork", "nice"):
     delattr(os, name)
 sys.modules.update(fcntl=None, resource=None)

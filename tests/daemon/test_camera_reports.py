@@ -29,7 +29,7 @@ def test_a_report_sets_the_condition_even_of_a_camera_that_never_sent_a_row(daem
 
     with Client(daemon.endpoint, 60) as client:
         assert condition(problem="offline", cause="no route", since=time.time()) == "offline"
-        assert "offline since" in (text := shown()) and "no route" in text
+        assert "Since" in (text := shown()) and "offline" in text and "no route" in text
 
         assert condition(moved=Move(-0.05, 0, 0.06, time.time(), "a.jpg", "b.jpg")) == "moved"
         assert "5.0% left" in (text := shown()) and "--realign 'north gate'" in text

@@ -10,7 +10,6 @@ import tarfile
 import tomllib
 from pathlib import Path
 
-import numpy as np
 import pytest
 
 from harness.daemons import running_daemon
@@ -74,12 +73,8 @@ def test_the_client_installs_in_under_100_megabytes():
     assert 1e6 < sum(path.stat().st_size for path in installed) < 100e6
 
 
-@pytest.mark.parametrize(
-    ("package", "arguments"),
-    [("matplotlib", ["rows.npy", "--report", "report.html"]), ("pyarrow", ["rows.parquet"])],
-)
-def test_a_command_names_the_library_that_it_lacks(model_path, tmp_path, package, arguments):
-    np.save(tmp_path / "rows.npy", np.eye(48))
+def test_a_command_names_the_library_that_it_lacks(model_path, tmp_path):
+    package, arguments = "pyarrow", ["rows.parquet"]
     (tmp_path / "rows.parquet").write_bytes(b"PAR1")
     hidden = f"import sys; sys.modules[{package!r}] = None; from streamda.__main__ import main"
     command = [sys.executable, "-c", f"{hidden}; main()", "replay", model_path, *arguments]

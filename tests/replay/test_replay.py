@@ -12,7 +12,7 @@ from sklearn.metrics import balanced_accuracy_score, recall_score
 from streamda import Adapter, SourceModel, refit
 from streamda.dann.training import torch_installed
 from streamda.replay.playback import play
-from streamda.replay.report import rolling_mean
+from streamda.replay.plots import Plot, rolling_mean
 
 
 @pytest.fixture
@@ -75,7 +75,8 @@ def test_recall_by_class_and_the_least_accurate_stream_are_shown(replay, shifted
     lowest = f"{recalls[0]:.1%}"
     assert f"Least accurate: wrong, at {summary['streams'][1]['adapted_accuracy']:.1%}" in out
     assert lowest in out.partition("Recall by class")[2]
-    assert {"Least accurate: wrong", "Recall by class", lowest} <= set(Page("r.html").texts)
+    recall = "Recall by class, on 2 streams (80 labelled rows)"
+    assert {"Least accurate: wrong", recall, lowest} <= set(Page("r.html").texts)
 
 
 def test_labels_only_score_unless_they_are_fed_back(replay):
@@ -167,7 +168,7 @@ def test_tunings_are_counted_and_a_stream_too_short_for_one_is_named(replay, mon
 def test_the_report_is_one_page_with_plots_for_each_stream(replay):
     out = replay("gate.npz", "bare.npy", "--json", "--report", "r.html").out
     page = Page("r.html")
-    assert page.tags.count("svg") == 2 and "script" not in page.tags
+    assert page.tags.count("svg") == 10 and "script" not in page.tags
     assert all(link.startswith("#") for link in page.links)
     for title in (
         "Accuracy over",
@@ -195,11 +196,41 @@ def test_the_report_lists_streams_worst_first_without_labels(replay, shifted, rn
     assert {f"{each['share']:.1%}" for each in noisy["classes"]} <= set(texts)
 
 
+def test_each_headline_says_what_it_was_measured_on(replay, shifted):
+    np.save("few.npy", shifted.rows[:24])
+    out = replay("short.npz", "few.npy", "--report", "some.html").out
+    texts, basis = Page("some.html").texts, "1 of 2 streams (40 labelled rows)"
+    assert basis in out and {f"accuracy, on {basis}", f"points, on {basis}"} <= set(texts)
+    assert "mean of all 2 streams (64 rows)" in texts and "Mean gain" not in texts
+
+    replay("few.npy", "--report", "none.html")
+    texts = Page("none.html").texts
+    assert any("No row has a label" in text for text in texts)
+    assert not [x for x in texts if x.lower() in ("gain", "source", "recall") or "scoring" in x]
+
+
+def test_the_report_fits_a_phone_and_has_a_dark_mode(replay, shifted, browser):
+    np.save(f"{'long_' * 20}.npy", shifted.rows[:64])
+    replay("short.npz", f"{'long_' * 20}.npy", "--report", "r.html")
+    browser.open(Path("r.html").resolve().as_uri())
+    with browser.phone(), browser.dark():
+        browser.each("details", "node.open = true")
+        browser.check_layout()
+        assert max(browser.each("section *", "node.getBoundingClientRect().right")) <= 360
+        (colour,) = browser.each("body", "getComputedStyle(node).backgroundColor.match(/\\d+/g)")
+        assert max(map(int, colour)) < 60
+
+
+def test_a_plots_line_has_the_right_height_and_a_gap_where_nothing_is_known():
+    plot = Plot("", 0.5, 1, "", np.array([8, 16, 24, 32]), {})
+    assert plot.path(np.array([1, 0.75, np.nan, 0.5])) == "M8 0.0h0L16 50.0M32 100.0h0"
+
+
 def test_a_recording_of_one_row_gets_its_report(replay, shifted):
     np.save("one.npy", shifted.rows[:1])
     for _ in range(2):  # a report may replace an earlier one
         assert replay("one.npy", "--report", "r.html").status == 0
-    assert Page("r.html").tags.count("svg") == 1
+    assert Page("r.html").tags.count("svg") == 5
 
 
 def test_names_stay_text_in_the_terminal_the_page_and_a_spreadsheet(streamda, shifted):

@@ -6,7 +6,9 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from tests.web.operating import Browser, running_review, serving
+from harness.browser import serving_page
+from harness.synthetic import World
+from tests.web.operating import CLASSES, running_review, serving
 
 
 def draw_slots(folder):
@@ -56,5 +58,25 @@ def lot_link(lot):
 
 
 @pytest.fixture(scope="session")
-def browser(browser):
-    return Browser(browser.driver)
+def yard(tmp_path_factory):
+    """A daemon for made-up vectors of four classes, and its page. Each test adds its own camera."""
+    folder, world = tmp_path_factory.mktemp("yard"), World(classes=4, separation=8)
+    rows, labels = world.draw(400, np.random.default_rng(0))
+    Image.new("RGB", (64, 64), "teal").save(folder / "0.png")
+    for number in range(1, 256):
+        os.link(folder / "0.png", folder / f"{number}.png")
+    with (
+        serving(folder, rows, np.array(CLASSES)[labels]) as site,
+        serving_page(site.client, folder) as link,
+    ):
+        yield site._replace(pictures=folder, link=link, world=world)
+
+
+@pytest.fixture
+def camera(yard, request, rng):
+    """The name of a new camera of the yard, whose frames have pictures."""
+    name = request.node.name[:60]
+    refs = [f"{number}.png" for number in range(256)]
+    yard.client.predict(name, yard.world.draw(256, rng)[0], refs=refs)
+    yard.client.sync()
+    return name

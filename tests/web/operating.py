@@ -1,28 +1,40 @@
-"""A real daemon, a real `streamda review`, and a real browser at its page."""
+"""A real daemon, a real `streamda review`, and a person at its cards."""
 
-import os
 import re
 import subprocess
 import sys
+import time
 from contextlib import contextmanager
 from pathlib import Path
 from typing import NamedTuple
+from urllib.parse import urlencode
 
 from harness.daemons import Daemon, running_daemon, wait_for
+from harness.synthetic import World
 from streamda import Client, SourceModel
 
-CHROMIUM_FLAGS = [
-    *("--headless", "--disable-gpu", "--window-size=1280,800", "--no-first-run"),
-    *("--disable-quic", "--disable-background-networking", "--disable-component-update"),
-    "--disable-sync",
-    *(["--no-sandbox"] if hasattr(os, "geteuid") and os.geteuid() == 0 else []),
-]
+CLASSES = ["bus", "car", "éléphant", "van"]
+GLANCE_SECONDS = 0.45  # new cards ignore keys for a moment
+# The codes by which WebDriver names keys.
+ENTER, DELETE, ESCAPE, TAB, SHIFT = "\ue007", "\ue017", "\ue00c", "\ue004", "\ue008"
+LEFT, RIGHT, DOWN, HOME, UNDO = "\ue012", "\ue014", "\ue015", "\ue011", "\ue009z"
 
 
 class Site(NamedTuple):
     daemon: Daemon
     client: Client
     pictures: Path | None = None
+    link: str | None = None
+    world: World | None = None
+
+    def link_to(self, view, **params):
+        return f"{self.link}#{urlencode({'view': view, **params})}"
+
+    def held(self, stream):
+        return {each.ref: each.label for each in self.client.labels(stream)}
+
+    def status(self, stream):
+        return self.client.status(stream)["streams"][stream]
 
 
 @contextmanager
@@ -44,33 +56,29 @@ def running_review(daemon, *flags):
             process.kill()
 
 
-class Browser:
-    def __init__(self, driver):
-        self.driver = driver
+def cards(browser):
+    """Each card's ref and class."""
+    pair = "[node.querySelector('.picture').title, node.querySelector('.class').textContent]"
+    return dict(browser.each("#cards .card", pair))
 
-    def each(self, selector, expression="node.textContent"):
-        script = f"return [...document.querySelectorAll(arguments[0])].map(node => {expression})"
-        return self.driver.execute_script(script, selector)
 
-    def wait_for_text(self, selector, text):
-        wait_for(lambda: text in "".join(self.each(selector)))
+def look_at_cards(browser):
+    """Waits for the cards and for the pictures on the screen, as a person would."""
+    browser.find("#cards .card")
+    on_screen = "node.complete || node.getBoundingClientRect().top > innerHeight"
+    wait_for(lambda: all(browser.each("#cards img", on_screen)))
+    time.sleep(GLANCE_SECONDS)
+    return cards(browser)
 
-    def click(self, selector, index=0):
-        self.driver.find_elements("css selector", selector)[index].click()
 
-    def press(self, *keys):
-        """Each goes to whatever has the focus by then. Modifiers hold for one argument."""
-        for each in keys:
-            self.driver.switch_to.active_element.send_keys(each)
+def verdicts(browser):
+    return browser.each("#cards .card", "node.dataset.verdict")
 
-    def sheet(self):
-        """Waits for the cards, and gives each one's ref and class."""
-        cards = "[node.querySelector('img')?.alt ?? node.querySelector('.ref').textContent, "
-        cards += "node.querySelector('.class').textContent]"
-        return dict(wait_for(lambda: self.each("#cards .card", cards)))
 
-    def verdicts(self):
-        return self.each("#cards .card", "node.dataset.verdict")
+def wait_until_saved(browser):
+    browser.wait_for_text("#saved", "All saved")
 
-    def wait_until_saved(self):
-        self.wait_for_text("#saved", "All answers saved")
+
+def poll_now(browser):
+    """Makes the page ask again at once, as it does when its tab comes back to the front."""
+    browser.each("html", "document.dispatchEvent(new Event('visibilitychange'))")

@@ -1,11 +1,13 @@
 import json
+import os
 import socket
 from threading import Thread
 from urllib.error import HTTPError
-from urllib.parse import urljoin, urlsplit
+from urllib.parse import urlencode, urljoin, urlsplit
 from urllib.request import Request
 
 import pytest
+from PIL import Image
 
 from harness.daemons import fetch
 from streamda.web.fleet import Fleet
@@ -22,13 +24,14 @@ def ask(url, data=None, **headers):
 
 
 def label(link, stream, answers):
+    answers = {id: {"answer": answer, "seen": [None]} for id, answer in answers.items()}
     return ask(
         f"{link}api/fleet/label", json.dumps({"stream": stream, "answers": answers}).encode()
     )
 
 
 @pytest.mark.parametrize(
-    "path", ["", "static/main.js", "api/parts", "api/fleet/picture", "api/fleet/label"]
+    "path", ["", "static/shell/main.js", "api/parts", "api/fleet/picture", "api/fleet/label"]
 )
 def test_nothing_is_served_without_the_token(lot_link, path):
     data = b"{}" if path == "api/fleet/label" else None
@@ -79,3 +82,41 @@ def test_a_port_that_is_taken_names_the_way_out(lot, streamda):
     with socket.create_server(("127.0.0.1", 0)) as taken:
         outcome = streamda(*command, "--port", taken.getsockname()[1])
     assert outcome.status == 1 and "give another --port" in outcome.err
+
+
+@pytest.mark.parametrize(
+    "headers",
+    [
+        {"Origin": "http://elsewhere.example"},
+        {"Origin": "http://127.0.0.1:1"},
+        {"Origin": "null"},
+        {"Sec-Fetch-Site": "cross-site"},
+        {"Sec-Fetch-Site": "same-site"},
+    ],
+)
+def test_a_request_from_another_origin_is_refused_even_with_the_token(lot, lot_link, headers):
+    freeze = json.dumps({"stream": "camera9", "action": "freeze"}).encode()
+    assert ask(f"{lot_link}api/fleet/control", freeze, **headers)[0] == 403
+    assert ask(f"{lot_link}api/fleet/cameras", **headers)[0] == 403
+    assert not lot.client.status("camera9")["streams"]["camera9"]["frozen"]
+
+
+def test_a_link_on_another_site_opens_the_page(lot_link):
+    assert ask(lot_link, **{"Sec-Fetch-Site": "cross-site"})[0] == 200
+
+
+@pytest.mark.parametrize(
+    "body", [b" ", b"[]", b'{"stream": "camera9", "action": "forget"}', b'{"stream": 1}', b"\xff"]
+)
+def test_a_malformed_command_is_refused(lot_link, body):
+    assert ask(f"{lot_link}api/fleet/control", body)[0] == 422
+
+
+def test_no_path_leads_out_of_the_pictures_or_the_static_files(lot, lot_link, tmp_path):
+    Image.new("RGB", (8, 8)).save(outside := tmp_path / "private.png")
+    (lot.pictures / "link.png").symlink_to(outside)
+    for ref in (outside, os.path.relpath(outside, lot.pictures), "link.png", "\0"):
+        for stream in ("camera9", str(tmp_path)):
+            query = urlencode({"stream": stream, "ref": ref})
+            assert ask(f"{lot_link}api/fleet/picture?{query}")[0] == 404
+    assert ask(f"{lot_link}static/%2e%2e/server.py")[0] == 404

@@ -9,7 +9,15 @@ from rich.table import Column, Table
 from streamda.cli.views import output
 from streamda.cli.views.output import console, errors, plain, say
 from streamda.files.table import listing
-from streamda.replay.summary import Figures, cells, least_accurate, percent, points, tables
+from streamda.replay.summary import (
+    Figures,
+    cells,
+    labelled_basis,
+    least_accurate,
+    percent,
+    points,
+    tables,
+)
 
 
 def print_summary(summary: Figures, *, as_json: bool, tuned: bool) -> None:
@@ -60,6 +68,7 @@ def _print_worst(summary: Figures) -> None:
         weakest = worst["classes"][0]
         say(
             "",
+            f"The mean and the least accurate are those of {labelled_basis(summary)}.",
             f"Least accurate: {worst['name']}, at {percent(worst['adapted_accuracy'])}. "
             f"Its lowest recall is {percent(weakest['adapted_recall'])}, for {weakest['name']}.",
         )

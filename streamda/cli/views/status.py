@@ -3,7 +3,6 @@
 from collections import Counter
 from itertools import groupby
 from math import degrees
-from shlex import quote
 
 import msgspec
 from rich.console import Group, RenderableType
@@ -99,23 +98,21 @@ def _cells(record: Record, wide: bool, audited: bool, several_sources: bool) -> 
 def _stream(name: str, record: Record) -> RenderableType:
     state = record["condition"]
     facts = Table.grid(Column(style="bold", no_wrap=True), Column(overflow="fold"), padding=(0, 2))
-    for heading, text in (_camera_facts(name, record) | _facts(record)).items():
+    advice = {"Since": record["since"] and moment(record["since"]), "Advice": record["advice"]}
+    for heading, text in (advice | _camera_facts(record) | _facts(record)).items():
         if text:
             facts.add_row(heading, plain(text, "red" if heading == "Error" else ""))
     title = Text.assemble(plain(name, "bold"), "  ", (state.name, state.style))
     return Group(title, facts)
 
 
-def _camera_facts(name: str, record: Record) -> dict[str, str | None]:
+def _camera_facts(record: Record) -> dict[str, str | None]:
     """What `watch` has reported of the stream's camera."""
     camera = msgspec.convert(record.get("camera") or {}, CameraReport)
     facts = {"Backbone": camera.provider and f"runs on {camera.provider}"}
-    if camera.problem and camera.since:
-        facts["Camera"] = f"{camera.problem} since {moment(camera.since)}: {camera.cause}"
     if move := camera.moved:
         facts["Moved"] = f"at {moment(move.since)} {move}"
         facts["Before"], facts["After"] = move.before, move.after
-        facts["To follow"] = f"streamda watch cameras.toml --realign {quote(name)}"
     return facts
 
 

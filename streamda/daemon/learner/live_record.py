@@ -22,6 +22,7 @@ class LiveRecord(Record):
 
     def __init__(self, saved: Iterable[Entry] = ()) -> None:
         self.unsaved: dict[str, Entry | None] = {}
+        self.event_times: dict[str, float] = {}  # the latest of each kind; replaced whole
         self._run = token_hex(4)  # tells this run's hours and refs from those of any other
         self._is_certain = False  # whether the rows' numbers are the camera's own
         super().__init__(clock=time.time)
@@ -88,7 +89,8 @@ class LiveRecord(Record):
         )
 
     def note(self, kind: str, reason: str, version: int, key: str | None = None) -> None:
-        self.add_history([Event(time.time(), kind, reason, version, key)])
+        self.event_times = self.event_times | {kind: time.time()}
+        self.add_history([Event(self.event_times[kind], kind, reason, version, key)])
 
     def add_history(self, entries: Iterable[HistoryEntry]) -> None:
         unsaved = (*self._events, *entries)

@@ -236,6 +236,7 @@ class Stream:
             "fingerprint": source.fingerprint,
             "last_seen_seconds": _age(self.counts[LAST_SEEN]),
             "drift_age_seconds": _age(self.drifted_at),
+            "event_times": self.record.event_times,
             "rows_answered": int(self.counts[ANSWERED]),
             "rows_skipped": self.rows_skipped,
             "error": error,
@@ -261,6 +262,7 @@ class Stream:
                     tuned=self.tuned,
                     tuned_at=self.tuned_at,
                     drifted_at=self.drifted_at,
+                    event_times=self.record.event_times,
                     since=self.since,
                 )
         return None
@@ -272,6 +274,7 @@ class Stream:
         self._rows_lost, self.receipts = state.rows_lost, state.receipts
         self.tuned, self.tuned_at = state.tuned, state.tuned_at
         self.drifted_at, self.since, self.error = state.drifted_at, state.since, None
+        self.record.event_times = state.event_times | self.record.event_times
         self.has_numbered_rows |= bool(state.counts.received)
         with self._contained():
             self._adapter = restored(self.source, state.adapter, self.record)

@@ -69,6 +69,7 @@ class StreamState(Struct, frozen=True, kw_only=True):
     since: float = 0.0
     history: tuple[HistoryEntry, ...] = ()
     earlier: EarlierLabels | None = None
+    event_times: dict[str, float] = {}  # of the latest event of each kind
 
 
 class Checkpoint(Struct, frozen=True):

@@ -59,14 +59,17 @@ export class Page {
    * @template Data
    * @param {() => Promise<Data>} load
    * @param {(data: Data) => void} show
-   * @param {{every?: number, into?: HTMLElement}} [options] `every` is in ms; with 0 it loads once
+   * @param {object} [options]
+   * @param {number} [options.every] in milliseconds; with 0 it loads once
+   * @param {HTMLElement} [options.into]
+   * @param {boolean} [options.quiet] for a side panel: nothing stands in for it
    * @returns {() => Promise<void>} loads again at once
    */
-  watch(load, show, { every = 5000, into = this.root } = {}) {
+  watch(load, show, { every = 5000, into = this.root, quiet = false } = {}) {
     const { signal } = this;
     const topic = `view ${Math.random()}`;
     /** @type {HTMLElement | null} */
-    let standIn = waiting();
+    let standIn = quiet ? null : waiting();
     /** @type {string | null} */
     let shown = null;
     /** @type {Promise<void> | null} */
@@ -89,7 +92,8 @@ export class Page {
       } catch (error) {
         await released;
         if (signal.aborted) return;
-        if (!standIn) return notify(topic, messageOf(error));
+        const isShown = quiet && document.querySelector(".message.failed");
+        if (!standIn) return notify(topic, isShown ? null : messageOf(error));
         const next = failed(error, refresh);
         if (next.textContent === standIn.textContent) return;
         standIn.replaceWith(next);

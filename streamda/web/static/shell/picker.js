@@ -56,12 +56,12 @@ export function pickClass({ classes, picture, typed = "", canAdd = false, contro
         return el("li", { ...props, className: "new" }, "Add the class “", name(text), "”");
       }),
     );
-    activate(0);
+    activate(text ? 0 : -1); // Enter alone must not choose the first of all classes
   }
 
   /** @param {number} index */
   function activate(index) {
-    active = Math.max(0, Math.min(index, found.length - 1));
+    active = Math.max(-1, Math.min(index, found.length - 1));
     [...options.children].forEach((option, i) => (option.ariaSelected = String(i === active)));
     input.setAttribute("aria-activedescendant", options.children[active]?.id ?? "");
     options.children[active]?.scrollIntoView({ block: "nearest" });
@@ -72,7 +72,7 @@ export function pickClass({ classes, picture, typed = "", canAdd = false, contro
     if (event.isComposing) return;
     if (event.key === "ArrowDown") activate(active + 1);
     else if (event.key === "ArrowUp") activate(active - 1);
-    else if (event.key === "Enter" && found.length) choose(found[active]);
+    else if (event.key === "Enter" && active >= 0) choose(found[active]);
     else return;
     event.preventDefault();
     event.stopPropagation();

@@ -14,6 +14,7 @@ import { encodeQuery } from "./requests.js";
  * @property {string} title
  * @property {"main" | "camera"} [nav] a link in the top bar, or a tab under a camera's name
  * @property {number} [order] its place among those; the first "main" view is the home
+ * @property {string} [withoutCamera] the view that opens in its place if no camera is named
  * @property {(page: Page) => unknown} open
  */
 
@@ -80,7 +81,8 @@ function route() {
   for (const dialog of document.querySelectorAll("dialog")) dialog.close();
 
   const params = Object.fromEntries(new URLSearchParams(location.hash.slice(1)));
-  const view = views.get(params.view ?? (params.camera ? CAMERA_VIEW : viewsOf("main")[0]?.name));
+  const named = views.get(params.view ?? (params.camera ? CAMERA_VIEW : viewsOf("main")[0]?.name));
+  const view = named?.withoutCamera && !params.camera ? views.get(named.withoutCamera) : named;
   const root = el("div", { className: "stack" });
   const main = byId("view");
   byId("navigation").replaceChildren(...linksOf("main", view));
