@@ -9,7 +9,7 @@ import sys
 from importlib.util import find_spec
 
 # As in pyproject.toml.
-TRAIN = ("torch>=2.4",)
+TRAIN = ("torch>=2.6",)
 DASK = ("distributed>=2025.1",)
 WATCH = ("av>=17.1", "httpx2>=2.18", "paho-mqtt>=2.1", "tomlkit>=0.13.3")
 PICTURES = (*TRAIN, *WATCH, "transformers>=5.0")

@@ -19,7 +19,8 @@ def read(path: Path, classes: str | None) -> Classifier:
     """Read an ONNX file, or a feature file whose rows are the embeddings of classes."""
     names = [name.strip() for name in classes.split(",")] if classes else None
     if path.suffix.lower() not in ENDINGS:
-        return read_classifier(path)._replace(names=names)
+        theirs = read_classifier(path)
+        return theirs._replace(names=names or theirs.names)
     table, embeddings = read_recording(path), defaultdict(list)
     if table.labelled and None in table.labels:
         raise ValueError(f"{path}: row {table.labels.index(None) + 1} names no class")

@@ -1,6 +1,9 @@
 """Reads a user's classifier: a scikit-learn model, an ONNX file or class embeddings."""
 
+import ast
+import json
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from os import PathLike
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -150,5 +153,19 @@ def _from_onnx(path: Path) -> Classifier:
         classes=classes,
         width=session.shape[-1] if session.shape else None,
         log_odds=log_odds,
+        names=_own_names(path, {x.key: x.value for x in model.metadata_props}) if start else None,
         takes_pictures=start is not None,
     )
+
+
+def _own_names(path: Path, metadata: dict[str, str]) -> list[str] | None:
+    """The classes in Ultralytics' metadata, or in Hugging Face's or timm's config.json."""
+    with suppress(OSError, ValueError, SyntaxError, LookupError, TypeError, AttributeError):
+        if "names" in metadata:
+            found = ast.literal_eval(metadata["names"])
+        else:
+            config = json.loads(path.with_name("config.json").read_bytes())
+            found = config.get("id2label") or config["label_names"]
+        names = found if isinstance(found, list) else [found[n] for n in sorted(found, key=int)]
+        return None if names[0] == "LABEL_0" else list(map(str, names))
+    return None

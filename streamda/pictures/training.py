@@ -102,7 +102,7 @@ def fitted(
     job = BackboneJob(
         graph=earlier or graphs.cut(graphs.load(start.path), [start.output]).SerializeToString(),
         statistics=preprocessing.statistics,
-        pixels=pixels[..., ::-1].copy() if preprocessing.pixels == "caffe" else pixels,
+        pixels=pixels[..., ::-1].copy() if preprocessing.blue_first else pixels,
         labels=labels,
         domains=np.r_[np.zeros(len(source.labels), int), 1 + numbered([*fleet.cameras])],
         steps=steps,

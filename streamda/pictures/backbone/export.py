@@ -4,55 +4,72 @@ import sys
 from dataclasses import replace
 from io import BytesIO
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Any
 
 import numpy as np
 import onnx
 import torch
 import transformers
+from PIL import Image
 from transformers.utils.hub import cached_file
 
+from streamda.files.outputs import replacing
 from streamda.model.graphs import Session
-from streamda.pictures.backbone import hub
+from streamda.pictures.backbone import declared, hub
 from streamda.pictures.backbone.extractor import FILE, Extractor
 from streamda.pictures.backbone.preprocessing import Preprocessing, Size
 
 OPSET = 17
+TEST_SIZES = (401, 299), (280, 517), (333, 333)
+TOLERANCE = 2  # grey levels on average; the library's own two resizers differ by less
 
 
 class Pooled(torch.nn.Module):
     """A model's own summary of a picture, or its class token if it has none."""
 
-    def __init__(self, model: Any, has_pooler: bool) -> None:
+    def __init__(self, model: Any, has_pooler: bool, resized: bool) -> None:
         super().__init__()
         self.model, self.has_pooler = model, has_pooler
+        # A transformer refuses another size than its own, unless it is told to interpolate.
+        can = any(hasattr(part, "interpolate_pos_encoding") for part in model.modules())
+        self.options = {"interpolate_pos_encoding": True} if resized and can else {}
 
     def forward(self, pixels: torch.Tensor) -> Any:
-        output = self.model(pixel_values=pixels)
-        if self.has_pooler and output.get("pooler_output") is not None:
-            return output.pooler_output.flatten(1)
+        output = self.model(pixel_values=pixels, **self.options)
+        for name in ("logits", "pooler_output") if self.has_pooler else ():
+            if output.get(name) is not None:
+                return output[name].flatten(1)
         hidden = output.last_hidden_state
         return hidden[:, 0] if hidden.ndim == 3 else hidden.mean((2, 3))
 
 
 def export(name: str, folder: Path, size: Size | None) -> None:
-    network = _load(name)
+    """Write the ONNX file, once its preprocessing and its vectors agree with transformers' own."""
     processor = transformers.AutoImageProcessor.from_pretrained(name, trust_remote_code=False)
-    own = Preprocessing.from_hugging_face(processor.to_dict())
+    own = declared.of_hugging_face(processor.to_dict())
     steps = replace(own, size=size or own.size)
+    network = _load(name, resized=steps != own)
     weights = Path(str(cached_file(name, hub.WEIGHTS)))
     origin = FILE if Path(name).is_dir() else name
     extractor = Extractor(origin, hub.weights_digest(weights), False, steps)
 
-    pictures = torch.randn(3, 3, *steps.size[::-1], generator=torch.Generator().manual_seed(0))
+    blotches = np.random.default_rng(0).integers(256, size=(9, 12, 3), dtype=np.uint8)
+    pictures = [Image.fromarray(blotches).resize(size) for size in TEST_SIZES]
+    theirs = processor(pictures, return_tensors="pt")["pixel_values"].numpy()
+    ours, grey_level = _inputs(own, pictures), 1 / 255 / own.statistics[1, :, None, None]
+    if ours.shape != theirs.shape or not np.mean(abs(ours - theirs) / grey_level) < TOLERANCE:
+        raise ValueError(
+            f"streamda's preprocessing of a test picture differs from {type(processor).__name__}'s"
+        )
+
+    inputs = torch.from_numpy(_inputs(steps, pictures))
     content: Any = BytesIO()
     with torch.no_grad():
-        expected = network(pictures).numpy()
+        expected = network(inputs).numpy()
         # The tracing exporter: the newer one needs onnxscript, and writes the weights apart.
         torch.onnx.export(
             network,
-            (pictures[:2],),
+            (inputs[:2],),
             content,
             input_names=["pixels"],
             output_names=["vectors"],
@@ -62,18 +79,25 @@ def export(name: str, folder: Path, size: Size | None) -> None:
         )
     model = onnx.load_from_string(content.getvalue())
     onnx.helper.set_model_props(model, {hub.METADATA_KEY: str(extractor)})
-    found = Session(model).run(pictures.numpy(), "vectors")
+    found = Session(model).run(inputs.numpy(), "vectors")
     if not np.allclose(found, expected, atol=1e-2 * expected.std()):
         raise ValueError("its ONNX does not give the same vectors as the model itself")
-    with TemporaryDirectory(dir=folder) as scratch:
-        draft = Path(scratch, "draft")
+    with replacing(folder / hub.file_name(steps.size, own.size)) as draft:
+        draft.chmod(0o644)  # a public model, which a service's user may need to read
         draft.write_bytes(model.SerializeToString())
-        draft.replace(folder / hub.file_name(steps.size, own.size))
 
 
-def _load(name: str) -> Pooled:
+def _inputs(steps: Preprocessing, pictures: list[Image.Image]) -> Any:
+    return steps.normalise(np.stack([steps.resize(each).transpose(2, 0, 1) for each in pictures]))
+
+
+def _load(name: str, resized: bool) -> Pooled:
     """Neither a pickle nor the model's own code is ever run."""
-    model, report = transformers.AutoModel.from_pretrained(
+    config = transformers.AutoConfig.from_pretrained(name, trust_remote_code=False)
+    # A fine-tuned CLIP or SigLIP has no text model, and its classifier does not use the pooler.
+    fine_tuned = hasattr(config, "vision_config") and "Classification" in str(config.architectures)
+    kind = transformers.AutoModelForImageClassification if fine_tuned else transformers.AutoModel
+    model, report = kind.from_pretrained(
         name,
         use_safetensors=True,
         trust_remote_code=False,
@@ -84,7 +108,11 @@ def _load(name: str) -> Pooled:
     missing = [key for key in report["missing_keys"] if "num_batches_tracked" not in key]
     if any("pooler" not in key for key in missing):
         raise ValueError(f"its file lacks weights, such as {min(missing)}")
-    return Pooled(getattr(model, "vision_model", model).float(), has_pooler=not missing).eval()
+    if fine_tuned:
+        model.classifier = torch.nn.Identity()
+    else:
+        model = getattr(model, "vision_model", model)
+    return Pooled(model.float(), not missing, resized).eval()
 
 
 if __name__ == "__main__":

@@ -18,7 +18,7 @@ TRAINED = "trained"  # the name of a backbone that a source model carries
 _SPELLING = re.compile(
     r"(?P<name>\S+)@(?P<digest>[0-9a-f]{12})(?P<cut> cut)? (?P<size>\d+x\d+) "
     r"(?P<fit>stretch|crop)=(?P<centre>[01](\.\d+)?) (?P<resample>\w+) (?P<pixels>\S+)"
-    r"( range=(?P<range>\S+))?"
+    r"(?P<rounded> rounded)?( range=(?P<range>\S+))?"
 )
 
 
@@ -37,7 +37,7 @@ class Extractor:
         return (
             f"{self.name}@{self.digest}{' cut' * self.cut} {steps.size[0]}x{steps.size[1]} "
             f"{'stretch' if steps.stretch else 'crop'}={steps.centre:g} {steps.resample} "
-            f"{steps.pixels}{range}"
+            f"{steps.pixels}{' rounded' * steps.rounded}{range}"
         )
 
     @classmethod
@@ -55,6 +55,7 @@ class Extractor:
             found["fit"] == "stretch",
             float(found["centre"]),
             found["resample"],
+            bool(found["rounded"]),
             read_range(found["range"]) if found["range"] else None,
         )
         return cls(found["name"], found["digest"], bool(found["cut"]), steps)

@@ -1,7 +1,6 @@
 """From `--backbone` and its options, or from a source model's record, to a backbone that runs."""
 
 import hashlib
-import json
 import re
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -10,14 +9,15 @@ from pathlib import Path
 import onnx
 
 from streamda.model import graphs
-from streamda.pictures.backbone import hub
+from streamda.pictures.backbone import declared, hub
 from streamda.pictures.backbone.extractor import FILE, TRAINED, Extractor
 from streamda.pictures.backbone.network import Backbone
-from streamda.pictures.backbone.preprocessing import Preprocessing, read_pixels, read_size
+from streamda.pictures.backbone.preprocessing import read_pixels, read_size
 from streamda.pictures.cache import cache_folder
 from streamda.pictures.raw import Range
 
 FEWEST_FEATURES = 32  # a last linear layer with fewer outputs scores classes
+IMAGENET_CLASSES = 1000, 1001, 11_821, 21_841, 21_843
 
 
 @dataclass(frozen=True)
@@ -43,15 +43,17 @@ def open_backbone(choice: Choice) -> Backbone:
     assert choice.backbone is not None
     size = read_size(choice.size) if choice.size else None
     pixels = read_pixels(choice.pixels) if choice.pixels else None
-    path = _locate(choice.backbone, size)
+    path = _locate(choice.backbone, size, checked=True)
     model = graphs.load(path)
-    own = _own_extractor(model, path)
+    own = _exported_as(model) or Extractor(
+        FILE, _digest(model, path), False, declared.of_onnx(path, _metadata(model))
+    )
     steps = replace(own.preprocessing, range=choice.range)
     steps = replace(steps, size=size or steps.size, pixels=pixels or steps.pixels)
     if choice.whole:
-        steps = replace(steps, stretch=True, centre=1.0)
+        steps = replace(steps, stretch=True, centre=1.0, rounded=False)
     backbone = _start(model, path, replace(own, preprocessing=steps, cut=choice.cut))
-    if own.name == FILE and not backbone.extractor.cut and _classifies(model, backbone.width):
+    if own.name == FILE and not backbone.extractor.cut and _gives_classes(model, backbone):
         backbone = _start(model, path, replace(backbone.extractor, cut=True))
     fixed = backbone.extractor.preprocessing
     if (size or fixed.size, pixels or fixed.pixels) != (fixed.size, fixed.pixels):
@@ -90,7 +92,7 @@ def backbone_for(
         raise ValueError(_mismatch(given, wanted))  # before anything is downloaded
     path = _locate(given, wanted.preprocessing.size) if given else _recall(wanted)
     model = graphs.load(path)
-    if _own_extractor(model, path).digest != wanted.digest:
+    if _digest(model, path) != wanted.digest:
         raise ValueError(_mismatch(given or path, wanted))
     backbone = _start(model, path, wanted)
     if backbone.extractor != wanted:
@@ -109,43 +111,48 @@ def _is_name(text: str) -> bool:
     return bool(re.fullmatch(r"\w[\w.-]*/\w[\w.-]*", text)) and not text.lower().endswith(".onnx")
 
 
-def _locate(given: str, size: tuple[int, int] | None) -> Path:
+def _locate(given: str, size: tuple[int, int] | None, checked: bool = False) -> Path:
     """An ONNX file, exported first if a model on Hugging Face or a folder with one is given."""
     path = Path(given).expanduser()
     if path.is_file():
         return path
     if path.is_dir() or _is_name(given):
-        return hub.exported(path if path.is_dir() else given, size)
+        return hub.exported(path if path.is_dir() else given, size, checked)
     raise FileNotFoundError(
         f"there is no file {given}; a backbone is an ONNX file, or a name on Hugging Face such as "
         f"{DEFAULT.backbone}"
     )
 
 
-def _own_extractor(model: onnx.ModelProto, path: Path) -> Extractor:
-    """What the file says of itself."""
-    notes = {note.key: note.value for note in model.metadata_props}
-    if exported := Extractor.parse(notes.get(hub.METADATA_KEY, "")):
-        return exported
+def _metadata(model: onnx.ModelProto) -> dict[str, str]:
+    return {note.key: note.value for note in model.metadata_props}
+
+
+def _exported_as(model: onnx.ModelProto) -> Extractor | None:
+    """What streamda wrote into the file, if it is one of its own exports."""
+    return Extractor.parse(_metadata(model).get(hub.METADATA_KEY, ""))
+
+
+def _digest(model: onnx.ModelProto, path: Path) -> str:
+    if exported := _exported_as(model):
+        return exported.digest
     with path.open("rb") as file:
         digest = hashlib.file_digest(file, "sha256")
     for tensor in model.graph.initializer:
         if tensor.HasField("data_location"):  # it may have come from a file beside this one
             digest.update(tensor.raw_data)
-    steps = Preprocessing()
-    if (config := path.with_name("preprocessor_config.json")).is_file():
-        try:
-            steps = Preprocessing.from_hugging_face(json.loads(config.read_bytes()))
-        except (ValueError, KeyError, TypeError, AttributeError) as error:
-            raise ValueError(f"cannot read the preprocessing in {config}: {error!r}") from None
-    return Extractor(FILE, digest.hexdigest()[:12], False, steps)
+    return digest.hexdigest()[:12]
 
 
-def _classifies(model: onnx.ModelProto, width: int) -> bool:
+def _gives_classes(model: onnx.ModelProto, backbone: Backbone) -> bool:
     """Whether its output is class scores. An embedding may end in a linear layer too."""
-    layer, output = graphs.last_linear_layer(model), model.graph.output[0].name
+    layer, output = graphs.last_linear_layer(model), backbone.output
+    decides = any(node.op_type == "Softmax" for node in model.graph.node if output in node.output)
+    if decides or output == "logits" or "names" in _metadata(model):
+        return True
     is_last = layer is not None and output == layer.scores
-    return is_last and (width < FEWEST_FEATURES or output == "logits")
+    usual = backbone.width < FEWEST_FEATURES or backbone.width in IMAGENET_CLASSES
+    return is_last and (usual or output == "output0")  # as timm calls it
 
 
 def _start(model: onnx.ModelProto, path: Path, extractor: Extractor) -> Backbone:

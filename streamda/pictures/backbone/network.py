@@ -44,7 +44,7 @@ class Backbone:
         self.output = next((name for name in POOLED_OUTPUTS if name in outputs), outputs[0])
         if extractor.cut:
             if not (layer := graphs.last_linear_layer(model)):
-                raise ValueError("it does not end in a linear layer, so it cannot be cut there")
+                raise ValueError("it gives class scores, and has no last dense layer to cut off")
             self.output = layer.features
             model = graphs.cut(model, [layer.features])
         self._runner = Runner(model)

@@ -2,7 +2,7 @@
 
 import re
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,12 +15,13 @@ Size = tuple[int, int]  # width and height
 
 MAX_SIDE = 2048
 # For each channel, the mean and the deviation to take out of pixels that run from 0 to 1.
+# /bgr says that the blue channel comes first.
 PIXELS = {
     "imagenet": "0.485,0.456,0.406/0.229,0.224,0.225",
     "unit": "0,0,0/1,1,1",
     "signed": "0.5,0.5,0.5/0.5,0.5,0.5",
     "raw": "0,0,0/0.00392157,0.00392157,0.00392157",
-    "caffe": "0.407604,0.457957,0.48502/0.00392157,0.00392157,0.00392157",  # blue comes first
+    "caffe": "0.407604,0.457957,0.48502/0.00392157,0.00392157,0.00392157/bgr",
 }
 
 
@@ -31,6 +32,7 @@ class Preprocessing:
     stretch: bool = True  # if false, the longer sides are cut off
     centre: float = 1.0  # the share of each side that is kept
     resample: str = "bicubic"
+    rounded: bool = False  # whether an odd margin is halved as torchvision does, not rounded down
     range: raw.Range | None = None  # the values of a raw frame that become black and white
 
     def __post_init__(self) -> None:
@@ -51,7 +53,8 @@ class Preprocessing:
         # Whole pixels of the resized picture, as in the libraries that backbones are trained with.
         full_width = max(int(picture.width * across + 1e-3), width)
         full_height = max(int(picture.height * down + 1e-3), height)
-        left, top = (full_width - width) // 2, (full_height - height) // 2
+        whole = round if self.rounded else int
+        left, top = whole((full_width - width) / 2), whole((full_height - height) / 2)
         box = (
             left * picture.width / full_width,
             top * picture.height / full_height,
@@ -65,39 +68,17 @@ class Preprocessing:
         """A row of the channels' means, and a row of their deviations, for pixels from 0 to 1."""
         return _statistics(self.pixels)
 
+    @property
+    def blue_first(self) -> bool:
+        return PIXELS.get(self.pixels, self.pixels).endswith("/bgr")
+
     def normalise(self, batch: NDArray[np.uint8]) -> Matrix:
         """From pictures × channels × height × width bytes. One channel stands for grey."""
         mean, deviation = self.statistics[:, : batch.shape[1], None, None]
-        scaled: Matrix = (batch[:, ::-1] if self.pixels == "caffe" else batch).astype(np.float32)
+        scaled: Matrix = (batch[:, ::-1] if self.blue_first else batch).astype(np.float32)
         scaled -= 255 * mean
         scaled /= 255 * deviation
         return scaled
-
-    @classmethod
-    def from_hugging_face(cls, config: dict[str, Any]) -> Self:
-        """From what a model keeps in preprocessor_config.json."""
-        if timm := config.get("data_config"):
-            _, height, width = timm["input_size"]
-            pixels = spell_pixels(timm["mean"], timm["std"])
-            stretch = timm["crop_mode"] == "squash"
-            return cls((width, height), pixels, stretch, timm["crop_pct"], timm["interpolation"])
-
-        resized = size = _sides(config["size"])
-        stretch = not (isinstance(config["size"], dict) and "shortest_edge" in config["size"])
-        centre = 1.0
-        if config.get("crop_pct"):  # ConvNeXt's processor, which stretches from 384 pixels on
-            stretch = size[0] >= 384
-            centre = 1.0 if stretch else config["crop_pct"]
-        elif config.get("do_center_crop"):
-            size = _sides(config["crop_size"])
-            centre = min(size[0] / resized[0], 1.0)
-        mean, deviation = np.zeros(3), np.ones(3)
-        if config.get("do_normalize", True):
-            mean, deviation = mean + config["image_mean"], deviation * config["image_std"]
-        scale = 255 * (config.get("rescale_factor", 1 / 255) if config.get("do_rescale", 1) else 1)
-        resample = Image.Resampling(config.get("resample", Image.Resampling.BILINEAR)).name.lower()
-        pixels = spell_pixels(mean / scale, deviation / scale)
-        return cls(size, pixels, stretch, round(centre, 6), resample)
 
 
 def read_size(text: str) -> Size:
@@ -108,31 +89,25 @@ def read_size(text: str) -> Size:
 
 def read_pixels(text: str) -> str:
     """The one spelling of a scaling, so that equal ones compare as equal."""
-    return text if text in PIXELS else spell_pixels(*_statistics(text))
+    mean, deviation = _statistics(text)
+    return text if text in PIXELS else spell_pixels(mean, deviation, text.endswith("/bgr"))
 
 
-def spell_pixels(mean: Any, deviation: Any) -> str:
+def spell_pixels(mean: Any, deviation: Any, blue_first: bool = False) -> str:
     numbers = "/".join(",".join(f"{x:.6g}" for x in values) for values in (mean, deviation))
+    numbers += "/bgr" * blue_first
     return next((name for name, known in PIXELS.items() if known == numbers), numbers)
 
 
 def _statistics(pixels: str) -> Matrix:
     try:
-        halves = [half.split(",") for half in PIXELS.get(pixels, pixels).split("/")]
-        values = np.array(halves, np.float32)
+        halves = PIXELS.get(pixels, pixels).removesuffix("/bgr").split("/")
+        values = np.array([half.split(",") for half in halves], np.float32)
         if values.shape == (2, 3) and np.isfinite(values).all() and (values[1] > 0).all():
             return values
     except ValueError:
         pass
     raise ValueError(
         f"--pixels is {', '.join(PIXELS)}, or three means and deviations such as "
-        f"{PIXELS['imagenet']}; not {pixels!r}"
+        f"{PIXELS['imagenet']}, perhaps with /bgr; not {pixels!r}"
     )
-
-
-def _sides(size: int | dict[str, int]) -> Size:
-    if isinstance(size, int):
-        return size, size
-    if "shortest_edge" in size:
-        return size["shortest_edge"], size["shortest_edge"]
-    return size["width"], size["height"]
