@@ -7,6 +7,12 @@ from streamda.arrays import Indices, Matrix
 FOLDS = 3
 NEVER_HELD_OUT = -1
 
+MOST_COPIES = 24  # of one row, that are looked for
+# A row's copies are at most this far from it, relative to the next nearest row.
+SURE_GAP, LIKELY_GAP = 0.6, 0.8
+FEWEST_VALUES = 16  # in narrower rows, such gaps occur by chance
+CHECKED_ROWS, LEAKING_SHARE = 512, 0.2  # folds change only if this share has a sure copy in another
+
 
 def assign_folds(
     rows: Matrix, labels: Indices, groups: Indices | None = None, folds: int = FOLDS
@@ -16,7 +22,8 @@ def assign_folds(
     Groups stay whole, so there are fewer folds if there are fewer groups. Without two groups,
     each class is cut into stretches of time. So is a class that only one fold's groups have,
     since nothing else could learn it: leaving out any one fold leaves some of every class.
-    The only row of a class is `NEVER_HELD_OUT`.
+    The only row of a class is `NEVER_HELD_OUT`. Near-copies of a row, such as augmentation makes,
+    share its fold wherever they stand.
 
     >>> assign_folds(np.zeros((6, 1)), np.array([0, 1, 0, 1, 0, 1])).tolist()
     [0, 0, 1, 1, 2, 2]
@@ -30,7 +37,43 @@ def assign_folds(
             assigned[members] = NEVER_HELD_OUT
         elif not np.ptp(assigned[members]):
             assigned[members] = _cut_in_time(rows[members], folds)
+    if rows.shape[1] >= FEWEST_VALUES:
+        _join_copies(rows, labels, assigned)
     return assigned
+
+
+def _join_copies(rows: Matrix, labels: Indices, assigned: Indices) -> None:
+    """Move each set of copies to one fold. A sample first shows whether that search is needed."""
+    from scipy.sparse import coo_array, csgraph
+
+    classes = [members for members in _members(labels) if len(members) > 3]
+    step, leaking = -(-len(rows) // CHECKED_ROWS), 0
+    for members in classes:
+        asked, copy = _copies(rows[members], SURE_GAP, step)
+        apart = assigned[members[asked]] != assigned[members[copy]]
+        leaking += len(set(asked[apart])) * step
+    if leaking < LEAKING_SHARE * len(rows):
+        return
+    rng = np.random.default_rng(0)
+    for members in classes:
+        asked, copy = _copies(rows[members], LIKELY_GAP)
+        links = coo_array((np.ones(len(asked)), (asked, copy)), shape=(len(members),) * 2)
+        _, sets = csgraph.connected_components(links, directed=False)
+        joined = assigned[members[[rng.choice(alike) for alike in _members(sets)]]][sets]
+        if np.ptp(joined):  # or nothing would be left from which to learn this class
+            assigned[members] = joined
+
+
+def _copies(rows: Matrix, gap: float, step: int = 1) -> tuple[Indices, Indices]:
+    """Pairs of a row and a copy of it, for every `step`-th row."""
+    from sklearn.neighbors import NearestNeighbors
+
+    count = min(MOST_COPIES, len(rows) // 2) + 1
+    distances, nearest = NearestNeighbors().fit(rows).kneighbors(rows[::step], count)
+    gap_follows = distances[:, :-1] < gap * distances[:, 1:]
+    before_a_gap = np.logical_or.accumulate(gap_follows[:, ::-1], axis=1)[:, ::-1]
+    asked, place = np.nonzero(before_a_gap)
+    return asked * step, nearest[asked, place]
 
 
 def _deal_groups(labels: Indices, groups: Indices, folds: int) -> Indices:

@@ -2,6 +2,7 @@
 
 import os
 import re
+from collections import defaultdict
 from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
@@ -15,6 +16,14 @@ _SYSTEM_NAMES = {"__MACOSX", "@eaDir", "#recycle", "$RECYCLE.BIN", "Thumbs.db", 
 _DATE_AND_TIME = re.compile(
     r"(?<!\d)((?:19|20)\d\d)[-_./]?([01]\d)[-_./]?([0-3]\d)(?:\D{1,4})?"
     r"([0-2]\d)[-_.:h]?([0-5]\d)(?:[-_.:m]?([0-5]\d)(?:\.?(\d{1,6}))?)?(?!\d)"
+)
+
+# What Roboflow, Augmentor and people's own scripts add to the name of a picture that they copy.
+_COPY = re.compile(
+    r"(_[a-z]{3,4})?\.rf\.[0-9a-z]{16,}|^.*_original_|\.[a-z]{3,4}_[0-9a-f-]{36}"
+    r"|(^|[ _.-]+)(aug(mented)?|copy|[hv]?flip(ped)?|mirror(ed)?|rot(ated?)?|blur(red)?|nois[ey]"
+    r"|orig(inal)?)(\d{1,3}|[ _-]\d\d?)?(?![^\W_])",
+    re.IGNORECASE,
 )
 
 
@@ -41,8 +50,25 @@ def in_order_taken(folder: Path, files: list[Path], depth: int = 1) -> tuple[lis
     """The files across all subfolders, and what their order rests on.
 
     `depth` is that of the class folders, whose names say nothing of time; 0 if there are none.
-    A file's own date comes last, since copying and unpacking change it.
+    Augmented copies of one picture stand together, so that a test holds out all of them or none.
     """
+    copies = defaultdict(list)
+    for file in sorted(files):
+        copies[file.parent, _original(file)].append(file)
+    first = {alike[0]: alike for alike in copies.values()}
+    ordered, clue = _by_time(folder, list(first), depth)
+    return [copy for file in ordered for copy in first[file]], clue
+
+
+def _original(file: Path) -> str:
+    """The stem of the picture of which this is a copy, or else its own."""
+    stem = _COPY.sub("", file.stem).strip(" _.-")
+    # Without a number left, the number was no copy's: gate_rot_7 is a camera's seventh frame.
+    return stem if ".rf." in file.stem or re.search(r"\d", stem) else file.stem
+
+
+def _by_time(folder: Path, files: list[Path], depth: int) -> tuple[list[Path], str]:
+    """A file's own date is the last resort, since copying and unpacking change it."""
     files = sorted(files, key=lambda file: (_natural(file.name), _natural(str(file))))
     exif = {file: stills.time_taken(folder / file) for file in files if is_picture(file)}
     named = {file: _time_in_name(file) for file in files}
@@ -94,15 +120,17 @@ def _by_numbers(files: list[Path], depth: int) -> list[Path] | None:
 def _without_class(file: Path, depth: int) -> str:
     """A name such as busy/busy_0012.jpg, without the folder's."""
     folders = file.parts[:-1][max(depth - 1, 0) :]
-    return file.stem.replace(folders[0], "") if folders and not folders[0].isdigit() else file.stem
+    stem = _original(file)
+    return stem.replace(folders[0], "") if folders and not folders[0].isdigit() else stem
 
 
 def _time_in_name(file: Path) -> datetime | None:
+    stem = _original(file)
     with suppress(ValueError):
-        if found := _DATE_AND_TIME.search(file.stem) or _DATE_AND_TIME.search(file.as_posix()):
+        if found := _DATE_AND_TIME.search(stem) or _DATE_AND_TIME.search(f"{file.parent}/{stem}"):
             year, month, day, hour, minute, second = (int(n or 0) for n in found.groups()[:6])
             fraction = timedelta(seconds=float(f"0.{found[7] or 0}"))
             return datetime(year, month, day, hour, minute, second) + fraction
-    if found := re.search(r"(?<![^\W_])(1\d{9})\.?(\d{0,9})(?![^\W_])", file.stem):  # Unix time
+    if found := re.search(r"(?<![^\W_])(1\d{9})\.?(\d{0,9})(?![^\W_])", stem):  # Unix time
         return datetime.fromtimestamp(float(f"{found[1]}.{found[2]}0"), UTC).replace(tzinfo=None)
     return None

@@ -1,22 +1,22 @@
 """A folder of pictures or a video as a recording, with the labels that its folders give."""
 
-from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
-from itertools import islice
+from itertools import filterfalse, islice
 from pathlib import Path
 
 import numpy as np
 from PIL import Image
 
 from streamda.files.labels import Label, name_labels, read_labels, read_labels_file
+from streamda.files.named_labels import read_named_labels
 from streamda.files.reader import Layout
 from streamda.files.recording import Recording
-from streamda.files.table import Table, blaming, fold, listing
+from streamda.files.table import Table, blaming, listing
 from streamda.jobs import Advance
 from streamda.model.source import even_sample
-from streamda.pictures import folders, raw, stills
+from streamda.pictures import folders, layouts, raw, stills
 from streamda.pictures.backbone.loading import Choice
 from streamda.pictures.backbone.network import Backbone
 from streamda.pictures.cameras_file import read_cameras
@@ -76,100 +76,107 @@ def read_pictures(
 ) -> Recording:
     """`layout.labels` is a file of labels, or how deep the class folders lie: 1 for CLASS/a.jpg.
 
-    By default, they are the folders that have the names of a model's `classes`.
+    By default, the class folders are those that have the names of a model's `classes`.
     """
-    folder, files, notes = path.parent, [Path(path.name)], []
-    origin = f"backbone: {backbone.extractor}"
-    if path.is_dir():
-        folder, (files, others, closed) = path, folders.contents(path)
-        notes += [f"skipped {error.filename}: {error.strerror}" for error in closed]
-        if not files:
-            advice = notes[0] if notes else "give feature files by name"
-            raise ValueError(f"{path} holds no pictures or videos; {advice}")
-        if others:
-            notes.append(f"left out what is no picture or video: {listing(sorted(others))}")
-    labels, labels_file = layout.labels, _labels_file(path, layout.labels)
     named = layout.classes.split(",") if layout.classes else []
     if classes is not None and named:
         classes = [*classes, *range(len(named) + 1)]  # which may count from 0 or from 1
-    depth = 0 if labels_file else int(labels) if labels else _class_depth(path, files, classes)
+    given = layout.labels
+    labels_file = Path(given) if given and not given.isdecimal() else None
+    if labels_file and not labels_file.is_file():
+        raise ValueError(
+            f"{path}: --labels takes a file of labels, or how deep the class folders lie, such "
+            f"as 1; there is no file {given}"
+        )
     if path.is_dir():
-        files, order = folders.in_order_taken(path, files, depth)
-        origin += f"; order: by {order}"
+        read = _read_folder(path, backbone, sampling, given, classes, report)
+    else:
+        beside = () if given else map(path.with_suffix, (".labels.txt", ".labels.csv"))
+        labels_file = labels_file or next(filter(Path.is_file, beside), None)
+        read = _embedded(path, path.parent, [Path(path.name)], backbone, sampling, report)
+        read = _with_labels_file(read, labels_file) if labels_file else read
+    with blaming(path):
+        names, numbered = name_labels(read.labels, named, 0) if named else (read.labels, None)
+    return replace(read, labels=names, numbered_labels=numbered)
 
+
+def _read_folder(
+    path: Path,
+    backbone: Backbone,
+    sampling: Sampling,
+    given: str | None,
+    classes: Sequence[Label] | None,
+    report: Advance,
+) -> Recording:
+    files, others, closed = folders.contents(path)
+    notes = [f"skipped {error.filename}: {error.strerror}" for error in closed]
+    if not files:
+        advice = notes[0] if notes else "give feature files by name"
+        raise ValueError(f"{path} holds no pictures or videos; {advice}")
+    depth, listed = 0, {}
+    if given and given.isdecimal():
+        depth = int(given)
+    elif given:
+        listed = read_named_labels(Path(given), files)
+    elif not (listed := layouts.labels_in_tables(path, files, others)):
+        depth = layouts.class_depth(path, files, classes)
+    if listed:
+        notes.append(f"a table gives the labels of {len(listed):,} of {len(files):,} files")
+    elif not depth and any(len(file.parts) > 1 for file in files):
+        notes.append("its subfolders are not taken as classes, so it has no labels")
+    if others and not listed:
+        notes.append(f"left out what is no picture or video: {listing(sorted(others))}")
+
+    files, order = folders.in_order_taken(path, files, depth)
+    read = _embedded(path, path, files, backbone, sampling, report)
+    files = [file.relative_to(path) for file in read.files or ()]
+    with blaming(path):
+        texts = [listed.get(file, _folder_at(depth, file)) for file in files]
+        labels = read_labels(np.array(texts), Table({}))
+    # The folders above the classes are cameras, unless they are the splits of a data set.
+    above = (filterfalse(layouts.is_packaging, file.parts[:-1][: depth - 1]) for file in files)
+    groups = [as_text(path.joinpath(*parts)) for parts in above] if depth > 1 else None
+    if classes and len(cameras := sorted(set(groups or ()))) > 1:
+        notes.append(f"played {listing(cameras)} as one stream; if they are cameras, name each")
+    origin, notes = f"{read.origin}; order: by {order}", [*notes, *read.notes]
+    return replace(read, labels=labels, groups=groups, origin=origin, notes=notes)
+
+
+def _embedded(
+    path: Path,
+    folder: Path,
+    files: list[Path],
+    backbone: Backbone,
+    sampling: Sampling,
+    report: Advance,
+) -> Recording:
+    """The files' rows, as yet without labels."""
     found = embed_files(folder, files, backbone, sampling, report)
     if not found.refs:
         raise ValueError(f"{path} has nothing that can be read; {found.skipped[0]}")
-    notes += [f"skipped {cause}" for cause in found.skipped]
-    if found.reused:
-        origin += f"; rows from the cache: {found.reused:,}"
-
-    if labels_file:
-        names = read_labels_file(labels_file, len(found.refs))
-        origin += f"; labels: '{labels_file}'"
-        if len(names) != len(found.refs):
-            raise ValueError(
-                f"{labels_file} has {len(names):,} labels, but the video gave {len(found.refs):,} "
-                "rows: one for each region of each frame that --rate takes"
-            )
-    else:
-        with blaming(path):
-            names = read_labels(np.array([_folder_at(depth, f) for f in found.files]), Table({}))
-        if not depth and any(len(file.parts) > 1 for file in files):
-            notes.append("its subfolders are not taken as classes, so it has no labels")
-    with blaming(path):
-        names, numbered = name_labels(names, named, 0) if named else (names, None)
-    above = [as_text(path.joinpath(*file.parts[:-1][: depth - 1])) for file in found.files]
-    if classes is not None and depth > 1 and len(groups := sorted(set(above))) > 1:
-        notes.append(f"played {listing(groups)} as one stream; if they are cameras, name each")
+    origin = f"backbone: {backbone.extractor}"
+    origin += f", on {backbone.provider}" * (backbone.provider != "CPU")
+    origin += f"; rows from the cache: {found.reused:,}" * bool(found.reused)
     return Recording(
         path=path,
         features=found.features,
-        labels=names,
-        numbered_labels=numbered,
+        labels=[None] * len(found.refs),
         refs=found.refs,
         files=[folder / file for file in found.files],
-        groups=above if depth > 1 else None,
         extractor=str(backbone.extractor),
         origin=origin,
-        notes=notes,
+        notes=[f"skipped {cause}" for cause in found.skipped],
     )
 
 
-def _labels_file(path: Path, given: str | None) -> Path | None:
-    if given is None:
-        beside = () if path.is_dir() else (".labels.txt", ".labels.csv")
-        return next(filter(Path.is_file, map(path.with_suffix, beside)), None)
-    if given.isdecimal():
-        return None
-    if path.is_dir() or not Path(given).is_file():
+def _with_labels_file(video: Recording, file: Path) -> Recording:
+    labels = read_labels_file(file, rows := len(video.features))
+    if len(labels) != rows:
         raise ValueError(
-            f"{path}: --labels takes a file for a video, and for a folder how deep its class "
-            f"folders lie, such as 1; not {given}"
+            f"{file} has {len(labels):,} labels, but the video gave {rows:,} rows: one for each "
+            "region of each frame that --rate takes"
         )
-    return Path(given)
-
-
-def _class_depth(path: Path, files: list[Path], classes: Sequence[Label] | None) -> int:
-    if classes is not None:
-        known = {fold(str(name)) for name in classes}
-        depths = Counter(
-            depth
-            for file in files
-            for depth, name in enumerate(file.parts[:-1], 1)
-            if fold(name) in known
-        )
-        return max(depths, key=depths.__getitem__, default=0)
-    inner = defaultdict(set)
-    for file in files:
-        inner[_folder_at(2, file)].add(_folder_at(1, file))
-    if shared := sorted(name for name, outer in inner.items() if name and len(outer) > 1):
-        raise ValueError(
-            f"{path}: its classes may be the folders {listing(sorted(inner[shared[0]]))}, or "
-            f"those within them, {listing(shared)}; say which with --labels 1 or --labels 2, or "
-            "--labels 0 for neither"
-        )
-    return int(any(len(file.parts) > 1 for file in files))
+    return replace(video, labels=labels, origin=f"{video.origin}; labels: '{file}'")
 
 
 def _folder_at(depth: int, file: Path) -> str:

@@ -45,7 +45,7 @@ def of_timm(config: Mapping[str, Any]) -> Preprocessing:
     (_, height, width), mode = config["input_size"], config.get("crop_mode", "center")
     if mode not in ("center", "squash"):
         raise ValueError(f"streamda does not have the crop mode {mode!r}")
-    centre = round(width / int(width / config.get("crop_pct", 0.875)), 6)
+    centre = _share(width, int(width / config.get("crop_pct", 0.875)))
     pixels, resample = spell_pixels(config["mean"], config["std"]), config["interpolation"]
     return Preprocessing((width, height), pixels, mode == "squash", centre, resample, True)
 
@@ -71,8 +71,7 @@ def of_hugging_face(config: Mapping[str, Any]) -> Preprocessing:
         stretch = kind != "PoolFormer" and side >= 384
         side = side if stretch else int(side / share)
     resample = Image.Resampling(config.get("resample", Image.Resampling.BILINEAR)).name.lower()
-    centre = round(min(size[0] / side, 1.0), 6)
-    return Preprocessing(size, _pixels(config, kind), stretch, centre, resample)
+    return Preprocessing(size, _pixels(config, kind), stretch, _share(size[0], side), resample)
 
 
 def _pixels(config: Mapping[str, Any], kind: str) -> str:
@@ -85,6 +84,12 @@ def _pixels(config: Mapping[str, Any], kind: str) -> str:
         deviation = deviation * config["image_std"]
     blue_first = config.get("do_flip_channel_order", kind == "MobileViT")
     return spell_pixels(mean / scale, deviation / scale, blue_first)
+
+
+def _share(kept: int, resized: int) -> float:
+    """With the six digits that an extractor spells, and rounded down, so that no pixel is lost."""
+    digits = 10**6 if kept < resized else 10**5
+    return kept * digits // resized / digits
 
 
 def _sides(size: int | Mapping[str, int]) -> tuple[int, int]:

@@ -65,7 +65,10 @@ def export(name: str, folder: Path, size: Size | None) -> None:
     inputs = torch.from_numpy(_inputs(steps, pictures))
     content: Any = BytesIO()
     with torch.no_grad():
-        expected = network(inputs).numpy()
+        try:
+            expected = network(inputs).numpy()
+        except (RuntimeError, ValueError) as error:
+            raise ValueError(f"it cannot take {steps.size[0]}x{steps.size[1]}: {error}") from None
         # The tracing exporter: the newer one needs onnxscript, and writes the weights apart.
         torch.onnx.export(
             network,

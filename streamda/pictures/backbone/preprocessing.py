@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import dataclass
+from math import floor
 from typing import Any
 
 import numpy as np
@@ -30,7 +31,7 @@ class Preprocessing:
     size: Size = (224, 224)
     pixels: str = "imagenet"  # a name in PIXELS, or numbers as there
     stretch: bool = True  # if false, the longer sides are cut off
-    centre: float = 1.0  # the share of each side that is kept
+    centre: float = 1.0  # the share of each side that is kept; above 1, black is added
     resample: str = "bicubic"
     rounded: bool = False  # whether an odd margin is halved as torchvision does, not rounded down
     range: raw.Range | None = None  # the values of a raw frame that become black and white
@@ -38,7 +39,7 @@ class Preprocessing:
     def __post_init__(self) -> None:
         if not all(0 < side <= MAX_SIDE for side in self.size):
             raise ValueError(f"a backbone's input has sides of 1 to {MAX_SIDE:,} pixels")
-        if not 0 < self.centre <= 1 or self.resample.upper() not in Image.Resampling.__members__:
+        if not 0 < self.centre < 2 or self.resample.upper() not in Image.Resampling.__members__:
             raise ValueError(f"streamda does not know this preprocessing: {self}")
         _statistics(self.pixels)
 
@@ -51,17 +52,21 @@ class Preprocessing:
         if not self.stretch:
             across = down = max(across, down)
         # Whole pixels of the resized picture, as in the libraries that backbones are trained with.
-        full_width = max(int(picture.width * across + 1e-3), width)
-        full_height = max(int(picture.height * down + 1e-3), height)
-        whole = round if self.rounded else int
+        full_width = int(picture.width * across + 1e-3)
+        full_height = int(picture.height * down + 1e-3)
+        whole = round if self.rounded else floor
         left, top = whole((full_width - width) / 2), whole((full_height - height) / 2)
+        resample = Image.Resampling[self.resample.upper()]
+        if full_width < width or full_height < height:
+            full = picture.resize((full_width, full_height), resample)
+            return np.asarray(full.crop((left, top, left + width, top + height)))
         box = (
             left * picture.width / full_width,
             top * picture.height / full_height,
             (left + width) * picture.width / full_width,
             (top + height) * picture.height / full_height,
         )
-        return np.asarray(picture.resize(self.size, Image.Resampling[self.resample.upper()], box))
+        return np.asarray(picture.resize(self.size, resample, box))
 
     @property
     def statistics(self) -> Matrix:
