@@ -113,7 +113,8 @@ def fit(
     counts = Counter(label for label in source.labels if label is not None).most_common()
     if counts:
         headed("Classes", listing((f"{x} ({count:,})" for x, count in counts), 12), *source.notes)
-    if not classifier and (lonely := [label for label, count in counts if count == 1]):
+    lonely = [label for label, count in counts if count == 1]
+    if not classifier and 0 < len(lonely) < len(counts):
         headed("", f"only one row, so perhaps a typing error: {listing(lonely)}")
     if len(sizes := Counter(source.groups)) > 1:
         headed("Groups", listing(f"{group} ({count:,})" for group, count in sizes.items()))
@@ -127,6 +128,7 @@ def fit(
                 classifier=theirs,
                 extractor=recordings[-1].extractor,
                 columns=next((each.columns for each in recordings if each.columns), None),
+                one_each=all(each.refs for each in recordings) and bool(recordings[-1].extractor),
             )
     except ValueError as error:
         raise ValueError(f"{listing(files)}: {error}") from None
@@ -135,6 +137,8 @@ def fit(
     model.save(output)
     if classifier:
         own_classifier.report(model, source, classifier)
+    elif counts[0][1] == 1:
+        headed("Accuracy", "unknown, since a test needs a second picture of some class")
     else:
         how = "cross-validated" + (" on held-out groups" if len(sizes) > 1 else "")
         how, chance = "in the test" if model.backbone else how, f"chance: {1 / len(counts):.1%}"

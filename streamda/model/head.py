@@ -54,6 +54,10 @@ def fit_head(features: Matrix, labels: Indices, folds: Indices) -> Fitted:
     """A classifier whose confidence is calibrated on held-out folds."""
     counts = np.bincount(labels)
     importance = 1 / counts[labels] / len(counts)
+    if folds.max() < 0:  # With one row a class, nothing shows it to be better than chance.
+        head = fit_recipe(features, labels, RECIPES[0])
+        head = head.sharpened(calibration(head.logits(features), labels, importance))
+        return Fitted(head, 1 / len(counts), head.logits(features))
 
     best: tuple[float, Recipe, Matrix] | None = None
     for recipe in RECIPES:

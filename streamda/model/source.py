@@ -79,6 +79,7 @@ class SourceModel:
         classifier: Any = None,
         extractor: str | None = None,
         columns: Sequence[str] | None = None,
+        one_each: bool = False,
     ) -> "SourceModel":
         """Learn from labelled rows. Labels are integers or strings, and come back as the same.
 
@@ -86,6 +87,7 @@ class SourceModel:
         confidence are then those on rows unlike the ones learned from. `columns`, by default a
         data frame's own, are the names by which later frames are matched.
         `extractor` names what made the vectors, so that the daemon can refuse another's.
+        `one_each` allows a source with one row a class, whose labels are otherwise taken for ids.
 
         With `classifier`, the model gives that one's answers. The rows then only describe the
         source, and any or all of their labels may be None. It is a fitted linear scikit-learn model
@@ -106,7 +108,7 @@ class SourceModel:
         if columns is not None and len(columns) != table.shape[1]:
             raise ValueError(f"{len(columns)} column names for rows of {table.shape[1]} values")
         if classifier is None:
-            theirs, (classes, numbers) = None, _number_classes(values)
+            theirs, (classes, numbers) = None, _number_classes(values, one_each)
         else:
             theirs = Takeover.of(read_classifier(classifier, columns), table, values)
             classes, table, numbers = theirs.classes, theirs.rows, theirs.numbers
@@ -134,7 +136,7 @@ class SourceModel:
             variances=variances,
             sample=rows[kept],
             sample_labels=numbers[kept],
-            held_out_bar=Bar.of(held_out[folds >= 0]),
+            held_out_bar=Bar.of(held_out[folds >= 0]) if folds.max() >= 0 else None,
             taken_over=theirs is not None,
         )
 
@@ -230,12 +232,12 @@ def _checked_labels(labels: ArrayLike | None, rows: int, *, needed: bool) -> lis
     return values
 
 
-def _number_classes(values: list[Label | None]) -> tuple[NDArray[Any], Indices]:
+def _number_classes(values: list[Label | None], one_each: bool) -> tuple[NDArray[Any], Indices]:
     """Return the sorted classes, and each row's place among them."""
     classes, numbers = np.unique(np.array(values), return_inverse=True)
     if len(classes) < 2:
         raise ValueError(f"a classifier needs two classes or more; the labels hold {len(classes)}")
-    if len(classes) == len(values):
+    if len(classes) == len(values) and not one_each:
         raise ValueError("no two rows have the same label: these look like ids, not classes")
     return classes, numbers
 

@@ -33,7 +33,7 @@ def fit_folders(
     source = join(recordings, unlabelled=(), match_case=True)
     extractor = str(fit.frozen.extractor)
     frozen = SourceModel.fit(
-        source.features, source.labels, groups=source.groups, extractor=extractor
+        source.features, source.labels, groups=source.groups, extractor=extractor, one_each=True
     )
     return fit.better_model(frozen, recordings, source, Layout(), unlabelled)
 

@@ -19,10 +19,10 @@ _DATE_AND_TIME = re.compile(
 )
 
 # What Roboflow, Augmentor and people's own scripts add to the name of a picture that they copy.
+_CHANGE = r"(aug(mented)?|copy|[hv]?flip(ped)?|mirror(ed)?|rot(ated?)?|blur(red)?|noise|original)"
 _COPY = re.compile(
-    r"(_[a-z]{3,4})?\.rf\.[0-9a-z]{16,}|^.*_original_|\.[a-z]{3,4}_[0-9a-f-]{36}"
-    r"|(^|[ _.-]+)(aug(mented)?|copy|[hv]?flip(ped)?|mirror(ed)?|rot(ated?)?|blur(red)?|nois[ey]"
-    r"|orig(inal)?)(\d{1,3}|[ _-]\d\d?)?(?![^\W_])",
+    r"(_[a-z]{3,4})?\.rf\.[0-9a-z]{16,}|^.*_original_(?=.*\.)|\.[a-z]{3,4}_[0-9a-f-]{36}"
+    rf"|^{_CHANGE}\d?[ _-]|[ _.-]+{_CHANGE}(\d{{1,3}}|[ _-]\d\d?)?(?![^\W_])",
     re.IGNORECASE,
 )
 
@@ -53,7 +53,7 @@ def in_order_taken(folder: Path, files: list[Path], depth: int = 1) -> tuple[lis
     Augmented copies of one picture stand together, so that a test holds out all of them or none.
     """
     copies = defaultdict(list)
-    for file in sorted(files):
+    for file in sorted(files, key=lambda file: _natural(file.name)):
         copies[file.parent, _original(file)].append(file)
     first = {alike[0]: alike for alike in copies.values()}
     ordered, clue = _by_time(folder, list(first), depth)

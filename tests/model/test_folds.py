@@ -65,3 +65,12 @@ def test_every_class_is_left_to_learn_from_whichever_fold_is_held_out(rng):
 def test_groups_that_do_not_cover_the_rows_are_refused_by_name(groups):
     with pytest.raises(ValueError, match="groups"):
         SourceModel.fit([[0], [1], [5], [6]], [0, 0, 1, 1], groups=groups)
+
+
+@pytest.mark.parametrize(("copies", "noise", "cameras"), [(2, 0, 1), (3, 0.3, 1), (8, 0.4, 4)])
+def test_scattered_copies_with_random_labels_score_near_chance(rng, copies, noise, cameras):
+    places = rng.permutation(80 * copies)
+    rows, labels, _ = bursts(rng, 80, copies)
+    rows += noise * rng.normal(size=rows.shape)
+    groups = rng.integers(cameras, size=len(rows))
+    assert SourceModel.fit(rows[places], labels[places], groups=groups).accuracy < 0.64

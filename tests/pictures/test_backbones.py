@@ -1,18 +1,17 @@
+import json
 import shutil
-import subprocess
-import sys
+from pathlib import Path
 
 import numpy as np
 import onnx
 import pytest
 from onnx.helper import make_node
 from PIL import Image
+from scipy.special import softmax
 
 from harness.pictures import WIDTH, picture, pooling_nodes, tiny_backbone, write_model
-from streamda.pictures.backbone import hub
-from streamda.pictures.backbone.extractor import Extractor
+from streamda import SourceModel
 from streamda.pictures.backbone.loading import Choice, backbone_for, open_backbone
-from streamda.pictures.backbone.preprocessing import Preprocessing
 
 MEAN, DEVIATION = np.array([0.485, 0.456, 0.406]), np.array([0.229, 0.224, 0.225])
 
@@ -49,11 +48,11 @@ def test_a_model_of_bytes_with_channels_last_gets_raw_pixels(tmp_path, pictures)
 
 
 @pytest.mark.parametrize(
-    ("outputs", "softmax", "width"), [(2, False, WIDTH), (40, True, WIDTH), (40, False, 40)]
+    ("outputs", "decides", "width"), [(2, False, WIDTH), (40, True, WIDTH), (40, False, 40)]
 )
-def test_a_classifier_is_cut_and_an_embedding_is_not(tmp_path, rng, outputs, softmax, width):
+def test_a_classifier_is_cut_and_an_embedding_is_not(tmp_path, rng, outputs, decides, width):
     nodes = [*pooling_nodes(), make_node("MatMul", ["vectors", "w"], ["y"])]
-    nodes += [make_node("Softmax", ["y"], ["p"])] * softmax
+    nodes += [make_node("Softmax", ["y"], ["p"])] * decides
     weights = {"w": rng.normal(size=(WIDTH, outputs))}
     path = write_model(tmp_path / "b.onnx", nodes, ["n", 3, 16, 16], weights)
 
@@ -95,46 +94,57 @@ def test_what_is_no_backbone_is_refused_by_its_cause(tmp_path, backbone_path):
             open_backbone(choice)
 
 
-@pytest.fixture(scope="module")
-def transformers():
-    pytest.importorskip("torch")
-    return pytest.importorskip("transformers")
+def classifier(path, rng, outputs=40, name="output0", **metadata):
+    nodes = [*pooling_nodes(), make_node("Gemm", ["vectors", "w", "b"], [name])]
+    weights = {"w": rng.normal(size=(WIDTH, outputs)), "b": rng.normal(size=outputs)}
+    model = onnx.load(write_model(path, nodes, [1, 3, 16, 16], weights))
+    onnx.helper.set_model_props(model, metadata)
+    onnx.save(model, path)
+    return str(path), weights
 
 
-@pytest.mark.parametrize("kind", ["Bit", "ConvNext", "ViT", "CLIP", "DeiT"])
-@pytest.mark.parametrize("size", [(150, 150), (333, 201), (90, 400)])
-def test_preprocessing_is_that_of_the_models_own_library(transformers, rng, kind, size):
-    settings = {"size": {"shortest_edge": 224}} if kind == "ConvNext" else {}
-    processor = getattr(transformers, f"{kind}ImageProcessorPil")(**settings)
-    photo = picture("free", rng, (9, 9)).resize(size, Image.Resampling.BICUBIC)
+@pytest.mark.parametrize(("outputs", "name"), [(40, "output0"), (1000, "495")])
+def test_a_timm_classifier_is_cut_and_gets_its_own_preprocessing(tmp_path, rng, outputs, name):
+    path, _ = classifier(tmp_path / "b.onnx", rng, outputs, name)
+    config = {"input_size": [3, 16, 16], "mean": [0.5] * 3, "std": [0.5] * 3, "crop_pct": 0.8}
+    config["interpolation"] = "bilinear"
+    (tmp_path / "config.json").write_text(json.dumps({"pretrained_cfg": config}))
 
-    steps = Preprocessing.from_hugging_face(processor.to_dict())
+    backbone = open_backbone(Choice(path))
 
-    found = steps.normalise(steps.resize(photo).transpose(2, 0, 1)[None])
-    assert np.abs(found - processor(photo)["pixel_values"][0]).max() < 0.04  # two steps of 255
-    assert Extractor.parse(str(Extractor("a/b", "0" * 12, True, steps))).preprocessing == steps
+    assert backbone.width == WIDTH
+    assert str(backbone.extractor).endswith("cut 16x16 crop=0.8 bilinear signed rounded")
 
 
-def test_a_hugging_face_model_is_exported_once_and_then_runs_without_torch(
-    transformers, tmp_path, pictures
-):
-    sizes = {"hidden_size": 16, "intermediate_size": 16, "num_attention_heads": 2}
-    config = transformers.ViTConfig(image_size=16, patch_size=8, num_hidden_layers=1, **sizes)
-    model = transformers.ViTForImageClassification(config).eval()
-    processor = transformers.ViTImageProcessorPil(size={"height": 16, "width": 16})
-    for each in (model, processor):
-        each.save_pretrained(tmp_path / "vit")
+def test_an_ultralytics_classifier_keeps_its_answers_and_its_class_names(streamda, rng):
+    names = ["shut", "ajar", "open"]  # not in sorted order
+    notes = {"task": "classify", "imgsz": "[16, 16]", "names": str(dict(enumerate(names)))}
+    _, weights = classifier("best.onnx", rng, 3, author="Ultralytics", **notes)
+    inputs = []
+    for number in range(40):
+        blotches = Image.fromarray(rng.integers(256, size=(4, 6, 3), dtype=np.uint8))
+        Path("photos").mkdir(exist_ok=True)
+        (photo := blotches.resize((46, 32))).save(f"photos/{number}.png")
+        # torchvision's Resize(16) and CenterCrop(16), which leaves 4 and 3 of the 7 columns out.
+        inputs.append(photo.resize((23, 16), Image.Resampling.BILINEAR).crop((4, 0, 20, 16)))
+    scores = cell_means(inputs).reshape(40, -1) / 255 @ weights["w"] + weights["b"]
 
-    backbone = open_backbone(Choice(str(tmp_path / "vit")))
+    assert not streamda("fit", "photos", "--classifier", "best.onnx", "-o", "model.sda").status
+    assert not streamda("embed", "photos", "--model", "model.sda", "-o", "rows.npz").status
 
-    tokens = model.vit(**processor(pictures, return_tensors="pt")).last_hidden_state
-    assert np.allclose(vectors(backbone, pictures), tokens[:, 0].detach(), atol=1e-3)
-    copied = shutil.copy(hub.exported(tmp_path / "vit", None), tmp_path / "copied.onnx")
-    program = f"""
-import sys
-sys.modules["torch"] = sys.modules["transformers"] = None
-from streamda.pictures.backbone.loading import backbone_for
-for given in {[str(tmp_path / "vit"), str(copied)]}:
-    backbone_for({str(backbone.extractor)!r}, given)
-"""
-    subprocess.run([sys.executable, "-c", program], check=True)
+    found = SourceModel.load("model.sda").predict_proba(np.load("rows.npz")["features"])
+    assert np.allclose(found, softmax(scores, 1)[:, np.argsort(names)], atol=0.01)
+
+
+def test_a_model_whose_layout_is_not_a_backbones_stops_with_the_cause(tmp_path, rng):
+    detector, _ = classifier(tmp_path / "a.onnx", rng, task="detect", imgsz="[16, 16]")
+    nodes = [*pooling_nodes(), make_node("Softmax", ["vectors"], ["p"])]
+    headless = write_model(tmp_path / "b.onnx", nodes, [1, 3, 16, 16])
+
+    with pytest.raises(ValueError, match="for the task 'detect'"):
+        open_backbone(Choice(detector))
+    with pytest.raises(ValueError, match="class scores, and has no last dense layer"):
+        open_backbone(Choice(str(headless)))
+    (tmp_path / "preprocessor_config.json").write_text('{"size": 16, "do_pad": true}')
+    with pytest.raises(ValueError, match="does not have the step do_pad"):
+        open_backbone(Choice(str(tiny_backbone(tmp_path / "c.onnx"))))
