@@ -178,7 +178,9 @@ class Refresher:
         source, logits = self._source, candidate.classes.logits(evidence.rows)
         answers, allowed = logits.argmax(1), 1.0
         if self._guarded:
-            allowed = allowance(evidence, answers, self._calibration.allowance)
+            # Source rows without labels cannot show where the source model errs.
+            unit = self._calibration.allowance * (2 + source.labelled_share) / 3
+            allowed = allowance(evidence, answers, unit)
         verdict = judge(evidence, logits, allowed)
         mix = np.bincount(answers, minlength=len(source.classes)) / len(logits)
         offset = evidence.mean - mix.astype(np.float32) @ source.class_means

@@ -59,6 +59,7 @@ class SourceModel:
     held_out_bar: Bar | None = None  # a file of format 1 has none
 
     taken_over: bool = False  # whether the classifier began as a user's own
+    labelled_share: float = 1.0  # of the source's rows; the others took the classifier's answers
 
     # After a refit, `sample` also holds cameras' rows, most under labels that are only answers.
     # This is the first model's sample in half precision, from which every later refit starts.
@@ -138,6 +139,7 @@ class SourceModel:
             sample_labels=numbers[kept],
             held_out_bar=Bar.of(held_out[folds >= 0]) if folds.max() >= 0 else None,
             taken_over=theirs is not None,
+            labelled_share=1 - values.count(None) / len(values),
         )
 
     @property

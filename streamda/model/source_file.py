@@ -61,6 +61,7 @@ class Facts(msgspec.Struct):
     columns: tuple[str, ...] | None
     held_out_bar: Bar | None = None
     taken_over: bool = False
+    labelled_share: float = 1.0
     refit_verdict: RefitVerdict | None = None
     pictures: SourcePictures | None = None
 
