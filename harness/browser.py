@@ -59,12 +59,14 @@ def running_browser():
 
 @contextmanager
 def serving_page(client, pictures=None):
-    """Yields the link of the page that `streamda review` would serve, from a thread."""
+    """Yields the link of the page's views of a fleet and of its classes, served from a thread."""
     from streamda.pictures.refs import PictureFolder
+    from streamda.web.classes import Classes
     from streamda.web.fleet import Fleet
     from streamda.web.server import Server
 
-    server = Server([Fleet(client, pictures and PictureFolder(pictures)).routes()], 0)
+    fleet = Fleet(client, pictures and PictureFolder(pictures))
+    server = Server([fleet.routes(), Classes(client).routes()], 0)
     Thread(target=server.run, daemon=True).start()
     try:
         yield server.link

@@ -54,17 +54,21 @@ def review(
         return
 
     from streamda.pictures.refs import PictureFolder
+    from streamda.web.classes import Classes
     from streamda.web.fleet import Fleet
+    from streamda.web.models import Models
     from streamda.web.server import Server
 
     fleet = Fleet(client, PictureFolder(pictures) if pictures else None, n)
-    server = Server([fleet.routes()], port)
+    models = Models(client, None, pictures)
+    server = Server([fleet.routes(), Classes(client).routes(), models.routes()], port)
     shown = {"view": "audit" if audit else None, "camera": id}
     fragment = f"#{urlencode({k: v for k, v in shown.items() if v})}".removesuffix("#")
     say(f"The page is at {server.link}{fragment}", "Ctrl-C stops it.")
     if not no_browser:
         typer.launch(server.launch_link + fragment)
     server.run()
+    models.job.stop()
 
 
 def _write_review(client: Client, id: str | None, n: int, output: Path, *, audit: bool) -> None:
@@ -120,6 +124,7 @@ def _send(client: Client, stream: str, lines: list[Line]) -> list[str]:
     """Returns what was wrong with the lines that were not taken."""
     report = client.status(stream)
     classes, record = report["daemon"]["outputs"], report["streams"][stream]
+    held = client.labels(stream) if "labels_set_aside" in record else []  # 0.2.0 lists none
     result = client.label(stream, {line.id: class_meant(line.label, classes) for line in lines})
     effect = f"which changed {result.changed:.1%} of its answers"
     if record["frozen"] or record["feed"] == "foreign":
@@ -127,6 +132,11 @@ def _send(client: Client, stream: str, lines: list[Line]) -> list[str]:
             "it is resumed" if record["frozen"] else f"its feed is no longer {record['feed']}"
         )
     say(f"{stream}: {result.accepted:,} saved, {effect}.")
+    now = {each.id: each.label for each in held and client.labels(stream)}
+    for old in (x for x in held if x.origin != "sent" and now.get(x.id) != x.label):
+        given = f"{old.label!r} of {moment(old.time)}" + (f" (key {old.key})" if old.key else "")
+        change = f"is now {now[old.id]!r}" if old.id in now else "is withdrawn"
+        say(f"{stream}: for {old.ref!r}, the label {given} {change}.")
     after = client.status(stream)["streams"][stream]
     if after.get("gain") is not None and after["audit"] != record["audit"]:
         say(f"{stream}: {after['reason'] if after['audit_loss'] else gain_in_words(after)}.")

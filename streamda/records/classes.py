@@ -77,6 +77,10 @@ class ClassList:
         places = {name: place for place, name in enumerate(self.names)}
         return [places.get(self.present(name), -1) for name in names]
 
+    def renamed(self) -> list[tuple[Label, Label]]:
+        """Each earlier name of any class, with that class's present name."""
+        return [(each, self.present(each)) for each in self._into]
+
     def earlier_names(self, name: Label) -> list[Label]:
         return [each for each in self._into if self.present(each) == name]
 

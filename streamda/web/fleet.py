@@ -17,7 +17,7 @@ from streamda.client.reports import of_camera, warnings, worst_first
 from streamda.pictures.names import slug
 from streamda.pictures.refs import PictureFolder
 from streamda.web.server import body
-from streamda.wire.messages import Label
+from streamda.wire.messages import Label, Refusal
 
 Json = dict[str, Any]
 
@@ -107,13 +107,14 @@ class Fleet:
         report = self.client.status(request.args["stream"])
         ((name, record),) = worst_first(report).items()
         self._away.pop(record["endpoint"], None)
+        daemon = report["daemons"][record["endpoint"]]
         moved = ("before", "after") if of_camera(record, "moved") else ()
         return {
             **self._row(name, record),
             **{detail: record.get(detail) for detail in DETAILS},
             "moved": [f"{slug(name)}/moved-{when}.jpg" for when in moved],
-            "classes": list(map(json.dumps, report["daemons"][record["endpoint"]]["outputs"])),
-            "renamed": {},
+            "classes": list(map(json.dumps, daemon.get("label_classes", daemon["outputs"]))),
+            "renamed": {json.dumps(x): json.dumps(y) for x, y in daemon.get("renamed_classes", ())},
             "warnings": list(warnings(report)),
         }
 
@@ -141,7 +142,15 @@ class Fleet:
         return [_frame(x) | {"choices": list(map(json.dumps, x.choices))} for x in items]
 
     def labels(self) -> list[Json]:
-        return list(map(_given, self.client.labels(request.args["stream"])))
+        return list(map(_given, self._held(request.args["stream"])))
+
+    def _held(self, stream: str) -> list[GivenLabel]:
+        try:
+            return self.client.labels(stream)
+        except Refusal as refusal:
+            if refusal.code != "bad_op":  # a daemon of 0.2.0 lists none
+                raise
+            return []
 
     def label(self) -> Json:
         """Pass answers on, except those that would replace a label that the user has not seen."""
@@ -149,7 +158,7 @@ class Fleet:
         answers = {id: _class(each.answer) for id, each in sent.answers.items()}
         clashes = [
             held
-            for held in self.client.labels(sent.stream)
+            for held in self._held(sent.stream)
             if held.id in answers
             and held.label not in (answers[held.id], *map(_class, sent.answers[held.id].seen))
         ]

@@ -10,6 +10,7 @@ from typing import Any, TypeVar
 import msgspec
 from flask import Blueprint, Flask, Response, abort, redirect, request
 from waitress.server import create_server
+from waitress.wasyncore import close_all
 from werkzeug.exceptions import HTTPException
 
 T = TypeVar("T")
@@ -50,8 +51,13 @@ class Server:
         logging.getLogger("waitress.queue").disabled = True  # pictures always queue
         app = _app(parts)
         _restrict(app, token, {ticket})
-        self._server = create_server(
-            app, sockets=[listener], threads=THREADS, max_request_body_size=MAX_REQUEST_BYTES
+        self._sockets: dict[int, Any] = {}
+        self._server: Any = create_server(
+            app,
+            self._sockets,
+            sockets=[listener],
+            threads=THREADS,
+            max_request_body_size=MAX_REQUEST_BYTES,
         )
 
     def run(self) -> None:
@@ -59,8 +65,9 @@ class Server:
         self._server.run()
 
     def close(self) -> None:
-        """Stop listening. Another thread may be in `run`."""
-        self._server.trigger.pull_trigger(self._server.close)  # type: ignore[union-attr]
+        """Finish the requests under way, and end `run` in another thread."""
+        self._server.task_dispatcher.shutdown()
+        self._server.trigger.pull_trigger(lambda: close_all(self._sockets))
 
 
 def body(shape: type[T]) -> T:

@@ -4,11 +4,14 @@ import time
 from contextlib import ExitStack
 
 import pytest
+from PIL import Image
 
 from harness.browser import serving_page
 from harness.daemons import running_daemon, wait_for
 from streamda import Client
 from streamda.client.reports import ADVICE, CONDITIONS, worst_first
+from streamda.pictures.names import slug
+from streamda.wire.cameras import CameraReport, Move
 from streamda.wire.routing import rank
 from tests.web.operating import DOWN, ENTER, LEFT, TAB, look_at_cards, poll_now
 
@@ -107,6 +110,24 @@ def test_cameras_stay_listed_with_a_time_and_advice_in_any_trouble(browser, mode
         browser.wait_for_text("#fleet-summary", "2 cameras: 1 unreachable, 1 silent")
         (lost,) = (row for row in browser.each("#cameras tr") if "unreachable" in row)
         assert lost.startswith(names[endpoints[0]]) and "Since " in lost and endpoints[0] in lost
+
+
+def test_an_offline_or_moved_camera_shows_its_cause_and_its_frames(browser, yard, camera):
+    since = time.time() - 7200
+    yard.client.ask_serving(
+        "report", camera, camera=CameraReport("offline", "<i>no route</i>", since)
+    )
+    browser.open(yard.link_to("overview", camera=camera))
+    browser.wait_for_text(".trouble", "<i>no route</i>. Check its power")
+    assert browser.each(".trouble time", "node.title") == ["2 hours ago"]
+
+    (folder := yard.pictures / slug(camera)).mkdir()
+    for when, width in ("before", 80), ("after", 90):
+        Image.new("RGB", (width, 45)).save(folder / f"moved-{when}.jpg")
+    yard.client.ask_serving("report", camera, camera=CameraReport(moved=Move(0.1, 0, 0.1, since)))
+    poll_now(browser)
+    browser.wait_for_text(".trouble code", f"--realign {camera}")
+    wait_for(lambda: browser.each(".moved img", "node.naturalWidth") == [80, 90])
 
 
 def test_every_condition_has_advice():

@@ -264,6 +264,49 @@ def test_a_card_and_its_larger_view_fit_a_phone_held_sideways(browser, sheet):
         browser.check_layout()
 
 
+def test_classes_are_added_renamed_and_merged_from_a_card(browser, yard, tmp_path, rng):
+    rows, labels = yard.world.draw(400, rng)
+    with (
+        serving(tmp_path, rows, np.array(CLASSES)[labels]) as site,
+        serving_page(site.client) as link,
+    ):
+        site.client.predict("gate", yard.world.draw(128, rng)[0])
+        site.client.sync()
+        browser.open(f"{link}#camera=gate")
+        a, b, *_ = look_at_cards(browser)
+        browser.press("vann", ENTER)
+        browser.click_text("Cancel")
+        browser.press("<fox>", ENTER)
+        browser.click_text("Add")
+        wait_for(lambda: site.held("gate") == {a: "<fox>"})
+        assert {each.name for each in site.client.classes()} == {*CLASSES, "<fox>"}
+
+        browser.press(RIGHT, "car", ENTER)
+        browser.click("[name=other]", 0)
+        browser.click_text("Rename")
+        browser.press("wolf", ENTER)
+        wait_for(lambda: cards(browser)[a] == "wolf")
+        browser.click("[name=other]", 1)
+        browser.click_text("Merge")
+        browser.find("dialog select").send_keys("van")
+        browser.click_text("Merge")
+        wait_for(lambda: "car" not in cards(browser).values())
+        assert site.held("gate") == {a: "wolf", b: "van"}
+
+        browser.press(UNDO)
+        wait_until_saved(browser)
+        assert site.held("gate") == {a: "wolf"}
+
+
+def test_a_file_of_labels_names_those_that_it_replaces(yard, camera, streamda):
+    yard.client.label(camera, {"1.png": "car", "2.png": "car", "3.png": "car"})
+    Path("mine.csv").write_text("ref,label\n1.png,van\n2.png,car\n3.png,-\n4.png,bus\n")
+    command = "label", "mine.csv", "--stream", camera, "--to", yard.daemon.endpoint, "--timeout", 60
+    _, changed, withdrawn = streamda(*command).out.splitlines()
+    assert "'1.png', the label 'car' of" in changed and changed.endswith("is now 'van'.")
+    assert "'3.png'" in withdrawn and withdrawn.endswith("is withdrawn.")
+
+
 def test_an_audit_is_blind_and_gives_the_gain(browser, tmp_path, world, shifted):
     rows, labels = world.draw(1500, np.random.default_rng(1))
     with serving(tmp_path, rows, labels) as site, serving_page(site.client) as link:

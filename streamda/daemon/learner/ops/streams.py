@@ -80,6 +80,7 @@ def _described(source: Source) -> dict[str, Any]:
         "classes": source.classes[: len(source.classes) - source.is_open],
         "outputs": source.classes,
         "label_classes": source.class_list.names,
+        "renamed_classes": source.class_list.renamed(),
         "columns": source.columns,
         "extractor": source.extractor,
         "trainable": source.model.pictures is not None,

@@ -62,6 +62,7 @@ export class Card {
     this.seen = false;
     this.picture = pictureOf(frame.stream, frame.ref, large);
     this.picture.node.onclick = actions.enlarge;
+    this.#name.onclick = () => actions.pick();
     const camera = showCamera && el("span", { className: "camera" }, name(frame.stream));
     const props = { className: "card", tabIndex: -1, role: large ? "group" : "gridcell" };
     this.node = el("div", props, this.picture.node, this.#note, camera, this.#name, this.#buttons);

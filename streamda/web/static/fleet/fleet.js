@@ -15,7 +15,9 @@ const IDLE_MS = 60_000; // after which a page that nobody uses sorts itself agai
 function rowOf(camera) {
   // Labels cannot help a camera that is in real trouble, so its link leads to the cause.
   const href = ui.linkTo(camera.tone === "bad" ? "overview" : "review", { camera: camera.name });
-  const bar = el("progress", { value: camera.health ?? 0, className: "wide", ariaHidden: "true" });
+  const bar =
+    camera.health !== null &&
+    el("progress", { value: camera.health, className: "wide", ariaHidden: "true" });
   return el(
     "tr",
     {},
@@ -61,7 +63,12 @@ export function openFleet(page) {
 
   const label = "Find a camera or a state";
   const value = page.params.find ?? "";
-  const input = el("input", { type: "search", placeholder: label, ariaLabel: label, value });
+  const input = el("input", {
+    type: "search",
+    placeholder: "Name or state",
+    ariaLabel: label,
+    value,
+  });
   const summary = el("span", { id: "fleet-summary" }, "\u00a0");
   const sort = ui.button("Sort again", () => arrange([]), { disabled: true });
   const more = ui.button("", () => {
