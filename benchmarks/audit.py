@@ -67,7 +67,7 @@ def audited(model: SourceModel, cameras: list[Played], labels: int, rng) -> dict
     for name, count in Counter(islice(order, labels)).items():
         audit, store, truth = audits[name]
         audit.draw(count, lambda row: True)
-        for row in store.audit_queue:
+        for row in store.view.audit_queue:
             store.record.add(replace(row, label=truth[int(row.ref)], answered=True))
     tallies: dict[str, Tally] = {name: x.figures()["audit"] for name, (x, *_) in audits.items()}
     return pooled(tallies).figures()

@@ -53,12 +53,12 @@ class Adapter(Controlled):
         """
         store, scene = self._feedback.store, self._scene()
         n, new = min(max(n, 0), self._parameters.labels.unanswered), []
-        if (missing := n - len(store.queue)) > 0:
+        if (missing := n - len(store.view.queue)) > 0:
             served, reused = self._versions.current, self._reuse_after(self._blocks.waiting())
             new = offers(
                 missing, scene, store, self.model, served, reused, self._parameters.random_every
             )
-        queue = [*store.queue, *new][:n]
+        queue = [*store.view.queue, *new][:n]
         if keep and new:
             store.offer(new)
             self._memory.release(np.array([each.digest for each in new]))
@@ -77,12 +77,12 @@ class Adapter(Controlled):
         store, refs = self._feedback.store, self._refs(self._scene())
         n = min(max(n, 0), self._parameters.labels.unanswered)
         self._audit.draw(
-            n - len(store.audit_queue), lambda row: refs.name_of(row) == refs.shown(row.ref)
+            n - len(store.view.audit_queue), lambda row: refs.name_of(row) == refs.shown(row.ref)
         )
         self.follow_record()  # A drawn row may have a label already.
         return [
             AuditItem(refs.shown(row.ref), refs.id_of(row), self._audit.choices(row))
-            for row in store.audit_queue[:n]
+            for row in store.view.audit_queue[:n]
         ]
 
     def label(self, answers: Mapping[str, Label | None]) -> LabelResult:
@@ -119,7 +119,7 @@ class Adapter(Controlled):
         `set_aside`, the labels that a reset or a rollback put out of use are left out.
         """
         store, refs = self._feedback.store, self._refs(self._scene())
-        rows = store.labelled if set_aside else store.standing
+        rows = store.view.labelled if set_aside else store.view.standing
         labels = [each.label for each in rows if each.label is not None]
         return LabelledRows(self._feedback.values(rows), labels, list(map(refs.name_of, rows)))
 
@@ -151,7 +151,7 @@ class Adapter(Controlled):
     def sample(self, n: int) -> Matrix:
         """Up to n distinct raw rows without labels, drawn at random from the present scene."""
         rows, distinct = self._memory.held()
-        labelled = np.isin(rows.digests, [x.digest for x in self._feedback.store.labelled])
+        labelled = np.isin(rows.digests, [x.digest for x in self._feedback.store.view.labelled])
         rows = rows[distinct & ~labelled]
         return self.model.restore_units(rows.values[np.argsort(rows.digests)[: max(n, 0)]])
 

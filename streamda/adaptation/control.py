@@ -73,7 +73,7 @@ class Controlled(Pipeline):
     def restore(
         self, state: AdapterState, load_network: LoadNetwork, record: Record | None = None
     ) -> None:
-        """Become the adapter of a snapshot made with the same source model and setting.
+        """Restore a snapshot that was made with the same source model and setting.
 
         A `record` takes the place of the snapshot's own. Call `follow_record` if it may be newer.
         """
@@ -120,7 +120,7 @@ class Controlled(Pipeline):
         versions, later = self._versions, self._versions.label_stamp
         versions.roll_back(self._counts.rows)
         undone = [
-            x for x in self._feedback.store.standing if versions.label_stamp < x.stamp <= later
+            x for x in self._feedback.store.view.standing if versions.label_stamp < x.stamp <= later
         ]
         self.record.roll_back(undone, to_source=not versions.adapted)
         self._feedback.rescore()
@@ -137,13 +137,13 @@ class Controlled(Pipeline):
             self._feedback.rescore()
         if decided:
             was_frozen, versions.frozen = versions.frozen, False
-            in_use = self._feedback.store.in_use.values()
+            in_use = self._feedback.store.view.in_use.values()
             if now.rollback > self._followed.rollback:
                 self._drop_networks("the stream was rolled back")
             if was_frozen and not hold.frozen:
                 self._resume_learning()
                 relabelled |= bool(in_use)
-            elif was_frozen:  # it has been resumed and frozen again
+            elif was_frozen:  # It has been resumed and frozen again.
                 relabelled |= any(each.stamp > versions.label_stamp for each in in_use)
         if relabelled or self._lags_audit:
             self._relabel()
@@ -181,7 +181,7 @@ class Controlled(Pipeline):
         self._versions.frozen = False
         self._serve("control", "an operator reset the stream", None)
         # Whatever was said after the reset has yet to be followed.
-        labels = 0 if self._feedback.store.in_use else self.record.summary().labels
+        labels = 0 if self._feedback.store.view.in_use else self.record.summary().labels
         self._followed = structs.replace(
             self._followed, reset=self.record.reset_stamp, hold=0, labels=labels
         )
@@ -190,7 +190,7 @@ class Controlled(Pipeline):
         self._refresher.schedule.doubted()
         if self._refresher.adapted and self._learning:
             self._versions.note(self._counts.rows, "control", "an operator resumed learning")
-        else:  # what was kept may belong to a scene that has passed
+        else:  # The model that was kept may belong to a scene that has passed.
             self._serve("control", "an operator resumed learning", None)
 
     def take_over(self, old: "Controlled", *, returning: bool = False) -> None:
@@ -233,7 +233,7 @@ class Controlled(Pipeline):
         return self._counts.rows_learned + self._counts.rows_sampled_out
 
     def _refit(self, old: "Controlled", *, same_rows: bool) -> None:
-        """Take the old memory's blocks as if they came now, with one refresh, at the last."""
+        """Learn the old memory's blocks as if they came now, and refresh once, at the last."""
         self._follow_reset()
         reason = "a new source model took over, and none of the rows: they are another extractor's"
         if same_rows:
@@ -247,7 +247,7 @@ class Controlled(Pipeline):
             self._refresher.catch_up(old._refresher, [len(each) for each in blocks])
             for block in blocks:
                 self._take(old._raw(block))
-        if self._feedback.store.in_use or self._audit.loss:
+        if self._feedback.store.view.in_use or self._audit.loss:
             self._relabel()
         if same_rows:
             reason = f"a new source model took over the rows and labels; {self._versions.reason}"

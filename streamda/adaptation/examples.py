@@ -40,7 +40,7 @@ class Examples(NamedTuple):
         """
         classes = store.classes.of_output[: len(model.classes)]
         unknown = store.classes.of_output[len(classes) :]
-        usable = (each for each in store.standing if each.label not in unknown)
+        usable = (each for each in store.view.standing if each.label not in unknown)
         at_random = sorted(usable, key=attrgetter("digest"))
         told = sorted(newest_first(at_random)[:n], key=attrgetter("digest"))
         answers = served.logits(sample).argmax(1) if len(sample) else np.zeros(0, np.int64)

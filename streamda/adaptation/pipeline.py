@@ -150,7 +150,7 @@ class Pipeline:
         return note_reuse(self._reused_refs or {}, self._known_refs(), block)
 
     def _known_refs(self) -> list[str]:
-        kept = (each.ref for each in self._feedback.store.rows)
+        kept = (each.ref for each in self._feedback.store.view.rows)
         return [*refs_of(*self._audit.stored_rows), *self._memory.refs(), *kept]
 
     def _note_reuse(self, block: Rows) -> None:
@@ -163,7 +163,7 @@ class Pipeline:
         if self.record.get(RefsReused):
             return True
         rows, _ = self._memory.held()
-        pairs = {(each.ref, each.digest) for each in self._feedback.store.rows}
+        pairs = {(each.ref, each.digest) for each in self._feedback.store.view.rows}
         for part in rows, others:
             pairs.update(zip(part.refs.tolist(), part.digests.tolist(), strict=True))
         named = [ref for ref, _ in pairs if ref]
@@ -223,11 +223,11 @@ class Pipeline:
         if len(self.classes) > classes:
             logits = self._unadapted.logits(raw)
         adapted = versions.current.logits(raw) if versions.adapted else logits
-        count = self._audit.observe(
-            block, adapted.argmax(1), logits.argmax(1), versions.label_stamp
-        )
-        self._counts.rows_compared += len(block)
-        self._counts.rows_changed += 0 if self.settings.observe_only else count
+        if self._feed.feed == "ok":  # One frozen or covered picture would swamp the audit.
+            outputs = adapted.argmax(1), logits.argmax(1)
+            count = self._audit.observe(block, *outputs, versions.label_stamp)
+            self._counts.rows_compared += len(block)
+            self._counts.rows_changed += 0 if self.settings.observe_only else count
         if not thorough:
             return None
         source = Answers.of(logits, classes)
@@ -251,8 +251,10 @@ class Pipeline:
         self._memory.add(block, distinct, marks)
         if changed is not None:
             refresher.watch(changed[distinct])
-        if has_labels := not self._feedback.store.in_use.keys().isdisjoint(block.digests.tolist()):
-            refresher.schedule.labelled(len(self._feedback.store.labelled))
+        if has_labels := not self._feedback.store.view.in_use.keys().isdisjoint(
+            block.digests.tolist()
+        ):
+            refresher.schedule.labelled(len(self._feedback.store.view.labelled))
         rows = block.values if distinct.all() else block.values[distinct]
         return len(rows) if refresher.learn(rows, len(block), needed=has_labels) else 0
 

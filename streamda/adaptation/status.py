@@ -25,10 +25,10 @@ class Status(Struct, frozen=True, kw_only=True):
     """One stream at one moment. A figure that is not known yet is None."""
 
     serving: Kind
-    version: int  # of the model that serves; 0 is the source model
+    version: int  # the number of the model that serves, which is 0 for the source model
     reason: str  # why that one serves
     held_back: str | None  # why the alignment is not being refreshed
-    feed: Feed  # a "foreign" one teaches nothing, and a stuck or blind one only its labels
+    feed: Feed  # A foreign feed teaches nothing, and a stuck or blind one only its labels.
     frozen: bool  # whether an operator has paused learning
     observe_only: bool  # whether the source model answers, whatever is learned
 
@@ -36,12 +36,12 @@ class Status(Struct, frozen=True, kw_only=True):
     rows_learned: int
     rows_sampled_out: int  # left out of the basis, as near-copies or in a settled scene
     rows_ignored: int  # repeated, wild or foreign, or sent while frozen
-    rows_compared: int  # whose answer was compared with the source model's
+    rows_compared: int  # usable rows, whose answers were compared with the source model's
     rows_changed: int  # those of them that were answered differently
 
     settled: bool  # whether refits change so little that they are rare, and rows may be sampled
     dims: int  # axes of the stream that the last fit used
-    max_dims: int  # that the eigengap gate allows now
+    max_dims: int  # axes that the eigengap gate allows now
     bound: float | None  # the deviation bound at `max_dims`, to compare with gamma
     refreshes: int  # alignments fitted
     influence: float  # the adapted model's share of the logits
@@ -61,13 +61,13 @@ class Status(Struct, frozen=True, kw_only=True):
     mix_shift: float  # from 0 to 1, how far the mix of classes has changed lately
     scene: int  # rises whenever tuned models are dropped
 
-    agreement: float | None  # of the adapted model with the source model, on recent rows
-    labelled_rows: int  # received since the last reset
-    labels: int  # held now
+    agreement: float | None  # the share of recent rows that both models answered alike
+    labelled_rows: int  # labels received since the last reset
+    labels: int  # labels held now
     labels_set_aside: int  # those of them that were reset or rolled back, or are of a removed class
     labels_unembedded: int  # further labels, which lack a vector of this model's extractor
     to_review: int  # rows that were offered, and wait for an answer
-    accuracy: float | None  # of what answers, on rows drawn at random and not yet learned from
+    accuracy: float | None  # of the served model, on random rows that it had not learned from
     accuracy_low: float | None  # its 90% interval
     accuracy_high: float | None
     frozen_accuracy: float | None  # of the source model, on the same rows
@@ -76,13 +76,13 @@ class Status(Struct, frozen=True, kw_only=True):
     gain: float | None  # the accuracy of the audited answers, less that of the source model
     gain_low: float | None  # its 90% interval
     gain_high: float | None
-    audit_labels: int  # on which the gain rests
+    audit_labels: int  # labels on which the gain rests
     audit_loss: bool  # whether those labels show a loss, which keeps the source model serving
     to_audit: int  # changed answers that an audit can still offer
     audit: Tally  # what `streamda.gain` needs to pool the cameras of a fleet
 
     in_shadow: bool  # whether a tuned model waits for the guard's verdict
-    promotions: int  # of tuned models
-    refusals: int  # of tuned models
+    promotions: int  # tuned models that passed the guard
+    refusals: int  # tuned models that did not
 
     decisions: tuple[Decision, ...]  # the latest, oldest first

@@ -11,7 +11,7 @@ from streamda.adaptation.status import Decision, DecisionKind
 from streamda.arrays import Vector
 from streamda.model.predictor import Kind, LoadNetwork, Network, Predictor
 
-VERSIONS = 3  # the one that serves, and those that a rollback can reach
+VERSIONS = 3  # One serves, and a rollback can reach the others.
 DECISIONS = 32
 
 
@@ -25,7 +25,7 @@ class PredictorState(Struct, frozen=True):
 
 
 class VersionsState(Struct, frozen=True):
-    models: tuple[PredictorState | None, ...]  # the last one serves; None is the source model
+    models: tuple[PredictorState | None, ...]  # The last one serves. None is the source model.
     last_version: int
     frozen: bool
     reason: str
@@ -42,10 +42,10 @@ class _Shelved(NamedTuple):
 
 
 class Versions:
-    """`reason` says why the current model serves. While `frozen`, no other takes its place.
+    """The model that serves a stream, with `reason`, and the models before it.
 
-    Each method takes the number of the row at which its decision is recorded. `label_stamp` is
-    the stamp of the last label that the current model could use.
+    While `frozen`, no other model takes its place. `label_stamp` is the stamp of the last label
+    that it could use. Each method takes the number of the row at which its decision is recorded.
     """
 
     def __init__(self, source: Predictor) -> None:
@@ -75,28 +75,35 @@ class Versions:
         if self.frozen:
             self.note(row, kind, f"{reason}; the stream stays frozen")
             return
-        if model is not None:
-            self._last_version += 1
-            self._succeed(replace(model, version=self._last_version), label_stamp)
-        elif self.adapted:
-            self._succeed(self._source, label_stamp)
+        if model or self.adapted:
+            self._earlier.append(self._shelved())
+            self._last_version += model is not None
+            self.current = replace(model, version=self._last_version) if model else self._source
+            self.label_stamp = label_stamp
         self.reason = reason
         self.note(row, kind, reason)
 
-    def _succeed(self, model: Predictor, label_stamp: int) -> None:
-        self._earlier.append(self._shelved())
-        self.current, self.label_stamp = model, label_stamp
-
     def _shelved(self) -> _Shelved:
-        state = _stored(self.current, self._source) if self.adapted else None
-        return _Shelved(state, self.current.network, self.label_stamp)
+        model, state = self.current, None
+        if self.adapted:
+            onnx = model.network.onnx if model.network else None
+            weights = None if model.weights is self._source.weights else pack_exactly(model.weights)
+            state = PredictorState(
+                model.version, model.kind, weights, model.bias, onnx, model.share
+            )
+        return _Shelved(state, model.network, self.label_stamp)
 
     def _unshelve(self, shelved: _Shelved) -> None:
         state, network, self.label_stamp = shelved
-        self.current = self._source if state is None else _loaded(state, self._source, network)
+        self.current = source = self._source
+        if state:
+            weights = unpack(state.weights) if state.weights else source.weights
+            self.current = Predictor(
+                state.version, state.kind, source.centre, weights, state.bias, network, state.share
+            )
 
     def keep_source(self, row: int, kind: DecisionKind, reason: str) -> None:
-        """It serves already, for a new reason. Of a series of refusals, the first is recorded."""
+        """Give a new reason why the source model serves. Repeated refusals are recorded once."""
         self.reason = reason
         last = self._decisions[-1].kind if self._decisions else None
         if kind != "refuse" or last not in ("refuse", "fallback"):
@@ -128,25 +135,12 @@ class Versions:
         )
 
     def restore(self, state: VersionsState, load_network: LoadNetwork) -> None:
-        models = [
+        *earlier, current = (
             _Shelved(each, load_network(each.network) if each and each.network else None, stamp)
             for each, stamp in zip(state.models, state.label_stamps, strict=True)
-        ]
-        self._earlier = deque(models[:-1], VERSIONS - 1)
-        self._unshelve(models[-1])
+        )
+        self._earlier = deque(earlier, VERSIONS - 1)
+        self._unshelve(current)
         self._decisions = deque(state.decisions, DECISIONS)
         self._last_version = state.last_version
         self.frozen, self.reason = state.frozen, state.reason
-
-
-def _stored(model: Predictor, source: Predictor) -> PredictorState:
-    onnx = None if model.network is None else model.network.onnx
-    weights = None if model.weights is source.weights else pack_exactly(model.weights)
-    return PredictorState(model.version, model.kind, weights, model.bias, onnx, model.share)
-
-
-def _loaded(state: PredictorState, source: Predictor, network: Network | None) -> Predictor:
-    weights = unpack(state.weights) if state.weights else source.weights
-    return Predictor(
-        state.version, state.kind, source.centre, weights, state.bias, network, state.share
-    )

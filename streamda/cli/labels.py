@@ -121,7 +121,7 @@ def label(
 
 
 def _send(client: Client, stream: str, lines: list[Line]) -> list[str]:
-    """Returns what was wrong with the lines that were not taken."""
+    """Send one stream's labels, and return what was wrong with those that were not taken."""
     report = client.status(stream)
     classes, record = report["daemon"]["outputs"], report["streams"][stream]
     held = client.labels(stream) if "labels_set_aside" in record else []  # 0.2.0 lists none
@@ -156,7 +156,7 @@ def _send(client: Client, stream: str, lines: list[Line]) -> list[str]:
 
 
 def _check_sent(client: Client, file: Path) -> None:
-    """Before a file is overwritten: raises unless the daemons hold all that its `label` says."""
+    """Raise unless the daemons hold every label in a file that is about to be overwritten."""
     try:
         lines = read_sheet(file) if file.is_file() and file.stat().st_size else []
         for stream in dict.fromkeys(line.stream for line in lines):

@@ -46,7 +46,7 @@ def _report(client: Client, id: str | None) -> dict[str, Any]:
 
 
 def _watch(client: Client, id: str | None, as_json: bool) -> None:
-    """Outlasts a restart of the daemon, which is when an operator watches."""
+    """Show the status again and again, also through a restart of the daemon."""
     on_screen = console.is_terminal and not as_json
     with console.screen() if on_screen else nullcontext() as screen:
         while True:

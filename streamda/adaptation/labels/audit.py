@@ -31,11 +31,11 @@ FEWEST_AGAINST = 5  # A loss needs so many labels that side with the source mode
 class Round(NamedTuple):
     stamp: int
     tally: Tally
-    against: int  # labels that side with the source model
+    against: int  # distinct rows whose labels side with the source model
 
 
 class Audit:
-    """`latest` samples the rows that are coming in, and `drawing` those of the present round."""
+    """It has two pools: `latest` samples the incoming rows, and `drawing` the present round."""
 
     def __init__(self, source: SourceModel, store: LabelStore) -> None:
         self._source, self._store = source, store
@@ -70,7 +70,7 @@ class Audit:
         if len(classes.answers) < len(classes.outputs):  # Merged outputs are one answer.
             first = np.array([classes.outputs_of[name][0] for name in classes.of_output])
             served, source = first[served], first[source]
-        if in_use := self._store.in_use:
+        if in_use := self._store.view.in_use:
             rows = map(in_use.get, block.digests.tolist())
             unseen = np.array([not row or row.stamp > learned_until for row in rows])
             block, served, source = block[unseen], served[unseen], source[unseen]
@@ -87,9 +87,9 @@ class Audit:
             pool = self.drawing
             rows = Rows.unpacked(pool.rows)[:count]
             rows = rows.valued(self._source.restore_units(rows.values))
-            self.drawing, waiting = pool.without_first(len(rows)), len(self._store.audit_queue)
+            self.drawing, waiting = pool.without_first(len(rows)), len(self._store.view.audit_queue)
             drawn = as_kept(rows, "audit", self._store.kind)
-            held, record = dict(self._store.by_digest), self._store.record
+            held, record = dict(self._store.view.by_digest), self._store.record
             for row, lot, outputs in zip(drawn, pool.lots.tolist(), pool.answers, strict=False):
                 served, source = (self._store.classes.outputs[each] for each in outputs)
                 draw = Draw(pool.round, pool.compared, pool.changed, lot, served, source)
@@ -105,7 +105,7 @@ class Audit:
                     row = replace(row, stamp=row.stamp or now, offered=row.offered or now)
                     held[row.digest] = replace(row, draws=(*row.draws, draw))
                     record.merge([held[row.digest]])
-            count -= len(self._store.audit_queue) - waiting
+            count -= len(self._store.view.audit_queue) - waiting
         self._store.trim()
 
     def choices(self, row: KeptRow) -> tuple[Label, ...]:
@@ -144,13 +144,13 @@ class Audit:
         return tally.figures() | {
             "audit": tally,
             "audit_loss": loss is not None,
-            "to_audit": len(self._store.audit_queue) + sum(map(len, pools)),
+            "to_audit": len(self._store.view.audit_queue) + sum(map(len, pools)),
         }
 
     def _tally(self) -> tuple[Tally, str | None]:
         """The sum of all rounds, and the loss if some number of the latest rounds shows one."""
-        if self._tallied is not self._store.drawn:
-            self._tallied, total, against, loss = self._store.drawn, Tally(), 0, None
+        if self._tallied is not self._store.view.drawn:
+            self._tallied, total, against, loss = self._store.view.drawn, Tally(), 0, None
             for each in reversed(self._rounds()):
                 total += each.tally if each.tally.labels else Tally(skipped=each.tally.skipped)
                 against += each.against
@@ -167,14 +167,13 @@ class Audit:
     def _rounds(self) -> list[Round]:
         """The rounds since the last reset, oldest first."""
         record, rounds = self._store.record, defaultdict(list)
-        for row in self._store.drawn:
+        for row in self._store.view.drawn:
             for draw in row.draws:
                 if draw.round > record.reset_stamp:
                     rounds[draw.round, draw.compared, draw.changed].append((draw, row))
         found = []
         for (stamp, compared, changed), draws in sorted(rounds.items()):
-            better = worse = labels = skipped = 0
-            all_answered = True
+            leads, against, skipped, all_answered = [], set(), 0, True
             for draw, row in sorted(draws, key=lambda each: each[0].lot):
                 if needs_answer(row, record.reset_stamp):
                     all_answered = False
@@ -183,10 +182,10 @@ class Audit:
                 # A row may have its label for another reason, such as being wrong. So it counts
                 # only if the person has answered all rows that were drawn before it.
                 elif row.origin == "audit" or all_answered:
-                    labels, lead = labels + 1, self._lead(draw, row.label)
-                    better, worse = better + (lead > 0), worse + (lead < 0)
-            tally = Tally.of(compared, changed, better, worse, labels, skipped)
-            found.append(Round(stamp, tally, worse))
+                    leads.append(lead := self._lead(draw, row.label))
+                    against |= {row.digest} if lead < 0 else set()
+            tally = Tally.of(compared, changed, leads.count(1), leads.count(-1), len(leads), skipped)
+            found.append(Round(stamp, tally, len(against)))
         return found
 
     def _lead(self, draw: Draw, label: Label) -> int:

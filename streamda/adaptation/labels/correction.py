@@ -8,13 +8,13 @@ from streamda.model.affine import Affine
 from streamda.model.predictor import softmax
 
 STEPS = 30
-BIAS = 0.05  # its share of the prior variance; more would favour the labelled classes
-DOUBTED = 0.005  # a label that the fit gives this probability counts half,
-LEAST_TRUST = 0.15  # and none counts less than this, so that several can mend a sure error
+BIAS = 0.05  # The bias's share of the prior variance. More would favour the labelled classes.
+DOUBTED = 0.005  # A label counts half if the fit gives it this probability.
+LEAST_TRUST = 0.15  # No label counts less than this, so that several can mend a sure error.
 
 
 def folds_in_time(count: int, folds: int) -> Indices:
-    """Neighbours in time share a fold, or a frame would be judged by its near-copy."""
+    """Return each row's fold. Neighbours in time share one, so no near-copy judges a frame."""
     return np.arange(count) * min(folds, count) // count
 
 
@@ -31,7 +31,7 @@ class Corrector:
         damped = sizes.clip(0) + sizes.mean() + 1e-9
         view = evidence.basis @ directions / np.sqrt(damped)
 
-        # Medians, since a few outliers would make all other rows look alike.
+        # With means in place of medians, a few outliers would make all other rows look alike.
         points = evidence.rows @ view
         middle = np.median(points, 0)
         size = np.sqrt(np.median(np.square(points - middle).sum(1))) + 1e-3
@@ -46,9 +46,9 @@ class Corrector:
         self._features = Affine(features.weights @ used, features.bias @ used)
         self._design = self._features.logits(rows)
 
-        # Ten folds while labels are few, and fewer as each fit costs more.
+        # There are ten folds while labels are few, and fewer as each fit costs more.
         self._folds = folds_in_time(len(rows), min(max(320 // len(rows), 2), 10))
-        fits = np.arange(self._folds[-1] + 2)  # the last leaves out no fold
+        fits = np.arange(self._folds[-1] + 2)  # The last fit leaves out no fold.
         self._seen = self._design.T * (self._folds != fits[:, None])[:, None]
         self._curvatures = np.linalg.eigh(self._seen @ self._design / 2)
 

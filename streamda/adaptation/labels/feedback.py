@@ -21,9 +21,9 @@ from streamda.model.source import SourceModel
 from streamda.records.entries import KeptRow, VectorKind
 from streamda.records.record import Record
 
-SAME_ROW = 1e-3  # standardised; a row that comes back from an export differs by far less
-ROUNDED_ROW = 0.1  # the memory's copy of a row differs by far less
-TRIED, USED = 1024, 256  # labels beyond the window that are held against the scene, and fitted
+SAME_ROW = 1e-3  # A standardised row that comes back from an export differs by far less.
+ROUNDED_ROW = 0.1  # The memory's copy of a row differs by far less.
+TRIED, USED = 1024, 256  # Of older labels, so many are tested against the scene, and fitted.
 
 Answer = tuple[KeptRow, Label | None]
 
@@ -73,8 +73,8 @@ class Feedback:
     def teach(
         self, rows: Rows, labels: list[Label | None], refs: Refs, served: Predictor
     ) -> LabelResult:
-        """A row that comes back from `labelled` may be a rounded copy, so its ref finds it."""
-        kept = {name(x): x for x in self.store.rows for name in (refs.name_of, refs.id_of)}
+        """Take rows that are not traffic. A rounded copy from `labelled` is found by its ref."""
+        kept = {name(x): x for x in self.store.view.rows for name in (refs.name_of, refs.id_of)}
         found: list[Answer] = []
         for row, label in zip(as_kept(rows, "taught", self.store.kind), labels, strict=True):
             twin = kept.get(row.ref)
@@ -83,7 +83,7 @@ class Feedback:
         return self._take_told(found, served)
 
     def _meant(self, label: Label | None) -> Label | None:
-        """A class may be given as text, as a file holds it."""
+        """Return the class that a label means. A file may hold a number as text."""
         meant = self.store.classes.meant
         if label is None or label in meant:
             return meant.get(label)
@@ -118,14 +118,14 @@ class Feedback:
 
     def _as_held(self, answers: list[Answer]) -> list[Answer]:
         """One answer for each row, with the record's entry for that row where it has one."""
-        held, new = self.store.by_digest, dict[int, KeptRow]()
+        held, new = self.store.view.by_digest, dict[int, KeptRow]()
         latest: dict[str, Answer] = {}
         for row, label in answers:
             if not row.stamp:
                 twin = new.get(row.digest) or held.get(row.digest)
                 if twin and not len(twin.values):
                     row = replace(twin, values=row.values.copy())
-                elif twin and self._within(ROUNDED_ROW, twin, row):  # two rows can share a digest
+                elif twin and self._within(ROUNDED_ROW, twin, row):  # Two rows can share a digest.
                     row = twin
                 else:
                     row = new[row.digest] = replace(row, values=row.values.copy())
@@ -138,7 +138,7 @@ class Feedback:
 
     def _record(self, answers: list[Answer], served: Predictor) -> None:
         standing, waiting = (
-            {x.digest for x in xs} for xs in (self.store.standing, self.store.queue)
+            {x.digest for x in xs} for xs in (self.store.view.standing, self.store.view.queue)
         )
         for row, label in answers:
             number = None if label is None else self._output(label, row.values)
@@ -155,19 +155,21 @@ class Feedback:
 
     def rescore(self) -> None:
         """Bring the scorecard up to date with labels that changed in another copy or model."""
-        standing = {x.digest: self._output(x.label, x.values) for x in self.store.standing}
-        for digest in self.store.by_digest:
+        standing = {x.digest: self._output(x.label, x.values) for x in self.store.view.standing}
+        for digest in self.store.view.by_digest:
             self.scorecard.amend(digest, standing.get(digest))
 
     def labels_of(self, digests: Indices) -> Indices:
         """The number of the label that each of these rows has now, or −1."""
-        found = map(self.store.in_use.get, digests.tolist())
+        found = map(self.store.view.in_use.get, digests.tolist())
         return np.array([self._output(x.label, x.values) if x else -1 for x in found], np.int64)
 
     def stored(self, memory: Memory) -> Stored:
         window = memory.window()
         present = set(window.digests.tolist())
-        usable = [x for x in self.store.in_use.values() if self._output(x.label, x.values) >= 0]
+        usable = [
+            x for x in self.store.view.in_use.values() if self._output(x.label, x.values) >= 0
+        ]
         asked = sum(bool(each.offered) for each in usable) / max(len(usable), 1)
         newest = newest_first([each for each in usable if each.digest not in present])[:TRIED]
         others = bounded(self._source, self.values(newest))
@@ -182,7 +184,7 @@ class Feedback:
 
     def listing(self, refs: Refs) -> list[GivenLabel]:
         """Every label in the record, also those of other extractors, oldest first."""
-        standing = {each.subject for each in self.store.standing}
+        standing = {each.subject for each in self.store.view.standing}
         return [
             GivenLabel(
                 refs.shown(row.ref),
@@ -198,11 +200,11 @@ class Feedback:
         ]
 
     def figures(self) -> dict[str, Any]:
-        """Its fields of a `Status`."""
-        labels = len(self.store.labelled)
+        """The counts of labels in a `Status`."""
+        labels = len(self.store.view.labelled)
         return {
             "labels": labels,
-            "labels_set_aside": labels - len(self.store.standing),
-            "labels_unembedded": sum(each.label is not None for each in self.store.unembedded),
-            "to_review": len(self.store.queue),
+            "labels_set_aside": labels - len(self.store.view.standing),
+            "labels_unembedded": sum(each.label is not None for each in self.store.view.unembedded),
+            "to_review": len(self.store.view.queue),
         }

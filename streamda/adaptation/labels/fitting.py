@@ -15,16 +15,16 @@ from streamda.model.affine import Affine
 from streamda.model.predictor import softmax
 from streamda.model.source import SourceModel
 
-METHOD_FOLDS = 3  # in which the method is fitted again without some labels
-VARIANCES = (0, 2, 10, 50)  # of the corrections that are tried
-FACTORS = (0.5, 1, 2, 4)  # that are tried on the logits
-MISTAKEN = (0.05, 0.2, 0.4, 0.7)  # shares of labels that may be random
+METHOD_FOLDS = 3  # The method is fitted so many more times, each without some of the labels.
+VARIANCES = (0, 2, 10, 50)  # A correction is tried with each of these prior variances.
+FACTORS = (0.5, 1, 2, 4)  # The logits are tried at each of these scales.
+MISTAKEN = (0.05, 0.2, 0.4, 0.7)  # These shares of the labels may be random.
 # Labels say little of the classes that they do not cover. So a correction pays, in nats of
 # held-out likelihood, for the share of source rows that it newly gets wrong, the more if the stream
 # may move on to such classes. The price has a limit, since a camera may really differ that much.
 FORGETTING_PRICE, HIGHEST_PRICE = 250.0, 22.0
 SOURCE_ROWS, BLUR = 384, 0.4
-PRIOR = 3.0  # in the same unit: against starting from the source model, and for the method's fit
+PRIOR = 3.0  # The method's fit gains so many nats, and a start from the source model loses them.
 
 
 class Proposal(NamedTuple):
@@ -105,7 +105,7 @@ def _guided(
     if len(places) < METHOD_FOLDS:
         return None
     folds, models = folds_in_time(len(places), METHOD_FOLDS), []
-    for fold in range(METHOD_FOLDS + 1):  # the last hides no label
+    for fold in range(METHOD_FOLDS + 1):  # The last fit hides no label.
         labels = evidence.labels.copy()
         labels[places[folds == fold]] = -1
         if not (candidate := candidate_of(method, source, evidence.with_labels(labels))):
@@ -116,6 +116,6 @@ def _guided(
 
 
 def _likelihood(logits: Matrix, labels: Indices) -> float:
-    """At the share of mistakes that suits it best, or wrong labels would reward mere doubt."""
+    """The labels' log-likelihood at its best share of mistakes, so doubt alone gains nothing."""
     own, mistaken = softmax(logits)[np.arange(len(labels)), labels], np.c_[[*MISTAKEN]]
     return float(np.log((1 - mistaken) * own + mistaken / logits.shape[1]).sum(1).max())

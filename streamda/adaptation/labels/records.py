@@ -29,7 +29,7 @@ class AuditItem(Struct, frozen=True):
 
 class LabelResult(Struct, frozen=True):
     accepted: int
-    unknown_refs: list[str]  # each names no row, or could mean more than one
+    unknown_refs: list[str]  # Each names no row, or could mean more than one.
     unknown_classes: list[str]
     changed: float = 0.0  # the share of the stream's stored rows whose answer changed
 

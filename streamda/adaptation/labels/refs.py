@@ -18,7 +18,7 @@ from streamda.records.entries import KeptRow, Numbering, Origin, VectorKind
 _ID = re.compile(r".*#([0-9a-f]{8})", re.DOTALL)
 
 _DEFAULT_REF = re.compile(r"\d+~[0-9a-f]{8}")
-UNKNOWN_ROW = -1  # in place of a digest, where the last row that had a ref may have been missed
+UNKNOWN_ROW = -1  # It stands for a digest where a ref's last row may have been missed.
 
 
 def as_kept(rows: Rows, origin: Origin, kind: VectorKind) -> list[KeptRow]:
@@ -44,7 +44,7 @@ def note_reuse(reused: dict[str, int], known: Iterable[str], block: Rows) -> dic
 
 
 def distrusted(refs: Iterable[str]) -> dict[str, int]:
-    """What `note_reuse` knows after a gap. A default ref is never used again."""
+    """Mark these refs as perhaps reused during a gap. A default ref is never reused."""
     return {ref: UNKNOWN_ROW for ref in refs if not _DEFAULT_REF.fullmatch(ref)}
 
 
@@ -57,12 +57,14 @@ class Refs:
         self._reused = {self.shown(ref): digest for ref, digest in reused.items()}
         self._places = {self.shown(ref): place for place, ref in enumerate(at_hand.refs) if ref}
         self._kept: dict[str, list[KeptRow]] = defaultdict(list)
-        for row in store.rows:
+        for row in store.view.rows:
             self._kept[self.shown(row.ref)].append(row)
         # Until the copies merged, a later numbering showed its rows under plain numbers too.
         later = tuple(each.suffix for each in store.record.all_of(Numbering)[1:] if each.suffix)
-        self._contested = {x.ref.rpartition("~")[0] for x in store.rows if x.ref.endswith(later)}
-        self._waiting = set(map(id, [*store.queue, *store.audit_queue]))
+        self._contested = {
+            x.ref.rpartition("~")[0] for x in store.view.rows if x.ref.endswith(later)
+        }
+        self._waiting = set(map(id, [*store.view.queue, *store.view.audit_queue]))
 
     def shown(self, ref: str) -> str:
         return ref.removesuffix(self._suffix)
@@ -75,7 +77,7 @@ class Refs:
         return f"{self.shown(row.ref)[: REF_CHARACTERS - 9]}#{row.digest:08x}"
 
     def name_of(self, row: KeptRow) -> str:
-        """Its ref if any answer for that would reach this row, and else its id."""
+        """Return the row's ref if every answer for that ref would reach it, and else its id."""
         ref = self.shown(row.ref)
         meant = (self.find(ref, answer) for answer in (None, ""))
         return ref if all(x and x.digest == row.digest for x in meant) else self.id_of(row)
@@ -114,7 +116,7 @@ class Refs:
 
     @cached_property
     def _of_any_extractor(self) -> list[KeptRow]:
-        return [*self._store.unembedded, *self._store.rows]
+        return [*self._store.view.unembedded, *self._store.view.rows]
 
     def _with_digest(self, digest: int, kept: list[KeptRow]) -> KeptRow | None:
         if found := [each for each in kept if each.digest == digest]:

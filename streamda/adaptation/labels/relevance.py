@@ -4,10 +4,10 @@ import numpy as np
 
 from streamda.arrays import Mask, Matrix, Vector
 
-FEWEST_ROWS = 16  # of a scene, before anything can be said not to fit it
+FEWEST_ROWS = 16  # Any row fits a scene with fewer rows than this.
 COMPARED_ROWS = 256
-NEAR = 0.1  # the share of them that count as a row's neighbours; near-copies are fewer
-USUAL, SLACK = 0.95, 1.2  # a row may lie this much farther from those than most of the scene's do
+NEAR = 0.1  # This share of the compared rows are a row's neighbours. Its near-copies are fewer.
+USUAL, SLACK = 0.95, 1.2  # A row may be this much more remote than most rows of the scene.
 
 
 def fits_in(rows: Matrix, scene: Matrix) -> Mask:

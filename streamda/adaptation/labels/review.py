@@ -8,7 +8,7 @@ import numpy as np
 from msgspec.structs import replace
 
 from streamda.adaptation.labels.refs import as_kept
-from streamda.adaptation.labels.store import LabelStore
+from streamda.adaptation.labels.store import LabelStore, View
 from streamda.adaptation.memory.rows import Rows, bounded
 from streamda.arrays import Mask, Matrix, Vector
 from streamda.model.predictor import Predictor
@@ -16,9 +16,9 @@ from streamda.model.scores import unit
 from streamda.model.source import SourceModel
 from streamda.records.entries import KeptRow, Origin
 
-KNOWN_ROWS = 384  # the newest labels and offers, whose look-alikes are worth less
-RANDOM_EVERY = 5  # of so many offers, one is drawn at random to measure the accuracy
-NOISE = 0.15  # of a label, beside a prior variance of 1
+KNOWN_ROWS = 384  # Look-alikes of so many of the newest labels and offers are worth less.
+RANDOM_EVERY = 5  # One offer in so many is drawn at random, to measure the accuracy.
+NOISE = 0.15  # A label has this variance, where the prior has 1.
 
 
 class Scene(NamedTuple):
@@ -37,8 +37,9 @@ def offers(
     reused: dict[str, int],
     random_every: int,
 ) -> list[KeptRow]:
-    """Up to so many rows that were not offered before. A shorter list is the start of a longer."""
-    free = _free(scene.rows, store, reused)
+    """Return up to `count` new offers. A smaller count gives the start of the same list."""
+    view = store.view
+    free = _free(scene.rows, view, reused)
     if count < 1 or not free.any():
         return []
     distinct = scene.weights > 0
@@ -52,7 +53,7 @@ def offers(
 
     found = []
     if free.any():
-        known = [each.values for each in (*store.standing, *store.queue)][-KNOWN_ROWS:]
+        known = [each.values for each in (*view.standing, *view.queue)][-KNOWN_ROWS:]
         raw, extra = np.vstack([rows.values, *known]), (0, len(known))
         chosen = choose(
             bounded(source, raw),
@@ -61,7 +62,8 @@ def offers(
             np.arange(len(raw)) >= len(rows),
             np.pad(free & ~reserved, extra),
         )
-        in_turn = islice(_in_turn(chosen, drawn, store.offers, random_every), count)
+        before = sum(bool(each.offered) for each in view.entries)
+        in_turn = islice(_in_turn(chosen, drawn, before, random_every), count)
         found = [
             replace(as_kept(rows[np.array([at])], origin, store.kind)[0], worth=worth)
             for at, origin, worth in in_turn
@@ -69,10 +71,10 @@ def offers(
     return [*found, *as_kept(copies, "chosen", store.kind)][:count]
 
 
-def _free(rows: Rows, store: LabelStore, reused: dict[str, int]) -> Mask:
+def _free(rows: Rows, view: View, reused: dict[str, int]) -> Mask:
     """The rows that were never offered or labelled, and that a label for their ref would reach."""
-    waiting = (each.ref for each in (*store.queue, *store.audit_queue))
-    taken: set[str | int] = {"", *waiting, *store.by_digest}
+    waiting = (each.ref for each in (*view.queue, *view.audit_queue))
+    taken: set[str | int] = {"", *waiting, *view.by_digest}
     free = []
     for ref, digest in zip(rows.refs[::-1], rows.digests[::-1].tolist(), strict=True):
         is_latest = reused.get(ref, digest) == digest
@@ -84,7 +86,10 @@ def _free(rows: Rows, store: LabelStore, reused: dict[str, int]) -> Mask:
 def _in_turn(
     chosen: Iterator[tuple[int, float]], drawn: Iterator[int], before: int, every: int
 ) -> Iterator[tuple[int, Origin, float]]:
-    """A drawn row gets the worth of the next chosen one, so a fleet's review keeps the share."""
+    """Put a drawn row among the chosen ones at every so many offers, `before` included.
+
+    It gets the worth of the next chosen row, so that a review of the fleet keeps the proportion.
+    """
     worth = 0.0
     for place, worth in chosen:
         before += 1
@@ -105,7 +110,7 @@ def choose(
     process over the standardised rows. Each choice removes the most of its variance, weighted by
     doubt, given the `known` rows and the choices before.
     """
-    probabilities = np.sqrt(probabilities)  # so a second choice counts under a sure answer too
+    probabilities = np.sqrt(probabilities)  # A second choice then counts under a sure answer too.
     probabilities /= probabilities.sum(1, keepdims=True)
     points = unit(rows - rows.mean(0))
     covariance = (np.exp(3 * (points @ points.T - 1)) + probabilities @ probabilities.T) / 2

@@ -11,10 +11,10 @@ from streamda.arrays import Vector
 from streamda.model.predictor import softmax
 from streamda.model.scores import Answers
 
-LABELLED_ROWS = 256  # behind the accuracies
-AGREEMENT_ROWS = 128  # about so many are behind the agreement
-TAIL = 0.05  # the chance that the accuracy lies beyond one end of its interval
-LEAN = 0.1  # of the mean rank from a half, beyond chance, that shows a lopsided choice
+LABELLED_ROWS = 256  # The accuracies rest on so many of the latest labels.
+AGREEMENT_ROWS = 128  # The agreement rests on about so many of the latest rows.
+TAIL = 0.05  # The accuracy lies beyond one end of its interval with this chance.
+LEAN = 0.1  # A mean rank this far from a half, beyond chance, shows a biased choice of rows.
 
 
 class Score(Struct, frozen=True, array_like=True):
@@ -56,14 +56,14 @@ class Scorecard(Struct):
             del self.scores[next(iter(self.scores))]
 
     def amend(self, digest: int, label: int | None) -> None:
-        """A label was corrected or withdrawn. The answers stay those from before it was known."""
+        """Correct or withdraw a label. Its answers remain those from before it was known."""
         if label is None:
             self.scores.pop(digest, None)
         elif digest in self.scores:
             self.scores[digest] = replace(self.scores[digest], label=label)
 
     def figures(self, classes: list[Any], *, source_answers: bool) -> dict[str, Any]:
-        """Its fields of a `Status`. The interval is Clopper and Pearson's.
+        """The accuracies in a `Status`. The interval is Clopper and Pearson's.
 
         If `source_answers`, the adapted model is only observed, and `accuracy` is not its own.
         `classes` names each output, and outputs that were merged count as one.
@@ -92,8 +92,8 @@ class Scorecard(Struct):
         scores = list(self.scores.values())
         if sent := [(x.rank, x.served != x.label) for x in scores if x.rank is not None]:
             rank, errors = np.mean(sent, axis=0)
-            # Two standard errors of a mean of even ranks. Labels that mostly overrule doubtful
-            # answers get no such benefit: people correct errors far more often than they sample.
+            # Chance may explain two standard errors, unless the labels mostly overrule doubtful
+            # answers. People correct errors far more often than they sample.
             chance = 0 if errors > 0.5 > rank else 2 / np.sqrt(12 * len(sent))
             if abs(rank - 0.5) > LEAN + chance:
                 return [each for each in scores if each.rank is None]

@@ -17,14 +17,23 @@ from streamda.records.record import Record
 
 @dataclass(frozen=True)
 class LabelLimits:
-    told: int = 4096  # labels in use from `label` and `teach`; more are refused
+    told: int = 4096  # labels in use from `label` and `teach`, beyond which a call is refused
     sent: int = 512  # labels that came with traffic
     unanswered: int = 256  # rows without a label that can still take one
-    withdrawals: int = 65_536  # that are remembered without their rows
+    withdrawals: int = 65_536  # withdrawn labels that are remembered without their rows
 
 
-class _Sorted:
-    """A store's rows by what they are good for, oldest first, with their classes' present names."""
+class View:
+    """A record's rows as one source model sees them, oldest first, under present class names.
+
+    rows: the rows that can take a label.
+    unembedded: the rows that could take one if they had a vector of this model's extractor.
+    labelled: the rows with a label.
+    standing: the labels of known classes that no reset or rollback has set aside.
+    in_use: the standing labels by digest, without those that wait for a frozen stream to resume.
+    queue, audit_queue: the rows that a review or an audit has offered, and that await an answer.
+    drawn: all rows that an audit has drawn, whatever their extractor.
+    """
 
     def __init__(self, record: Record, kind: VectorKind, classes: ClassList, since: int):
         reset, used_until = record.reset_stamp, record.used_until
@@ -34,33 +43,32 @@ class _Sorted:
             inherited = named and rows.extractor is None and named.kind.matches(rows)
             return kind.matches(named.kind if named and inherited else rows)
 
-        self.rows: list[KeptRow] = []
+        self.entries: list[KeptRow] = []  # These include withdrawals that have lost their rows.
         self.unembedded: list[KeptRow] = []
-        self.drawn: list[KeptRow] = []
-        for row in record.all_of(KeptRow):
-            if row.draws:
-                self.drawn.append(row)
+        for row in (kept := record.all_of(KeptRow)):
             if suited := [each.values for each in row.vectors if suits(each.kind)]:
                 label = None if row.label is None else classes.present(row.label)
                 is_same = label == row.label and not row.embeddings
-                self.rows.append(row if is_same else replace(row, values=suited[0], label=label))
+                self.entries.append(row if is_same else replace(row, values=suited[0], label=label))
             elif len(row.values):
                 self.unembedded.append(row)
-        self.by_digest = {each.digest: each for each in self.rows}
+        self.by_digest = {each.digest: each for each in self.entries}
+        self.rows = [each for each in self.entries if len(each.values)]
         self.labelled = [each for each in self.rows if each.label is not None]
         current = [each for each in self.rows if each.stamp > reset and not each.set_aside]
         self.standing = [each for each in current if each.label in classes.meant]
         self.in_use = {each.digest: each for each in self.standing if each.stamp <= used_until}
-        waiting = (x for x in current if x.label is None and x.offered > since and len(x.values))
+        waiting = (x for x in current if x.label is None and x.offered > since)
         self.queue = sorted((x for x in waiting if x.origin != "audit"), key=attrgetter("offered"))
+        self.drawn = [each for each in kept if each.draws]
         # An audit's row waits through a change of scene, or recent rows would count for more.
-        drawn = (x for x in self.rows if x.draws and x.draws[-1].round > reset and len(x.values))
+        drawn = (each for each in self.rows if each.draws and each.draws[-1].round > reset)
         unanswered = (each for each in drawn if needs_answer(each, reset))
         self.audit_queue = sorted(unanswered, key=lambda x: (x.draws[-1].round, x.draws[-1].lot))
 
 
 class LabelStore:
-    """A view of the record. It holds nothing of its own but the start of the present scene.
+    """Reads the record for one source model, and keeps it within the limits.
 
     Rows of another extractor stay in the record. They show again under a model that suits them, or
     once their pictures are embedded for this one.
@@ -71,9 +79,9 @@ class LabelStore:
     ) -> None:
         self.record, self.kind, self._limits = record, kind, limits
         self._classes = ClassList(outputs, record.class_changes)
-        self.scene_began = 0  # a stamp; rows that were offered earlier are not offered again
+        self.scene_began = 0  # A row that was offered before this stamp is not offered again.
         self._trimmed = record.revision
-        self._cached: tuple[tuple[int, int, ClassList], _Sorted] | None = None
+        self._cached: tuple[tuple[int, int, ClassList], View] | None = None
 
     @property
     def classes(self) -> ClassList:
@@ -83,28 +91,18 @@ class LabelStore:
         return self._classes
 
     @property
-    def _sorted(self) -> _Sorted:
+    def view(self) -> View:
         state = self.record.revision, self.scene_began, self.classes
         if self._cached is None or self._cached[0] != state:
-            self._cached = state, _Sorted(self.record, self.kind, self.classes, self.scene_began)
+            self._cached = state, View(self.record, self.kind, self.classes, self.scene_began)
         return self._cached[1]
-
-    @property
-    def rows(self) -> list[KeptRow]:
-        """The rows that can take a label."""
-        return [each for each in self._sorted.rows if len(each.values)]
-
-    @property
-    def unembedded(self) -> list[KeptRow]:
-        """The rows that could take a label if they had a vector of this model's extractor."""
-        return self._sorted.unembedded
 
     def embed(self, vectors: Mapping[str, Vector], held: Collection[VectorKind]) -> int:
         """Give unembedded rows, by their keys, vectors of this extractor. Returns how many.
 
         A row keeps the vector that it was sent with, and those that a `held` model could use.
         """
-        found = [row for row in self.unembedded if key_of(row) in vectors]
+        found = [row for row in self.view.unembedded if key_of(row) in vectors]
         for row in found:
             first, *later = row.vectors
             needed = [each for each in later if any(map(each.kind.matches, held))]
@@ -113,51 +111,14 @@ class LabelStore:
         self.trim()
         return len(found)
 
-    @property
-    def by_digest(self) -> dict[int, KeptRow]:
-        return self._sorted.by_digest
-
-    @property
-    def labelled(self) -> list[KeptRow]:
-        return self._sorted.labelled
-
-    @property
-    def standing(self) -> list[KeptRow]:
-        """The labels of known classes that no reset or rollback has set aside."""
-        return self._sorted.standing
-
-    @property
-    def in_use(self) -> dict[int, KeptRow]:
-        """By digest, the standing labels without those that wait for a frozen stream to resume."""
-        return self._sorted.in_use
-
-    @property
-    def queue(self) -> list[KeptRow]:
-        """The offered rows that wait for an answer."""
-        return self._sorted.queue
-
-    @property
-    def audit_queue(self) -> list[KeptRow]:
-        """The rows that an audit has drawn and that wait for an answer."""
-        return self._sorted.audit_queue
-
-    @property
-    def drawn(self) -> list[KeptRow]:
-        """All rows that an audit has drawn, whatever their extractor."""
-        return self._sorted.drawn
-
-    @property
-    def offers(self) -> int:
-        return sum(bool(each.offered) for each in self._sorted.rows)
-
     def offer(self, rows: list[KeptRow]) -> None:
         for row in rows:
             self.record.add(replace(row, offered=self.record.next_stamp()))
         self.trim()
 
     def check_room(self, answers: list[KeptRow]) -> None:
-        """Raises if these answers, from `label` or `teach`, would pass the limit."""
-        told = {each.subject for each in self.standing if each.origin != "sent"}
+        """Raise BadRows if these answers, from `label` or `teach`, would pass the limit."""
+        told = {each.subject for each in self.view.standing if each.origin != "sent"}
         new = {each.subject for each in answers if each.label is not None} - told
         withdrawn = {each.subject for each in answers if each.label is None}
         if new and len(told - withdrawn) + len(new) > self._limits.told:
@@ -175,9 +136,9 @@ class LabelStore:
         """
         if self._trimmed == self.record.revision:
             return False
-        rows, limits, record = self._sorted, self._limits, self.record
+        rows, limits, record = self.view, self._limits, self.record
         waiting = set(map(id, [*rows.queue, *rows.audit_queue]))
-        unanswered = [each for each in rows.rows if each.label is None]
+        unanswered = [each for each in rows.entries if each.label is None]
         spare = sorted((x for x in unanswered if len(x.values)), key=lambda x: id(x) in waiting)
         spare = spare[: -limits.unanswered]
         lasting = [each for each in spare if each.answered or each.draws]
@@ -204,7 +165,7 @@ def key_of(row: KeptRow) -> str:
 
 
 def newest_first(rows: list[KeptRow]) -> list[KeptRow]:
-    """The classes take turns, so that a common one cannot push out a rare one."""
+    """Sort rows with the classes taking turns, so that a common one cannot crowd out others."""
     newer: Counter[object] = Counter()
     turns: list[tuple[int, int, KeptRow]] = []
     for row in reversed(rows):

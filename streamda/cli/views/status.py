@@ -117,7 +117,7 @@ def _camera_facts(record: Record) -> dict[str, str | None]:
 
 
 def _facts(r: Record) -> dict[str, str | None]:
-    """A heading each, and None where there is nothing to say."""
+    """Return the text under each heading, or None where there is nothing to say."""
     labelled, measured = r["accuracy"] is not None, r["tdas"] is not None
     last_alarm = f" (the last {_age(age)} ago)" if (age := r["drift_age_seconds"]) else ""
     aside = f" ({count:,} set aside)" if (count := r.get("labels_set_aside")) else ""

@@ -17,7 +17,7 @@ from streamda.daemon.learner.fleet import Fleet
 from streamda.daemon.learner.stream import Stream
 from streamda.gain import pooled
 
-Samples = Iterable[tuple[str, float | None]]  # each with its labels
+Samples = Iterable[tuple[str, float | None]]  # pairs of labels and a value
 Series = dict[str, tuple[str, Callable[[Stream], float | None]]]
 
 
@@ -89,7 +89,7 @@ _PROCESSES = {
 
 
 def scrape(fleet: Fleet, shared: counters.Counters) -> bytes:
-    """Runs in a scrape's thread, so it only reads, and only what is replaced whole."""
+    """Return all metrics. It runs in its own thread, so it reads only what is replaced whole."""
     return "".join([*_of_streams(fleet), *_of_daemon(fleet, shared), *_of_processes()]).encode()
 
 
@@ -164,7 +164,7 @@ def _of_processes() -> Iterator[str]:
 
 
 def _family(name: str, kind: str, words: str, samples: Samples, prefix: str = "streamda_") -> str:
-    """Prometheus reads Python's "nan" and "inf" as well as its own."""
+    """Return one metric's lines. Prometheus accepts Python's "nan" and "inf"."""
     name = f"{prefix}{name}_total" if kind == "counter" else f"{prefix}{name}"
     lines = [
         f"{name}{{{labels}}} {float(value)}\n" if labels else f"{name} {float(value)}\n"

@@ -32,15 +32,17 @@ from streamda.records.record import Record
 from streamda.wire.cameras import VALID_SECONDS, CameraReport
 from streamda.wire.messages import Refusal, encode
 
-DISPOSABLE_ROWS = 64  # a stream that has learned more is worth keeping, even if never aligned
+DISPOSABLE_ROWS = 64  # A stream that has learned more is worth keeping, even if never aligned.
 HELD_ROWS = 16
 
 T = TypeVar("T")
 
 
 class Stream:
-    """After an error the adapter may be half-way through a change, so it is neither trusted nor
-    saved: the source model answers, and the last checkpoint stands until a reset or a restart.
+    """One stream's adapter and record in the learner.
+
+    After an error the adapter may be half-way through a change, so it is neither trusted nor
+    saved. The source model answers, and the last checkpoint stands until a reset or a restart.
     Its `record` is apart from the adapter, and so outlasts any error.
 
     `status` and `predictor` are replaced whole, so other threads may read them. `on_change` is
@@ -69,7 +71,7 @@ class Stream:
         self.reported: tuple[CameraReport | None, float] = None, 0.0  # with its time
         self.record = LiveRecord()
         self.record.class_changes = source.class_list.changes
-        self._rows_lost = 0  # to errors; what overload costs is in `counts`
+        self._rows_lost = 0  # Errors lost these. The rows that overload lost are in `counts`.
         self._held: list[Batch] = []
         self._held_rows = 0
         self._start_afresh()
@@ -116,16 +118,16 @@ class Stream:
                 pass  # It publishes a status with the new names.
 
     def cut(self, batch: Batch) -> tuple[Batch, Batch | None]:
-        """The rows up to the end of the adapter's block, so at most one fit's, and the rest."""
+        """Split a batch at the end of the adapter's block, so that it costs at most one fit."""
         rows = self._adapter.room - self._held_rows
         fits = len(batch.rows) <= 4 * self.source.width * rows
         return (batch, None) if fits or self.error else split(batch, rows, self.source.width)
 
     def learn(self, batch: Batch) -> bool:
-        """False if the adapter was not troubled yet.
+        """Learn from a batch, and return False if it was only held for later.
 
-        A call costs it as much as several rows do, so a few rows without labels are held until
-        they would end its block, or until anything else needs it.
+        A call to the adapter costs as much as several rows, so a few rows without labels are held
+        until they would end its block, or until anything else needs it.
         """
         self.receipts, self.stand_in, self.has_numbered_rows = batch.receipts, batch.stand_in, True
         size = len(batch.rows) // (4 * self.source.width)
@@ -222,13 +224,13 @@ class Stream:
             return None
         with self._contained():
             self._sent = self.predictor, disposable
-            weights = np.asfortranarray(self.predictor.weights)  # a single row is quicker so
+            weights = np.asfortranarray(self.predictor.weights)  # This speeds up single rows.
             predictor = pickle.dumps(replace(self.predictor, weights=weights))
             return Update(self.name, predictor, disposable, self.source.fingerprint)
         return self.update()
 
     def report(self, tuning: str, *, decisions: bool) -> msgspec.Raw:
-        """Its part of a status reply, as JSON, as of the last `update`. Safe from any thread."""
+        """The stream's status as JSON, as of the last `update`. Any thread may call this."""
         status, held_rows, source, error = self._shown
         report: dict[str, Any] = structs.asdict(status) | {
             "rows": status.rows + held_rows,
@@ -268,7 +270,7 @@ class Stream:
         return None
 
     def restore(self, state: StreamState) -> None:
-        """Become a snapshot made under `source`. Counts that the server has passed stay."""
+        """Restore a snapshot made under `source`. No count of the server goes down."""
         counts = np.asarray(self.counts)
         np.copyto(counts, saved := structs.astuple(state.counts), where=counts < saved)
         self._rows_lost, self.receipts = state.rows_lost, state.receipts
@@ -297,12 +299,12 @@ class Stream:
         self.record.note("rollout", reason, self.status.version)
 
     def supersede(self) -> None:
-        """Its next checkpoint outranks those under other models, even if the clock went back."""
+        """Make the next checkpoint outrank those of other models, even if the clock went back."""
         self.since = max(time.time(), self.since + 1)
 
     @contextmanager
     def _changing(self) -> Iterator[Adapter]:
-        """Afterwards, publish the adapter's status and log its new decisions."""
+        """Lend the adapter for a change, then publish its status and log its new decisions."""
         with self._contained():
             yield self._adapter
             before = self.status
@@ -310,16 +312,15 @@ class Stream:
             if self.status.drift_events > before.drift_events:
                 self.drifted_at = time.time()
             logged = before.decisions[-1].number if before.decisions else 0
-            if self.status.decisions and self.status.decisions[-1].number > logged:
-                for decision in self.status.decisions:
-                    if decision.number > logged:
-                        self._log(decision, routine=before.serving != "source")
-                self._verdicts["promoted"] += max(self.status.promotions - before.promotions, 0)
-                self._verdicts["refused"] += max(self.status.refusals - before.refusals, 0)
+            for decision in self.status.decisions:
+                if decision.number > logged:
+                    self._log(decision, routine=before.serving != "source")
+            self._verdicts["promoted"] += max(self.status.promotions - before.promotions, 0)
+            self._verdicts["refused"] += max(self.status.refusals - before.refusals, 0)
             self._on_change(self)
 
     def _log(self, decision: Decision, *, routine: bool) -> None:
-        """The history counts the refreshes of a stream that was adapted already, and lists none."""
+        """Log a decision, and put it in the history unless it is a routine refresh."""
         logs.info("decision", stream=self.name, **structs.asdict(decision))
         if decision.kind != "refresh" or not routine:
             key = self.record.key if decision.kind == "control" else None
@@ -327,7 +328,7 @@ class Stream:
 
     @contextmanager
     def _contained(self) -> Iterator[None]:
-        """Every use of the adapter is inside this."""
+        """Turn an error of the adapter into a stop of this stream's learning alone."""
         try:
             yield
         except Refusal:

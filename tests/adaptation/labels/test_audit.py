@@ -7,6 +7,7 @@ from harness.fleets import messages
 from streamda import Adapter, SourceModel
 from streamda.adaptation.labels.store import LabelLimits
 from streamda.adaptation.parameters import Parameters
+from streamda.records.classes import ClassChange
 from tests.adaptation.cameras import offset, restarted
 
 
@@ -87,6 +88,23 @@ def test_near_copies_count_as_the_answers_that_they_were(camera):
     assert among_copies == pytest.approx(np.mean(changed >= 800), abs=0.12)
     status = camera.answer(items, camera.truth)
     assert status.gain_low < camera.gain() < status.gain_high
+
+
+def test_a_stuck_feed_adds_nothing_to_the_audit(camera, world, rng):
+    rows = world.draw(64, rng)[0] + offset(world)
+    changed = rows[camera.adapter.predict(rows) != camera.adapter.model.predict(rows)]
+    before = camera.adapter.partial_fit(changed[:1].repeat(256, axis=0)).status()
+    after = camera.adapter.partial_fit(changed[:1].repeat(1024, axis=0)).status()
+    assert (after.feed, after.audit) == ("stuck", before.audit)
+
+
+def test_merged_classes_are_one_answer_and_renamed_ones_keep_their_score(camera):
+    record, before = camera.adapter.record, camera.answer(camera.adapter.audit(30), camera.truth)
+    record.class_changes = tuple(ClassChange(n, n, f"class {n}") for n in range(5))
+    assert camera.adapter.status().gain == before.gain
+    record.class_changes = tuple(ClassChange(n, n, 0) for n in range(1, 4))
+    camera.play(1600)
+    assert {each.choices for each in camera.adapter.audit(10)} == {(0, 4)}
 
 
 def test_learning_from_a_label_does_not_change_its_score(camera):

@@ -18,7 +18,7 @@ def adapters(model, shifted):
 
 
 def embed(adapter, rows, held=()):
-    vectors = {key_of(row): rows[int(row.ref[:-4])] for row in adapter.store.unembedded}
+    vectors = {key_of(row): rows[int(row.ref[:-4])] for row in adapter.store.view.unembedded}
     adapter.store.embed(vectors, held)
     adapter.follow_record()
 
@@ -63,5 +63,5 @@ def test_vectors_of_models_that_are_no_longer_held_are_dropped(adapters, model, 
     for number in range(5):
         earlier, last = last, Adapter(replace(model, extractor=str(number)), record=first.record)
         embed(last, shifted.rows, held=[earlier.store.kind])
-    kinds = [each.kind.extractor for each in last.store.rows[0].vectors]
+    kinds = [each.kind.extractor for each in last.store.view.rows[0].vectors]
     assert kinds == ["first", "3", "4"]

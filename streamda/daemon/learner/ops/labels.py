@@ -71,8 +71,8 @@ def kept(fleet: Fleet, command: Command) -> Result:
             "ref_reused": record.get(RefsReused) is not None,
         }
 
-    rows = [described(row, False) for row in store.unembedded]
-    return Result({"rows": rows + [described(row, True) for row in store.rows]})
+    rows = [described(row, False) for row in store.view.unembedded]
+    return Result({"rows": rows + [described(row, True) for row in store.view.rows]})
 
 
 def embed(fleet: Fleet, command: Command) -> Result:

@@ -23,7 +23,7 @@ _DONE = {
 
 
 def status(fleet: Fleet, command: Command) -> Result:
-    """Runs beside the main thread, so it only reads, and only what is replaced whole."""
+    """Report on streams. It runs in its own thread, so it reads only what is replaced whole."""
     one = command.request.stream is not None
     streams = list(filter(None, map(fleet.find, command.names)))
     if one and not streams:
@@ -59,11 +59,11 @@ def status(fleet: Fleet, command: Command) -> Result:
 
 
 def history(fleet: Fleet, command: Command) -> Result:
-    """Like `status`, it runs beside the main thread."""
+    """Report a stream's hours and events. Like `status`, it runs in its own thread."""
     if (stream := fleet.find(command.names[0])) is None:
         raise unknown_stream(command.names[0])
     found = histories.report(fleet.history_of(stream))
-    if command.role == "camera":  # which need not know who else has a key
+    if command.role == "camera":  # A camera need not know who else has a key.
         found["events"] = [event | {"key": None} for event in found["events"]]
     return Result(found)
 
@@ -89,7 +89,7 @@ def _described(source: Source) -> dict[str, Any]:
 
 
 def export(fleet: Fleet, command: Command) -> Result:
-    from streamda.dann.export import to_arrays, to_onnx  # importing ONNX would slow every start
+    from streamda.dann.export import to_arrays, to_onnx  # Importing ONNX would slow every start.
 
     request, stream = command.request, fleet.named(command.names[0])
     predictor, source = stream.predictor, stream.source
@@ -133,7 +133,7 @@ def _forget(fleet: Fleet, name: str, request: Request) -> Result:
     try:
         if not fleet.forget(name, moved=request.have is not None):
             raise unknown_stream(name)
-        if request.have is None or request.old_name:  # a stream that only moves may come back
+        if request.have is None or request.old_name:  # A stream that only moves may come back.
             fleet.rollouts.pass_on_exception(name)
     except OSError as error:
         raise Refusal("not_possible", f"its files cannot be deleted: {error}") from None
