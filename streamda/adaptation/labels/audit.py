@@ -184,7 +184,9 @@ class Audit:
                 elif row.origin == "audit" or all_answered:
                     leads.append(lead := self._lead(draw, row.label))
                     against |= {row.digest} if lead < 0 else set()
-            tally = Tally.of(compared, changed, leads.count(1), leads.count(-1), len(leads), skipped)
+            tally = Tally.of(
+                compared, changed, leads.count(1), leads.count(-1), len(leads), skipped
+            )
             found.append(Round(stamp, tally, len(against)))
         return found
 

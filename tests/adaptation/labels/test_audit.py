@@ -98,12 +98,16 @@ def test_a_stuck_feed_adds_nothing_to_the_audit(camera, world, rng):
     assert (after.feed, after.audit) == ("stuck", before.audit)
 
 
-def test_merged_classes_are_one_answer_and_renamed_ones_keep_their_score(camera):
+def test_renamed_classes_keep_their_score(camera):
     record, before = camera.adapter.record, camera.answer(camera.adapter.audit(30), camera.truth)
     record.class_changes = tuple(ClassChange(n, n, f"class {n}") for n in range(5))
     assert camera.adapter.status().gain == before.gain
-    record.class_changes = tuple(ClassChange(n, n, 0) for n in range(1, 4))
-    camera.play(1600)
+
+
+def test_merged_classes_are_one_answer(world, model, rng):
+    camera = Played(world, model, rng, rows=8)
+    camera.adapter.record.class_changes = tuple(ClassChange(n, n, 0) for n in range(1, 4))
+    camera.play(800)
     assert {each.choices for each in camera.adapter.audit(10)} == {(0, 4)}
 
 
