@@ -73,6 +73,7 @@ TROUBLES = (
     Condition("foreign", "red", lambda r: r["feed"] == "foreign", "feed"),
     Condition("moved", "red", lambda r: of_camera(r, "moved"), "move"),
     Condition("stand-in", "yellow", lambda r: r["stand_in"]),
+    Condition("audit loss", "yellow", lambda r: r.get("audit_loss"), "fallback"),
     Condition("drifting", "yellow", lambda r: r["drift_score"] >= 1),
     Condition(
         "fell back", "yellow", lambda r: r["fallbacks"] and r["serving"] == "source", "fallback"
@@ -96,6 +97,7 @@ ADVICE = {
     "moved": "Its regions are off. Turn the camera back, or let the regions follow with "
     "`streamda watch cameras.toml --realign {name}`.",
     "stand-in": "Another daemon answers for it, without its labels. Start its own daemon again.",
+    "audit loss": "Its audit showed that adapting did harm. Check those labels, or resume it.",
     "drifting": "Its scene is changing right now. Look at the camera if that is unexpected.",
     "fell back": "Adapting did not help, so the source model serves. Review some frames.",
     "changed": "Its scene has changed. Look at the camera, and review some new frames.",

@@ -94,6 +94,7 @@ def test_a_camera_that_went_back_stays_back_through_a_kill_and_a_rollout(
         fill_in("a.csv", source.__getitem__)
         assert "went back to the source model" in streamda("label", "a.csv", *to).out
         assert client.predict("gate", shifted.rows[600:]).labels == source[600:]
+        assert "audit loss" in streamda("status", *to).out
         assert "fallback" in [each["kind"] for each in client.history("gate")["events"]]
         before = gain_of(client, "gate")
         daemon.process.kill()

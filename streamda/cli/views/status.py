@@ -56,9 +56,8 @@ def _fleet(streams: dict[str, Record], width: int, height: int | None) -> Render
     shown = names if height is None else names[: max(height - 6, 1)]
     if len(shown) < len(names):
         summary += f" (the worst {len(shown)} shown)"
-    audited = any(record.get("audit_labels") for record in streams.values())
-    several_sources = len({record["fingerprint"] for record in streams.values()}) > 1
-    rows = [_cells(streams[name], width >= WIDE, audited, several_sources) for name in shown]
+    hidden = _hidden_columns(streams, width)
+    rows = [{k: v for k, v in _cells(streams[name]).items() if k not in hidden} for name in shown]
     # Only the name may be folded, so it gets the room that the figures leave.
     widths = {head: max(len(head), *(len(row[head]) for row in rows)) for head in rows[0]}
     room = max(width - sum(widths.values()) - 2 * len(widths), 8)
@@ -71,28 +70,35 @@ def _fleet(streams: dict[str, Record], width: int, height: int | None) -> Render
     return Group(Text(summary, "bold"), fleet)
 
 
-def _cells(record: Record, wide: bool, audited: bool, several_sources: bool) -> dict[str, str]:
-    cells = {
+def _cells(record: Record) -> dict[str, str]:
+    return {
         "state": record["condition"].name,
         "health": figure(record["health"]),
         "serving": f"{record['serving']} v{record['version']}",
+        "gain": in_points(record, unit="") if record.get("audit_labels") else "-",
         "drift": figure(record["drift_score"]),
         "alarms": _count(record["drift_events"]),
+        "TDAS": figure(record["tdas"]),
+        "d": f"{record['dims']}/{record['max_dims']}",
+        "agree": figure(record["agreement"], ".0%"),
+        "accuracy": figure(record["accuracy"], ".0%"),
+        "skipped": _count(record["rows_skipped"]),
+        "rows": _count(record["rows"] + record["rows_skipped"]),
+        "seen": _age(record["last_seen_seconds"]),
+        "source": _source(record),
     }
-    if audited:
-        cells["gain"] = in_points(record, unit="") if record.get("audit_labels") else "-"
-    elif wide:
-        cells["TDAS"] = figure(record["tdas"])
-        cells["d"] = f"{record['dims']}/{record['max_dims']}"
-    if wide:
-        cells["agree"] = figure(record["agreement"], ".0%")
-        cells["accuracy"] = figure(record["accuracy"], ".0%")
-        cells["skipped"] = _count(record["rows_skipped"])
-    cells["rows"] = _count(record["rows"] + record["rows_skipped"])
-    cells["seen"] = _age(record["last_seen_seconds"])
-    if several_sources:
-        cells["source"] = _source(record)
-    return cells
+
+
+def _hidden_columns(streams: dict[str, Record], width: int) -> set[str]:
+    """The gain, once it is known, takes the room of several lesser figures."""
+    details = {"TDAS", "d", "agree", "skipped"}
+    hidden = set() if width >= WIDE else {*details, "accuracy"}
+    if any(record.get("audit_labels") for record in streams.values()):
+        hidden |= details if width >= WIDE else {"drift", "alarms"}
+    else:
+        hidden.add("gain")
+    one_source = len({record["fingerprint"] for record in streams.values()}) == 1
+    return hidden | {"source"} if one_source else hidden
 
 
 def _stream(name: str, record: Record) -> RenderableType:
