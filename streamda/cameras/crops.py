@@ -14,14 +14,15 @@ from pathlib import Path
 from queue import Full, Queue
 from stat import S_IWUSR
 from threading import Thread
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 from PIL import Image, ImageOps
 
 from streamda.daemon import logs
+from streamda.pictures import raw
 from streamda.pictures.names import CROP, is_crop, slug, under_camera
-from streamda.pictures.raw import visible
 
 LONGEST_SIDE = 640
 WAITING_FRAMES = 32  # for a slow disk, after which crops are dropped
@@ -54,7 +55,8 @@ class CropStore:
         self._folder, self._ask = folder, ask
         self._share = megabytes * 1e6 / len(cameras)
         self._held: dict[str, int] = {}  # bytes, by camera
-        self._seen: dict[tuple[str, str], NDArray[np.uint8]] = {}  # thumbnails, by region
+        self._seen: dict[tuple[str, str], NDArray[Any]] = {}  # thumbnails, by region
+        self._ranges: dict[str, raw.Range] = {}  # of all raw crops so far, by camera
         self._copies: dict[str, list[Path]] = defaultdict(list)  # by camera
         self._copies_allowed: dict[str, int] = defaultdict(lambda: COPIES)
         self._waiting: Queue[tuple[str, dict[str, Image.Image], bool] | None] = Queue(
@@ -94,17 +96,29 @@ class CropStore:
     def _novelty(self, camera: str, ref: str, crop: Image.Image) -> int:
         """The grey levels by which it differs from the most similar crop, or 0 for a copy."""
         region = camera, ref.rpartition("/")[2].partition("_")[2]
-        thumbnail = np.asarray(visible(crop).resize(THUMBNAIL, Image.Resampling.BOX)).ravel()
-        seen = self._seen.get(region, np.zeros((0, thumbnail.size), np.uint8))
-        novelty = int(np.abs(seen - thumbnail.astype(np.int16)).max(1).min(initial=255))
+        thumbnail = np.nan_to_num(np.asarray(crop.resize(THUMBNAIL, Image.Resampling.BOX))).ravel()
+        seen = self._seen.get(region, np.zeros((0, thumbnail.size), thumbnail.dtype))
+        low, high = self._widen_range(camera, crop) if raw.is_raw(crop) else (0, 255)
+        levels = np.abs(seen - thumbnail.astype(np.float32)) * (255 / (high - low))
+        novelty = int(levels.max(1).min(initial=255))
         if novelty < COPY_LEVELS:
             return 0
         self._seen[region] = np.vstack([seen[-REMEMBERED:], thumbnail])
         return novelty
 
+    def _widen_range(self, camera: str, crop: Image.Image) -> raw.Range:
+        """There may be no model yet, so raw crops are compared in the range of their camera."""
+        if own := raw.measure([crop]):
+            low, high = self._ranges.get(camera, own)
+            self._ranges[camera] = min(low, own[0]), max(high, own[1])
+        return self._ranges.get(camera) or raw.full_range(crop)
+
     def _write(self, camera: str, path: Path, crop: Image.Image, novelty: int) -> None:
-        content = BytesIO()
-        visible(crop).save(content, "JPEG", quality=90, comment=f"novelty={novelty};")
+        content, note = BytesIO(), f"novelty={novelty};"
+        if raw.is_raw(crop):  # It keeps its values, since the next model may have another range.
+            raw.save(crop, content, self._widen_range(camera, crop), note)
+        else:
+            crop.save(content, "JPEG", quality=90, comment=note)
         size = _on_disk(content.tell())
         if camera not in self._held or self._held[camera] + size > self._share:
             self._sweep(camera, size)

@@ -18,6 +18,7 @@ from streamda.client.client import Client
 from streamda.daemon import logs
 from streamda.pictures.cameras_file import Config
 from streamda.pictures.names import crop_name
+from streamda.pictures.raw import is_raw
 from streamda.pictures.regions import WHOLE_FRAME
 from streamda.wire.messages import Refusal
 
@@ -135,6 +136,6 @@ def _refs(shot: Shot, config: Config) -> list[str]:
     """Paths in the crop store or, without one, in the camera's own folder if it has one."""
     return [
         (None if config.crops else shot.frame.ref(region))
-        or crop_name(shot.camera, region, shot.time)
-        for region in shot.crops
+        or crop_name(shot.camera, region, shot.time, is_raw(crop))
+        for region, crop in shot.crops.items()
     ]

@@ -32,7 +32,12 @@ def read_named_labels(path: Path, files: Sequence[Path], required: bool = True) 
         return next(iter(found)) if len(found) == 1 else None
 
     with blaming(path):
-        table = read_table(path, header=True, separators=",;\t|")
+        try:
+            table = read_table(path, header=True, separators=",;\t|")
+        except (Unreadable, UnicodeError):
+            if required:
+                raise
+            return {}
         columns = {name: list(map(meant, cells)) for name, cells in table.columns.items()}
         names = max(columns, key=lambda name: len(set(columns[name])))
         del table.columns[names]

@@ -14,12 +14,15 @@ _SPLIT = re.compile(
 )
 _WRAPPER = re.compile(r"data|datasets?|images?|imgs?|pictures|photos")
 _ROBOFLOW_TABLE = "_classes.csv"
-_OTHER_TABLES = {"labels.csv", "metadata.csv", "metadata.jsonl"}
 
 
 def is_packaging(name: str) -> bool:
     """Whether a folder has a name that data sets use for a split or a wrapper, such as `valid`."""
     return bool(_SPLIT.fullmatch(fold(name)) or _WRAPPER.fullmatch(fold(name)))
+
+
+def is_table(file: Path) -> bool:
+    return file.name.lower() in (_ROBOFLOW_TABLE, "labels.csv", "metadata.csv", "metadata.jsonl")
 
 
 def labels_in_tables(folder: Path, files: list[Path], others: list[Path]) -> dict[Path, str]:
@@ -28,13 +31,12 @@ def labels_in_tables(folder: Path, files: list[Path], others: list[Path]) -> dic
     Roboflow's table always counts. Other tables count only where there are no class folders.
     """
     labels: dict[Path, str] = {}
-    for table in others:
-        required = table.name == _ROBOFLOW_TABLE
-        if required or table.name.lower() in _OTHER_TABLES:
-            near = [f.relative_to(table.parent) for f in files if f.is_relative_to(table.parent)]
-            if near and (required or all(is_packaging(x) for f in near for x in f.parts[:-1])):
-                found = read_named_labels(folder / table, near, required)
-                labels |= {table.parent / file: label for file, label in found.items()}
+    for table in filter(is_table, others):
+        required = table.name.lower() == _ROBOFLOW_TABLE
+        near = [file.relative_to(table.parent) for file in files if table.parent in file.parents]
+        if near and (required or all(is_packaging(x) for file in near for x in file.parts[:-1])):
+            found = read_named_labels(folder / table, near, required)
+            labels |= {table.parent / file: label for file, label in found.items()}
     return labels
 
 

@@ -5,7 +5,7 @@ import re
 from datetime import datetime
 
 # What `crop_name` ends in.
-CROP = re.compile(r"\d{4}-\d\d-\d\dT\d{6}\.\d{3}Z_[\w-]+\.jpg")
+CROP = re.compile(r"\d{4}-\d\d-\d\dT\d{6}\.\d{3}Z_[\w-]+\.(?:jpg|tif)")
 
 
 def slug(name: str) -> str:
@@ -14,10 +14,10 @@ def slug(name: str) -> str:
     return plain if plain == name else f"{plain}-{hashlib.sha256(name.encode()).hexdigest()[:8]}"
 
 
-def crop_name(camera: str, region: str, utc: datetime) -> str:
+def crop_name(camera: str, region: str, utc: datetime, raw: bool = False) -> str:
     """A region's ref, which is also its path in the crop store. Names sort by time."""
     moment = f"{utc:%Y-%m-%dT%H%M%S}.{utc.microsecond // 1000:03}Z"
-    return f"{slug(camera)}/{utc:%Y-%m-%d/%H}/{moment}_{slug(region)}.jpg"
+    return f"{slug(camera)}/{utc:%Y-%m-%d/%H}/{moment}_{slug(region)}.{'tif' if raw else 'jpg'}"
 
 
 def is_crop(ref: str) -> bool:

@@ -4,11 +4,14 @@ They use a small part of what their type can hold. One range of values, which th
 records, is spread from black to white. Scaling each frame by itself would hide which is warmer.
 """
 
+import re
 from collections.abc import Iterable
+from contextlib import suppress
 from math import isfinite
+from typing import IO
 
 import numpy as np
-from PIL import Image
+from PIL import ExifTags, Image
 
 Range = tuple[float, float]  # the values that become black and white
 
@@ -23,12 +26,29 @@ def is_raw(picture: Image.Image) -> bool:
 
 
 def visible(picture: Image.Image, range: Range | None = None) -> Image.Image:
-    """A decoded picture in RGB. Without a range, a raw one is scaled by its own values."""
+    """A decoded picture in RGB. A raw one without a range, given or saved, takes its own."""
     if not is_raw(picture):
         return picture
-    low, high = range or measure([picture]) or full_range(picture)
+    low, high = range or picture.info.get("range") or measure([picture]) or full_range(picture)
     shares = np.nan_to_num((np.asarray(picture, np.float32) - low) / (high - low))
     return Image.fromarray(np.rint(255 * shares.clip(0, 1)).astype(np.uint8)).convert("RGB")
+
+
+def save(picture: Image.Image, file: IO[bytes], range: Range, note: str) -> None:
+    """Write a raw picture as a TIFF with its values as they are, and a range to show it in."""
+    if picture.mode == "I" and 0 <= np.min(values := np.asarray(picture)) <= values.max() < 2**16:
+        picture = picture.convert("I;16")  # which is half the size, and opens in more viewers
+    picture.save(file, "TIFF", description=f"{note} range={range[0]:.7g},{range[1]:.7g};")
+
+
+def decoded(picture: Image.Image) -> Image.Image:
+    """A raw picture that Pillow has read, in mode I or F, and with the range that `save` wrote."""
+    description = getattr(picture, "tag_v2", {}).get(ExifTags.Base.ImageDescription)
+    picture = picture.convert("F" if picture.mode == "F" else "I")
+    if found := re.search(r" range=(\S+);", str(description)):
+        with suppress(ValueError):
+            picture.info["range"] = read_range(found[1])
+    return picture
 
 
 def full_range(picture: Image.Image) -> Range:

@@ -124,7 +124,7 @@ def _read_folder(
         notes.append(f"a table gives the labels of {len(listed):,} of {len(files):,} files")
     elif not depth and any(len(file.parts) > 1 for file in files):
         notes.append("its subfolders are not taken as classes, so it has no labels")
-    if others and not listed:
+    if others := [file for file in others if not (listed and layouts.is_table(file))]:
         notes.append(f"left out what is no picture or video: {listing(sorted(others))}")
 
     files, order = folders.in_order_taken(path, files, depth)

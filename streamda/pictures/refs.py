@@ -1,6 +1,7 @@
 """From a ref, which any camera may have written, to a picture under one folder."""
 
 import re
+from collections.abc import Callable
 from contextlib import suppress
 from importlib.util import find_spec
 from io import BytesIO
@@ -11,9 +12,10 @@ from PIL import Image
 
 from streamda.client.records import KeptPicture
 from streamda.extras import install_command
+from streamda.pictures.backbone.extractor import Extractor
 from streamda.pictures.endings import is_picture, is_video
 from streamda.pictures.names import is_crop, under_camera
-from streamda.pictures.raw import visible
+from streamda.pictures.raw import is_raw, visible
 from streamda.pictures.regions import check_box, crop
 from streamda.pictures.stills import Unreadable, checksum, read_picture
 
@@ -69,11 +71,17 @@ class PictureFolder:
         may_differ = row.ref_reused and not is_crop(row.ref)
         return self.read(stream, row.ref, before=row.time or 0 if may_differ else inf)
 
-    def jpeg(self, stream: str, ref: str, *, large: bool) -> bytes | None:
-        """It is always decoded and encoded anew, so nothing but pixels can leave."""
+    def jpeg(
+        self, stream: str, ref: str, *, large: bool, extractor: Callable[[], str | None] = str
+    ) -> bytes | None:
+        """It is always decoded and encoded anew, so nothing but pixels can leave.
+
+        A raw frame is shown in the range of the stream's `extractor`, which is asked only then.
+        """
         side, content = LARGE_SIDE if large else SMALL_SIDE, BytesIO()
         if picture := self.read(stream, ref, side):
-            picture = visible(picture)
+            recorded = Extractor.parse(extractor() or "") if is_raw(picture) else None
+            picture = visible(picture, recorded.preprocessing.range if recorded else None)
             picture.thumbnail((side, side))
             picture.save(content, "JPEG", quality=92)
         return content.getvalue() or None

@@ -1,4 +1,4 @@
-"""Reading a picture as a person sees it: upright, and in RGB."""
+"""Reading a picture as a person sees it: upright, and in RGB unless it is a raw frame."""
 
 import warnings
 import zlib
@@ -10,7 +10,7 @@ from pathlib import Path
 
 from PIL import ExifTags, Image, ImageOps, UnidentifiedImageError
 
-from streamda.pictures.raw import is_raw
+from streamda.pictures.raw import decoded, is_raw
 
 MAX_PIXELS = 120_000_000  # over what phones and panoramic cameras save
 # Pillow knows more, and hands some of those to outside programs.
@@ -81,7 +81,7 @@ def _opened(file: Path | bytes) -> Iterator[Image.Image]:
 
 def _in_rgb(picture: Image.Image) -> Image.Image:
     if is_raw(picture):  # Only a model's range can say what is black and what is white.
-        return picture.convert("F" if picture.mode == "F" else "I")
+        return decoded(picture)
     if picture.has_transparency_data:
         paper = Image.new("RGBA", picture.size, "white")
         picture = Image.alpha_composite(paper, picture.convert("RGBA"))

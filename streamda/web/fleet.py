@@ -172,7 +172,12 @@ class Fleet:
         if self.pictures is None:
             abort(404, "streamda was started without --pictures.")
         stream, ref, large = request.args["stream"], request.args["ref"], "large" in request.args
-        if not (content := self.pictures.jpeg(stream, ref, large=large)):
+
+        def extractor() -> Any:
+            report = self.client.status(stream)
+            return report["daemons"][report["streams"][stream]["endpoint"]]["extractor"]
+
+        if not (content := self.pictures.jpeg(stream, ref, large=large, extractor=extractor)):
             abort(404, self.pictures.why_missing(stream, ref))
         return Response(content, mimetype="image/jpeg")
 
