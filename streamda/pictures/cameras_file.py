@@ -27,7 +27,7 @@ Side = Annotated[int, msgspec.Meta(ge=2, le=100_000)]
 
 class StateSettings(msgspec.Struct, forbid_unknown_fields=True, frozen=True):
     hold: Seconds = 1.0  # for which a class must be answered before it becomes the state
-    threshold: Annotated[float, msgspec.Meta(ge=0, le=1)] = 0.65  # Less confidence is `unsure`.
+    threshold: Annotated[float, msgspec.Meta(ge=0, le=1)] = 0.6  # Less confidence is `unsure`.
     max_age: Seconds = 20.0  # for which a region that has not changed skips the backbone
 
 
