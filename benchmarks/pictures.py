@@ -162,7 +162,9 @@ def run_watch(pictures: Path, arguments: argparse.Namespace) -> None:
         messages = stack.enter_context(live.subscriber(broker))
         daemon = stack.enter_context(running_daemon(model))
         configure(port, broker, arguments.rate)
-        watch = stack.enter_context(live.running_watch(config, daemon.endpoint, arguments.slowed))
+        watch = stack.enter_context(
+            live.running_watch(config, daemon.endpoint, arguments.slowed, keep_copies=True)
+        )
         process = psutil.Process(watch.pid)
         began = time.time() + 10
         cameras = [live.RtspCamera(video, port, video.stem, began) for video in videos]

@@ -20,6 +20,7 @@ from paho.mqtt.enums import CallbackAPIVersion
 from harness.daemons import wait_for
 
 USER, PASSWORD = "viewer", "s3cret@Pass"
+_KEEPING_COPIES = "import streamda.cameras.crops as crops; crops.COPIES = 10**9"
 _SLOWED = """
 import time
 from streamda.cli.main import main
@@ -172,12 +173,14 @@ def subscriber(port):
 
 
 @contextmanager
-def running_watch(config, endpoint, slowed=0):
+def running_watch(config, endpoint, slowed=0, keep_copies=False):
     """Yields the process. Its log is beside the cameras' file, as watch.log.
 
-    `slowed` adds that many seconds to the backbone's work on each picture.
+    `slowed` adds that many seconds to the backbone's work on each picture. With `keep_copies`,
+    every result's crop stays in the store.
     """
-    program = ["-c", _SLOWED.format(slowed)] if slowed else ["-m", "streamda"]
+    script = _KEEPING_COPIES * keep_copies + _SLOWED.format(slowed)
+    program = ["-c", script] if slowed or keep_copies else ["-m", "streamda"]
     command = [sys.executable, *program, "watch", config, "--to", endpoint]
     environment = os.environ | {"PYTHONPATH": str(Path(__file__).parents[1])}
     with (

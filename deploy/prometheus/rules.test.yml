@@ -445,3 +445,50 @@ tests:
       - eval_time: 5m
         expr: round(100 * job:streamda_gain_high:ratio)
         exp_samples: [{labels: '{job="streamda"}', value: 16}]
+
+  - name: A dead camera pages once, as offline, and a short outage does not
+    interval: 1m
+    input_series:
+      - *up
+      - {series: 'streamda_last_seen_timestamp_seconds{job="streamda", instance="a", stream="gate"}', values: 0+60x10 600x110}
+      - {series: 'streamda_watch_online{job="watch", instance="w", camera="gate"}', values: 1x9 0x110}
+      - {series: 'streamda_watch_camera_offline{job="watch", instance="w", camera="gate"}', values: 0x9 1x110}
+      - {series: 'streamda_watch_online{job="watch", instance="w", camera="yard"}', values: 1x11 0 1x100}
+      - {series: 'streamda_watch_camera_offline{job="watch", instance="w", camera="yard"}', values: 0x11 1 0x100}
+    promql_expr_test:
+      - {eval_time: 11m, expr: *firing, exp_samples: []}
+      - eval_time: 12m
+        expr: *firing
+        exp_samples: &offline
+          - {labels: '{alertname="StreamdaCameraOffline", stream="gate"}', value: 1}
+      - {eval_time: 60m, expr: *firing, exp_samples: *offline}
+
+  - name: Cameras without a daemon page together, and are not called offline
+    interval: 1m
+    input_series:
+      - *up
+      - {series: 'streamda_watch_online{job="watch", instance="w", camera="gate"}', values: 1x9 0x110}
+      - {series: 'streamda_watch_online{job="watch", instance="w", camera="yard"}', values: 1x9 0x110}
+      - {series: 'streamda_watch_camera_offline{job="watch", instance="w", camera="gate"}', values: 0x120}
+      - {series: 'streamda_watch_camera_offline{job="watch", instance="w", camera="yard"}', values: 0x120}
+    promql_expr_test:
+      - {eval_time: 14m, expr: *firing, exp_samples: []}
+      - eval_time: 16m
+        expr: *firing
+        exp_samples:
+          - {labels: '{alertname="StreamdaCamerasUnanswered"}', value: 1}
+
+  - name: A moved camera pages as moved and not as changed, until its regions have followed
+    interval: 1m
+    input_series:
+      - *up
+      - {series: 'streamda_last_seen_timestamp_seconds{job="streamda", instance="a", stream="gate"}', values: 0+60x120}
+      - {series: 'streamda_drift_events_total{job="streamda", instance="a", stream="gate"}', values: 0x9 1x110}
+      - {series: 'streamda_camera_moved{job="streamda", instance="a", stream="gate"}', values: 0x9 1x49 0x60}
+    promql_expr_test:
+      - {eval_time: 12m, expr: *firing, exp_samples: []}
+      - eval_time: 20m
+        expr: *firing
+        exp_samples:
+          - {labels: '{alertname="StreamdaCameraMoved", stream="gate"}', value: 1}
+      - {eval_time: 62m, expr: *firing, exp_samples: []}

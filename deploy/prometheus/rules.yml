@@ -28,8 +28,14 @@ groups:
         labels: {trouble: foreign}
         expr: group by (job, stream) (streamda_feed_foreign == 1)
       - record: stream:streamda_trouble:info
+        labels: {trouble: moved}
+        expr: group by (job, stream) (streamda_camera_moved == 1)
+      # If `watch` knows why a camera is silent, its own alerts say so.
+      - record: stream:streamda_trouble:info
         labels: {trouble: silent}
-        expr: group by (job, stream) (stream:streamda_silence:seconds > 15 * 60)
+        expr: |
+          group by (job, stream) (stream:streamda_silence:seconds > 15 * 60)
+          unless on (stream) label_replace(streamda_watch_online == 0, "stream", "$1", "camera", "(.*)")
 
       # The number of cameras with a trouble, if that is at least 5 and at least 30% of the fleet.
       - record: job:streamda_fleet_trouble:count
@@ -64,7 +70,7 @@ groups:
       - alert: StreamdaCameraChanged
         expr: |
           stream:streamda_own_trouble:info{trouble="changed"}
-          unless on (job, stream) stream:streamda_trouble:info{trouble=~"stuck|blind|foreign"}
+          unless on (job, stream) stream:streamda_trouble:info{trouble=~"stuck|blind|foreign|moved"}
         for: 5m
         labels: {severity: page}
         annotations:
@@ -94,6 +100,34 @@ groups:
         annotations:
           summary: "Camera {{ $labels.stream }} sends vectors that are nothing like the source's."
           runbook: docs/runbook.md#streamdacameraforeign
+
+      - alert: StreamdaCameraMoved
+        expr: stream:streamda_own_trouble:info{trouble="moved"}
+        for: 3m
+        labels: {severity: page}
+        annotations:
+          summary: "Camera {{ $labels.stream }} has moved, so its regions are off."
+          runbook: docs/runbook.md#streamdacameramoved
+
+      # This rule and the next read the metrics of `streamda watch`, under any job.
+      - alert: StreamdaCameraOffline
+        expr: |
+          group by (job, stream) (
+            label_replace(streamda_watch_camera_offline == 1, "stream", "$1", "camera", "(.*)")
+          )
+        for: 2m
+        labels: {severity: page}
+        annotations:
+          summary: "Camera {{ $labels.stream }} gives `watch` no good frames."
+          runbook: docs/runbook.md#streamdacameraoffline
+
+      - alert: StreamdaCamerasUnanswered
+        expr: count by (job, instance) (streamda_watch_online == 0 unless streamda_watch_camera_offline == 1)
+        for: 5m
+        labels: {severity: page}
+        annotations:
+          summary: "`watch` on {{ $labels.instance }} gets no answers for {{ $value }} cameras."
+          runbook: docs/runbook.md#streamdacamerasunanswered
 
       - alert: StreamdaCameraSilent
         expr: stream:streamda_own_trouble:info{trouble="silent"}

@@ -1,18 +1,16 @@
 """Steady states on MQTT, with a Home Assistant sensor for each region."""
 
 import hashlib
-import re
 import secrets
 import sys
 import time
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
-from functools import partial
 from threading import Event, Lock
-from typing import Any, TypedDict
+from typing import Any
 
 import msgspec
-from paho.mqtt.client import Client, MQTTMessage, error_string, topic_matches_sub
+from paho.mqtt.client import Client, MQTTMessage, error_string
 from paho.mqtt.enums import CallbackAPIVersion
 from paho.mqtt.reasoncodes import ReasonCode
 
@@ -30,41 +28,25 @@ ONLINE, OFFLINE = b"online", b"offline"
 _ATTRIBUTES = "{{ {'since': value_json.since, 'confidence': value_json.confidence} | tojson }}"
 
 
-class _Availability(TypedDict):
-    topic: str
-
-
-class _Sensor(msgspec.Struct):
-    """A sensor of ours is available while both `watch` and the camera are, in that order."""
-
-    state_topic: str
-    availability: tuple[_Availability, _Availability]
-
-
 class Topics:
     """The names of a camera's topics. `region` is a slug, or + for all of the camera's regions."""
 
     def __init__(self, settings: Mqtt) -> None:
         self._topic, prefix = settings.topic, settings.discovery
         self._discovery = prefix if isinstance(prefix, str) else "homeassistant"
-        self.any_sensor = f"{self._discovery}/sensor/+/+/config"
-        self.everything = [
-            self.any_sensor,
-            f"{self._topic}/+/+/state",
-            f"{self._topic}/+/availability",
-        ]
 
-    def raw(self, camera: str, region: str) -> str:
-        return f"{self._topic}/{slug(camera)}/{region}/raw"
-
-    def state(self, camera: str, region: str) -> str:
-        return f"{self._topic}/{slug(camera)}/{region}/state"
+    def region(self, camera: str, region: str, kind: str = "state") -> str:
+        return f"{self._topic}/{slug(camera)}/{region}/{kind}"
 
     def availability(self, camera: str) -> str:
         return f"{self._topic}/{slug(camera)}/availability"
 
     def sensor(self, camera: str, region: str) -> str:
         return f"{self._discovery}/sensor/{self.node(camera)}/{region}/config"
+
+    def of_any_camera(self) -> list[str]:
+        own = f"{self._topic}/+"
+        return [f"{own}/+/state", f"{own}/availability", f"{self._discovery}/sensor/+/+/config"]
 
     def node(self, camera: str) -> str:
         """The camera's name among Home Assistant's devices."""
@@ -112,12 +94,12 @@ class Publisher(Output):
     def publish(self, results: Sequence[Result]) -> None:
         if self._settings.raw and self._client.is_connected():
             for result in results:
-                topic = self._topics.raw(result.camera, slug(result.region))
+                topic = self._topics.region(result.camera, slug(result.region), "raw")
                 self._client.publish(topic, msgspec.json.encode(result))
 
     def change(self, states: Sequence[Result]) -> None:
         for state in states:
-            topic = self._topics.state(state.camera, slug(state.region))
+            topic = self._topics.region(state.camera, slug(state.region))
             self._send(topic, msgspec.json.encode(state))
 
     def report(self, camera: str, report: CameraReport) -> None:
@@ -135,12 +117,11 @@ class Publisher(Output):
             return
         self._warned, self._found = False, {}
         logs.info("broker connected", host=self._broker.host)
-        client.subscribe([(pattern, 0) for pattern in (*self._topics.everything, self._status)])
-        with self._lock:
-            # A sensor must not become available while it still shows an earlier run's state.
-            for topic in sorted(
-                self._newest, key=lambda x: (x == self._status, self._newest[x] == ONLINE)
-            ):
+        client.subscribe(
+            [(pattern, 0) for pattern in (*self._topics.of_any_camera(), self._status)]
+        )
+        with self._lock:  # The status goes last, so that no sensor shows an earlier run's state.
+            for topic in sorted(self._newest, key=lambda topic: topic == self._status):
                 client.publish(topic, self._newest[topic], retain=True)
         self._tried.set()
 
@@ -153,7 +134,7 @@ class Publisher(Output):
                     client.publish(self._status, ONLINE, retain=True)
         elif message.topic == self._status and self._found is not None:
             # Our own message has come back, so every retained one has come before it.
-            client.unsubscribe(self._topics.everything)
+            client.unsubscribe(self._topics.of_any_camera())
             for topic in self._outdated(self._found):
                 client.publish(topic, b"", retain=True)
             self._found = None
@@ -163,26 +144,23 @@ class Publisher(Output):
 
         A camera has left if its sensors belong to a stopped `watch` that ran one of our cameras.
         """
-        topics, needs = self._topics, {}
-        for topic in filter(partial(topic_matches_sub, topics.any_sensor), found):
-            with suppress(ValueError):  # another program's
-                sensor = msgspec.json.decode(found[topic], type=_Sensor)
-                needs[topic] = [
-                    *(each["topic"] for each in sensor.availability),
-                    sensor.state_topic,
-                ]
-        ours = set(map(topics.availability, self._regions))
-        stopped = {
-            x for x, camera, _ in needs.values() if camera in ours and found.get(x) != ONLINE
-        }
-        outdated = {x for topic, own in needs.items() if own[0] in stopped for x in (topic, *own)}
-        folders = {topics.state(x, "+") for x in self._regions} | {
-            topics.sensor(x, "+") for x in self._regions
-        }
-        outdated |= {x for x in found if re.sub("[^/]+(?=/[^/]+$)", "+", x) in folders}
-        states = {topics.state(x, slug(name)) for x in self._regions for name in self._regions[x]}
+        topics, regions, used_by = self._topics, self._regions, {}
+        for topic, content in found.items():
+            with suppress(ValueError, LookupError, TypeError):  # It is no sensor of streamda's.
+                sensor = msgspec.json.decode(content)
+                status, camera = (str(each["topic"]) for each in sensor["availability"])
+                used_by[topic] = status, camera, str(sensor["state_topic"])
+        ours = set(map(topics.availability, regions))
+        earlier = {status for status, camera, _ in used_by.values() if camera in ours}
+        stopped = {status for status in earlier if found.get(status) != ONLINE}
+        left = {x for topic, used in used_by.items() if used[0] in stopped for x in (topic, *used)}
+
+        kinds = topics.region, topics.sensor
+        folders = tuple(kind(x, "+").partition("+")[0] for x in regions for kind in kinds)
+        states = {topics.region(x, slug(name)) for x in regions for name in regions[x]}
+        candidates = {topic for topic in found if topic in left or topic.startswith(folders)}
         with self._lock:
-            return (outdated & found.keys()) - states - self._newest.keys()
+            return candidates - states - self._newest.keys()
 
     def _disconnected(self, _: Client, __: Any, flags: Any, reason: ReasonCode, ___: Any) -> None:
         if reason.is_failure:
@@ -196,7 +174,7 @@ class Publisher(Output):
 
     def _sensor(self, camera: str, region: str) -> tuple[str, bytes]:
         """It is a plain text sensor, since an enum would ignore a class that a rollout brings."""
-        node, state = self._topics.node(camera), self._topics.state(camera, slug(region))
+        node, state = self._topics.node(camera), self._topics.region(camera, slug(region))
         sensor = {
             "name": region,
             "unique_id": f"{node}/{slug(region)}",
@@ -238,7 +216,7 @@ def _retained(client: Client, topics: Topics, camera: str) -> set[str]:
     received: list[MQTTMessage] = []
     client.on_message = lambda _, __, message: received.append(message)
     availability = topics.availability(camera)
-    patterns = [topics.state(camera, "+"), topics.sensor(camera, "+"), availability]
+    patterns = [topics.region(camera, "+"), topics.sensor(camera, "+"), availability]
     client.subscribe([(pattern, 1) for pattern in patterns])
     client.publish(availability, OFFLINE, qos=1)
     _wait(

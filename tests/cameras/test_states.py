@@ -18,6 +18,7 @@ from streamda import Client, SourceModel
 from streamda.pictures.backbone.loading import backbone_for
 from tests.cameras.brokers import last, needs
 
+RULES = Path(__file__).parents[2] / "deploy/prometheus/rules.yml"
 moment = datetime.fromisoformat
 BOXES = "regions.left = [48, 48, 96, 96]  # by the wall\nregions.right = [0.5, 0.25, 0.75, 0.5]"
 
@@ -128,7 +129,8 @@ def test_a_still_scene_skips_the_backbone_follows_a_new_model_and_misses_a_lost_
 
         served.close()
         wait_for(lambda: metric("online") == 0)
-        assert metric("camera_offline") == 0
+        in_rules = set(re.findall(r"streamda_watch_(\w+)", RULES.read_text()))
+        assert {name: metric(name) for name in in_rules} == {"online": 0, "camera_offline": 0}
     log = Path("watch.log").read_text()
     assert 'camera unanswered camera="lot" cause="the daemon is away' in log
     assert "camera offline" not in log

@@ -129,7 +129,7 @@ def test_every_rule_evaluates_and_reads_only_metrics_that_exist(site):
     loaded = [rule for group in site.ask("rules")["groups"] for rule in group["rules"]]
     assert not [rule for rule in loaded if rule["health"] == "err"]
     expressions = " ".join(rule["query"] for rule in loaded)
-    named = set(re.findall(r"(?<![\w:])(?:streamda|process)_\w+", expressions))
+    named = set(re.findall(r"(?<![\w:])(?:streamda(?!_watch_)|process)_\w+", expressions))
     declared = set(re.findall(r"^# TYPE (\w+)", site.daemon.scrape(), re.MULTILINE))
     sampled = {sample.name for sample in site.daemon.samples()}
     assert {"streamda_feed_stuck"} < named <= declared | sampled
