@@ -14,7 +14,7 @@ from streamda.adaptation.examples import Examples
 from streamda.adaptation.settings import Setting
 from streamda.client.client import Client
 from streamda.files.table import listing
-from streamda.fleet.sources import one_source, plans_of, share_classes, source_names, whole_fleet
+from streamda.fleet.sources import one_source, plans_of, source_names, whole_fleet
 from streamda.jobs import Progress
 from streamda.model.source import SourceModel
 from streamda.records.classes import Changes, ClassChange, ClassList
@@ -78,12 +78,12 @@ class FleetRefit:
     def _served_model(self) -> tuple[SourceModel, Changes]:
         if len({plan["fingerprint"] for plan in self._plans.values()}) > 1:
             raise ValueError("the daemons serve different source models; finish the rollout first")
-        share_classes(self._client, self.source)
+        self._client.classes(self.source)  # which gives every daemon the changes of the others
         header, content = self._client.ask(min(self._plans), "source", source=self.source)
         with NamedTemporaryFile() as file:
             Path(file.name).write_bytes(content)
             model = SourceModel.load(file.name)
-        return model, tuple(ClassChange(*each) for each in header.get("changes", ()))
+        return model, tuple(ClassChange(*each) for each in header["changes"])
 
     def _examples(self, stream: str) -> Examples:
         n = quota(len(self._holders))

@@ -10,7 +10,7 @@ from streamda.client.client import Client
 from streamda.client.reports import Record
 from streamda.client.transfers import upload
 from streamda.files.table import listing
-from streamda.fleet.sources import one_source, plans_of, share_classes, source_names, whole_fleet
+from streamda.fleet.sources import one_source, plans_of, source_names, whole_fleet
 from streamda.jobs import Progress
 from streamda.model.source import SourceModel
 from streamda.wire.messages import MAX_MODEL_BYTES, check_file_size
@@ -39,15 +39,14 @@ class Rollout:
         self._client, self._content = client, file.read_bytes() if file else b""
         report = whole_fleet(client)
         self._source = _source(report, streams, source, file)
-        share_classes(client, self._source)
+        client.classes(self._source)  # which gives every daemon the changes of the others
         self._plans = list(plans_of(report, self._source).values())
         self._request: Record = {"source": self._source, "streams": list(streams) or None}
         if file is None:
             self._request["fingerprint"] = earlier_model(self._plans, streams)
         self._trials = [self._send(each, dry_run=True) for each in client.endpoints]
         self._without_rows = sum(each["without_rows"] for each in self._trials)
-        self._old_classes = self._trials[0].get("old_classes", [])
-        self._new_classes = self._trials[0].get("new_classes", [])
+        self._old_classes, self._new_classes = self._trials[0]["classes"]
         self.scores = _scores(self._trials)
 
     def changes(self) -> Iterator[str]:
@@ -109,7 +108,7 @@ class Rollout:
                     advance(left - (left := self._pending()))
             progress.say(*self._embed_labels(crops, backbone))
         except (ValueError, TimeoutError) as error:
-            raise ValueError(f"{error}. Run `streamda rollout` again to finish") from None
+            raise ValueError(f"{error}. Repeat the rollout to finish it") from None
 
     def _send(self, endpoint: str, **fields: Any) -> Record:
         ask = partial(self._client.ask, endpoint, "rollout", **self._request, **fields)

@@ -1,11 +1,9 @@
 """Finds the source that a refit or a rollout is for, on daemons that all answer."""
 
 from collections.abc import Collection
-from contextlib import suppress
 
 from streamda.client.client import Client
 from streamda.client.reports import Record, check_release
-from streamda.wire.messages import Refusal
 
 
 def whole_fleet(client: Client) -> Record:
@@ -32,9 +30,3 @@ def one_source(served: Collection[str], named: Collection[str]) -> str:
         choices = ", ".join(sorted(served)) or "the daemons share no name"
         raise ValueError(f"name one source, and only its streams, with --source: {choices}")
     return names.pop()
-
-
-def share_classes(client: Client, source: str) -> None:
-    """Give every daemon the class changes that another holds. One of 0.2.0 has none."""
-    with suppress(Refusal):
-        client.classes(source)

@@ -19,13 +19,7 @@ from streamda.pictures.backbone.network import Backbone
 from streamda.pictures.refs import PictureFolder
 from streamda.pictures.samples import Pictures, numbered, room_for, source_classes
 from streamda.records.classes import ClassList
-from streamda.refitting.judgement import (
-    FEWEST_LABELS,
-    Comparison,
-    Judgement,
-    Scored,
-    to_hold_out_apart,
-)
+from streamda.refitting.judgement import FEWEST_LABELS, Comparison, Judgement, to_hold_out_apart
 from streamda.refitting.pool import FEWEST_OF_CLASS
 
 Train = Callable[[Pictures, str], SourceModel]  # on the source and these pictures, under a title
@@ -119,21 +113,23 @@ def trained_refit(
     def pictures(among: Mask) -> Pictures:
         return Pictures(pixels[among], labels[among].tolist(), cameras[among].tolist())
 
+    def compared(among: Mask) -> Comparison | None:
+        return Comparison.on(among & scored, numbers, was_right, right)
+
     for fold in np.unique(folds[scored]).tolist():
         trial = train(pictures(folds != fold), f"Trial {fold + 1} of 2")
         backbone = backbone_for(trial.extractor, carried=trial.backbone)
         held = scored & (folds == fold)
         right[held] = trial.predict(backbone.embed(list(pixels[held]))) == labels[held]
     new = train(pictures(np.ones_like(scored)), "Training")
-    scores = Scored(numbers[scored], was_right[scored], right[scored])
     judgement = Judgement(
         source=Comparison(len(new.sample), _own_accuracy(old), _own_accuracy(new), 0.0),
-        cameras=scores.on(whole[scored]),
-        labels=scores.on(scored[scored]),
-        unchosen=scores.on(~chosen[scored]),
+        cameras=compared(whole),
+        labels=compared(scored),
+        unchosen=compared(~chosen),
+        known=compared(known),
+        added=compared(~known),
         lost=tuple(sorted(of_old.difference(new.classes.tolist()))),
-        known=scores.on(known[scored]),
-        added=scores.on(~known[scored]),
     )
     verdict = RefitVerdict(judgement.verdict, judgement.reason, old.fingerprint, float(times.max()))
     return replace(new, refit_verdict=verdict), judgement
@@ -156,5 +152,5 @@ def held_out_folds(cameras: NDArray[np.str_], scored: Mask) -> tuple[Indices, Ma
 
 
 def _own_accuracy(model: SourceModel) -> float:
-    """On the sample of its training rows that it holds. A failed training shows even there."""
+    """A model's accuracy on the training rows that it holds, where a failed training shows."""
     return float(np.mean(model.logits(model.sample).argmax(1) == model.sample_labels))

@@ -1,7 +1,7 @@
 """A camera's history: a summary of each hour, and every event with its time and reason."""
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from itertools import groupby
 from operator import attrgetter
 from typing import Any
@@ -41,6 +41,7 @@ class Event(Struct, frozen=True, array_like=True, tag=1):
 
 
 HistoryEntry = Hour | Event
+Naming = Callable[[Label], Label]
 
 
 def merged(entries: Iterable[HistoryEntry]) -> list[HistoryEntry]:
@@ -65,20 +66,20 @@ def _size(hour: Hour) -> tuple[int, int, int, str]:
     return hour.rows, hour.compared, hour.refreshes, repr(hour)
 
 
-def report(entries: Iterable[HistoryEntry]) -> dict[str, Any]:
-    """The history as the wire carries it, oldest first."""
+def report(entries: Iterable[HistoryEntry], present: Naming = str) -> dict[str, Any]:
+    """The history as the wire carries it, oldest first, with each class's `present` name."""
     history = merged(entries)
     hours = groupby((x for x in history if isinstance(x, Hour)), attrgetter("start"))
     return {
-        "hours": [_summed(start, list(parts)) for start, parts in hours],
+        "hours": [_summed(start, list(parts), present) for start, parts in hours],
         "events": [asdict(each) for each in history if isinstance(each, Event)],
     }
 
 
-def _summed(start: int, parts: list[Hour]) -> dict[str, Any]:
+def _summed(start: int, parts: list[Hour], present: Naming) -> dict[str, Any]:
     answers: Counter[str] = Counter()
-    for part in parts:
-        answers.update({str(name): count for name, count in part.answers})
+    for name, count in (answer for part in parts for answer in part.answers):
+        answers[str(present(name))] += count
     compared, rated = sum(each.compared for each in parts), sum(each.rated for each in parts)
     return {
         "time": start,

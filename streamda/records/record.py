@@ -1,4 +1,4 @@
-"""What people have said of one camera, apart from everything that is fitted to it."""
+"""A camera's record: the labels and decisions that people have given, and how copies merge."""
 
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
@@ -25,7 +25,7 @@ CLOCK_TOLERANCE_SECONDS = 5
 
 
 class Hold(Struct, frozen=True):
-    """What the freezes, rollbacks and resumes come to."""
+    """Whether the stream is frozen, after all of the operator's freezes, rollbacks and resumes."""
 
     frozen: bool = False
     since: int = 0  # the stamp of the resume, or of the first freeze after it
@@ -34,7 +34,7 @@ class Hold(Struct, frozen=True):
 
 
 class Summary(Struct, frozen=True):
-    """Changes whenever a record asks for another model. Fitted state keeps the last one it saw."""
+    """A digest of what the served model depends on. An adapter keeps the last one it followed."""
 
     reset: int = 0
     hold: int = 0
@@ -91,7 +91,7 @@ class Record:
                 self._replace(subject, entry)
 
     def add(self, entry: Entry) -> None:
-        """Record something that is said now."""
+        """Add an entry, stamped with the present time and key."""
         stamped = replace(entry, stamp=self.next_stamp(), time=self._time(), key=self.key)
         self._replace(stamped.subject, stamped)
 
@@ -106,7 +106,7 @@ class Record:
 
     @contextmanager
     def acting_for(self, key: str | None, decided_at: float | None = None) -> Iterator[None]:
-        """Entries made meanwhile name this key.
+        """Within this context, new entries name this key.
 
         A decision that reaches several copies gets one stamp if each is given its `decided_at`,
         provided that the operator's clock agrees with this one.
@@ -137,7 +137,7 @@ class Record:
         return Summary(self.reset_stamp, self.hold.since, self.hold.rollback, self._labels_checksum)
 
     def freeze(self) -> None:
-        """Of repeated freezes the first is kept, and the last in case another copy has resumed."""
+        """Add a freeze. The first stays, and the last too in case another copy has resumed."""
         self.drop([each for each in self._freezes()[1:] if not each.rollback])
         self.add(Freeze())
 
@@ -185,7 +185,7 @@ class Record:
 
 
 def outranks(entry: BaseEntry, other: BaseEntry) -> bool:
-    """Entries of one rank are ordered by their content, so that all copies choose the same."""
+    """Whether an entry replaces another. Content breaks a tie, so that all copies agree."""
     if entry.rank != other.rank:
         return entry.rank > other.rank
     ours, theirs = (msgpack.encode(x, enc_hook=lambda x: x.tobytes()) for x in (entry, other))

@@ -25,7 +25,7 @@ RIDGE, RIDGE_GROWTH = 0.1, 2.0  # of the mean variance in classes, and more for 
 OLD_WEIGHT, OLD_CLASS_WEIGHT = 128.0, 32.0
 
 
-class Fitted(NamedTuple):
+class PoolHead(NamedTuple):
     """A head, and the pool's label for each of its outputs. Merged outputs have the same one."""
 
     head: Head
@@ -40,7 +40,7 @@ def head_of(model: SourceModel) -> Head:
     return Head(model.centre, model.scale, model.weights, model.bias)
 
 
-def fit_pool(old: SourceModel, outputs: Indices, pool: Pool) -> tuple[Fitted, Pool]:
+def fit_pool(old: SourceModel, outputs: Indices, pool: Pool) -> tuple[PoolHead, Pool]:
     """The next head, and the rows that it learned from. `outputs` are the old model's labels.
 
     The old model has answered every row of an added class with one of its own classes. So the
@@ -52,19 +52,19 @@ def fit_pool(old: SourceModel, outputs: Indices, pool: Pool) -> tuple[Fitted, Po
     return _pooled_head(old, outputs, pool), pool
 
 
-def _pooled_head(old: SourceModel, outputs: Indices, pool: Pool) -> Fitted:
+def _pooled_head(old: SourceModel, outputs: Indices, pool: Pool) -> PoolHead:
     """The mean of a logistic regression and whitened prototypes, blended with the old classifier.
 
     All classes count alike. It is as confident as the old one: a few labels, chosen for being
     hard, could not calibrate it.
     """
-    say, (classes, labels) = capped(pool), np.unique(pool.labels, return_inverse=True)
-    means = _class_means(pool.rows, labels, say)
+    importance, (classes, labels) = capped(pool), np.unique(pool.labels, return_inverse=True)
+    means = _class_means(pool.rows, labels, importance)
     centre, scale = means.mean(0), feature_scale(pool.rows, FLOOR)
     rows, means = (pool.rows - centre) / scale, (means - centre) / scale
 
-    weights, bias = _logistic(rows, labels, STRENGTH * say)
-    prototypes = _prototypes(rows - means[labels], means, say)
+    weights, bias = _logistic(rows, labels, STRENGTH * importance)
+    prototypes = _prototypes(rows - means[labels], means, importance)
     size = spread(rows @ weights + bias)
     weights, bias = weights / size + prototypes / spread(rows @ prototypes), bias / size
 
@@ -75,35 +75,35 @@ def _pooled_head(old: SourceModel, outputs: Indices, pool: Pool) -> Fitted:
     if same.any():
         columns = np.searchsorted(classes, outputs[same])
         towards_old = contrasts(np.vstack([before.weights, before.bias])[:, same] - new[:, columns])
-        new[:, columns] += _old_share(old, pool, say) * towards_old
+        new[:, columns] += _old_share(old, pool, importance) * towards_old
     new = new.astype(np.float32)
-    return Fitted(Head(centre, scale, new[:-1], new[-1]), classes)
+    return PoolHead(Head(centre, scale, new[:-1], new[-1]), classes)
 
 
-def _old_share(old: SourceModel, pool: Pool, say: Vector) -> float:
+def _old_share(old: SourceModel, pool: Pool, importance: Vector) -> float:
     """The old classifier may know far more rows than its file holds, as a user's own does."""
     unseen = np.inf if old.taken_over else old.rows - np.sum(pool.cameras == SOURCE)
     weight = OLD_WEIGHT + min(unseen, OLD_CLASS_WEIGHT * len(old.classes))
-    return float(weight / (weight + say[pool.cameras != SOURCE].sum()))
+    return float(weight / (weight + importance[pool.cameras != SOURCE].sum()))
 
 
-def _class_means(rows: Matrix, labels: Indices, say: Vector) -> Matrix:
+def _class_means(rows: Matrix, labels: Indices, importance: Vector) -> Matrix:
     members = (labels == label for label in range(labels.max() + 1))
-    return np.array([np.average(rows[each], 0, say[each]) for each in members], np.float32)
+    return np.array([np.average(rows[each], 0, importance[each]) for each in members], np.float32)
 
 
-def _logistic(rows: Matrix, labels: Indices, say: Vector) -> tuple[Matrix, Vector]:
-    mass = np.bincount(labels, say)
+def _logistic(rows: Matrix, labels: Indices, importance: Vector) -> tuple[Matrix, Vector]:
+    mass = np.bincount(labels, importance)
     regression = LogisticRegression(fit_intercept=False, max_iter=200)
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", ConvergenceWarning)
         warnings.filterwarnings("ignore", "The number of unique classes")
-        return linear_map(regression.fit(rows, labels, say * mass.mean() / mass[labels]))
+        return linear_map(regression.fit(rows, labels, importance * mass.mean() / mass[labels]))
 
 
-def _prototypes(residuals: Matrix, means: Matrix, say: Vector) -> Matrix:
-    """The scatter within a class now holds the differences between cameras, so these are muted."""
-    residuals *= np.sqrt(say / say.sum()).astype(np.float32)[:, None]
+def _prototypes(residuals: Matrix, means: Matrix, importance: Vector) -> Matrix:
+    """Whitened class means. Whitening mutes the differences between cameras within a class."""
+    residuals *= np.sqrt(importance / importance.sum()).astype(np.float32)[:, None]
     count, width = residuals.shape
     ridge = RIDGE + RIDGE_GROWTH * width / count
     ridge = ridge * float(np.vdot(residuals, residuals)) / width + 1e-6
@@ -117,18 +117,18 @@ def _prototypes(residuals: Matrix, means: Matrix, say: Vector) -> Matrix:
     return even
 
 
-def model_around(fitted: Fitted, old: SourceModel, pool: Pool, names: list[Label]) -> SourceModel:
+def model_around(fitted: PoolHead, old: SourceModel, pool: Pool, names: list[Label]) -> SourceModel:
     """The source model with this head. `names` has the class of each of the pool's labels."""
     head, labels = fitted.head, np.searchsorted(fitted.labels, pool.labels)
     rows = (pool.rows - head.centre) / head.scale
     first, kept = pool.cameras == SOURCE, even_sample(labels, SAMPLE_ROWS)
     axes, variances = principal_axes(rows, AXES)
     logits = head.logits(pool.rows[first])
-    right, counts = logits.argmax(1) == labels[first], np.bincount(labels[first])
+    right, sizes = logits.argmax(1) == labels[first], np.bincount(labels[first])
     return replace(
         old,
         classes=np.array([names[label] for label in fitted.labels]),
-        accuracy=float(np.average(right, weights=1 / counts[labels[first]])),
+        accuracy=float(np.average(right, weights=1 / sizes[labels[first]])),
         **head._asdict(),
         class_means=_class_means(rows, labels, capped(pool)),
         axes=axes,

@@ -14,12 +14,11 @@ from streamda.arrays import Indices
 from streamda.model.source import SourceModel
 from streamda.model.source_file import RefitVerdict
 from streamda.records.classes import Changes, ClassList
-from streamda.refitting.fit import Fitted, fit_pool, head_of, model_around
+from streamda.refitting.fit import PoolHead, fit_pool, head_of, model_around
 from streamda.refitting.judgement import (
     FEWEST_LABELS,
     Comparison,
     Judgement,
-    Scored,
     to_hold_out_apart,
 )
 from streamda.refitting.pool import SOURCE, Pool, pooled, quota
@@ -55,7 +54,7 @@ def refit(model: SourceModel, adapters: Adapters) -> SourceModel:
 
 
 def examples_of(model: SourceModel, adapters: Adapters) -> dict[str, Examples]:
-    """A bounded sample of each. Without names, cameras are numbered from 0."""
+    """A bounded sample of each camera, by its name or else by its number from 0."""
     named = dict(adapters.items() if isinstance(adapters, Mapping) else enumerate(adapters))
     return {str(name): each.examples(model, quota(len(named))) for name, each in named.items()}
 
@@ -74,7 +73,7 @@ def judged_refit(old: SourceModel, cameras: Mapping[str, Examples], changes: Cha
     if not np.ptp(pool.labels):
         raise NothingToLearn("only one class has rows to learn from; label some of another")
 
-    before = Fitted(head_of(old), np.array(classes.numbers(classes.outputs)))
+    before = PoolHead(head_of(old), np.array(classes.numbers(classes.outputs)))
     new, used = fit_pool(old, before.labels, pool)
     lost = tuple(classes.names[label] for label in np.setdiff1d(before.labels, new.labels))
     judgement = _judged(old, before, new, pool)._replace(lost=lost)
@@ -94,7 +93,7 @@ def pickled_refit(job: Any) -> bytes:
     return pickle.dumps(judged_refit(*job))
 
 
-def _judged(old: SourceModel, before: Fitted, new: Fitted, pool: Pool) -> Judgement:
+def _judged(old: SourceModel, before: PoolHead, new: PoolHead, pool: Pool) -> Judgement:
     """Each label is scored by a head that was fitted without its fold."""
     source, folds = pool.only(pool.cameras == SOURCE), _folds(pool)
     rights = (each.answers(source) == source.labels for each in (before, new))
@@ -105,9 +104,9 @@ def _judged(old: SourceModel, before: Fitted, new: Fitted, pool: Pool) -> Judgem
     for fold in np.unique(folds[held]):
         trial, _ = fit_pool(old, before.labels, pool.only(folds != fold))
         answers[folds == fold] = trial.answers(pool.only(folds == fold))
-    scored = Scored(told.labels, before.answers(told) == told.labels, answers[held] == told.labels)
-    judgement = Judgement(on_source, Comparison.of(*scored))
-    return judgement._replace(known=scored.on(known), added=scored.on(~known))
+    scored = told.labels, before.answers(told) == told.labels, answers[held] == told.labels
+    of_known, of_added = (Comparison.on(among, *scored) for among in (known, ~known))
+    return Judgement(on_source, Comparison.of(*scored), known=of_known, added=of_added)
 
 
 def _folds(pool: Pool) -> Indices:

@@ -1,4 +1,4 @@
-"""Old against new, on true labels alone."""
+"""Compares the old model with the new one on true labels, and gives the verdict."""
 
 from typing import NamedTuple
 
@@ -27,11 +27,16 @@ class Comparison(NamedTuple):
 
     @classmethod
     def of(cls, labels: Indices, old: Mask, new: Mask) -> "Comparison":
-        """From whether each model is right about each row."""
+        """Compare two models, given whether each is right about each row."""
         counts = np.bincount(labels)
         shares = 1 / counts[labels] / np.count_nonzero(counts)
         error = np.linalg.norm(shares[old != new])
         return cls(len(labels), float(shares @ old), float(shares @ new), float(error))
+
+    @classmethod
+    def on(cls, among: Mask, labels: Indices, old: Mask, new: Mask) -> "Comparison | None":
+        """The comparison on some of the rows, or None if there are none."""
+        return cls.of(labels[among], old[among], new[among]) if among.any() else None
 
 
 class Judgement(NamedTuple):
@@ -50,7 +55,7 @@ class Judgement(NamedTuple):
 
     @property
     def held_out(self) -> dict[str, Comparison]:
-        """By what they were measured on. The first decides, and any other can object."""
+        """The comparisons by their rows. The first decides, but a loss in any other overrules."""
         parts = {
             "held-out labels": self.labels,
             "held-out cameras": self.cameras,
@@ -100,16 +105,3 @@ def to_hold_out_apart(folds: Indices, labels: Indices, among: Mask) -> Mask:
         if not np.ptp(folds[rows := np.flatnonzero(labels == label)]):
             moved[rows[: len(rows) // 2]] = True
     return moved
-
-
-class Scored(NamedTuple):
-    """Labels that were held out, and whether the old and the new model answer each of them."""
-
-    labels: Indices
-    old: Mask
-    new: Mask
-
-    def on(self, among: Mask) -> Comparison | None:
-        if not among.any():
-            return None
-        return Comparison.of(self.labels[among], self.old[among], self.new[among])

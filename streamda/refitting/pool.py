@@ -1,4 +1,4 @@
-"""The rows that a refit learns from, and how much say each has."""
+"""The rows that a refit learns from, and the weight of each."""
 
 from collections.abc import Sequence
 from typing import Any, NamedTuple
@@ -62,11 +62,11 @@ def pooled(model: SourceModel, cameras: Sequence[Examples], classes: ClassList) 
 
 
 def capped(pool: Pool) -> Vector:
-    """Weights under which no camera has more say on a class of the source than all others."""
-    says = np.zeros((pool.cameras.max() + 1, pool.labels.max() + 1))
-    np.add.at(says, (pool.cameras, pool.labels), pool.weights)
-    factors = np.minimum((says.sum(0) - says) / (says + 1e-9), 1)
-    factors[SOURCE] = factors[:, says[SOURCE] == 0] = 1
+    """The weights, lowered so that in no class of the source one camera outweighs the rest."""
+    totals = np.zeros((pool.cameras.max() + 1, pool.labels.max() + 1))
+    np.add.at(totals, (pool.cameras, pool.labels), pool.weights)
+    factors = np.minimum((totals.sum(0) - totals) / (totals + 1e-9), 1)
+    factors[SOURCE] = factors[:, totals[SOURCE] == 0] = 1
     weights: Vector = pool.weights * factors[pool.cameras, pool.labels]
     return weights
 
@@ -74,7 +74,7 @@ def capped(pool: Pool) -> Vector:
 def _weighed(
     model: SourceModel, examples: Examples, classes: ClassList, camera: int, asked: int
 ) -> Pool:
-    """However many labels a camera has, together they count for no more than its answers can."""
+    """One camera's usable rows. All its labels together weigh no more than its answers can."""
     labels = np.array(classes.numbers(examples.labels), np.int64)
     told = np.arange(len(labels)) < examples.told
     of_label = min(LABEL_WEIGHT, MOST_EXAMPLES / max(examples.told, 1))

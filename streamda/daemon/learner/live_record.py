@@ -18,7 +18,10 @@ MOST_UNSAVED = 16_384  # entries of history, above which those past its bounds a
 
 
 class LiveRecord(Record):
-    """`unsaved` goes by subject, and holds None for an entry that was dropped."""
+    """A record that also counts the present hour, and knows what is not yet on disk.
+
+    `unsaved` maps each changed subject to its entry, or to None if the entry was dropped.
+    """
 
     def __init__(self, saved: Iterable[Entry] = ()) -> None:
         self.unsaved: dict[str, Entry | None] = {}
@@ -31,7 +34,7 @@ class LiveRecord(Record):
         self._events: tuple[HistoryEntry, ...] = ()  # replaced whole, since a status reads it
 
     def load(self, saved: Iterable[Entry]) -> None:
-        """Take what is on disk already, before the stream has been told anything."""
+        """Merge the entries that are on disk. Call it before any other entry is added."""
         self.merge(saved)
         self.unsaved.clear()
 
@@ -42,7 +45,7 @@ class LiveRecord(Record):
             self._is_certain = not self.get(CountLost) and len(self.all_of(Numbering)) == 1
 
     def written(self, changes: Mapping[str, Entry | None], *, failed: bool) -> None:
-        """After a failure the whole log is replaced, which needs no list of what was dropped."""
+        """Note a write's outcome. After a failure the log is rewritten, so drops are forgotten."""
         if failed:
             self.unsaved = {k: entry for k, entry in self.unsaved.items() if entry} or self.unsaved
             return
@@ -56,7 +59,7 @@ class LiveRecord(Record):
 
     @property
     def ref_suffix(self) -> str:
-        """What the default refs of new rows end in."""
+        """The suffix of new rows' default refs."""
         return self.plain_suffix or "" if self._is_certain else f"~{self._run}"
 
     def begin_numbering(self, source: str) -> None:
@@ -69,7 +72,7 @@ class LiveRecord(Record):
         self.add_once(CountLost())
 
     def count(self, rows: int, answers: Mapping[Label, int]) -> None:
-        """Take rows that have come, and the answers that the server has given to them."""
+        """Add rows to the present hour, with the answers that the server gave to them."""
         if not 0 <= (now := time.time()) - self._hour.start < HOUR:
             self._events, self._answers = self.unsaved_history(), Counter()
             self._hour = Hour(int(now) // HOUR * HOUR, self._run)
@@ -97,7 +100,7 @@ class LiveRecord(Record):
         self._events = tuple(history.merged(unsaved)) if len(unsaved) > MOST_UNSAVED else unsaved
 
     def unsaved_history(self) -> tuple[HistoryEntry, ...]:
-        """With the present hour as far as it has gone. Safe from any thread."""
+        """The unsaved events and hours, with the present hour so far. Safe from any thread."""
         answers = tuple(Counter(dict(self._answers)).most_common(MOST_CLASSES))
         hour = replace(self._hour, answers=answers)
         return (*self._events, hour) if hour.rows else self._events

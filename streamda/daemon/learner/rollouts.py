@@ -1,7 +1,7 @@
 """Brings each stream to the model that its source's plan names, one stream at a time.
 
-A stream's checkpoint under the new model is the switch: a crash before it leaves the stream whole
-under the old one, where it also stays for going back. The camera's record is not touched.
+A stream has switched once its checkpoint under the new model is on disk. The checkpoint under the
+old model stays, for a crash before then and for going back. The camera's record is not touched.
 """
 
 import time
@@ -34,10 +34,11 @@ class Rollouts:
         self.announced = True  # whether the server has the registry as it is
 
     def pending(self, source: str) -> int:
-        """Streams that are not yet on their model and on disk. Safe from any thread."""
+        """How many of the source's streams have yet to switch. Safe from any thread."""
         return sum(each.source.name == source for each in [*self._due, self._saving] if each)
 
     def consider(self, stream: Stream) -> None:
+        """Queue the stream for a switch, unless it is on the model that its plan names."""
         if self._registry.target(stream.source.name, stream.name) is stream.source:
             self.abandon(stream)
         else:
@@ -49,7 +50,7 @@ class Rollouts:
     def start(
         self, source: Source, file: bytes, names: list[str] | None, streams: Collection[Stream]
     ) -> None:
-        """Change the plan, for these names or for all. On OSError the old one stands."""
+        """Plan this model for the named streams, or for all. On OSError the old plan stands."""
         registry = self._registry
         plan = registry.plans[source.name]
         plan = self._pruned(plan, {source, *(stream.source for stream in streams)})
@@ -68,7 +69,7 @@ class Rollouts:
                 source.follow(changes)
 
     def pass_on_exception(self, name: str, heir: str | None = None) -> None:
-        """A stream that is renamed stays on the model that it was given alone, if it was."""
+        """If this stream alone was given a model, give it to `heir` too, or else forget that."""
         for plan in self._registry.plans.values():
             if (model := plan.exceptions.get(name)) is not None:
                 others = {each: x for each, x in plan.exceptions.items() if each != name}

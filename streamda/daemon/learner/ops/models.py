@@ -1,4 +1,4 @@
-"""Source models: hands out what a refit starts from, and takes the model for a rollout."""
+"""The ops that hand out what a refit starts from, and that take the model for a rollout."""
 
 from pathlib import Path
 from tempfile import NamedTemporaryFile
@@ -18,6 +18,7 @@ from streamda.wire.messages import PART_BYTES, Refusal
 
 
 def source(fleet: Fleet, command: Command) -> Result:
+    """The served model's file, with the changes that its classes have had."""
     served = fleet.registry.target(command.request.source)
     return Result({"changes": served.class_list.changes}, served.model.to_bytes())
 
@@ -33,6 +34,7 @@ def backbone(fleet: Fleet, command: Command) -> Result:
 
 
 def examples(fleet: Fleet, command: Command) -> Result:
+    """A sample of the stream's labels and answers, for a refit."""
     stream = fleet.named(command.names[0])
     model = fleet.registry.target(stream.source.name).model
     if stream.error:
@@ -46,6 +48,7 @@ def examples(fleet: Fleet, command: Command) -> Result:
 
 
 def rollout(fleet: Fleet, command: Command) -> Result:
+    """Start to move streams to a model that is sent or held. A dry run only scores the model."""
     request, registry = command.request, fleet.registry
     name = registry.plan(request.source).name
     file = b"".join(part.payload for part in fleet.parts.gather(command))
@@ -66,8 +69,8 @@ def rollout(fleet: Fleet, command: Command) -> Result:
     fields = {"streams": len(streams), "without_rows": len(streams) - len(heirs)}
     if request.dry_run:
         scores = {each.name: _scores(each, new) for each in heirs if each.status.labels}
-        classes = {"old_classes": registry.target(name).classes, "new_classes": new.classes}
-        return Result(fields | classes | {"scores": scores})
+        classes = registry.target(name).classes, new.classes
+        return Result(fields | {"scores": scores, "classes": classes})
     try:
         fleet.rollouts.start(new, file, request.streams, fleet.streams.values())
     except OSError as error:
@@ -77,7 +80,7 @@ def rollout(fleet: Fleet, command: Command) -> Result:
 
 
 def _received(file: bytes, fleet: Fleet, name: str) -> Source:
-    """A model is tried on its own rows, since a checksum does not show that its parts agree."""
+    """Load a model and try it on its own rows, since a checksum cannot show that it works."""
     changes = fleet.registry.plans[name].class_changes
     try:
         with NamedTemporaryFile(dir=fleet.settings.state, suffix=".partial") as draft:

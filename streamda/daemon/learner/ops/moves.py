@@ -1,4 +1,4 @@
-"""A stream's way to another daemon or name: `checkpoint` here, `adopt` there, `forget` here."""
+"""Moves a stream to another daemon or name: `checkpoint` here, `adopt` there, `forget` here."""
 
 from hashlib import sha256
 from io import BytesIO
@@ -39,7 +39,7 @@ def checkpoint(fleet: Fleet, command: Command) -> Result:
 
 
 def adopt(fleet: Fleet, command: Command) -> Result:
-    """If the stream is here too, the two records merge, and the better fitted state goes on."""
+    """Take a moved stream. If it is here too, the records merge and the better state goes on."""
     request, stream = command.request, fleet.named(command.names[0])
     old_name = request.old_name or stream.name
     if request.have == fleet.identity and old_name == stream.name:
@@ -76,6 +76,7 @@ def adopt(fleet: Fleet, command: Command) -> Result:
 
 
 def check_unchanged(stream: Stream, have: str) -> None:
+    """Refuse to delete a moved stream whose record has changed since it was copied."""
     if have != _digest(stream):
         raise Refusal(
             "busy", "the stream was given labels while it was copied, or a command; move it again"
@@ -83,7 +84,7 @@ def check_unchanged(stream: Stream, have: str) -> None:
 
 
 def _merit(state: StreamState, record: Record) -> tuple[int, ...]:
-    """A copy that has obeyed the operator is better than one that has merely seen more rows."""
+    """Ranks a fitted state: first by the operator's decisions that it follows, then by its rows."""
     adapter = state.adapter
     stays_frozen = record.hold.frozen and adapter.versions.frozen
     same_freeze = stays_frozen and adapter.followed.hold == record.hold.since

@@ -62,7 +62,7 @@ def history(fleet: Fleet, command: Command) -> Result:
     """Report a stream's hours and events. Like `status`, it runs in its own thread."""
     if (stream := fleet.find(command.names[0])) is None:
         raise unknown_stream(command.names[0])
-    found = histories.report(fleet.history_of(stream))
+    found = histories.report(fleet.history_of(stream), stream.source.class_list.present)
     if command.role == "camera":  # A camera need not know who else has a key.
         found["events"] = [event | {"key": None} for event in found["events"]]
     return Result(found)
