@@ -30,6 +30,8 @@ VIEWS = {
     "audit&camera=busy": "#cards img",
     "audit": "#cards img",
     "labels&camera=busy": "#cards img",
+    "classes": ".classes tbody button",
+    "models": ".columns button",
 }
 STOPWATCH = """
 const check = () => {

@@ -63,10 +63,12 @@ def serving_page(client, pictures=None):
     from streamda.pictures.refs import PictureFolder
     from streamda.web.classes import Classes
     from streamda.web.fleet import Fleet
+    from streamda.web.models import Models
     from streamda.web.server import Server
 
     fleet = Fleet(client, pictures and PictureFolder(pictures))
-    server = Server([fleet.routes(), Classes(client).routes()], 0)
+    parts = fleet, Classes(client), Models(client, None, pictures)
+    server = Server([part.routes() for part in parts], 0)
     Thread(target=server.run, daemon=True).start()
     try:
         yield server.link

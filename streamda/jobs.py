@@ -1,5 +1,6 @@
 """Long work, such as a training: how it reports its progress, and how it runs in the background."""
 
+import json
 import os
 import pickle
 import signal
@@ -132,17 +133,14 @@ def _take(lock: IO[str]) -> bool:
 
 def _load(file: Path) -> JobState:
     try:
-        return msgspec.json.decode(file.read_bytes(), type=JobState)
-    except msgspec.DecodeError:  # A power cut can leave the file empty.
+        return JobState(**json.loads(file.read_bytes()))
+    except ValueError:  # A power cut can leave the file empty.
         return JobState("failed", error=ENDED_EARLY)
 
 
 def _save(file: Path, state: JobState) -> None:
-    # A file name that is not valid Unicode can reach a line or an error.
-    state.lines = [line.encode(errors="replace").decode() for line in state.lines]
-    state.error = state.error and state.error.encode(errors="replace").decode()
     draft = file.with_suffix(".partial")
-    draft.write_bytes(msgspec.json.encode(state))
+    draft.write_text(json.dumps(msgspec.structs.asdict(state)))  # msgspec refuses some file names
     draft.replace(file)
 
 

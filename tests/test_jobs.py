@@ -42,7 +42,7 @@ def test_another_process_sees_the_progress_and_then_the_result(job, tmp_path):
     later = Job(tmp_path / "jobs" / "job.json")
     state = later.state()
     assert (state.status, state.name, state.step) == ("running", "count", "Counting")
-    assert (state.total, state.lines) == (2, ["Began ?."])
+    assert (state.total, state.lines) == (2, ["Began \udcff."])
     with pytest.raises(ValueError, match="running already"):
         later.start(count, tmp_path / "gate")
     (tmp_path / "gate").touch()

@@ -46,14 +46,13 @@ class Classes:
             "is_operator": report["daemon"].get("role") == "operator",
         }
 
-    def change(self) -> list[str]:
-        """Returns the classes as they are afterwards."""
+    def change(self) -> dict[str, Any]:
         given = body(Change)
         source = given.source
         if given.camera:
             source = self.client.status(given.camera)["streams"][given.camera]["source"]
-        changed = self.client.change_classes(given.action, given.names, source)
-        return [json.dumps(each.name) for each in changed]
+        self.client.change_classes(given.action, given.names, source)
+        return {}
 
 
 def chosen_source(report: dict[str, Any]) -> str:

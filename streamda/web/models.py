@@ -107,17 +107,17 @@ class Models:
 
     def _backbone_obstacle(self, plan: Json) -> str | None:
         if not plan.get("trainable"):
-            return "This needs a model that `streamda fit` has made from pictures."
+            return "This needs a model that was fitted on pictures."
         if not self._crops:
             return "This needs the cameras' crops: start the page with --pictures DIR."
         if not torch_installed():
-            return f"This needs torch: run `{install_command(*PICTURES)}`."
+            return f"This needs torch: {install_command(*PICTURES)}"
         return None
 
 
 def _obstacle(report: Json) -> str | None:
     if os.name != "posix":
-        return "On Windows, use the commands `streamda refit` and `streamda rollout`."
+        return "On Windows, use the commands refit and rollout."
     if report["daemon"].get("role") != "operator":
         return "Training and rollouts need an operator's key: start the page with --key."
     if absent := ", ".join(report["unreachable"]):

@@ -26,22 +26,16 @@ const queryOf = (owner) => (typeof owner === "string" ? { camera: owner } : owne
  * @param {Owner} owner
  * @param {"add" | "rename" | "merge" | "split"} action
  * @param {string[]} names
- * @returns {Promise<string[]>} the classes afterwards
  */
 const change = (owner, action, ...names) =>
   post("classes/change", { ...queryOf(owner), action, names });
 
 /**
- * Adds a class, after which the daemon takes it as a label. Returns the class as the daemon has it,
- * which may be a number, or lack stray spaces.
+ * Adds a class, after which the daemon takes it as a label.
  * @param {Owner} owner
  * @param {string} label
  */
-export async function addClass(owner, label) {
-  const text = nameOf(label).normalize().trim().replace(/\s+/g, " ");
-  const classes = await change(owner, "add", text);
-  return classes.find((each) => nameOf(each) === text) ?? label;
-}
+export const addClass = (owner, label) => change(owner, "add", nameOf(label));
 
 /**
  * @param {Owner} owner

@@ -64,6 +64,7 @@ function open(page) {
     const found = count(listing.classes.length, "class");
     setText(summary, `${found}, with ${count(labels, "label")} from the cameras`);
     fill(menu, sourceMenu("classes", listing));
+    menu.hidden = !menu.firstChild;
     const train = el(
       "a",
       { href: linkTo("models", page.params.source ? { source: listing.source } : {}) },

@@ -140,7 +140,7 @@ function open(page) {
     fill(menu, sourceMenu("models", state));
     const aside = el("div", { className: "stack" }, inUse(state));
     const main = el("div", { className: "stack" }, nextModel(state), training(state));
-    const obstacle = state.obstacle && el("p", { className: "panel error" }, state.obstacle);
+    const obstacle = state.obstacle && el("p", { className: "callout poor" }, state.obstacle);
     fill(content, obstacle, el("div", { className: "columns" }, main, aside));
   }
 

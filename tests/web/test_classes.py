@@ -1,0 +1,100 @@
+"""The views of classes and of the model, in a real browser."""
+
+import json
+import os
+import signal
+
+import numpy as np
+import pytest
+
+from harness.browser import serving_page
+from harness.daemons import wait_for
+from harness.synthetic import World
+from tests.web.operating import ENTER, TAB, running_review, serving
+
+NAMES = np.array(["bus", "car", "<i>van</i>", "bike"])
+WORLD = World(classes=4, separation=8)
+
+
+@pytest.fixture
+def site(tmp_path, rng, monkeypatch):
+    """A daemon whose model has never seen a bike."""
+    monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path / "home"))
+    rows, labels = WORLD.draw(400, rng)
+    with serving(tmp_path, rows[labels < 3], NAMES[labels[labels < 3]]) as site:
+        yield site
+
+
+def classes(browser):
+    return browser.each(".classes tbody th bdi")
+
+
+def test_classes_change_by_keyboard_and_every_label_is_kept(site, browser, rng):
+    rows, labels = WORLD.draw(64, rng)
+    site.client.teach("lobby", rows[labels < 3], NAMES[labels[labels < 3]])
+    with serving_page(site.client) as link, browser.phone(), browser.dark():
+        browser.open(f"{link}#view=classes")
+        wait_for(lambda: classes(browser) == ["<i>van</i>", "bus", "car"])
+        browser.press(TAB, TAB, ENTER, "Car", ENTER)
+        browser.wait_for_text("dialog .error", "already a class 'car'")
+        browser.press("t", ENTER)
+        browser.wait_for_text(".classes", "not learned yet")
+        browser.press(TAB, TAB, TAB, ENTER)  # past the link to the model, to the first Merge
+        browser.find("dialog select")
+        browser.press("car", TAB, TAB, ENTER)
+        wait_for(lambda: classes(browser) == ["bus", "car", "Cart"])
+        assert set(site.client.labelled("lobby").labels) == {"bus", "car"}
+        browser.check_layout()
+        browser.click_text("Split off <i>van</i>")
+        browser.click_text("Split off")
+        wait_for(lambda: len(classes(browser)) == 4)
+        assert site.client.labelled("lobby").labels == NAMES[labels[labels < 3]].tolist()
+        browser.type("input[type=search]", "tram")
+        browser.wait_for_text(".empty", "No class matches")
+
+
+def test_a_model_is_trained_rolled_out_and_undone_although_processes_are_killed(
+    site, browser, rng, tmp_path
+):
+    client, learner = site.client, site.daemon.processes()["learner"]
+    client.add_class("bike")
+    with running_review(site.daemon, "--timeout", 60) as link:
+        browser.open(f"{link}#view=models")
+        browser.wait_for_text("main", "No camera has sent rows yet")
+        browser.wait_for_text("main", "was fitted on pictures")
+        for camera in "gate", "lobby":
+            rows, labels = WORLD.draw(40, rng)
+            client.teach(camera, rows, NAMES[labels])
+        browser.reload()
+        browser.wait_for_text("main", "Nothing changes until you roll out")
+        learner.suspend()  # so that no training ends before its time
+        browser.click_text("Train the next model")
+        (file,) = wait_for(lambda: list(tmp_path.glob("home/*/*/job.json")))
+        os.kill(wait_for(lambda: json.loads(file.read_text())["pid"]), signal.SIGKILL)
+        browser.wait_for_text(".job", "The training failed")
+        browser.click_text("Train the next model")
+        browser.wait_for_text(".job", "Training the next model")
+    learner.resume()
+
+    with running_review(site.daemon, "--timeout", 60) as link, browser.phone():
+        browser.open(f"{link}#view=models")
+        browser.wait_for_text("main", "Classes added: bike.")
+        assert "better" in browser.each("h2 .badge.good")
+        browser.check_layout()
+        browser.click_text("Roll out")
+        browser.wait_for_text("dialog", "2 stream(s) will switch")
+        browser.press(ENTER)
+        browser.wait_for_text(".job", "Rolled out")
+        assert set(client.predict("new", rows).labels) == set(NAMES)
+        browser.click_text("Go back")
+        browser.wait_for_text("dialog", "Classes removed: bike")
+        browser.press(ENTER)
+        browser.wait_for_text(".job", "Gone back")
+        assert set(client.predict("new", rows).labels) == set(NAMES[:3])
+        assert client.labelled("lobby").labels == NAMES[labels].tolist()
+
+    site.daemon.process.kill()
+    with running_review(site.daemon, "--timeout", 0.5) as link:
+        for view in "classes", "models":
+            browser.open(f"{link}#view={view}")
+            browser.wait_for_text(".failed", "Try again")
