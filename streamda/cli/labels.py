@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 from urllib.parse import urlencode
 
 import numpy as np
@@ -123,7 +123,7 @@ def label(
 def _send(client: Client, stream: str, lines: list[Line]) -> list[str]:
     """Send one stream's labels, and return what was wrong with those that were not taken."""
     report = client.status(stream)
-    classes, record = report["daemon"]["outputs"], report["streams"][stream]
+    classes, record = _label_classes(report), report["streams"][stream]
     held = client.labels(stream) if "labels_set_aside" in record else []  # 0.2.0 lists none
     result = client.label(stream, {line.id: class_meant(line.label, classes) for line in lines})
     effect = f"which changed {result.changed:.1%} of its answers"
@@ -155,13 +155,17 @@ def _send(client: Client, stream: str, lines: list[Line]) -> list[str]:
     return problems
 
 
+def _label_classes(report: Record) -> Any:
+    return report["daemon"].get("label_classes", report["daemon"]["outputs"])  # 0.2.0 adds none
+
+
 def _check_sent(client: Client, file: Path) -> None:
     """Raise unless the daemons hold every label in a file that is about to be overwritten."""
     try:
         lines = read_sheet(file) if file.is_file() and file.stat().st_size else []
         for stream in dict.fromkeys(line.stream for line in lines):
             held = {name: x.label for x in client.labels(stream) for name in (x.ref, x.id)}
-            classes = client.status(stream)["daemon"]["outputs"]
+            classes = _label_classes(client.status(stream))
             for number, named, _, text, id in lines:
                 if named == stream and class_meant(text, classes) != held.get(id):
                     raise ValueError(f"the daemon lacks row {number}'s label: run `streamda label`")

@@ -41,8 +41,10 @@ def send(
     recording = read_recording(file, layout, width=daemon["width"], columns=daemon["columns"])
     client.extractor = extractor or recording.extractor
     say(*(f"{file}: {note}" for note in recording.notes), to=errors)
-    rows, truth = recording.features, recording.labels_as(daemon["classes"])
-    told = recording.feedback(daemon["classes"], feedback) or []
+    renamed = dict(daemon.get("renamed_classes", ()))  # The file may have the earlier names.
+    rows, names = recording.features, [*daemon["classes"], *renamed]
+    truth = [renamed.get(label, label) for label in recording.labels_as(names)]
+    told = recording.feedback(names, feedback) or []
 
     answers, began = [], time.monotonic()
     starts, hidden = range(0, len(rows), batch), not errors.is_terminal

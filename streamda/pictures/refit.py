@@ -68,20 +68,15 @@ class FleetPictures:
         # File names give the order in which the pictures were taken.
         for row in sorted(usable[-self._most :], key=lambda x: x.ref.rpartition("/")[2]):
             if picture := self._folder.read_kept(camera, row):
-                facts = (
-                    classes.for_model(classes.meant[row.label]),
-                    row.time or 1.0,
-                    row.origin == "chosen",
-                )
+                label = classes.for_model(classes.meant[row.label])
+                facts = label, row.time or 1.0, row.origin == "chosen"
                 found.append(Example(camera, self._start.resize(picture), *facts))
                 seen.append(self._backbone.resize(picture))
             else:
                 self.missing.setdefault(camera, []).append(row.ref)
         answers = self._old.predict(self._backbone.embed(seen)).tolist() if seen else []
-        for example, answer in zip(found, answers, strict=True):
-            self.examples.append(
-                example._replace(was_right=classes.for_model(answer) == example.label)
-            )
+        for example, answer in zip(found, map(classes.for_model, answers), strict=True):
+            self.examples.append(example._replace(was_right=answer == example.label))
         for ref in refs[:: 1 + len(refs) // self._most]:
             if ref not in labelled and (picture := self._folder.read(camera, ref)):
                 self.examples.append(Example(camera, self._start.resize(picture)))

@@ -28,6 +28,8 @@ def test_a_fleet_learns_an_added_class_and_going_back_loses_no_label(streamda, w
         streamda("classes", "merge", "van", "car", *to)
         listed = streamda("classes", "rename", "bus", "coach", *to).out
         assert "[b]cab" in listed and "van" in listed
+        np.savez("day.npz", features=rows[labels < 4][:60], labels=NAMES[labels[labels < 4]][:60])
+        assert "on 60 labelled rows" in streamda("send", "day.npz", "--stream", "day", *to).out
 
         said = streamda("refit", "-o", "new.sda", "--roll-out", *to).out
         assert "Classes added: bike." in said and "usable labels: tram." in said
