@@ -58,7 +58,7 @@ def compare_backbones(pictures: Path, _: argparse.Namespace) -> None:
         for folder in (pictures / name for name in (SOURCE, *CAMERAS)):
             files, _ = folders.in_order_taken(folder, folders.contents(folder).files)
             embedded = embed_files(folder, files, backbone, Sampling())
-            domains.append((embedded.features, np.array([f.parts[0] for f in embedded.files])))
+            domains.append((embedded.features, np.array([f.parent.name for f in embedded.files])))
         batch = [backbone.resize(read_picture(folder / file)) for file in files[:32]]
         began = time.process_time()
         backbone.embed(batch)

@@ -60,10 +60,6 @@ class ProcessTrainer:
         idle_limit: float = 60,
         work: Work = run,
     ) -> None:
-        if not time_limit > 0:
-            raise ValueError(f"a tuning's time limit must be above 0 seconds, not {time_limit}")
-        if not 0 < cpu_share <= 1:
-            raise ValueError(f"the trainer's share of a core is from 0 to 1, not {cpu_share}")
         self._time_limit, self._idle_limit = time_limit, idle_limit
         self._cpu_share, self._work = cpu_share, work
         self._runner = ThreadPoolExecutor(self.slots, thread_name_prefix="trainer")

@@ -8,10 +8,11 @@ import logging
 import os
 import sqlite3
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from threading import Lock
+from typing import Any
 
 import platformdirs
 
@@ -33,12 +34,13 @@ class Cache:
 
     def __init__(self) -> None:
         self._path = cache_folder() / "vectors" / "vectors.sqlite"
-        self._today = int(time.time() // 86_400)
-        self._lock = Lock()
+        self._today, self._lock = int(time.time() // 86_400), Lock()
         self._database: sqlite3.Connection | None = None
         with self._failing_softly():
             self._path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-            self._database = sqlite3.connect(self._path, timeout=60, check_same_thread=False)
+            self._database = sqlite3.connect(
+                self._path, timeout=60, isolation_level=None, check_same_thread=False
+            )
             self._database.executescript(f"""
                 PRAGMA journal_mode = WAL;
                 PRAGMA synchronous = NORMAL;
@@ -48,26 +50,21 @@ class Cache:
             """)
 
     def get(self, key: bytes) -> bytes | None:
-        entry = None
-        with self._failing_softly():
-            if self._database:
-                query = "SELECT day, value FROM entries WHERE key = ?"
-                entry = self._database.execute(query, [key]).fetchone()
+        entry = self._execute("SELECT day, value FROM entries WHERE key = ?", key)
         if entry and entry[0] != self._today:
-            self.put([(key, entry[1])])
+            self.put(key, entry[1])
         return bytes(entry[1]) if entry else None
 
-    def put(self, entries: Iterable[tuple[bytes, bytes]]) -> None:
-        rows = [(key, self._today, value) for key, value in entries]
-        with self._failing_softly():
-            if self._database:
-                with self._database:
-                    self._database.executemany("REPLACE INTO entries VALUES (?, ?, ?)", rows)
+    def put(self, key: bytes, value: bytes) -> None:
+        self._execute("REPLACE INTO entries VALUES (?, ?, ?)", key, self._today, value)
 
     def close(self) -> None:
+        if self._database:
+            self._database.close()
+
+    def _execute(self, statement: str, *values: object) -> Any:
         with self._failing_softly():
-            if self._database:
-                self._database.close()
+            return self._database and self._database.execute(statement, values).fetchone()
 
     @contextmanager
     def _failing_softly(self) -> Iterator[None]:

@@ -5,7 +5,7 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import closing
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from itertools import islice
 from pathlib import Path
@@ -17,6 +17,7 @@ from numpy.typing import NDArray
 from PIL import Image
 
 from streamda.arrays import Matrix
+from streamda.files.recording import Recording
 from streamda.jobs import Advance
 from streamda.pictures.backbone.network import BATCH, Backbone, cores
 from streamda.pictures.cache import Cache, key_of
@@ -42,15 +43,6 @@ class Sampling(NamedTuple):
 
 
 @dataclass
-class Embedded:
-    features: Matrix
-    refs: list[str] = field(default_factory=list)
-    files: list[Path] = field(default_factory=list)  # each row's, relative to the folder
-    skipped: list[str] = field(default_factory=list)  # each names a file and the cause
-    reused: int = 0  # rows that came from the cache
-
-
-@dataclass
 class _Frame:
     file: Path
     seconds: float | None = None
@@ -66,12 +58,15 @@ def embed_files(
     backbone: Backbone,
     sampling: Sampling,
     report: Advance = lambda step, total: None,
-) -> Embedded:
-    """Threads decode a little ahead, so that the backbone never waits for a picture."""
+) -> Recording:
+    """The files' rows, as yet without labels. The notes name the files that were skipped.
+
+    Threads decode a little ahead, so that the backbone never waits for a picture.
+    """
     videos = filter(is_video, files)
     total = len(files) + sum(Video(folder / f, sampling.rate).expected_frames() - 1 for f in videos)
-    result = Embedded(np.empty((0, backbone.width), np.float32))
-    blocks, done = [result.features], 0
+    blocks, refs, paths, notes = [np.empty((0, backbone.width), np.float32)], [], [], []
+    done = reused = 0
     with (
         closing(Cache()) as cache,
         ThreadPoolExecutor(cores()) as decoders,
@@ -80,35 +75,27 @@ def embed_files(
         reader = _Reader(folder, backbone, sampling, cache)
         frames = _ahead(decoders, (job for file in files for job in reader.jobs(file)), BATCH)
         batches = iter(lambda: list(islice(frames, BATCH)), [])
-        jobs = (partial(_embed_new, batch, backbone, cache) for batch in batches)
-        for batch in _ahead(runners, jobs, RUNNING_BATCHES):
+        for batch in _ahead(runners, (partial(reader.embed, x) for x in batches), RUNNING_BATCHES):
             for frame in batch:
                 if frame.vectors is None:
-                    result.skipped.append(f"{as_text(frame.file)}: {frame.trouble}")
+                    notes.append(f"skipped {as_text(frame.file)}: {frame.trouble}")
                 else:
                     blocks.append(frame.vectors)
-                    result.reused += 0 if frame.resized else len(frame.vectors)
-                    result.refs += _refs(frame, sampling.regions)
-                    result.files += [frame.file] * len(frame.vectors)
+                    reused += 0 if frame.resized else len(frame.vectors)
+                    refs += _refs(frame, sampling.regions)
+                    paths += [folder / frame.file] * len(frame.vectors)
             done += len(batch)
             report(len(batch), max(total, done))
-    result.features = np.concatenate(blocks)
-    return result
+    origin = f"backbone: {backbone.extractor}"
+    origin += f", on {backbone.provider}" if backbone.provider != "CPU" else ""
+    origin += f"; rows from the cache: {reused:,}" if reused else ""
+    rows = Recording(folder, np.concatenate(blocks), [None] * len(refs), refs, files=paths)
+    return replace(rows, origin=origin, notes=notes, extractor=str(backbone.extractor))
 
 
 def as_text(path: str | Path) -> str:
     """A name on disk need not be valid text, but a ref and a label must."""
     return Path(path).as_posix().encode(errors="replace").decode()
-
-
-def _embed_new(batch: list[_Frame], backbone: Backbone, cache: Cache) -> list[_Frame]:
-    if frames := [frame for frame in batch if frame.resized]:
-        vectors = backbone.embed([pixels for frame in frames for pixels in frame.resized])
-        own = np.split(vectors, len(frames))
-        for frame, rows in zip(frames, own, strict=True):
-            frame.vectors = rows
-        cache.put((frame.key, rows.tobytes()) for frame, rows in zip(frames, own, strict=True))
-    return batch
 
 
 def _refs(frame: _Frame, regions: Regions | None) -> list[str]:
@@ -148,6 +135,15 @@ class _Reader:
         except Unreadable as error:
             yield partial(_Frame, file, trouble=str(error))
 
+    def embed(self, batch: list[_Frame]) -> list[_Frame]:
+        """Give vectors to the frames that were decoded, and keep those in the cache."""
+        if frames := [frame for frame in batch if frame.resized]:
+            vectors = self._backbone.embed([pixels for frame in frames for pixels in frame.resized])
+            for frame, rows in zip(frames, np.split(vectors, len(frames)), strict=True):
+                frame.vectors = rows
+                self._cache.put(frame.key, rows.tobytes())
+        return batch
+
     def _picture(self, file: Path) -> _Frame:
         path = self._folder / file
         try:
@@ -171,7 +167,7 @@ class _Reader:
                 times.append(seconds)
                 yield partial(self._fill, self._known(file, digest, seconds), decoded)
             damaged = video.damaged
-            self._cache.put([(index, msgspec.json.encode([times, damaged]))])
+            self._cache.put(index, msgspec.json.encode([times, damaged]))
         if damaged:
             raise Unreadable(f"{damaged:,} damaged frames; the others are kept")
 

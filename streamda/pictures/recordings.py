@@ -1,6 +1,6 @@
 """A folder of pictures or a video as a recording, with the labels that its folders give."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from itertools import filterfalse, islice
@@ -88,12 +88,19 @@ def read_pictures(
             f"{path}: --labels takes a file of labels, or how deep the class folders lie, such "
             f"as 1; there is no file {given}"
         )
+
+    def embed(folder: Path, files: list[Path]) -> Recording:
+        found = embed_files(folder, files, backbone, sampling, report)
+        if not found.refs:
+            raise ValueError(f"{path} has nothing that can be read; {found.notes[0]}")
+        return found
+
     if path.is_dir():
-        read = _read_folder(path, backbone, sampling, given, classes, report)
+        read = _read_folder(path, given, classes, embed)
     else:
         beside = () if given else map(path.with_suffix, (".labels.txt", ".labels.csv"))
         labels_file = labels_file or next(filter(Path.is_file, beside), None)
-        read = _embedded(path, path.parent, [Path(path.name)], backbone, sampling, report)
+        read = replace(embed(path.parent, [Path(path.name)]), path=path)
         read = _with_labels_file(read, labels_file) if labels_file else read
     with blaming(path):
         names, numbered = name_labels(read.labels, named, 0) if named else (read.labels, None)
@@ -102,11 +109,9 @@ def read_pictures(
 
 def _read_folder(
     path: Path,
-    backbone: Backbone,
-    sampling: Sampling,
     given: str | None,
     classes: Sequence[Label] | None,
-    report: Advance,
+    embed: Callable[[Path, list[Path]], Recording],
 ) -> Recording:
     files, others, closed = folders.contents(path)
     notes = [f"skipped {error.filename}: {error.strerror}" for error in closed]
@@ -128,7 +133,7 @@ def _read_folder(
         notes.append(f"left out what is no picture or video: {listing(sorted(others))}")
 
     files, order = folders.in_order_taken(path, files, depth)
-    read = _embedded(path, path, files, backbone, sampling, report)
+    read = embed(path, files)
     files = [file.relative_to(path) for file in read.files or ()]
     with blaming(path):
         texts = [listed.get(file, _folder_at(depth, file)) for file in files]
@@ -140,33 +145,6 @@ def _read_folder(
         notes.append(f"played {listing(cameras)} as one stream; if they are cameras, name each")
     origin, notes = f"{read.origin}; order: by {order}", [*notes, *read.notes]
     return replace(read, labels=labels, groups=groups, origin=origin, notes=notes)
-
-
-def _embedded(
-    path: Path,
-    folder: Path,
-    files: list[Path],
-    backbone: Backbone,
-    sampling: Sampling,
-    report: Advance,
-) -> Recording:
-    """The files' rows, as yet without labels."""
-    found = embed_files(folder, files, backbone, sampling, report)
-    if not found.refs:
-        raise ValueError(f"{path} has nothing that can be read; {found.skipped[0]}")
-    origin = f"backbone: {backbone.extractor}"
-    origin += f", on {backbone.provider}" * (backbone.provider != "CPU")
-    origin += f"; rows from the cache: {found.reused:,}" * bool(found.reused)
-    return Recording(
-        path=path,
-        features=found.features,
-        labels=[None] * len(found.refs),
-        refs=found.refs,
-        files=[folder / file for file in found.files],
-        extractor=str(backbone.extractor),
-        origin=origin,
-        notes=[f"skipped {cause}" for cause in found.skipped],
-    )
 
 
 def _with_labels_file(video: Recording, file: Path) -> Recording:

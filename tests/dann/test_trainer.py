@@ -101,9 +101,3 @@ def test_the_child_dies_with_a_parent_that_is_killed(tmp_path):
         finally:
             parent.kill()
     wait_for(lambda: is_gone(int((tmp_path / "pid").read_text())))
-
-
-@pytest.mark.parametrize("bad", [{"time_limit": 0}, {"cpu_share": 0}, {"cpu_share": 1.5}])
-def test_senseless_limits_are_refused(bad):
-    with pytest.raises(ValueError, match=r"time limit|share of a core"):
-        ProcessTrainer(**bad)

@@ -23,7 +23,7 @@ def test_rows_keep_their_order_and_refs_and_a_damaged_picture_is_named(tmp_path,
 
     result = embed(tmp_path, names, backbone)
 
-    assert result.skipped == [f"{names.pop(20)}: it is damaged, or not a picture"]
+    assert result.notes == [f"skipped {names.pop(20)}: it is damaged, or not a picture"]
     assert result.refs == names
     assert np.allclose(
         result.features, direct(backbone, [read_picture(tmp_path / n) for n in names])
@@ -38,7 +38,7 @@ def test_a_second_run_embeds_only_what_has_changed(tmp_path, backbone, rng):
 
     second = embed(tmp_path, names, backbone)
 
-    assert (first.reused, second.reused) == (0, 19)
+    assert "cache" not in first.origin and second.origin.endswith("from the cache: 19")
     assert np.flatnonzero((first.features != second.features).any(1)).tolist() == [3]
 
 
@@ -91,6 +91,6 @@ def test_a_phones_video_comes_out_upright(tmp_path, backbone, rng):
 def test_a_damaged_video_is_named_and_skipped(tmp_path, backbone, content):
     (tmp_path / "a.mp4").write_bytes(content)
 
-    (skipped,) = embed(tmp_path, ["a.mp4"], backbone).skipped
+    (skipped,) = embed(tmp_path, ["a.mp4"], backbone).notes
 
-    assert skipped.startswith("a.mp4: it is damaged, or not a video")
+    assert skipped.startswith("skipped a.mp4: it is damaged, or not a video")

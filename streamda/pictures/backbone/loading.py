@@ -45,9 +45,8 @@ def open_backbone(choice: Choice) -> Backbone:
     pixels = read_pixels(choice.pixels) if choice.pixels else None
     path = _locate(choice.backbone, size, checked=True)
     model = graphs.load(path)
-    own = _exported_as(model) or Extractor(
-        FILE, _digest(model, path), False, declared.of_onnx(path, _metadata(model))
-    )
+    if not (own := _exported_as(model)):
+        own = Extractor(FILE, _digest(model, path), False, declared.of_onnx(path, _metadata(model)))
     steps = replace(own.preprocessing, range=choice.range)
     steps = replace(steps, size=size or steps.size, pixels=pixels or steps.pixels)
     if choice.whole:
