@@ -17,6 +17,7 @@ from harness.pictures import picture, tile, trainable_backbone, write_model, wri
 from streamda import SourceModel
 from streamda.pictures import comparison, samples, training
 from streamda.pictures.backbone import loading
+from streamda.pictures.fitting import fit_folders
 from streamda.records.classes import ClassList
 
 pytest.importorskip("torch", reason="needs the pictures extra")
@@ -263,3 +264,20 @@ def test_each_setting_trains_another_backbone_on_unlabelled_pictures(fit, jobs, 
         assert model.classes.tolist() == ["across", "down"]
         backbones.add(model.backbone)
     assert len(backbones) == 3
+
+
+def test_a_backbone_that_is_trained_on_thermal_frames_keeps_their_range(fit, jobs):
+    for file in list(Path().glob("*/*/*.png")):
+        Image.fromarray(7900 + np.uint16(Image.open(file).convert("L"))).save(file)
+
+    trained, _ = scores(fit())
+
+    model = SourceModel.load("model.sda")
+    assert trained > 90 and np.ptp(jobs[-1].pixels) > 100
+    assert re.search(r"range=79\S+", model.extractor)[0] in model.pictures.start
+
+
+def test_fit_folders_gives_the_commands_model(fit, jobs):
+    fit()
+    model = fit_folders([Path("gate"), Path("yard")])
+    assert model.fingerprint == SourceModel.load("model.sda").fingerprint
