@@ -14,8 +14,8 @@ import torch
 from torch import Tensor, nn
 
 from streamda.arrays import Indices, Matrix
-from streamda.dann.backbone_job import BackboneJob
 from streamda.dann.faults import with_faults
+from streamda.dann.job import BackboneJob
 from streamda.dann.loop import Examples, LoopSettings, train
 from streamda.dann.trainable import Trainable
 from streamda.model.graphs import Session

@@ -1,4 +1,7 @@
-"""The DANN training loop, with rounds of pseudo-labels. It serves both pictures and vectors."""
+"""The training loop of DANN (Ganin et al. 2016) and of its open-set form (Fu et al. 2019).
+
+It adds rounds of pseudo-labels, and serves both pictures and vectors.
+"""
 
 import math
 import warnings
@@ -15,11 +18,11 @@ from torch.nn import functional
 
 from streamda.adaptation.settings import Setting
 from streamda.arrays import Indices
-from streamda.dann.adversary import boundary_loss, reverse_gradient
 
 DOMAIN_WIDTH = 256  # of the domain head's hidden layer
 WARM_UP = 0.1  # the share of the steps over which the learning rate rises
 LABELLED_SHARE = 0.25  # of a step's target rows, at least, if any target row has a true label
+BOUNDARY = 0.5  # the probability of unknown that the open setting's adversary aims at
 BOUNDARY_WEIGHT = 0.3  # of the open setting's loss, beside the label loss
 
 
@@ -74,6 +77,21 @@ def train(
         except RuntimeError as error:  # a GPU that torch sees may be too old, or full
             warnings.warn(f"training on the CPU, since the GPU failed: {error}", stacklevel=1)
     return _train_on("cpu", network, examples, settings, report)
+
+
+def reverse_gradient(values: Tensor, weight: float) -> Tensor:
+    """The same values, through which a gradient passes multiplied by −weight."""
+    fixed = values.detach()
+    return fixed + weight * (fixed - values)
+
+
+def boundary_loss(logits: Tensor) -> Tensor:
+    """The mean symmetric KL divergence between p(unknown), the last output, and the boundary.
+
+    For two coins, KL(p ‖ t) + KL(t ‖ p) = (p − t)(logit p − logit t).
+    """
+    odds = logits[:, -1] - logits[:, :-1].logsumexp(1)
+    return ((torch.sigmoid(odds) - BOUNDARY) * (odds - math.log(BOUNDARY / (1 - BOUNDARY)))).mean()
 
 
 def _train_on(

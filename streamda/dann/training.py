@@ -3,8 +3,7 @@
 from collections.abc import Callable
 from importlib.util import find_spec
 
-from streamda.dann.backbone_job import BackboneJob
-from streamda.dann.job import Job
+from streamda.dann.job import BackboneJob, Job
 
 
 def run(job: Job) -> bytes:

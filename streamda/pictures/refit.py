@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from streamda.arrays import Indices, Mask
 from streamda.client.records import KeptPicture
-from streamda.dann.backbone_job import Pixels
+from streamda.dann.job import Pixels
 from streamda.inputs import Label
 from streamda.model.source import SourceModel
 from streamda.model.source_file import RefitVerdict

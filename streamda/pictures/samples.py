@@ -11,7 +11,7 @@ import numpy as np
 from PIL import Image
 
 from streamda.arrays import Indices
-from streamda.dann.backbone_job import Pixels
+from streamda.dann.job import Pixels
 from streamda.files.labels import Label
 from streamda.files.reader import Layout
 from streamda.files.recording import Recording

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from streamda.adaptation.settings import Setting
-from streamda.dann.backbone_job import BackboneJob
+from streamda.dann.job import BackboneJob
 from streamda.dann.training import run_backbone, torch_installed
 from streamda.dann.worker import NICENESS
 from streamda.extras import PICTURES, install_command

@@ -5,7 +5,7 @@ from scipy.stats import entropy
 
 torch = pytest.importorskip("torch", reason="needs the train extra")
 
-from streamda.dann.adversary import boundary_loss, reverse_gradient  # noqa: E402
+from streamda.dann.loop import boundary_loss, reverse_gradient  # noqa: E402
 
 
 def test_reversal_keeps_the_values_and_turns_the_gradient():

@@ -6,7 +6,7 @@ import numpy as np
 import onnx
 import pytest
 
-from streamda.dann.backbone_job import BackboneJob
+from streamda.dann.job import BackboneJob
 from streamda.dann.training import run_backbone
 from streamda.model.graphs import Session
 

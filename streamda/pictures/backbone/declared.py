@@ -65,8 +65,6 @@ def of_hugging_face(config: Mapping[str, Any]) -> Preprocessing:
     side = resized[0]
     if kind == "Levit" and not stretch:
         side = int(256 / 224 * side)
-    elif kind == "Perceiver":  # It crops first, so its two sizes have changed places.
-        size, side, stretch = resized, size[0], False
     elif share := config.get("crop_pct") or (0.875 if kind == "ConvNext" else None):
         stretch = kind != "PoolFormer" and side >= 384
         side = side if stretch else int(side / share)
