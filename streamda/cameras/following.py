@@ -127,7 +127,7 @@ class Follower:
         self.served[camera] = served
 
     def _follow_labels(self, camera: str) -> None:
-        kept, crops = self._client.kept(camera), self._config.crops
+        kept, crops = self._client.kept(camera, withdrawn=True), self._config.crops
         folder = Path(crops.folder if crops else self._config.cameras[camera].source)
         if crops:
             labelled = {row.ref for row in kept if row.labelled}

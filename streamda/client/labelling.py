@@ -90,9 +90,10 @@ class Labelling(Classes):
         """Every ref that can still take a label, apart from rows that overload keeps waiting."""
         return list(self._ask_holder("refs", stream).header["refs"])
 
-    def kept(self, stream: str) -> list[KeptPicture]:
-        """The rows in the stream's record that have a label or can take one."""
-        rows = self._ask_holder("kept", stream).header["rows"]
+    def kept(self, stream: str, *, withdrawn: bool = False) -> list[KeptPicture]:
+        """The record's rows that have a label or can take one, and if asked, old withdrawals."""
+        header = self._ask_holder("kept", stream).header
+        rows = header["rows"] + header["withdrawn"] * withdrawn
         return [KeptPicture(*(row[field] for field in KeptPicture._fields)) for row in rows]
 
     def embed(self, stream: str, rows: Any, keys: list[str], extractor: str) -> None:

@@ -152,3 +152,11 @@ def test_no_label_goes_to_a_stand_in_where_its_ref_may_mean_another_row(client, 
     client.predict(name, shifted.rows[:100])
     with Client(endpoints, 0.5) as both, pytest.raises(TimeoutError, match=endpoints[1]):
         both.label(name, {"7": 0})
+
+
+def test_watch_learns_of_every_withdrawn_label_so_that_no_crop_stays_marked(client, shifted):
+    client.teach("withdrawn", shifted.rows[:300], shifted.labels[:300], REFS[:300])
+    client.label("withdrawn", dict.fromkeys(REFS[:300]))
+    assert len(client.kept("withdrawn")) == 256
+    kept = client.kept("withdrawn", withdrawn=True)
+    assert {row.ref: row.labelled for row in kept} == dict.fromkeys(REFS[:300], False)

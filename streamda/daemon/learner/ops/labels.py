@@ -72,7 +72,9 @@ def kept(fleet: Fleet, command: Command) -> Result:
         }
 
     rows = [described(row, False) for row in store.view.unembedded]
-    return Result({"rows": rows + [described(row, True) for row in store.view.rows]})
+    rows += [described(row, True) for row in store.view.rows]
+    withdrawn = [described(row, True) for row in record.all_of(KeptRow) if not len(row.values)]
+    return Result({"rows": rows, "withdrawn": withdrawn})
 
 
 def embed(fleet: Fleet, command: Command) -> Result:
