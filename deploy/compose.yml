@@ -32,11 +32,15 @@ services:
     profiles: [cameras]
     build: {context: .., dockerfile: deploy/Dockerfile, target: watch}
     env_file:  # the passwords that cameras.toml names
-      - {path: "${SITE_FOLDER:-/etc/streamda}/watch/passwords.env", required: false}
+      - path: ${SITE_FOLDER:-/etc/streamda}/watch/passwords.env
+        required: false
+        format: raw  # or a $ in a password would start a variable; it needs Compose 2.30
     environment:
       STREAMDA_TO: tcp://streamda:5555
       STREAMDA_KEY: /etc/streamda/watch/watch.key_secret
       STREAMDA_SERVER_KEY: /etc/streamda/watch/daemon.key
+      STREAMDA_WATCH_METRICS: 0.0.0.0:9556  # for Prometheus; the port is not published
+      STREAMDA_CACHE: /var/lib/streamda-watch/.cache  # It remembers the cameras' resolutions.
     volumes:
       - ${SITE_FOLDER:-/etc/streamda}/watch:/etc/streamda/watch:ro
       - crops:/var/lib/streamda-watch

@@ -24,11 +24,11 @@ def encoded(pictures, codec="libx264", key_every=10, **options):
     """Return each picture's packet as (content, is_keyframe), in the order of decoding."""
     encoder = av.CodecContext.create(codec, "w")
     encoder.width, encoder.height = pictures[0].size
-    encoder.pix_fmt = "yuvj420p" if codec == "mjpeg" else "yuv420p"
+    encoder.pix_fmt = "yuv420p"
     encoder.time_base, encoder.gop_size, encoder.thread_count = Fraction(1, 10), key_every, 1
     x265 = "log-level=0:bframes=0:open-gop=0:scenecut=0:pools=none"
-    encoder.options = {"preset": "veryfast", "bf": "0", "sc_threshold": "0", "x265-params": x265}
-    encoder.options.update(options)
+    plain = {"x265-params": x265} if codec == "libx265" else {"bf": "0", "sc_threshold": "0"}
+    encoder.options = {"preset": "veryfast"} | plain | options
     packets = []
     for number, picture in enumerate(pictures):
         frame = av.VideoFrame.from_image(picture)

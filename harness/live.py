@@ -2,12 +2,13 @@
 
 import json
 import os
+import select
 import shutil
 import socket
 import subprocess
 import sys
 import time
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from itertools import count
 from pathlib import Path
 from threading import Event, Thread
@@ -111,11 +112,13 @@ class RtspCamera:
     """Plays a video to the server over and over, in real time, while it is open.
 
     Its clock runs from `began`, also while it is closed. So frame n is sent at began + n / rate.
+    `harm` may be set to a function that changes a frame's bytes. An empty result is not sent.
     """
 
     def __init__(self, video, port, name, began=None):
         self._video, self._url = video, f"rtsp://127.0.0.1:{port}/{name}"
         self.began = began or time.time()
+        self.harm = None
 
     def __enter__(self):
         self._stopping, self._ready = Event(), Event()
@@ -129,6 +132,10 @@ class RtspCamera:
         self._thread.join()
 
     def _publish(self):
+        with suppress(ConnectionError):  # The server is gone.
+            self._play()
+
+    def _play(self):
         options = {"rtsp_transport": "tcp"}
         with av.open(str(self._video)) as file, av.open(self._url, "w", "rtsp", options) as out:
             own = file.streams.video[0]
@@ -140,10 +147,43 @@ class RtspCamera:
                 if self._stopping.wait(self.began + number * interval - time.time()):
                     return
                 content, is_keyframe = frames[number % len(frames)]
+                if (harm := self.harm) and not (content := harm(content)):
+                    continue
                 packet = av.Packet(content)
                 packet.stream, packet.is_keyframe, packet.time_base = stream, is_keyframe, interval
                 packet.pts = packet.dts = number
                 out.mux(packet)
+
+
+class Link:
+    """A TCP relay to a port. While `fault` is "stalled" it holds bytes back, and while it is
+    "damaged" it passes noise on in their place."""
+
+    def __init__(self, target):
+        self.fault, self._target = None, ("127.0.0.1", target)
+        self._listener = socket.create_server(("127.0.0.1", 0))
+        self.port = self._listener.getsockname()[1]
+        Thread(target=self._accept, daemon=True).start()
+
+    def close(self):
+        self._listener.shutdown(socket.SHUT_RDWR)
+        self._listener.close()
+
+    def _accept(self):
+        with suppress(OSError):
+            while True:
+                Thread(target=self._relay, args=[self._listener.accept()[0]], daemon=True).start()
+
+    def _relay(self, near):
+        with near, suppress(OSError), socket.create_connection(self._target) as far:
+            while True:
+                for sender in select.select([near, far], [], [])[0]:
+                    while self.fault == "stalled":
+                        time.sleep(0.05)
+                    if not (content := sender.recv(65_536)):
+                        return
+                    content = os.urandom(len(content)) if self.fault else content
+                    (far if sender is near else near).sendall(content)
 
 
 class Message(NamedTuple):

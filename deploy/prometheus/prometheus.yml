@@ -9,3 +9,6 @@ scrape_configs:
   - job_name: streamda
     static_configs:
       - targets: ["streamda:9555"]
+  - job_name: streamda-watch
+    dns_sd_configs:  # so that there is no target unless the profile `cameras` runs
+      - {names: [watch], type: A, port: 9556}

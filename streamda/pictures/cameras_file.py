@@ -127,6 +127,8 @@ def resolved(camera: Camera, folder: Path, variables: Mapping[str, str] = os.env
 def read_outputs(path: Path) -> Config:
     """For where `watch` writes. The file need not name a camera, and its cameras go unchecked."""
     document = _read(path)
+    if metrics := os.environ.get("STREAMDA_WATCH_METRICS"):
+        document["metrics"] = metrics
     with _naming(path):
         config = msgspec.convert({"cameras": {}} | document, Config)
         if config.mqtt:

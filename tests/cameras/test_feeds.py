@@ -19,7 +19,7 @@ from harness.cameras import certificate, encoded, jpeg, web_camera
 from harness.daemons import wait_for
 from harness.pictures import write_video
 from streamda.cameras.feeds import feed as feed_module
-from streamda.cameras.feeds import first_frame, open_feed
+from streamda.cameras.feeds import first_frame, open_feed, tls
 from streamda.pictures.cameras_file import Camera, resolved
 from streamda.pictures.decoding import Decoder
 from streamda.pictures.refs import PictureFolder
@@ -412,6 +412,18 @@ def test_a_certificate_must_come_from_a_trusted_ca_or_be_the_pinned_one(
     assert list(outcomes(own, {"certificate": other}, {"certificate": own})) == [False, True]
     monkeypatch.setenv("SSL_CERT_FILE", str(ca))
     assert list(outcomes(issued, {})) == [True]
+
+
+@needs_openssl
+@needs_mediamtx
+def test_ffmpeg_refuses_another_certificate_than_the_one_that_was_checked(tmp_path, monkeypatch):
+    pinned, other = certificate(tmp_path, "pinned"), certificate(tmp_path, "other")
+    options = tls.ffmpeg_options
+    with web_camera(print, pinned) as honest, camera_with_tls("rtsps", tmp_path, other) as address:
+        port = urlsplit(honest).port
+        monkeypatch.setattr(tls, "ffmpeg_options", lambda c, host, _: options(c, host, port))
+        with pytest.raises(Unreadable, match="Input/output error"):
+            first_frame(Camera(address, certificate=str(pinned)))
 
 
 @needs_openssl

@@ -134,6 +134,33 @@ def test_watch_finds_its_daemon_its_files_and_a_place_for_crops(monkeypatch):
     assert f"\nStateDirectory={crops.relative_to('/var/lib')}\n" in WATCH_UNIT.read_text()
 
 
+def test_every_setting_of_the_example_works_under_the_unit_and_compose(tmp_path, monkeypatch):
+    cameras_file = pytest.importorskip("streamda.pictures.cameras_file")
+    password = "a$b ${c} #'\"\\"
+    (tmp_path / "watch").mkdir()
+    (tmp_path / "watch/passwords.env").write_text(
+        f"GATE_PASSWORD={password}\nMQTT_PASSWORD={password}\n"
+    )
+    arguments = "-f", DEPLOY / "compose.yml", "--profile", "cameras", "config", "--format", "json"
+    site = {"GRAFANA_PASSWORD": "test", "SITE_FOLDER": str(tmp_path)}
+    watch = json.loads(run("docker-compose", *arguments, env=site))["services"]["watch"]
+    for name, value in watch["environment"].items():
+        monkeypatch.setenv(name, value.replace("$$", "$"))  # as `config` writes a plain $
+    example = (DEPLOY / "cameras.toml").read_text()
+    example = re.sub(r"(?m)^# (?!ca |certificate )(?=[\w.-]+ = )", "", example)
+    (tmp_path / "watch/cameras.toml").write_text(example)
+
+    config = cameras_file.read_config(tmp_path / "watch/cameras.toml")
+
+    assert config.mqtt.address().password == password
+    (writable,) = (mount["target"] for mount in watch["volumes"] if not mount.get("read_only"))
+    for path in config.results, config.crops.folder, os.environ["STREAMDA_CACHE"]:
+        assert Path(path).is_relative_to(writable)
+    assert f"\nStateDirectory={Path(writable).name}\n" in WATCH_UNIT.read_text()
+    jobs = yaml.safe_load((DEPLOY / "prometheus/prometheus.yml").read_text())["scrape_configs"]
+    assert config.metrics == f"0.0.0.0:{jobs[-1]['dns_sd_configs'][0]['port']}"
+
+
 def manifests(variant):
     documents = yaml.safe_load_all(run("kustomize", "build", DEPLOY / "kubernetes" / variant))
     return list(documents)

@@ -1,6 +1,6 @@
 import pytest
 
-from streamda.pictures.cameras_file import read_config
+from streamda.pictures.cameras_file import Camera, read_config, resolved
 
 GATE = '[cameras.gate]\nsource = "rtsp://admin:hunter2@127.0.0.1/main"\n'
 
@@ -29,6 +29,24 @@ def test_paths_start_at_the_file_and_a_password_may_come_from_a_variable(tmp_pat
 
 
 @pytest.mark.parametrize(
+    ("source", "filled"),
+    [
+        ("http://${HOST}/a?user=me&pwd=${P}", "http://127.0.0.1:81/a?user=me&pwd=a%26b%2F%40"),
+        (
+            "rtsp://${HOST}/user=me_password=${P}_1",
+            "rtsp://127.0.0.1:81/user=me_password=a%26b%2F%40_1",
+        ),
+        ("rtsp://${HOST}/live@2", "rtsp://127.0.0.1:81/live@2"),
+        ("${WHOLE}&pwd=${P}", "http://127.0.0.1/a?n=1&pwd=a%26b%2F%40"),
+    ],
+)
+def test_a_variable_is_escaped_only_where_a_password_stands(tmp_path, source, filled):
+    variables = {"P": "a&b/@", "HOST": "127.0.0.1:81", "WHOLE": "http://127.0.0.1/a?n=1"}
+
+    assert resolved(Camera(source), tmp_path, variables).source == filled
+
+
+@pytest.mark.parametrize(
     ("text", "cause"),
     [
         ("", "names no camera"),
@@ -43,6 +61,10 @@ def test_paths_start_at_the_file_and_a_password_may_come_from_a_variable(tmp_pat
         (GATE.replace("hunter2", "hunter2/1"), "camera 'gate'.*put it in a variable"),
         (GATE.replace("hunter2", "1#hunter2"), "camera 'gate'.*put it in a variable"),
         (GATE.replace("hunter2", "${UNSET_HERE}"), "the variable UNSET_HERE is not set"),
+        (GATE + 'ca = "cameras.toml"', "does not use TLS"),
+        (GATE.replace("rtsp", "rtsps") + 'ca = "cameras.toml"', "no certificate in PEM form"),
+        (GATE.replace("rtsp", "rtsps") + 'certificate = "a.pem"', "cannot read a.pem: No such"),
+        ('mqtt = {broker = "mqtts://127.0.0.1", ca = "a.pem"}\n' + GATE, "cannot read a.pem"),
         ('cameras.gate.source = "gate.mp4"', "no file or folder .*gate.mp4"),
         ('mqtt.broker = "mqtt://me:hunter2/x@127.0.0.1"\n' + GATE, "the broker is mqtt://"),
     ],

@@ -34,7 +34,7 @@ def first_frame(camera: Camera) -> Frame:
         while True:
             news.clear()
             is_over = feed.trouble or feed.ended or time.monotonic() > deadline
-            if frame := feed.take():
+            if (feed.fresh or is_over) and (frame := feed.take()):
                 return frame
             if is_over:
                 raise Unreadable(feed.trouble or "it has no picture that can be read")

@@ -21,6 +21,7 @@ from streamda.pictures.stills import Unreadable
 
 STALE_SECONDS = 3.0  # the age at which a frame of a live stream is no longer worth an answer
 BEHIND_SECONDS = 2.0  # A stream that stays this far behind for this long is opened again.
+OPENING_SECONDS = 0.2  # in which a server may send old frames, back to its last key frame
 HELD_PACKETS = 256  # without a key frame, after which they are decoded whether wanted or not
 
 _TIMED_FORMATS = ("rtsp", "mpegts", "flv", "live_flv")  # in which the camera stamps each packet
@@ -144,6 +145,7 @@ class StreamFeed(Feed):
                 return
             due += float((packet.duration or 0) * (packet.time_base or 0)) or usual
             self._hold(packet, time.monotonic())
+            self._offer()
 
     def _receive(self, container: InputContainer, stream: av.VideoStream) -> None:
         """Receive a live stream. Return when it should be opened again at once."""
@@ -165,6 +167,8 @@ class StreamFeed(Feed):
                 if delay.lasts(now):
                     return
             self._hold(packet, now - delay.seconds)
+            if now - opened_at > OPENING_SECONDS or container.format.name == "hls":
+                self._offer()
         raise Unreadable("it ended the stream")
 
     def _hold(self, packet: Packet, arrived: float) -> None:
@@ -178,7 +182,9 @@ class StreamFeed(Feed):
         check_after = self._patience / (4 if packet.is_keyframe else 2)
         if now - self._good_at > check_after or len(self._packets) > HELD_PACKETS:
             self._catch_up()
-        interval = 1 / self._camera.rate
+
+    def _offer(self) -> None:
+        now, interval = time.monotonic(), 1 / self._camera.rate
         keys_suffice = max(self._key_interval, now - self._key_at) < 1.2 * interval
         if not keys_suffice or self._key_at - self._taken_at > interval - self._key_interval / 2:
             self._announce()
