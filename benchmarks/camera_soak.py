@@ -28,12 +28,13 @@ from benchmarks.stress.rig import Check, all_of, none_of, some_of
 from benchmarks.tables import print_table
 from harness import live
 from harness.daemons import fetch, running_daemon, wait_for
+from harness.links import Link
 from harness.pictures import picture, tile, tiny_backbone, write_video
 from streamda import SourceModel
 from streamda.pictures.backbone.loading import Choice, open_backbone
 
 CLASSES = ("free", "busy")
-REGIONS, SIDE, FRAMES_A_SECOND = 12, 48, 10
+REGIONS, SIDE, FRAMES_A_SECOND = 12, 160, 10
 LOOP_SECONDS = 60  # of the video, each with a pattern of its own
 DATING_SECONDS = 2  # by which a frame may be older than its result says
 OFFLINE_SECONDS = 10  # the default `timeout`
@@ -51,7 +52,7 @@ class Site:
         self.patterns, boxes = _write_inputs(folder, np.random.default_rng(seed))
         self.began, self._metrics_port = time.time(), live.free_port()
         self.ports = {part: live.free_port() for part in ("cameras", "broker", "daemon")}
-        self.links = {x: stack.enter_context(closing(live.Link(p))) for x, p in self.ports.items()}
+        self.links = {x: stack.enter_context(closing(Link(p))) for x, p in self.ports.items()}
         self._running = {part: stack.enter_context(ExitStack()) for part in self.ports}
         for part in self.ports:
             self._start(part)
@@ -59,7 +60,8 @@ class Site:
         server = f"rtsp://{live.USER}:${{PASSWORD}}@127.0.0.1:{self.links['cameras'].port}"
         (folder / "cameras.toml").write_text(
             f'backbone = "tiny.onnx"\nresults = "results.jsonl"\n'
-            f'metrics = "127.0.0.1:{self._metrics_port}"\ncrops = {{folder = "crops", megabytes = 20}}\n'
+            f'metrics = "127.0.0.1:{self._metrics_port}"\n'
+            'crops = {folder = "crops", megabytes = 20}\n'
             f'mqtt.broker = "127.0.0.1:{self.links["broker"].port}"\n'
             # Half of the cameras are read at their key frames alone, and half between them too.
             + "".join(
@@ -253,6 +255,7 @@ def soak(site: Site, minutes: float) -> list[Check]:
         ended = time.monotonic()
         recovered.append(site.recovers())
         outcome = f"back after {time.monotonic() - ended:.0f} s" if recovered[-1] else "NOT BACK"
+        outcome += f"; watch takes {site.watch.memory_info().rss / 1e6:.0f} MB"
         print(f"{part}: {kind} for {seconds} s; {online:.0f} online; {outcome}", file=sys.stderr)
         families = {"watch": [site.watch], "the daemon": site.processes("daemon")}
         samples.append(

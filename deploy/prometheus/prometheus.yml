@@ -9,6 +9,6 @@ scrape_configs:
   - job_name: streamda
     static_configs:
       - targets: ["streamda:9555"]
-  - job_name: streamda-watch
+  - job_name: watch  # The rules take a job whose name starts with streamda for a daemon.
     dns_sd_configs:  # so that there is no target unless the profile `cameras` runs
       - {names: [watch], type: A, port: 9556}

@@ -105,6 +105,7 @@ class Connection:
         self._dialled: str | None = None
         self._suspected_at: float | None = None
         self._waiting_since: float | None = None
+        self._calling_since = monotonic()  # without a handshake
         self._trusted_until = monotonic() + min(shared.timeout / 2, 1)  # for the first handshake
         self._address = Address(endpoint, self._address_in_doubt, shared.refresh)
         self._open()
@@ -153,6 +154,7 @@ class Connection:
                 self._waiting_since = monotonic() if self._held else None
             elif event == zmq.EVENT_DISCONNECTED:
                 self.generation += self.connected
+                self._calling_since = monotonic() if self.connected else self._calling_since
                 # The question that `suspect` asked is lost, so the next connection starts afresh.
                 self.connected, self._suspected_at = False, None
             else:
@@ -180,7 +182,9 @@ class Connection:
         if turned_away or (has_stand_in and self._held and not self.up):
             return self._reopen()
         address = self._address.current
-        if address != self._dialled and (self._is_silent() if self.connected else address):
+        has_moved = address != self._dialled and (self._is_silent() if self.connected else address)
+        # After garbage, ZeroMQ never calls again, or stays in a handshake that cannot end.
+        if has_moved or (not self.connected and _older(self._calling_since, SILENCE_SECONDS)):
             for message in self._reopen():  # By `seq`, a daemon skips the rows that it has seen.
                 self.hold(message)
         return []
@@ -235,6 +239,7 @@ class Connection:
 
     def _open(self) -> None:
         self._turned_away_at = None
+        self._calling_since = monotonic()
         self._dialled = self._address.current
         self._socket = self._shared.context.socket(zmq.DEALER)
         for option, value in _SOCKET_OPTIONS.items():

@@ -20,13 +20,16 @@ Packet: TypeAlias = "av.Packet[Any]"
 
 # FFmpeg then refuses a larger frame before it makes room for it, also in the middle of a stream.
 LIMITS = {"max_pixels": str(MAX_PIXELS)}
+# After damage, frames are held back until this many in a row were whole, because a damaged frame
+# now and then decodes without an error, and damage tends to last.
+PROVING_FRAMES = 4
 MARKED_AFTER = 6  # frames, by when an H.265 decoder has usually let go of a frame's buffer
 
 _PLANAR = ("yuv420p", "yuvj420p", "yuv422p", "yuvj422p", "yuv444p", "yuvj444p")
 _STRICT = {**LIMITS, "err_detect": "explode"}
-# These mark a frame that they had to patch up. If strict, they would also refuse good frames for
-# the sake of a camera's malformed metadata.
-_MARKING_CODECS = ("h264", "mpeg4")
+# These codecs mark a frame that they had to patch up. If strict, they would also refuse good frames
+# for the sake of a camera's malformed metadata.
+_OPTIONS = {"h264": {**LIMITS, "err_detect": "aggressive"}, "mpeg4": LIMITS}
 
 
 class Still:
@@ -111,13 +114,14 @@ class Decoder:
         self._stream, self._context = stream, stream.codec_context
         self._codec = self._context.name
         self._has_begun = self._was_damaged = False
-        self._context.options = dict(LIMITS if self._codec in _MARKING_CODECS else _STRICT)
+        self._context.options = dict(_OPTIONS.get(self._codec, _STRICT))
         self._context.thread_count = 1  # With more, H.264's decoder does not mark what it patched.
         is_h264 = self._codec == "h264"
         self._numbers = FrameNumbers(self._context.extradata or b"") if is_h264 else None
         self._stated_aspect = stream.sample_aspect_ratio  # The container overrules the codec.
         self._first_aspect = self._context.sample_aspect_ratio
         self._unproven: list[Shown] = []
+        self._to_prove = 0  # whole frames that must still come before any is trusted
         self._recent: deque[av.VideoFrame] = deque()
 
     def restart(self) -> None:
@@ -140,6 +144,7 @@ class Decoder:
                     return self._proven(frames, packet)
         self.dropped += 1 + len(self._unproven)
         self._was_damaged = True
+        self._to_prove = 0 if self._context.codec.intra_only else PROVING_FRAMES
         self.restart()
         return []
 
@@ -152,11 +157,12 @@ class Decoder:
         self.is_waiting, self._has_begun, self._was_damaged = False, True, False
 
     def _proven(self, frames: list[av.VideoFrame], packet: Packet) -> list[Shown]:
-        """Hold B-frames back, because the later frame that they are built on may be damaged."""
+        """Return the frames that can be trusted. A B-frame waits for the frame it is built on."""
         aspect = self._context.sample_aspect_ratio
         aspect = self._stated_aspect if aspect == self._first_aspect else aspect
         self._unproven += [Shown(frame, float(aspect or 1)) for frame in frames]
-        count = len(self._unproven)
+        self._to_prove = max(self._to_prove - len(frames), 0)
+        count = 0 if self._to_prove and packet.size else len(self._unproven)
         while packet.size and count and self._unproven[count - 1].frame.pict_type == PictureType.B:
             count -= 1
         proven, self._unproven = self._unproven[:count], self._unproven[count:]

@@ -346,7 +346,7 @@ def test_a_refused_login_is_tried_once_and_then_left_alone(started, kind):
             request.has_login("me", "another", kind)
 
     with refusing_rtsp(logins) if kind == "rtsp" else web_camera(answer) as address:
-        feed = started(address.replace("//", "//me:hunter2%40d@") + "/a.jpg")
+        feed = started(address.replace("//", "//me:hunter2%40d@") + "/a.jpg?key=hunter2")
         trouble = wait_for(lambda: feed.trouble)
         time.sleep(10 * feed_module.RETRY_SECONDS)
 

@@ -1,6 +1,6 @@
 import json
 import signal
-from contextlib import ExitStack
+from contextlib import ExitStack, closing, suppress
 
 import numpy as np
 import pytest
@@ -8,7 +8,9 @@ import zmq
 
 from harness import failover
 from harness.daemons import running_daemon, wait_for
-from streamda import Client
+from harness.links import Link
+from streamda import Client, SourceModel
+from streamda.client import connection
 from streamda.wire import keys
 from streamda.wire.messages import Refusal
 
@@ -23,6 +25,26 @@ def test_killing_one_of_three_daemons_loses_no_reply_and_disturbs_no_other_strea
     half = 10 * failover.ROWS
     assert [(c.rows_home, c.rows_elsewhere) for c in cameras if c.orphan] == [(0, half)] * 2
     assert [(c.rows_home, c.rows_elsewhere) for c in cameras if not c.orphan] == [(2 * half, 0)] * 4
+
+
+def test_a_client_that_was_sent_garbage_connects_again(model_path, monkeypatch):
+    def answers():
+        with suppress(TimeoutError):
+            return client.predict("gate", np.ones((1, width), np.float32))
+
+    monkeypatch.setattr(connection, "SILENCE_SECONDS", 2)
+    width = SourceModel.load(model_path).width
+    with (
+        running_daemon(model_path) as daemon,
+        closing(Link(int(daemon.endpoint.rpartition(":")[2]))) as link,
+        Client(f"tcp://127.0.0.1:{link.port}", 1) as client,
+    ):
+        wait_for(answers)
+        link.fault = "damaged"
+        assert not any(answers() for _ in range(3))
+
+        link.fault = None
+        assert wait_for(answers, 30)
 
 
 @pytest.fixture(scope="module")

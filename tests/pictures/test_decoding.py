@@ -87,6 +87,16 @@ def test_a_frame_of_hevc_that_ends_early_or_is_lost_is_noticed(tmp_path, harm):
     assert numbers_of(frames, whole) == [*range(10), 12, 13]
 
 
+def test_a_key_frame_amid_damage_is_not_trusted_by_itself(tmp_path):
+    packets = [content for content, _ in encoded(scenes(30))]
+    whole, _ = pixels_of(tmp_path / "a.h264", packets)
+
+    packets[5], packets[11] = cut(packets[5]), cut(packets[11])
+    frames, _ = pixels_of(tmp_path / "a.h264", packets)
+
+    assert numbers_of(frames, whole) == [*range(5), *range(20, 30)]
+
+
 def test_a_lost_frame_is_noticed_in_a_container_that_gives_lengths(tmp_path):
     write_video(tmp_path / "whole.flv", scenes(20))
     with av.open(tmp_path / "whole.flv") as whole, av.open(tmp_path / "a.flv", "w") as out:

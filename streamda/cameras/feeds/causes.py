@@ -7,6 +7,7 @@ import av
 
 from streamda.pictures.stills import Unreadable
 
+_OUTDATED = (9, 10)  # OpenSSL's codes for a certificate that is not yet valid, or has expired
 _CAUSES: dict[type[BaseException], str] = {
     socket.gaierror: "its host name is not known",
     ConnectionRefusedError: "it refuses the connection; check the port, and that the camera is on",
@@ -22,13 +23,18 @@ class Refused(Unreadable):
     """The camera turned a login down. Calling it again soon could lock the account."""
 
 
+class PerhapsRefused(Refused):
+    """A failure that counts as a refused login unless the camera has given a frame before."""
+
+
 def explain(error: BaseException, timeout: float) -> str:
     if isinstance(error, Unreadable):
         return str(error)
     if isinstance(error, av.ExitError | TimeoutError):
         return f"it sent nothing for {timeout:g} s"
     if isinstance(error, ssl.SSLCertVerificationError):
-        advice = "name its `ca`, or pin its `certificate`"
+        is_outdated = error.verify_code in _OUTDATED
+        advice = "renew it" if is_outdated else "name its `ca`, or pin its `certificate`"
         return f"its certificate is not trusted ({error.verify_message.rstrip('.')}); {advice}"
     for kind, cause in _CAUSES.items():
         if isinstance(error, kind):

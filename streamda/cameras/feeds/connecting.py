@@ -1,5 +1,7 @@
 """Opening a source that FFmpeg reads by itself: RTSP, RTMP or a device."""
 
+import errno
+import re
 import socket
 import time
 from collections.abc import Iterator
@@ -10,7 +12,7 @@ import av
 from av.container import InputContainer
 
 from streamda.cameras.feeds import tls
-from streamda.cameras.feeds.causes import Refused
+from streamda.cameras.feeds.causes import PerhapsRefused, Refused
 from streamda.pictures import video
 from streamda.pictures.cameras_file import Camera
 from streamda.pictures.stills import Unreadable
@@ -42,9 +44,12 @@ def open_stream(camera: Camera, options: dict[str, str]) -> Iterator[InputContai
         except (av.HTTPUnauthorizedError, av.HTTPForbiddenError):
             hint = ", or asks for a SHA-256 digest, which needs PyAV 19" if video.PYAV < 19 else ""
             raise Refused(f"it refuses the user name or the password{hint}") from None
-        except av.FFmpegError:
+        except av.FFmpegError as error:
             if time.monotonic() - began >= camera.timeout:  # FFmpeg would call that invalid data
                 raise TimeoutError from None
+            # An RTMP server refuses a login by hanging up.
+            if demuxer == "live_flv" and error.errno == errno.EIO and re.search("[@=]", address):
+                raise PerhapsRefused("it hangs up; check its path and login") from None
             raise
         yield stack.enter_context(container)
 

@@ -5,7 +5,7 @@ from abc import ABC, abstractmethod
 from threading import Event, Thread
 from typing import Self
 
-from streamda.cameras.feeds.causes import Refused, explain
+from streamda.cameras.feeds.causes import PerhapsRefused, Refused, explain
 from streamda.cameras.feeds.frame import Frame, Layout
 from streamda.pictures.cameras_file import Camera
 from streamda.pictures.decoding import Shown, Still
@@ -29,7 +29,7 @@ class Feed(ABC):
         self._failure: str | None = None  # why the source cannot be read
         self._flaw: str | None = None  # why what it sent since the last good frame was of no use
         self._misfit: str | None = None  # why the regions do not fit its frames
-        self._refusals = 0
+        self._refusals, self._has_worked = 0, False
 
     @property
     def trouble(self) -> str | None:
@@ -90,7 +90,8 @@ class Feed(ABC):
     def _fail(self, error: Exception) -> float:
         """Go offline, and return the seconds to wait before the next call."""
         cause, wait = explain(error, self._camera.timeout), RETRY_SECONDS
-        if isinstance(error, Refused):
+        is_cleared = isinstance(error, PerhapsRefused) and self._has_worked
+        if isinstance(error, Refused) and not is_cleared:
             wait = REFUSED_SECONDS[min(self._refusals, len(REFUSED_SECONDS) - 1)]
             self._refusals += 1
         self._newest, self._failure = None, cause
@@ -99,7 +100,8 @@ class Feed(ABC):
 
     def _keep(self, shown: Shown | Still, arrived: float, path: str | None = None) -> None:
         self._newest, self._good_at = (shown, arrived, path), max(arrived, self._good_at)
-        self._failure, self._flaw, self._refusals = None, None, 0
+        self._failure = self._flaw = None
+        self._refusals, self._has_worked = 0, True
 
     def _drop(self, flaw: str, frames: int = 1) -> None:
         self.dropped += frames

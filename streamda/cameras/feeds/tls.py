@@ -9,20 +9,16 @@ from typing import Any
 
 from streamda.pictures.cameras_file import Camera
 
-_NO_CHECK_TIME = 0x200000  # OpenSSL's X509_V_FLAG_NO_CHECK_TIME, which Python does not name
-
 
 def context_for(camera: Camera) -> ssl.SSLContext:
-    """A pinned certificate is trusted whatever its names and dates, which cameras get wrong."""
+    """A pinned certificate is trusted whatever host it names, since cameras rarely name theirs."""
     context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
     if trusted := camera.certificate or camera.ca:
         context.load_verify_locations(trusted)
         context.verify_flags |= ssl.VERIFY_X509_PARTIAL_CHAIN
     else:
         context.load_default_certs()
-    if camera.certificate:
-        context.check_hostname = False
-        context.verify_flags |= _NO_CHECK_TIME
+    context.check_hostname = not camera.certificate
     return context
 
 

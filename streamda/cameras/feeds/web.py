@@ -17,7 +17,7 @@ import httpx2
 from av.container import InputContainer
 
 from streamda.cameras.feeds import tls
-from streamda.cameras.feeds.causes import Refused
+from streamda.cameras.feeds.causes import PerhapsRefused, Refused
 from streamda.pictures import video
 from streamda.pictures.cameras_file import Camera
 from streamda.pictures.stills import Unreadable
@@ -60,7 +60,6 @@ class WebSource:
         self._camera, self._address = camera, url._replace(netloc=host).geturl()
         self._login = unquote_to_bytes(login).partition(b":")[::2] if login else None
         self._auth: httpx2.Auth | None = None  # of the kind that the camera has asked for
-        self._has_worked = False
         self._client = httpx2.Client(
             verify=tls.context_for(camera),
             timeout=camera.timeout,
@@ -75,7 +74,6 @@ class WebSource:
         with closing(self._get(self._address)) as body:
             start, kind = body.peek(12), body.headers.get("content-type", "").lower()
             if _PICTURE.match(start) and not kind.startswith(("video/", "multipart/")):
-                self._has_worked = True
                 yield self._snapshot(body)
                 return
             is_playlist = start.startswith(b"#EXTM3U")
@@ -89,12 +87,11 @@ class WebSource:
                     timeout=self._camera.timeout,
                     io_open=lambda address, *_: self._part(address, body),
                 ) as container:
-                    self._has_worked = True
                     yield container
             except av.FFmpegError:
                 # Cameras that take the password in the query refuse it with a page, and status 200.
-                if not self._has_worked and re.search("text/|json", kind):
-                    raise Refused(
+                if "=" in self._address and re.search("text/|json", kind):
+                    raise PerhapsRefused(
                         "it sends text, not a picture; check its path and login"
                     ) from None
                 raise
