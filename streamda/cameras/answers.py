@@ -15,16 +15,13 @@ from streamda.cameras.following import Follower, Served
 from streamda.cameras.outputs import Result
 from streamda.cameras.steady import SteadyState
 from streamda.client.client import Client
-from streamda.client.records import Prediction
 from streamda.inputs import Label
 from streamda.pictures.backbone.network import Backbone
 from streamda.pictures.cameras_file import Camera
 from streamda.pictures.regions import WHOLE_FRAME, in_shares
-from streamda.wire.messages import Refusal
 
 # Kept vectors go to the daemon again so often. That shows a new model, and a daemon that is away.
 ASK_SECONDS = 0.5
-_OTHER_BACKBONE = ("wrong_extractor", "wrong_width")
 
 
 class Tracker:
@@ -66,14 +63,24 @@ class Tracker:
 
         `rows` and `refs` belong to the shot's crops. The daemon learns only from those.
         """
+
+        def ask(names: list[str], refs: list[str] | None) -> None:
+            assert self.served is not None
+            vectors = np.stack([self._vectors[name] for name in names])
+            answer = follower.predict(client, self.served, shot.camera, vectors, refs)
+            for name, label, confidence in zip(
+                names, answer.labels, answer.confidence, strict=True
+            ):
+                self._answers[name] = label, confidence, answer.model
+
         self._vectors.update(zip(shot.crops, rows, strict=True))
         self._refs.update(zip(shot.crops, refs, strict=True))
         now, kept = shot.frame.arrived, [name for name in self._states if name not in shot.crops]
         if shot.crops:
-            self._ask(shot.camera, list(shot.crops), refs, client, follower)
+            ask(list(shot.crops), refs)
         versions = {version for _, _, version in self._answers.values()}
         if kept and (len(versions) > 1 or now - self._asked_at >= ASK_SECONDS):
-            self._ask(shot.camera, kept, None, client, follower)
+            ask(kept, None)
             self._asked_at = now
 
         results, changes, lag = [], [], round(time.monotonic() - now, 3)
@@ -82,37 +89,11 @@ class Tracker:
             if has_changed := steady.update(label, confidence, now):
                 self._since[name] = shot.time - timedelta(seconds=now - steady.since)
             answer = label, round(confidence, 4), model, self._refs[name], lag
-            state = str(steady.state), self._since[name]
-            results.append(Result(shot.time, shot.camera, name, *answer, *state, name in kept))
+            state = str(steady.state), self._since[name], name not in shot.crops
+            results.append(Result(shot.time, shot.camera, name, *answer, *state))
             if has_changed:
                 changes.append(replace(results[-1], label=steady.state))
         return results, changes
-
-    def _ask(
-        self,
-        camera: str,
-        names: list[str],
-        refs: list[str] | None,
-        client: Client,
-        follower: Follower,
-    ) -> None:
-        """Until a new backbone has arrived, the model of the old one goes on answering."""
-        assert self.served is not None
-        rows = np.stack([self._vectors[name] for name in names])
-        client.extractor = str(self.served.backbone.extractor)
-        try:
-            answer: Prediction = (
-                client.predict(camera, rows, refs=refs)
-                if refs
-                else client.predict_with(None, camera, rows)
-            )
-        except Refusal as refusal:
-            if refusal.code not in _OTHER_BACKBONE:
-                raise
-            follower.hurry()
-            answer = client.predict_with(self.served.fingerprint, camera, rows)
-        for name, label, confidence in zip(names, answer.labels, answer.confidence, strict=True):
-            self._answers[name] = label, confidence, answer.model
 
 
 def embed(shots: list[Shot], trackers: dict[str, Tracker]) -> dict[str, Matrix]:

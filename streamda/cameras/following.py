@@ -8,9 +8,10 @@ from pathlib import Path
 from threading import Event, Thread
 from typing import NamedTuple
 
+from streamda.arrays import Matrix
 from streamda.cameras.crops import mark_labelled
 from streamda.client.client import Client
-from streamda.client.records import KeptPicture
+from streamda.client.records import KeptPicture, Prediction
 from streamda.client.transfers import download
 from streamda.daemon import logs
 from streamda.pictures.backbone.loading import backbone_for
@@ -88,9 +89,23 @@ class Follower:
             raise errors[0]
         self._thread.start()
 
-    def hurry(self) -> None:
-        """The daemon has refused a camera's backbone."""
+    def predict(
+        self, client: Client, served: Served, camera: str, rows: Matrix, refs: list[str] | None
+    ) -> Prediction:
+        """Answer rows, which are learned if they have refs.
+
+        Until a new backbone has arrived, the model that matches the old one goes on answering.
+        """
+        client.extractor = str(served.backbone.extractor)
+        try:
+            if refs:
+                return client.predict(camera, rows, refs=refs)
+            return client.predict_with(None, camera, rows)
+        except Refusal as refusal:
+            if refusal.code not in ("wrong_extractor", "wrong_width"):
+                raise
         self._wake.set()
+        return client.predict_with(served.fingerprint, camera, rows)
 
     def close(self) -> None:
         self._closed.set()

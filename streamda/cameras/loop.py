@@ -39,9 +39,8 @@ def watch(
 
     with ExitStack() as stack:
         # Each thread has a client of its own, so that its questions delay no frame.
-        client, for_store, for_follower, for_status = (
-            stack.enter_context(connect()) for _ in range(4)
-        )
+        clients = (stack.enter_context(connect()) for _ in range(4))
+        client, for_store, for_follower, for_status = clients
         client.source = for_follower.source = for_status.source = source
         status = stack.enter_context(closing(DaemonStatus(for_status)))
         outputs = [*_open_outputs(config, stack, has_others=bool(outputs)), *outputs, status]
@@ -62,7 +61,8 @@ def watch(
                     if not cause:
                         answered = tracker.answer(shot, rows[shot.camera], refs, client, follower)
                 except TimeoutError as error:
-                    cameras.unanswered(None, cause := (away := f"the daemon is away: {error}"))
+                    cause = away = f"the daemon is away: {error}"
+                    cameras.unanswered(None, cause)
                 except Refusal as refusal:
                     cause = f"the daemon refuses it: {refusal}"
                 if store:

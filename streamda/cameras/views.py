@@ -78,16 +78,14 @@ def realign(path: Path, name: str) -> Move:
     folder = view_folder(read_outputs(path), name)
     if not ((view := load_view(folder)) and view.move):
         raise ValueError(f"`watch` has not reported {name!r} as moved in {folder}")
-    regions = dict(camera.regions)
+    moved: dict[str, Box] = {}
+    for region, box in camera.regions.items():
+        if box == view.regions.get(region):  # Otherwise someone has moved it already.
+            shares = _followed(view, region)
+            moved[region] = in_pixels(shares, camera.size or view.size) if max(box) > 1 else shares
     with editing(path) as file:
-        for region, box in camera.regions.items():
-            if box == view.regions.get(region):  # Otherwise someone has moved it already.
-                moved = _followed(view, region)
-                regions[region] = (
-                    in_pixels(moved, camera.size or view.size) if max(box) > 1 else moved
-                )
-                file.set_region(name, region, regions[region])
-    View(view.source, regions).save(folder)
+        file.set_camera(name, regions={region: list(box) for region, box in moved.items()})
+    View(view.source, camera.regions | moved).save(folder)
     for picture in (BEFORE, AFTER):
         (folder / picture).unlink(missing_ok=True)
     return view.move

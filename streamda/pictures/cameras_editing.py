@@ -21,12 +21,14 @@ class CamerasFile:
         self.text = text
 
     def set(self, keys: Sequence[str], value: object) -> None:
-        """Set the value under these keys, and add the tables that lead to it. None removes it."""
-        wanted = _with_value(tomllib.loads(self.text), keys, value)
+        """Set the value under these keys. None removes it, and a dict is merged into its table."""
+        for key in reversed(keys):
+            value = {key: value}
+        wanted = _merged(tomllib.loads(self.text), value)
         # Among dotted keys, tomlkit may put a new table's header where it changes their meaning.
         for new_table in (dict, tomlkit.inline_table):
             with suppress(ValueError, TOMLKitError):
-                text = tomlkit.dumps(_with_value(tomlkit.parse(self.text), keys, value, new_table))
+                text = tomlkit.dumps(_merged(tomlkit.parse(self.text), value, new_table))
                 if _filled(tomllib.loads(text)) == _filled(wanted):
                     self.text = text
                     return
@@ -34,18 +36,16 @@ class CamerasFile:
 
     def set_camera(self, camera: str, **settings: object) -> None:
         """Add a camera, or change the given settings of one."""
-        for key, value in settings.items():
-            self.set(("cameras", camera, key), value)
+        self.set(("cameras", camera), settings)
 
     def remove_camera(self, camera: str) -> None:
         self.set(("cameras", camera), None)
 
     def set_region(self, camera: str, region: str, box: Box) -> None:
-        self.set(("cameras", camera, "regions", region), list(box))
+        self.set_camera(camera, regions={region: list(box)})
 
     def remove_region(self, camera: str, region: str) -> None:
-        for table in ("regions", "states"):
-            self.set(("cameras", camera, table, region), None)
+        self.set_camera(camera, regions={region: None}, states={region: None})
 
 
 @contextmanager
@@ -65,16 +65,16 @@ def editing(path: Path) -> Iterator[CamerasFile]:
             raise ValueError(str(error).replace(str(draft), str(path))) from None
 
 
-def _with_value(
-    table: Any, keys: Sequence[str], value: object, new_table: Callable[[], Any] = dict
-) -> Any:
-    key, *inner = keys
-    if inner and key in table:
-        _with_value(table[key], inner, value, new_table)
-    elif value is None:
-        table.pop(key, None)
-    else:
-        table[key] = _with_value(new_table(), inner, value, new_table) if inner else value
+def _merged(table: Any, changes: Any, new_table: Callable[[], Any] = dict) -> Any:
+    for key, value in changes.items():
+        if value is None:
+            table.pop(key, None)
+        elif not isinstance(value, dict):
+            table[key] = value
+        elif key in table:
+            _merged(table[key], value, new_table)
+        elif added := _merged(new_table(), value, new_table):
+            table[key] = added
     return table
 
 

@@ -3,7 +3,7 @@ import re
 import pytest
 
 from streamda.pictures.cameras_editing import editing
-from streamda.pictures.cameras_file import read_cameras, read_outputs
+from streamda.pictures.cameras_file import MAX_REGIONS, read_cameras, read_outputs
 
 LAYOUTS = {
     "dotted": """# my cameras
@@ -79,3 +79,15 @@ def test_an_invalid_edit_changes_nothing(tmp_path):
         file.set_region("gate", "upside down", (9, 9, 2, 2))
 
     assert path.read_text() == before and list(tmp_path.glob("*")) == [path]
+
+
+def test_all_regions_of_a_full_camera_move_in_one_edit(tmp_path):
+    lines = (f"regions.bay{n} = [{n}, 0, {n + 9}, 9]  # bay {n}\n" for n in range(MAX_REGIONS))
+    (path := tmp_path / "cameras.toml").write_text('[cameras.lot]\nsource = "x"\n' + "".join(lines))
+    moved = {f"bay{n}": [n + 2, 0, n + 11, 9] for n in range(MAX_REGIONS)}
+
+    with editing(path) as file:
+        file.set_camera("lot", regions=moved)
+
+    assert {x: list(box) for x, box in read_cameras(path)["lot"].regions.items()} == moved
+    assert path.read_text().count("# bay") == MAX_REGIONS
