@@ -10,14 +10,15 @@ are made up, and so is one camera's history of 35 days.
 import sys
 import tempfile
 import time
+from contextlib import suppress
 from pathlib import Path
-from statistics import median
 
 import numpy as np
+import psutil
 from PIL import Image
 
 from harness.browser import running_browser, serving_page
-from harness.daemons import running_daemon, wait_for
+from harness.daemons import running_daemon
 from harness.synthetic import World
 from streamda import Client, SourceModel
 
@@ -34,10 +35,12 @@ VIEWS = {
     "models": ".columns button",
 }
 STOPWATCH = """
+const { promise, resolve } = Promise.withResolvers();
+window.usable = promise;
 const check = () => {
   const pending = [...document.images].some(
     (image) => !image.complete && image.getBoundingClientRect().top < innerHeight);
-  if (document.querySelector(%r)?.checkVisibility() && !pending) window.usable = performance.now();
+  if (document.querySelector(%r)?.checkVisibility() && !pending) resolve(performance.now());
   else requestAnimationFrame(check);
 };
 try { sessionStorage.clear(); } catch {}
@@ -83,13 +86,26 @@ def populate(client, world, folder, rng):
     client.label("busy", {ref: f"class {label}" for ref, label in latest})
 
 
-def seconds_until_usable(browser, link, selector):
+def cpu_seconds():
+    """Of the page's server, the daemon and the browser together."""
+    total, server = 0, psutil.Process()
+    for process in (server, *server.children(recursive=True)):
+        with suppress(psutil.NoSuchProcess):
+            total += sum(process.cpu_times()[:4])
+    return total
+
+
+def time_until_usable(browser, link, selector):
+    """On the clock and in CPU time, which a busy machine does not lengthen."""
     source = {"source": STOPWATCH % selector}
     script = browser.driver.execute_cdp_cmd("Page.addScriptToEvaluateOnNewDocument", source)
-    browser.open(link)
-    milliseconds = wait_for(lambda: browser.each("html", "window.usable")[0])
+    browser.open("about:blank")
+    before = cpu_seconds()
+    browser.driver.get(link)
+    milliseconds = browser.driver.execute_script("return window.usable")
+    cpu = cpu_seconds() - before
     browser.driver.execute_cdp_cmd("Page.removeScriptToEvaluateOnNewDocument", script)
-    return milliseconds / 1000
+    return milliseconds / 1000, cpu
 
 
 def main(screenshots=None):
@@ -105,11 +121,12 @@ def main(screenshots=None):
             running_browser() as browser,
         ):
             populate(client, world, folder, rng)
-            print("| view | median, s | slowest, s |\n|---|---|---|")
+            print("| view | median, s | slowest, s | CPU, s |\n|---|---|---|---|")
             for view, selector in VIEWS.items():
                 address = f"{link}#view={view}"
-                times = [seconds_until_usable(browser, address, selector) for _ in range(REPEATS)]
-                print(f"| {view} | {median(times):.2f} | {max(times):.2f} |", flush=True)
+                times = [time_until_usable(browser, address, selector) for _ in range(REPEATS)]
+                (clock, cpu), slowest = np.median(times, axis=0), max(times)[0]
+                print(f"| {view} | {clock:.2f} | {slowest:.2f} | {cpu:.2f} |", flush=True)
                 if screenshots:
                     name = view.replace("&camera=", "-")
                     browser.screenshot(Path(screenshots, f"{name}.png"))

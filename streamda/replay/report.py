@@ -1,13 +1,16 @@
 """A replay as one HTML page that needs no other file, no script and no network."""
 
 from collections.abc import Sequence
-from math import inf
+from math import floor, inf
 from pathlib import Path
+from typing import NamedTuple
 
+import numpy as np
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
+from streamda.arrays import Mask, Vector
 from streamda.replay import summary as figures
-from streamda.replay.plots import plots_of
+from streamda.replay.playback import MOMENTS
 from streamda.replay.recordings import Replay
 
 
@@ -32,3 +35,67 @@ def write_report(
         plots_of=plots_of,
     )
     path.write_text(html, encoding="utf-8")
+
+
+class Plot(NamedTuple):
+    """Lines over the number of rows, which report.html draws."""
+
+    title: str
+    low: float
+    high: float
+    format: str  # of a value on the axis
+    rows: Vector
+    lines: dict[str, Vector]  # by name, the main one first
+
+    def path(self, values: Vector) -> str:
+        """A line as an SVG path, with x in rows and y from 100 up to 0. NaN leaves a gap."""
+        heights = 100 * (self.high - values) / (self.high - self.low)
+        known = np.isfinite(heights)
+        joined = np.append(False, known[:-1])
+        points = zip(joined[known], self.rows[known], heights[known], strict=True)
+        return "".join(f"L{x:.0f} {y:.1f}" if on else f"M{x:.0f} {y:.1f}h0" for on, x, y in points)
+
+
+def plots_of(replay: Replay) -> list[Plot]:
+    """Accuracy or agreement, health, the subspace's size, TDAS and drift."""
+    rows, dims, max_dims, tdas, unaligned, drift, health = np.array(replay.moments, dtype=float).T
+
+    def plot(title: str, format: str, lines: dict[str, Vector]) -> Plot:
+        return Plot(title, 0, np.nanmax(np.append([*lines.values()], 1)), format, rows, lines)
+
+    closeness = {"aligned": tdas, "unaligned": unaligned}
+    return [
+        _answers(replay),
+        plot("Health", "{:.0f}", {"judged without labels": health}),
+        plot("Subspace dimensions", "{:.0f}", {"d": dims, "eigengap limit": max_dims}),
+        plot("TDAS (1 is as close as the source's own rows)", "{:.1f}", closeness),
+        plot("Drift score", "{:.1f}", {"score": drift, "alarm line": np.ones_like(drift)}),
+    ]
+
+
+def _answers(replay: Replay) -> Plot:
+    scored = replay.labelled if replay.labelled.any() else ~replay.labelled
+    rows = np.flatnonzero(scored) + 1.0
+    window = int(np.clip(round(len(rows) / 10, -1), 10, 2000))
+    # The mean of the first few rows is noise, and would set the scale of the whole plot.
+    first = min(window // 4, len(rows) - 1)
+    shown = np.unique(np.linspace(first, len(rows) - 1, MOMENTS, dtype=int))
+    if replay.labelled.any():
+        title = f"Accuracy over the last {window:,} labelled rows"
+        answers = {"adapted": replay.adapted, "source model": replay.frozen}
+        hits = {name: each == replay.truth for name, each in answers.items()}
+    else:
+        title = f"Agreement with the source model over the last {window:,} rows"
+        hits = {"adapted": replay.adapted == replay.frozen}
+    lines = {name: rolling_mean(each[scored], window)[shown] for name, each in hits.items()}
+    low = min(floor(10 * np.min([*lines.values()])) / 10, 0.9)
+    return Plot(title, low, 1, "{:.0%}", rows[shown], lines)
+
+
+def rolling_mean(hits: Mask, window: int) -> Vector:
+    """The share of hits among the last `window`, or among all so far."""
+    total = np.concatenate([[0], np.cumsum(hits)])
+    end = np.arange(1, len(total))
+    start = np.maximum(end - window, 0)
+    share: Vector = (total[end] - total[start]) / (end - start)
+    return share

@@ -12,7 +12,7 @@ from sklearn.metrics import balanced_accuracy_score, recall_score
 from streamda import Adapter, SourceModel, refit
 from streamda.dann.training import torch_installed
 from streamda.replay.playback import play
-from streamda.replay.plots import Plot, rolling_mean
+from streamda.replay.report import Plot, rolling_mean
 
 
 @pytest.fixture
