@@ -102,7 +102,7 @@ ADVICE = {
     "fell back": "Adapting did not help, so the source model serves. Review some frames.",
     "changed": "Its scene has changed. Look at the camera, and review some new frames.",
     "frozen": "It learns nothing, and keeps new labels for later. Resume it to go on.",
-    "observing": "It learns, but the source model serves. Turn off `observe_only` to use that.",
+    "observing": "It learns, but the source model serves. Turn off observe_only to use it.",
 }
 
 

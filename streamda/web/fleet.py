@@ -17,7 +17,7 @@ from streamda.client.reports import of_camera, warnings, worst_first
 from streamda.pictures.names import slug
 from streamda.pictures.refs import PictureFolder
 from streamda.web.server import body
-from streamda.wire.messages import Label, Refusal
+from streamda.wire.messages import Label
 
 Json = dict[str, Any]
 
@@ -59,10 +59,9 @@ class Fleet:
 
     def routes(self) -> Blueprint:
         routes = Blueprint("fleet", __name__)
-        for view in (self.settings, self.cameras, self.camera, self.history, self.effects):
+        of_cameras = self.settings, self.cameras, self.camera, self.history, self.effects
+        for view in (*of_cameras, self.review, self.audit, self.labels, self.picture):
             routes.get(f"/{view.__name__}")(view)
-        for frames in (self.review, self.audit, self.labels, self.picture):
-            routes.get(f"/{frames.__name__}")(frames)
         for change in (self.label, self.control):
             routes.post(f"/{change.__name__}")(change)
         return routes
@@ -107,14 +106,15 @@ class Fleet:
         report = self.client.status(request.args["stream"])
         ((name, record),) = worst_first(report).items()
         self._away.pop(record["endpoint"], None)
-        daemon = report["daemons"][record["endpoint"]]
+        if "renamed_classes" not in (daemon := report["daemons"][record["endpoint"]]):
+            raise ValueError(f"{record['endpoint']} runs an earlier streamda: upgrade it first")
         moved = ("before", "after") if of_camera(record, "moved") else ()
         return {
             **self._row(name, record),
-            **{detail: record.get(detail) for detail in DETAILS},
+            **{detail: record[detail] for detail in DETAILS},
             "moved": [f"{slug(name)}/moved-{when}.jpg" for when in moved],
-            "classes": list(map(json.dumps, daemon.get("label_classes", daemon["outputs"]))),
-            "renamed": {json.dumps(x): json.dumps(y) for x, y in daemon.get("renamed_classes", ())},
+            "classes": list(map(json.dumps, daemon["label_classes"])),
+            "renamed": {json.dumps(x): json.dumps(y) for x, y in daemon["renamed_classes"]},
             "warnings": list(warnings(report)),
         }
 
@@ -142,31 +142,22 @@ class Fleet:
         return [_frame(x) | {"choices": list(map(json.dumps, x.choices))} for x in items]
 
     def labels(self) -> list[Json]:
-        return list(map(_given, self._held(request.args["stream"])))
-
-    def _held(self, stream: str) -> list[GivenLabel]:
-        try:
-            return self.client.labels(stream)
-        except Refusal as refusal:
-            if refusal.code != "bad_op":  # a daemon of 0.2.0 lists none
-                raise
-            return []
+        return list(map(_given, self.client.labels(request.args["stream"])))
 
     def label(self) -> Json:
         """Pass answers on, except those that would replace a label that the user has not seen."""
-        sent = body(Answers)
-        answers = {id: _class(each.answer) for id, each in sent.answers.items()}
-        clashes = [
-            held
-            for held in self._held(sent.stream)
-            if held.id in answers
-            and held.label not in (answers[held.id], *map(_class, sent.answers[held.id].seen))
-        ]
-        for held in clashes:
-            answers.pop(held.id, None)
+        sent, answers, clashes = body(Answers), {}, []
+        held = {each.id: each for each in self.client.labels(sent.stream)}
+        for id, each in sent.answers.items():
+            answer, *seen = map(_class, (each.answer, *each.seen))
+            if id in held and held[id].label not in (answer, *seen):
+                clashes.append(_given(held[id]))
+            # To withdraw a label that never arrived would skip its row.
+            elif id in held or each.answer or not any(each.seen):
+                answers[id] = answer
         result = self.client.label(sent.stream, answers)
         misnamed = [id for id, label in answers.items() if str(label) in result.unknown_classes]
-        return {"rejected": [*result.unknown_refs, *misnamed], "clashes": [*map(_given, clashes)]}
+        return {"rejected": [*result.unknown_refs, *misnamed], "clashes": clashes}
 
     def picture(self) -> Response:
         if self.pictures is None:

@@ -67,6 +67,14 @@ def test_an_unknown_ref_or_class_is_named_and_loses_no_other_answer(lot, lot_lin
     assert lot.client.labelled("camera9").refs == [good]
 
 
+def test_undoing_an_answer_that_never_arrived_does_not_skip_its_row(lot, lot_link):
+    (offered,) = lot.client.review("camera9", 1)
+    for seen, is_offered_again in (['"busy"', None], True), ([None], False):
+        sent = {"stream": "camera9", "answers": {offered.id: {"answer": None, "seen": seen}}}
+        assert ask(f"{lot_link}api/fleet/label", json.dumps(sent).encode())[0] == 200
+        assert (lot.client.review("camera9", 1)[0].id == offered.id) == is_offered_again
+
+
 def test_a_refusal_is_passed_on_in_the_daemons_words(lot_link):
     status, body, _ = label(lot_link, "nobody", {"1": '"busy"'})
     assert status == 422 and b"no stream called 'nobody'" in body

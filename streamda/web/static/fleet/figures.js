@@ -1,6 +1,6 @@
 // How a camera's state and figures are shown, in every view alike.
 
-import { ago, badge, el, moment, percent, sentence } from "../shell/index.js";
+import { ago, badge, el, moment, percent, sentence, withCode } from "../shell/index.js";
 
 /** @import { Camera, CameraRow, Gain, HistoryEvent } from "./server.js" */
 
@@ -29,13 +29,6 @@ export function gainOf({ gain, gain_low: low, gain_high: high }) {
   if (gain === null || low === null || high === null) return "–";
   return `${points(gain)} points (${points(low)} to ${points(high)})`;
 }
-
-/**
- * A message of the server's, with the commands in it set as code.
- * @param {string} text
- */
-export const withCode = (text) =>
-  text.split("`").map((part, index) => (index % 2 ? el("code", {}, part) : part));
 
 /** @param {number} time */
 export const timeOf = (time) =>

@@ -1,7 +1,7 @@
 // The parts that views are made of, so that all views look alike.
 
 import { button } from "./actions.js";
-import { el } from "./dom.js";
+import { el, withCode } from "./dom.js";
 import { messageOf } from "./notices.js";
 
 /** @import { Child } from "./dom.js" */
@@ -83,6 +83,10 @@ export const waiting = (text = "Loading…") =>
  * @param {() => unknown} retry
  */
 export function failed(error, retry) {
-  const node = empty("This could not be loaded", messageOf(error), button("Try again", retry));
+  const node = empty(
+    "This could not be loaded",
+    el("span", {}, ...withCode(messageOf(error))),
+    button("Try again", retry),
+  );
   return Object.assign(node, { className: "message failed", role: "alert" });
 }

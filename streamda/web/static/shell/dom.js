@@ -45,6 +45,15 @@ export function svg(tag, attributes = {}, ...children) {
  */
 export const name = (text) => el("bdi", {}, text);
 
+/**
+ * A message of the server's, with the commands and options in it set as code.
+ * @param {string} text
+ */
+export const withCode = (text) =>
+  text
+    .split(/`((?:streamda|--|\S*python)[^`]*)`/)
+    .map((part, index) => (index % 2 ? el("code", {}, part) : part));
+
 /** @param {string} id */
 export const byId = (id) => /** @type {HTMLElement} */ (document.getElementById(id));
 

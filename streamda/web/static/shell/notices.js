@@ -1,6 +1,6 @@
 // Messages that belong to the whole page: notices that stay, and toasts that pass.
 
-import { byId, el, setText } from "./dom.js";
+import { byId, el, setText, withCode } from "./dom.js";
 import { sentence } from "./text.js";
 
 const TOAST_MS = 6000;
@@ -23,7 +23,7 @@ export function notify(topic, text, control) {
   notices.get(topic)?.node.remove();
   notices.delete(topic);
   if (text) {
-    notices.set(topic, { text, node: el("p", {}, el("span", {}, text), control) });
+    notices.set(topic, { text, node: el("p", {}, el("span", {}, ...withCode(text)), control) });
   }
   // Several requests often fail for one reason, which is said once.
   const distinct = new Map([...notices.values()].map((each) => [each.text, each.node]));
