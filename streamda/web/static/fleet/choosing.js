@@ -21,12 +21,10 @@ export async function chooseClass(frame, sheet, typed) {
   /**
    * @param {"addClass" | "renameClass" | "mergeClass"} change
    * @param {string} label
-   * @returns {Promise<string | boolean>}
    */
   async function edit(change, label) {
-    const result = await editing[change](stream, label);
+    await editing[change](stream, label);
     sheet.noteCamera(await getCamera(stream));
-    return result;
   }
 
   /** @type {(verb: string, change: "renameClass" | "mergeClass") => HTMLElement[]} */
@@ -50,12 +48,13 @@ export async function chooseClass(frame, sheet, typed) {
   if (label === null || classes.includes(label)) return label;
 
   // A class is there for good, so a typing error must not make one.
-  let added = label;
   const isAdded = await ui.ask({
     title: `Add the class “${ui.nameOf(label)}”?`,
     text: "Its labels are kept from now on, and the next model that you train learns it.",
     confirm: "Add",
-    action: async () => (added = String(await edit("addClass", label))),
+    action: () => edit("addClass", label),
   });
-  return isAdded ? added : null;
+  // The daemon may hold the name in another form, such as 7 for "7".
+  const added = sheet.classes[stream].filter((each) => !classes.includes(each));
+  return isAdded ? (ui.search(added, ui.nameOf, ui.nameOf(label)).at(0) ?? label) : null;
 }
