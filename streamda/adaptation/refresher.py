@@ -179,7 +179,7 @@ class Refresher:
         answers, allowed = logits.argmax(1), 1.0
         if self._guarded:
             # Source rows without labels cannot show where the source model errs.
-            unit = self._calibration.allowance * (2 + source.labelled_share) / 3
+            unit = self._calibration.allowance * (4 + source.labelled_share) / 5
             allowed = allowance(evidence, answers, unit)
         verdict = judge(evidence, logits, allowed)
         mix = np.bincount(answers, minlength=len(source.classes)) / len(logits)
