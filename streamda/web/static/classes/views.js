@@ -118,8 +118,8 @@ function open(page) {
     const actions = el(
       "div",
       { className: "row" },
-      changing("Rename", `Rename ${shown}`, () => renameClass(owner, label)),
-      changing("Merge", `Merge ${shown}`, () => mergeClass(owner, label)),
+      changing("Rename…", `Rename ${shown}`, () => renameClass(owner, label)),
+      changing("Merge…", `Merge ${shown}`, () => mergeClass(owner, label)),
     );
     const figure = el("td", { className: "number" }, labels.toLocaleString("en"));
     return el("tr", {}, title, figure, el("td", {}, actions));

@@ -20,6 +20,7 @@ import {
   post,
   sentence,
   table,
+  withCode,
 } from "../shell/index.js";
 import { jobPanel } from "./job.js";
 
@@ -140,7 +141,9 @@ function open(page) {
     fill(menu, sourceMenu("models", state));
     const aside = el("div", { className: "stack" }, inUse(state));
     const main = el("div", { className: "stack" }, nextModel(state), training(state));
-    const obstacle = state.obstacle && el("p", { className: "callout poor" }, state.obstacle);
+    const obstacle =
+      state.obstacle &&
+      el("p", { className: "callout poor" }, el("span", {}, ...withCode(state.obstacle)));
     fill(content, obstacle, el("div", { className: "columns" }, main, aside));
   }
 
@@ -211,7 +214,7 @@ function open(page) {
       control("Train with the backbone", () => train(true), {
         disabled: !cameras || !!backbone_obstacle,
       }),
-      el("p", { className: "quiet" }, backbone_obstacle ?? slow),
+      el("p", { className: "quiet" }, ...withCode(backbone_obstacle ?? slow)),
     );
   }
 }
