@@ -197,6 +197,19 @@ def test_a_stream_whose_video_fails_goes_offline_and_comes_back(started, fault, 
         assert np.mean(wait_for(feed.take).picture) > 190
 
 
+def test_frames_that_build_on_a_lost_key_frame_are_dropped_though_their_numbers_follow_on(started):
+    packets = encoded([grey(50)] * 10 + [grey(200)] * 20)
+
+    def packet_at(number):
+        return None if 15 <= number < 25 else packets[max(number - 10, number % 10) % 30]
+
+    with web_camera(streaming(packet_at)) as address:
+        feed = started(address, rate=1000)
+        wait_for(lambda: (frame := feed.take()) and np.mean(frame.picture) > 190)
+
+    assert feed.dropped
+
+
 def test_frames_that_a_stall_has_held_up_are_not_taken_for_fresh(started):
     packets, stalled = encoded([grey(99)] * 10), Event()
 

@@ -15,7 +15,7 @@ _CAUSES: dict[type[BaseException], str] = {
     ssl.SSLError: "it does not speak TLS 1.2 or later on that port",
     av.HTTPNotFoundError: "it has no stream at that path",
     av.EOFError: "it ended the stream",
-    av.InvalidDataError: "what it sends is not a video or a picture",
+    av.InvalidDataError: "it sends no video or picture that can be read",
 }
 
 

@@ -13,6 +13,7 @@ from av.container import InputContainer
 from streamda.cameras.feeds.connecting import open_stream
 from streamda.cameras.feeds.feed import RETRY_SECONDS, Feed
 from streamda.cameras.feeds.frame import Frame
+from streamda.cameras.feeds.timing import Timing
 from streamda.cameras.feeds.web import WebSource
 from streamda.pictures import video
 from streamda.pictures.cameras_file import Camera
@@ -20,7 +21,6 @@ from streamda.pictures.decoding import LIMITS, Decoder, Packet, Still
 from streamda.pictures.stills import Unreadable
 
 STALE_SECONDS = 3.0  # the age at which a frame of a live stream is no longer worth an answer
-BEHIND_SECONDS = 2.0  # A stream that stays this far behind for this long is opened again.
 OPENING_SECONDS = 0.2  # in which a server may send old frames, back to its last key frame
 HELD_PACKETS = 256  # without a key frame, after which they are decoded whether wanted or not
 
@@ -33,29 +33,6 @@ _OPTIONS = {
     "fpsprobesize": "0",
     "live_start_index": "-1",  # a playlist's newest part
 }
-
-
-class _Delay:
-    """How far a stream has fallen behind its camera, judged by its packets' timestamps.
-
-    After a stall, or over a slow link, packets that arrive now were taken long ago.
-    """
-
-    def __init__(self) -> None:
-        self.seconds = 0.0
-        self._last: tuple[float, float] | None = None
-        self._on_time_at = math.inf
-
-    def update(self, stamp: float, now: float) -> None:
-        last_stamp, last_now = self._last or (stamp, now)
-        waited = 0.99 * (now - last_now)  # A camera's clock may run a little slow.
-        self.seconds = max(self.seconds + waited - max(stamp - last_stamp, 0), 0)
-        if self.seconds < BEHIND_SECONDS or waited > BEHIND_SECONDS:
-            self._on_time_at = now
-        self._last = stamp, now
-
-    def lasts(self, now: float) -> bool:
-        return now - self._on_time_at > BEHIND_SECONDS
 
 
 class StreamFeed(Feed):
@@ -149,7 +126,7 @@ class StreamFeed(Feed):
 
     def _receive(self, container: InputContainer, stream: av.VideoStream) -> None:
         """Receive a live stream. Return when it should be opened again at once."""
-        delay, is_timed = _Delay(), container.format.name in _TIMED_FORMATS
+        timing, is_timed = Timing(), container.format.name in _TIMED_FORMATS
         opened_at = heard_at = time.monotonic()
         for packet in container.demux():  # Sound too, or it would hide that the video has died.
             now = time.monotonic()
@@ -163,10 +140,13 @@ class StreamFeed(Feed):
                 continue
             heard_at = now
             if is_timed and packet.dts is not None and packet.time_base:
-                delay.update(float(packet.dts * packet.time_base), now)
-                if delay.lasts(now):
+                timing.update(float(packet.dts * packet.time_base), now)
+                if timing.stays_behind:
                     return
-            self._hold(packet, now - delay.seconds)
+                # The frames' own numbers start again at each key frame, and so can hide a loss.
+                if timing.has_gap and not packet.is_keyframe:
+                    packet.is_corrupt = True
+            self._hold(packet, now - timing.delay)
             if now - opened_at > OPENING_SECONDS or container.format.name == "hls":
                 self._offer()
         raise Unreadable("it ended the stream")
