@@ -54,11 +54,15 @@ class Access:
         log.warning("%s is open to anyone who can reach it.", endpoint)
 
     def check_http(self, address: tuple[str, int], is_encrypted: bool) -> None:
-        """The same for the HTTP front, which only a certificate encrypts."""
-        place = _place(*address)
-        self.check_endpoint(f"{'https' if is_encrypted else 'http'}://{place}")
-        if not is_encrypted and not is_loopback(place):
-            log.warning("Tokens and rows reach %s unencrypted; see --http-tls-cert.", place)
+        """The same for HTTP, which needs a certificate too, since keys do not encrypt it."""
+        url = f"{'https' if is_encrypted else 'http'}://{_place(*address)}"
+        self.check_endpoint(url)
+        if not (is_encrypted or is_local(url) or self._insecure):
+            raise ValueError(
+                f"{url} is not a loopback address, so anyone on the network could read its tokens "
+                "and rows. Pass --http-tls-cert FILE and --http-tls-key FILE, or --insecure if a "
+                "proxy or the network encrypts them; tokens are then still needed"
+            )
 
     def secure(self, router: zmq.Socket[Any]) -> None:
         """Before binding: admit only the folder's keys. `close` before the socket's context."""

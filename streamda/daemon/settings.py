@@ -64,7 +64,7 @@ class Settings(BaseSettings):
     http_tls_cert: Place | None = _network(None, "FILE", "Serve it over TLS with this certificate.")
     http_tls_key: Place | None = _network(None, "FILE", "That certificate's key.")
     keys: Place | None = _network(None, "DIR", "Admit only the keys in this folder, and encrypt.")
-    insecure: bool = _network(False, "", "Allow an address beyond loopback without keys.")
+    insecure: bool = _network(False, "", "Go beyond loopback without keys, or HTTP without TLS.")
 
     state: Place = _running(user_state_path("streamda"), "DIR", "Where checkpoints go.")
     checkpoint_every: PositiveFloat = _running(300, "SECONDS", "How long a change stays unsaved.")

@@ -4,7 +4,6 @@ import asyncio
 import gc
 import json
 import logging
-import os
 import signal
 import socket
 import sys
@@ -20,7 +19,6 @@ from streamda.daemon.front.connections import MAX_CONNECTIONS, Connections
 from streamda.daemon.front.routes import Routes
 from streamda.daemon.link import FrontOptions, Link
 
-NICENESS = 5  # so that parsing a huge request takes no core from the server
 HANDSHAKE_SECONDS = 10
 GOODBYE_SECONDS = 1  # for the replies that are still being written when the daemon stops
 
@@ -52,7 +50,6 @@ def main() -> None:
     options = FrontOptions(*json.loads(sys.argv[1]))
     # systemd signals every process of the daemon, and the server decides when this one is done.
     signal.signal(signal.SIGTERM, signal.SIG_IGN)
-    os.nice(NICENESS)
     logs.configure(options.log_format)
     # The server reports on the keys, and a traceback for each broken request would flood the log.
     for name in ("streamda.daemon.access", "aiohttp.server"):

@@ -3,10 +3,11 @@
 import asyncio
 from collections.abc import Awaitable, Callable
 from time import monotonic
+from typing import Any
 
 from aiohttp import web
 
-from streamda.wire.messages import Refusal
+from streamda.wire.messages import Refusal, encode
 
 MAX_CONNECTIONS = 4096
 PATIENCE_SECONDS = 60  # for a request's body and its reply, and again for the next request
@@ -17,17 +18,28 @@ Reserve = Callable[[int], None]  # takes more bytes for a request, or raises a R
 Answer = Callable[[web.BaseRequest, Reserve], Awaitable[web.Response]]
 
 
+class Connection(web.RequestHandler):
+    def handle_error(self, *arguments: Any, **named: Any) -> web.StreamResponse:
+        """Refuse what aiohttp cannot parse with the protocol's error, and not in plain text."""
+        response: Any = super().handle_error(*arguments, **named)
+        response.body = encode({"error": "this is not valid HTTP, or a header is over 8 KB"})
+        response.content_type = "application/json"
+        return response
+
+
 class Connections(web.Server):
     """The connection that has gone longest without progress is closed first."""
 
     def __init__(self, answer: Answer) -> None:
-        super().__init__(
-            self._handle, handler_cancellation=True, access_log=None, read_bufsize=SHARE_BYTES
-        )
+        super().__init__(self._handle, handler_cancellation=True)
         self._answer, self._held = answer, 0
         # Each connection's transport, and when it last began or ended a request; oldest first.
         self._open: dict[web.RequestHandler, tuple[asyncio.Transport, float]] = {}
         self._close_stalled()
+
+    def __call__(self) -> Connection:
+        loop = asyncio.get_running_loop()
+        return Connection(self, loop=loop, access_log=None, read_bufsize=SHARE_BYTES)
 
     def connection_made(self, handler: web.RequestHandler, transport: asyncio.Transport) -> None:
         super().connection_made(handler, transport)

@@ -139,10 +139,11 @@ class Routes:
     async def _predict(
         self, inference: tensors.Inference, source: Signature, peer: str | None
     ) -> Prediction:
-        request, rows, refs, *_ = inference
-        parts = list(pack(request, rows, None, refs, PART_ROWS, PART_BYTES))
-        if len(parts) == 1 and rows.nbytes <= PART_BYTES:
-            return unpack([await self._backend.ask(parts[0], peer)], request.probabilities)
+        request, rows = inference.request, inference.rows
+        if len(rows) <= PART_ROWS and rows.nbytes <= PART_BYTES:
+            reply = await self._backend.ask(Message(request, rows.tobytes()), peer)
+            return unpack([reply], request.probabilities)
+        parts = list(pack(request, rows, None, request.refs, PART_ROWS, PART_BYTES))
         # A bad row must be found before the first part is learned from. The server judges the
         # width, which may differ between streams, unless one row would already hold it up.
         as_rows(rows, source.width if rows[0].nbytes > PART_BYTES else None)

@@ -1,16 +1,18 @@
 """The Open Inference Protocol's requests and responses, in JSON and with binary tensors."""
 
 import codecs
+import struct
 from typing import Annotated, Any, NamedTuple
 
 import msgspec
 import numpy as np
-from msgspec import Meta, Raw, Struct, field
+from msgspec import Meta, Struct
 
 from streamda.client.records import Prediction
 from streamda.daemon.link import Signature
 from streamda.wire.messages import (
     DTYPES,
+    MAX_PAYLOAD_BYTES,
     MAX_ROWS,
     VERSION,
     Count,
@@ -28,6 +30,7 @@ from streamda.wire.messages import (
 OUTPUTS = ("labels", "confidence", "probabilities")
 DATATYPES = {name.upper().replace("FLOAT", "FP"): name for name in DTYPES}
 JSON_NUMBER_BYTES = 24  # at most
+MAX_VALUES = MAX_PAYLOAD_BYTES // 4 + MAX_ROWS + 1024  # in the JSON: numbers, refs and fields
 
 Text = Annotated[str, Meta(max_length=4096)]
 
@@ -48,7 +51,7 @@ class Input(Struct):
     shape: Annotated[list[Count], Meta(min_length=1, max_length=2)]
     datatype: str
     parameters: Parameters | None = None
-    data: Raw = field(default_factory=Raw)  # parsed only once its size is known to be legal
+    data: list[float | str | list[float]] = []
 
 
 class Output(Struct):
@@ -68,7 +71,6 @@ class Inference(NamedTuple):
 
     request: Request
     rows: Rows
-    refs: list[str] | None
     outputs: dict[str, bool]  # by name, whether each is wanted in binary
     id: str | None
 
@@ -80,8 +82,6 @@ class Inference(NamedTuple):
 
 _NONE = Parameters()
 _parse_body = msgspec.json.Decoder(Body).decode
-_parse_numbers = msgspec.json.Decoder(list[float | list[float]]).decode
-_parse_refs = msgspec.json.Decoder(list[Ref]).decode
 
 
 def read_request(source: str, content: bytes, json_bytes: str | None) -> Inference:
@@ -97,6 +97,9 @@ def read_request(source: str, content: bytes, json_bytes: str | None) -> Inferen
 
 
 def _read_request(source: str, content: bytes, offset: int) -> Inference:
+    # A value of two bytes takes thirty once it is parsed, so the values are counted first.
+    if offset > MAX_VALUES and content.count(b",", 0, offset) > MAX_VALUES:
+        raise Refusal("too_large", "the request holds too many numbers; send fewer rows at a time")
     body = _parse_body(content[:offset].removeprefix(codecs.BOM_UTF8))
     parameters = body.parameters or _NONE
     if parameters.stream is None:
@@ -123,8 +126,8 @@ def _read_request(source: str, content: bytes, offset: int) -> Inference:
     request = Request(VERSION, "predict", parameters.stream, source=source, learn=parameters.learn)
     request.extractor, request.probabilities = parameters.extractor, "probabilities" in outputs
     rows = _rows(request, *inputs["rows"])
-    refs = _refs(*inputs["refs"], len(rows)) if "refs" in inputs else None
-    return Inference(request, rows, refs, outputs, body.id)
+    request.refs = _refs(*inputs["refs"], len(rows)) if "refs" in inputs else None
+    return Inference(request, rows, outputs, body.id)
 
 
 def _rows(request: Request, tensor: Input, binary: memoryview | None) -> Rows:
@@ -135,25 +138,27 @@ def _rows(request: Request, tensor: Input, binary: memoryview | None) -> Rows:
     if binary is not None:
         return rows_of(request, binary)
     check_shape(request)
-    # However the numbers are nested, a comma follows each but the last.
-    if tensor.data and bytes(tensor.data).count(b",") + bool(count) == count * width:
-        with np.errstate(over="ignore"):
-            values = np.array(_parse_numbers(tensor.data), np.float32)
-        if values.shape in ((count * width,), (count, width)):
-            return values.reshape(count, width)
-    raise Refusal("bad_payload", f'"data" must hold the numbers of shape {tensor.shape}')
+    is_nested = len(tensor.data) == count and bool(count) and isinstance(tensor.data[0], list)
+    lines: Any = tensor.data if is_nested else [tensor.data]
+    pack = struct.Struct(f"<{width if is_nested else count * width}f").pack  # quicker than numpy
+    try:
+        return rows_of(request, b"".join([pack(*line) for line in lines]))
+    except OverflowError:
+        raise Refusal("not_finite", '"data" holds a number too large for float32') from None
+    except (struct.error, TypeError):
+        problem = f'"data" must hold the numbers of shape {tensor.shape}'
+        raise Refusal("bad_payload", problem) from None
 
 
-def _refs(tensor: Input, binary: memoryview | None, rows: int) -> list[str]:
-    texts: list[str] = []
-    while binary and len(texts) <= MAX_ROWS:  # each comes after its length
+def _refs(tensor: Input, binary: memoryview | None, rows: int) -> list[Any]:
+    texts = list(tensor.data)
+    while binary and len(texts) <= rows:  # each comes after its length
         end = 4 + int.from_bytes(binary[:4], "little")
         texts.append(str(binary[4:end], "utf-8"))
         binary = binary[end:]
-    refs = _parse_refs(tensor.data if binary is None else encode(texts))
-    if tensor.datatype != "BYTES" or len(refs) != rows:
+    if tensor.datatype != "BYTES" or len(texts) != rows:
         raise Refusal("bad_labels", f'"refs" must be of datatype BYTES, with {rows} texts')
-    return refs
+    return msgspec.convert(texts, list[Ref])
 
 
 def write_response(inference: Inference, answer: Prediction, source: Signature) -> list[bytes]:

@@ -1,7 +1,9 @@
 """What goes wrong over HTTP stays there."""
 
 import asyncio
+import json
 from contextlib import ExitStack
+from http.client import HTTPResponse
 
 import psutil
 import pytest
@@ -22,7 +24,9 @@ def test_slow_huge_and_broken_requests_hold_up_nobody(daemon, client, name, shif
     with ExitStack() as stack:
         for sent in unfinished * 20 + broken:
             (connection := stack.enter_context(connect(daemon))).sendall(sent)
-            assert sent in unfinished or b" 400 " in connection.recv(100)
+            if sent in broken:
+                (response := HTTPResponse(connection)).begin()
+                assert response.status == 400 and "not valid HTTP" in json.load(response)["error"]
         assert call(daemon, body=inference(name, rows)).status == 200
         # Even a front that gets no time at all, with requests under way, costs ZeroMQ nothing.
         (front := daemon.processes()["front"]).suspend()

@@ -155,7 +155,7 @@ def test_a_bad_request_gets_the_protocols_error_and_changes_nothing(daemon, clie
         (400, "numbers of shape", INFER, inference(name, rows, shape=[3, model.width])),
         (400, "numbers of shape", INFER, inference(name, rows, data=rows.T.tolist())),
         (400, "numbers of shape", INFER, inference(name, rows, parameters={})),
-        (400, "got `str`", INFER, inference(name, [["1"] * model.width])),
+        (400, "numbers of shape", INFER, inference(name, [["1"] * model.width])),
         (400, "too large for float32", INFER, inference(name, rows.astype(float) * 1e300)),
         (400, "the model takes", INFER, inference(name, rows[:, :3])),
         (400, "the model takes", INFER, *binary(name, np.ones((1, 1 << 20), np.float32))),

@@ -48,7 +48,7 @@ def test_a_token_has_the_rights_of_its_key_file(streamda, tmp_path, model_path, 
 
 
 @pytest.mark.parametrize("host", ["0.0.0.0", "::", "192.0.2.1", "localhost.example.com"])
-def test_an_address_beyond_loopback_needs_keys(host, tmp_path, caplog):
+def test_an_address_beyond_loopback_needs_keys_and_a_certificate(host, tmp_path):
     """The addresses are only judged as text."""
     with pytest.raises(ValueError, match="--keys"):
         Access(None).check_http((host, 8000), is_encrypted=True)
@@ -56,9 +56,11 @@ def test_an_address_beyond_loopback_needs_keys(host, tmp_path, caplog):
     for local in "127.0.0.1", "::1", "localhost":
         Access(None).check_http((local, 8000), is_encrypted=False)
     Access(tmp_path).check_http((host, 8000), is_encrypted=True)
-    assert not caplog.text
-    Access(tmp_path).check_http((host, 8000), is_encrypted=False)
-    assert "unencrypted" in caplog.text
+    with pytest.raises(ValueError, match="--http-tls-cert"):
+        Access(tmp_path).check_http((host, 8000), is_encrypted=False)
+    (behind_a_proxy := Access(tmp_path, insecure=True)).check_http((host, 8000), is_encrypted=False)
+    with pytest.raises(ValueError, match="keys folder"):
+        behind_a_proxy.authorise(None, "predict", "gate")
 
 
 @pytest.mark.skipif(not shutil.which("openssl"), reason="needs openssl")
