@@ -66,7 +66,7 @@ def fit(
 
     check_outputs({"source model": output}, inputs=files)
     layout = replace(layout, groups=groups)
-    theirs = own_classifier.read(classifier, layout.classes) if classifier else None
+    theirs = own_classifier.read_onnx(classifier, layout)
     cut = bool(theirs and theirs.takes_pictures and not extractor)
     backbone = options.backbone
     if cut and backbone and Path(backbone).resolve() != Path(str(classifier)).resolve():
@@ -119,6 +119,9 @@ def fit(
     if len(sizes := Counter(source.groups)) > 1:
         headed("Groups", listing(f"{group} ({count:,})" for group, count in sizes.items()))
 
+    columns = next((each.columns for each in recordings if each.columns), None)
+    if classifier and not theirs:
+        theirs = own_classifier.read_embeddings(classifier, layout, width, columns)
     try:
         with console.status("Fitting"):
             model = SourceModel.fit(
@@ -127,7 +130,7 @@ def fit(
                 groups=source.groups,
                 classifier=theirs,
                 extractor=recordings[-1].extractor,
-                columns=next((each.columns for each in recordings if each.columns), None),
+                columns=columns,
                 one_each=all(each.refs for each in recordings) and bool(recordings[-1].extractor),
             )
     except ValueError as error:

@@ -1,32 +1,61 @@
 """What `streamda fit --classifier` reads, and what it can say of that classifier afterwards."""
 
 from collections import Counter, defaultdict
+from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
 
 from streamda.cli.views.output import headed
-from streamda.files.formats import ENDINGS
-from streamda.files.reader import read_recording
+from streamda.files.formats import ENDINGS, read_table
+from streamda.files.reader import Layout, read_recording
 from streamda.files.recording import Source
-from streamda.files.table import listing
+from streamda.files.table import listing, squeeze
 from streamda.model.classifier import Classifier, read_classifier
 from streamda.model.source import SourceModel
 from streamda.model.takeover import FEWEST_CLASS_ROWS
 
+_NAME_LISTS = {"classes", "classnames", "labelnames", "targetnames", "name", "names", "prompts"}
 
-def read(path: Path, classes: str | None) -> Classifier:
-    """Read an ONNX file, or a feature file whose rows are the embeddings of classes."""
-    names = [name.strip() for name in classes.split(",")] if classes else None
-    if path.suffix.lower() not in ENDINGS:
-        theirs = read_classifier(path)
-        return theirs._replace(names=names or theirs.names)
-    table, embeddings = read_recording(path), defaultdict(list)
-    if table.labelled and None in table.labels:
-        raise ValueError(f"{path}: row {table.labels.index(None) + 1} names no class")
-    for number, (label, row) in enumerate(zip(table.labels, table.features, strict=True)):
-        embeddings[number if label is None else label].append(row)
-    return read_classifier(dict(sorted(embeddings.items())))._replace(names=names)
+
+def read_onnx(path: Path | None, layout: Layout) -> Classifier | None:
+    """Read an ONNX classifier. A feature file is left for `read_embeddings`."""
+    if path is None or path.suffix.lower() in ENDINGS:
+        return None
+    theirs = read_classifier(path)
+    return theirs._replace(names=_given_names(layout) or theirs.names)
+
+
+def read_embeddings(
+    path: Path, layout: Layout, width: int, columns: Sequence[str] | None
+) -> Classifier:
+    """Read a feature file of class embeddings, for rows of this width and with these columns."""
+    table = read_recording(path, Layout(classes=layout.classes, decimal=layout.decimal), width)
+    vectors, embeddings = table.features, defaultdict(list)
+    if table.columns and sorted(table.columns) == sorted(columns or ()):
+        vectors = vectors[:, list(map(table.columns.index, columns or ()))]
+    names = table.labels if table.labelled else _given_names(layout) or _names_beside(path)
+    if None in names:
+        raise ValueError(f"{path}: row {list(names).index(None) + 1} names no class")
+    if names and len(names) != len(vectors):
+        raise ValueError(f"{path} holds {len(vectors):,} embeddings, but {len(names):,} are named")
+    for name, vector in zip(names or range(len(vectors)), vectors, strict=True):
+        embeddings[name].append(vector)
+    theirs = read_classifier(embeddings)
+    if table.labelled:
+        return theirs
+    # Names that only go by position are checked against the labelled rows, as an ONNX file's are.
+    return theirs._replace(classes=None, names=theirs.classes if names else None)
+
+
+def _given_names(layout: Layout) -> list[str]:
+    return [name.strip() for name in layout.classes.split(",")] if layout.classes else []
+
+
+def _names_beside(path: Path) -> list[str]:
+    """The file's own list of names, as in `numpy.savez(path, embeddings=..., classes=...)`."""
+    found = (x for name, x in read_table(path).columns.items() if squeeze(name) in _NAME_LISTS)
+    return [str(name).strip() for name in next(found, ())]
 
 
 def report(model: SourceModel, source: Source, path: Path) -> None:
@@ -34,7 +63,9 @@ def report(model: SourceModel, source: Source, path: Path) -> None:
     answers = model.predict(source.features).astype(str)
     told = np.array([label is not None for label in source.labels])
     labels = np.where(told, np.array(source.labels, object).astype(str), answers)
-    if told.any():
+    if not told.any():
+        headed("Classes", listing(model.classes, 12))
+    else:
         recalls = [np.mean(answers[told & (labels == x)] == x) for x in set(labels[told])]
         rows = f"as {path} answers the {told.sum():,} labelled rows"
         headed("Accuracy", f"{np.mean(recalls):.1%} {rows}, all classes counted alike")

@@ -63,6 +63,8 @@ def _from_embeddings(embeddings: Mapping[Any, Any]) -> Classifier:
     if len(tables) < 2 or len({each.shape[1] for each in tables}) > 1 or None in classes:
         raise ValueError("class embeddings must be of one width, for two named classes or more")
     weights = unit(np.array([unit(each).mean(0) for each in tables])).T
+    if empty := [name for name, each in zip(classes, weights.T, strict=True) if not each.any()]:
+        raise ValueError(f"the embedding of {listing(empty)} is all zeros, so it has no direction")
 
     def scores(rows: Matrix) -> Matrix:
         return rows @ weights

@@ -1,5 +1,6 @@
 """Makes a user's classifier the source model, from rows of which any number have labels."""
 
+from collections import Counter
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -71,6 +72,8 @@ def _output_names(classifier: Classifier, outputs: int, used: list[Any]) -> list
     names, numbers = classifier.classes, list(range(outputs))
     if classifier.names and names in (None, numbers):
         names = list(classifier.names)
+        counts = Counter(names)  # ImageNet has two classes called "crane", and both must answer.
+        names = [f"{x} ({output})" if counts[x] > 1 else x for output, x in enumerate(names)]
     if names is None:  # LabelEncoder and torchvision number the classes in sorted order.
         numbered = len(used) < outputs and set(map(str, used)) <= set(map(str, numbers))
         names = numbers if numbered else used

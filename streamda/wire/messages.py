@@ -193,14 +193,6 @@ def ok(id: RequestId | None, **fields: Any) -> bytes:
     return _reply(id, {"v": VERSION, "ok": True, **fields})
 
 
-def predicted(
-    id: RequestId | None, labels: list[Any], confidence: list[float], model: int
-) -> bytes:
-    """`ok` for a predict request, at half the cost."""
-    fields = {"v": VERSION, "ok": True, "labels": labels, "confidence": confidence, "model": model}
-    return _reply(id, fields)
-
-
 def refused(id: RequestId | None, refusal: Refusal) -> bytes:
     """The header of an error reply. Without an `id`, the one that `decode` could read is used."""
     error = {"code": refusal.code, "message": refusal.message.encode(errors="replace").decode()}

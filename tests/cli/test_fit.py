@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+from sklearn.preprocessing import normalize
 
 from harness.synthetic import World
 from streamda import SourceModel
@@ -161,3 +162,25 @@ def test_class_embeddings_need_no_labelled_rows_and_fit_says_what_it_cannot_chec
     assert np.array_equal(SourceModel.load("m").predict(ROWS), expected)
     assert "90 rows have no label" in out
     assert "Accuracy" not in out
+
+
+@pytest.mark.parametrize("form", ["listed", "transposed", "prompts", "reordered"])
+def test_class_embeddings_give_the_same_answers_however_they_are_saved(streamda, form):
+    means = np.array([ROWS[number == NUMBERS].mean(0) for number in range(3)])
+    names, columns = np.array(["van", "bus", "car"]), ["red", "green", "blue", "u", "v", "z"]
+    pd.DataFrame(ROWS, columns=columns).to_csv("rows.csv", index=False)
+    np.savez("listed.npz", embeddings=means, classes=names)
+    np.save("transposed.npy", means.T)
+    np.save("prompts.npy", np.r_[means + ROWS[:3], means - ROWS[:3]])
+    table = pd.DataFrame(means, columns=columns).assign(label=names)
+    table.iloc[:, ::-1].to_csv("reordered.csv", index=False)
+    naming = {"transposed": "van,bus,car", "prompts": "van,bus,car,van,bus,car"}.get(form)
+    (file,) = Path().glob(f"{form}.*")
+
+    flags = ["--classes", naming] if naming else []
+    assert streamda("fit", "rows.csv", "--classifier", file, *flags, "-o", "m").status == 0
+
+    if form == "prompts":
+        means = normalize(np.load(file)).reshape(2, 3, -1).mean(0)
+    expected = names[(ROWS @ normalize(means).T).argmax(1)]
+    assert np.array_equal(SourceModel.load("m").predict(ROWS), expected)

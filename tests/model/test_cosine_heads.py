@@ -11,6 +11,7 @@ from sklearn.preprocessing import Normalizer, StandardScaler, normalize
 
 from harness.synthetic import World
 from streamda import Adapter, SourceModel
+from streamda.model.classifier import read_classifier
 
 WORLD = World(width=24, classes=5)
 NAMES = np.array(["van", "car", "bus", "bike", "tram"])
@@ -118,3 +119,19 @@ def test_a_cosine_head_with_a_bias_needs_rows_of_unit_length():
         SourceModel.fit(CAMERA, classifier=mine)
     model = SourceModel.fit(normalize(ROWS), classifier=mine)
     assert np.array_equal(model.predict(normalize(CAMERA)), mine.predict(CAMERA))
+
+
+def test_two_outputs_of_one_name_both_keep_answering():
+    numbered = read_classifier(dict(enumerate(WORLD.means)))
+    mine = numbered._replace(names=["crane", "car", "crane", "bike", "tram"])
+
+    model = SourceModel.fit(ROWS, classifier=mine)
+
+    names = np.array(["crane (0)", "car", "crane (2)", "bike", "tram"])
+    expected = names[cosine_similarity(CAMERA, WORLD.means).argmax(1)]
+    assert np.array_equal(model.predict(CAMERA), expected)
+
+
+def test_an_embedding_of_zeros_is_refused():
+    with pytest.raises(ValueError, match="'bus' is all zeros"):
+        SourceModel.fit(ROWS, classifier=EMBEDDINGS | {"bus": np.zeros(24)})

@@ -13,6 +13,7 @@ MAX_CONNECTIONS = 4096
 PATIENCE_SECONDS = 60  # for a request's body and its reply, and again for the next request
 LIMIT_BYTES = 256 << 20  # of all requests under way, and of their replies
 SHARE_BYTES = 64 << 10  # what a request may hold even past that limit
+MALFORMED = "this is not valid HTTP, a header is over 8 KB, or the body cannot be decompressed"
 
 Reserve = Callable[[int], None]  # takes more bytes for a request, or raises a Refusal
 Answer = Callable[[web.BaseRequest, Reserve], Awaitable[web.Response]]
@@ -22,7 +23,7 @@ class Connection(web.RequestHandler):
     def handle_error(self, *arguments: Any, **named: Any) -> web.StreamResponse:
         """Refuse what aiohttp cannot parse with the protocol's error, and not in plain text."""
         response: Any = super().handle_error(*arguments, **named)
-        response.body = encode({"error": "this is not valid HTTP, or a header is over 8 KB"})
+        response.body = encode({"error": MALFORMED})
         response.content_type = "application/json"
         return response
 

@@ -13,7 +13,7 @@ from streamda.daemon.registry import Source
 from streamda.daemon.server.backlog import ROW_OVERHEAD_BYTES, Chunk, Queue
 from streamda.inputs import BadRows, NamedTable, as_rows
 from streamda.model.predictor import Predictor
-from streamda.wire.messages import NO_ROWS, Label, Refusal, Request, Rows, SentLabel, ok, predicted
+from streamda.wire.messages import NO_ROWS, Label, Refusal, Request, Rows, SentLabel, ok
 
 MAX_CLIENTS = 32  # whose retries a stream recognises; the one longest unheard makes room
 
@@ -81,7 +81,7 @@ def answer(
             table = np.minimum(table @ source.merging, 1)
         labels, confidence = [classes[x] for x in table.argmax(1).tolist()], table.max(1).tolist()
     if not request.probabilities:
-        return labels, predicted(request.id, labels, confidence, version), b""
+        return labels, ok(request.id, labels=labels, confidence=confidence, model=version), b""
     header = ok(request.id, labels=labels, confidence=confidence, model=version, classes=classes)
     return labels, header, table.astype("<f4", copy=False).tobytes()
 
