@@ -6,7 +6,8 @@
         pooled = tracks.update(frame.track_ids, answer.probabilities)
         labels = [answer.classes[column] for column in pooled.argmax(axis=1)]
 
-Use one `Tracks` for each camera, and a new one if `answer.classes` changes.
+Use one `Tracks` for each camera, and a new one if `answer.classes` changes. Leave out the
+objects that have no track yet, since trackers give them all one id, such as -1.
 """
 
 import numpy as np

@@ -166,6 +166,7 @@ def test_a_bad_request_gets_the_protocols_error_and_changes_nothing(daemon, clie
         (400, "no valid inference request", INFER, content, dict.fromkeys(length, "many")),
         (400, "compression", INFER, b"no gzip at all", zipped),
         (413, "16,384 rows", INFER, inference(name, rows, shape=[10**12, model.width])),
+        (413, "too many numbers", INFER, b'{"inputs": [{"data": [' + b"1," * 9_000_000),
         (413, "33 MiB", INFER, b"", {"Content-Length": 1 << 40}),
         (413, "33 MiB", INFER, gzip.compress(bytes(40 << 20), 1), zipped),
         (403, "web page", INFER, good, {"Origin": "https://example.com"}),
