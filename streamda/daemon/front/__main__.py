@@ -51,8 +51,8 @@ def main() -> None:
     # systemd signals every process of the daemon, and the server decides when this one is done.
     signal.signal(signal.SIGTERM, signal.SIG_IGN)
     logs.configure(options.log_format)
-    # The server reports on the keys, and a traceback for each broken request would flood the log.
-    for name in ("streamda.daemon.access", "aiohttp.server"):
+    # The server reports on the keys, and a line for each request would flood the log.
+    for name in ("streamda.daemon.access", "aiohttp.server", "aiohttp.access"):
         logging.getLogger(name).disabled = True
     try:
         uvloop.run(serve(options))

@@ -22,7 +22,8 @@ Answer = Callable[[web.BaseRequest, Reserve], Awaitable[web.Response]]
 class Connection(web.RequestHandler):
     def handle_error(self, *arguments: Any, **named: Any) -> web.StreamResponse:
         """Refuse what aiohttp cannot parse with the protocol's error, and not in plain text."""
-        response: Any = super().handle_error(*arguments, **named)
+        response = super().handle_error(*arguments, **named)
+        assert isinstance(response, web.Response)
         response.body = encode({"error": MALFORMED})
         response.content_type = "application/json"
         return response
@@ -39,8 +40,7 @@ class Connections(web.Server):
         self._close_stalled()
 
     def __call__(self) -> Connection:
-        loop = asyncio.get_running_loop()
-        return Connection(self, loop=loop, access_log=None, read_bufsize=SHARE_BYTES)
+        return Connection(self, loop=asyncio.get_running_loop(), read_bufsize=SHARE_BYTES)
 
     def connection_made(self, handler: web.RequestHandler, transport: asyncio.Transport) -> None:
         super().connection_made(handler, transport)
