@@ -6,10 +6,12 @@ from pathlib import Path
 
 import numpy as np
 
-from streamda.files.columns import label_column
+from streamda.files.columns import LABELS, label_column
 from streamda.files.formats import read_table
 from streamda.files.numbers import parse
-from streamda.files.table import Table, Unreadable, blaming, fold, listing
+from streamda.files.table import Table, Unreadable, blaming, fold, listing, squeeze
+
+_SEPARATORS = ",;\t|"  # not a space, which a picture's name may hold
 
 
 def read_named_labels(path: Path, files: Sequence[Path], required: bool = True) -> dict[Path, str]:
@@ -31,24 +33,32 @@ def read_named_labels(path: Path, files: Sequence[Path], required: bool = True) 
         found = next(filter(None, (named.get("/".join(parts[n:])) for n in range(len(parts)))), ())
         return next(iter(found)) if len(found) == 1 else None
 
+    def is_full_name(cell: object) -> bool:
+        return bool((file := meant(cell)) and _key(cell).endswith(_key(file.name)))
+
+    def likeness(name: str) -> tuple[bool, int, bool]:
+        """Row numbers and numbered classes also match the stems of 1.jpg, 2.jpg and so on."""
+        cells, is_other = table.columns[name], _is_index(name) or squeeze(name) in LABELS[0]
+        return any(map(is_full_name, cells)), len(set(map(meant, cells)) - {None}), not is_other
+
     with blaming(path):
         try:
-            table = read_table(path, header=True, separators=",;\t|")
+            table = read_table(path, True, _SEPARATORS)
+            if any(map(is_full_name, table.columns)):
+                table = read_table(path, False, _SEPARATORS)
         except (Unreadable, UnicodeError):
             if required:
                 raise
             return {}
-        columns = {name: list(map(meant, cells)) for name, cells in table.columns.items()}
-        names = max(columns, key=lambda name: len(set(columns[name])))
-        del table.columns[names]
-        labels = _labels(table, required) if any(columns[names]) else None
+        pictures = list(map(meant, table.columns.pop(max(table.columns, key=likeness))))
+        labels = _labels(table, required) if any(pictures) else None
         if labels is None and required:
             raise Unreadable(
                 "it needs a column with the pictures' names, and either one called `label` or one "
                 "of zeros and ones for each class"
             )
         found: dict[Path, str] = {}
-        for row, (picture, label) in enumerate(zip(columns[names], labels or [], strict=False)):
+        for row, (picture, label) in enumerate(zip(pictures, labels or [], strict=False)):
             if picture and label and found.setdefault(picture, label) != label:
                 problem = f"it gives {picture} a second label; keep one of the two"
                 raise Unreadable(problem, table.row_number(row))
@@ -59,15 +69,22 @@ def _key(path: object) -> str:
     return fold(str(path)).replace("\\", "/")
 
 
+def _is_index(name: str) -> bool:
+    """Whether a column holds the row numbers that pandas saves."""
+    return fold(name) == "index" or fold(name).startswith("unnamed")
+
+
 def _labels(table: Table, required: bool) -> list[str] | None:
-    """From a column for each class, or from one column of labels."""
-    values = {name: parse(cells) for name, cells in table.columns.items()}
+    """Read the labels from one column, or from a column of zeros and ones for each class."""
+    values = {name: parse(cells) for name, cells in table.columns.items() if not _is_index(name)}
     numbers = {name: set(cells[~np.isnan(cells)]) for name, cells in values.items()}
     marks = {name: values[name] == 1 for name in values if set() < numbers[name] <= {0, 1}}
-    column = label_column(table) if len(marks) < max(len(values), 2) else []
-    if column or (required and len(values) == 1 and not marks):
+    # Among columns for classes, `target` and `Y` are classes too.
+    only_classes = len(marks) == len(values) > 1 and LABELS[0].isdisjoint(map(squeeze, marks))
+    column = [] if only_classes else label_column(table)
+    if column or (required and len(values) == 1):
         return list(map(str, table.columns[(column or list(values))[0]]))
-    if not marks or (len(marks) < len(values) and not required):
+    if len(marks) < 2 or (len(marks) < len(values) and not required):
         return None
     marks.pop("Unlabeled", None)  # Roboflow's column for pictures that have no class
     labels = []

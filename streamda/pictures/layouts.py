@@ -10,7 +10,8 @@ from streamda.files.named_labels import read_named_labels
 from streamda.files.table import fold, listing
 
 _SPLIT = re.compile(
-    r"(\w+[ _-])?(train(ing)?|val(id(ation)?)?|test(ing)?|eval)([ _-]?(set|data|images|\d+))?"
+    r"(\w+[ _-])?(train(ing)?|val(id(ation)?)?|test(ing)?|eval|dev|pred)"
+    r"([ _-]?(set|split|data|images|[ab]|\d+))?"
 )
 _WRAPPER = re.compile(r"data|datasets?|images?|imgs?|pictures|photos")
 _ROBOFLOW_TABLE = "_classes.csv"
@@ -43,7 +44,9 @@ def labels_in_tables(folder: Path, files: list[Path], others: list[Path]) -> dic
 def class_depth(path: Path, files: list[Path], classes: Sequence[Label] | None) -> int:
     """How deep the class folders lie, or 0. A model's `classes` say which folders they are."""
     if classes is None:
-        return _depth_by_layout(path, files)
+        if (depth := _depth_by_layout(path, files)) > 1:
+            _check_splits(path, files, depth)
+        return depth
     known = {fold(str(name)) for name in classes}
     depths = Counter(
         depth
@@ -95,6 +98,18 @@ def _depth_by_layout(path: Path, files: list[Path]) -> int:
         f"{reading}, or those within them, {listing(sorted(within))}; say which with "
         f"--labels {depth} or --labels {deeper}, or --labels 0 for neither"
     )
+
+
+def _check_splits(path: Path, files: list[Path], depth: int) -> None:
+    """Refuse a lone folder such as test/unknown, which often holds pictures without labels."""
+    folders = {Path(*file.parts[:depth]) for file in files if len(file.parts) > depth}
+    splits, names = Counter(x.parent for x in folders), Counter(x.name for x in folders)
+    lone = [x for x in folders if splits[x.parent] == names[x.name] == 1]
+    if lone and max(splits.values()) > 1:
+        raise ValueError(
+            f"{path / min(lone)} may be a class that the other splits lack, or hold pictures "
+            f"without labels; keep it with --labels {depth}, or name only the other splits"
+        )
 
 
 def _may_be_classes(names: Collection[str]) -> bool:

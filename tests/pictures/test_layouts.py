@@ -32,6 +32,8 @@ def depth(folders):
         ("dataset/busy dataset/free train", 2),
         ("doors/doors/images/val/busy doors/doors/images/train/free", 5),
         ("seg_train/seg_train/a seg_train/seg_train/b seg_test/seg_test/a", 3),
+        ("seg_train/seg_train/a seg_train/seg_train/b seg_pred/seg_pred", 3),
+        ("train_split/a train_split/b dev/a", 2),
         ("train/images valid/images", 0),
         (".", 0),
     ],
@@ -45,6 +47,8 @@ def test_the_classes_lie_past_splits_and_wrapping_folders(folders, expected):
     [
         ("train valid test", "test, train, valid, or those may be parts.*--labels 1"),
         ("sorted/busy sorted/free inbox", "inbox, sorted, or those within them, busy, free"),
+        ("trainA trainB testA testB", "may be parts of a data set"),
+        ("train/busy train/free test/unknown", "test/unknown may be a class.*without labels"),
         ("train/busy extra", "extra, train, or those within them, busy"),
         ("train/north/busy train/south/busy", "north, south.*busy.*--labels 2 or --labels 3"),
         ("set1/class1 set1/class2", "set1, or those within them, class1, class2"),
@@ -62,6 +66,7 @@ def test_folders_that_may_be_read_in_two_ways_stop_with_both(folders, readings):
         "\ufefffilename;busy;free\r\nA.JPG;1;\r\nb.jpg;;1\r\ngone.jpg;1;0\r\n",
         "file_name,label,weather\nimages/a.jpg,busy,rain\nC:\\set\\images\\b.jpg,free,sun\n",
         "id,state\na,busy\nb,free\n",
+        "a.jpg,busy\nb.jpg,free\n",
     ],
 )
 def test_a_table_gives_labels_by_the_pictures_names(tmp_path, text):
@@ -69,6 +74,22 @@ def test_a_table_gives_labels_by_the_pictures_names(tmp_path, text):
     files = [Path(f"images/{name}.jpg") for name in "abc"]
 
     assert read_named_labels(tmp_path / "t.csv", files) == {files[0]: "busy", files[1]: "free"}
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        ",filename,label\n0,1.jpg,1\n1,2.jpg,0\n2,0.jpg,0\n",
+        ",id,wet\n0,1,1\n1,2,0\n2,0,0\n",
+        "id,wet\n1.jpg,1\n2.jpg,0\n0.jpg,0\n",
+        "label,night,id\n1,0,1\n0,1,2\n0,0,0\n",
+    ],
+)
+def test_row_numbers_and_flags_are_not_taken_for_pictures_or_classes(tmp_path, text):
+    (tmp_path / "t.csv").write_text(text)
+    files = [Path(f"{number}.jpg") for number in range(3)]
+
+    assert read_named_labels(tmp_path / "t.csv", files) == dict(zip(files, "010", strict=True))
 
 
 @pytest.mark.parametrize(

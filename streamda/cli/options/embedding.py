@@ -98,7 +98,10 @@ def read_inputs(
         path.stat()  # a misspelt last name should not cost the whole run
     pictures = list(filter(needs_a_backbone, paths))
     if pictures and len(paths) > 1 and not (layout.labels or "0").isdecimal():
-        raise ValueError("--labels names one video's labels; put each video's in NAME.labels.txt")
+        raise ValueError(
+            "--labels FILE is for one folder or video; put a folder's labels in it as labels.csv, "
+            "and a video's beside it as NAME.labels.txt"
+        )
     width, columns = (model.width, model.columns) if model else (None, None)
     extractor = model.extractor if model else extractor
     if pictures or options.backbone:
