@@ -11,7 +11,10 @@ MOST_COPIES = 24  # of one row, that are looked for
 # A row's copies are at most this far from it, relative to the next nearest row.
 SURE_GAP, LIKELY_GAP = 0.6, 0.8
 FEWEST_VALUES = 16  # in narrower rows, such gaps occur by chance
-CHECKED_ROWS, LEAKING_SHARE = 512, 0.2  # folds change only if this share has a sure copy in another
+CHECKED_ROWS = 512
+SMALL_SET = 0.1  # of its class
+MANY_ROWS, MOST_ROWS = 0.2, 0.75  # shares of the checked rows
+SEARCHED_ROWS = 3000  # a larger class is searched in clusters of about this size
 
 
 def assign_folds(
@@ -22,7 +25,7 @@ def assign_folds(
     Groups stay whole, so there are fewer folds if there are fewer groups. Without two groups,
     each class is cut into stretches of time. So is a class that only one fold's groups have,
     since nothing else could learn it: leaving out any one fold leaves some of every class.
-    The only row of a class is `NEVER_HELD_OUT`. Near-copies of a row, such as augmentation makes,
+    The only row of a class is `NEVER_HELD_OUT`. In an augmented source, the near-copies of a row
     share its fold wherever they stand.
 
     >>> assign_folds(np.zeros((6, 1)), np.array([0, 1, 0, 1, 0, 1])).tolist()
@@ -37,31 +40,44 @@ def assign_folds(
             assigned[members] = NEVER_HELD_OUT
         elif not np.ptp(assigned[members]):
             assigned[members] = _cut_in_time(rows[members], folds)
-    if rows.shape[1] >= FEWEST_VALUES:
-        _join_copies(rows, labels, assigned)
+    classes = [members for members in _members(labels) if len(members) > 3]
+    if rows.shape[1] >= FEWEST_VALUES and _is_augmented(rows, classes, assigned):
+        for members in classes:
+            _join_copies(rows, members, assigned)
     return assigned
 
 
-def _join_copies(rows: Matrix, labels: Indices, assigned: Indices) -> None:
-    """Move each set of copies to one fold. A sample first shows whether that search is needed."""
-    from scipy.sparse import coo_array, csgraph
+def _is_augmented(rows: Matrix, classes: list[Indices], assigned: Indices) -> bool:
+    """Whether many rows of a sample have a sure copy in another fold.
 
-    classes = [members for members in _members(labels) if len(members) > 3]
-    step, leaking = -(-len(rows) // CHECKED_ROWS), 0
+    A fixed camera also repeats the few looks of each class, and holding out a whole look would
+    understate its accuracy. So a set that is a large part of its class counts only if most rows
+    have a copy.
+    """
+    step, in_any, in_small = -(-len(rows) // CHECKED_ROWS), 0.0, 0.0
     for members in classes:
         asked, copy = _copies(rows[members], SURE_GAP, step)
-        apart = assigned[members[asked]] != assigned[members[copy]]
-        leaking += len(set(asked[apart])) * step
-    if leaking < LEAKING_SHARE * len(rows):
-        return
+        apart = np.unique(asked[assigned[members[asked]] != assigned[members[copy]]])
+        share = len(members) / len(members[::step]) / len(rows)
+        in_any += share * len(apart)
+        in_small += share * np.sum(np.bincount(asked)[apart] <= SMALL_SET * len(members))
+    return in_any >= MOST_ROWS or in_small >= MANY_ROWS
+
+
+def _join_copies(rows: Matrix, members: Indices, assigned: Indices) -> None:
+    """Move each set of copies within one class to one fold."""
+    from scipy.sparse import coo_array, csgraph
+    from sklearn.cluster import KMeans
+
     rng = np.random.default_rng(0)
-    for members in classes:
-        asked, copy = _copies(rows[members], LIKELY_GAP)
-        links = coo_array((np.ones(len(asked)), (asked, copy)), shape=(len(members),) * 2)
+    clusters = KMeans(-(-len(members) // SEARCHED_ROWS), max_iter=10, random_state=0)
+    for part in map(members.take, _members(clusters.fit_predict(rows[members]))):
+        asked, copy = _copies(rows[part], LIKELY_GAP)
+        links = coo_array((np.ones(len(asked)), (asked, copy)), shape=(len(part),) * 2)
         _, sets = csgraph.connected_components(links, directed=False)
-        joined = assigned[members[[rng.choice(alike) for alike in _members(sets)]]][sets]
-        if np.ptp(joined):  # or nothing would be left from which to learn this class
-            assigned[members] = joined
+        joined = assigned[part[[rng.choice(alike) for alike in _members(sets)]]][sets]
+        if np.ptp(joined):  # or nothing might be left from which to learn this class
+            assigned[part] = joined
 
 
 def _copies(rows: Matrix, gap: float, step: int = 1) -> tuple[Indices, Indices]:

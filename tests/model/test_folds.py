@@ -74,3 +74,21 @@ def test_scattered_copies_with_random_labels_score_near_chance(rng, copies, nois
     rows += noise * rng.normal(size=rows.shape)
     groups = rng.integers(cameras, size=len(rows))
     assert SourceModel.fit(rows[places], labels[places], groups=groups).accuracy < 0.64
+
+
+def test_copies_stay_together_in_a_class_that_is_searched_in_parts(rng, monkeypatch):
+    monkeypatch.setattr("streamda.model.folds.SEARCHED_ROWS", 100)
+    places = rng.permutation(900)
+    rows, labels, burst = (each[places] for each in bursts(rng, 300, 3))
+    assert len(set(zip(burst, assign_folds(rows, labels), strict=True))) < 305
+
+
+def test_a_camera_that_repeats_a_look_of_each_class_is_still_cut_in_time(rng):
+    rows, labels = rng.normal(size=(10, 12, 32)), np.arange(10).repeat(12)
+    rows[:, ::2] = rows[:, :1] + 0.05 * rows[:, ::2]
+    assert (np.diff(assign_folds(rows.reshape(120, 32), labels).reshape(10, 12)) >= 0).all()
+
+
+def test_copies_of_few_originals_in_each_class_stay_together(rng):
+    rows, _, burst = (each[np.arange(240).reshape(60, 4).T.ravel()] for each in bursts(rng, 60, 4))
+    assert len(set(zip(burst, assign_folds(rows, burst % 10), strict=True))) < 70
