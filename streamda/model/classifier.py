@@ -162,11 +162,13 @@ def _from_onnx(path: Path) -> Classifier:
 
 def _own_names(path: Path, metadata: dict[str, str]) -> list[str] | None:
     """The classes in Ultralytics' metadata, or in Hugging Face's or timm's config.json."""
+    from streamda.model.graphs import config_file
+
     with suppress(OSError, ValueError, SyntaxError, LookupError, TypeError, AttributeError):
         if "names" in metadata:
             found = ast.literal_eval(metadata["names"])
         else:
-            config = json.loads(path.with_name("config.json").read_bytes())
+            config = json.loads(config_file(path, "config.json").read_bytes())
             found = config.get("id2label") or config["label_names"]
         names = found if isinstance(found, list) else [found[n] for n in sorted(found, key=int)]
         return None if names[0] == "LABEL_0" else list(map(str, names))

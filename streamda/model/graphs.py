@@ -99,6 +99,12 @@ def load(path: Path) -> onnx.ModelProto:
     return model
 
 
+def config_file(path: Path, name: str) -> Path:
+    """A model's file of that name. Hugging Face's repositories keep it above their folder onnx."""
+    above = path.absolute().parent.name == "onnx" and not path.with_name(name).exists()
+    return path.absolute().parent.with_name(name) if above else path.with_name(name)
+
+
 def takes_pictures(model: onnx.ModelProto) -> bool:
     return any(len(given.type.tensor_type.shape.dim) == 4 for given in _inputs(model))
 

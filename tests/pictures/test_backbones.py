@@ -11,6 +11,7 @@ from scipy.special import softmax
 
 from harness.pictures import WIDTH, picture, pooling_nodes, tiny_backbone, write_model
 from streamda import SourceModel
+from streamda.model.classifier import read_classifier
 from streamda.pictures.backbone.loading import Choice, backbone_for, open_backbone
 
 MEAN, DEVIATION = np.array([0.485, 0.456, 0.406]), np.array([0.229, 0.224, 0.225])
@@ -114,6 +115,17 @@ def test_a_timm_classifier_is_cut_and_gets_its_own_preprocessing(tmp_path, rng, 
 
     assert backbone.width == WIDTH
     assert str(backbone.extractor).endswith("cut 16x16 crop=0.8 bilinear signed rounded")
+
+
+def test_a_file_in_a_repositorys_onnx_folder_gets_the_settings_above_it(tmp_path, rng):
+    (tmp_path / "onnx").mkdir()
+    path, _ = classifier(tmp_path / "onnx/model.onnx", rng, 2, "logits")
+    steps = {"size": 16, "image_mean": [0.5] * 3, "image_std": [0.5] * 3}
+    (tmp_path / "preprocessor_config.json").write_text(json.dumps(steps))
+    (tmp_path / "config.json").write_text('{"id2label": {"0": "shut", "1": "open"}}')
+
+    assert open_backbone(Choice(path)).extractor.preprocessing.pixels == "signed"
+    assert read_classifier(path).names == ["shut", "open"]
 
 
 def test_an_ultralytics_classifier_keeps_its_answers_and_its_class_names(streamda, rng):

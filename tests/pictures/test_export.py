@@ -92,6 +92,19 @@ def test_a_fine_tuned_clip_gives_the_vectors_that_its_classifier_takes(tmp_path,
     assert np.allclose(scores, expected, atol=0.01 * expected.abs().max())
 
 
+def test_a_vit_that_timm_saved_is_exported_at_another_size(tmp_path, pictures):
+    timm = pytest.importorskip("timm", reason="needs timm")
+    model = timm.create_model("test_vit", num_classes=3).eval()
+    timm.models._hub.save_for_hf(model, tmp_path, safe_serialization=True)
+
+    backbone = exported(tmp_path, (32, 32))
+
+    model.set_input_size((32, 32))
+    inputs = torch.tensor(export._inputs(backbone.extractor.preprocessing, pictures))
+    scores = model.head(torch.tensor(vectors(backbone, pictures)))
+    assert torch.allclose(scores, model(inputs), atol=1e-3)
+
+
 def test_an_export_stops_if_the_library_prepares_pictures_otherwise(tmp_path):
     model = transformers.ViTModel(transformers.ViTConfig(**VISION))
     # A key that means something to another processor, and nothing to this one.

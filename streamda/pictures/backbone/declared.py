@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
+from streamda.model.graphs import config_file
 from streamda.pictures.backbone.preprocessing import Preprocessing, spell_pixels
 
 # In these processors' older files, a lone number is the shorter side. In others it is both sides.
@@ -30,9 +31,9 @@ def of_onnx(path: Path, metadata: Mapping[str, str]) -> Preprocessing:
             return Preprocessing((width, height), "unit", width != height, 1, "bilinear", True)
         if {"stride", "names"} <= metadata.keys():  # YOLOv5 writes only these two
             return Preprocessing(stretch=False, resample="bilinear")
-        if (config := path.with_name("preprocessor_config.json")).is_file():
+        if (config := config_file(path, "preprocessor_config.json")).is_file():
             return of_hugging_face(json.loads(config.read_bytes()))
-        config = path.with_name("config.json")
+        config = config_file(path, "config.json")
         if config.is_file() and b'"pretrained_cfg"' in config.read_bytes():
             return of_timm(json.loads(config.read_bytes())["pretrained_cfg"])
     except (ValueError, KeyError, TypeError, AttributeError, ZeroDivisionError) as error:

@@ -48,7 +48,7 @@ def export(name: str, folder: Path, size: Size | None) -> None:
     processor = transformers.AutoImageProcessor.from_pretrained(name, trust_remote_code=False)
     own = declared.of_hugging_face(processor.to_dict())
     steps = replace(own, size=size or own.size)
-    network = _load(name, resized=steps != own)
+    network = _load(name, None if steps == own else steps.size)
     weights = Path(str(cached_file(name, hub.WEIGHTS)))
     origin = FILE if Path(name).is_dir() else name
     extractor = Extractor(origin, hub.weights_digest(weights), False, steps)
@@ -94,14 +94,17 @@ def _inputs(steps: Preprocessing, pictures: list[Image.Image]) -> Any:
     return steps.normalise(np.stack([steps.resize(each).transpose(2, 0, 1) for each in pictures]))
 
 
-def _load(name: str, resized: bool) -> Pooled:
-    """Neither a pickle nor the model's own code is ever run."""
+def _load(name: str, size: Size | None) -> Pooled:
+    """Load the model for another `size` than its own, or None. No pickle or own code is run."""
     config = transformers.AutoConfig.from_pretrained(name, trust_remote_code=False)
+    # timm saves this argument with a fine-tuned model, and transformers passes it a second time.
+    (getattr(config, "model_args", None) or {}).pop("num_classes", None)
     # A fine-tuned CLIP or SigLIP has no text model, and its classifier does not use the pooler.
     fine_tuned = hasattr(config, "vision_config") and "Classification" in str(config.architectures)
     kind = transformers.AutoModelForImageClassification if fine_tuned else transformers.AutoModel
     model, report = kind.from_pretrained(
         name,
+        config=config,
         use_safetensors=True,
         trust_remote_code=False,
         attn_implementation="eager",
@@ -115,7 +118,9 @@ def _load(name: str, resized: bool) -> Pooled:
         model.classifier = torch.nn.Identity()
     else:
         model = getattr(model, "vision_model", model)
-    return Pooled(model.float(), not missing, resized).eval()
+    if size and hasattr(getattr(model, "timm_model", None), "set_input_size"):
+        model.timm_model.set_input_size(img_size=size[::-1])
+    return Pooled(model.float(), not missing, bool(size)).eval()
 
 
 if __name__ == "__main__":

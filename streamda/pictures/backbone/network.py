@@ -113,5 +113,5 @@ class Backbone:
 
 
 def cores() -> int:
-    """onnxruntime by itself would count the host's, also those that a container may not use."""
+    """The number of cores that this process may use. onnxruntime would count all the host's."""
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1

@@ -2,6 +2,8 @@
 
 import logging
 import os
+import sys
+from contextlib import redirect_stdout
 from threading import Lock
 from typing import Any
 
@@ -36,6 +38,12 @@ class Runner:
         if wanted.lower() not in installed:
             self._fall_back(f"this onnxruntime has only {', '.join(installed.values())}")
         elif self.provider != "CPU":
+            import onnxruntime  # after `graphs`, which turns telemetry off
+
+            # Without this, it misses the CUDA libraries that pip installs beside torch.
+            if self.provider in ("CUDA", "Tensorrt") and hasattr(onnxruntime, "preload_dlls"):
+                with redirect_stdout(sys.stderr):
+                    onnxruntime.preload_dlls()
             try:
                 self._session = graphs.Session(model, self.provider)
             except ValueError as error:
