@@ -1,4 +1,4 @@
-"""Simulated differences between cameras, for training on pictures and for testing on them."""
+"""Simulated differences between cameras, which augment the pictures in training."""
 
 import torch
 from torch import Tensor

@@ -37,7 +37,7 @@ class Sampling(NamedTuple):
     regions: Regions | None = None
 
     def least_side(self, backbone: Backbone) -> int | None:
-        """With twice the pixels that the backbone takes, a JPEG's own shrinking does not show."""
+        """The smallest side at which to decode a JPEG. At twice the input's, no loss shows."""
         steps = backbone.extractor.preprocessing
         return None if self.regions else int(2 * max(steps.size) / steps.centre)
 
@@ -94,7 +94,7 @@ def embed_files(
 
 
 def as_text(path: str | Path) -> str:
-    """A name on disk need not be valid text, but a ref and a label must."""
+    """A path as valid Unicode, which a ref and a label must be, but a name on disk need not."""
     return Path(path).as_posix().encode(errors="replace").decode()
 
 

@@ -68,7 +68,7 @@ def _original(file: Path) -> str:
 
 
 def _by_time(folder: Path, files: list[Path], depth: int) -> tuple[list[Path], str]:
-    """A file's own date is the last resort, since copying and unpacking change it."""
+    """Sort by EXIF or by name. A file's date comes last, since copying and unpacking change it."""
     files = sorted(files, key=lambda file: (_natural(file.name), _natural(str(file))))
     exif = {file: stills.time_taken(folder / file) for file in files if is_picture(file)}
     named = {file: _time_in_name(file) for file in files}
@@ -93,12 +93,12 @@ def _shows(name: str) -> bool:
 
 
 def _natural(name: str) -> list[tuple[str, int]]:
-    """So that frame9 comes before frame10."""
+    """A key that sorts frame9 before frame10."""
     return [(text, int(digits or -1)) for text, digits in re.findall(r"(\D*)(\d*)", name)]
 
 
 def _by_numbers(files: list[Path], depth: int) -> list[Path] | None:
-    """Those of subfolders within a class count too, such as a day's."""
+    """Sort by the numbers in names and in folders such as day2, or None if they give no order."""
     stems = {file: _without_class(file, depth) for file in files}
     numbers = {
         file: tuple(map(int, re.findall(r"\d+", "/".join([*file.parts[depth:-1], stem]))))
@@ -118,7 +118,7 @@ def _by_numbers(files: list[Path], depth: int) -> list[Path] | None:
 
 
 def _without_class(file: Path, depth: int) -> str:
-    """A name such as busy/busy_0012.jpg, without the folder's."""
+    """A file's stem without its class: _0012 for busy/busy_0012.jpg."""
     folders = file.parts[:-1][max(depth - 1, 0) :]
     stem = _original(file)
     return stem.replace(folders[0], "") if folders and not folders[0].isdigit() else stem

@@ -29,7 +29,7 @@ MEASURED_FILES, MEASURED_FRAMES = 256, 64  # at most, for a range; the frames ar
 
 
 def sampling_for(path: Path, rate: float | None, cameras_file: Path | None) -> Sampling:
-    """With a cameras' file, the regions and the rate are those of the camera of that name."""
+    """The rate and the regions for an input, from the camera of its name if a file is given."""
     if not cameras_file:
         return Sampling(rate)
     cameras, name = read_cameras(cameras_file), stream_name(path)
@@ -74,8 +74,9 @@ def read_pictures(
     classes: Sequence[Label] | None = None,
     report: Advance = lambda step, total: None,
 ) -> Recording:
-    """`layout.labels` is a file of labels, or how deep the class folders lie: 1 for CLASS/a.jpg.
+    """Embed a folder or a video, and find its labels.
 
+    `layout.labels` is a file of labels, or how deep the class folders lie: 1 for CLASS/a.jpg.
     By default, the class folders are those that have the names of a model's `classes`.
     """
     named = layout.classes.split(",") if layout.classes else []

@@ -61,7 +61,7 @@ def room_for(backbone: Backbone) -> int:
 
 
 def read_sample(rows: Sequence[Row], backbone: Backbone) -> Pictures:
-    """As many as fit, as even over the classes as possible, or without labels over the cameras."""
+    """Read as many rows as there is room for, evenly over the classes, or else the cameras."""
     kinds = numbered([row.camera if row.label is None else row.label for row in rows])
     chosen = [rows[number] for number in np.sort(even_sample(kinds, room_for(backbone)))]
     return Pictures(read(chosen, backbone), [r.label for r in chosen], [r.camera for r in chosen])

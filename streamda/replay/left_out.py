@@ -8,7 +8,7 @@ from streamda.files.recording import Recording
 from streamda.model.source import SourceModel
 from streamda.refitting.fleet import NothingToLearn, Refit, judged_refit
 from streamda.replay.playback import PlaybackSettings, play
-from streamda.replay.recordings import Comparison, Replay, accuracy
+from streamda.replay.recordings import Effect, Replay, accuracy
 
 TURNS = 8  # refits at most; a larger fleet leaves out several cameras at a time
 
@@ -41,7 +41,7 @@ def leave_out_in_turn(
         told = recording.feedback(model.classes.tolist(), feedback)
         played = play(refit.model, recording.features, settings, feedback=told, advance=advance)
         after = accuracy(played.adapted, replay.truth) or 0.0
-        found = Comparison(refit.labels, before, after, after - before, refit.cameras)
+        found = Effect(refit.labels, before, after, after - before, refit.cameras)
         yield replace(replay, refit=found)
 
 

@@ -16,7 +16,7 @@ from streamda.model.source import SourceModel
 from streamda.replay.playback import Playback, PlaybackSettings, play, second_half
 
 
-class Comparison(Struct, frozen=True, omit_defaults=True):
+class Effect(Struct, frozen=True, omit_defaults=True):
     """A recording's accuracy without and with a review's labels, or a refit on other streams."""
 
     labels: int  # A review has fewer than were asked for, if the file has none for a chosen row.
@@ -32,9 +32,9 @@ class Replay(Playback):
     labels: list[Label]  # as the file spells them
     truth: Indices  # −1 without a label; one past the source's classes for any other class
     notes: list[str]
-    review: Comparison | None
+    review: Effect | None
     examples: Examples | None = None  # what it could teach a refit, at its last row
-    refit: Comparison | None = None
+    refit: Effect | None = None
 
     @property
     def labelled(self) -> Mask:
@@ -90,7 +90,7 @@ def replay_recording(
 
 def _review(
     playing: Callable[..., Playback], played: Playback, labels: list[Label], truth: Indices, n: int
-) -> Comparison | None:
+) -> Effect | None:
     """Scores the second half of a recording, without and with labels chosen in its first."""
     scored = second_half(len(truth))
     without = accuracy(played.adapted[scored], truth[scored])
@@ -104,7 +104,7 @@ def _review(
 
     with_labels = accuracy(playing(halfway=answer).adapted[scored], truth[scored]) or 0.0
     given = sum(label is not None for label in answers.values())
-    return Comparison(given, without, with_labels, with_labels - without)
+    return Effect(given, without, with_labels, with_labels - without)
 
 
 def accuracy(answers: Indices, truth: Indices) -> float | None:

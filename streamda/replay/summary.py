@@ -13,7 +13,7 @@ import numpy as np
 from streamda.files.recording import UNLABELLED
 from streamda.model.source import SourceModel
 from streamda.replay.playback import PlaybackSettings
-from streamda.replay.recordings import Comparison, Replay, accuracy
+from streamda.replay.recordings import Effect, Replay, accuracy
 
 Figures = dict[str, Any]
 
@@ -178,7 +178,7 @@ def tables(summary: Figures) -> list[tuple[str, list[dict[str, str]]]]:
     return [(heading, lines) for heading, lines in found.items() if lines]
 
 
-def _compared(name: str, found: Comparison, labels: str, before: str, after: str) -> dict[str, str]:
+def _compared(name: str, found: Effect, labels: str, before: str, after: str) -> dict[str, str]:
     return {
         "stream": name,
         **({} if found.cameras is None else {"cameras": f"{found.cameras:,}"}),
