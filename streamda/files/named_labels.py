@@ -37,8 +37,9 @@ def read_named_labels(path: Path, files: Sequence[Path], required: bool = True) 
         return bool((file := meant(cell)) and _key(cell).endswith(_key(file.name)))
 
     def likeness(name: str) -> tuple[bool, int, bool]:
-        """Row numbers and numbered classes also match the stems of 1.jpg, 2.jpg and so on."""
-        cells, is_other = table.columns[name], _is_index(name) or squeeze(name) in LABELS[0]
+        """Rank a column as that of the names. Row numbers and classes may match 1.jpg too."""
+        cells = set(map(str, table.columns[name]))
+        is_other = _is_index(name) or squeeze(name) in LABELS[0]
         return any(map(is_full_name, cells)), len(set(map(meant, cells)) - {None}), not is_other
 
     with blaming(path):
