@@ -2,6 +2,7 @@
 
 import asyncio
 from http import HTTPStatus
+from time import monotonic
 from typing import Any
 
 from aiohttp import web
@@ -32,6 +33,8 @@ MAX_BODY_BYTES = MAX_PAYLOAD_BYTES + MAX_HEADER_BYTES
 MAX_REPLY_BYTES = LIMIT_BYTES // 2
 # A larger request reaches the server in parts, between which it answers its other cameras.
 PART_ROWS, PART_BYTES = 512, 256 << 10
+# After its first parts, a huge request pauses so many times as long as each part took.
+QUICK_PARTS, PAUSE_FACTOR = 4, 3
 JSON_LENGTH = "Inference-Header-Content-Length"
 PROBES = (("v2", "health", "live"), ("v2", "health", "ready"))  # which need no token
 STATUSES = {  # by a refusal's code. Any other is a bad request.
@@ -151,7 +154,10 @@ class Routes:
         async with self._one_at_a_time:
             for number, part in enumerate(parts):
                 part.request.part, part.request.more = number, number + 1 < len(parts)
+                started = monotonic()
                 replies.append(await self._backend.ask(part, peer))
+                if QUICK_PARTS <= number + 1 < len(parts):
+                    await asyncio.sleep(PAUSE_FACTOR * (monotonic() - started))
         return unpack(replies, request.probabilities)
 
 
