@@ -275,9 +275,15 @@ def report_moves(seen: dict[str, Seen], lots: dict[str, Lot]) -> None:
                 frames.append(frame + 1)
                 errors.append(abs(slide - bumps()[trial]))
         rows.append(
-            [name, f"{len(frames)} of {TRIALS}", np.median(frames), f"{max(errors):.1%}", false]
+            [
+                name,
+                f"{len(frames)} of {TRIALS}",
+                np.median(frames),
+                f"{np.median(errors):.1%}",
+                false,
+            ]
         )
-    heads = "bumps reported within 10 frames", "median frames", "largest error", "false reports"
+    heads = "bumps reported within 10 frames", "median frames", "median error", "false reports"
     print_table(["camera", *heads], rows)
 
 

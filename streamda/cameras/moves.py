@@ -1,6 +1,7 @@
 """Notices from a camera's frames that it has moved."""
 
 from io import BytesIO
+from math import hypot
 from pathlib import Path
 
 import numpy as np
@@ -18,12 +19,13 @@ from streamda.pictures.cameras_file import Camera
 from streamda.pictures.regions import WHOLE_FRAME, Box, Size, draw, in_shares
 from streamda.wire.cameras import WORDS_CHARACTERS, Move
 
-MOVED = 0.025  # of the frame: a region that has slid so far makes the camera count as moved
+# How far a region may slide at once, and in all, since a camera on a pole sways from day to day.
+BUMP, SWAY = 0.025, 0.04  # shares of the side of a square as large as the frame
 STEP = 0.005  # of the frame's width: motions that are closer count as the same
 SIGHTINGS = 4  # frames that must show the same new motion, so that a shake passes
 EVERY_FRAMES, QUIET_SECONDS = 3, 30  # between two looks, while the picture changes or does not
-CLEAR_SUPPORT = 0.6  # A frame that matches no reference so well may become one,
-REFERENCE_SECONDS, REFERENCES = 60, 6  # at most so often, and as one of so many.
+REFERENCE_SECONDS, REFERENCES = 60, 6  # A frame is compared so often with so many references,
+CLEAR_SUPPORT = 0.6  # and becomes one if it matches none so well.
 SHOWN_SIDE = 1280  # of the pictures before and after
 
 
@@ -41,70 +43,83 @@ class MoveDetector:
             if same or old.regions == camera.regions:  # Otherwise all were drawn on a new view.
                 self.view, old.regions = old, same if old.move else camera.regions
         self._sightings: list[Motion] = []
-        self._frames_to_skip, self._is_suspicious = 0, False
-        self._waiting_since: float | None = None  # to add a reference
+        self._last: Reference | None = None
+        self._frames_to_skip, self._checked_at, self._lost_at = 0, 0.0, 0.0
 
     def realigned(self) -> dict[str, Box] | None:
         """Return the new regions once, after `realign` has moved them."""
         if self.view.move and not (self._folder / AFTER).exists():
             saved = load_view(self._folder)
             if saved and saved.source == self.view.source and not saved.references:
-                self.view, self._is_suspicious = saved, True
+                self.view, self._last, self._sightings = saved, None, []
                 return saved.regions
         return None
 
     def look(self, frame: Frame, now: float) -> None:
-        """Compare a frame with the references, if that is worth its cost. `now` is a Unix time."""
+        """Compare a frame with earlier ones, if that is worth its cost. `now` is a Unix time.
+
+        The last frame that was looked at is the most alike, so it shows a bump best. The view's
+        references show a slow sag, and a bump that came while nothing could be seen.
+        """
         self._frames_to_skip -= 1
-        if not self._is_suspicious and (
+        is_calm = self._last and not self._sightings
+        if is_calm and (
             self._frames_to_skip > 0 or not self._changes.due(frame.planes[:1], frame.arrived)[0]
         ):
             return
-        view, self._frames_to_skip, self._is_suspicious = self.view, EVERY_FRAMES, False
+        view, self._frames_to_skip = self.view, EVERY_FRAMES
         view.working_size = view.working_size or working_size(*frame.size)
-        reference, found = self._best_match(grey := _grey(frame, view.working_size))
-        motion = reference.motion.then(found.motion) if reference else view.motion
-        if reference and motion.distance(view.motion) > STEP:
+        grey = _grey(frame, view.working_size)
+        is_time = self._last is not None and abs(now - self._checked_at) > REFERENCE_SECONDS
+        reference, (support, motion) = self._last, _locate(grey, self._last)
+        if not support:
+            self._lost_at = now
+        is_known, is_unclear = False, self._sightings or support < CLEAR_SUPPORT
+        for stored in view.references if is_time or is_unclear else ():
+            found = _locate(grey, stored)
+            # While each frame follows from the last, the scene cannot have jumped.
+            may_be = stored.matched < self._lost_at or found.motion.distance(motion) < 2 * STEP
+            if may_be and (found.support > support or found.support >= CLEAR_SUPPORT):
+                reference, (support, motion) = stored, found
+                if is_known := support >= CLEAR_SUPPORT:
+                    break
+        if is_time or not self._last:
+            self._checked_at = now
+
+        if reference and support and motion.distance(view.motion) > STEP:
             self._sightings = [x for x in self._sightings if x.distance(motion) < STEP] + [motion]
-            self._is_suspicious, self._waiting_since = len(self._sightings) < SIGHTINGS, now
-            if not self._is_suspicious:
-                self._believe(motion, reference, frame, now)
-            return
-        if reference:
-            reference.matched, self._sightings = now, []
-        if found.support >= CLEAR_SUPPORT or self._waiting_since is None:
-            self._waiting_since = now
-        if not view.references or abs(now - self._waiting_since) > REFERENCE_SECONDS:
+            if len(self._sightings) < SIGHTINGS:
+                return
+            self._believe(motion, reference, frame, now)
+        elif not view.references or (is_time and not is_known):
             if len(view.references) == REFERENCES:
                 view.references.remove(min(view.references[1:], key=lambda each: each.matched))
-            view.references.append(Reference(grey.tobytes(), _shown(frame), motion, now))
-            self._waiting_since = now
+            view.references.append(Reference(grey.tobytes(), _shown(frame), view.motion, now))
             self._save({})
-
-    def _best_match(self, grey: NDArray[np.uint8]) -> tuple[Reference | None, Match]:
-        """Try the reference that matched last, and then the others from the oldest on."""
-        best: tuple[Reference | None, Match] = None, Match()
-        latest = max(self.view.references, key=lambda each: each.matched, default=None)
-        for reference in sorted(self.view.references, key=lambda each: each is not latest):
-            before = np.frombuffer(reference.grey, np.uint8).reshape(grey.shape)
-            found = match(before.astype(np.float32), grey.astype(np.float32))
-            if found.support > best[1].support:
-                best = reference, found
-            if found.support >= CLEAR_SUPPORT:
-                break
-        return best
+        if reference and is_known:
+            reference.matched = now
+        shown = max(view.references, key=lambda each: each.matched).picture
+        self._last, self._sightings = Reference(grey.tobytes(), shown, view.motion, now), []
 
     def _believe(self, motion: Motion, reference: Reference, frame: Frame, now: float) -> None:
-        view, earlier, self._sightings = self.view, self.view.move, []
-        # A later reference that matched nothing may have been taken after the camera moved.
-        del view.references[view.references.index(reference) + 1 :]
-        view.motion, view.move, view.size, reference.matched = motion, None, frame.size, now
+        view, earlier = self.view, self.view.move
+        if reference in view.references:  # Later ones may date from after a move that went unseen.
+            del view.references[view.references.index(reference) + 1 :]
+        view.motion, view.move, view.size = motion, None, frame.size
         view.shares = {name: in_shares(box, frame.size) for name, box in frame.boxes.items()}
-        slid = max(abs(view.slide(view.shares[name])) for name in view.regions or WHOLE_FRAME)
-        pictures = {}
-        if slid >= MOVED:
-            slide, since = view.slide((0, 0, 1, 1)), earlier.since if earlier else now
+        boxes = [view.shares[name] for name in view.regions or WHOLE_FRAME]
+        stretch, pictures = (frame.size[0] / frame.size[1]) ** 0.5, {}
+
+        def farthest(since: Motion) -> float:
+            slides = (view.slide(box, since) for box in boxes)
+            return max(hypot(each.real * stretch, each.imag / stretch) for each in slides)
+
+        if farthest(view.rest) < BUMP and farthest(Motion()) < SWAY:
+            view.rest = motion
+        else:
+            slide, slid = view.slide((0, 0, 1, 1)), max(abs(view.slide(box)) for box in boxes)
             paths = (str(self._folder.absolute() / x)[-WORDS_CHARACTERS:] for x in (BEFORE, AFTER))
+            since = earlier.since if earlier else now
             view.move = Move(slide.real, slide.imag, slid, since, *paths)
             pictures = {AFTER: _shown(frame)} | ({} if earlier else {BEFORE: reference.picture})
         self._save(pictures)
@@ -117,6 +132,15 @@ class MoveDetector:
             self.view.save(self._folder)
         except OSError as error:
             logs.warning("view not saved", cause=str(error))
+
+
+def _locate(grey: NDArray[np.uint8], reference: Reference | None) -> Match:
+    """The scene's motion since the regions were drawn, going by this reference."""
+    if not reference:
+        return Match()
+    before = np.frombuffer(reference.grey, np.uint8).reshape(grey.shape)
+    support, motion = match(before.astype(np.float32), grey.astype(np.float32))
+    return Match(support, reference.motion.then(motion))
 
 
 def _grey(frame: Frame, size: Size) -> NDArray[np.uint8]:

@@ -21,6 +21,7 @@ PATCH, GRID = 56, 48  # pixels: a patch's side, and about how far apart patches 
 PEAK = 6.0  # standard deviations of the correlation, which unrelated patches seldom reach
 TOLERANCE = 1.5  # pixels, within which a patch agrees with a motion
 MOST_TURN = 0.2  # in radians, or as a share of zoom
+FAR_FACTOR = 1.5  # A row of bays also matches itself one bay on, so a far peak must stand out.
 FEWEST_MOVED, FEWEST_STILL = 0.3, 0.2  # shares of the patches that must agree
 
 Points = NDArray[np.complex128]
@@ -57,8 +58,11 @@ def match(before: Matrix, after: Matrix) -> Match:
     if 2 * stayed.sum() > patches:  # the usual case, which needs no search
         return _vote(starts, ends, patches, before.shape[1])
     # A patch finds only shifts that are small beside itself, so the whole picture goes first.
-    (offset,), _ = _shifts(before[None], after[None], apart_from=PATCH // 8)
-    tracks = (starts, ends, patches), _tracks(before, after, offset)
+    (surface,), shifts = _correlate(before[None], after[None])
+    far, near = np.where(np.abs(shifts) >= PATCH // 8, surface, 0), surface[np.abs(shifts) < 2]
+    tracks = [(starts, ends, patches)]
+    if far.max() > FAR_FACTOR * near.max():
+        tracks.append(_tracks(before, after, shifts[far.argmax()]))
     best = max((_vote(*each, before.shape[1]) for each in tracks), key=lambda x: x.support)
     places = starts[stayed] / before.shape[1]
     slid = np.abs((best.motion.turn - 1) * places + best.motion.shift) * before.shape[1]
@@ -77,7 +81,7 @@ def _tracks(before: Matrix, after: Matrix, offset: complex) -> tuple[Points, Poi
     if not len(xs):
         return np.zeros(0, complex), np.zeros(0, complex), 1
     old, new = (sliding_window_view(each, (PATCH, PATCH)) for each in (before, after))
-    shifts, peaks = _shifts(old[ys, xs], new[ys + down, xs + right])
+    shifts, peaks = _peaks(*_correlate(old[ys, xs], new[ys + down, xs + right]))
     starts = (xs + 1j * ys + complex(PATCH - width, PATCH - height) / 2)[peaks > PEAK]
     return starts, starts + shifts[peaks > PEAK] + complex(right, down), len(xs)
 
@@ -88,14 +92,18 @@ def _corners(length: int, offset: int) -> NDArray[np.int_]:
     return np.linspace(first, last, round(length / GRID) if last >= first else 0, dtype=int)
 
 
-def _shifts(before: Matrix, after: Matrix, apart_from: int = 0) -> tuple[Points, Matrix]:
-    """Each pair's shift, and its peak's height. Shifts under `apart_from` are passed over."""
+def _correlate(before: Matrix, after: Matrix) -> tuple[Matrix, Points]:
+    """A row of correlations for each pair of pictures, and the shift that each column is for."""
     count, height, width = before.shape
     window, band, shifts = _weights(height, width)
     old, new = (np.fft.rfft2((x - x.mean((1, 2), keepdims=True)) * window) for x in (before, after))
     cross = new * old.conj()
-    surfaces = np.fft.irfft2(band * cross / (np.abs(cross) + 1), (height, width)).reshape(count, -1)
-    surfaces[:, np.abs(shifts) < apart_from] = 0
+    surfaces = np.fft.irfft2(band * cross / (np.abs(cross) + 1), (height, width))
+    return surfaces.reshape(count, -1), shifts
+
+
+def _peaks(surfaces: Matrix, shifts: Points) -> tuple[Points, Matrix]:
+    """Each row's shift, and the height of its peak in standard deviations."""
     highest = surfaces.max(1, keepdims=True)
     # The centre of the peak is finer than a pixel.
     near = np.abs(shifts - shifts[surfaces.argmax(1), None]) < 2

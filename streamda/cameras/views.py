@@ -37,14 +37,15 @@ class View(Struct):
     working_size: Size | None = None
     references: list[Reference] = []  # the oldest first
     motion: Motion = Motion()  # of the scene now
-    move: Move | None = None  # if that is enough to report
+    rest: Motion = Motion()  # the last one that was too small to report
+    move: Move | None = None
 
-    def slide(self, box: Box) -> complex:
+    def slide(self, box: Box, since: Motion = Motion()) -> complex:
         """How far the scene under a box's middle has slid, right and down, in shares."""
         left, top, right, bottom = box
         aspect = self.size[1] / self.size[0]
         middle = complex(left + right - 1, (top + bottom - 1) * aspect) / 2
-        slide = (self.motion.turn - 1) * middle + self.motion.shift
+        slide = (self.motion.turn - since.turn) * middle + self.motion.shift - since.shift
         return complex(slide.real, slide.imag / aspect)
 
     def save(self, folder: Path) -> None:

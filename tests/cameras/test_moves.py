@@ -41,15 +41,17 @@ def path(tmp_path):
 @pytest.fixture
 def play(path):
     """Starts as `watch` does, and returns the camera's move after each of the pictures."""
+    clock = [0]
 
     def play(pictures, seconds=1):
         camera, moves = read_cameras(path)["lot"], []
         detector = MoveDetector(camera, view_folder(read_outputs(path), "lot"))
-        for number, picture in enumerate(pictures):
+        for picture in pictures:
             boxes = place(
                 camera.regions or WHOLE_FRAME, picture.size, (320, 180) if camera.regions else None
             )
-            detector.look(Frame(Shown(picture), number * seconds, boxes), number * seconds)
+            clock.append(now := clock[-1] + seconds)
+            detector.look(Frame(Shown(picture), now, boxes), now)
             moves.append(detector.view.move)
         return moves
 
@@ -84,11 +86,11 @@ def test_light_fog_darkness_a_shake_a_lorry_and_a_new_resolution_are_no_move(pla
 
 def test_a_camera_that_starts_in_the_dark_or_sags_slowly_is_still_reported(play, rng):
     pictures = [Image.new("RGB", (320, 180))] * 4 + [street()] * 12
-    pictures += [bumped(street(), 0, step / 1000) for step in range(60)]
+    pictures += [bumped(street(), 0, step / 1000) for step in range(80)]
 
     moves = play((noisy(each, rng, 4) for each in pictures), seconds=40)
 
-    assert not any(moves[:36]) and moves[-1].down == pytest.approx(0.055, abs=0.01)
+    assert not any(moves[:36]) and moves[-1].down == pytest.approx(0.07, abs=0.015)
 
 
 def test_a_move_while_watch_was_stopped_is_found_and_outlasts_a_restart_and_an_edit(play, path):
@@ -122,3 +124,26 @@ def test_frames_of_any_shape_and_kind_can_be_compared(play, path, size, mode):
     path.write_text('[cameras.lot]\nsource = "x"')
 
     assert not any(play([street(seed, size).convert(mode) for seed in range(7)], seconds=40))
+
+
+def test_equal_cars_that_come_to_stand_one_bay_further_on_are_no_move(play, rng):
+    def row(parked):
+        pen = ImageDraw.Draw(picture := Image.new("RGB", (320, 180), "grey"))
+        for bay in range(5):
+            pen.rectangle((15 + 72 * bay, 30, 17 + 72 * bay, 170), "white")
+        for x in (52 + 72 * bay for bay in parked):
+            pen.rounded_rectangle((x - 25, 54, x + 25, 146), 14, "white")
+            pen.rounded_rectangle((x - 20, 76, x + 20, 91), 4, "black")
+        return picture
+
+    scenes = [row(parked) for parked in ([0, 2], [0, 1, 2], [1, 2], [1, 2, 3], [1, 3])]
+
+    assert not any(play((noisy(each, rng, 3) for each in scenes for _ in range(14)), seconds=10))
+
+
+def test_a_bump_is_seen_in_a_scene_that_has_changed_beyond_its_references(play, rng):
+    scenes = [Image.blend(street(0), street(1), step / 30) for step in range(31)]
+
+    moves = play(noisy(each, rng, 4) for each in scenes + [bumped(street(1), 0.05, 0)] * 10)
+
+    assert not any(moves[:31]) and moves[-1]
