@@ -37,6 +37,7 @@ STEPS = {
     "rollout": 2,
     "back": 2,
     "rename": 1,
+    "merge_for_a_while": 2,
     "change_home": 1,
     "interrupted_rebalance": 2,
     "rebalance": 2,
@@ -129,6 +130,7 @@ class Sequence:
         self.daemons, self.files, self.log = daemons, files, []
         self.chance, self.rng = random.Random(seed), np.random.default_rng(seed)
         self.world, self.rows = World(width=WIDTH, classes=CLASSES), {}
+        self.classes = list(range(CLASSES))
         self.cameras = [Camera(f"{seed}-{name}", home) for home, name in enumerate("ab")]
 
     def play(self, steps):
@@ -150,7 +152,7 @@ class Sequence:
             camera.served = None
         getattr(self, step)(camera)
         for each in self.cameras:
-            if len(each.copies) == 1:
+            if len(each.copies) == 1 and len(self.classes) == CLASSES:
                 self._check(each, *each.copies)
 
     def ask(self, side, *request, **fields):
@@ -202,7 +204,7 @@ class Sequence:
         self._note(camera, side, {int(id[-8:], 16): label for id, label in answers.items()})
 
     def _class(self):
-        return self.chance.randrange(CLASSES)
+        return self.chance.choice(self.classes)
 
     def _holder(self, camera):
         """Either copy, as a client with the old endpoints and one with the new would reach."""
@@ -330,6 +332,18 @@ class Sequence:
             self.predict(camera)
         for side in holders:
             move(self.ask, old, side, camera.home, camera.name)
+
+    def merge_for_a_while(self, camera):
+        """Whatever happens while a class is merged, a split gives it all of its labels back."""
+        self._change_classes("merge", self.classes.pop(), 0)
+        for step in self.chance.sample(sorted(STEPS.keys() - {"merge_for_a_while"}), 4):
+            self._take(step, camera)
+        self.classes.append(CLASSES - 1)
+        self._change_classes("split", CLASSES - 1)
+
+    def _change_classes(self, action, *names):
+        changes = self.ask(0, "classes", action=action, names=names)[0]["changes"]
+        self.ask(1, "classes", changes=changes)
 
     def change_home(self, camera):
         camera.home, camera.moved = 1 - camera.home, True

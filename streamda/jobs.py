@@ -45,7 +45,6 @@ class JobState(msgspec.Struct):
     total: int | None = None
     lines: list[str] = []
     error: str | None = None
-    result: Any = None  # what the function returned, as plain data
     pid: int = 0
 
 
@@ -60,14 +59,14 @@ class Job:
         self._file = file.absolute()
         self._turn = Lock()  # A look at the file's lock must not make a start seem to clash.
 
-    def start(self, work: Callable[..., Any], *args: Any, **keywords: Any) -> None:
-        """Call `work(*args, **keywords, progress=...)` in the child. All of it must pickle."""
+    def start(self, work: Callable[..., None], *args: Any) -> None:
+        """Call `work(*args, progress=...)` in the child. All of it must pickle."""
         self._file.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
         with self._turn, self._lock_file() as lock, TemporaryFile() as call:
             if not _take(lock):
                 raise ValueError("a job is running already; wait for it, or stop it")
             state = JobState("running", work.__name__, time.time())
-            pickle.dump((work, args, keywords), call)
+            pickle.dump((work, args), call)
             call.seek(0)
             _save(self._file, state)
             command = sys.executable, "-P", "-m", __name__, self._file
@@ -78,7 +77,7 @@ class Job:
         if not self._file.exists():
             return JobState()
         with self._turn, self._lock_file() as lock:
-            has_ended, state = _take(lock), _load(self._file)
+            has_ended, state = _take(lock, shared=True), _load(self._file)
         if not has_ended:  # also while the child exits, so that a job that is done can be followed
             state.status = "running"
         elif state.status == "running":
@@ -121,11 +120,12 @@ class _SavedProgress(Progress):
         yield advance
 
 
-def _take(lock: IO[str]) -> bool:
+def _take(lock: IO[str], shared: bool = False) -> bool:
+    """A look takes the lock as `shared`, so that another process does not take it for a job."""
     import fcntl  # Windows lacks it, and there `fit` and `replay` still need `Progress`.
 
     try:
-        fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        fcntl.flock(lock, (fcntl.LOCK_SH if shared else fcntl.LOCK_EX) | fcntl.LOCK_NB)
     except BlockingIOError:
         return False
     return True
@@ -151,8 +151,8 @@ def _run(file: Path) -> None:
     state.pid = os.getpid()
     _save(file, state)
     try:
-        work, args, keywords = pickle.load(sys.stdin.buffer)
-        state.result = work(*args, **keywords, progress=_SavedProgress(file, state))
+        work, args = pickle.load(sys.stdin.buffer)
+        work(*args, progress=_SavedProgress(file, state))
         state.status = "done"
     except (ValueError, OSError) as error:
         state.status, state.error = "failed", str(error)

@@ -19,7 +19,6 @@ def count(gate, *, progress):
             time.sleep(0.01)
     if fault := Path(gate).read_text():
         raise ValueError(fault)
-    return {"answer": 42}
 
 
 @pytest.fixture
@@ -38,7 +37,7 @@ def ended(job):
     return job.state()
 
 
-def test_another_process_sees_the_progress_and_then_the_result(job, tmp_path):
+def test_another_process_sees_the_progress_and_then_the_end(job, tmp_path):
     later = Job(tmp_path / "jobs" / "job.json")
     state = later.state()
     assert (state.status, state.name, state.step) == ("running", "count", "Counting")
@@ -46,7 +45,7 @@ def test_another_process_sees_the_progress_and_then_the_result(job, tmp_path):
     with pytest.raises(ValueError, match="running already"):
         later.start(count, tmp_path / "gate")
     (tmp_path / "gate").touch()
-    assert (ended(later).status, later.state().result) == ("done", {"answer": 42})
+    assert ended(later).status == "done"
 
 
 def test_a_killed_job_has_failed_and_the_next_can_start_and_give_its_error(job, tmp_path):

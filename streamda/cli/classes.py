@@ -30,11 +30,9 @@ def classes(
     headings = Column("labels", justify="right"), Column("in the model"), Column("earlier names")
     listing = table(Column("class", overflow="fold"), *headings)
     for each in found:
-        earlier, in_model = (
-            ", ".join(map(str, each.earlier_names)),
-            "yes" if each.in_model else "no",
-        )
-        listing.add_row(plain(each.name), f"{each.labels:,}", in_model, plain(earlier))
+        earlier = plain(", ".join(map(str, each.earlier_names)))
+        in_model = "yes" if each.in_model else "no"
+        listing.add_row(plain(each.name), f"{each.labels:,}", in_model, earlier)
     console.print(listing)
     if not all(each.in_model for each in found):
         say("To teach the model an added class, label some of its rows and run `streamda refit`.")

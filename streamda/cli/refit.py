@@ -35,16 +35,13 @@ def refit(
 ) -> None:
     """Fit the next source model to all cameras. With --pictures, train its backbone too."""
     from streamda.fleet.refit import BackboneTraining, FleetRefit
-    from streamda.model.source import SourceModel
 
     check_outputs({"source model": output})
     if (folders or backbone) and not pictures:
         raise ValueError("training a backbone also needs the cameras' crops; add --pictures DIR")
-    fleet, last = FleetRefit(client, source), output.stat() if output.exists() else None
-    if new_labels and (given := fleet.labels_since(last.st_mtime if last else -1)) < new_labels:
+    fleet, written = FleetRefit(client, source), output.stat().st_mtime if output.exists() else -1
+    if new_labels and (given := fleet.labels_since(written)) < new_labels:
         say(f"Nothing to do: {given:,} label(s) are new since {output} was last written.")
-        if last and last.st_size and fleet.would_improve(SourceModel.load(output)):
-            say(f"{output} is better than a model still served. `streamda rollout` replaces that.")
         return
     options = folders or (), backbone, setting, seed
     training = BackboneTraining(pictures, *options) if pictures else None

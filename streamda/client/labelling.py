@@ -71,6 +71,15 @@ class Labelling(Classes):
         request = new_request("label", check_stream_name(stream))
         return self._tell(list(pack_answers(request, answers)))
 
+    def label_unless_changed(
+        self, stream: str, answers: Mapping[str, Any], seen: Mapping[str, list[Any]]
+    ) -> dict[str, Any]:
+        """Label rows by their ids, unless a row has a label that is not among those `seen` on it.
+
+        It returns the fields of the daemon's reply, which lists such labels as `clashes`.
+        """
+        return self._ask_holder("label", stream, answers=answers, seen=seen).header
+
     def teach(self, stream: str, rows: Any, labels: Any, refs: Any = None) -> LabelResult:
         """Give labelled rows that are not traffic. It returns once they are on disk."""
         return self._tell(self._pack("teach", stream, rows, labels, refs))

@@ -59,12 +59,12 @@ class Condition(NamedTuple):
     name: str
     style: str
     holds: Callable[[Record], Any]
-    began: str = ""  # the kind of event with which it begins
+    began: str = ""  # the kind of event with which it begins, if that is not its own name
 
 
 # Worst first. A stream is in the first condition that holds.
 TROUBLES = (
-    Condition("error", "bold red", lambda r: r["error"], "error"),
+    Condition("error", "bold red", lambda r: r["error"]),
     Condition("offline", "red", lambda r: of_camera(r, "problem") == "offline", "problem"),
     Condition("unanswered", "red", lambda r: of_camera(r, "problem") == "unanswered", "problem"),
     Condition("silent", "red", lambda r: r["last_seen_seconds"] > r["stale_after"], "seen"),
@@ -82,7 +82,7 @@ TROUBLES = (
 )
 CONDITIONS = (
     *TROUBLES,
-    Condition("frozen", "cyan", lambda r: r["frozen"], "control"),
+    Condition("frozen", "cyan", lambda r: r["frozen"]),
     Condition("observing", "cyan", lambda r: r["observe_only"]),
     Condition("ok", "green", lambda r: True),
 )
@@ -116,7 +116,7 @@ def worst_first(report: Record) -> dict[str, Record]:
 
 def warnings(report: Record) -> Iterator[str]:
     for endpoint, reason in report["unreachable"].items():
-        yield f"No answer from {endpoint} ({reason})"
+        yield f"No answer from {endpoint} ({reason}), so nothing is known of the cameras it holds."
     for endpoint, daemon in report["daemons"].items():
         if daemon["checkpoint_error"]:
             yield f"{endpoint} cannot save its state: {daemon['checkpoint_error']}"
@@ -142,7 +142,8 @@ def _with_condition(name: str, record: Record, report: Record) -> Record:
     }
     cause = (of_camera(record, "cause") or "the cause is not known").rstrip(".")
     advice = ADVICE.get(condition.name, "").format(name=quote(name), cause=cause)
-    return record | {"condition": condition, "since": times.get(condition.began), "advice": advice}
+    since = times.get(condition.began or condition.name)
+    return record | {"condition": condition, "since": since, "advice": advice}
 
 
 def of_camera(record: Record, field: str) -> Any:

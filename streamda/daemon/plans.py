@@ -37,7 +37,7 @@ class Plan(Struct, frozen=True):
         return {model for each in plans for model in (*each.needed, each.previous) if model}
 
     def rolled_out(self, model: str, streams: Sequence[str] | None = None) -> "Plan":
-        """Going back is a rollout of an earlier model. Doing either twice changes nothing more."""
+        """The plan that puts these streams, or all, on this model. A repeat changes nothing."""
         plan = replace(
             self,
             held=tuple(dict.fromkeys([*self.held, model])),
@@ -47,13 +47,18 @@ class Plan(Struct, frozen=True):
             wanted = self.exceptions | dict.fromkeys(streams, model)
             return replace(plan, exceptions={n: m for n, m in wanted.items() if m != self.model})
         if model != self.model:
-            plan = replace(plan, previous=None if model == self.previous else self.model)
+            plan = replace(plan, previous=self.model)
         return replace(plan, model=model, exceptions={})
 
     def commanded(self, model: str, streams: Sequence[str] | None, *, is_file: bool) -> "Plan":
-        """The plan after `streamda rollout`, which no later restart may overrule."""
-        decided = tuple(dict.fromkeys([*self.decided, *[model] * is_file]))
-        return replace(self.rolled_out(model, streams), decided=decided, before_starts=())
+        """The plan after `streamda rollout`, which no later restart may overrule.
+
+        Without a file it goes back, and going back cannot itself be undone.
+        """
+        plan = replace(self.rolled_out(model, streams), before_starts=())
+        if is_file:
+            return replace(plan, decided=tuple(dict.fromkeys([*self.decided, model])))
+        return replace(plan, previous=None) if plan.model == self.previous else plan
 
     def started_with(self, file: str) -> "Plan":
         """A start rolls out a model that is new to it, and the earlier file undoes that whole."""

@@ -52,11 +52,6 @@ class FleetRefit:
         rows = (row for name in self._holders for row in self._client.kept(name))
         return sum(row.label is not None and (row.time or 0) > time for row in rows)
 
-    def would_improve(self, model: SourceModel) -> bool:
-        """Whether a refit has found this model better than one that is still served."""
-        found, served = model.refit_verdict, {x["fingerprint"] for x in self._plans.values()}
-        return bool(found and found.verdict == "better" and found.against in served)
-
     def run(
         self, progress: Progress, training: BackboneTraining | None = None, dask: str | None = None
     ) -> Refit:
@@ -87,22 +82,15 @@ class FleetRefit:
 
     def _examples(self, stream: str) -> Examples:
         n = quota(len(self._holders))
-        try:
-            header, payload = self._client.ask(self._holders[stream], "examples", stream, n=n)
-        except Refusal as refusal:
-            if refusal.code != "unknown_stream":
-                raise
-            return Examples.refused("it was forgotten meanwhile")
+        header, payload = self._client.ask(self._holders[stream], "examples", stream, n=n)
         rows = np.frombuffer(payload, "<f4").reshape(header["shape"])
         return Examples(rows, *(header[name] for name in Examples._fields[1:]))
 
 
-def on_cluster(
-    address: str, model: SourceModel, cameras: dict[str, Examples], changes: Changes = ()
-) -> Refit:
+def on_cluster(address: str, *job: object) -> Refit:
+    """`judged_refit` with the arguments `job`, on the cluster of this Dask scheduler."""
     from streamda.daemon import cluster_job
 
-    job = model, cameras, changes
     result: Refit = pickle.loads(cluster_job.on_cluster(address, pickled_refit, job))
     return result
 

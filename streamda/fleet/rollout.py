@@ -51,7 +51,8 @@ class Rollout:
 
     def changes(self) -> Iterator[str]:
         """A sentence for each thing that the rollout would change."""
-        yield f"{sum(each['streams'] for each in self._trials):,} stream(s) will switch."
+        streams = sum(each["streams"] for each in self._trials)
+        yield f"{streams:,} stream{'s' * (streams != 1)} will switch."
         if added := [name for name in self._new_classes if name not in self._old_classes]:
             yield f"Classes added: {listing(added)}."
         if removed := [name for name in self._old_classes if name not in self._new_classes]:
@@ -87,9 +88,9 @@ class Rollout:
         if found is None:
             yield "The model is unproven: streamda 0.2.0 refitted it, and saved no verdict."
         elif found.verdict != "better":
-            yield f"The refit found the model {found.verdict}: {found.reason}."
+            yield f"The model is {found.verdict}: {found.reason}."
         elif replaced != {found.against}:
-            yield "It is unproven: its refit compared it with a model that is not being served."
+            yield "The model is unproven: it was compared with a model that is not being served."
 
     def carry_out(
         self, progress: Progress, crops: Path | None = None, backbone: str | None = None
@@ -140,15 +141,14 @@ class Rollout:
 
 
 def earlier_model(plans: Sequence[Record], streams: Sequence[str] = ()) -> str:
-    """Streams that went first return to the others' model. Otherwise all go back a step."""
+    """Streams or daemons that went first return to the others' model. Else all go back a step."""
     for plan in plans:
         ahead = {name for name, model in plan["exceptions"].items() if model != plan["previous"]}
         if ahead.intersection(streams or ahead):
             return str(plan["fingerprint"])
-    for plan in plans:
-        if plan["previous"]:
-            return str(plan["previous"])
-    raise ValueError("there is no rollout to undo")
+    if not (previous := [str(plan["previous"]) for plan in plans if plan["previous"]]):
+        raise ValueError("there is no rollout to undo")
+    return max(previous, key=lambda model: any(plan["fingerprint"] == model for plan in plans))
 
 
 def without_picture(missing: Mapping[str, list[str]]) -> Iterator[str]:

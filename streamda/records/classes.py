@@ -84,10 +84,13 @@ class ClassList:
     def earlier_names(self, name: Label) -> list[Label]:
         return [each for each in self._into if self.present(each) == name]
 
-    def change(self, action: str, names: Sequence[Label], now: float) -> Changes:
+    def change(
+        self, action: str, names: Sequence[Label], now: float, elsewhere: Iterable[Label] = ()
+    ) -> Changes:
         """The changes after one more: "add" or "split" with one name, "rename" or "merge" with two.
 
-        Raises ValueError, in a user's words, if the change makes no sense.
+        `elsewhere` holds the classes of other models and of stored labels. Raises ValueError, in
+        a user's words, if the change makes no sense.
         """
         numbered = self._numbered or all(isinstance(name, int) for name in self.outputs)
         old: Label | None
@@ -100,6 +103,11 @@ class ClassList:
             case "rename", [name, to]:
                 old, new = self._existing(name), checked_name(to)
                 self._check_free(new, apart_from=old)
+                if (other := _find(new, {*elsewhere} - {*self.every_name})) is not None:
+                    raise ValueError(
+                        f"another model has a class {other!r}, whose labels are kept; choose "
+                        "another name, or add that class and merge into it"
+                    )
             case "merge", [name, into]:
                 old, new = self._existing(name), self._existing(into)
                 if old == new:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
-from typing import TypeVar
+from typing import TypeVar, cast
 
 from msgspec import Struct, msgpack
 from msgspec.structs import replace
@@ -83,6 +83,10 @@ class Record:
         found = self._entries.get(kind.__name__)
         return found if isinstance(found, kind) else None
 
+    def stored(self, row: KeptRow) -> KeptRow:
+        """The entry for a row of a view, whose label has its class's present name."""
+        return cast(KeptRow, self._entries.get(row.subject, row))
+
     def merge(self, entries: Iterable[Entry]) -> None:
         """Take each entry that outranks the one held for its subject."""
         for entry in entries:
@@ -151,7 +155,7 @@ class Record:
 
     def roll_back(self, labels: Iterable[KeptRow], *, to_source: bool) -> None:
         """Freeze, and keep these labels out of use until they are given again."""
-        self.merge([replace(each, set_aside=True) for each in labels])
+        self.merge([replace(self.stored(each), set_aside=True) for each in labels])
         self.add(Freeze(rollback=True, to_source=to_source))
 
     def add_once(self, entry: Entry) -> None:

@@ -84,9 +84,9 @@ class Judgement(NamedTuple):
             return "not better", f"it lacks the class {self.lost[0]!r}, whose labels are gone"
         if not self.held_out:
             return "unproven", (
-                f"it may have learned wrong answers, and to tell takes {FEWEST_LABELS} new labels "
-                "of the old model's classes and, for vectors, two cameras; `streamda review` "
-                "chooses rows to label"
+                f"it may have learned wrong answers. A verdict needs {FEWEST_LABELS} new labels of "
+                "the old model's classes, and two cameras unless the backbone is trained. "
+                "`streamda review` chooses rows to label"
             )
         worse = [(name, x) for name, x in self.held_out.items() if -x.gain > x.error]
         name, scores = [*worse, *self.held_out.items()][0]
@@ -96,9 +96,9 @@ class Judgement(NamedTuple):
 
 
 def to_hold_out_apart(folds: Indices, labels: Indices, among: Mask) -> Mask:
-    """The rows that need another fold: half of each class `among` these that lies in one fold.
+    """The rows to move to another fold, so that every trial can learn every added class.
 
-    The source has no rows of such a class, so the trial without that fold could not learn it.
+    `among` marks the rows of added classes. If a class lies in one fold, half of its rows move.
     """
     moved = np.zeros(len(folds), np.bool_)
     for label in np.unique(labels[among & (folds >= 0)]):

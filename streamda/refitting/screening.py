@@ -41,10 +41,9 @@ def left_out(
 
 
 def is_arbitrary(model: SourceModel, examples: Examples, classes: ClassList) -> bool:
-    """Whether a camera's labels look shuffled.
+    """Whether a camera's labels look shuffled: they fit neither the model nor their nearest rows.
 
-    Disagreeing with the model is not enough, for the camera that it serves worst has most to teach.
-    True labels then still agree with the label or the answer of the nearest other row.
+    Labels that only disagree with the model are kept, since that camera has most to teach.
     """
     told, labels = examples.told, np.array(classes.numbers(examples.labels))
     if told < FEWEST_TESTED:

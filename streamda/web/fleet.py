@@ -12,7 +12,6 @@ import msgspec
 from flask import Blueprint, Response, abort, jsonify, request
 
 from streamda.client.client import Client
-from streamda.client.records import GivenLabel
 from streamda.client.reports import of_camera, warnings, worst_first
 from streamda.pictures.names import slug
 from streamda.pictures.refs import PictureFolder
@@ -71,7 +70,7 @@ class Fleet:
         return {"name": name, "pictures": self.pictures is not None, "sheet_size": self.sheet_size}
 
     def cameras(self) -> Json:
-        """Every camera, worst first. Those of a daemon that has gone away stay, at the top."""
+        """Every camera, worst first. Those that were seen on an absent daemon stay, at the top."""
         try:
             report = self.client.status()
         except TimeoutError as error:
@@ -97,8 +96,6 @@ class Fleet:
         if gone := self._away.get(record["endpoint"]):
             state, tone, since = "unreachable", "bad", gone
             advice = UNREACHABLE.format(record["endpoint"])
-        elif state == "stand-in":
-            since = min(self._away.values(), default=None)
         row = {"name": name, "state": state, "tone": tone, "advice": advice, "since": since}
         return row | {figure: record[figure] for figure in FIGURES}
 
@@ -142,22 +139,20 @@ class Fleet:
         return [_frame(x) | {"choices": list(map(json.dumps, x.choices))} for x in items]
 
     def labels(self) -> list[Json]:
-        return list(map(_given, self.client.labels(request.args["stream"])))
+        return [_given(each._asdict()) for each in self.client.labels(request.args["stream"])]
 
     def label(self) -> Json:
         """Pass answers on, except those that would replace a label that the user has not seen."""
-        sent, answers, clashes = body(Answers), {}, []
-        held = {each.id: each for each in self.client.labels(sent.stream)}
-        for id, each in sent.answers.items():
-            answer, *seen = map(_class, (each.answer, *each.seen))
-            if id in held and held[id].label not in (answer, *seen):
-                clashes.append(_given(held[id]))
-            # To withdraw a label that never arrived would skip its row.
-            elif id in held or each.answer or not any(each.seen):
-                answers[id] = answer
-        result = self.client.label(sent.stream, answers)
-        misnamed = [id for id, label in answers.items() if str(label) in result.unknown_classes]
-        return {"rejected": [*result.unknown_refs, *misnamed], "clashes": clashes}
+        sent = body(Answers)
+        answers = {id: _class(each.answer) for id, each in sent.answers.items()}
+        seen = {id: list(map(_class, each.seen)) for id, each in sent.answers.items()}
+        reply = self.client.label_unless_changed(sent.stream, answers, seen)
+        misnamed = [id for id, label in answers.items() if str(label) in reply["unknown_classes"]]
+        return {
+            "rejected": reply["unknown_refs"] + misnamed,
+            "agreed": reply.get("agreed", []),
+            "clashes": list(map(_given, reply.get("clashes", []))),
+        }
 
     def picture(self) -> Response:
         if self.pictures is None:
@@ -177,10 +172,10 @@ def _frame(item: Any) -> Json:
     return {"stream": item.stream, "id": item.id, "ref": item.ref}
 
 
-def _given(given: GivenLabel) -> Json:
-    return given._asdict() | {"label": json.dumps(given.label)}
+def _given(given: Json) -> Json:
+    return given | {"label": json.dumps(given["label"])}
 
 
 def _class(text: str | None) -> Label | None:
-    label: Label | None = msgspec.json.decode(text or "null", type=str | int | bool | None)
+    label: Label | None = msgspec.json.decode(text or "null", type=str | int | None)
     return label

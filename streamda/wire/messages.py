@@ -108,6 +108,7 @@ class Request(msgspec.Struct, omit_defaults=True, gc=False):
     n: Count = 20
     keep: bool = True
     answers: dict[Ref, SentLabel] | None = None
+    seen: dict[Ref, list[Label | None]] | None = None
     fingerprint: ShortText | None = None
     streams: list[ShortText] | None = None
     dry_run: bool = False

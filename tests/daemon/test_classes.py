@@ -6,8 +6,10 @@ import numpy as np
 import pytest
 
 from harness.daemons import running_daemon
-from streamda import Client
+from harness.local_daemon import LocalDaemon
+from streamda import Adapter, Client, SourceModel
 from streamda.client.transfers import move
+from streamda.records.classes import ClassList
 
 
 def names(client):
@@ -96,3 +98,29 @@ def test_daemons_that_changed_apart_agree_and_a_moved_stream_brings_its_classes(
             with pytest.raises(TimeoutError, match="nothing was done"):
                 client.rename_class(0, "free")
             assert client.add_class("owl")[-1].name == "owl"
+
+
+def test_a_rollback_and_an_audit_under_a_merge_leave_each_label_its_own_name(model, shifted):
+    adapter = Adapter(model).partial_fit(shifted.rows)
+    given = dict.fromkeys(adapter.refs(), 2)
+    adapter.record.class_changes = merge = ClassList(adapter.classes).change("merge", [2, 3], 0)
+    for step in lambda: adapter.audit(20), adapter.rollback:
+        adapter.record.class_changes = ()
+        adapter.label(given)
+        adapter.record.class_changes = merge
+        step()
+        adapter.record.class_changes = ()
+        assert {each.label for each in adapter.labels()} == {2}
+    assert not any(each.in_use for each in adapter.labels())
+
+
+def test_a_rename_cannot_take_over_the_labels_of_a_class_that_a_rollout_removed(
+    model_path, world, shifted, tmp_path
+):
+    rows, labels = world.draw(200, np.random.default_rng(0))
+    daemon = LocalDaemon(model_path, tmp_path)
+    daemon.ask("rollout", payload=SourceModel.fit(rows[labels < 4], labels[labels < 4]).to_bytes())
+    with pytest.raises(ValueError, match="another model has a class 4"):
+        daemon.ask("classes", action="rename", names=[0, "4"])
+    assert daemon.ask("classes", action="add", names=["4"])[0]["classes"][-1][0] == 4
+    daemon.stop(kill=True)

@@ -1,6 +1,8 @@
 import pytest
+from msgspec.structs import asdict
 
 from streamda.daemon.plans import plans_for
+from streamda.fleet.rollout import earlier_model
 
 
 def started(files, stored=(), akin=False):
@@ -19,7 +21,14 @@ def test_a_rollout_goes_to_some_then_to_all_and_back_and_can_be_repeated():
     everywhere = first.rolled_out("B")
     assert (everywhere.model, everywhere.previous, everywhere.exceptions) == ("B", "A", {})
     assert everywhere.rolled_out("B") == everywhere
-    assert models([everywhere.rolled_out("A")]) == {"cars": ("A", None)}
+    assert models([everywhere.commanded("A", None, is_file=False)]) == {"cars": ("A", None)}
+    assert models([everywhere.commanded("A", None, is_file=True)]) == {"cars": ("A", "B")}
+
+
+def test_going_back_undoes_a_rollout_that_reached_only_some_daemons():
+    behind = started({"cars": "A"})[0].rolled_out("B")
+    plans = [asdict(x) | {"fingerprint": x.model} for x in (behind, behind.rolled_out("C"))]
+    assert earlier_model(plans) == earlier_model(plans[::-1]) == "B"
 
 
 @pytest.mark.parametrize(

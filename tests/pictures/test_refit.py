@@ -140,7 +140,7 @@ def test_a_nightly_refit_learns_odd_cameras_and_rolls_out_only_when_allowed_and_
         said = streamda("refit", "moved", "-o", "other.sda", *to).out
         assert "is better" in said and "1 label(s) have no readable picture, such as 03" in said
         rerun = "refit", "-o", "other.sda", "--new-labels", 20, *to
-        assert "other.sda is better than a model still served" in streamda(*rerun).out
+        assert "Nothing to do" in streamda(*rerun).out
         assert client.status()["daemon"]["fingerprint"] == old.fingerprint
 
         said = streamda(*nightly, "moved", "--new-labels", 20).out

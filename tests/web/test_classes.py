@@ -29,6 +29,15 @@ def classes(browser):
     return browser.each(".classes tbody th bdi")
 
 
+def press_by_keys(browser, text):
+    wait_for(lambda: text in browser.each("button:enabled"))
+    for _ in range(8):
+        browser.press(TAB)
+        if browser.each(":focus") == [text]:
+            return browser.press(ENTER)
+    raise AssertionError(f"Tab does not reach {text!r}")
+
+
 def test_classes_change_by_keyboard_and_every_label_is_kept(site, browser, rng):
     rows, labels = WORLD.draw(64, rng)
     site.client.teach("lobby", rows[labels < 3], NAMES[labels[labels < 3]])
@@ -72,7 +81,7 @@ def test_a_model_is_trained_rolled_out_and_undone_although_processes_are_killed(
         (file,) = wait_for(lambda: list(tmp_path.glob("home/*/*/job.json")))
         os.kill(wait_for(lambda: json.loads(file.read_text())["pid"]), signal.SIGKILL)
         browser.wait_for_text(".job", "The training failed")
-        browser.click_text("Train the next model")
+        press_by_keys(browser, "Train the next model")
         browser.wait_for_text(".job", "Training the next model")
     learner.resume()
 
@@ -81,12 +90,12 @@ def test_a_model_is_trained_rolled_out_and_undone_although_processes_are_killed(
         browser.wait_for_text("main", "Classes added: bike.")
         assert "better" in browser.each("h2 .badge.good")
         browser.check_layout()
-        browser.click_text("Roll out")
-        browser.wait_for_text("dialog", "2 stream(s) will switch")
+        press_by_keys(browser, "Roll out…")
+        browser.wait_for_text("dialog", "2 streams will switch")
         browser.press(ENTER)
         browser.wait_for_text(".job", "Rolled out")
         assert set(client.predict("new", rows).labels) == set(NAMES)
-        browser.click_text("Go back")
+        press_by_keys(browser, "Go back…")
         browser.wait_for_text("dialog", "Classes removed: bike")
         browser.press(ENTER)
         browser.wait_for_text(".job", "Gone back")

@@ -8,6 +8,7 @@ from PIL import Image
 
 from harness.browser import serving_page
 from harness.daemons import running_daemon, wait_for
+from harness.local_daemon import LocalDaemon
 from streamda import Client
 from streamda.client.reports import ADVICE, CONDITIONS, worst_first
 from streamda.pictures.names import slug
@@ -128,6 +129,24 @@ def test_an_offline_or_moved_camera_shows_its_cause_and_its_frames(browser, yard
     poll_now(browser)
     browser.wait_for_text(".trouble code", f"--realign {camera}")
     wait_for(lambda: browser.each(".moved img", "node.naturalWidth") == [80, 90])
+
+
+def test_a_lasting_state_keeps_the_time_at_which_it_began(model_path, tmp_path, shifted):
+    daemon = LocalDaemon(model_path, tmp_path)
+
+    def began():
+        return daemon.ask("status")[0]["streams"]["gate"]["event_times"]
+
+    daemon.ask("predict", "gate", shifted.rows[:64].tobytes(), shape=(64, shifted.rows.shape[1]))
+    daemon.ask("control", "gate", action="freeze")
+    frozen = began()["frozen"]
+    daemon.ask("control", "gate", action="freeze")
+    daemon.stop(kill=False)
+    daemon.start()
+    assert began()["frozen"] == frozen
+    daemon.ask("control", "gate", action="resume")
+    assert "frozen" not in began()
+    daemon.stop(kill=True)
 
 
 def test_every_condition_has_advice():

@@ -197,6 +197,31 @@ def test_a_second_reviewer_is_shown_the_clash_and_decides(browser, yard, camera,
     assert not browser.text("#notices") and not browser.each("dialog[open]")
 
 
+def test_an_undo_or_a_skip_never_withdraws_what_someone_else_said(browser, yard, camera, sheet):
+    a, b, c, d, *_ = sheet
+    theirs = {a: other_than(sheet[a]), b: sheet[b], d: other_than(sheet[d])}
+    yard.client.label(camera, theirs)
+    browser.press(ENTER, ENTER, ENTER)
+    wait_for(lambda: browser.text("#saved") == "1 unsaved" and c in yard.held(camera))
+    theirs[c] = other_than(sheet[c])
+    yard.client.label(camera, {c: theirs[c]})
+    browser.reload()
+    wait_for(lambda: cards(browser).get(c) == theirs[c])
+    browser.press(UNDO, UNDO, UNDO)
+    wait_until_saved(browser)
+    assert yard.held(camera) == theirs
+
+    e = list(sheet)[4]
+    yard.client.label(camera, {e: other_than(sheet[e])})
+    for button in "confirm", "skip":
+        browser.click(f"[name={button}]", 4)
+        wait_for(lambda: verdicts(browser)[4] == "clash")
+    browser.click_text("Decide")
+    browser.click_text("Keep")
+    wait_until_saved(browser)
+    assert yard.held(camera)[e] == other_than(sheet[e])
+
+
 def test_a_skip_can_be_taken_back(browser, yard, camera, sheet):
     a, b, c, *_ = sheet
     browser.press(DELETE, DELETE, DELETE, UNDO)

@@ -1,6 +1,7 @@
 import json
 import os
 import socket
+from concurrent.futures import ThreadPoolExecutor
 from threading import Thread
 from urllib.error import HTTPError
 from urllib.parse import urlencode, urljoin, urlsplit
@@ -65,6 +66,19 @@ def test_an_unknown_ref_or_class_is_named_and_loses_no_other_answer(lot, lot_lin
     _, body, _ = label(lot_link, "camera9", {good: '"busy"', bad: '"flying"', "gone": '"busy"'})
     assert set(json.loads(body)["rejected"]) == {bad, "gone"}
     assert lot.client.labelled("camera9").refs == [good]
+
+
+def test_of_two_answers_at_once_one_stands_and_the_other_is_told(yard, camera):
+    ids = [each.id for each in yard.client.review(camera, 8)]
+
+    def clashes(answer):
+        replies = (label(yard.link, camera, {id: json.dumps(answer)})[1] for id in ids)
+        return {x["id"]: json.loads(x["label"]) for y in replies for x in json.loads(y)["clashes"]}
+
+    with ThreadPoolExecutor() as pool:
+        first, second = pool.map(clashes, ["bus", "van"])
+    assert first | second == {each.id: each.label for each in yard.client.labels(camera)}
+    assert sorted([*first, *second]) == sorted(ids)
 
 
 def test_undoing_an_answer_that_never_arrived_does_not_skip_its_row(lot, lot_link):

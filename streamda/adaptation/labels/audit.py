@@ -89,7 +89,8 @@ class Audit:
             rows = rows.valued(self._source.restore_units(rows.values))
             self.drawing, waiting = pool.without_first(len(rows)), len(self._store.view.audit_queue)
             drawn = as_kept(rows, "audit", self._store.kind)
-            held, record = dict(self._store.view.by_digest), self._store.record
+            record = self._store.record
+            held = {digest: record.stored(x) for digest, x in self._store.view.by_digest.items()}
             for row, lot, outputs in zip(drawn, pool.lots.tolist(), pool.answers, strict=False):
                 served, source = (self._store.classes.outputs[each] for each in outputs)
                 draw = Draw(pool.round, pool.compared, pool.changed, lot, served, source)

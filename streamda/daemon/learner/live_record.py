@@ -95,6 +95,13 @@ class LiveRecord(Record):
         self.event_times = self.event_times | {kind: time.time()}
         self.add_history([Event(self.event_times[kind], kind, reason, version, key)])
 
+    def note_states(self, status: Status, stand_in: bool) -> None:
+        """Keep in `event_times` since when each lasting state has held, for as long as it does."""
+        states = {"drifting": status.drift_score >= 1, "stand-in": stand_in}
+        states |= {"frozen": status.frozen, "observing": status.observe_only}
+        times = dict.fromkeys(states, time.time()) | self.event_times
+        self.event_times = {kind: when for kind, when in times.items() if states.get(kind, True)}
+
     def add_history(self, entries: Iterable[HistoryEntry]) -> None:
         unsaved = (*self._events, *entries)
         self._events = tuple(history.merged(unsaved)) if len(unsaved) > MOST_UNSAVED else unsaved

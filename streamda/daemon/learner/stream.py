@@ -309,6 +309,7 @@ class Stream:
             yield self._adapter
             before = self.status
             self._publish()
+            self.record.note_states(self.status, self.stand_in)
             if self.status.drift_events > before.drift_events:
                 self.drifted_at = time.time()
             logged = before.decisions[-1].number if before.decisions else 0

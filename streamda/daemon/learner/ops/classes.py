@@ -25,6 +25,11 @@ def classes(fleet: Fleet, command: Command) -> Result:
     if is_labeller and request.action not in (None, "add"):
         raise Refusal("forbidden", "a labeller's key may add a class, but not change one")
     outputs = fleet.registry.target(name).model.classes.tolist()
+    held = [
+        x for each in fleet.registry.sources.values() if each.name == name for x in each.classes
+    ]
+    streams = (x for x in map(fleet.streams.get, command.names) if x and x.source.name == name)
+    labels = [label for stream in streams for label in stream.record.standing_labels()]
     given = [ClassChange(*each) for each in request.changes or ()]
     try:
         if is_labeller:
@@ -32,16 +37,14 @@ def classes(fleet: Fleet, command: Command) -> Result:
         changes = merged(fleet.registry.plans[name].class_changes, given)
         if request.action:
             listed = ClassList(outputs, changes)
-            changes = listed.change(request.action, request.names or (), time.time())
+            changes = listed.change(request.action, request.names or (), time.time(), held + labels)
     except ValueError as error:
         raise Refusal("not_possible", str(error)) from None
     take_changes(fleet, name, changes)
 
-    listed, labels = ClassList(outputs, changes), Counter[object]()
-    for stream in filter(None, map(fleet.streams.get, command.names)):
-        if stream.source.name == name:
-            labels.update(map(listed.present, stream.record.standing_labels()))
-    rows = [(x, labels[x], x in listed.answers, listed.earlier_names(x)) for x in listed.names]
+    listed = ClassList(outputs, changes)
+    counts = Counter(map(listed.present, labels))
+    rows = [(x, counts[x], x in listed.answers, listed.earlier_names(x)) for x in listed.names]
     return Result({"classes": rows, "changes": changes})
 
 

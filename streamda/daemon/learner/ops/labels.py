@@ -12,6 +12,7 @@ from streamda.adaptation.labels.store import key_of
 from streamda.arrays import Matrix
 from streamda.daemon.learner.fleet import Fleet
 from streamda.daemon.learner.ops.result import Result
+from streamda.daemon.learner.stream import Stream
 from streamda.daemon.link import Command
 from streamda.records.entries import KeptRow, RefsReused
 from streamda.wire.messages import Refusal
@@ -39,7 +40,26 @@ def audit(fleet: Fleet, command: Command) -> Result:
 def label(fleet: Fleet, command: Command) -> Result:
     parts = fleet.parts.gather(command)
     answers: Any = {k: v for part in parts for k, v in (part.request.answers or {}).items()}
-    return _told(fleet, command, lambda adapter: adapter.label(answers))
+    seen = {k: v for part in parts for k, v in (part.request.seen or {}).items()}
+    unseen = _spare_unseen(fleet.named(command.names[0]), answers, seen) if seen else {}
+    result = _told(fleet, command, lambda adapter: adapter.label(answers))
+    return result._replace(fields=result.fields | unseen)
+
+
+def _spare_unseen(stream: Stream, answers: Any, seen: dict[str, list[Any]]) -> dict[str, Any]:
+    """Take out the answers that would replace a label that their sender has not seen."""
+    held, present = {x.id: x for x in stream.ask(Adapter.labels)}, stream.source.class_list.present
+    agreed, clashes = [], []
+    for id in seen.keys() & answers.keys():
+        if id not in held:
+            if answers[id] is None and set(seen[id]) - {None}:
+                del answers[id]  # To withdraw a label that never arrived would skip its row.
+        elif held[id].label not in map(present, (answers[id], *seen[id])):
+            clashes.append(held[id])
+            del answers[id]
+        elif held[id].label not in map(present, seen[id]):
+            agreed.append(id)
+    return {"agreed": agreed, "clashes": clashes}
 
 
 def teach(fleet: Fleet, command: Command) -> Result:

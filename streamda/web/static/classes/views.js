@@ -41,7 +41,7 @@ function open(page) {
   const classes = table(["Class", ["Labels", "number"], ["Change", "number"]], rows);
   classes.classList.add("classes");
   const noMatch = empty("No class matches", "Check the spelling, or add the class.");
-  const add = button("Add a class", askForClass, { className: "primary" });
+  const add = button("Add a class…", askForClass, { className: "primary" });
   page.root.append(heading("Classes", summary, menu, filter, add), hint, classes, noMatch);
   const refresh = page.watch(() => get("classes/list", { source: page.params.source }), show);
 
@@ -73,7 +73,7 @@ function open(page) {
     const waits = listing.classes.some((each) => !each.in_model);
     fill(
       hint,
-      waits && el("span", {}, "To teach an added class, label some of it and ", train, ". "),
+      waits && el("span", {}, "To teach an added class, label a few of its pictures and ", train, ". "),
       !listing.is_operator && "To rename or merge, start the page with an operator's key.",
     );
     hint.hidden = !hint.textContent;

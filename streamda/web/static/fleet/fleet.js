@@ -109,7 +109,7 @@ export function openFleet(page) {
     sort.disabled = order.every((name, index) => name === latest[index].name);
     more.hidden = found.length <= limit;
     ui.setText(more, `Show more (${found.length - limit} left)`);
-    nothing.hidden = found.length > 0;
+    nothing.hidden = found.length > 0 || (!latest.length && !warnings.hidden);
     ui.fill(
       nothing,
       latest.length

@@ -17,10 +17,11 @@ import { settings } from "./server.js";
  * @typedef {object} Delivery
  * @property {string} stream
  * @property {string[]} rejected the ids of the answers that were not taken
+ * @property {Map<string, string | null>} theirs by id, the labels that someone else gave first
  */
 
 const RETRY_MS = 2000;
-const BATCH = 500;
+const BATCH = 200;
 // Another fleet may have cameras and ids of the same names.
 const PREFIX = `answer for ${settings.name} `;
 
@@ -55,7 +56,9 @@ export function waiting(stream, id) {
 export function put(stream, id, answer, shown) {
   const earlier = waiting(stream, id);
   // An earlier answer may have arrived although its confirmation did not.
-  const known = earlier ? [...earlier.seen, earlier.answer, earlier.clash?.label ?? shown] : [];
+  const known = earlier ? [...earlier.seen, earlier.answer] : [];
+  // A class that is given on a card overrules the other answer that it shows, but a skip does not.
+  if (earlier?.clash && answer !== null) known.push(earlier.clash.label);
   const entry = { answer, seen: [...new Set([shown, ...known])] };
   localStorage.setItem(keyOf(stream, id), JSON.stringify(entry));
 }
@@ -103,8 +106,7 @@ async function send(stream, entries) {
   const topic = `answers for ${stream}`;
   const answers = Object.fromEntries(entries.map(({ id, answer, seen }) => [id, { answer, seen }]));
   try {
-    const { rejected, clashes } = await ui.post("fleet/label", { stream, answers });
-    const lost = settle(stream, entries, rejected, clashes);
+    const lost = settle(stream, entries, await ui.post("fleet/label", { stream, answers }));
     const text = `${stream} did not take ${ui.count(lost.length, "answer")}`;
     if (lost.length) ui.notifyOnce("rejected", `${text}: it no longer has the frame or the class.`);
     ui.notify(topic, null);
@@ -113,7 +115,7 @@ async function send(stream, entries) {
       return ui.notify(topic, ui.messageOf(error));
     }
     const giveUp = ui.button("Discard", () => {
-      settle(stream, entries, Object.keys(answers), []);
+      settle(stream, entries, { rejected: Object.keys(answers), agreed: [], clashes: [] });
       ui.notify(topic, null);
     });
     const still = `Still trying ${ui.count(entries.length, "answer")} for ${stream}.`;
@@ -126,10 +128,9 @@ async function send(stream, entries) {
  * An answer that has been changed since it was sent stays, to be sent again.
  * @param {string} stream
  * @param {(Entry & {id: string})[]} sent
- * @param {string[]} refused
- * @param {GivenLabel[]} clashes
+ * @param {{rejected: string[], agreed: string[], clashes: GivenLabel[]}} reply
  */
-function settle(stream, sent, refused, clashes) {
+function settle(stream, sent, { rejected: refused, agreed, clashes }) {
   const current = sent.filter(({ id, answer }) => waiting(stream, id)?.answer === answer);
   for (const { id, answer, seen } of current) {
     const clash = clashes.find((label) => label.id === id);
@@ -137,7 +138,9 @@ function settle(stream, sent, refused, clashes) {
     else localStorage.removeItem(keyOf(stream, id));
   }
   const rejected = current.filter((x) => x.answer !== null && refused.includes(x.id));
-  const detail = { stream, rejected: rejected.map(({ id }) => id) };
+  const theirs = new Map(sent.filter((x) => agreed.includes(x.id)).map((x) => [x.id, x.answer]));
+  for (const { id, label } of clashes) theirs.set(id, label);
+  const detail = { stream, rejected: rejected.map(({ id }) => id), theirs };
   events.dispatchEvent(new CustomEvent("settled", { detail }));
   announce();
   return detail.rejected;

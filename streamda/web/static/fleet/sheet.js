@@ -74,7 +74,7 @@ export class Sheet extends EventTarget {
     await outbox.deliver();
     const offered = await load();
     for (const stream of new Set(offered.map((frame) => frame.stream))) {
-      if (!this.classes[stream]) this.noteCamera(await getCamera(stream));
+      this.noteCamera(await getCamera(stream));
     }
     if (this.steps.length) {
       const { frames, steps } = this;
@@ -92,8 +92,11 @@ export class Sheet extends EventTarget {
     for (const [stream, frames] of byStream) {
       const held = new Map((await getLabels(stream)).map(({ id, label }) => [id, label]));
       if (edits !== this.#edits) return; // the list may be older than the user's last answer
-      for (const frame of frames) frame.answer = unsentOr(frame, held.get(frame.id));
-      for (const frame of frames) frame.skipped &&= frame.answer === null;
+      for (const frame of frames) {
+        const answer = unsentOr(frame, held.get(frame.id));
+        if (answer !== frame.answer) this.#keepOnUndo(stream, frame.id, answer);
+        Object.assign(frame, { answer, skipped: frame.skipped && answer === null });
+      }
     }
     this.#save();
   }
@@ -140,8 +143,21 @@ export class Sheet extends EventTarget {
     this.#save();
   }
 
+  /**
+   * Makes undo return to an answer that someone else has given, and never withdraw it.
+   * @param {string} stream
+   * @param {string} id
+   * @param {string | null} answer
+   */
+  #keepOnUndo(stream, id, answer) {
+    for (const before of [this, ...this.earlier].flatMap((work) => work.steps.flat())) {
+      if (before.stream === stream && before.id === id) before.answer = answer;
+    }
+  }
+
   /** @param {outbox.Delivery} delivery */
-  #noteDelivery({ stream, rejected }) {
+  #noteDelivery({ stream, rejected, theirs }) {
+    for (const [id, label] of theirs) this.#keepOnUndo(stream, id, label);
     for (const frame of this.frames.filter((x) => x.stream === stream && rejected.includes(x.id))) {
       Object.assign(frame, { answer: frame.given ?? null, rejected: true });
     }

@@ -88,6 +88,7 @@ function open(page) {
   /** @param {import("./job.js").Job} loaded */
   function showJob(loaded) {
     job.show(loaded);
+    jobBox.style.display = job.node.hidden ? "none" : "";
     if (lastJob === `${loaded.started} ${loaded.status}`) return;
     running = loaded.status === "running";
     if (lastJob && !running) refresh();
@@ -117,8 +118,8 @@ function open(page) {
     const risky = !back && doubts.length > 0;
     const started = await ask({
       title: back ? "Go back to the previous model?" : "Roll out the next model?",
-      text: [...changes, "Every camera keeps its labels."].join(" "),
-      fields: doubts.map((doubt) => el("p", { className: "error" }, doubt)),
+      text: el("span", {}, ...withCode([...changes, "Every camera keeps its labels."].join(" "))),
+      fields: doubts.map((doubt) => el("p", { className: "error" }, ...withCode(doubt))),
       confirm: back ? "Go back" : risky ? "Roll out all the same" : "Roll out",
       danger: risky,
       action: () => start("models/rollout", { back, doubts }),
@@ -163,7 +164,7 @@ function open(page) {
       ]),
       served.length > 1 && el("p", { className: "quiet" }, "A rollout has not reached them all."),
       ...waiting,
-      can_go_back && control("Go back", () => switchModel(true)),
+      can_go_back && control("Go back…", () => switchModel(true)),
     );
   }
 
@@ -185,7 +186,7 @@ function open(page) {
     const className = next.verdict === "better" ? "primary" : "";
     return panel(
       el("span", { className: "row" }, isServed ? "The last training" : "The next model", verdict),
-      el("p", { className: "verdict" }, sentence(next.reason)),
+      el("p", { className: "verdict" }, ...withCode(sentence(next.reason))),
       table(headings, el("tbody", {}, ...rows)),
       el(
         "div",
@@ -196,7 +197,7 @@ function open(page) {
       ),
       isServed
         ? badge("in use", "good")
-        : control("Roll out", () => switchModel(false), { className }),
+        : control("Roll out…", () => switchModel(false), { className }),
     );
   }
 

@@ -51,7 +51,7 @@ export const name = (text) => el("bdi", {}, text);
  */
 export const withCode = (text) =>
   text
-    .split(/`((?:streamda|--|\S*python)[^`]*)`/)
+    .split(/`((?:streamda|watch|refit|--|\S*python)[^`]*)`/)
     .map((part, index) => (index % 2 ? el("code", {}, part) : part));
 
 /** @param {string} id */
