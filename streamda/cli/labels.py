@@ -24,7 +24,7 @@ from streamda.files.sheet import (
     write_sheet,
 )
 from streamda.files.table import listing
-from streamda.fleet.sources import whole_fleet
+from streamda.fleet.sources import streams_of, whole_fleet
 
 _NONE_YET = "there are no labels yet; `streamda review` chooses rows to label"
 
@@ -195,8 +195,8 @@ def labelled(
         raise ValueError(f"{output}: end the name in .csv or .npz")
     as_rows = output and output.suffix == ".npz"
     check_outputs({"file of labels" if as_rows else "list of labels": output})
-    records = whole_fleet(client)["streams"]
-    ids = ids or [name for name, x in records.items() if source in (None, x["source"])]
+    report = whole_fleet(client)
+    records, ids = report["streams"], ids or list(streams_of(report, source))
     if output and as_rows:
         _write_rows(client, output, ids, records, set_aside)
         return

@@ -57,6 +57,7 @@ class Classes(Operating):
             return {at: x.accepted().header for at, x in self._failover.ask_all(request).items()}
 
         headers = ask_all(None)
+        self._failover.sources.check()  # Daemons of unrelated models must not share changes.
         union = {tuple(change) for header in headers.values() for change in header["changes"]}
         agree = all(len(header["changes"]) == len(union) for header in headers.values())
         return headers if agree else ask_all(list(union))

@@ -14,7 +14,7 @@ from streamda.adaptation.examples import Examples
 from streamda.adaptation.settings import Setting
 from streamda.client.client import Client
 from streamda.files.table import listing
-from streamda.fleet.sources import one_source, plans_of, source_names, whole_fleet
+from streamda.fleet.sources import one_source, plans_of, streams_of, whole_fleet
 from streamda.jobs import Progress
 from streamda.model.source import SourceModel
 from streamda.records.classes import Changes, ClassChange, ClassList
@@ -43,10 +43,9 @@ class FleetRefit:
         with suppress(TimeoutError):  # A daemon that lags behind still has rows enough.
             client.sync()
         self._client, report = client, whole_fleet(client)
-        self.source = one_source(source_names(report), [source] if source else [])
+        self.source = one_source(report, [source] if source else [])
         self._plans = plans_of(report, self.source)
-        streams = report["streams"].items()
-        self._holders = {name: x["endpoint"] for name, x in streams if x["source"] == self.source}
+        self._holders = {name: x["endpoint"] for name, x in streams_of(report, self.source).items()}
 
     def labels_since(self, time: float) -> int:
         rows = (row for name in self._holders for row in self._client.kept(name))

@@ -10,7 +10,7 @@ from streamda.client.client import Client
 from streamda.client.reports import Record
 from streamda.client.transfers import upload
 from streamda.files.table import listing
-from streamda.fleet.sources import one_source, plans_of, source_names, whole_fleet
+from streamda.fleet.sources import one_source, plans_of, source_choices, streams_of, whole_fleet
 from streamda.jobs import Progress
 from streamda.model.source import SourceModel
 from streamda.wire.messages import MAX_MODEL_BYTES, check_file_size
@@ -116,13 +116,14 @@ class Rollout:
         return upload(ask, self._content)
 
     def _pending(self) -> int:
-        replies = (self._client.ask(each, "status")[0] for each in self._client.endpoints)
-        return sum(reply["daemon"]["sources"][self._source]["pending"] for reply in replies)
+        daemons = {at: self._client.ask(at, "status")[0]["daemon"] for at in self._client.endpoints}
+        return sum(x["pending"] for x in plans_of({"daemons": daemons}, self._source).values())
 
     def _embed_labels(self, crops: Path | None, backbone: str | None) -> Iterator[str]:
-        client, streams = self._client, self._client.status()["streams"].items()
-        ours = ((name, x) for name, x in streams if x["source"] == self._source)
-        waiting = {name: n for name, each in ours if (n := each.get("labels_unembedded"))}
+        client, streams = self._client, streams_of(self._client.status(), self._source)
+        waiting = {
+            name: n for name, each in streams.items() if (n := each.get("labels_unembedded"))
+        }
         if waiting and crops:
             from streamda.cameras.following import Served, embed_again, served_for
 
@@ -161,13 +162,14 @@ def without_picture(missing: Mapping[str, list[str]]) -> Iterator[str]:
             )
 
 
-def _source(report: Record, streams: Sequence[str], named: str | None, file: Path | None) -> str:
-    """A source that every daemon serves. The streams, or else the file's name, may tell which."""
+def _source(
+    report: Record, streams: Sequence[str], named: str | None, file: Path | None
+) -> str | None:
+    """The source that is named. The streams, or else the file's name, may also tell which."""
     if unknown := [name for name in streams if name not in report["streams"]]:
         raise ValueError(f"there is no stream called {unknown[0]!r}; `streamda status` lists them")
-    served = [x for x in source_names(report) if plans_of(report, x).keys() == {*report["daemons"]}]
     names = {report["streams"][name]["source"] for name in streams} | ({named} if named else set())
-    return one_source(served, names or {file.stem if file else ""}.intersection(served))
+    return one_source(report, names or {file.stem if file else ""} & {*source_choices(report)})
 
 
 def _scores(trials: list[Record]) -> list[tuple[str, Record]]:

@@ -1,4 +1,8 @@
-"""Finds the source that a refit or a rollout is for, on daemons that all answer."""
+"""Finds the source that a refit or a rollout is for, on daemons that all answer.
+
+The source None means each daemon's only one. Its name comes from the file that the daemon was
+started with, so it may differ from one daemon to the next.
+"""
 
 from collections.abc import Collection
 
@@ -14,19 +18,32 @@ def whole_fleet(client: Client) -> Record:
     return report
 
 
-def plans_of(report: Record, source: str) -> dict[str, Record]:
+def plans_of(report: Record, source: str | None) -> dict[str, Record]:
     """What each daemon that serves this source says of it, by endpoint."""
-    daemons = report["daemons"].items()
-    return {at: each["sources"][source] for at, each in daemons if source in each["sources"]}
+    return {
+        endpoint: plan
+        for endpoint, daemon in report["daemons"].items()
+        for name, plan in daemon["sources"].items()
+        if source in (None, name)
+    }
 
 
-def source_names(report: Record) -> list[str]:
-    return sorted({name for daemon in report["daemons"].values() for name in daemon["sources"]})
+def streams_of(report: Record, source: str | None) -> dict[str, Record]:
+    return {name: x for name, x in report["streams"].items() if source in (None, x["source"])}
 
 
-def one_source(served: Collection[str], named: Collection[str]) -> str:
-    """The one source that is `named`, or the only one that is served."""
-    if len(names := set(named or served)) != 1 or not names.issubset(served):
-        choices = ", ".join(sorted(served)) or "the daemons share no name"
-        raise ValueError(f"name one source, and only its streams, with --source: {choices}")
-    return names.pop()
+def source_choices(report: Record) -> list[str]:
+    """The sources to choose among, or none if all share a name or a model, and so are one."""
+    served = [each for daemon in report["daemons"].values() for each in daemon["sources"].items()]
+    marks = ({name, plan["fingerprint"], plan["previous"] or name} for name, plan in served)
+    return [] if set.intersection(*marks) else sorted(dict(served))
+
+
+def one_source(report: Record, named: Collection[str]) -> str | None:
+    """The source that is meant by these names, of which there may be none."""
+    served = {name for daemon in report["daemons"].values() for name in daemon["sources"]}
+    choices = source_choices(report)
+    if not served.issuperset(named) or (choices and len(named) != 1):
+        names = ", ".join(sorted(served))
+        raise ValueError(f"name one source, and only its streams, with --source: {names}")
+    return min(named) if choices else None

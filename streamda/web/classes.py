@@ -8,7 +8,8 @@ import msgspec
 from flask import Blueprint, request
 
 from streamda.client.client import Client
-from streamda.fleet.sources import source_names
+from streamda.client.reports import Record
+from streamda.fleet.sources import source_choices
 from streamda.web.server import body
 
 
@@ -33,14 +34,14 @@ class Classes:
 
     def listing(self) -> dict[str, Any]:
         report = self.client.status(request.args.get("camera"))
-        source = chosen_source(report)
+        source = chosen_source(report, request.args.get("source"), request.args.get("camera"))
         classes = [
             x._asdict()
             | {"name": json.dumps(x.name), "earlier_names": [*map(str, x.earlier_names)]}
             for x in self.client.classes(source)
         ]
         return {
-            "sources": source_names(report),
+            "sources": source_choices(report),
             "source": source,
             "classes": classes,
             "is_operator": report["daemon"].get("role") == "operator",
@@ -48,15 +49,15 @@ class Classes:
 
     def change(self) -> dict[str, Any]:
         given = body(Change)
-        source = given.source
-        if given.camera:
-            source = self.client.status(given.camera)["streams"][given.camera]["source"]
+        source = chosen_source(self.client.status(given.camera), given.source, given.camera)
         self.client.change_classes(given.action, given.names, source)
         return {}
 
 
-def chosen_source(report: dict[str, Any]) -> str:
-    """The source that the request names, or that of its camera, or else the first."""
-    camera = report["streams"].get(request.args.get("camera"), {})
-    named, served = request.args.get("source", camera.get("source")), source_names(report)
-    return named if named in served else served[0]
+def chosen_source(report: Record, named: str | None, camera: str | None = None) -> str | None:
+    """The source of this camera, or the one that is named, or else the first of several."""
+    named, choices = (
+        report["streams"][camera]["source"] if camera else named,
+        source_choices(report),
+    )
+    return named if named in choices else min(choices, default=None)

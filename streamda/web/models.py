@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 import msgspec
-from flask import Blueprint
+from flask import Blueprint, request
 from platformdirs import user_state_path
 
 from streamda.client.client import Client
@@ -19,7 +19,7 @@ from streamda.daemon.storage.files import stem_of, write_whole
 from streamda.dann.training import torch_installed
 from streamda.extras import PICTURES, install_command
 from streamda.fleet.rollout import Rollout
-from streamda.fleet.sources import plans_of, source_names
+from streamda.fleet.sources import plans_of, source_choices, streams_of
 from streamda.jobs import Job, Progress
 from streamda.web.classes import chosen_source
 from streamda.web.server import body
@@ -28,7 +28,7 @@ Json = dict[str, Any]
 
 
 class Order(msgspec.Struct):
-    source: str
+    source: str | None
     backbone: bool = False  # whether a training includes it
     back: bool = False  # whether a rollout goes back
     doubts: list[str] = []  # of a rollout, which the user has read and overruled
@@ -55,12 +55,15 @@ class Models:
 
     def state(self) -> Json:
         report = self._client.status()
-        plans = list(plans_of(report, source := chosen_source(report)).values())
+        source = chosen_source(report, request.args.get("source"))
+        plans, streams = (
+            list(plans_of(report, source).values()),
+            streams_of(report, source).values(),
+        )
         classes, verdict = self._client.classes(source), self._file(source).with_suffix(".json")
-        streams = [each for each in report["streams"].values() if each["source"] == source]
         served = {each["fingerprint"] for each in (*plans, *streams)}
         return {
-            "sources": source_names(report),
+            "sources": source_choices(report),
             "source": source,
             "served": sorted(served),
             "cameras": len(streams),
@@ -92,18 +95,17 @@ class Models:
     def rollout(self) -> Json:
         order = body(Order)
         if order.back:
-            self.job.start(go_back, self._client, order.source, self._crops)
+            self.job.start(go_back, self._client, order, self._crops)
         else:
-            file = self._file(order.source)
-            self.job.start(roll_out, self._client, order.source, file, self._crops, order.doubts)
+            self.job.start(roll_out, self._client, order, self._file(order.source), self._crops)
         return {}
 
     def stop(self) -> Json:
         self.job.stop()
         return {}
 
-    def _file(self, source: str) -> Path:
-        return self._folder / f"next-{stem_of(source)}.sda"
+    def _file(self, source: str | None) -> Path:
+        return self._folder / (f"next-{stem_of(source)}.sda" if source else "next.sda")
 
     def _backbone_obstacle(self, plan: Json) -> str | None:
         if not plan.get("trainable"):
@@ -125,7 +127,9 @@ def _obstacle(report: Json) -> str | None:
     return None
 
 
-def train(client: Client, source: str, file: Path, crops: Path | None, progress: Progress) -> None:
+def train(
+    client: Client, source: str | None, file: Path, crops: Path | None, progress: Progress
+) -> None:
     """Write the next model, and beside it the verdict that the page shows."""
     from streamda.fleet.refit import BackboneTraining, FleetRefit
 
@@ -145,18 +149,13 @@ def train(client: Client, source: str, file: Path, crops: Path | None, progress:
 
 
 def roll_out(
-    client: Client,
-    source: str,
-    file: Path,
-    crops: Path | None,
-    overruled: list[str],
-    progress: Progress,
+    client: Client, order: Order, file: Path, crops: Path | None, progress: Progress
 ) -> None:
-    checked = Rollout(client, file, source)
-    if doubts := [doubt for doubt in checked.doubts() if doubt not in overruled]:
+    checked = Rollout(client, file, order.source)
+    if doubts := [doubt for doubt in checked.doubts() if doubt not in order.doubts]:
         raise ValueError(f"nothing was rolled out. {doubts[0]}")
     checked.carry_out(progress, crops)
 
 
-def go_back(client: Client, source: str, crops: Path | None, progress: Progress) -> None:
-    Rollout(client, None, source).carry_out(progress, crops)
+def go_back(client: Client, order: Order, crops: Path | None, progress: Progress) -> None:
+    Rollout(client, None, order.source).carry_out(progress, crops)

@@ -1,5 +1,7 @@
 """`classes`, with `refit` and `rollout`, against real daemons."""
 
+import shutil
+
 import numpy as np
 
 from harness.daemons import running_daemon
@@ -12,10 +14,11 @@ NAMES = np.array(["bus", "car", "van", "[b]cab", "bike"])
 def test_a_fleet_learns_an_added_class_and_going_back_loses_no_label(streamda, world, shifted, rng):
     rows, labels = world.draw(600, rng)
     SourceModel.fit(rows[labels != 4], NAMES[labels[labels != 4]]).save("old.sda")
+    shutil.copy("old.sda", "copy.sda")  # which gives the second daemon's source another name
     unseen, truth = shifted.rows[800:], NAMES[shifted.labels]
     with (
         running_daemon("old.sda") as one,
-        running_daemon("old.sda") as other,
+        running_daemon("copy.sda") as other,
         Client([one.endpoint, other.endpoint], 60) as client,
     ):
         to = "--to", ",".join(client.endpoints), "--timeout", 60
@@ -41,6 +44,16 @@ def test_a_fleet_learns_an_added_class_and_going_back_loses_no_label(streamda, w
         assert sum(each.labels for each in client.classes()) == 200
         assert all(each.in_use for each in client.labels("gate-0"))
         assert "Classes added: bike." in streamda("refit", "-o", "new.sda", *to).out
+
+
+def test_daemons_of_unrelated_models_share_no_class_and_no_rollout(
+    streamda, model_path, world, rng
+):
+    SourceModel.fit(*world.draw(100, rng)).save("doors.sda")
+    with running_daemon(model_path) as one, running_daemon("doors.sda") as other:
+        to = "--to", f"{one.endpoint},{other.endpoint}", "--timeout", 60
+        assert "different source models" in streamda("classes", "add", "ajar", *to).err
+        assert "no source called 'doors'" in streamda("rollout", "doors.sda", "--force", *to).err
 
 
 def test_a_labeller_may_add_a_class_but_change_none(streamda, model_path, tmp_path):

@@ -97,7 +97,7 @@ class Feedback:
         """
         classes = self.store.classes
         outputs = classes.outputs_of.get(label, [])
-        if len(outputs) > 1:
+        if len(outputs) > 1 and len(row) == self._source.width:  # It may be another extractor's.
             return outputs[self._unadapted.logits(row[None])[0, outputs].argmax()]
         is_open = len(classes.outputs) > len(self._source.classes)
         return outputs[0] if outputs else len(self._source.classes) if is_open else -1

@@ -16,7 +16,7 @@ import {
 
 /**
  * Whose classes are meant: those of a camera, given by its name, or those of a source.
- * @typedef {string | {source: string}} Owner
+ * @typedef {string | {source: string | null}} Owner
  */
 
 /** @param {Owner} owner */
@@ -102,12 +102,12 @@ export const splitClass = (owner, earlier, label) =>
 /**
  * A menu that opens a view for another source, or null if the daemons serve only one.
  * @param {string} view
- * @param {{sources: string[], source: string}} served
+ * @param {{sources: string[], source: string | null}} served
  */
 export function sourceMenu(view, { sources, source }) {
   if (sources.length < 2) return null;
   const options = sources.map((value) => el("option", { value }, value));
-  const menu = el("select", { value: source }, ...options);
+  const menu = el("select", { value: source ?? "" }, ...options);
   menu.onchange = () => go(view, { source: menu.value });
   return field("Source model", menu);
 }

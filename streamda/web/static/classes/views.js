@@ -24,7 +24,7 @@ import {
 import { addClass, mergeClass, renameClass, sourceMenu, splitClass } from "./editing.js";
 
 /** @typedef {{name: string, labels: number, in_model: boolean, earlier_names: string[]}} Class */
-/** @typedef {{sources: string[], source: string, classes: Class[], is_operator: boolean}} Listing */
+/** @typedef {{sources: string[], source: string | null, classes: Class[], is_operator: boolean}} Listing */
 
 stylesheet(new URL("classes.css", import.meta.url));
 
@@ -67,13 +67,14 @@ function open(page) {
     menu.hidden = !menu.firstChild;
     const train = el(
       "a",
-      { href: linkTo("models", page.params.source ? { source: listing.source } : {}) },
+      { href: linkTo("models", { source: listing.source }) },
       "train the next model",
     );
     const waits = listing.classes.some((each) => !each.in_model);
     fill(
       hint,
-      waits && el("span", {}, "To teach an added class, label a few of its pictures and ", train, ". "),
+      waits &&
+        el("span", {}, "To teach an added class, label a few of its pictures and ", train, ". "),
       !listing.is_operator && "To rename or merge, start the page with an operator's key.",
     );
     hint.hidden = !hint.textContent;

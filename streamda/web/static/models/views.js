@@ -37,7 +37,7 @@ import { jobPanel } from "./job.js";
 /**
  * @typedef {object} State
  * @property {string[]} sources
- * @property {string} source
+ * @property {string | null} source
  * @property {string[]} served the fingerprints of the models in use
  * @property {number} cameras
  * @property {number} labels
