@@ -16,6 +16,7 @@ from streamda.pictures.regions import Box
 GRID, SAMPLES = 8, 32  # cells along a region's side, and pixels that are read in each cell
 NOISE_FACTOR = 7.5  # A cell has changed if it differs by so many times the typical cell's noise,
 LEAST, MOST = 5, 16  # kept within these grey levels.
+SETTLED_FRAMES = 10
 
 # Where the samples lie in a region. They are scattered, so that a thin bar cannot fall between.
 _CELLS = np.indices((GRID, GRID)).reshape(2, -1, 1)
@@ -26,7 +27,8 @@ class ChangeDetector:
     """`boxes` are in shares of the frame. A region is due after its `max_age` in any case.
 
     A frame is compared with the one in which the region was last due, and not with the frame
-    before, so that a slow change adds up.
+    before, so that a slow change adds up. After a change, the region is due once more when it has
+    settled, since the encoder has sharpened it by then, and adaptation gains from a second view.
     """
 
     def __init__(self, boxes: Sequence[Box], max_age: ArrayLike) -> None:
@@ -34,6 +36,7 @@ class ChangeDetector:
         self._places: dict[tuple[int, ...], tuple[NDArray[np.int32], ...]] = {}  # by plane's shape
         self._cells: Matrix = np.zeros(0, np.float32)
         self._due_at = np.zeros(len(boxes))
+        self._unsettled = np.zeros(len(boxes), int)  # the frames until each region has settled
 
     def due(
         self, planes: Sequence[NDArray[Any]], now: float, forced: Sequence[bool] | bool = False
@@ -45,7 +48,9 @@ class ChangeDetector:
         difference = cells - self._cells
         # A raw frame's values are no grey levels, so any difference may matter.
         limit = _noise_limit(difference) if planes[0].dtype == np.uint8 else 0
-        due: Mask = ~(np.abs(difference) <= limit).all((1, 2)) | (now >= self._due_at) | forced
+        changed = ~(np.abs(difference) <= limit).all((1, 2))
+        self._unsettled = np.where(changed, SETTLED_FRAMES, self._unsettled - 1)
+        due: Mask = changed | (self._unsettled == 0) | (now >= self._due_at) | forced
         self._cells[due] = cells[due]
         self._due_at = np.where(due, now + self._max_age, self._due_at)
         return due
