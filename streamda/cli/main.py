@@ -18,6 +18,7 @@ from streamda.pictures.endings import needs_a_backbone
 
 # Each module of this folder, with the functions in it that are commands, in the order of the help.
 _MODULES = {
+    **{name: [name] for name in ("start", "project")},
     **{name: [name] for name in ("demo", "embed", "fit", "serve", "watch", "send", "replay")},
     "status": ["status"],
     "stream": ["stream", "rebalance", "export"],
@@ -52,6 +53,8 @@ class _Commands(TyperGroup):
             self.commands = {name: self.get_command(ctx, name) for name in COMMANDS}  # to suggest
             return None
         function = getattr(import_module(f"streamda.cli.{COMMANDS[cmd_name]}"), cmd_name)
+        if isinstance(function, typer.Typer):  # a family of commands under one name
+            return typer.main.get_group(function)
         command = typer.Typer(add_completion=False)
         command.command(cmd_name)(expand_groups(function))
         return typer.main.get_command(command)

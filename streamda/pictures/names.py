@@ -20,6 +20,11 @@ def crop_name(camera: str, region: str, utc: datetime, raw: bool = False) -> str
     return f"{slug(camera)}/{utc:%Y-%m-%d/%H}/{moment}_{slug(region)}.{'tif' if raw else 'jpg'}"
 
 
+def crop_ref(camera_slug: str, name: str) -> str:
+    """The ref of a crop, from the name of its file."""
+    return f"{camera_slug}/{name[:10]}/{name[11:13]}/{name}"
+
+
 def is_crop(ref: str) -> bool:
     return bool(re.fullmatch(rf"[\w-]+/[\d-]+/\d\d/{CROP.pattern}", ref))
 

@@ -16,8 +16,9 @@ from streamda.model import graphs
 from streamda.model.bar import Bar
 from streamda.model.scores import spread
 from streamda.model.source import SAMPLE_ROWS, SourceModel, even_sample
+from streamda.pictures.backbone import builtin
 from streamda.pictures.backbone.extractor import Extractor
-from streamda.pictures.backbone.loading import backbone_for
+from streamda.pictures.backbone.loading import SMALL, Choice, backbone_for, open_backbone
 from streamda.pictures.backbone.network import Backbone
 from streamda.pictures.samples import Pictures, numbered
 
@@ -52,6 +53,10 @@ def starting_backbone(model: SourceModel, given: str | None = None) -> Backbone:
             "the source model does not record its source pictures; fit it on them again with "
             "`streamda fit --train`"
         )
+    start = Extractor.parse(model.pictures.start)
+    if start and start.name == builtin.NAME:  # which has no weights to train
+        small = Choice(given) if given else SMALL
+        return open_backbone(replace(small, range=start.preprocessing.range))
     return backbone_for(model.pictures.start, given)
 
 

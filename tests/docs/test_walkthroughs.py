@@ -1,6 +1,5 @@
 """The README and the tutorial, followed as a reader would: every block comes from the page."""
 
-import json
 import os
 import re
 import shlex
@@ -13,7 +12,8 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from harness.daemons import fetch, running_daemon, wait_for
+from harness.daemons import running_daemon
+from harness.projects import running_start
 from streamda.wire.messages import DEFAULT_ENDPOINT
 
 ROOT = Path(__file__).parents[2]
@@ -36,19 +36,6 @@ def run_demo(arguments):
     return ended.stdout
 
 
-def first_picture_to_review(arguments):
-    """Of the tutorial's camera, asked for as the page does."""
-    command = [sys.executable, "-m", "streamda", "review", "--no-browser", "--port", "0"]
-    environment = os.environ | {"PYTHONPATH": str(ROOT)}
-    with subprocess.Popen([*command, *arguments], env=environment, stdout=subprocess.PIPE) as page:
-        try:
-            api = page.stdout.readline().split()[-1].decode() + "api"
-            items = wait_for(lambda: json.load(fetch(f"{api}/review?stream=gate&n=1")))
-            return fetch(f"{api}/picture?stream=gate&ref={items[0]['ref']}").read()
-        finally:
-            page.kill()
-
-
 @pytest.fixture
 def follow(streamda, monkeypatch, capsys):
     """Runs a page's blocks in an empty folder, and returns what each kind of step printed."""
@@ -61,9 +48,6 @@ def follow(streamda, monkeypatch, capsys):
                     exec(block.replace(DEFAULT_ENDPOINT, str(endpoint)), variables)
                     printed["python"] = capsys.readouterr().out
                     continue
-                if language == "toml":
-                    Path("cameras.toml").write_text(block)
-                    continue
                 assert language == "sh", f"{page} has a block that this test cannot run"
                 for line in re.split(r"\n|&&", block.strip()):
                     match shlex.split(line.replace(".venv/bin/", ""), comments=True):
@@ -73,8 +57,9 @@ def follow(streamda, monkeypatch, capsys):
                             check_install(arguments)
                         case ["streamda", "demo", *arguments]:
                             printed["demo"] = run_demo(arguments)
-                        case ["streamda", "review", *arguments]:
-                            printed["review"] = first_picture_to_review(arguments)
+                        case ["streamda", "start", folder]:
+                            with running_start(Path(folder)) as started:
+                                printed["start"] = started.get("overview")
                         case ["streamda", "serve", *arguments]:
                             daemon = running_daemon(*arguments, env={"PYTHONPATH": str(ROOT)})
                             endpoint = running.enter_context(daemon).endpoint
@@ -90,7 +75,7 @@ def follow(streamda, monkeypatch, capsys):
     return follow
 
 
-def test_the_readme_leads_from_the_demo_to_a_served_camera(follow, rng):
+def test_the_readme_leads_from_the_page_to_a_served_camera(follow, rng):
     labels = rng.integers(2, size=120)
     for name in "labelled", "gate-3", "lobby":
         rows = rng.normal(size=(120, 6)) + 8 * labels[:, None]
@@ -107,39 +92,11 @@ def test_the_readme_leads_from_the_demo_to_a_served_camera(follow, rng):
     assert printed["python"] == "['free', 'busy']\n"
 
 
-def test_the_tutorial_leads_from_pictures_to_a_refit(follow, tmp_path, rng, monkeypatch):
-    pytest.importorskip("av", reason="needs the watch extra")
-    pytest.importorskip("torch", reason="needs the pictures extra")
-    from harness.pictures import (
-        picture,
-        tile,
-        tiny_backbone,
-        trainable_backbone,
-        write_folder,
-        write_video,
-    )
-    from streamda.pictures.backbone import loading
-
-    tiny = loading.Choice(str(tiny_backbone(tmp_path / "tiny.onnx")))
-    monkeypatch.setattr(loading, "DEFAULT", tiny)  # in place of a download
-    small = loading.Choice(str(trainable_backbone(tmp_path / "small.onnx")))
-    monkeypatch.setattr(loading, "SMALL", small)
-    monkeypatch.setattr("signal.signal", lambda *_: None)
-    monkeypatch.setattr("streamda.daemon.logs.configure", lambda _: None)
-    monkeypatch.setenv("STREAMDA_CACHE", str(tmp_path / "cache"))
-    write_folder(Path("photos"), 60, rng)
-    write_folder(Path("yard"), 30, rng)
-    frames = [tile([picture("busy", rng), picture("free", rng)], 2)[0] for _ in range(12)]
-    write_video(Path("gate.mp4"), frames)
-
-    printed = follow("docs/tutorial.md")
-
-    assert Path("drawn/gate.regions.jpg").is_file()
-    assert re.search(r"yard .*100\.0%", printed["replay"])
-    results = [json.loads(line) for line in printed["watch"].splitlines()]
-    assert {(r["region"], r["label"]) for r in results} == {("left", "busy"), ("right", "free")}
-    assert all(Path("crops", result["ref"]).is_file() for result in results)
-    assert "gate" in printed["status"]
-    assert printed["review"].startswith(b"\xff\xd8")  # a JPEG
-    assert "Wrote next.sda" in printed["refit"]
-    assert "unproven" in printed["rollout"]  # since this reader has given no label
+def test_the_tutorial_opens_the_page_and_names_only_real_buttons_and_commands(follow, streamda):
+    """tests/project/test_journey.py presses the buttons."""
+    assert follow("docs/tutorial.md")["start"]["cameras"] == []
+    text = " ".join((ROOT / "docs/tutorial.md").read_text("utf-8").split())
+    scripts = "".join(x.read_text("utf-8") for x in (ROOT / "streamda/web/static").rglob("*.js"))
+    assert [x for x in re.findall(r"\*\*(.+?)\*\*", text) if f'"{x}' not in scripts] == []
+    commands = re.findall(r"`([\w-]+)`", re.search(r"`streamda project`: (.+?)\.", text)[1])
+    assert commands and not any(streamda("project", x, "--help").status for x in commands)

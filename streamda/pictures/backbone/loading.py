@@ -9,7 +9,7 @@ from pathlib import Path
 import onnx
 
 from streamda.model import graphs
-from streamda.pictures.backbone import declared, hub
+from streamda.pictures.backbone import builtin, declared, hub
 from streamda.pictures.backbone.extractor import FILE, TRAINED, Extractor
 from streamda.pictures.backbone.network import Backbone
 from streamda.pictures.backbone.preprocessing import read_pixels, read_size
@@ -112,7 +112,7 @@ def _is_name(text: str) -> bool:
 
 def _locate(given: str, size: tuple[int, int] | None, checked: bool = False) -> Path:
     """An ONNX file, exported first if a model on Hugging Face or a folder with one is given."""
-    path = Path(given).expanduser()
+    path = builtin.saved() if given == builtin.NAME else Path(given).expanduser()
     if path.is_file():
         return path
     if path.is_dir() or _is_name(given):
@@ -172,6 +172,8 @@ def _remember(extractor: Extractor, path: Path) -> None:
 
 
 def _recall(extractor: Extractor) -> Path:
+    if extractor.name == builtin.NAME:
+        return builtin.saved()
     if _is_name(extractor.name):
         return hub.exported(extractor.name, extractor.preprocessing.size)
     with suppress(OSError):

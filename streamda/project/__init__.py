@@ -1,0 +1,1 @@
+"""One folder that holds cameras, labels and a model, and what `streamda start` runs on it."""

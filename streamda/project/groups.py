@@ -1,0 +1,105 @@
+"""A bounded sample of a project's crops, gathered into groups of look-alikes."""
+
+import os
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from datetime import UTC, datetime
+from functools import lru_cache
+from pathlib import Path
+from typing import NamedTuple
+from zlib import crc32
+
+import numpy as np
+
+from streamda.arrays import Matrix, Vector
+from streamda.model.source import even_sample
+from streamda.pictures.backbone.builtin import SIDE, builtin
+from streamda.pictures.backbone.network import Backbone
+from streamda.pictures.names import CROP, crop_name, crop_ref, slug
+from streamda.pictures.raw import visible
+from streamda.pictures.regions import WHOLE_FRAME
+from streamda.pictures.samples import numbered
+from streamda.pictures.stills import Unreadable, read_picture
+from streamda.project.folder import Project
+from streamda.project.grouping import halves, questions
+from streamda.project.labels import Labels, crop_file
+
+WAITING_CROPS, NAMED_CROPS = 1000, 500  # at most, that are compared at once
+HOURS = 48  # of a camera's crops that are looked through, at most
+
+
+class Group(NamedTuple):
+    refs: list[str]
+    guess: str | None = None
+    is_new: bool = False
+
+
+class Groups:
+    def __init__(self, project: Project, labels: Labels) -> None:
+        self._project, self._labels = project, labels
+        self._backbone = Backbone(*builtin())
+        self._vector = lru_cache(4 * (WAITING_CROPS + NAMED_CROPS))(self._embed)
+
+    def ask(self, camera: str | None = None, skipped: Iterable[str] = ()) -> list[Group]:
+        """The groups and the single crops that are most worth a name, of one camera or of all."""
+        project, given, sources = self._project, self._labels.given(), self._labels.source_files()
+        cameras = {camera: project.camera(camera)} if camera else project.cameras()
+        crops, passed = project.crops, {*given, *skipped}
+        most = max(WAITING_CROPS // max(len(cameras), 1), 2)
+        refs = [
+            ref
+            for name, each in cameras.items()
+            for ref in _waiting(crops / slug(name), each.regions or WHOLE_FRAME, passed, most)
+        ]
+        if named := sorted(given):
+            chosen = even_sample(numbered([given[ref] for ref in named]), NAMED_CROPS)
+            refs += [named[number] for number in chosen]
+        refs, vectors = self._vectors({ref: sources.get(ref) or crops / ref for ref in refs})
+        names = sorted(set(given.values()))
+        classes = np.array([names.index(given[ref]) if ref in given else -1 for ref in refs], int)
+        origins, known = numbered([ref.partition("/")[0] for ref in refs]), None
+        if project.model.exists():  # A crop's name begins with its time.
+            trained = datetime.fromtimestamp(project.model.stat().st_mtime, UTC)
+            first_later = Path(crop_name("", "", trained)).name
+            known = np.array([ref.rpartition("/")[2] < first_later for ref in refs])
+        return [
+            Group([refs[x] for x in members], None if guess is None else names[guess], is_new)
+            for members, guess, is_new in questions(vectors, origins, classes, known)
+        ]
+
+    def split(self, refs: Sequence[str]) -> list[Group]:
+        crops = self._project.crops
+        refs, vectors = self._vectors({ref: crop_file(crops, ref) for ref in refs})
+        if len(refs) < 2:
+            raise ValueError("it takes two pictures to split a group")
+        return [Group([refs[number] for number in half]) for half in halves(vectors)]
+
+    def _vectors(self, files: dict[str, Path]) -> tuple[list[str], Matrix]:
+        """The refs whose pictures can be read, and their vectors."""
+        found = {}
+        for ref, file in files.items():
+            with suppress(Unreadable, OSError):  # It was deleted, or is still being written.
+                found[ref] = self._vector(file)
+        return list(found), np.array(list(found.values()), np.float32)
+
+    def _embed(self, file: Path) -> Vector:
+        picture = visible(read_picture(file, 2 * SIDE))
+        vector: Vector = self._backbone.embed([self._backbone.resize(picture)])[0]
+        return vector
+
+
+def _waiting(folder: Path, regions: Iterable[str], passed: set[str], most: int) -> list[str]:
+    """Some refs of a camera's crops that show its present regions, and are not among `passed`."""
+    hours = _sample([str(hour) for hour in folder.glob("*-*-*/??/")], min(most, HOURS))
+    names = (name for hour in hours for name in os.listdir(hour) if CROP.fullmatch(name))  # noqa: PTH208
+    slugs = set(map(slug, regions))
+    shown = (name for name in names if name.partition("_")[2].rpartition(".")[0] in slugs)
+    refs = (crop_ref(folder.name, name) for name in shown)
+    return _sample([ref for ref in refs if ref not in passed], most)
+
+
+def _sample(names: list[str], most: int) -> list[str]:
+    """The last half of `most`, and a choice of the others that changes little from call to call."""
+    names = sorted(names, reverse=True)
+    newest, older = names[: most // 2], names[most // 2 :]
+    return newest + sorted(older, key=lambda name: crc32(name[-64:].encode()))[: most - most // 2]

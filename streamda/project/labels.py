@@ -1,0 +1,158 @@
+"""The classes that a user has given to crops.
+
+Until there is a model, a named crop is copied into `labelled/CAMERA/CLASS/`, and so becomes a
+source picture. From then on its label goes to the camera's record, where a review's labels are.
+"""
+
+import shutil
+from collections import defaultdict
+from collections.abc import Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import NoReturn
+from unicodedata import normalize
+
+import numpy as np
+
+from streamda.cameras.following import Served, served_for
+from streamda.client.client import Client
+from streamda.files.labels import read_labels
+from streamda.files.outputs import replacing
+from streamda.files.table import Table, fold
+from streamda.inputs import Label
+from streamda.pictures.names import CROP, crop_ref, is_crop, slug, under_camera
+from streamda.pictures.refs import PictureFolder
+from streamda.project.folder import Project
+from streamda.project.training import training_job
+from streamda.wire.messages import Refusal
+
+NAME_BYTES = 200  # of a class, whose name is a folder's
+
+
+class Labels:
+    def __init__(self, project: Project, client: Client) -> None:
+        self._project, self._client = project, client
+        self._served: list[Served] = []  # the last one, so that its backbone is loaded once
+
+    def source_files(self) -> dict[str, Path]:
+        """The crops among the source pictures, by ref."""
+        files = (file for file in self._project.source_pictures() if CROP.fullmatch(file.name))
+        return {crop_ref(file.parts[-3], file.name): file for file in files}
+
+    def given(self) -> dict[str, str]:
+        """Each named crop's class, under the name that the class has now."""
+        given = {ref: file.parent.name for ref, file in self.source_files().items()}
+        if not self._project.model.exists():
+            return given
+        now = {str(old): str(x.name) for x in self._client.classes() for old in x.earlier_names}
+        given = {ref: now.get(name, name) for ref, name in given.items()}
+        for camera in self._project.cameras():
+            with suppress(Refusal):  # It has sent no frame yet.
+                rows = (row for row in self._client.labels(camera) if is_crop(row.ref))
+                given |= {under_camera(row.ref, camera): str(row.label) for row in rows}
+        return given
+
+    def classes(self) -> list[str]:
+        if self._project.model.exists():
+            return [str(each.name) for each in self._client.classes()]
+        return sorted({file.parent.name for file in self._project.source_pictures()})
+
+    def name(self, refs: Sequence[str], name: str, instead_of: str | None = None) -> str:
+        """Give crops a class, which may be new or replace another. Returns the class's spelling."""
+        name = normalize("NFC", name).strip()
+        classes = [each for each in self.classes() if each != instead_of]
+        if name not in classes:
+            name = next((each for each in classes if fold(each) == fold(name)), name)
+        if self._has_model():
+            self._teach(refs, name)
+            return name
+        _check_folder_name(name)
+        crops, earlier = self._project.crops, self.source_files()
+        files = [earlier.get(ref) or crop_file(crops, ref) for ref in refs]
+        for ref, file in zip(refs, files, strict=True):
+            folder = self._project.labelled / ref.partition("/")[0] / name
+            folder.mkdir(parents=True, exist_ok=True)
+            if ref in earlier:
+                file.replace(folder / Path(ref).name)
+                _tidy(file.parent)
+            else:
+                with replacing(folder / Path(ref).name) as draft:
+                    shutil.copyfile(file, draft)
+        return name
+
+    def withdraw(self, refs: Sequence[str]) -> None:
+        """Take the crops' names back."""
+        if self._has_model():
+            for camera, own in self._by_camera(refs).items():
+                self._client.label(camera, dict.fromkeys(own))
+            return
+        for file in filter(None, map(self.source_files().get, refs)):
+            file.unlink(missing_ok=True)
+            _tidy(file.parent)
+
+    def rename(self, old: str, new: str) -> None:
+        """Before the first model, rename a class. If `new` is another class, the two merge."""
+        if self._has_model():
+            raise ValueError("there is a model now, so use its classes: `streamda classes`")
+        if not (refs := [ref for ref, name in self.given().items() if name == old]):
+            raise ValueError(f"no crop is named {old!r}")
+        self.name(refs, new, instead_of=old)
+
+    def _has_model(self) -> bool:
+        """Raises during the first training, which would miss a change for good."""
+        if training_job(self._project).state().status == "running":
+            raise ValueError("names cannot change during the first training; wait, or stop it")
+        return self._project.model.exists()
+
+    def _teach(self, refs: Sequence[str], name: str) -> None:
+        crops, client = PictureFolder(self._project.crops), self._client
+        by_camera = self._by_camera(refs)
+        pictures = {ref: crops.read("", ref) or _refuse(ref) for ref in refs}
+        classes = client.classes()
+        if name not in {str(each.name) for each in classes}:
+            is_number = name.isascii() and name.isdecimal() and isinstance(classes[0].name, int)
+            classes = client.add_class(int(name) if is_number else name)
+        label: Label = next((x.name for x in classes if str(x.name) == name), name)
+        for camera, own in by_camera.items():
+            self._served = [served_for(client, camera, self._served, None)]
+            backbone = self._served[0].backbone
+            rows = backbone.embed([backbone.resize(pictures[ref]) for ref in own])
+            client.extractor = str(backbone.extractor)
+            if client.teach(camera, rows, [label] * len(own), own).unknown_classes:
+                raise ValueError(f"the daemon does not take the class {name!r}")
+
+    def _by_camera(self, refs: Sequence[str]) -> dict[str, list[str]]:
+        cameras, found = {slug(name): name for name in self._project.cameras()}, defaultdict(list)
+        for ref in refs:
+            if not is_crop(ref) or ref.partition("/")[0] not in cameras:
+                raise ValueError(f"{ref!r} is no crop of this folder's cameras")
+            found[cameras[ref.partition("/")[0]]].append(ref)
+        return found
+
+
+def crop_file(crops: Path, ref: str) -> Path:
+    file = (crops / ref).resolve()
+    if not (is_crop(ref) and file.is_relative_to(crops.resolve()) and file.is_file()):
+        _refuse(ref)
+    return file
+
+
+def _refuse(ref: str) -> NoReturn:
+    raise ValueError(f"there is no crop {ref!r}; a full store may have deleted it")
+
+
+def _check_folder_name(name: str) -> None:
+    """Raise unless `fit` would read this name back from a folder that has it."""
+    is_plain = name.isprintable() and "/" not in name and 0 < len(name.encode()) <= NAME_BYTES
+    if not (is_plain and name[0] != "." and name in read_labels(np.array([name, "x"]), Table({}))):
+        raise ValueError(
+            f"{name!r} cannot name a folder of pictures, which a class does until the first "
+            "training; choose another name, and rename the class afterwards"
+        )
+
+
+def _tidy(folder: Path) -> None:
+    """Remove a class's folder, and then its camera's, if nothing is left in them."""
+    with suppress(OSError):
+        folder.rmdir()
+        folder.parent.rmdir()

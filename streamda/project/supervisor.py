@@ -1,0 +1,105 @@
+"""Keeps a project's daemon and cameras running, as far as its files allow."""
+
+import fcntl
+import os
+import secrets
+import time
+from collections.abc import Iterator
+from contextlib import closing, contextmanager, suppress
+from importlib.util import find_spec
+from threading import Event, Thread
+from urllib.parse import urlsplit
+
+from streamda.daemon import logs
+from streamda.extras import WATCH, install_command
+from streamda.project import simulated
+from streamda.project.children import Part
+from streamda.project.folder import PAGE_PORTS, Project, free_port, is_free
+
+TICK_SECONDS = 0.25
+QUIET_SECONDS = 1.5  # since the cameras' file last changed, so that a run of edits is one restart
+LEAVING_SECONDS = 15  # for the daemon of a `start` that was killed to give up its port
+
+
+@contextmanager
+def claiming(project: Project, port: int | None) -> Iterator[tuple[int, str]]:
+    """Hold the folder's lock, and yield the page's port and token.
+
+    Both are kept in the lock's file, so that a page that is open goes on after a restart.
+    """
+    descriptor = os.open(project.root / ".start", os.O_RDWR | os.O_CREAT, 0o600)
+    with os.fdopen(descriptor, "r+") as file:
+        kept = file.read().split()
+        kept = kept if len(kept) == 2 else [str(free_port(PAGE_PORTS)), secrets.token_urlsafe(24)]
+        try:
+            fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            link = "http://127.0.0.1:{}/{}/".format(*kept)
+            raise ValueError(f"{project.root} is already started; its page is at {link}") from None
+        port = int(kept[0]) if port is None else port or free_port(PAGE_PORTS)
+        file.truncate(file.seek(0))
+        print(port, kept[1], file=file, flush=True)
+        _await_port(project)
+        yield port, kept[1]
+
+
+def _await_port(project: Project) -> None:
+    """The cameras must not talk to another folder's daemon, as those of a copied folder would."""
+    endpoint, deadline = project.endpoint(), time.monotonic() + LEAVING_SECONDS
+    while not is_free(urlsplit(endpoint).port or 0):
+        if time.monotonic() > deadline:
+            raise OSError(f"{endpoint} is in use; give `bind` another port in streamda.toml")
+        time.sleep(TICK_SECONDS)
+
+
+def missing_libraries() -> str | None:
+    """What to install before there can be cameras, if anything."""
+    if all(map(find_spec, ("av", "httpx2", "paho", "tomlkit"))):
+        return None
+    return f"cameras need more libraries: run `{install_command(*WATCH)}`, then start again"
+
+
+class Supervisor:
+    """The daemon runs once there is a model, and the cameras once there are any."""
+
+    def __init__(self, project: Project) -> None:
+        self._project, self._stopping = project, Event()
+        serve = ["streamda", "serve", project.model.name, "--config", project.settings_file.name]
+        self._daemon = Part("daemon", serve, project.root)
+        self._cameras = Part("cameras", ["streamda.project.watching"], project.root)
+        self._wanted: object = None  # what the cameras should now run on
+        self._thread = Thread(target=self._run, name="supervisor")
+        self._thread.start()
+
+    def troubles(self) -> list[str]:
+        """A sentence on each part that has lately died."""
+        parts = (part for part in (self._daemon, self._cameras) if part.trouble)
+        return [f"the {x.name} stopped, and will be started again: {x.trouble}" for x in parts]
+
+    def close(self) -> None:
+        self._stopping.set()
+        self._thread.join()
+
+    def _run(self) -> None:
+        with closing(self._daemon), closing(self._cameras):
+            while not self._stopping.wait(TICK_SECONDS):
+                try:
+                    self._tick()
+                except OSError as error:  # such as a full disk
+                    logs.warning("parts not kept", cause=str(error))
+                    self._stopping.wait(5)
+
+    def _tick(self) -> None:
+        project, file = self._project, self._project.cameras_file
+        model = project.model.stat().st_mtime if project.model.exists() else None
+        self._daemon.keep(model)
+        # The page says what is wrong with a file, and the cameras go on as they were meanwhile.
+        with suppress(ValueError):
+            cameras = {} if missing_libraries() else project.cameras()
+            if not cameras:
+                self._wanted = None
+            elif abs(time.time() - file.stat().st_mtime) > QUIET_SECONDS:
+                self._wanted = file.read_bytes(), model is None
+            if any(camera.source == simulated.SOURCE for camera in cameras.values()):
+                simulated.save_frame(project)
+        self._cameras.keep(self._wanted)

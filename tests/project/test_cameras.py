@@ -1,0 +1,74 @@
+"""Adding cameras and editing regions, in a file that a person may also edit."""
+
+import json
+
+import pytest
+
+pytest.importorskip("av", reason="needs the watch extra")
+
+from harness.cameras import jpeg, web_camera
+from streamda.project import cameras, simulated
+from streamda.project.folder import Project, read_toml
+
+BY_HAND = """\
+# The yard
+[cameras.yard]
+source = "rtsp://me:hunter2@yard.example/user=me&password=hunter2"  # by the door
+size = [200, 100]
+regions.left = [0, 0, 100, 50]  # the van's
+states.left.threshold = 0.9
+"""
+
+
+@pytest.fixture
+def project(tmp_path, monkeypatch):
+    monkeypatch.setenv("STREAMDA_CACHE", str(tmp_path / "cache"))
+    project = Project.create(tmp_path / "folder")
+    project.cameras_file.write_text(BY_HAND)
+    return project
+
+
+def test_edits_keep_comments_and_a_renamed_region_keeps_its_settings(project, streamda):
+    def run(command, *arguments):
+        return streamda("project", command, project.root, *arguments)
+
+    assert not run("add-camera", "drawn", "simulated").status
+    assert "already" in run("add-camera", "drawn", "simulated").err
+    assert not run("set-region", "yard", "right", 0.5, 0, 1, 1).status
+    assert "already" in run("set-region", "yard", "right", 0, 0, 1, 1, "--was", "left").err
+    assert "left, top" in run("set-region", "yard", "bad", 0.5, 0, 0.2, 1).err
+    assert not run("remove-region", "drawn", "bay 1").status
+    assert all(line in project.cameras_file.read_text() for line in BY_HAND.splitlines())
+    assert not run("set-region", "yard", "van", 0, 0, 100, 50, "--was", "left").status
+    assert read_toml(project.cameras_file)["cameras"]["yard"]["states"] == {
+        "van": {"threshold": 0.9}
+    }
+    shown = run("show").out
+    assert "bay 2" in shown and "bay 1" not in shown and "hunter2" not in shown
+    assert not run("remove-camera", "drawn").status
+    assert list(project.cameras()) == ["yard"]
+
+
+def test_the_page_gets_boxes_as_shares_and_no_password(project):
+    described = cameras.describe(project, "yard", project.camera("yard"))
+    assert described["regions"] == [{"name": "left", "box": (0, 0, 0.5, 0.5)}]
+    assert described["source"] == "rtsp://yard.example" and "hunter2" not in json.dumps(described)
+
+
+@pytest.mark.parametrize("source", ["rtsp://me:hun/ter2@host/x", "me:hunter2@host", "rtsp://[hun"])
+def test_a_mistyped_address_shows_none_of_its_password(project, source):
+    project.cameras_file.write_text(f"cameras.a.source = '{source}'")
+    assert cameras.describe(project, "a", project.camera("a"))["source"] == "…"
+
+
+def test_a_camera_is_added_only_once_it_gives_a_picture(project):
+    def answer(request):
+        if request.has_login("me", "p@ss/w#rd?", "Basic"):
+            request.reply(jpeg(simulated.draw(["car"] * 3, [0, 1, 2])))
+
+    with web_camera(answer) as address:
+        with pytest.raises(ValueError, match=r"gave no picture.*password"):
+            cameras.add_camera(project, "web", cameras.with_login(address, "me", "wrong"))
+        assert project.cameras_file.read_text() == BY_HAND
+        cameras.add_camera(project, "web", cameras.with_login(address, "me", "p@ss/w#rd?"))
+    assert project.camera("web").size == simulated.SIZE
