@@ -18,7 +18,6 @@ from streamda.pictures.backbone.network import Backbone
 from streamda.pictures.names import CROP, crop_name, crop_ref, slug
 from streamda.pictures.raw import visible
 from streamda.pictures.regions import WHOLE_FRAME
-from streamda.pictures.samples import numbered
 from streamda.pictures.stills import Unreadable, read_picture
 from streamda.project.folder import Project
 from streamda.project.grouping import halves, questions
@@ -42,7 +41,8 @@ class Groups:
 
     def ask(self, camera: str | None = None, skipped: Iterable[str] = ()) -> list[Group]:
         """The groups and the single crops that are most worth a name, of one camera or of all."""
-        project, given, sources = self._project, self._labels.given(), self._labels.source_files()
+        project, sources = self._project, self._labels.source_files()
+        given = dict(sorted(self._labels.given().items()))
         cameras = {camera: project.camera(camera)} if camera else project.cameras()
         crops, passed = project.crops, {*given, *skipped}
         most = max(WAITING_CROPS // max(len(cameras), 1), 2)
@@ -51,19 +51,20 @@ class Groups:
             for name, each in cameras.items()
             for ref in _waiting(crops / slug(name), each.regions or WHOLE_FRAME, passed, most)
         ]
-        if named := sorted(given):
-            chosen = even_sample(numbered([given[ref] for ref in named]), NAMED_CROPS)
+        names, numbers = np.unique(list(given.values()), return_inverse=True)
+        if named := list(given):
+            chosen = even_sample(numbers, NAMED_CROPS)
             refs += [named[number] for number in chosen]
         refs, vectors = self._vectors({ref: sources.get(ref) or crops / ref for ref in refs})
-        names = sorted(set(given.values()))
-        classes = np.array([names.index(given[ref]) if ref in given else -1 for ref in refs], int)
-        origins, known = numbered([ref.partition("/")[0] for ref in refs]), None
+        number_of = dict(zip(given, numbers, strict=True))
+        classes, known = np.array([number_of.get(ref, -1) for ref in refs], int), None
+        _, origins = np.unique([ref.partition("/")[0] for ref in refs], return_inverse=True)
         if project.model.exists():  # A crop's name begins with its time.
             trained = datetime.fromtimestamp(project.model.stat().st_mtime, UTC)
             first_later = Path(crop_name("", "", trained)).name
             known = np.array([ref.rpartition("/")[2] < first_later for ref in refs])
         return [
-            Group([refs[x] for x in members], None if guess is None else names[guess], is_new)
+            Group([refs[x] for x in members], None if guess is None else str(names[guess]), is_new)
             for members, guess, is_new in questions(vectors, origins, classes, known)
         ]
 

@@ -3,8 +3,6 @@
 from streamda.jobs import Job, Progress
 from streamda.pictures.backbone import builtin
 from streamda.pictures.backbone.loading import Choice
-from streamda.pictures.fitting import fit_folders
-from streamda.pictures.training import lower_priority
 from streamda.project.folder import Project
 
 
@@ -14,6 +12,10 @@ def training_job(project: Project) -> Job:
 
 def train_first_model(project: Project, network: bool, progress: Progress) -> None:
     """Fit on the built-in backbone, or with `network` as `streamda fit` does, which needs torch."""
+    # The page starts without the `watch` extra, which these need.
+    from streamda.pictures.fitting import fit_folders
+    from streamda.pictures.training import lower_priority
+
     if project.model.exists():
         raise ValueError("there is a model already; `streamda refit` trains the next one")
     files = project.source_pictures()

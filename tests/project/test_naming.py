@@ -87,6 +87,7 @@ def test_only_crops_of_present_regions_are_grouped_and_a_damaged_one_is_left_out
 
 
 def test_commands_lead_from_groups_to_a_model_that_fit_makes_too(project, streamda):
+    pytest.importorskip("av", reason="needs the watch extra")
     truth = store_crops(project, "gate", ["car", "free"] * 30)
     state = {Path(ref).name: each for ref, each in truth.items()}
     assert "two classes" in streamda("project", "train", project.root).err
