@@ -7,7 +7,7 @@ product's sampler with new lots, and gives the drawn rows their true labels.
 import argparse
 from collections import Counter
 from concurrent.futures import ProcessPoolExecutor
-from functools import partial
+from functools import cache, partial
 from itertools import chain, islice
 from pathlib import Path
 from typing import NamedTuple
@@ -23,7 +23,7 @@ from harness.suites import ALL_SUITES, SUITES, Domain
 from streamda import Adapter, SourceModel
 from streamda.adaptation.labels.audit import Audit
 from streamda.adaptation.memory.rows import Rows
-from streamda.gain import Tally, Z, audit_order, pooled
+from streamda.gain import Z, audit_order, pooled, shows_loss
 
 
 class Played(NamedTuple):
@@ -66,11 +66,10 @@ def audited(model: SourceModel, cameras: list[Played], labels: int, rng) -> dict
     order = audit_order({name: each["audit"] for name, each in before.items()}, left)
     for name, count in Counter(islice(order, labels)).items():
         audit, store, truth = audits[name]
-        audit.draw(count, lambda row: True)
+        audit.draw(count, 0, lambda row: True)
         for row in store.view.audit_queue:
             store.record.add(replace(row, label=truth[int(row.ref)], answered=True))
-    tallies: dict[str, Tally] = {name: x.figures()["audit"] for name, (x, *_) in audits.items()}
-    return pooled(tallies).figures()
+    return pooled({name: x.figures()["audit"] for name, (x, *_) in audits.items()}).figures()
 
 
 def results(fleet: Fleet, audits: int, labels: int) -> list[Result]:
@@ -103,6 +102,22 @@ def summary(name: str, found: list[Result]) -> list:
     ]
 
 
+def gone_back(rate: float, audits: int, labels: int, cameras: int = 1000) -> str:
+    """The share of cameras that ever go back, if labels side with the source model at this rate."""
+    rng, test = np.random.default_rng(0), cache(shows_loss)
+
+    def goes_back() -> bool:
+        against = rng.random(audits * labels) < rate
+        worse = [0, *against.cumsum().tolist()]
+        return any(
+            test(count := worse[end] - worse[start], end - start - count, start // labels + 1)
+            for end in (np.flatnonzero(against) + 1).tolist()
+            for start in range(0, end, labels)
+        )
+
+    return f"{np.mean([goes_back() for _ in range(cameras)]):.1%}"
+
+
 def main() -> None:
     parser = argparse.ArgumentParser("python -m benchmarks.audit", description=__doc__)
     parser.add_argument("data", type=Path, help="the folder of the public data sets")
@@ -119,7 +134,12 @@ def main() -> None:
     rows = [summary(name, [x for x in found if x.suite == name]) for name in options.suites]
     heads = "suite", "audits", "true gain", "estimate", "covers", "width"
     peer = "all traffic: covers", "width", "ratio"
-    print_table([*heads, *peer], [*rows, summary("all", found)])
+    changing = summary("all that change an answer", [x for x in found if x.high > x.low])
+    print_table([*heads, *peer], [*rows, summary("all", found), changing])
+
+    rates, plans = (0.3, 0.4, 0.5, 0.7, 0.8), ((1, 20), (1, 100), (30, 20))
+    rows = [[f"{n} of {labels}", *(gone_back(x, n, labels) for x in rates)] for n, labels in plans]
+    print_table(["audits", *(f"{rate:.0%} against" for rate in rates)], rows)
 
 
 if __name__ == "__main__":

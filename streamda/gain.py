@@ -6,19 +6,22 @@ lead among them. This module also spreads an audit over a fleet, and pools the c
 """
 
 import heapq
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from hashlib import sha256
-from math import sqrt
+from math import exp, log, sqrt
 from typing import Any
 
 from msgspec import Struct
 from msgspec.structs import astuple, replace
 
 Z = 1.645  # A normal estimate lies within so many standard errors 90% of the time.
-_IN_ROWS = "changed", "unjudged", "weight", "better", "worse"
+DATED = 1 / 8  # A sample is dated once so many more answers have changed, as a share of its own.
+ODDS = 10  # A loss must explain the labels so many times better than chance does.
+# Under a loss, a label that tells the models apart sides with the source model at such a rate.
+_LOSS_RATES = 0.55, 0.65, 0.75, 0.85, 0.95
 
 
-class Tally(Struct, frozen=True):
+class Tally(Struct, frozen=True, omit_defaults=True):
     """The result of an audit of some answers. The tallies of different answers add up.
 
     Each label has a weight, which is the number of changed answers that it stands for.
@@ -49,16 +52,21 @@ class Tally(Struct, frozen=True):
         sums = changed, each * better, each * worse, each * changed
         return cls(rows, changed, unjudged, *sums, labels, skipped)
 
-    def __add__(self, other: "Tally") -> "Tally":
-        return Tally(*map(sum, zip(astuple(self), astuple(other), strict=True)))
+    @classmethod
+    def total(cls, tallies: Iterable["Tally"]) -> "Tally":
+        return cls(*map(sum, zip(*map(astuple, tallies), strict=True)))
 
-    def scaled_to(self, rows: int) -> "Tally":
-        """The same result, standing for another number of rows."""
-        factor = rows / self.rows if self.rows else 0
-        sums = {name: factor * getattr(self, name) for name in _IN_ROWS}
-        return replace(self, rows=rows, squares=factor**2 * self.squares, **sums)
+    def extended(self, later: "Tally") -> "Tally":
+        """The same result, standing also for later answers that nobody has audited.
 
-    def lead(self) -> tuple[float, float, float]:
+        It grows no faster than the traffic, nor than the number of changed answers.
+        """
+        factor = 1 + min(later.rows / self.rows, later.changed / self.changed)
+        in_rows = "changed", "unjudged", "weight", "better", "worse"
+        sums = {name: factor * getattr(self, name) for name in in_rows}
+        return replace(self, rows=self.rows + later.rows, squares=factor**2 * self.squares, **sums)
+
+    def _lead(self) -> tuple[float, float, float]:
         """The served model's lead in accuracy on the changed rows, and its 90% interval.
 
         The interval is Agresti and Min's for paired proportions, at Kish's effective sample size.
@@ -79,7 +87,7 @@ class Tally(Struct, frozen=True):
         """
         gain = low = high = None
         if self.weight:
-            lead, least, most = self.lead()
+            lead, least, most = self._lead()
             share, unjudged = self.changed / self.rows, self.unjudged / self.changed
             gain = share * lead
             low = share * ((1 - unjudged) * least - unjudged)
@@ -93,38 +101,79 @@ def in_points(figures: Mapping[str, Any], unit: str = " points") -> str:
     return f"{gain:+.1f}{unit} ({low:+.1f} to {high:+.1f})"
 
 
-def audit_order(cameras: Mapping[str, Tally], left: Mapping[str, int]) -> Iterator[str]:
+def shows_loss(worse: int, better: int, attempt: int) -> bool:
+    """Whether so many labels for the source model, and for the served one, prove a loss.
+
+    The test is repeated after every label, so a 90% interval would often lie below zero by chance.
+    A likelihood ratio does not: without a loss, it ever reaches x with a chance of at most 1/x.
+    Each of a camera's audits begins another `attempt`, counted from 1, which needs higher odds.
+    """
+    logs = (worse * log(2 * rate) + better * log(2 - 2 * rate) for rate in _LOSS_RATES)
+    return sum(exp(min(each, 100)) for each in logs) / len(_LOSS_RATES) >= ODDS * attempt
+
+
+class CameraAudit(Struct, frozen=True, omit_defaults=True):
+    """A camera's answers since its last reset, in three parts."""
+
+    number: int = 0  # of the last audit of the fleet in which one of its rows was answered
+    earlier: Tally = Tally()  # the answers that were audited before that one
+    latest: Tally = Tally()  # those that were audited in it, or since
+    unaudited: Tally = Tally()
+
+    def split(self, number: int) -> tuple[Tally, Tally]:
+        """The answers that this audit of the fleet leaves alone, and those that it samples."""
+        is_dated = self.unaudited.changed > DATED * self.latest.changed
+        if self.latest.changed and (self.number == number or not is_dated):
+            return self.earlier, self.latest.extended(self.unaudited)
+        return Tally.total([self.earlier, self.latest]), self.unaudited
+
+
+def next_audit(cameras: Mapping[str, CameraAudit]) -> int:
+    """The number of the fleet's audit that is to go on, or of a new one if that is dated."""
+    number = max((each.number for each in cameras.values()), default=0)
+    sampled = [each for each in cameras.values() if each.number == number and each.latest.changed]
+    since = sum(each.unaudited.changed for each in sampled)
+    return number + (since > DATED * sum(each.latest.changed for each in sampled))
+
+
+def audit_order(cameras: Mapping[str, CameraAudit], left: Mapping[str, int]) -> Iterator[str]:
     """Yield the camera of each next row of a fleet's audit, while a camera has rows `left`.
 
     At any point, each camera has had turns in proportion to its changed answers. So every changed
     answer of the fleet is as likely to be drawn as any other, whenever the person stops.
     """
+    number = next_audit(cameras)
 
     def turns(name: str) -> Iterator[tuple[float, str]]:
-        return ((_turn(name, cameras[name], ahead), name) for ahead in range(left[name]))
+        _, tally = cameras[name].split(number)
+        for ahead in range(left[name] if tally.changed else 0):
+            yield _turn(name, number, tally, ahead), name
 
-    merged = heapq.merge(*(turns(name) for name in left if cameras[name].changed))
-    return (name for _, name in merged)
+    return (name for _, name in heapq.merge(*map(turns, left)))
 
 
-def pooled(cameras: Mapping[str, Tally]) -> Tally:
-    """The fleet's tally, from those of its cameras, each scaled to the camera's traffic.
+def pooled(cameras: Mapping[str, CameraAudit]) -> Tally:
+    """The fleet's tally.
 
-    A camera with few changed answers gets one label or none, by chance. The labels of such cameras
-    are therefore one sample, which stands for all of them.
+    A camera with few changed answers gets one label or none, by chance. The labels that the latest
+    audit gave to such cameras are therefore one sample, which stands for all of them. A label of
+    an earlier audit knows nothing of later traffic, so it stands only for its own camera.
     """
-    reached = min((_turn(name, x) for name, x in cameras.items() if x.changed), default=0)
-    total, small, better, worse = Tally(), Tally(), 0, 0
-    for tally in cameras.values():
-        if tally.labels > 1 or tally.changed * reached >= 1:
-            total += tally
-        else:
-            small += tally
-            better, worse = better + bool(tally.better), worse + bool(tally.worse)
-    return total + Tally.of(small.rows, small.changed, better, worse, small.labels, small.skipped)
+    number = max((each.number for each in cameras.values()), default=0)
+    parts = {name: each.split(number) for name, each in cameras.items()}
+    reached = min((_turn(k, number, x) for k, (_, x) in parts.items() if x.changed), default=0)
+    own, small = [past for past, _ in parts.values()], []
+    for name, (_, tally) in parts.items():
+        is_earlier = tally.labels and cameras[name].number < number
+        is_large = tally.labels > 1 or tally.changed * reached >= 1
+        (own if is_earlier or is_large else small).append(tally)
+    better, worse = sum(bool(x.better) for x in small), sum(bool(x.worse) for x in small)
+    rest = Tally.total(small)
+    sample = Tally.of(rest.rows, rest.changed, better, worse, rest.labels, rest.skipped)
+    return Tally.total([*own, sample])
 
 
-def _turn(name: str, tally: Tally, ahead: int = 0) -> float:
-    """When the camera's next row is due, or a later one. Its name gives it a random start."""
-    start = int.from_bytes(sha256(name.encode()).digest()[:4], "big") / 2**32
+def _turn(name: str, number: int, tally: Tally, ahead: int = 0) -> float:
+    """When the camera's next row is due, or a later one. Each audit gives it a random start."""
+    start = int.from_bytes(sha256(f"{number} {name}".encode()).digest()[:4], "big") / 2**32
     return (start + tally.labels + tally.skipped + ahead) / tally.changed

@@ -423,7 +423,7 @@ tests:
           - {labels: '{alertname="StreamdaCameraWentBack", stream="gate"}', value: 1}
       - {eval_time: 41m, expr: *firing, exp_samples: []}
 
-  - name: The fleet's gain weighs the daemons that have labels by their rows
+  - name: The fleet's gain weighs daemons by their rows, and one without labels widens its interval
     interval: 1m
     input_series:
       - {series: 'streamda_fleet_gain_rows{job="streamda", instance="a"}', values: 3000x120}
@@ -434,17 +434,20 @@ tests:
       - {series: 'streamda_fleet_gain_ratio{job="streamda", instance="b"}', values: 0.2x120}
       - {series: 'streamda_fleet_gain_low_ratio{job="streamda", instance="b"}', values: 0.04x120}
       - {series: 'streamda_fleet_gain_high_ratio{job="streamda", instance="b"}', values: 0.36x120}
-      - {series: 'streamda_fleet_gain_rows{job="streamda", instance="c"}', values: 9000x120}
+      - {series: 'streamda_fleet_gain_rows{job="streamda", instance="c"}', values: 4000x120}
+      - {series: 'streamda_fleet_changed_rows{job="streamda", instance="a"}', values: 600x120}
+      - {series: 'streamda_fleet_changed_rows{job="streamda", instance="b"}', values: 400x120}
+      - {series: 'streamda_fleet_changed_rows{job="streamda", instance="c"}', values: 800x120}
     promql_expr_test:
       - eval_time: 5m
         expr: round(100 * job:streamda_gain:ratio)
-        exp_samples: [{labels: '{job="streamda"}', value: 11}]
+        exp_samples: [{labels: '{job="streamda"}', value: 10}]
       - eval_time: 5m
         expr: round(100 * job:streamda_gain_low:ratio)
-        exp_samples: [{labels: '{job="streamda"}', value: 6}]
+        exp_samples: [{labels: '{job="streamda"}', value: -7}]
       - eval_time: 5m
         expr: round(100 * job:streamda_gain_high:ratio)
-        exp_samples: [{labels: '{job="streamda"}', value: 16}]
+        exp_samples: [{labels: '{job="streamda"}', value: 18}]
 
   - name: A dead camera pages once, as offline, and a short outage does not
     interval: 1m

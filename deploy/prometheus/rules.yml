@@ -155,25 +155,32 @@ groups:
         expr: max by (job, stream) (streamda_audit_loss) == 1
         labels: {severity: ticket}
         annotations:
-          summary: "An audit showed a loss on camera {{ $labels.stream }}, so the source model answers."
+          summary: "An audit showed a loss on camera {{ $labels.stream }}. Unless it is frozen, the source model answers."
           runbook: docs/runbook.md#streamdacamerawentback
 
-      # The fleet's gain, over the daemons that have audit labels. Each counts by its rows, and their
-      # errors are independent, so the distances to the ends of their intervals add in squares.
+      # Each daemon counts by its rows. Their errors are independent, so the distances to the ends of
+      # their intervals add in squares. A daemon without audit labels counts as in `streamda status`:
+      # the estimate takes its changed answers to be like the others, and the interval assumes nothing.
       - record: instance:streamda_fleet_gain_weight:ratio
-        expr: |
-          (streamda_fleet_gain_rows and streamda_fleet_gain_ratio)
-          / on (job) group_left () sum by (job) (streamda_fleet_gain_rows and streamda_fleet_gain_ratio)
-      - record: job:streamda_gain:ratio
+        expr: streamda_fleet_gain_rows / on (job) group_left () sum by (job) (streamda_fleet_gain_rows)
+      - record: job:streamda_audited_gain:ratio
         expr: sum by (job) (instance:streamda_fleet_gain_weight:ratio * streamda_fleet_gain_ratio)
+      - record: job:streamda_unaudited:ratio
+        expr: |
+          sum by (job) (streamda_fleet_gain_ratio * 0 or streamda_fleet_changed_rows)
+          / sum by (job) (streamda_fleet_gain_rows)
+      - record: job:streamda_gain:ratio
+        expr: |
+          job:streamda_audited_gain:ratio * sum by (job) (streamda_fleet_changed_rows)
+          / sum by (job) (streamda_fleet_changed_rows and streamda_fleet_gain_ratio)
       - record: job:streamda_gain_low:ratio
         expr: |
-          job:streamda_gain:ratio - sqrt(sum by (job) ((
+          job:streamda_audited_gain:ratio - job:streamda_unaudited:ratio - sqrt(sum by (job) ((
             instance:streamda_fleet_gain_weight:ratio * (streamda_fleet_gain_ratio - streamda_fleet_gain_low_ratio)
           ) ^ 2))
       - record: job:streamda_gain_high:ratio
         expr: |
-          job:streamda_gain:ratio + sqrt(sum by (job) ((
+          job:streamda_audited_gain:ratio + job:streamda_unaudited:ratio + sqrt(sum by (job) ((
             instance:streamda_fleet_gain_weight:ratio * (streamda_fleet_gain_high_ratio - streamda_fleet_gain_ratio)
           ) ^ 2))
 

@@ -69,16 +69,16 @@ class Adapter(Controlled):
             for row, x, confidence in zip(queue, *answers, strict=True)
         ]
 
-    def audit(self, n: int) -> list[AuditItem]:
+    def audit(self, n: int, *, number: int = 0) -> list[AuditItem]:
         """Up to n rows, drawn at random among those whose answer adapting has changed.
 
         Their labels, given to `label`, measure `status().gain`. Unanswered rows come again first.
+        `number` tells one audit of a whole fleet from the next.
         """
         store, refs = self._feedback.store, self._refs(self._scene())
         n = min(max(n, 0), self._parameters.labels.unanswered)
-        self._audit.draw(
-            n - len(store.view.audit_queue), lambda row: refs.name_of(row) == refs.shown(row.ref)
-        )
+        missing = n - len(store.view.audit_queue)
+        self._audit.draw(missing, number, lambda row: refs.name_of(row) == refs.shown(row.ref))
         self.follow_record()  # A drawn row may have a label already.
         return [
             AuditItem(refs.shown(row.ref), refs.id_of(row), self._audit.choices(row))

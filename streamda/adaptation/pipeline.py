@@ -57,6 +57,7 @@ class Pipeline:
         # A reset from before this adapter began has nothing to undo here.
         self._followed = Summary(reset=self.record.latest)
         self._number_offset, self._ref_suffix = 0, ""
+        self.cameras = 1  # The more streams a daemon has, the fewer rows each keeps for an audit.
         self._reused_refs: dict[str, int] | None = None
         self._start_feedback(Scorecard())
         self._start_watching()
@@ -225,7 +226,7 @@ class Pipeline:
         adapted = versions.current.logits(raw) if versions.adapted else logits
         if self._feed.feed == "ok":  # One frozen or covered picture would swamp the audit.
             outputs = adapted.argmax(1), logits.argmax(1)
-            count = self._audit.observe(block, *outputs, versions.label_stamp)
+            count = self._audit.observe(block, *outputs, versions.label_stamp, self.cameras)
             self._counts.rows_compared += len(block)
             self._counts.rows_changed += 0 if self.settings.observe_only else count
         if not thorough:

@@ -4,7 +4,7 @@ from typing import Literal
 
 from msgspec import Struct
 
-from streamda.gain import Tally
+from streamda.gain import CameraAudit
 from streamda.model.predictor import Kind
 from streamda.monitoring.feed.checks import Feed
 
@@ -41,7 +41,7 @@ class Status(Struct, frozen=True, kw_only=True):
 
     settled: bool  # whether refits change so little that they are rare, and rows may be sampled
     dims: int  # axes of the stream that the last fit used
-    max_dims: int  # axes that the eigengap gate allows now
+    max_dims: int  # axes that the eigengap rule certifies; only the method "sa" keeps to them
     bound: float | None  # the deviation bound at `max_dims`, to compare with gamma
     refreshes: int  # alignments fitted
     influence: float  # the adapted model's share of the logits
@@ -79,7 +79,7 @@ class Status(Struct, frozen=True, kw_only=True):
     audit_labels: int  # labels on which the gain rests
     audit_loss: bool  # whether those labels show a loss, which keeps the source model serving
     to_audit: int  # changed answers that an audit can still offer
-    audit: Tally  # what `streamda.gain` needs to pool the cameras of a fleet
+    audit: CameraAudit  # what `streamda.gain` needs to pool the cameras of a fleet
 
     in_shadow: bool  # whether a tuned model waits for the guard's verdict
     promotions: int  # tuned models that passed the guard

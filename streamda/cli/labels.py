@@ -138,8 +138,10 @@ def _send(client: Client, stream: str, lines: list[Line]) -> list[str]:
         change = f"is now {now[old.id]!r}" if old.id in now else "is withdrawn"
         say(f"{stream}: for {old.ref!r}, the label {given} {change}.")
     after = client.status(stream)["streams"][stream]
-    if after.get("gain") is not None and after["audit"] != record["audit"]:
-        say(f"{stream}: {after['reason'] if after['audit_loss'] else gain_in_words(after)}.")
+    if after.get("gain_low") not in (None, record.get("gain_low")):
+        say(f"{stream}: {gain_in_words(after)}.")
+        if after["audit_loss"] and after["serving"] == "source":
+            say(f"{stream}: {after['reason']}.")
     problems, unknown_refs = [], set(result.unknown_refs)
     ambiguous = unknown_refs.intersection(client.refs(stream) if unknown_refs else ())
     for number, _, ref, text, id in lines:

@@ -20,9 +20,9 @@ from streamda.client.records import (
     LabelResult,
     ReviewItem,
 )
-from streamda.client.reports import tallies
+from streamda.client.reports import audits
 from streamda.client.session import new_request
-from streamda.gain import audit_order
+from streamda.gain import audit_order, next_audit
 from streamda.wire.messages import Label, Message, check_stream_name
 from streamda.wire.routing import rank
 
@@ -58,12 +58,12 @@ class Labelling(Classes):
         """
         n = _row_count(n)
         if stream is not None:
-            items = self._ask_holder("audit", stream, n=n).header["items"]
-            return [AuditItem(stream, x["ref"], x["id"], tuple(x["choices"])) for x in items]
+            return self._drawn(stream, n)
         records = self._open_to_labels()
-        left = {name: record["to_audit"] for name, record in records.items() if "audit" in record}
-        order = list(islice(audit_order(tallies(records), left), n))
-        drawn = {name: iter(self.audit(name, order.count(name))) for name in set(order)}
+        cameras = audits(records)
+        left, number = {name: records[name]["to_audit"] for name in cameras}, next_audit(cameras)
+        order = list(islice(audit_order(cameras, left), n))
+        drawn = {name: iter(self._drawn(name, order.count(name), number)) for name in set(order)}
         return [item for name in order for item in islice(drawn[name], 1)]
 
     def label(self, stream: str, answers: Mapping[Any, Label | None]) -> LabelResult:
@@ -124,6 +124,10 @@ class Labelling(Classes):
         fields = ReviewItem._fields[1:]
         items = [{"id": item["ref"]} | item for item in items]  # 0.2.0 gives no id
         return [ReviewItem(stream, *(item[field] for field in fields)) for item in items]
+
+    def _drawn(self, stream: str, n: int, number: int = 0) -> list[AuditItem]:
+        items = self._ask_holder("audit", stream, n=n, number=number).header["items"]
+        return [AuditItem(stream, x["ref"], x["id"], tuple(x["choices"])) for x in items]
 
     def _tell(self, messages: list[Message]) -> LabelResult:
         """The daemon holds all parts of one call back until the last, and takes all or none."""

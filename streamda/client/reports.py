@@ -6,7 +6,9 @@ from math import inf
 from shlex import quote
 from typing import Any, NamedTuple
 
-from streamda.gain import Tally, pooled
+from msgspec import convert
+
+from streamda.gain import CameraAudit, pooled
 from streamda.wire.routing import rank
 
 Record = dict[str, Any]
@@ -28,20 +30,16 @@ def merged(replies: dict[str, Record], unreachable: dict[str, str]) -> Record:
                 streams[name] = record | {"endpoint": endpoint, "stand_in": bool(away)}
     return {
         "streams": streams,
-        "gain": pooled(tallies(streams)).figures(),
+        "gain": pooled(audits(streams)).figures(),
         "daemon": next(iter(daemons.values())),
         "daemons": daemons,
         "unreachable": unreachable,
     }
 
 
-def tallies(streams: dict[str, Record]) -> dict[str, Tally]:
-    """Each stream's audit, scaled to its traffic. A daemon of 0.2.0 has none."""
-    return {
-        name: Tally(**record["audit"]).scaled_to(record["rows_compared"])
-        for name, record in streams.items()
-        if "audit" in record
-    }
+def audits(streams: dict[str, Record]) -> dict[str, CameraAudit]:
+    """Each stream's audit. A daemon of 0.2.0 reports none."""
+    return {name: convert(x["audit"], CameraAudit) for name, x in streams.items() if "audit" in x}
 
 
 def check_release(report: Record) -> None:

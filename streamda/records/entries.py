@@ -49,6 +49,7 @@ class Draw(Struct, frozen=True, array_like=True):
     lot: float  # its place in the round's random order
     served: Label  # the two answers, from when the row came
     source: Label
+    number: int = 0  # of the fleet's audit that asked for it
 
 
 class BaseEntry(Struct, frozen=True, kw_only=True, tag=True, omit_defaults=True):

@@ -107,6 +107,7 @@ class Request(msgspec.Struct, omit_defaults=True, gc=False):
     have: str | None = None
     n: Count = 20
     keep: bool = True
+    number: Count = 0
     answers: dict[Ref, SentLabel] | None = None
     seen: dict[Ref, list[Label | None]] | None = None
     fingerprint: ShortText | None = None

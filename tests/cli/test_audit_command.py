@@ -77,7 +77,11 @@ def test_an_audit_over_two_daemons_gives_the_fleets_gain_and_moves_with_its_came
         with Client(two.endpoint, 60) as client:
             assert gain_of(client, "renamed") == before
             assert client.status()["gain"]["gain"] == pytest.approx(fleet["gain"])
-            assert len(client.audit("renamed", 5)) == 5
+            client.predict("renamed", shifted.rows[600:])
+            client.sync()
+            for item in client.audit(n=1):
+                client.label(item.stream, {item.id: item.choices[0]})
+            assert client.status()["streams"]["renamed"]["audit"]["number"] == 1
 
 
 def test_a_camera_that_went_back_stays_back_through_a_kill_and_a_rollout(

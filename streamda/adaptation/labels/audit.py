@@ -5,7 +5,7 @@ gave them. Both answers to a row are noted when the row comes, so nothing that i
 can affect its score. All that the tally needs is in the record, beside the label.
 """
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -18,29 +18,39 @@ from streamda.adaptation.labels.store import LabelStore, needs_answer
 from streamda.adaptation.memory.memory import packed_rows
 from streamda.adaptation.memory.rows import Rows, StoredRows
 from streamda.arrays import Indices
-from streamda.gain import Tally, in_points
+from streamda.gain import DATED, CameraAudit, Tally, shows_loss
 from streamda.inputs import Label
 from streamda.model.source import SourceModel
 from streamda.records.classes import UNKNOWN
 from streamda.records.entries import Draw, KeptRow, LossOverruled
 
-NEW_ROUND = 1 / 8  # A round ends once so many more answers have changed, as a share of its own.
-FEWEST_AGAINST = 5  # A loss needs so many labels that side with the source model.
+# The cameras of one daemon share DAEMON_ROWS for their pools, since a large fleet's audit asks each
+# for a row or two. A camera whose own audits need more gets ROWS_A_DRAW for each row drawn so far.
+DAEMON_ROWS, ROWS_A_DRAW = 16_384, 8
+FEWEST_ROWS, MOST_ROWS = 8, 128
 
 
 class Round(NamedTuple):
     stamp: int
+    number: int  # of the last audit of the fleet in which one of its rows was answered
     tally: Tally
-    against: int  # distinct rows whose labels side with the source model
+    leads: dict[int, int]  # as `Audit._lead` gives them, by the digests of the labelled rows
+
+
+class Result(NamedTuple):
+    """What the record says of a camera's audit."""
+
+    parts: CameraAudit = CameraAudit()
+    labelled: Tally = Tally()  # the sum of the rounds that have a label
+    loss: str | None = None  # why the source model must serve, if the labels show a loss
 
 
 class Audit:
-    """It has two pools: `latest` samples the incoming rows, and `drawing` the present round."""
+    """Keeps two pools: `latest` samples the incoming rows, and `drawing` the present round."""
 
     def __init__(self, source: SourceModel, store: LabelStore) -> None:
         self._source, self._store = source, store
-        self._tallied: list[KeptRow] | None = None
-        self._result: tuple[Tally, str | None] = Tally(), None
+        self._cached: tuple[list[KeptRow] | None, Result] = None, Result()
         self.latest = self.drawing = Pool.empty(source.width)
 
     def take_pools(self, old: "Audit", *, same_rows: bool) -> None:
@@ -60,11 +70,14 @@ class Audit:
         """The rows that may yet be drawn."""
         return self.drawing.rows, self.latest.rows
 
-    def observe(self, block: Rows, served: Indices, source: Indices, learned_until: int) -> int:
+    def observe(
+        self, block: Rows, served: Indices, source: Indices, learned_until: int, cameras: int
+    ) -> int:
         """Take both models' outputs for a standardised block, and return how many differ.
 
         A row may have been labelled while it waited for its block to fill. If the model has since
         learned that label, it is not the model that answered, and the row is left out.
+        `cameras` is the number of streams in this process.
         """
         before, classes = self.latest.changed, self._store.classes
         if len(classes.answers) < len(classes.outputs):  # Merged outputs are one answer.
@@ -74,15 +87,17 @@ class Audit:
             rows = map(in_use.get, block.digests.tolist())
             unseen = np.array([not row or row.stamp > learned_until for row in rows])
             block, served, source = block[unseen], served[unseen], source[unseen]
-        self.latest = self.latest.after(block, served, source)
+        size = max(DAEMON_ROWS // cameras, ROWS_A_DRAW * len(self._store.view.drawn), FEWEST_ROWS)
+        self.latest = self.latest.after(block, served, source, min(size, MOST_ROWS))
         return self.latest.changed - before
 
-    def draw(self, count: int, reachable: Callable[[KeptRow], bool]) -> None:
+    def draw(self, count: int, number: int, reachable: Callable[[KeptRow], bool]) -> None:
         """Put drawn rows in the record until so many more wait for a label, or none are left.
 
         A row that is not `reachable` has lost its ref, and with it its picture, to a later row.
-        It counts as skipped.
+        It counts as skipped. `number` is that of the fleet's audit, or 0 to keep the last one.
         """
+        number = max(number, self._result.parts.number)
         while count > 0 and self._open_round():
             pool = self.drawing
             rows = Rows.unpacked(pool.rows)[:count]
@@ -93,7 +108,7 @@ class Audit:
             held = {digest: record.stored(x) for digest, x in self._store.view.by_digest.items()}
             for row, lot, outputs in zip(drawn, pool.lots.tolist(), pool.answers, strict=False):
                 served, source = (self._store.classes.outputs[each] for each in outputs)
-                draw = Draw(pool.round, pool.compared, pool.changed, lot, served, source)
+                draw = Draw(pool.round, pool.compared, pool.changed, lot, served, source, number)
                 if row.digest in held:
                     row = held[row.digest]
                 elif reachable(row):
@@ -118,13 +133,17 @@ class Audit:
         return self._store.classes.present(draw.served), self._store.classes.present(draw.source)
 
     def _open_round(self) -> bool:
-        """Begin a new round if the present one is used up or dated. False if there are no rows."""
-        drawing = self.drawing
-        dated = self.latest.changed > NEW_ROUND * drawing.changed or drawing.round < self.overruled
-        if len(self.latest) and (dated or not len(drawing)):
+        """Begin a new round if the present one is over. Returns False if there are no rows."""
+        if self._round_is_over:
             self.drawing = replace(self.latest, round=self._store.record.next_stamp())
             self.latest = Pool.empty(self._source.width)
         return len(self.drawing) > 0
+
+    @property
+    def _round_is_over(self) -> bool:
+        drawing = self.drawing
+        is_dated = self.latest.changed > DATED * drawing.changed or drawing.round < self.overruled
+        return len(self.latest) > 0 and (is_dated or not len(drawing))
 
     @property
     def overruled(self) -> int:
@@ -134,36 +153,49 @@ class Audit:
     @property
     def loss(self) -> str | None:
         """Why the source model must serve, if the labels show a loss."""
-        return self._tally()[1]
+        return self._result.loss
 
     def figures(self) -> dict[str, Any]:
         """The audit's fields of a `Status`."""
-        (tally, loss), pools = self._tally(), (self.latest, self.drawing)
-        if not tally.labels:  # A fleet's audit needs to know how many answers have changed.
-            rows, changed = sum(x.compared for x in pools), sum(x.changed for x in pools)
-            tally = Tally.of(rows, changed, 0, 0, 0, tally.skipped)
-        return tally.figures() | {
-            "audit": tally,
+        (parts, labelled, loss), pool = self._result, self.latest
+        rows, changed = parts.unaudited.rows + pool.compared, parts.unaudited.changed + pool.changed
+        in_pools = len(pool) + (0 if self._round_is_over else len(self.drawing))
+        return labelled.figures() | {
+            "audit": replace(parts, unaudited=Tally(rows, changed, unjudged=changed)),
             "audit_loss": loss is not None,
-            "to_audit": len(self._store.view.audit_queue) + sum(map(len, pools)),
+            "to_audit": len(self._store.view.audit_queue) + in_pools,
         }
 
-    def _tally(self) -> tuple[Tally, str | None]:
-        """The sum of all rounds, and the loss if some number of the latest rounds shows one."""
-        if self._tallied is not self._store.view.drawn:
-            self._tallied, total, against, loss = self._store.view.drawn, Tally(), 0, None
-            for each in reversed(self._rounds()):
-                total += each.tally if each.tally.labels else Tally(skipped=each.tally.skipped)
-                against += each.against
-                counts = each.stamp > self.overruled and against >= FEWEST_AGAINST
-                if counts and total.lead()[2] < 0:
-                    loss = loss or (
-                        f"went back to the source model: {total.labels:,} audit labels put the "
-                        f"gain of adapting at {in_points(total.figures())}. "
-                        "`streamda stream resume` lets it adapt again"
-                    )
-            self._result = total, loss
-        return self._result
+    @property
+    def _result(self) -> Result:
+        if self._cached[0] is not self._store.view.drawn:
+            rounds = self._rounds()
+            answered = [each for each in rounds if each.tally.labels or each.tally.skipped]
+            labelled = [each for each in rounds if each.tally.labels]
+            number = max((each.number for each in answered), default=0)
+            parts = CameraAudit(
+                number,
+                earlier=Tally.total(each.tally for each in answered if each.number < number),
+                latest=Tally.total(each.tally for each in answered if each.number == number),
+                unaudited=Tally.total(
+                    x.tally for x in rounds if not x.tally.labels + x.tally.skipped
+                ),
+            )
+            total = Tally.total(each.tally for each in labelled)
+            self._cached = self._store.view.drawn, Result(parts, total, self._loss(labelled))
+        return self._cached[1]
+
+    def _loss(self, rounds: list[Round]) -> str | None:
+        """Test the labels from each round on, so that an earlier gain cannot hide a loss."""
+        rounds, leads = [each for each in rounds if each.stamp > self.overruled], Counter[int]()
+        for attempt, each in reversed(list(enumerate(rounds, 1))):
+            leads.update(each.leads.values())
+            if shows_loss(leads[-1], leads[1], attempt):
+                return (
+                    f"went back to the source model: {leads[-1]:,} audit labels side with it, and "
+                    f"{leads[1]:,} with the adapted model. `streamda stream resume` lets it adapt"
+                )
+        return None
 
     def _rounds(self) -> list[Round]:
         """The rounds since the last reset, oldest first."""
@@ -174,21 +206,20 @@ class Audit:
                     rounds[draw.round, draw.compared, draw.changed].append((draw, row))
         found = []
         for (stamp, compared, changed), draws in sorted(rounds.items()):
-            leads, against, skipped, all_answered = [], set(), 0, True
+            leads, skipped, number, all_answered = [], 0, 0, True
             for draw, row in sorted(draws, key=lambda each: each[0].lot):
                 if needs_answer(row, record.reset_stamp):
                     all_answered = False
                 elif row.label is None:
-                    skipped += 1
+                    skipped, number = skipped + 1, max(number, draw.number)
                 # A row may have its label for another reason, such as being wrong. So it counts
                 # only if the person has answered all rows that were drawn before it.
                 elif row.origin == "audit" or all_answered:
-                    leads.append(lead := self._lead(draw, row.label))
-                    against |= {row.digest} if lead < 0 else set()
-            tally = Tally.of(
-                compared, changed, leads.count(1), leads.count(-1), len(leads), skipped
-            )
-            found.append(Round(stamp, tally, len(against)))
+                    leads.append((row.digest, self._lead(draw, row.label)))
+                    number = max(number, draw.number)
+            sides = Counter(lead for _, lead in leads)
+            tally = Tally.of(compared, changed, sides[1], sides[-1], len(leads), skipped)
+            found.append(Round(stamp, number, tally, dict(leads)))
         return found
 
     def _lead(self, draw: Draw, label: Label) -> int:

@@ -8,8 +8,6 @@ from streamda.adaptation.memory.memory import packed_rows
 from streamda.adaptation.memory.rows import Rows, StoredRows, joined_stored
 from streamda.arrays import Indices, Vector
 
-POOL_ROWS = 128
-
 
 class Pool(Struct, frozen=True):
     """Each changed row draws a lot, and the pool keeps the lowest, in order.
@@ -32,8 +30,8 @@ class Pool(Struct, frozen=True):
     def __len__(self) -> int:
         return len(self.lots)
 
-    def after(self, block: Rows, served: Indices, source: Indices) -> "Pool":
-        """The pool once it also covers this block, which the two models answered so."""
+    def after(self, block: Rows, served: Indices, source: Indices, size: int) -> "Pool":
+        """The pool, of at most `size` rows, once it also covers a block with these answers."""
         places = np.flatnonzero(served != source)
         pool = replace(
             self, compared=self.compared + len(block), changed=self.changed + len(places)
@@ -41,12 +39,13 @@ class Pool(Struct, frozen=True):
         if not len(places):
             return pool
         lots = np.random.default_rng([self.compared, block.digests[0]]).random(len(places))
-        low = lots < (self.lots[-1] if len(self) == POOL_ROWS else 1)
-        if not low.any():
+        # Once a row has been dropped, no row with a higher lot may enter, even if the size grows.
+        low = lots < (self.lots[-1] if len(self) < self.changed else 1)
+        if not low.any() and len(self) <= size:
             return pool
         places, lots = places[low], np.concatenate([self.lots, lots[low]])
         answers = np.concatenate([self.answers, np.c_[served, source][places]], dtype=np.int32)
-        kept = np.argsort(lots)[:POOL_ROWS]
+        kept = np.argsort(lots)[:size]
         rows = joined_stored([self.rows, packed_rows(block[places])], kept)
         return replace(pool, rows=rows, lots=lots[kept], answers=answers[kept])
 

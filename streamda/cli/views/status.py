@@ -35,13 +35,14 @@ def view(
     footer = f"Tuning: {report['daemon']['tuning']}"
     if providers := {of_camera(x, "provider") for x in streams.values()} - {None}:
         footer += f". Backbones run on {', '.join(sorted(providers))}"
-    gain = [plain(f"Fleet: {gain_in_words(x)}")] if (x := report["gain"])["audit_labels"] else []
+    pooled = report["gain"] | {"observe_only": any(x["observe_only"] for x in streams.values())}
+    gain = [plain(f"Fleet: {gain_in_words(pooled)}")] if pooled["audit_labels"] else []
     fleet = _fleet(streams, width, height and height - len(gain))
     return Group(*alarms, fleet, *gain, plain(footer, "dim"))
 
 
 def gain_in_words(figures: Record) -> str:
-    verb = "would have gained" if figures.get("observe_only") else "gained"
+    verb = "would have gained" if figures["observe_only"] else "gained"
     return f"adapting {verb} {in_points(figures)}, by {figures['audit_labels']:,} audit label(s)"
 
 
@@ -79,7 +80,7 @@ def _cells(record: Record) -> dict[str, str]:
         "drift": figure(record["drift_score"]),
         "alarms": _count(record["drift_events"]),
         "TDAS": figure(record["tdas"]),
-        "d": f"{record['dims']}/{record['max_dims']}",
+        "d": str(record["dims"]),
         "agree": figure(record["agreement"], ".0%"),
         "accuracy": figure(record["accuracy"], ".0%"),
         "skipped": _count(record["rows_skipped"]),
@@ -145,8 +146,8 @@ def _facts(r: Record) -> dict[str, str | None]:
             f"{r['rows_ignored']:,} ignored, {r['rows_skipped']:,} skipped"
         ),
         "Subspace": (
-            f"{r['dims']} dimensions of at most {r['max_dims']}, "
-            f"deviation bound {figure(r['bound'], '.3g')}, refreshes {r['refreshes']:,}"
+            f"{r['dims']} dimensions, refreshes {r['refreshes']:,}; the eigengap rule certifies "
+            f"{r['max_dims']} at a deviation bound of {figure(r['bound'], '.3g')}"
         ),
         "Guard": (
             f"adaptation counts for {r['influence']:.0%}, fell back {r['fallbacks']:,} times, "

@@ -80,7 +80,7 @@ def _obey(orders: "Orders", fleet: Fleet, counters: Counters) -> None:
                 del batches[name]
             else:
                 batches[name] = rest
-            if stream.learn(first):
+            if stream.learn(first, len(fleet.streams)):
                 beat()
                 send()
         else:  # a rollout has overtaken these rows

@@ -39,8 +39,8 @@ STREAM_COUNTERS: Series = {
 STREAM_GAUGES: Series = {
     "health": ("Ranks cameras, from 0 to 1; it is not accuracy.", _status("health")),
     "confidence_ratio": ("Mean confidence of recent answers.", _status("confidence")),
-    "subspace_dims": ("Size of the aligned subspace.", _status("dims")),
-    "subspace_max_dims": ("Largest size that the eigengap rule permits.", _status("max_dims")),
+    "subspace_dims": ("The stream's axes that the last fit used.", _status("dims")),
+    "subspace_max_dims": ("Axes that the eigengap rule certifies.", _status("max_dims")),
     "subspace_angle_radians": ("Angle between source and stream subspaces.", _status("angle")),
     "tdas": ("Closeness to the source once aligned; 1 is as held-out source.", _status("tdas")),
     "tdas_unaligned": ("Closeness to the source before alignment.", _status("tdas_unaligned")),
@@ -121,8 +121,7 @@ def _of_streams(fleet: Fleet) -> Iterator[str]:
 
 def _of_daemon(fleet: Fleet, shared: counters.Counters) -> Iterator[str]:
     counts, failures = shared.daemon, fleet.checkpoints.failures + fleet.records.failures
-    own = [(x.name, x.status) for x in list(fleet.streams.values()) if not x.stand_in]
-    audit = pooled({name: status.audit.scaled_to(status.rows_compared) for name, status in own})
+    audit = pooled({x.name: x.status.audit for x in list(fleet.streams.values()) if not x.stand_in})
     gain = audit.figures()
     for name, kind, words, value in (
         ("rows_answered", "counter", "Rows answered.", counts[counters.ALL_ANSWERED]),
@@ -136,6 +135,7 @@ def _of_daemon(fleet: Fleet, shared: counters.Counters) -> Iterator[str]:
         ("fleet_gain_low_ratio", "gauge", "The low end of its 90% interval.", gain["gain_low"]),
         ("fleet_gain_high_ratio", "gauge", "The high end of its 90% interval.", gain["gain_high"]),
         ("fleet_gain_rows", "gauge", "The rows that this gain stands for.", audit.rows),
+        ("fleet_changed_rows", "gauge", "Those of them that adapting changed.", audit.changed),
     ):
         yield _family(name, kind, words, [("", value)])
 

@@ -123,7 +123,7 @@ class Stream:
         fits = len(batch.rows) <= 4 * self.source.width * rows
         return (batch, None) if fits or self.error else split(batch, rows, self.source.width)
 
-    def learn(self, batch: Batch) -> bool:
+    def learn(self, batch: Batch, cameras: int = 1) -> bool:
         """Learn from a batch, and return False if it was only held for later.
 
         A call to the adapter costs as much as several rows, so a few rows without labels are held
@@ -132,6 +132,7 @@ class Stream:
         self.receipts, self.stand_in, self.has_numbered_rows = batch.receipts, batch.stand_in, True
         size = len(batch.rows) // (4 * self.source.width)
         self.record.count(size, batch.answers)
+        self._adapter.cameras = cameras
         self._held.append(batch)
         self._held_rows += size
         if batch.labels is None and self._held_rows < min(self._adapter.room, HELD_ROWS):

@@ -175,7 +175,7 @@ def test_a_row_whose_ref_went_to_a_later_picture_is_not_offered(world, model, rn
     latest = rows[[400 + int(ref.removesuffix(".jpg")) for ref in held.refs]]
     np.testing.assert_allclose(held.rows, latest, atol=1e-2)
     assert len(held.refs) == len(items) > 10
-    assert adapter.status().audit.skipped > 10
+    assert adapter.status().audit.latest.skipped > 10
 
 
 def test_a_loss_sends_the_camera_back_and_keeps_it_there(harmed):
@@ -195,6 +195,37 @@ def test_a_few_labels_or_an_even_split_show_no_loss(camera):
     assert not camera.answer(items[:4], camera.source).audit_loss
     camera.answer(items[20:], camera.served)
     assert camera.answer(items[:20], camera.source).serving == "aligned"
+
+
+def test_a_lead_that_chance_would_soon_give_shows_no_loss(camera):
+    items = camera.adapter.audit(30)
+    camera.answer(items[20:], camera.served)
+    status = camera.answer(items[:20], camera.source)
+    assert status.gain_high < 0
+    assert status.serving == "aligned"
+
+
+def test_a_camera_of_a_large_fleet_keeps_few_rows_until_it_is_audited(world, model, rng):
+    camera = Played(world, model, rng, rows=400)
+    camera.adapter.cameras = 5000
+    camera.play(1600)
+    items = camera.adapter.audit(100)
+    assert len(items) == 8
+    status = camera.answer(items, camera.served)
+    assert status.gain == pytest.approx(status.rows_changed / status.rows_compared)
+    camera.play(1000)
+    assert len(camera.adapter.audit(100)) == 64
+
+
+def test_a_round_belongs_to_the_fleets_audit_in_which_it_was_answered(camera):
+    first = camera.answer(camera.adapter.audit(5), camera.truth).audit
+    camera.play(800)
+    items = camera.adapter.audit(5, number=1)
+    waiting = camera.adapter.status().audit
+    assert (waiting.number, waiting.latest) == (0, first.latest)
+    second = camera.answer(items, camera.truth).audit
+    assert (second.number, second.earlier) == (1, first.latest)
+    assert second.latest.changed == waiting.unaudited.changed > 0
 
 
 def test_an_earlier_gain_does_not_hide_a_later_loss(camera):

@@ -31,8 +31,8 @@ def review(fleet: Fleet, command: Command) -> Result:
 
 
 def audit(fleet: Fleet, command: Command) -> Result:
-    stream = fleet.named(command.names[0])
-    items = stream.tell(lambda adapter: adapter.audit(command.request.n), command.key)
+    request, stream = command.request, fleet.named(command.names[0])
+    items = stream.tell(lambda x: x.audit(request.n, number=request.number), command.key)
     fleet.checkpoints.hurry(stream)
     return Result({"items": items}, recorded=[stream])
 
