@@ -87,7 +87,7 @@ class Adapter(Controlled):
 
     def label(self, answers: Mapping[str, Label | None]) -> LabelResult:
         """Label rows by their refs or ids, and refit. None withdraws a label, or skips an offer."""
-        answers = dict(answers)  # a pandas Series has no `values()`
+        answers = dict(answers)  # A pandas Series has no `values()`.
         refs = (ref or "" for ref in as_refs(list(answers), len(answers)))
         plain = dict(zip(refs, as_labels(list(answers.values()), len(answers)), strict=True))
         scene = self._scene()
@@ -103,7 +103,7 @@ class Adapter(Controlled):
         names = as_labels(labels, len(table))
         result = self._feedback.teach(taught, names, self._refs(scene), self._versions.current)
         for ref in taught.refs if self._reused_refs else ():
-            (self._reused_refs or {}).pop(ref, None)  # the taught row is now the newest of that ref
+            (self._reused_refs or {}).pop(ref, None)  # The ref now means the taught row.
         return self._refitted(result, scene)
 
     def _refitted(self, result: LabelResult, scene: Scene) -> LabelResult:
@@ -165,7 +165,7 @@ class Adapter(Controlled):
         return Examples.of(self.model, served, store, self.sample(n), n, self.status().health)
 
     def tuning_input(self) -> TuningInput | None:
-        """What a trainer needs, or None while the stream is not fit to be tuned."""
+        """Return what a trainer needs, or None while the stream cannot be tuned."""
         if not self._learning or self._feed.quiet or self._audit.loss:
             return None
         source, refresher = self.model, self._refresher
@@ -189,7 +189,7 @@ class Adapter(Controlled):
         )
 
     def offer(self, network: Network, scene: int) -> None:
-        """Put a tuned network in the shadow. `scene` is that of the input it was trained on."""
+        """Queue a tuned network for the guard. `scene` is that of the input it was trained on."""
         if self._refresher.shadow:
             self._refuse_network("a newer one took its place")
         if stale := scene != self._counts.scene:

@@ -12,7 +12,7 @@ from streamda.model.scores import unit
 from streamda.subspace.incremental import IncrementalPCA
 
 MOST_AXES = 48
-NEIGHBOURS = 10  # of a row, in a window that has at least 16 rows for each of them
+NEIGHBOURS = 10  # A row is linked to so many others, or to one in 16 of a small window.
 
 
 class Stored(NamedTuple):
@@ -21,7 +21,7 @@ class Stored(NamedTuple):
     rows: Matrix  # first other labelled rows that fit the scene, and then the window
     labels: Indices
     window: slice
-    asked: float  # the share of the labels that answer a review, so were not picked as errors
+    asked: float  # the share of the labels that answer a review, and so are not mere corrections
 
 
 @dataclass(frozen=True, eq=False)
@@ -123,7 +123,7 @@ class Evidence:
     @cached_property
     def directions(self) -> Matrix:
         """Unit rows whose dot product says how alike two rows look."""
-        # Halfway to whitening: the leading axes, often light or pose, must not decide alone.
+        # Rows are half whitened, or the leading axes, often light or pose, would decide alone.
         return unit(self.points / (np.sqrt(self.points.std(0)) + 1e-9))
 
     @cached_property

@@ -12,7 +12,7 @@ from streamda.model.predictor import Predictor
 from streamda.model.scores import top_logits
 from streamda.model.source import SourceModel
 
-MOST_EXAMPLES = 256  # of a stream's rows without a label, and as many with one
+MOST_EXAMPLES = 256  # A refit takes so many of a stream's rows with a label, and so many without.
 
 
 class Examples(NamedTuple):
@@ -45,7 +45,7 @@ class Examples(NamedTuple):
         told = sorted(newest_first(at_random)[:n], key=attrgetter("digest"))
         answers = served.logits(sample).argmax(1) if len(sample) else np.zeros(0, np.int64)
         answered = answers < len(classes)
-        if len(served.bias) > len(classes):  # a new class must not be taught as a known one
+        if len(served.bias) > len(classes):  # A new class must not be taught as a known one.
             answered &= top_logits(model.predictor.logits(sample)) >= model.bar.unknown
         rows = np.vstack([*(each.values for each in told), sample[answered]], dtype=np.float32)
         labels = [x.label for x in told if x.label is not None]

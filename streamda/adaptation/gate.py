@@ -10,10 +10,10 @@ from streamda.model.source import SourceModel
 from streamda.subspace.eigengap import deviation_bound, max_dims
 from streamda.subspace.incremental import IncrementalPCA
 
-RANK = 64  # of a stream's basis
+RANK = 64  # A stream's basis has at most so many axes.
 FEWEST_ROWS = 16
-SURPRISE = 12.0  # pure noise passes with a chance under e^−12 a dimension
-RECALL = 256  # unseen rows whose evidence is carried to the next test
+SURPRISE = 12.0  # Pure noise passes the test with a chance under e^−12 for each dimension.
+RECALL = 256  # The test remembers the evidence of about so many unseen rows.
 WAITING = f"waiting for the first {FEWEST_ROWS} distinct rows"
 
 
@@ -46,7 +46,7 @@ class EigengapGate(Struct):
     def check(
         self, source: SourceModel, settings: AdapterSettings, pca: IncrementalPCA, rows: Matrix
     ) -> None:
-        """Open or close. Both domains are scaled into the unit ball, so γ has no unit."""
+        """Open or close the gate. Both domains are scaled into the unit ball, so γ has no unit."""
         if min(len(rows), pca.effective_rows + 1) < FEWEST_ROWS:
             self.max_dims, self.bound, self.closed = 0, None, WAITING
             return

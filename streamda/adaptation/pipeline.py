@@ -84,12 +84,12 @@ class Pipeline:
 
     @property
     def predictor(self) -> Predictor:
-        """What answers now. It stays the same object until the model changes."""
+        """The model that answers now. It stays the same object until the model changes."""
         return self._unadapted if self.settings.observe_only else self._versions.current
 
     @property
     def room(self) -> int:
-        """The rows that would end the block. Fewer, without labels, change only `Status.rows`."""
+        """How many rows the present block still lacks. Learning waits until it is full."""
         return self._blocks.room
 
     def predict_proba(self, rows: ArrayLike) -> Matrix:
@@ -183,7 +183,7 @@ class Pipeline:
         self._blocks.begin_next(self._refresher.schedule.rows_with_copies)
 
     def _take(self, sent: Rows) -> None:
-        """A block's way: feed checks, drift, the memory, and any refresh that is due."""
+        """Pass a block through the feed checks, drift, the memory and any refresh that is due."""
         with np.errstate(over="ignore"):
             block = sent.valued(self.model.standardise(sent.values))
         feed_before, raw = self._feed.feed, sent.values
@@ -246,22 +246,21 @@ class Pipeline:
         """Remember a block, and return how many of its rows the basis has learned from."""
         refresher, marks = self._refresher, signatures(block.values)
         limit, known = self.model.reference.copy_distance, self._memory.known
-        if self._feed.still and len(known):  # a noisy picture still varies far less than its scene
+        if self._feed.still and len(known):  # One noisy picture varies far less than a scene.
             limit = max(limit, STILL_COPY * float(known.var(0).sum()))
         distinct = self._memory.which_distinct(marks, limit)
         self._memory.add(block, distinct, marks)
         if changed is not None:
             refresher.watch(changed[distinct])
-        if has_labels := not self._feedback.store.view.in_use.keys().isdisjoint(
-            block.digests.tolist()
-        ):
-            refresher.schedule.labelled(len(self._feedback.store.view.labelled))
+        view = self._feedback.store.view
+        if has_labels := not view.in_use.keys().isdisjoint(block.digests.tolist()):
+            refresher.schedule.labelled(len(view.labelled))
         rows = block.values if distinct.all() else block.values[distinct]
         return len(rows) if refresher.learn(rows, len(block), needed=has_labels) else 0
 
     def _refresh_if_due(self) -> None:
         refresher = self._refresher
-        if refresher.shadow_due:  # first, while new labels are new to its rival too
+        if refresher.shadow_due:  # Judge it before a refresh gives its rival the new labels.
             self._follow_refresher(
                 refresher.judge_shadow(self._feedback.stored(self._memory), self._versions.current)
             )
@@ -279,7 +278,7 @@ class Pipeline:
         versions, row = self._versions, self._counts.rows
         reason = self._feed.trouble or "the feed is back to normal"
         (versions.note if versions.adapted else versions.keep_source)(row, "feed", reason)
-        if self._feed.feed == "foreign":  # some such rows were learned before they were recognised
+        if self._feed.feed == "foreign":  # Some foreign rows were learned before they were noticed.
             self._drop_networks("the feed changed")
             self._start_scene()
             if versions.adapted and not versions.frozen:
@@ -287,7 +286,7 @@ class Pipeline:
         self._refresher.schedule.doubted()
 
     def _follow_drift(self, change: Change, unlearned: int) -> None:
-        """Any change drops tuned models. A large one drops all that was learned before it."""
+        """Drop tuned models at a change of scene, and at a large one all earlier rows too."""
         self._counts.drift_events += change.new
         self._drop_networks("the scene changed")
         rows_ago = change.rows_ago - unlearned
@@ -316,7 +315,7 @@ class Pipeline:
             self._fall_back(reason)
         else:
             self._versions.keep_source(self._counts.rows, "refuse", reason)
-        if blocks := self._memory.blocks:  # a label's confidence is ranked among the same version's
+        if blocks := self._memory.blocks:  # The scorecard needs the new version's confidences.
             raw = self.model.restore_units(Rows.unpacked(blocks[-1]).values)
             self._feedback.scorecard.confidences = self._versions.current.probabilities(raw).max(1)
 
@@ -328,7 +327,7 @@ class Pipeline:
         self._serve("fallback", reason, None)
 
     def _drop_networks(self, why: str) -> None:
-        """The new scene number also refuses any network that is still being trained."""
+        """Drop tuned networks. The new scene number also refuses one that is in training."""
         self._counts.scene += 1
         if self._refresher.shadow:
             self._refuse_network(f"{why} while it waited")

@@ -34,7 +34,7 @@ from streamda.model.source import SourceModel
 from streamda.monitoring.divergence import Divergence, measure
 from streamda.subspace.incremental import IncrementalPCA
 
-COMPARED_ROWS = 128  # behind the figures that compare a stream with the source
+COMPARED_ROWS = 128  # So many of the latest rows are compared with the source's.
 
 
 class Outcome(NamedTuple):
@@ -57,7 +57,7 @@ class Fit(Struct, frozen=True):
     """What the guard let through without labels. Labels build on it until the next refresh."""
 
     reason: str = words.of_adapting(None)
-    share: float = 0.0  # the method's, of the logits
+    share: float = 0.0  # the method's share of the logits
     weights: Packed | None = None  # None for the source model's own
     bias: Vector | None = None  # None if the source model serves as it is
     dims: int = 0
@@ -70,15 +70,15 @@ class RefresherState(Struct):
     gate: EigengapGate = field(default_factory=EigengapGate)
     basis: PackedBasis | None = None
     fit: Fit = Fit()
-    adapted: bool = False  # whether a method or labels have earned a say in this scene
+    adapted: bool = False  # whether the guard lets a method or labels change answers in this scene
     influence: float = 0.0  # the method's share of what serves
-    changed: float = 0.0  # the share of the source model's answers that it was seen to change
+    changed: float = 0.0  # the share of the source model's answers that the served one changes
     shadow: TrialState | None = None
     promoted: TrialState | None = None
 
 
 class Refresher:
-    """All rows that it takes are standardised."""
+    """Holds one scene's basis, schedule and fit. All rows that it takes are standardised."""
 
     def __init__(
         self, source: SourceModel, settings: AdapterSettings, parameters: Parameters
@@ -100,7 +100,7 @@ class Refresher:
 
     @property
     def held_back(self) -> str | None:
-        """Why the gate is closed."""
+        """Why the eigengap gate allows no fit, or None if it does."""
         return self._state.gate.closed
 
     @property
@@ -143,7 +143,7 @@ class Refresher:
         )
         if candidate:
             state.fit = self._judged(evidence, candidate)
-        elif state.fit.share:  # the last fit stays, as far as it still passes
+        elif state.fit.share:  # The last fit stays, as far as it still passes the guard.
             classes = Affine(*(each[..., : len(source.classes)] for each in earlier))
             fit = self._judged(evidence, Candidate(classes, state.fit.dims))
             state.fit = structs.replace(fit, share=fit.share * state.fit.share)
@@ -156,7 +156,7 @@ class Refresher:
         return self._approved(stored, evidence) if news else None
 
     def relabel(self, stored: Stored) -> Outcome:
-        """Labels have come apart from the traffic. The fit without labels stays as it is."""
+        """Fit the labels again after they have changed, on top of the fit without labels."""
         unfitted = self.schedule.fitted is None and len(stored.rows[stored.window])
         outcome = self.refresh(stored) if unfitted else None
         return outcome or self._approved(
@@ -189,7 +189,7 @@ class Refresher:
         fit = Fit(
             words.of_adapting(verdict), verdict.share, None, None, candidate.dims, distance, allowed
         )
-        if not verdict.passes and not evidence.is_open:  # an open stream's bar moves anyway
+        if not verdict.passes and not evidence.is_open:  # An open stream's bar moves anyway.
             return fit
         weights, bias = with_outputs(source, evidence, candidate, verdict.share, self._calibration)
         return structs.replace(
@@ -260,12 +260,12 @@ class Refresher:
             self._state.changed = float(np.mean(answers != evidence.source_answers))
 
     def watch(self, changed: Mask) -> None:
-        """Every block's changed answers test what serves, so harm need not wait for a refresh."""
+        """Bring the next refresh forward if a block has more changed answers than expected."""
         if least_plausible(changed) > self._state.changed:
             self.schedule.objected()
 
     def catch_up(self, other: "Refresher", blocks: list[int]) -> None:
-        """Be as far into the scene as the other, and refresh at the last of these blocks."""
+        """Take the other's place in the scene, and plan a refresh at the last of these blocks."""
         then, rows = other.schedule, sum(blocks)
         self._state.schedule = Schedule(
             rows=max(then.rows - rows, 0),
@@ -276,7 +276,7 @@ class Refresher:
         )
 
     def figures(self, *, serving: bool) -> dict[str, Any]:
-        """Its fields of a `Status`."""
+        """The refresher's fields of a `Status`."""
         state = self._state
         return (state.fit.divergence or dict.fromkeys(Divergence._fields)) | {
             "dims": state.fit.dims,

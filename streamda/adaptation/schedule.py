@@ -7,15 +7,15 @@ from streamda.adaptation.memory.memory import Memory
 from streamda.arrays import Matrix, Vector
 from streamda.model.scores import average
 
-SHORTEST, LONGEST = 8, 512  # distinct rows between two refreshes of a scene that has not settled
-GROWTH = 0.4  # by this share a scene must grow to be worth a new fit
-PATIENCE = 64  # rows within which a label that came with traffic is used
-# Once its view is REST rows old, a scene waits until about CHANGED_ANSWERS would have come out
-# otherwise, going by what the last fit changed. Every REST rows it must look familiar.
+SHORTEST, LONGEST = 8, 512  # An unsettled scene has so many distinct rows between two refreshes.
+GROWTH = 0.4  # A scene must grow by this share to be worth a new fit.
+PATIENCE = 64  # A label that came with traffic is used within so many rows.
+# A scene settles after REST rows. Its next fit then waits until it would change about
+# CHANGED_ANSWERS answers, judging by the last fit. Every REST rows, the rows must look familiar.
 REST, CHANGED_ANSWERS, LONGEST_REST = 2048, 160, 16_384
-SPARSEST = 16  # a settled basis learns from at least one block in so many,
-CHECK_EVERY = 4  # and one familiar block in so many gets every check
-MOVE, SPREAD = 0.02, 1.5  # familiar rows' squared move over the variance, and ratio of variances
+SPARSEST = 16  # A settled basis learns from at least one block in so many.
+CHECK_EVERY = 4  # One familiar block in so many gets every check.
+MOVE, SPREAD = 0.02, 1.5  # Familiar rows' mean and variance have changed by less than these.
 
 
 class Moments(Struct, frozen=True):
@@ -36,12 +36,12 @@ class Schedule(Struct):
     rows_with_copies: int = 0
     next_refresh: int = SHORTEST
     last_refresh: int = 0
-    deadline: int | None = None  # for a refresh, counted with copies, since a label may be on one
-    changed_at: int | None = None  # when the view last changed
-    sample: int = 1  # the basis learns from one block in so many,
-    passed_over: int = 0  # and so many have gone by since the last
-    rest_until: int = 0  # till then, a refresh that is due is put off if the rows are familiar
-    fitted: Moments | None = None  # of the rows behind the last fit
+    deadline: int | None = None  # The next refresh comes by this count of `rows_with_copies`.
+    changed_at: int | None = None  # the count of rows at which the scene last changed
+    sample: int = 1  # The basis learns from one block in so many.
+    passed_over: int = 0  # the blocks since the last one that the basis learned from
+    rest_until: int = 0  # Until this count, a refresh is put off if the rows are familiar.
+    fitted: Moments | None = None  # the moments of the rows of the last fit
 
     @property
     def due(self) -> bool:
@@ -62,7 +62,7 @@ class Schedule(Struct):
 
     @np.errstate(over="ignore", invalid="ignore")
     def is_familiar(self, rows: Matrix) -> bool:
-        """Another class mix is as unfamiliar as another view, since a fit follows both."""
+        """Whether the rows resemble those of the last fit, in both view and class mix."""
         if self.fitted is None or not len(rows):
             return False
         now, then = Moments.of(rows), self.fitted
@@ -92,7 +92,7 @@ class Schedule(Struct):
         self.fitted, self.deadline, self.last_refresh = Moments.of(rows), None, self.rows
 
     def labelled(self, held: int) -> None:
-        """Labels came with the traffic. The more there are, the less a new one can change."""
+        """Plan a refresh for a label that came with traffic: the later, the more are `held`."""
         deadline = self.rows_with_copies + min(max(held, PATIENCE), LONGEST)
         self.deadline = deadline if self.deadline is None else min(self.deadline, deadline)
 

@@ -20,7 +20,7 @@ from streamda.records.record import Summary
 
 
 class Counts(Struct):
-    """These only ever rise."""
+    """A stream's counters, which never go down. `Status` describes each."""
 
     rows: int = 0
     rows_learned: int = 0
@@ -49,8 +49,8 @@ class AdapterState(Struct, frozen=True, kw_only=True):
     refresher: RefresherState
     versions: VersionsState
     health: HealthState | None = None
-    pools: tuple[Pool, Pool] | None = None  # the audit's: the latest rows, and the present round's
-    # How far it has followed the camera's record, and that record unless it is stored apart.
+    pools: tuple[Pool, Pool] | None = None  # `Audit.latest` and `Audit.drawing`
+    # How far the adapter has followed the camera's record, and the record unless it is kept apart.
     followed: Summary
     scene_began: int = 0
     record: tuple[Entry, ...] = ()

@@ -44,22 +44,22 @@ class Status(Struct, frozen=True, kw_only=True):
     max_dims: int  # axes that the eigengap rule certifies; only the method "sa" keeps to them
     bound: float | None  # the deviation bound at `max_dims`, to compare with gamma
     refreshes: int  # alignments fitted
-    influence: float  # the adapted model's share of the logits
+    influence: float  # the adapted model's weight in the served logits, from 0 to 1
     fallbacks: int  # returns to the source model
 
     health: float | None  # 0 to 1, to rank cameras by, and not accuracy; 0 unless the feed is "ok"
-    confidence: float | None  # the mean over recent answers
-    class_shares: dict[str, float]  # of those answers, for the five commonest, the largest first
+    confidence: float | None  # the mean confidence of recent answers
+    class_shares: dict[str, float]  # the five commonest classes of those answers, the largest first
 
-    tdas: float | None  # 1: as close to the source as its own rows; 0: nowhere near
-    tdas_unaligned: float | None  # the same, of the rows as they came
+    tdas: float | None  # target density around source; 1 is as close as the source's own rows
+    tdas_unaligned: float | None  # the same figure before alignment
     hdh: float | None  # 0.5: corrected rows cannot be told from the source's; 1: they always can
     angle: float | None  # between the two subspaces, in radians
 
     drift_score: float  # reaches 1 at a change of scene
     drift_events: int  # changes to a scene not seen before
     mix_shift: float  # from 0 to 1, how far the mix of classes has changed lately
-    scene: int  # rises whenever tuned models are dropped
+    scene: int  # a number that rises whenever tuned models are dropped
 
     agreement: float | None  # the share of recent rows that both models answered alike
     labelled_rows: int  # labels received since the last reset

@@ -7,7 +7,7 @@ from streamda.arrays import Indices, Matrix, Vector
 from streamda.model.predictor import Predictor
 
 TRAINING_ROWS = 64  # the fewest distinct rows that a network is trained on
-ROWS_AFTER_CHANGE = 256  # the same after a change of scene, all since the change
+ROWS_AFTER_CHANGE = 256  # After a change of scene, so many must have come since the change.
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,7 +24,7 @@ class TuningInput:
     scale: Vector
     source_rows: Matrix
     source_labels: Indices
-    source_axes: Matrix  # leading ones first
+    source_axes: Matrix  # the leading axes first
     target_rows: Matrix
     target_labels: Indices  # labelled feedback as an output's number, or −1
     target_axes: Matrix

@@ -19,8 +19,8 @@ from streamda.model.source import SourceModel
 # On a camera that has moved, "unknown" may take the place of this share of right answers. Where
 # there are signs of new classes, it may take a share for each class of the source, if that is more.
 DISPLACED, DISPLACED_A_CLASS = 0.06, 0.016
-EXPECTED = 0.6  # given full trust, this part of the rows that the method calls unknown stays so
-CONVINCING = 0.45  # a sign of new classes counts in full from this share on
+EXPECTED = 0.6  # At most this part of the rows that the method calls unknown must stay unknown.
+CONVINCING = 0.45  # A sign of new classes counts in full from this share on.
 
 
 def with_bar(classes: Affine, bar: float) -> Affine:
@@ -91,7 +91,7 @@ def _trust(evidence: Evidence, refused: Mask, answers: Indices) -> float:
 
 
 def _affordable(evidence: Evidence, answers: Indices, leads: Vector, budget: float) -> float:
-    """The share of rows, least lead first, that holds no more right answers than the budget.
+    """The share of the least certain rows that may be unknown, if `budget` right ones may be.
 
     The votes of the nearest source rows stand in for the chance that an answer is right.
     """

@@ -34,7 +34,7 @@ class VersionsState(Struct, frozen=True):
 
 
 class _Shelved(NamedTuple):
-    """A version that does not serve, at half the size. The state of the source model is None."""
+    """An earlier version, packed to half its size. The source model has None as its state."""
 
     state: PredictorState | None
     network: Network | None
@@ -122,7 +122,7 @@ class Versions:
         self._last_version, self._decisions = other._last_version, other._decisions.copy()
 
     def started_after(self, other: "Versions") -> "Versions":
-        """Empty versions, whose first rollback sets aside the labels that the other's would."""
+        """A new list of versions, whose first rollback sets aside the same labels as `other`."""
         new = Versions(self._source)
         new.continue_from(other)
         new.label_stamp = other._earlier[-1].label_stamp if other._earlier else other.label_stamp

@@ -6,11 +6,11 @@ from streamda.adaptation.evidence import Evidence
 from streamda.arrays import Indices
 from streamda.model.scores import contrasts, effective_classes
 
-FULL_ROWS = 64  # a stream with fewer distinct rows has less room, in proportion
+FULL_ROWS = 64  # A stream with fewer distinct rows gets a smaller allowance, in proportion.
 # The hard limit is UNBACKED times the disputed share of answers, plus BACKED times the gain in the
 # source rows' votes. It is never more than MOST times the disputed share.
 UNBACKED, BACKED, MOST = 0.2, 15.0, 2.0
-INTACT = 0.1  # classes with a smaller misfit lie as the source's do
+INTACT = 0.1  # Classes with a smaller `_misfit` count as arranged like the source's.
 
 
 def allowance(evidence: Evidence, answers: Indices, unit: float) -> float:
@@ -28,7 +28,7 @@ def room(evidence: Evidence, answers: Indices) -> float:
     candidate also gives look-alike rows the same answer more often than the source model does.
     """
     before, after = (evidence.disagreement(x) + 0.02 for x in (evidence.source_answers, answers))
-    consistency = min(before / after, 2)  # or giving every row one class would count the most
+    consistency = min(before / after, 2)  # Uncapped, one class for every row would score best.
     groups = (effective_classes(answers) + 1) * consistency
     return evidence.effective_dims * groups**2 * min(len(answers) / FULL_ROWS, 1)
 

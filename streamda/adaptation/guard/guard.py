@@ -12,10 +12,10 @@ from streamda.adaptation.evidence import Evidence
 from streamda.adaptation.guard.verdict import Cause, Verdict
 from streamda.arrays import Indices, Mask, Matrix
 
-STEPS = 10  # shares of the logits that are tried
-FULL_ALLOWANCE = 0.1  # a candidate with a smaller allowance gets that much less of the logits
+STEPS = 10  # So many shares of the logits are tried.
+FULL_ALLOWANCE = 0.1  # A candidate with a smaller allowance gets that much less of the logits.
 LATEST_ROWS = 32
-RARE_ROWS = 5  # added to each class, so that a stray answer is not taken for a class
+RARE_ROWS = 5  # Each class counts so many more rows, so that a stray answer is no class.
 
 
 def furthest(
@@ -59,7 +59,7 @@ def _of_a_class(changed: Mask, before: Indices) -> float:
 
 
 def least_plausible(changed: Mask) -> float:
-    """The lowest rate of changes that these few rows do not exceed by far, beyond chance."""
+    """A cautious lower bound on the true rate of changed answers, from these few rows."""
     share = (np.count_nonzero(changed) - len(changed) ** 0.5) / max(len(changed), 1)
     return float(max(share / 2, 2 * share - 1))
 

@@ -10,8 +10,8 @@ from streamda.arrays import Indices, Matrix
 from streamda.model.predictor import softmax
 from streamda.monitoring.feed.repeats import squared_distances
 
-EACH_LABEL = 0.004  # the allowance that any label earns, from the second to the sixth
-EACH_WITNESS = 0.04  # and that of one that could have shown harm, after the first two
+EACH_LABEL = 0.004  # The second to the sixth label each add so much to the allowance.
+EACH_WITNESS = 0.04  # After the first two, each label that could have shown harm adds so much.
 # This share of answers may change without a gain on labels, given FULL_ROWS rows in random order.
 UNPROVEN = 0.15
 
@@ -48,9 +48,9 @@ def judge_labelled(
 
 
 def _allowance(logits: Matrix, labels: Indices, asked: float) -> float:
-    """Witnesses are labels that confirm an answer, or whose rows were not picked for being errors.
+    """The allowance that labels earn. A witness confirms an answer, or was not picked as an error.
 
-    Errors are mostly doubtful answers. So corrections count only if enough are of sure ones.
+    Errors are mostly doubtful answers. So corrections count only if enough are of sure answers.
     """
     confidence, count = softmax(logits).max(1), int(np.sum(labels >= 0))
     sure = (confidence >= np.median(confidence))[labels >= 0]

@@ -1,4 +1,4 @@
-"""Tuned networks on probation: one in the shadow, and one that is judged anew at each refresh."""
+"""Judges a tuned network before it may serve, and again at each refresh while it serves."""
 
 from dataclasses import dataclass
 
@@ -13,9 +13,9 @@ from streamda.arrays import Indices, Matrix
 from streamda.model.bar import FALSE_UNKNOWN
 from streamda.model.predictor import Network, Predictor
 
-SHADOW_ROWS = 32  # a network's first verdict waits for this many rows that it was not trained on
-MOST_SHARE = 0.25  # a network gets at most this share of the logits
-MARGIN = 0.02  # by which it must be more consistent to be promoted, or less to be retired
+SHADOW_ROWS = 32  # A network's first verdict waits for so many rows that it was not trained on.
+MOST_SHARE = 0.25  # A network gets at most this share of the logits.
+MARGIN = 0.02  # A network must be this much more consistent to be promoted, or less to be retired.
 
 
 class TrialState(Struct, frozen=True):

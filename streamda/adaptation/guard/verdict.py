@@ -28,8 +28,8 @@ PASSING = (Cause.WITHIN_ALLOWANCE, Cause.BETTER_ON_LABELS, Cause.MORE_CONSISTENT
 class Verdict(NamedTuple):
     cause: Cause
     figure: float = 0.0
-    limit: float = 0.0  # or what the figure is without the candidate
-    share: float = 0.0  # of the logits, that the candidate may have; 0 for a refusal
+    limit: float = 0.0  # the figure's limit, or its value without the candidate
+    share: float = 0.0  # the candidate's share of the logits; 0 for a refusal
 
     @property
     def passes(self) -> bool:
@@ -37,7 +37,7 @@ class Verdict(NamedTuple):
 
     @property
     def words(self) -> str:
-        """Both figures get as many decimals as it takes to tell them apart."""
+        """The cause, with as many decimals as it takes to tell its two figures apart."""
         digits = next((n for n in range(3) if f"{self.figure:.{n}%}" != f"{self.limit:.{n}%}"), 0)
         return self.cause.value.format(f"{self.figure:.{digits}%}", f"{self.limit:.{digits}%}")
 
@@ -67,7 +67,7 @@ def of_unknown(share: float, before: float) -> str:
 
 
 def of_tuned(verdict: Verdict) -> str:
-    """For a network that was serving already."""
+    """The verdict in words, for a network that was serving already."""
     return "the tuned model " + (
         "passed again" if verdict.passes else f"is retired: it {verdict.words}"
     )

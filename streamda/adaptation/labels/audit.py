@@ -2,7 +2,7 @@
 
 An audit goes in rounds. A round covers the answers since the previous round, whichever versions
 gave them. Both answers to a row are noted when the row comes, so nothing that is learned later
-can affect its score. All that the tally needs is in the record, beside the label.
+can affect its score. The record keeps all that the tally needs, beside the label.
 """
 
 from collections import Counter, defaultdict

@@ -1,4 +1,4 @@
-"""Puts what people and senders say of a stream's rows into its record, and scores the answers."""
+"""Puts the labels of people and senders into a stream's record, and scores the answers."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any

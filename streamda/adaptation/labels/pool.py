@@ -10,7 +10,7 @@ from streamda.arrays import Indices, Vector
 
 
 class Pool(Struct, frozen=True):
-    """Each changed row draws a lot, and the pool keeps the lowest, in order.
+    """Each changed row gets a random number, its lot. The pool keeps the lowest, in order.
 
     So its first rows are a simple random sample of the changed rows, however many are taken.
     Near-copies draw a lot each, because each of them was an answer.

@@ -19,7 +19,7 @@ def fits_in(rows: Matrix, scene: Matrix) -> Mask:
 
 def _remoteness(rows: Matrix, scene: Matrix) -> Vector:
     """The squared distance to the farthest of a row's neighbours."""
-    rows, scene = rows - scene[0], scene - scene[0]  # or a large offset would cancel the digits
+    rows, scene = rows - scene[0], scene - scene[0]  # A large offset would cancel the digits.
     distances = np.square(rows).sum(1)[:, None] + np.square(scene).sum(1) - 2 * rows @ scene.T
     rank = max(int(NEAR * len(scene)), 3)
     return np.partition(distances, rank)[:, rank]

@@ -23,7 +23,7 @@ class Score(Struct, frozen=True, array_like=True):
     label: int
     served: int
     source: int
-    rank: float | None  # of its confidence in the traffic, from 0 to 1; None if drawn at random
+    rank: float | None  # its confidence's rank in the traffic, 0 to 1; None if drawn at random
 
 
 class Scorecard(Struct):
@@ -36,7 +36,7 @@ class Scorecard(Struct):
     agreement: float | None = None
     labelled_rows: int = 0
     scores: dict[int, Score] = {}  # by digest, oldest first
-    confidences: Vector = np.zeros(0, np.float32)  # of the last block
+    confidences: Vector = np.zeros(0, np.float32)  # those of the last block's answers
 
     def compare(self, served: Answers, source: Answers) -> None:
         rows = len(served.outputs)

@@ -12,8 +12,8 @@ from streamda.model.source import SourceModel
 
 # Small blocks adapt a quiet camera after tens of rows, and large ones cost less a row.
 SMALLEST, LARGEST = 8, 128
-RECOGNISED = 4096  # rows within which one that comes again with a label is not traffic
-ROUNDING = 2e-4  # of a standardised row's length: a fifth of the distance at which rows repeat
+RECOGNISED = 4096  # A row that comes again with a label, within so many rows, is not traffic.
+ROUNDING = 2e-4  # A waiting row may move so far: a fifth of the distance between repeats.
 
 
 class BlocksState(Struct, frozen=True):
@@ -48,11 +48,11 @@ class Blocks:
             sent, traffic = np.concatenate(self._sent), np.ones(len(batch), np.bool_)
             for place in labelled:
                 copies = np.sum(sent[: place - len(batch)] == batch.digests[place])
-                traffic[place] = not 0 < copies <= 2  # more are a stuck feed's
+                traffic[place] = not 0 < copies <= 2  # More copies mean a stuck feed.
             self.late += int(np.sum(~traffic))
             batch = batch[traffic]
-        if len(batch) + len(self._loose) < SMALLEST:  # packing a few costs as much as packing one
-            self._loose.append(Rows.joined([batch]))  # a copy, as the sender may reuse its buffer
+        if len(batch) + len(self._loose) < SMALLEST:  # A few rows are packed together.
+            self._loose.append(Rows.joined([batch]))  # It copies: a sender may reuse its buffer.
         else:
             self._packed.append(self._stored([*self._loose, batch]))
             self._loose = []
@@ -70,7 +70,7 @@ class Blocks:
         return Rows.unpacked(*self._all())
 
     def begin_next(self, scene_rows: int) -> None:
-        size = 1 << (scene_rows // 32).bit_length()  # about a twentieth of the scene so far
+        size = 1 << (scene_rows // 32).bit_length()  # A block is about 1/20 of the scene so far.
         self._packed, self._loose, self.late = [], [], 0
         self._sent = [np.concatenate(self._sent)[-RECOGNISED:]]
         self.room = min(max(size, SMALLEST), LARGEST)

@@ -5,8 +5,8 @@ import numpy as np
 from streamda.arrays import Mask, Matrix
 from streamda.monitoring.feed.repeats import directions
 
-SIGNATURE = 24  # random projections of a row, which keep its squared distances to about 30%
-STILL_COPY = 0.35  # of a scene's variance: the squared distance of copies while a feed is still
+SIGNATURE = 24  # So many random projections of a row keep squared distances to about 30%.
+STILL_COPY = 0.35  # In a still feed, copies lie within this share of the scene's variance.
 
 
 def signatures(rows: Matrix) -> Matrix:

@@ -8,9 +8,9 @@ from streamda.adaptation.memory.packing import WIDE, Packed, pack
 from streamda.adaptation.memory.rows import Rows, StoredRows, joined_stored, refs_of
 from streamda.arrays import Indices, Mask, Matrix
 
-ROWS = 512  # latest rows that can be labelled by ref, and distinct rows in a fit
-SAMPLE_ROWS = 128  # distinct rows drawn at random from all that have left the latest
-ROUNDING = 1e-3  # the share of wide rows' variance that may be lost to save a byte
+ROWS = 512  # So many of the latest rows can be labelled, and a fit uses so many distinct ones.
+SAMPLE_ROWS = 128  # So many older distinct rows are kept, as a random sample.
+ROUNDING = 1e-3  # Wide rows may lose this share of their variance to save a byte a value.
 
 
 class Memory(Struct):
@@ -57,9 +57,9 @@ class Memory(Struct):
             self.older = _narrowed(joined_stored([self.older, block], places[kept]))
 
     def release(self, digests: Indices) -> None:
-        """These rows are kept elsewhere now, so later ones may have their places in the sample."""
+        """Drop rows that the record now keeps from the sample, if enough remain for a fit."""
         places = np.flatnonzero(~np.isin(self.older.digests, digests))
-        if len(places) + sum(map(np.count_nonzero, self.distinct)) >= ROWS // 2:  # a fit needs some
+        if len(places) + sum(map(np.count_nonzero, self.distinct)) >= ROWS // 2:
             self.older = joined_stored([self.older], places)
 
     def held(self) -> tuple[Rows, Mask]:
@@ -78,7 +78,7 @@ class Memory(Struct):
 
 
 def packed_rows(rows: Rows) -> StoredRows:
-    """Two bytes a value, or one for wide rows, unless a few large values drown the rest."""
+    """Pack rows at two bytes a value, or wide ones at one byte if that loses little."""
     values, (count, width) = rows.values, rows.values.shape
     if not count:
         return rows.stored_as(pack(values, np.int8))
@@ -91,7 +91,7 @@ def packed_rows(rows: Rows) -> StoredRows:
 
 
 def _narrowed(rows: StoredRows) -> StoredRows:
-    """One byte a value again, once the last row that needed two has left."""
+    """Go back to one byte a value, once the last row that needed two has left."""
     multiples = rows.values.multiples
     if multiples.itemsize == 1 or np.abs(multiples).max() > np.iinfo(np.int8).max:
         return rows

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from streamda.arrays import Indices, Matrix, Vector
 
-WIDE = 512  # longer rows are most of a stream's memory, and their rounding errors average out
+WIDE = 512  # Wider rows are packed more coarsely, since their rounding errors average out.
 
 
 class Packed(Struct, frozen=True):
@@ -23,8 +23,8 @@ class Packed(Struct, frozen=True):
 
 
 def pack(matrix: Matrix, kind: type[np.int8 | np.int16] = np.int16) -> Packed:
-    """Each row as finely as its largest value allows, whatever the other rows are."""
-    most = np.iinfo(kind).max + 0.25  # so that the largest float32 is rounded down
+    """Round each row as finely as its own largest value allows."""
+    most = np.iinfo(kind).max + 0.25  # The largest float32 must be rounded down.
     steps = np.maximum(np.abs(matrix).max(1, initial=0), 1e-30) / most
     multiples = matrix * (1 / steps)[:, None]
     return Packed(np.rint(multiples, out=multiples).astype(kind), steps)
@@ -37,29 +37,29 @@ def unpack(packed: Packed) -> Matrix:
 
 
 def unrounded(matrix: Matrix) -> Packed:
-    """The same form, with nothing saved and nothing lost."""
+    """The matrix as a `Packed`, at its full size and precision."""
     return Packed(matrix, np.ones(len(matrix), np.float32))
 
 
 def rounded(weights: Matrix) -> Matrix:
-    """Without the last digits, so that `pack_exactly` can halve them."""
+    """Drop the weights' last digits, so that `pack_exactly` can halve their size."""
     return unpack(_truncated(weights))
 
 
 def pack_exactly(weights: Matrix) -> Packed:
-    """A model's version must give the same answers after it was stored."""
+    """Pack weights without loss, since a stored version must give the same answers."""
     packed = _truncated(weights)
     return packed if np.array_equal(unpack(packed), weights) else unrounded(weights)
 
 
 def _truncated(matrix: Matrix) -> Packed:
-    """Steps are powers of two and no value grows, so doing it twice changes nothing."""
+    """Pack with powers of two as steps, towards zero, so that packing again changes nothing."""
     exponents = np.frexp(np.maximum(np.abs(matrix).max(1), 2.0**-100))[1]
     steps = np.ldexp(np.float32(1), exponents - 15)
     return Packed((matrix / steps[:, None]).astype(np.int16, order="C"), steps)
 
 
 def stacked(parts: Sequence[Packed], places: Indices | slice = slice(None)) -> Packed:
-    """These places among the rows of all the parts."""
+    """Stack the parts, and return the rows at these places."""
     columns = zip(*((each.multiples, each.steps) for each in parts), strict=True)
     return Packed(*(np.concatenate(column)[places] for column in columns))

@@ -13,7 +13,7 @@ from streamda.adaptation.memory.packing import Packed, stacked, unpack
 from streamda.arrays import Indices, Mask, Matrix
 from streamda.model.source import SourceModel
 
-WILDEST = 1e3  # a source row has a length of about 1
+WILDEST = 1e3  # Standardised values are cut off here. A source row has a length of about 1.
 
 
 class StoredRows(Struct, frozen=True):
@@ -24,7 +24,7 @@ class StoredRows(Struct, frozen=True):
 
 @dataclass(slots=True, eq=False)
 class Rows:
-    """A digest is the checksum of a row as it was sent, and doubles as its lot in random draws."""
+    """Rows with their refs and digests. A digest is the checksum of a row as it was sent."""
 
     values: Matrix
     digests: Indices
@@ -85,7 +85,7 @@ def refs_of(*parts: StoredRows) -> list[str]:
 
 
 def _pack_refs(refs: NDArray[Any]) -> str:
-    """One string takes a fraction of the memory of many. No ref holds a NUL."""
+    """Join refs into one string, which takes far less memory. No ref holds a NUL."""
     return "\0".join([*refs.tolist(), ""])
 
 

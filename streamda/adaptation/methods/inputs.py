@@ -55,7 +55,7 @@ def describe(evidence: Evidence, source_accuracy: float) -> tuple[Inputs, float]
 
 
 def _window_figures(evidence: Evidence, logits: Matrix) -> Vector:
-    """Each is shifted and scaled to lie mostly between −2 and 2."""
+    """Figures of the whole window, each shifted and scaled to lie mostly between −2 and 2."""
     reference, mean, (count, classes) = evidence.reference, evidence.mean, logits.shape
     variance = float(np.vdot(evidence.centred, evidence.centred)) / count + 1e-9
     # Only the part of the mean that lies between the classes can come from the mix of classes.

@@ -7,7 +7,7 @@ from streamda.adaptation.methods.method import Candidate
 from streamda.model.affine import Affine
 from streamda.model.source import SourceModel
 
-DECISIVE = 0.04  # the gain in agreement with the nearest source rows that earns the whole offset
+DECISIVE = 0.04  # This gain in agreement with the nearest source rows earns the whole offset.
 
 
 class OffsetRemoval:

@@ -57,5 +57,5 @@ def _z_scored(source: SourceModel) -> tuple[Matrix, Matrix]:
 
 
 def _divisors(deviations: Matrix) -> Matrix:
-    """A column that never varies is divided by the mean deviation, so that it cannot blow up."""
+    """Each column's deviation, or the mean one for a constant column, which would blow up."""
     return np.where(deviations > 1e-4 * deviations.mean(), deviations, deviations.mean() + 1e-9)
