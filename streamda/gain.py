@@ -162,7 +162,7 @@ def pooled(cameras: Mapping[str, CameraAudit]) -> Tally:
     number = max((each.number for each in cameras.values()), default=0)
     parts = {name: each.split(number) for name, each in cameras.items()}
     reached = min((_turn(k, number, x) for k, (_, x) in parts.items() if x.changed), default=0)
-    own, small = [past for past, _ in parts.values()], []
+    own, small = [past for past, _ in parts.values()], list[Tally]()
     for name, (_, tally) in parts.items():
         is_earlier = tally.labels and cameras[name].number < number
         is_large = tally.labels > 1 or tally.changed * reached >= 1
