@@ -18,7 +18,7 @@ import { nextStep } from "./advice.js";
 const QUICK =
   "Takes seconds and no download. It compares outlines and colours, which suits fixed cameras. A few groups of each class are enough to begin.";
 const NETWORK =
-  "For classes whose looks vary a lot. It downloads two pretrained networks once (130 MB), and takes a few minutes.";
+  "Often more accurate, above all if a class varies in its looks. It downloads two pretrained networks once (130 MB), and takes a few minutes.";
 
 /** @param {Page} page */
 export function trainingPanel(page) {
