@@ -76,7 +76,7 @@ def wait_for_states(browser, *states):
 
 
 def test_from_an_empty_folder_to_live_answers_a_new_class_and_back(browser, tmp_path):
-    mixed = [["car", "free", "free"], ["free", "car", "free"]] * 12
+    mixed = [["car", "free", "free"], ["free", "car", "free"]] * 60
     busy, steady = film(tmp_path / "busy.mp4", mixed, 0), mixed[:1] * 8
     project = Project(tmp_path / "folder")
     with rtsp_server(tmp_path) as port, running_start(project.root) as started:
