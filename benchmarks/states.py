@@ -52,7 +52,7 @@ class Seen(NamedTuple):
     raw: dict[str, list[tuple[float, str]]]  # by region
     states: dict[str, list[tuple[float, str]]]
     runs: list[bool]  # for each raw answer, whether the backbone ran
-    moves: list[tuple[float, complex]]  # each report that it has moved, and by how much
+    moves: list[float]  # each report that it has moved
 
 
 def nothing_seen() -> Seen:
@@ -141,12 +141,9 @@ def play_live(
             ]:
                 own.raw[result["region"]].append((second, result["label"]))
                 own.runs.append(not result["kept"])
-    pattern = r'^(\S+) .*camera moved camera="(.*?)".* ([\d.]+)% (\w+) and ([\d.]+)% (\w+),'
-    for moment, name, x, across, y, along in re.findall(
-        pattern, (folder / "watch.log").read_text(), re.M
-    ):
-        slide = complex(float(x) * (-1) ** (across == "left"), float(y) * (-1) ** (along == "up"))
-        seen[name].moves.append((seconds_of(moment) - began, slide / 100))
+    log = (folder / "watch.log").read_text()
+    for moment, name in re.findall(r'^(\S+) .*camera moved camera="(.*?)"', log, re.MULTILINE):
+        seen[name].moves.append(seconds_of(moment) - began)
     return seen
 
 
@@ -175,8 +172,8 @@ def play_fast(
                     had_moved = moves.view.move
                     if camera.fixed:
                         moves.look(frame, now)
-                    if (move := moves.view.move) and not had_moved:
-                        own.moves.append((now, complex(move.right, move.down)))
+                    if moves.view.move and not had_moved:
+                        own.moves.append(now)
                     crops = {x: frame.crop(x) for x in tracker.select(frame, follower.served[name])}
                     shot = Shot(name, frame, datetime.fromtimestamp(now, UTC), crops)
                     rows, refs = embed([shot], {name: tracker})[name], [f"{x}-{now}" for x in crops]
@@ -265,26 +262,18 @@ def report_slow(seen: dict[str, Seen], lots: dict[str, Lot]) -> None:
 def report_moves(seen: dict[str, Seen], lots: dict[str, Lot]) -> None:
     rows = []
     for name in lots:
-        frames, errors = [], []
-        false = sum(len(own.moves) for x, own in seen.items() if re.match(f"{name}-[^k]", x))
-        for second, slide in seen[f"{name}-knocked"].moves:
+        frames, others = {}, 0
+        unmoved = sum(len(own.moves) for x, own in seen.items() if re.match(f"{name}-[^k]", x))
+        for second in seen[f"{name}-knocked"].moves:
             trial, frame = divmod(int(second * RATE) - BUMP_FRAMES, 2 * BUMP_FRAMES)
-            if trial < 0 or frame > BUMP_FRAMES + 1:
-                false += 1
-            elif trial < TRIALS and frame < 10:
-                frames.append(frame + 1)
-                errors.append(abs(slide - bumps()[trial]))
-        rows.append(
-            [
-                name,
-                f"{len(frames)} of {TRIALS}",
-                np.median(frames),
-                f"{np.median(errors):.1%}",
-                false,
-            ]
-        )
-    heads = "bumps reported within 10 frames", "median frames", "median error", "false reports"
-    print_table(["camera", *heads], rows)
+            if 0 <= trial < TRIALS and frame < 10:
+                frames[trial] = frame + 1
+            elif trial < TRIALS:  # A live video starts again after its last trial.
+                others += 1
+        median = np.median(list(frames.values()))
+        rows.append([name, f"{len(frames)} of {TRIALS}", median, others, unmoved])
+    heads = "bumps reported within 10 frames", "median frames", "other reports"
+    print_table(["camera", *heads, "reports in the other videos"], rows)
 
 
 def main() -> None:
