@@ -247,14 +247,17 @@ def test_an_export_is_sent_only_to_a_device_that_lacks_it(client, ask, name, cam
     assert export()["payload"] == client.export(name, format).content
 
 
-def test_each_decision_is_logged_once(daemon, client, name, camera):
-    for batch in np.split(camera[0][:200], 10):
+def test_each_decision_is_logged_once_but_for_routine_refreshes(daemon, client, name, camera):
+    for batch in np.split(camera[0], 10):
         client.predict(name, batch)
-    client.sync(name)
+        client.sync(name)
     client.control(name, "freeze")
     decisions = record(client, name)["decisions"]
     logged = [event for event in daemon.events("decision") if event["stream"] == name]
-    assert [event["number"] for event in logged] == list(range(1, decisions[-1]["number"] + 1))
+    _, *routine = (each["number"] for each in decisions if each["kind"] == "refresh")
+    assert len(routine) > 2
+    others = [each["number"] for each in decisions if each["number"] not in routine]
+    assert [event["number"] for event in logged] == others
     assert decisions[-1].items() <= logged[-1].items()
 
 

@@ -322,9 +322,9 @@ class Stream:
             self._on_change(self)
 
     def _log(self, decision: Decision, *, routine: bool) -> None:
-        """Log a decision, and put it in the history unless it is a routine refresh."""
-        logs.info("decision", stream=self.name, **structs.asdict(decision))
+        """Put a decision in the log and the history, unless it is a routine refresh."""
         if decision.kind != "refresh" or not routine:
+            logs.info("decision", stream=self.name, **structs.asdict(decision))
             key = self.record.key if decision.kind == "control" else None
             self.record.note(decision.kind, decision.reason, decision.version, key)
 

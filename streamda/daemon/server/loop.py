@@ -249,7 +249,8 @@ class Server:
         refusal = messages.as_refusal(error)
         header, now = messages.refused(id, refusal), time.monotonic()
         self._counters.count_rejection(refusal.code)
-        if now >= self._logged.get(refusal.code, 0):
+        # `watch` asks about each new camera before its first frame, which is no fault.
+        if refusal.code != "unknown_stream" and now >= self._logged.get(refusal.code, 0):
             self._logged[refusal.code] = now + LOG_REFUSALS_SECONDS
             if refusal is error:
                 logs.warning("refused", code=refusal.code, reason=refusal.message)
