@@ -1,4 +1,5 @@
-# One daemon with Prometheus and Grafana. docs/deployment.md says how to prepare /etc/streamda.
+# One daemon with Prometheus and Grafana. docs/deployment.md says how to prepare /etc/streamda,
+# and the variable SITE_FOLDER names another folder in its place.
 name: streamda
 
 x-confined: &confined
@@ -51,7 +52,13 @@ services:
 
   prometheus:
     <<: *confined
-    image: prom/prometheus:v3.5.0
+    build: {context: .., dockerfile: deploy/Dockerfile, target: prometheus}
+    command:
+      - --config.file=/etc/prometheus/prometheus.yml
+      - --storage.tsdb.path=/prometheus
+      - --web.user-assets=/usr/share/streamda/manual
+      - --web.external-url=${PROMETHEUS_URL:-http://127.0.0.1:9090}  # The alerts' links begin so.
+      - --web.route-prefix=/  # where Grafana asks, even if that URL has a path
     ports: ["127.0.0.1:9090:9090"]
     volumes:
       - ./prometheus:/etc/prometheus:ro

@@ -5,6 +5,10 @@ global:
 
 rule_files: [rules.yml]
 
+# alerting:
+#   alertmanagers:
+#     - static_configs: [{targets: ["alertmanager.example:9093"]}]
+
 scrape_configs:
   - job_name: streamda
     static_configs:

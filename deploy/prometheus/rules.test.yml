@@ -18,6 +18,7 @@ tests:
       - {eval_time: 60m, expr: *firing, exp_samples: []}
 
   - name: A changed camera pages, and the page ends by itself
+    external_url: http://prometheus.example
     interval: 1m
     input_series:
       - *up
@@ -37,7 +38,7 @@ tests:
           - exp_labels: {job: streamda, stream: gate, trouble: changed, severity: page}
             exp_annotations:
               summary: Camera gate shows a scene that it has not shown before.
-              runbook: docs/runbook.md#streamdacamerachanged
+              runbook_url: http://prometheus.example/user/runbook.html#streamdacamerachanged
 
   - name: A reset ends the page at once
     interval: 1m
@@ -63,6 +64,7 @@ tests:
       - {eval_time: 20m, expr: *firing, exp_samples: []}
 
   - name: A fleet-wide change replaces the cameras' pages to its end, and hides no later knock
+    external_url: http://prometheus.example
     interval: 1m
     input_series:
       - *up
@@ -99,7 +101,7 @@ tests:
           - exp_labels: {job: streamda, trouble: changed, severity: page}
             exp_annotations:
               summary: 6 cameras changed within 30 minutes; look for a common cause.
-              runbook: docs/runbook.md#streamdafleetchanged
+              runbook_url: http://prometheus.example/user/runbook.html#streamdafleetchanged
 
   - name: A few changed cameras are no fleet-wide change, however small the fleet
     interval: 1m
@@ -294,6 +296,7 @@ tests:
           - {labels: '{alertname="StreamdaDaemonRestarting"}', value: 1}
 
   - name: A full disk pages
+    external_url: http://prometheus.example
     interval: 1m
     input_series:
       - *up
@@ -312,7 +315,7 @@ tests:
           - exp_labels: {job: streamda, instance: a, severity: page}
             exp_annotations:
               summary: A crash of a would lose 20m 0s of learning.
-              runbook: docs/runbook.md#streamdacheckpointsfailing
+              runbook_url: http://prometheus.example/user/runbook.html#streamdacheckpointsfailing
 
   - name: One failed checkpoint does not page, and a disk that hangs does
     interval: 1m

@@ -1,4 +1,5 @@
-# One Prometheus job is one fleet. docs/runbook.md has an entry for each alert.
+# One Prometheus job is one fleet. docs/runbook.md has an entry for each alert,
+# and docs/deployment.md says how Prometheus serves that page for the alerts' links.
 # No rule reads streamda_class_mix_shift: a car park that fills up is not a fault.
 groups:
   # These rules depend on each other, so they stay in one group and in this order.
@@ -56,7 +57,7 @@ groups:
         labels: {severity: page}
         annotations:
           summary: "{{ $value }} cameras changed within 30 minutes; look for a common cause."
-          runbook: docs/runbook.md#streamdafleetchanged
+          runbook_url: "{{ $externalURL }}/user/runbook.html#streamdafleetchanged"
 
       - alert: StreamdaFleetFeedsFailing
         expr: job:streamda_fleet_trouble:count{trouble!="changed"}
@@ -64,7 +65,7 @@ groups:
         labels: {severity: page}
         annotations:
           summary: "{{ $value }} cameras are {{ $labels.trouble }}; look for a common cause."
-          runbook: docs/runbook.md#streamdafleetfeedsfailing
+          runbook_url: "{{ $externalURL }}/user/runbook.html#streamdafleetfeedsfailing"
 
       # The wait of each per-camera alert gives a fleet-wide event time to show as one.
       - alert: StreamdaCameraChanged
@@ -75,7 +76,7 @@ groups:
         labels: {severity: page}
         annotations:
           summary: "Camera {{ $labels.stream }} shows a scene that it has not shown before."
-          runbook: docs/runbook.md#streamdacamerachanged
+          runbook_url: "{{ $externalURL }}/user/runbook.html#streamdacamerachanged"
 
       - alert: StreamdaCameraStuck
         expr: stream:streamda_own_trouble:info{trouble="stuck"}
@@ -83,7 +84,7 @@ groups:
         labels: {severity: page}
         annotations:
           summary: "Camera {{ $labels.stream }} repeats its vectors exactly; has its picture frozen?"
-          runbook: docs/runbook.md#streamdacamerastuck
+          runbook_url: "{{ $externalURL }}/user/runbook.html#streamdacamerastuck"
 
       - alert: StreamdaCameraBlind
         expr: stream:streamda_own_trouble:info{trouble="blind"}
@@ -91,7 +92,7 @@ groups:
         labels: {severity: page}
         annotations:
           summary: "Camera {{ $labels.stream }} sees nothing; is its lens covered, or its view dark?"
-          runbook: docs/runbook.md#streamdacamerablind
+          runbook_url: "{{ $externalURL }}/user/runbook.html#streamdacamerablind"
 
       - alert: StreamdaCameraForeign
         expr: stream:streamda_own_trouble:info{trouble="foreign"}
@@ -99,7 +100,7 @@ groups:
         labels: {severity: page}
         annotations:
           summary: "Camera {{ $labels.stream }} sends vectors that are nothing like the source's."
-          runbook: docs/runbook.md#streamdacameraforeign
+          runbook_url: "{{ $externalURL }}/user/runbook.html#streamdacameraforeign"
 
       - alert: StreamdaCameraMoved
         expr: stream:streamda_own_trouble:info{trouble="moved"}
@@ -107,7 +108,7 @@ groups:
         labels: {severity: page}
         annotations:
           summary: "Camera {{ $labels.stream }} has moved, so its regions are off."
-          runbook: docs/runbook.md#streamdacameramoved
+          runbook_url: "{{ $externalURL }}/user/runbook.html#streamdacameramoved"
 
       # This rule and the next read the metrics of `streamda watch`, under any job.
       - alert: StreamdaCameraOffline
@@ -119,7 +120,7 @@ groups:
         labels: {severity: page}
         annotations:
           summary: "Camera {{ $labels.stream }} gives `watch` no good frames."
-          runbook: docs/runbook.md#streamdacameraoffline
+          runbook_url: "{{ $externalURL }}/user/runbook.html#streamdacameraoffline"
 
       - alert: StreamdaCamerasUnanswered
         expr: count by (job, instance) (streamda_watch_online == 0 unless streamda_watch_camera_offline == 1)
@@ -127,7 +128,7 @@ groups:
         labels: {severity: page}
         annotations:
           summary: "`watch` on {{ $labels.instance }} gets no answers for {{ $value }} cameras."
-          runbook: docs/runbook.md#streamdacamerasunanswered
+          runbook_url: "{{ $externalURL }}/user/runbook.html#streamdacamerasunanswered"
 
       - alert: StreamdaCameraSilent
         expr: stream:streamda_own_trouble:info{trouble="silent"}
@@ -135,7 +136,7 @@ groups:
         labels: {severity: page}
         annotations:
           summary: "Camera {{ $labels.stream }} has stopped sending."
-          runbook: docs/runbook.md#streamdacamerasilent
+          runbook_url: "{{ $externalURL }}/user/runbook.html#streamdacamerasilent"
 
       # Health only ranks, so the fleet is the measure. A night of one class lowers it, hence a day.
       - alert: StreamdaCameraUnhealthy
@@ -147,7 +148,7 @@ groups:
         labels: {severity: ticket}
         annotations:
           summary: "Camera {{ $labels.stream }} has ranked far below its fleet for a day."
-          runbook: docs/runbook.md#streamdacameraunhealthy
+          runbook_url: "{{ $externalURL }}/user/runbook.html#streamdacameraunhealthy"
 
   - name: streamda-gain
     rules:
@@ -156,7 +157,7 @@ groups:
         labels: {severity: ticket}
         annotations:
           summary: "An audit showed a loss on camera {{ $labels.stream }}. Unless it is frozen, the source model answers."
-          runbook: docs/runbook.md#streamdacamerawentback
+          runbook_url: "{{ $externalURL }}/user/runbook.html#streamdacamerawentback"
 
       # Each daemon counts by its rows. Their errors are independent, so the distances to the ends of
       # their intervals add in squares. A daemon without audit labels counts as in `streamda status`:
@@ -192,7 +193,7 @@ groups:
         labels: {severity: page}
         annotations:
           summary: "The daemon {{ $labels.instance }} cannot be scraped."
-          runbook: docs/runbook.md#streamdadaemondown
+          runbook_url: "{{ $externalURL }}/user/runbook.html#streamdadaemondown"
 
       # Service discovery drops a daemon that is gone, so it never shows as down. This counts them,
       # as a new pod may have a new address. Not the maximum: in a rollout, old and new can overlap.
@@ -204,7 +205,7 @@ groups:
         labels: {severity: page}
         annotations:
           summary: "Prometheus no longer finds {{ $value }} of the daemons of {{ $labels.job }}."
-          runbook: docs/runbook.md#streamdadaemonmissing
+          runbook_url: "{{ $externalURL }}/user/runbook.html#streamdadaemonmissing"
 
       - alert: StreamdaNoDaemons
         expr: absent(up{job=~"streamda.*"})
@@ -212,7 +213,7 @@ groups:
         labels: {severity: page}
         annotations:
           summary: "Prometheus has no target in a job whose name starts with streamda."
-          runbook: docs/runbook.md#streamdanodaemons
+          runbook_url: "{{ $externalURL }}/user/runbook.html#streamdanodaemons"
 
       - alert: StreamdaDaemonRestarting
         expr: |
@@ -220,7 +221,7 @@ groups:
         labels: {severity: page}
         annotations:
           summary: "The daemon {{ $labels.instance }} restarted {{ $value }} times in 30 minutes."
-          runbook: docs/runbook.md#streamdadaemonrestarting
+          runbook_url: "{{ $externalURL }}/user/runbook.html#streamdadaemonrestarting"
 
       # One failure that the next try mends is no news. A disk that hangs counts no failure at all.
       - alert: StreamdaCheckpointsFailing
@@ -232,7 +233,7 @@ groups:
         labels: {severity: page}
         annotations:
           summary: "A crash of {{ $labels.instance }} would lose {{ $value | humanizeDuration }} of learning."
-          runbook: docs/runbook.md#streamdacheckpointsfailing
+          runbook_url: "{{ $externalURL }}/user/runbook.html#streamdacheckpointsfailing"
 
       - alert: StreamdaRepliesSlow
         expr: histogram_quantile(0.99, rate(streamda_reply_duration_seconds_bucket[5m])) > 0.025
@@ -240,7 +241,7 @@ groups:
         labels: {severity: ticket}
         annotations:
           summary: "Over 1% of the replies of {{ $labels.instance }} take more than 25 ms."
-          runbook: docs/runbook.md#streamdarepliesslow
+          runbook_url: "{{ $externalURL }}/user/runbook.html#streamdarepliesslow"
 
       - alert: StreamdaOverloaded
         expr: |
@@ -250,7 +251,7 @@ groups:
         labels: {severity: ticket}
         annotations:
           summary: "Learning on {{ $labels.instance }} skips {{ $value | humanizePercentage }} of the rows."
-          runbook: docs/runbook.md#streamdaoverloaded
+          runbook_url: "{{ $externalURL }}/user/runbook.html#streamdaoverloaded"
 
       - alert: StreamdaStreamLimitNear
         expr: streamda_streams / streamda_max_streams >= 0.9
@@ -258,7 +259,7 @@ groups:
         labels: {severity: ticket}
         annotations:
           summary: "{{ $labels.instance }} holds {{ $value | humanizePercentage }} of the streams that it may."
-          runbook: docs/runbook.md#streamdastreamlimitnear
+          runbook_url: "{{ $externalURL }}/user/runbook.html#streamdastreamlimitnear"
 
       # The wait is longer than the window, so that an operator's one typing error passes.
       # In a fleet, unknown_stream is normal: a command asks every daemon for the stream.
@@ -268,14 +269,14 @@ groups:
         labels: {severity: ticket}
         annotations:
           summary: "{{ $labels.instance }} keeps refusing messages with {{ $labels.code }}."
-          runbook: docs/runbook.md#streamdamessagesrejected
+          runbook_url: "{{ $externalURL }}/user/runbook.html#streamdamessagesrejected"
 
       - alert: StreamdaLearningStopped
         expr: streamda_learning_stopped == 1
         labels: {severity: ticket}
         annotations:
           summary: "An error stopped learning for camera {{ $labels.stream }}; the source model answers."
-          runbook: docs/runbook.md#streamdalearningstopped
+          runbook_url: "{{ $externalURL }}/user/runbook.html#streamdalearningstopped"
 
       # A candidate that the guard refuses is a tuning that worked.
       - alert: StreamdaTuningsFailing
@@ -286,4 +287,4 @@ groups:
         labels: {severity: ticket}
         annotations:
           summary: "Most tunings of {{ $labels.instance }} fail or run out of time."
-          runbook: docs/runbook.md#streamdatuningsfailing
+          runbook_url: "{{ $externalURL }}/user/runbook.html#streamdatuningsfailing"

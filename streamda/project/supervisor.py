@@ -2,6 +2,7 @@
 
 import fcntl
 import os
+import re
 import secrets
 import time
 from collections.abc import Iterator
@@ -25,22 +26,23 @@ LEAVING_SECONDS = 15  # for the daemon of a `start` that was killed to give up i
 def claiming(project: Project, port: int | None) -> Iterator[tuple[int, str]]:
     """Hold the folder's lock, and yield the page's port and token.
 
-    Both are kept in the lock's file, so that a page that is open goes on after a restart.
+    The lock's file holds the link, so that an open page goes on after a restart, and so that the
+    operator of a service can look it up.
     """
-    descriptor = os.open(project.root / ".start", os.O_RDWR | os.O_CREAT, 0o600)
+    descriptor = os.open(project.root / ".link", os.O_RDWR | os.O_CREAT, 0o600)
     with os.fdopen(descriptor, "r+") as file:
-        kept = file.read().split()
-        kept = kept if len(kept) == 2 else [str(free_port(PAGE_PORTS)), secrets.token_urlsafe(24)]
+        link = file.read().strip()
         try:
             fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
         except BlockingIOError:
-            link = "http://127.0.0.1:{}/{}/".format(*kept)
             raise ValueError(f"{project.root} is already started; its page is at {link}") from None
-        port = int(kept[0]) if port is None else port or free_port(PAGE_PORTS)
+        kept = re.search(r":(\d+)/([\w-]+)/$", link)
+        last_port, token = (int(kept[1]), kept[2]) if kept else (0, secrets.token_urlsafe(24))
+        port = (last_port if port is None else port) or free_port(PAGE_PORTS)
         file.truncate(file.seek(0))
-        print(port, kept[1], file=file, flush=True)
+        print(f"http://127.0.0.1:{port}/{token}/", file=file, flush=True)
         _await_port(project)
-        yield port, kept[1]
+        yield port, token
 
 
 def _await_port(project: Project) -> None:

@@ -27,7 +27,7 @@ def test_every_alert_links_to_its_own_runbook_entry():
     runbook = (ROOT / "docs/runbook.md").read_text(encoding="utf-8")
     assert re.findall(r"^### (\w+)$", runbook, re.MULTILINE) == [each["alert"] for each in ALERTS]
     for alert in ALERTS:
-        assert alert["annotations"]["runbook"] == f"docs/runbook.md#{alert['alert'].lower()}"
+        assert alert["annotations"]["runbook_url"].endswith(f".html#{alert['alert'].lower()}")
 
 
 def test_every_dashboard_query_is_promql_with_a_value_for_each_series():

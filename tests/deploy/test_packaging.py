@@ -18,8 +18,8 @@ from streamda.wire import keys
 from tests.deploy.shipped import DEPLOY, ROOT, image_environment, image_instructions, run
 
 UNIT = DEPLOY / "systemd/streamda.service"
+SERVICES = sorted(DEPLOY.glob("systemd/*.service"))
 WATCH_UNIT = DEPLOY / "systemd/streamda-watch.service"
-REFIT_UNIT = DEPLOY / "systemd/streamda-refit.service"
 
 
 @pytest.fixture
@@ -43,9 +43,7 @@ def port_of(endpoint):
     return int(endpoint.rpartition(":")[2])
 
 
-@pytest.mark.parametrize(
-    "shipped", [UNIT, WATCH_UNIT, REFIT_UNIT, REFIT_UNIT.with_suffix(".timer")]
-)
+@pytest.mark.parametrize("shipped", [*SERVICES, DEPLOY / "systemd/streamda-refit.timer"])
 def test_systemd_accepts_the_unit_without_a_warning(tmp_path, shipped):
     unit = tmp_path / shipped.name
     unit.write_text(shipped.read_text().replace("/opt/streamda/bin/streamda", sys.executable))
@@ -53,7 +51,7 @@ def test_systemd_accepts_the_unit_without_a_warning(tmp_path, shipped):
     run("systemd-analyze", "verify", "--recursive-errors=no", unit)
 
 
-@pytest.mark.parametrize("unit", [UNIT, WATCH_UNIT, REFIT_UNIT])
+@pytest.mark.parametrize("unit", SERVICES)
 def test_the_unit_is_confined(unit):
     report = run("systemd-analyze", "security", "--offline=true", "--threshold=16", unit)
     assert "Overall exposure level" in report
@@ -73,7 +71,7 @@ def test_the_units_settings_keep_to_loopback_and_its_state_directory():
     assert f"\nStateDirectory={settings.state.relative_to('/var/lib')}\n" in UNIT.read_text()
 
 
-@pytest.mark.parametrize("stage", ["serve", "train", "watch"])
+@pytest.mark.parametrize("stage", ["serve", "start", "tools", "train", "watch"])
 def test_the_image_does_not_run_as_root(stage):
     assert dict(image_instructions(stage))["USER"] == "10001:10001"
 
@@ -114,6 +112,8 @@ def test_compose_wires_its_services_together_and_publishes_only_the_keyed_port(s
     wanted = {str(settings.state), provider["providers"][0]["options"]["path"]}
     assert wanted <= {mount["target"] for mount in mounts}
     assert f"streamda:{settings.metrics[1]}" in (DEPLOY / "prometheus/prometheus.yml").read_text()
+    manual = dict(image_instructions(services["prometheus"]["build"]["target"]))["COPY"].split()[-1]
+    assert f"--web.user-assets={manual}" in services["prometheus"]["command"]
 
 
 def test_watch_finds_its_daemon_its_files_and_a_place_for_crops(monkeypatch):

@@ -7,7 +7,7 @@ import subprocess
 import sys
 from contextlib import contextmanager
 from types import SimpleNamespace
-from urllib.parse import urlencode, urlsplit
+from urllib.parse import urlencode, urljoin, urlsplit
 
 import numpy as np
 import pytest
@@ -42,11 +42,11 @@ def running_prometheus(program, target, folder):
             return json.load(reply)["data"]
 
     log = folder / "log"
-    flags = "--config.file=prometheus.yml", "--storage.tsdb.path=data"
+    shipped.run(sys.executable, shipped.DEPLOY / "manual.py", folder / "manual")
+    flags = "--config.file=prometheus.yml", "--storage.tsdb.path=data", "--web.user-assets=manual"
+    flags += f"--web.listen-address={address}", f"--web.external-url=http://{address}"
     with log.open("w") as output:
-        process = subprocess.Popen(
-            [program, *flags, f"--web.listen-address={address}"], cwd=folder, stderr=output
-        )
+        process = subprocess.Popen([program, *flags], cwd=folder, stderr=output)
     try:
         wait_for(lambda: "Server is ready" in log.read_text() or process.poll() is not None)
         assert process.poll() is None, log.read_text()
@@ -105,6 +105,24 @@ def test_the_knocked_and_the_stuck_camera_page_and_the_full_car_park_does_not(si
     for page in pages:
         assert page["state"] == "firing"
         assert page["labels"]["stream"] in page["annotations"]["summary"]
+
+
+def test_an_alerts_link_opens_its_entry_in_the_runbook_whose_links_work_too(site):
+    def follow(link):
+        with fetch(link, timeout=30) as reply:
+            assert reply.headers.get_content_type() == "text/html"
+            page = reply.read().decode()
+        assert f' id="{urlsplit(link).fragment}"' in page or not urlsplit(link).fragment
+        return page
+
+    alert = site.ask("alerts")["alerts"][0]
+    link = alert["annotations"]["runbook_url"]
+    page = follow(link)
+    assert f">{alert['labels']['alertname']}</h3>" in page
+    onward = re.findall(r'href="(?!http)(.+?)"', page)
+    assert len(onward) > 3
+    for target in onward:
+        follow(urljoin(link, target))
 
 
 def test_every_dashboard_query_returns_data(site):

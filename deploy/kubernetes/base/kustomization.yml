@@ -8,6 +8,7 @@ images:
   - {name: streamda-site, newName: registry.example.com/streamda-site, newTag: "1"}
 
 # To add a daemon, raise the count, and add its address below and in prometheus/kubernetes.yml.
+# Then restart the clients with the new list.
 replicas:
   - {name: streamda, count: 3}
 

@@ -1,4 +1,5 @@
 # Headless: a load balancer would scatter one camera's rows over all the daemons.
+# For cameras outside the cluster, give each pod its own LoadBalancer Service.
 apiVersion: v1
 kind: Service
 metadata:
