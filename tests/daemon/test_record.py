@@ -314,7 +314,7 @@ def test_a_label_keeps_its_time_its_key_and_how_its_row_was_picked(
 def test_the_documented_backup_restores_every_label_from_before_it(
     serve, shifted, tmp_path, pytestconfig
 ):
-    page = (pytestconfig.rootpath / "docs" / "state.md").read_text()
+    page = (pytestconfig.rootpath / "docs" / "recipes.md").read_text()
     backup, restore = re.findall(r"```sh\n(state=.*?)```", page, re.DOTALL)
 
     def follow(steps):
