@@ -14,17 +14,21 @@ from streamda import Client, SourceModel
 
 PAGE = Path(__file__).parents[2] / "docs/recipes.md"
 FENCE = re.compile(r"^```(\w*)\n(.*?)^```$", re.MULTILINE | re.DOTALL)
+STEP = re.compile(r"^\$ (.+)\n((?:(?!\$ ).*\n)*)", re.MULTILINE)  # a command and its output
 CLASSES = np.array(["open", "shut", "ajar"])
+OFFSETS = {"gate": 0.5, "lobby": 0.45, "yard": 0.4}  # of each camera, towards the first class
 
 
 def outline(text):
-    """Text without what varies between runs: its numbers, and the widths of columns and lines."""
+    """Text without what varies between machines: numbers, the cameras' order, and spacing."""
+    text = re.sub("|".join(OFFSETS), "camera", text)
     return re.sub(r"[\s─]+", " ", re.sub(r"[+-]?\d[\d.,]*", "0", text)).strip()
 
 
 def shows(example, printed):
     """Whether the example is what was printed. Three dots stand for any text."""
-    return re.fullmatch(".*".join(re.escape(outline(x)) for x in example.split("...")), outline(printed))
+    pattern = ".*".join(re.escape(outline(part)) for part in example.split("..."))
+    return re.fullmatch(pattern, outline(printed))
 
 
 def fill_in(sheet, truth):
@@ -51,7 +55,7 @@ def test_each_recipe_prints_what_the_page_shows(streamda, monkeypatch, rng):
 
     def send_frames():
         with Client(daemon.endpoint, timeout=60) as client:
-            for camera, offset in {"gate": 0.5, "lobby": 0.45, "yard": 0.4}.items():
+            for camera, offset in OFFSETS.items():
                 for _ in range(6):
                     rows, labels = draw(50, [0.45, 0.45, 0.1])
                     refs = [f"{len(truth) + number}.jpg" for number in range(len(rows))]
@@ -59,7 +63,10 @@ def test_each_recipe_prints_what_the_page_shows(streamda, monkeypatch, rng):
                     client.predict(camera, rows + offset * (means[0] - means[1]), refs=refs)
                     client.sync()
 
+    monkeypatch.setenv("STREAMDA_TIMEOUT", "60")
     SourceModel.fit(*draw(600, [0.5, 0.5, 0])).save("model.sda")
+    rows, labels = draw(600, [0.4, 0.4, 0.2])
+    SourceModel.fit(rows, np.where(labels == "open", "shut", "open")).save("worse.sda")
     with ExitStack() as running:
         daemon = serve()
         send_frames()
@@ -70,7 +77,7 @@ def test_each_recipe_prints_what_the_page_shows(streamda, monkeypatch, rng):
                 script = re.sub(r"state=\S+", "state=state", block)
                 subprocess.run(["sh", "-ec", script], check=True, timeout=120)
                 continue
-            for command, example in re.findall(r"^\$ (.+)\n((?:(?!\$ ).*\n)*)", block, re.MULTILINE):
+            for command, example in STEP.findall(block):
                 match arguments := shlex.split(command)[1:]:
                     case ["watch", *_] | ["status", "gate"]:
                         continue
@@ -79,7 +86,10 @@ def test_each_recipe_prints_what_the_page_shows(streamda, monkeypatch, rng):
                         continue
                     case ["review", *_]:
                         send_frames()
+                    case ["rollout", "--back"]:
+                        assert not streamda("rollout", "worse.sda", "--force").status
                     case ["label", sheet]:
                         fill_in(Path(sheet), truth)
                 outcome = streamda(*arguments)
-                open("/tmp/w/scratch/manual/out","a").write(f"$ {command}\n{outcome.out}{outcome.err}[{outcome.status}]\n")
+                assert not outcome.status, f"{command}: {outcome.err}"
+                assert shows(example, outcome.out), f"{command} printed:\n{outcome.out}"
