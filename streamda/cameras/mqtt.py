@@ -84,6 +84,8 @@ class Publisher(Output):
         self._tried.wait(START_SECONDS)
 
     def close(self) -> None:
+        for camera in self._regions:
+            self._send(self._topics.availability(camera), OFFLINE)
         with self._lock:
             self._newest[self._status] = OFFLINE
         with suppress(RuntimeError):  # it is not connected

@@ -16,6 +16,7 @@ from streamda.pictures.regions import WHOLE_FRAME, Box, check_box
 from streamda.wire.messages import check_stream_name
 
 MAX_REGIONS = 1024  # of one camera
+TIMEOUT = 10.0
 SCHEMES = ("rtsp", "rtsps", "rtmp", "rtmps", "http", "https")
 PORTS = {"mqtt": 1883, "mqtts": 8883}
 
@@ -36,7 +37,9 @@ class Camera(msgspec.Struct, forbid_unknown_fields=True):
     rate: Annotated[float, msgspec.Meta(ge=1e-5, le=1000)] = 1.0  # frames a second, at most
     regions: dict[str, Box] = {}
     size: tuple[Side, Side] | None = None  # of the frame on which the regions were drawn
-    timeout: Annotated[float, msgspec.Meta(ge=0.1, le=1e6)] = 10.0  # seconds without a good frame
+    timeout: Annotated[float, msgspec.Meta(ge=0.1, le=1e6)] = (
+        TIMEOUT  # seconds without a good frame
+    )
     ca: Text | None = None  # a PEM file with the CAs to trust in place of the system's
     certificate: Text | None = None  # a PEM file with the camera's own certificate
     fixed: bool = True  # If so, it is reported when it has moved.
@@ -53,8 +56,9 @@ class Camera(msgspec.Struct, forbid_unknown_fields=True):
 
     @property
     def source_without_secrets(self) -> str:
-        """The source without its login and without the values in its query."""
-        return re.sub(r"(?<=://)[^/]*@|=[^&]*", "", self.source) if self.is_address else self.source
+        """The source without its login and its query's values, except a channel's number."""
+        secrets = r"(?<=://)[^/]*@|=(?!\d{1,3}(&|$))[^&]*"
+        return re.sub(secrets, "", self.source) if self.is_address else self.source
 
 
 class Broker(NamedTuple):

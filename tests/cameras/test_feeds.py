@@ -4,6 +4,7 @@ import shutil
 import socket
 import time
 from contextlib import ExitStack, contextmanager
+from email.utils import formatdate
 from fractions import Fraction
 from itertools import count
 from threading import Event, Thread
@@ -20,6 +21,9 @@ from harness.daemons import wait_for
 from harness.pictures import write_video
 from streamda.cameras.feeds import feed as feed_module
 from streamda.cameras.feeds import first_frame, open_feed, tls
+from streamda.cameras.feeds.frame import Layout
+from streamda.cameras.feeds.timing import Timing
+from streamda.pictures import folders
 from streamda.pictures.cameras_file import Camera, resolved
 from streamda.pictures.decoding import Decoder
 from streamda.pictures.refs import PictureFolder
@@ -152,6 +156,21 @@ def test_a_snapshot_that_is_cut_short_is_dropped_and_counted(started, length):
         assert level_of(wait_for(feed.take)) == 200
 
 
+@pytest.mark.parametrize("is_dead", [True, False])
+def test_a_snapshot_with_an_old_date_counts_only_if_it_changes(started, is_dead):
+    """A server goes on sending a dead camera's last picture, and some cameras misdate theirs."""
+    yesterday, calls = formatdate(time.time() - 86_400, usegmt=True), count()
+
+    def answer(request):
+        request.reply(jpeg(grey(50 + next(calls) % 2 * (not is_dead))), Last_Modified=yesterday)
+
+    with web_camera(answer) as address:
+        feed = started(address, rate=20, timeout=0.5 if is_dead else 60)
+        outcome = wait_for(lambda: feed.take() or ("picture is from" in str(feed.trouble)))
+
+    assert (outcome is True) == is_dead
+
+
 def test_motion_jpeg_skips_a_damaged_part(started):
     good, bad = jpeg(grey(60)), jpeg(grey(200))[:-900] + b"\xff\xd9"
 
@@ -210,6 +229,35 @@ def test_frames_that_build_on_a_lost_key_frame_are_dropped_though_their_numbers_
     assert feed.dropped
 
 
+def test_a_camera_that_lowers_its_frame_rate_has_lost_no_frames(started):
+    packets = encoded([grey(50)] * 21 + [grey(200)] * 200, key_every=1000)
+
+    def packet_at(number):
+        return (
+            packets[min(number, 20 + (number - 20) // 10)]
+            if number < 20 or not number % 10
+            else None
+        )
+
+    with web_camera(streaming(packet_at)) as address:
+        feed = started(address, rate=1000)
+        wait_for(lambda: feed.dropped or ((frame := feed.take()) and np.mean(frame.picture) > 190))
+
+    assert not feed.dropped
+
+
+def test_a_stream_whose_frames_all_come_late_is_offline(started, monkeypatch):
+    monkeypatch.setattr(Timing, "update", lambda self, *_: setattr(self, "delay", 3.1))
+    packets = encoded([grey(99)] * 10)
+
+    with web_camera(streaming(lambda number: packets[number % 10])) as address:
+        feed = started(address, timeout=4)
+        wait_for(lambda: feed.take() or feed.trouble, 30)
+
+        assert feed.take() is None
+        wait_for(lambda: "too late" in str(feed.trouble))
+
+
 def test_frames_that_a_stall_has_held_up_are_not_taken_for_fresh(started):
     packets, stalled = encoded([grey(99)] * 10), Event()
 
@@ -265,6 +313,60 @@ def test_a_folder_is_online_only_while_pictures_arrive(tmp_path, started):
 
     assert wait_for(lambda: feed.take() or save(grey(90), tmp_path / "new.png")).path == "new.png"
     wait_for(lambda: feed.trouble == "it sent nothing for 1 s")
+
+
+@pytest.mark.parametrize(
+    ("minutes_old", "settings", "is_online"),
+    [
+        ([13, 8, 3], {}, True),
+        ([13, 8, 3], {"timeout": 60}, False),
+        ([21, 16, 11], {}, False),
+        ([8.1, 8, 3], {}, False),  # One outage is no pace.
+        ([4320, 2880, 1440], {}, False),
+    ],
+)
+def test_a_folder_may_keep_to_a_pace_of_minutes(
+    tmp_path, started, minutes_old, settings, is_online
+):
+    for number, minutes in enumerate(minutes_old):
+        save(grey(10), tmp_path / f"{number}.png")
+        os.utime(tmp_path / f"{number}.png", (time.time() - 60 * minutes,) * 2)
+    feed = started(tmp_path, **settings)
+
+    wait_for(lambda: feed.fresh or feed.trouble)
+
+    assert bool(feed.take()) == (feed.trouble is None) == is_online
+
+
+def test_a_picture_that_is_archived_or_given_other_rights_is_not_new(
+    tmp_path, started, monkeypatch
+):
+    def wait_for_scans():
+        wanted = len(scans) + 3
+        wait_for(lambda: len(scans) > wanted)
+
+    contents, scans = folders.contents, []
+    monkeypatch.setattr(folders, "contents", lambda x: scans.append(x) or contents(x))
+    for name in "abc":
+        save(grey(10), tmp_path / f"{name}.png")
+    feed = started(tmp_path, rate=50)
+    wait_for(feed.take)
+    wait_for_scans()
+
+    (tmp_path / "archive").mkdir()
+    (tmp_path / "a.png").rename(tmp_path / "archive/a.png")
+    (tmp_path / "b.png").chmod(0o400)
+    wait_for_scans()
+
+    assert feed.take() is None
+
+
+def test_two_channels_of_one_recorder_have_a_frame_size_each():
+    def boxes(channel, size):
+        source = f"rtsp://recorder.example/cam?channel={channel}&key=secret"
+        return Layout(Camera(source, regions={"door": (0, 0, 50, 50)})).boxes(size)
+
+    assert boxes(1, (640, 480)) == boxes(2, (1280, 960))
 
 
 @pytest.mark.parametrize("regions", [{}, {"bay": (8, 8, 40, 40)}])

@@ -42,6 +42,16 @@ def test_a_broker_that_comes_late_gets_the_newest_messages(tmp_path):
             assert last(messages, sensor("gate", "door"))
 
 
+def test_cameras_are_offline_once_watch_has_stopped(port):
+    with live.subscriber(port) as messages:
+        with running(port, {"gate": ["door"]}) as publisher:
+            publisher.report("gate", CameraReport())
+            wait_for(lambda: last(messages, "streamda/gate/availability") == "online")
+        wait_for(lambda: last(messages, status_topic(messages)) == "offline")
+
+        assert last(messages, "streamda/gate/availability") == "offline"
+
+
 def test_a_reconnect_ends_the_connection_that_the_broker_still_holds(port):
     """As after a router's restart: `watch` sees its connection break, and the broker does not."""
     pairs = []

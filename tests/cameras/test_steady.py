@@ -38,6 +38,11 @@ def test_a_state_follows_only_evidence_that_holds(votes, settings, expected):
     assert states(votes, **settings) == expected
 
 
+@pytest.mark.parametrize(("stray", "expected"), [("A", "B"), ("b", "B"), ("ACDCDCD", "?")])
+def test_stray_answers_do_not_keep_a_long_hold_from_ending(stray, expected):
+    assert states("A" + ("B" * 7 + stray) * 40, hold=10)[-1] == expected
+
+
 def test_a_regions_settings_fall_back_on_its_cameras(tmp_path):
     def read(line):
         start = '[cameras.a]\nsource = "a"\nregions = {door = [0, 0, 9, 9], bay = [0, 0, 5, 5]}\n'

@@ -14,6 +14,7 @@ from streamda.pictures.stills import Unreadable
 RETRY_SECONDS = 2.0
 # The waits after each refused login in a row. Many cameras lock after five in half an hour.
 REFUSED_SECONDS = (60.0, 300.0, 1800.0)
+TOO_LATE = "its frames come too late"
 
 
 class Feed(ABC):
@@ -60,7 +61,6 @@ class Feed(ABC):
             return None
         shown, arrived, path = newest
         if self._is_stale(time.monotonic() - arrived):
-            self._drop("its frames come too late")
             return None
         try:
             boxes, self._misfit = self._layout.boxes(shown.size), None
@@ -99,6 +99,9 @@ class Feed(ABC):
         return wait
 
     def _keep(self, shown: Shown | Still, arrived: float, path: str | None = None) -> None:
+        if self._is_stale(time.monotonic() - arrived):
+            self._drop(TOO_LATE, 0)
+            return
         self._newest, self._good_at = (shown, arrived, path), max(arrived, self._good_at)
         self._failure = self._flaw = None
         self._refusals, self._has_worked = 0, True

@@ -11,7 +11,7 @@ import av
 from av.container import InputContainer
 
 from streamda.cameras.feeds.connecting import open_stream
-from streamda.cameras.feeds.feed import RETRY_SECONDS, Feed
+from streamda.cameras.feeds.feed import RETRY_SECONDS, TOO_LATE, Feed
 from streamda.cameras.feeds.frame import Frame
 from streamda.cameras.feeds.timing import Timing
 from streamda.cameras.feeds.web import WebSource
@@ -54,6 +54,8 @@ class StreamFeed(Feed):
         self._decoder: Decoder | None = None
         self._taken_at = self._key_at = -math.inf
         self._key_interval = math.inf
+        self._snapshot: str | None = None  # the last one's checksum
+        self._changed_at = time.monotonic()  # when that checksum last changed
 
     def take(self) -> Frame | None:
         if frame := super().take():
@@ -95,10 +97,21 @@ class StreamFeed(Feed):
         interval = 1 / self._camera.rate
         self._patience = max(self._camera.timeout, 2 * interval)
         try:
-            self._keep(Still(content), asked_at)
+            still = Still(content)
         except Unreadable as error:
             self._drop(str(error))
             return min(interval, RETRY_SECONDS)
+        has_changed = self._snapshot not in (None, still.checksum)
+        self._snapshot = still.checksum
+        # A server may go on sending a dead camera's last picture. Its date alone does not prove
+        # that, because some cameras send the same date with every picture.
+        if has_changed:
+            self._changed_at = asked_at
+        elif self._web.age > self._patience:
+            self._good_at = min(self._good_at, self._changed_at)
+            self._drop(f"its picture is from {self._web.modified}", 0)
+            return min(interval, RETRY_SECONDS)
+        self._keep(still, asked_at)
         self._announce()
         return interval
 
@@ -128,6 +141,7 @@ class StreamFeed(Feed):
         """Receive a live stream. Return when it should be opened again at once."""
         timing, is_timed = Timing(), container.format.name in _TIMED_FORMATS
         opened_at = heard_at = time.monotonic()
+        after_gap: tuple[Packet, float] | None = None
         for packet in container.demux():  # Sound too, or it would hide that the video has died.
             now = time.monotonic()
             if now - heard_at >= self._camera.timeout:
@@ -141,12 +155,20 @@ class StreamFeed(Feed):
             heard_at = now
             if is_timed and packet.dts is not None and packet.time_base:
                 timing.update(float(packet.dts * packet.time_base), now)
-                if timing.stays_behind:
-                    return
-                # The frames' own numbers start again at each key frame, and so can hide a loss.
-                if timing.has_gap and not packet.is_keyframe:
-                    packet.is_corrupt = True
-            self._hold(packet, now - timing.delay)
+            if timing.stays_behind:
+                return
+            # Frame numbers start again at each key frame, and so can hide a loss. A gap in time
+            # shows it, unless the next packet shows that the camera has only lowered its rate.
+            if after_gap:
+                after_gap[0].is_corrupt |= timing.has_sped_up
+                self._hold(*after_gap)
+                after_gap = None
+            if timing.has_gap and not packet.is_keyframe:
+                after_gap = packet, now - timing.delay
+            else:
+                self._hold(packet, now - timing.delay)
+            if timing.delay > STALE_SECONDS:
+                self._drop(TOO_LATE)
             if now - opened_at > OPENING_SECONDS or container.format.name == "hls":
                 self._offer()
         raise Unreadable("it ended the stream")

@@ -13,7 +13,8 @@ class Timing:
 
     def __init__(self) -> None:
         self.delay = 0.0  # of the last packet, in seconds more than the least that any has had
-        self.has_gap = False  # whether frames are missing before the last packet
+        self.has_gap = False  # whether the last packet came much later than those before it
+        self.has_sped_up = False  # whether it came much sooner
         self.stays_behind = False
         self._last: tuple[float, float] | None = None
         self._step = self._on_time_at = math.inf
@@ -24,7 +25,8 @@ class Timing:
             step = max(stamp - self._last[0], 0)
             waited = 0.99 * (now - self._last[1])  # A camera's clock may run a little slow.
             self.delay = max(self.delay + waited - step, 0)
-            self.has_gap, self._step = step > max(GAP_SECONDS, GAP_STEPS * self._step), step
+            self.has_gap = step > max(GAP_SECONDS, GAP_STEPS * self._step)
+            self.has_sped_up, self._step = step < self._step / 2, step
             if self.delay < BEHIND_SECONDS or waited > BEHIND_SECONDS:
                 self._on_time_at = now
             self.stays_behind = now - self._on_time_at > BEHIND_SECONDS

@@ -8,7 +8,8 @@ import logging
 import re
 import time
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
+from email.utils import parsedate_to_datetime
 from io import BytesIO
 from urllib.parse import unquote_to_bytes, urlsplit
 
@@ -60,6 +61,7 @@ class WebSource:
         self._camera, self._address = camera, url._replace(netloc=host).geturl()
         self._login = unquote_to_bytes(login).partition(b":")[::2] if login else None
         self._auth: httpx2.Auth | None = None  # of the kind that the camera has asked for
+        self.modified, self.age = "", 0.0  # the last snapshot's date and seconds, by its server
         self._client = httpx2.Client(
             verify=tls.context_for(camera),
             timeout=camera.timeout,
@@ -103,6 +105,10 @@ class WebSource:
         """Return what arrives, and leave it to the decoder to say whether that is whole."""
         content, deadline = bytearray(), time.monotonic() + self._camera.timeout
         has_length = "content-length" in body.headers
+        self.modified, self.age = body.headers.get("last-modified", ""), 0
+        with suppress(ValueError, TypeError):
+            now = parsedate_to_datetime(body.headers.get("date", ""))
+            self.age = (now - parsedate_to_datetime(self.modified)).total_seconds()
         while time.monotonic() < deadline and (chunk := body.read(SNAPSHOT_BYTES - len(content))):
             content += chunk
             if not has_length and content[-4:].rstrip(b"\r\n").endswith(b"\xff\xd9"):
