@@ -77,7 +77,7 @@ def test_cameras_reach_the_broker_and_one_that_is_cut_off_returns(
 
     assert json.loads(last(messages, sensor["state_topic"]))["label"] == "busy"
     gate = [m.text for m in messages if m.topic == sensor["availability"][1]["topic"]]
-    assert gate == ["offline", "online"]
+    assert gate == ["offline", "online", "offline"]  # the last as `watch` stops
     lines = (tmp_path / "results.jsonl").read_text()
     for result in map(json.loads, lines.splitlines()):
         assert result["label"] == TRUTH[result["region"]]

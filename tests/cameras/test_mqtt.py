@@ -3,14 +3,16 @@
 import json
 import socket
 from contextlib import ExitStack, closing, suppress
+from getpass import getuser
 from threading import Thread
 
 import pytest
 from paho.mqtt.publish import single
 
 from harness import live
+from harness.cameras import certificate
 from harness.daemons import wait_for
-from streamda.cameras.mqtt import Publisher
+from streamda.cameras.mqtt import Publisher, clear_topics
 from streamda.pictures.cameras_file import Mqtt
 from streamda.wire.cameras import CameraReport
 from tests.cameras.brokers import last, needs, retained
@@ -50,6 +52,19 @@ def test_cameras_are_offline_once_watch_has_stopped(port):
         wait_for(lambda: last(messages, status_topic(messages)) == "offline")
 
         assert last(messages, "streamda/gate/availability") == "offline"
+
+
+@needs("openssl")
+def test_a_broker_is_trusted_only_through_its_ca(tmp_path):
+    ca = certificate(tmp_path, "ca", host=None)
+    pem = certificate(tmp_path, "broker", ca=ca)
+    settings = f"user {getuser()}\ncertfile {pem}\nkeyfile {pem.with_suffix('.key')}\n"
+
+    with live.broker(tmp_path, settings=settings) as port:
+        address = f"mqtts://127.0.0.1:{port}"
+        assert clear_topics(Mqtt(address, ca=str(ca)), "gate") == 0
+        with pytest.raises(OSError, match="CERTIFICATE_VERIFY_FAILED"):
+            clear_topics(Mqtt(address), "gate")
 
 
 def test_a_reconnect_ends_the_connection_that_the_broker_still_holds(port):
