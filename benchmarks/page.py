@@ -4,13 +4,17 @@
 
 A time runs from the start of loading the whole page to the first frame that shows the view's
 content, with the pictures that are on the screen. The daemon and the browser are real. The vectors
-are made up, and so is one camera's history of 35 days.
+are made up, and so is one camera's history of 35 days. The views of `streamda start` read a folder
+of drawn frames and crops, and no camera runs meanwhile. A view's first load fills its caches, so it
+is usually the slowest.
 """
 
+import shutil
 import sys
 import tempfile
 import time
-from contextlib import suppress
+from contextlib import ExitStack, suppress
+from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
 import numpy as np
@@ -18,11 +22,21 @@ import psutil
 from PIL import Image
 
 from harness.browser import running_browser, serving_page
+from harness.cameras import jpeg
 from harness.daemons import running_daemon
 from harness.synthetic import World
 from streamda import Client, SourceModel
+from streamda.pictures.names import crop_name
+from streamda.pictures.regions import crop
+from streamda.project import simulated
+from streamda.project.folder import Project
+from streamda.project.live import Live, LiveFiles, RegionState
+from streamda.web.project import ProjectViews
+from streamda.wire.cameras import CameraReport
 
 CAMERAS, CLASSES, WIDTH, ROWS, LABELS, REPEATS = 300, 50, 384, 2048, 500, 3
+CROPS, NAMED = 20, 4  # of each camera, in the folder of `streamda start`
+NAMES = [*(f"camera-{number:03}" for number in range(CAMERAS - 1)), "busy"]
 # Each view, with what it shows once it can be used.
 VIEWS = {
     "fleet": "#cameras a",
@@ -33,6 +47,9 @@ VIEWS = {
     "labels&camera=busy": "#cards img",
     "classes": ".classes tbody button",
     "models": ".columns button",
+    "naming": ".columns:has(.class-list bdi) .group img",
+    "cameras": ".camera-tile img",
+    "live&camera=busy": ".editor .region[tabindex]",
 }
 STOPWATCH = """
 const { promise, resolve } = Promise.withResolvers();
@@ -73,8 +90,8 @@ class LongLived(Client):
 
 def populate(client, world, folder, rng):
     """Every camera gets a block of rows, and one gets enough to adapt, with pictures and labels."""
-    for number in range(CAMERAS - 1):
-        client.predict(f"camera-{number:03}", world.draw(64, rng)[0])
+    for name in NAMES[:-1]:
+        client.predict(name, world.draw(64, rng)[0])
     rows, labels = world.draw(ROWS, rng)
     refs = [f"{number}.jpg" for number in range(ROWS)]
     for ref in refs:
@@ -84,6 +101,30 @@ def populate(client, world, folder, rng):
     client.sync(timeout=600)
     latest = zip(refs[-LABELS:], labels[-LABELS:], strict=True)
     client.label("busy", {ref: f"class {label}" for ref, label in latest})
+
+
+def lay_out(project, endpoint, rng):
+    """Every camera gets three regions with states, a frame, and crops of which some are named."""
+    bays = {f"bay{number}": list(box) for number, box in enumerate(simulated.BAYS)}
+    table = "source = '.'\n" + "".join(f"regions.{bay} = {box}\n" for bay, box in bays.items())
+    project.cameras_file.write_text("".join(f"[cameras.{name}]\n{table}" for name in NAMES))
+    project.settings_file.write_text(f"bind = '{endpoint}'")
+    frames = [simulated.draw(["car", "free", "car"], [n, n + 100, n + 200]) for n in range(40)]
+    crops = [jpeg(each) for frame in frames for each in crop(frame, bays)]
+    states = {bay: RegionState("class 0", 0.9, time.time()) for bay in bays}
+    for number, name in enumerate(NAMES):
+        files = LiveFiles(project.live, name)
+        files.write(Live(CameraReport(), states, simulated.SIZE))
+        files.write_frame(frames[number % len(frames)])
+        for hour in range(CROPS):
+            taken = datetime(2020, 1, 1, tzinfo=UTC) + timedelta(hours=hour)
+            file = project.crops / crop_name(name, f"bay{hour % len(bays)}", taken)
+            file.parent.mkdir(parents=True)
+            file.write_bytes(crops[rng.integers(len(crops))])
+            if hour < NAMED:
+                folder = project.labelled / name / f"class {rng.integers(CLASSES)}"
+                folder.mkdir(parents=True, exist_ok=True)
+                shutil.copy(file, folder)
 
 
 def cpu_seconds():
@@ -112,21 +153,22 @@ def main(screenshots=None):
     world, rng = World(WIDTH, CLASSES, separation=5), np.random.default_rng(0)
     rows, labels = world.draw(3000, rng)
     with tempfile.TemporaryDirectory() as scratch:
-        folder = Path(scratch)
-        SourceModel.fit(rows, [f"class {label}" for label in labels]).save(folder / "model.sda")
-        with (
-            running_daemon(folder / "model.sda", "--stale-after", 3600) as daemon,
-            LongLived(daemon.endpoint, 120) as client,
-            serving_page(client, folder) as link,
-            running_browser() as browser,
-        ):
+        project = Project(folder := Path(scratch))
+        SourceModel.fit(rows, [f"class {label}" for label in labels]).save(project.model)
+        with ExitStack() as stack:
+            daemon = stack.enter_context(running_daemon(project.model, "--stale-after", 3600))
+            client = stack.enter_context(LongLived(daemon.endpoint, 120))
             populate(client, world, folder, rng)
-            print("| view | median, s | slowest, s | CPU, s |\n|---|---|---|---|")
+            lay_out(project, daemon.endpoint, rng)
+            link = stack.enter_context(serving_page(client, folder, ProjectViews(project, list)))
+            browser = stack.enter_context(running_browser())
+            print("| view | median, s | slowest, s | median CPU, s | most CPU, s |")
+            print("|---|---|---|---|---|")
             for view, selector in VIEWS.items():
                 address = f"{link}#view={view}"
                 times = [time_until_usable(browser, address, selector) for _ in range(REPEATS)]
-                (clock, cpu), slowest = np.median(times, axis=0), max(times)[0]
-                print(f"| {view} | {clock:.2f} | {slowest:.2f} | {cpu:.2f} |", flush=True)
+                cells = [f"{of(x):.2f}" for x in np.transpose(times) for of in (np.median, max)]
+                print(f"| {view} | {' | '.join(cells)} |", flush=True)
                 if screenshots:
                     name = view.replace("&camera=", "-")
                     browser.screenshot(Path(screenshots, f"{name}.png"))

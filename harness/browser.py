@@ -58,7 +58,7 @@ def running_browser():
 
 
 @contextmanager
-def serving_page(client, pictures=None):
+def serving_page(client, pictures=None, *more_parts):
     """Yields the link of the page's views of a fleet and of its classes, served from a thread."""
     from streamda.pictures.refs import PictureFolder
     from streamda.web.classes import Classes
@@ -67,7 +67,7 @@ def serving_page(client, pictures=None):
     from streamda.web.server import Server
 
     fleet = Fleet(client, pictures and PictureFolder(pictures))
-    parts = fleet, Classes(client), Models(client, None, pictures)
+    parts = fleet, Classes(client), Models(client, None, pictures), *more_parts
     server = Server([part.routes() for part in parts], 0)
     Thread(target=server.run, daemon=True).start()
     try:

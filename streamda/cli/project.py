@@ -19,7 +19,7 @@ project = typer.Typer(
     add_completion=False,
     no_args_is_help=True,
 )
-Folder = Annotated[Path, typer.Argument(exists=True, file_okay=False, help="That of `start`.")]
+Folder = Annotated[Path, typer.Argument(exists=True, file_okay=False, help="`start`'s folder.")]
 Pictures = Annotated[list[Path], typer.Argument(exists=True, help="Groups' folders, or crops.")]
 
 
@@ -66,7 +66,7 @@ def remove_region(folder: Folder, camera: str, region: str) -> None:
     """Remove a region."""
     from streamda.project import cameras
 
-    cameras.set_region(_open(folder), camera, region, None)
+    cameras.remove_region(_open(folder), camera, region)
 
 
 @project.command()
@@ -146,7 +146,7 @@ def _open(folder: Path) -> "Project":
 
 
 def _refs(opened: "Project", paths: list[Path]) -> list[str]:
-    """A named crop's copy stands for the crop."""
+    """The refs of the crops at these paths, which may be links or copies under `labelled`."""
     from streamda.pictures.folders import contents
     from streamda.pictures.names import crop_ref
 

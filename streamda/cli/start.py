@@ -16,7 +16,7 @@ def start(
     folder: Annotated[Path, typer.Argument(help="Where everything is kept. It may be empty.")],
     port: Annotated[
         int | None,
-        typer.Option(min=0, max=65_535, help="The page's, on loopback.", show_default="the last"),
+        typer.Option(min=0, max=65_535, help="The page's port.", show_default="the last one used"),
     ] = None,
     no_browser: Annotated[bool, typer.Option("--no-browser", help="Only print the link.")] = False,
 ) -> None:
@@ -41,15 +41,14 @@ def start(
     project = Project.create(folder)
     with ExitStack() as running:
         port, token = running.enter_context(claiming(project, port))
-        views = ProjectViews(project, running.enter_context(closing(Supervisor(project))))
+        supervisor = running.enter_context(closing(Supervisor(project)))
         client, crops = running.enter_context(project.connect()), project.crops
         models = Models(client, project.models, crops)
         for job in (training_job(project), models.job):
             running.callback(job.stop)
         fleet = Fleet(client, PictureFolder(crops), name=str(project.root))
-        others = fleet.routes(), Classes(client).routes(), models.routes()
-        parts = [views.routes(), *map(views.needing_a_model, others)]
-        server = running.enter_context(closing(Server(parts, port, token)))
+        parts = ProjectViews(project, supervisor.troubles), fleet, Classes(client), models
+        server = running.enter_context(closing(Server([x.routes() for x in parts], port, token)))
         say(f"The page is at {server.link}")
         say(f"Other commands reach the daemon with --to {project.endpoint()}")
         say(*filter(None, [missing_libraries()]), "Ctrl-C stops everything.")

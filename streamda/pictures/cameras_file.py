@@ -108,18 +108,17 @@ def read_config(path: Path) -> Config:
         with _naming(path), _naming(f"camera {name!r}"):
             cameras[name] = resolved(camera, path.parent)
     config.cameras = cameras
-    if config.backbone and Path(_within(path.parent, config.backbone)).exists():
-        config.backbone = _within(path.parent, config.backbone)
     return config
 
 
 def resolved(camera: Camera, folder: Path, variables: Mapping[str, str] = os.environ) -> Camera:
     """Return a checked copy, with its variables filled in and its paths taken from `folder`."""
-    camera = msgspec.structs.replace(camera, source=_fill_in(camera.source, variables))
+    written = camera.source
+    camera = msgspec.structs.replace(camera, source=_fill_in(written, variables))
     if camera.is_address:
         _check_address(camera.source)
     else:
-        camera.source = _existing(folder, camera.source)
+        camera.source = _existing(folder, camera.source, written)
     if camera.ca and camera.certificate:
         raise ValueError("give either `ca` or `certificate`, not both")
     has_tls = camera.source.lower().startswith(("rtsps://", "rtmps://", "https://"))
@@ -138,6 +137,8 @@ def read_outputs(path: Path) -> Config:
         if config.mqtt:
             config.mqtt.broker = _fill_in(config.mqtt.broker, os.environ)
             config.mqtt.ca = _certificates(path.parent, config.mqtt.ca, config.mqtt.address().tls)
+    if config.backbone and Path(_within(path.parent, config.backbone)).exists():
+        config.backbone = _within(path.parent, config.backbone)
     if config.crops:
         config.crops.folder = _within(path.parent, config.crops.folder)
     config.results = config.results and _within(path.parent, config.results)
@@ -172,7 +173,7 @@ def _naming(place: object) -> Iterator[None]:
 
 
 def _within(folder: Path, name: str) -> str:
-    return str(folder / Path(name).expanduser())
+    return str(folder / os.path.expanduser(name))  # noqa: PTH111, as Path's raises on ~typo
 
 
 def _certificates(folder: Path, name: str | None, has_tls: bool) -> str | None:
@@ -235,11 +236,11 @@ def _check_address(address: str) -> None:
     )
 
 
-def _existing(folder: Path, source: str) -> str:
-    """The file or folder that a source names."""
+def _existing(folder: Path, source: str, written: str) -> str:
+    """The file or folder that a source names. Errors quote it as `written`, with its variables."""
     if os.path.exists(found := _within(folder, source)):  # noqa: PTH110, as Path's may quote the name
         return found
     if re.search(r"[:@=?]", source):  # perhaps a mistyped address
         schemes = ", ".join(f"{scheme}://" for scheme in SCHEMES)
         raise ValueError(f"its source is no file or folder, and starts with none of {schemes}")
-    raise ValueError(f"there is no file or folder {found}")
+    raise ValueError(f"there is no file or folder {_within(folder, written)}")

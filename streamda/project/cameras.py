@@ -10,8 +10,9 @@ from urllib.parse import quote, urlsplit
 import msgspec
 
 from streamda.pictures.cameras_file import Camera, resolved
+from streamda.pictures.names import slug
 from streamda.pictures.raw import visible
-from streamda.pictures.regions import Box, in_shares
+from streamda.pictures.regions import Box, in_shares, place, same_shape
 from streamda.pictures.stills import Unreadable
 from streamda.project import simulated
 from streamda.project.folder import CROPS, Project, read_toml
@@ -26,25 +27,32 @@ if TYPE_CHECKING:
 def add_camera(project: Project, name: str, source: str, *, replace: bool = False) -> None:
     """Add a camera once it has given a frame, or raise ValueError with the cause.
 
-    With `replace`, a camera of that name gets the new source, and keeps its regions.
+    With `replace`, a camera of that name gets the new source, and keeps its regions and settings.
     """
     if missing := missing_libraries():
         raise ValueError(missing)
     from streamda.cameras.feeds import first_frame
 
-    if (is_known := check_stream_name(name) in project.cameras()) and not replace:
+    if (old := project.cameras().get(check_stream_name(name))) and not replace:
         raise ValueError(f"there is a camera called {name!r} already")
+    if not source:
+        raise ValueError("give the camera's address")
+    camera = msgspec.structs.replace(old, source=source) if old else Camera(source)
     if source == simulated.SOURCE:
         simulated.save_frame(project)
     try:
-        frame = first_frame(resolved(Camera(source), project.root))
+        frame = first_frame(resolved(camera, project.root))
     except Unreadable as error:
         raise ValueError(f"the camera gave no picture: {error}") from None
     with _editing(project) as file:
         if not (project.cameras_file.exists() and "crops" in read_toml(project.cameras_file)):
             file.set(("crops", "folder"), CROPS)
-        file.set_camera(name, source=source, **({} if is_known else {"size": list(frame.size)}))
-        if source == simulated.SOURCE and not is_known:  # The third bay is the user's to draw.
+        file.set_camera(name, source=source)
+        if not old or (old.size and not same_shape(old.size, frame.size)):
+            file.set_camera(name, size=list(frame.size))
+            for region, box in camera.regions.items():  # Each keeps its share of the frame.
+                file.set_region(name, region, _rounded(in_shares(box, camera.size or frame.size)))
+        if source == simulated.SOURCE and not old:  # The third bay is left for the user to draw.
             for number, box in enumerate(simulated.BAYS[:2], 1):
                 file.set_region(name, f"bay {number}", _rounded(box))
     files = LiveFiles(project.live, name)
@@ -71,24 +79,41 @@ def remove_camera(project: Project, name: str) -> None:
 
 
 def set_region(
-    project: Project, camera: str, region: str, box: Box | None, was: str | None = None
+    project: Project, camera: str, region: str, box: Box, was: str | None = None
 ) -> None:
-    """Add or move a region, or remove it if there is no box. `was` is its name until now."""
+    """Add or move a region. To rename one, give its old name as `was`."""
     with _editing(project) as file:
-        regions = project.camera(camera).regions
-        if was not in (None, region):
-            if region in regions:
+        old = project.camera(camera)
+        if old.size:
+            place({region: box}, old.size)  # raises if it reaches outside the frame
+        if was and was != region:
+            if region in old.regions:
                 raise ValueError(f"{camera} has a region called {region!r} already")
-            table = read_toml(project.cameras_file)["cameras"][camera]
-            for key, value in table.get("states", {}).get(was, {}).items():
-                file.set(("cameras", camera, "states", region, key), value)
-            file.remove_region(camera, str(was))
-        if box:
-            file.set_region(camera, region, _rounded(box))
-        elif region in regions:
-            file.remove_region(camera, region)
-        else:
-            raise ValueError(f"{camera} has no region {region!r}")
+            _remove_region(file, project, camera, was)
+            file.set(("cameras", camera, "states", region), old.states.get(was))
+        file.set_region(camera, region, _rounded(box))
+    if was and not project.model.exists():  # Later, the daemon knows crops by their paths.
+        _rename_crops(project, camera, was, region)
+
+
+def remove_region(project: Project, camera: str, region: str) -> None:
+    with _editing(project) as file:
+        _remove_region(file, project, camera, region)
+
+
+def _remove_region(file: "CamerasFile", project: Project, camera: str, region: str) -> None:
+    if region not in project.camera(camera).regions:
+        raise ValueError(f"{camera} has no region {region!r}")
+    file.remove_region(camera, region)
+
+
+def _rename_crops(project: Project, camera: str, was: str, region: str) -> None:
+    """Give a region's unnamed crops its new name, so that they are still offered for naming."""
+    named = {file.name for file in project.source_pictures()}
+    for file in list(project.crops.glob(f"{slug(camera)}/*/*/*Z_{slug(was)}.*")):
+        time, _, shown = file.stem.partition("_")
+        if shown == slug(was) and file.name not in named:
+            file.rename(file.with_stem(f"{time}_{slug(region)}"))
 
 
 def realign(project: Project, camera: str) -> None:

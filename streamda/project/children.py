@@ -23,10 +23,10 @@ _SETTINGS = {f"STREAMDA_{name.upper()}" for name in (*Settings.model_fields, "co
 
 
 class Child:
-    """`python -m MODULE ...`, beside a shell that stops it even if this process gets a kill -9.
+    """Runs `python -m MODULE ...`, and a shell that stops it even if this process gets a kill -9.
 
-    Then the shell runs the command `afterwards`. The variables that set up a daemon are left out,
-    since they are meant for another.
+    Once the child has ended, the shell runs the command `afterwards`. The child does not inherit
+    the STREAMDA_* variables that configure a daemon, since those are meant for the user's own.
     """
 
     def __init__(
@@ -73,8 +73,11 @@ class Part:
         self._began = self._due = 0.0
         self._pause = FIRST_PAUSE
 
-    def keep(self, inputs: object) -> None:
-        """Call this often. The part runs unless `inputs` is None, and restarts if they change."""
+    def keep(self, inputs: object) -> bool:
+        """Run the part unless `inputs` is None, and restart it if they change. Call this often.
+
+        Returns whether the part has died since the last call.
+        """
         now = time.monotonic()
         if inputs != self._inputs:
             self.close()
@@ -92,8 +95,10 @@ class Part:
                 logs.warning("part died", part=self.name, cause=self.trouble)
             self._due = now + self._pause
             self._pause = min(2 * self._pause, LONGEST_PAUSE) if status else FIRST_PAUSE
+            return bool(status)
         elif now - self._began > LONGEST_PAUSE / 2:
             self.trouble, self._pause = None, FIRST_PAUSE
+        return False
 
     def close(self) -> None:
         if self._child:

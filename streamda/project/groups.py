@@ -5,6 +5,7 @@ from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from datetime import UTC, datetime
 from functools import lru_cache
+from glob import escape, glob
 from pathlib import Path
 from typing import NamedTuple
 from zlib import crc32
@@ -42,7 +43,7 @@ class Groups:
     def ask(self, camera: str | None = None, skipped: Iterable[str] = ()) -> list[Group]:
         """The groups and the single crops that are most worth a name, of one camera or of all."""
         project, sources = self._project, self._labels.source_files()
-        given = dict(sorted(self._labels.given().items()))
+        given = dict(sorted(self._labels.given(sources).items()))
         cameras = {camera: project.camera(camera)} if camera else project.cameras()
         crops, passed = project.crops, {*given, *skipped}
         most = max(WAITING_CROPS // max(len(cameras), 1), 2)
@@ -91,7 +92,8 @@ class Groups:
 
 def _waiting(folder: Path, regions: Iterable[str], passed: set[str], most: int) -> list[str]:
     """Some refs of a camera's crops that show its present regions, and are not among `passed`."""
-    hours = _sample([str(hour) for hour in folder.glob("*-*-*/??/")], min(most, HOURS))
+    # Path objects would take most of the time in a large fleet.
+    hours = _sample(glob(f"{escape(str(folder))}/*-*-*/??/"), min(most, HOURS))  # noqa: PTH207
     names = (name for hour in hours for name in os.listdir(hour) if CROP.fullmatch(name))  # noqa: PTH208
     slugs = set(map(slug, regions))
     shown = (name for name in names if name.partition("_")[2].rpartition(".")[0] in slugs)

@@ -5,7 +5,7 @@ source picture. From then on its label goes to the camera's record, where a revi
 """
 
 import shutil
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -39,9 +39,9 @@ class Labels:
         files = (file for file in self._project.source_pictures() if CROP.fullmatch(file.name))
         return {crop_ref(file.parts[-3], file.name): file for file in files}
 
-    def given(self) -> dict[str, str]:
-        """Each named crop's class, under the name that the class has now."""
-        given = {ref: file.parent.name for ref, file in self.source_files().items()}
+    def given(self, sources: dict[str, Path] | None = None) -> dict[str, str]:
+        """Each named crop's class, by its present name. `sources` saves listing them again."""
+        given = {ref: file.parts[-2] for ref, file in (sources or self.source_files()).items()}
         if not self._project.model.exists():
             return given
         now = {str(old): str(x.name) for x in self._client.classes() for old in x.earlier_names}
@@ -52,10 +52,15 @@ class Labels:
                 given |= {under_camera(row.ref, camera): str(row.label) for row in rows}
         return given
 
-    def classes(self) -> list[str]:
-        if self._project.model.exists():
-            return [str(each.name) for each in self._client.classes()]
-        return sorted({file.parent.name for file in self._project.source_pictures()})
+    def classes(self) -> dict[str, int]:
+        """Each class with its number of named pictures."""
+        first = Counter(file.parts[-2] for file in self._project.source_pictures())
+        if not self._project.model.exists():
+            return dict(sorted(first.items()))
+        return {
+            str(x.name): x.labels + sum(first[str(name)] for name in {x.name, *x.earlier_names})
+            for x in self._client.classes()
+        }
 
     def name(self, refs: Sequence[str], name: str, instead_of: str | None = None) -> str:
         """Give crops a class, which may be new or replace another. Returns the class's spelling."""
@@ -83,6 +88,11 @@ class Labels:
     def withdraw(self, refs: Sequence[str]) -> None:
         """Take the crops' names back."""
         if self._has_model():
+            if self.source_files().keys() & set(refs):
+                raise ValueError(
+                    "the first model was trained on these pictures; to change their names, delete "
+                    f"{self._project.model.name}, correct them, and train again"
+                )
             for camera, own in self._by_camera(refs).items():
                 self._client.label(camera, dict.fromkeys(own))
             return
@@ -99,7 +109,7 @@ class Labels:
         self.name(refs, new, instead_of=old)
 
     def _has_model(self) -> bool:
-        """Raises during the first training, which would miss a change for good."""
+        """Raises ValueError during the first training, since its model would miss the change."""
         if training_job(self._project).state().status == "running":
             raise ValueError("names cannot change during the first training; wait, or stop it")
         return self._project.model.exists()
@@ -146,8 +156,8 @@ def _check_folder_name(name: str) -> None:
     is_plain = name.isprintable() and "/" not in name and 0 < len(name.encode()) <= NAME_BYTES
     if not (is_plain and name[0] != "." and name in read_labels(np.array([name, "x"]), Table({}))):
         raise ValueError(
-            f"{name!r} cannot name a folder of pictures, which a class does until the first "
-            "training; choose another name, and rename the class afterwards"
+            f"{name!r} cannot name a folder, and each class is a folder until the first training; "
+            "choose another name now, and rename the class afterwards"
         )
 
 

@@ -26,7 +26,7 @@ class Live(msgspec.Struct):
 
 
 class LiveFiles:
-    """One camera's files. A frame is costly to save, so a reader leaves a file that asks for it."""
+    """One camera's files. A frame is costly to save, so a reader asks for one in `wanted`."""
 
     def __init__(self, folder: Path, camera: str) -> None:
         self.frame, self.wanted, self._facts = (
@@ -40,6 +40,13 @@ class LiveFiles:
 
     def write(self, live: Live) -> None:
         _replace(self._facts, msgspec.json.encode(live))
+
+    def forget(self) -> Live:
+        """Drop the states and the report of a `watch` that has ended, and return what is left."""
+        live = Live(size=self.read().size)
+        with suppress(OSError):
+            self.write(live)
+        return live
 
     def write_frame(self, picture: Image.Image) -> None:
         small, content = picture.copy(), BytesIO()

@@ -16,6 +16,7 @@ from streamda.extras import WATCH, install_command
 from streamda.project import simulated
 from streamda.project.children import Part
 from streamda.project.folder import PAGE_PORTS, Project, free_port, is_free
+from streamda.project.live import LiveFiles
 
 TICK_SECONDS = 0.25
 QUIET_SECONDS = 1.5  # since the cameras' file last changed, so that a run of edits is one restart
@@ -37,7 +38,10 @@ def claiming(project: Project, port: int | None) -> Iterator[tuple[int, str]]:
         except BlockingIOError:
             raise ValueError(f"{project.root} is already started; its page is at {link}") from None
         kept = re.search(r":(\d+)/([\w-]+)/$", link)
-        last_port, token = (int(kept[1]), kept[2]) if kept else (0, secrets.token_urlsafe(24))
+        if kept and is_free(int(kept[1])):  # If not, an open page may have leaked the token.
+            last_port, token = int(kept[1]), kept[2]
+        else:
+            last_port, token = 0, secrets.token_urlsafe(24)
         port = (last_port if port is None else port) or free_port(PAGE_PORTS)
         file.truncate(file.seek(0))
         print(f"http://127.0.0.1:{port}/{token}/", file=file, flush=True)
@@ -46,7 +50,7 @@ def claiming(project: Project, port: int | None) -> Iterator[tuple[int, str]]:
 
 
 def _await_port(project: Project) -> None:
-    """The cameras must not talk to another folder's daemon, as those of a copied folder would."""
+    """Wait until the daemon's port is free, since another folder's daemon may be using it."""
     endpoint, deadline = project.endpoint(), time.monotonic() + LEAVING_SECONDS
     while not is_free(urlsplit(endpoint).port or 0):
         if time.monotonic() > deadline:
@@ -69,7 +73,8 @@ class Supervisor:
         serve = ["streamda", "serve", project.model.name, "--config", project.settings_file.name]
         self._daemon = Part("daemon", serve, project.root)
         self._cameras = Part("cameras", ["streamda.project.watching"], project.root)
-        self._wanted: object = None  # what the cameras should now run on
+        self._names: list[str] = []  # of the cameras
+        self._wanted: object = None  # The cameras' process restarts whenever this changes.
         self._thread = Thread(target=self._run, name="supervisor")
         self._thread.start()
 
@@ -88,7 +93,7 @@ class Supervisor:
                 try:
                     self._tick()
                 except OSError as error:  # such as a full disk
-                    logs.warning("parts not kept", cause=str(error))
+                    logs.warning("cannot start a part", cause=str(error))
                     self._stopping.wait(5)
 
     def _tick(self) -> None:
@@ -98,10 +103,13 @@ class Supervisor:
         # The page says what is wrong with a file, and the cameras go on as they were meanwhile.
         with suppress(ValueError):
             cameras = {} if missing_libraries() else project.cameras()
+            self._names = list(cameras)
             if not cameras:
                 self._wanted = None
             elif abs(time.time() - file.stat().st_mtime) > QUIET_SECONDS:
                 self._wanted = file.read_bytes(), model is None
             if any(camera.source == simulated.SOURCE for camera in cameras.values()):
                 simulated.save_frame(project)
-        self._cameras.keep(self._wanted)
+        if self._cameras.keep(self._wanted):
+            for name in self._names:  # Otherwise the page would show their last states as live.
+                LiveFiles(project.live, name).forget()

@@ -6,19 +6,20 @@ import time
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from pathlib import Path
-from threading import Event
+from threading import Event, Thread
 
 from streamda.cameras import loop
 from streamda.cameras.feeds import Frame
 from streamda.cameras.outputs import Output, Result
 from streamda.daemon import logs
-from streamda.pictures.cameras_file import Crops, read_config
+from streamda.pictures.cameras_file import Camera, Crops, read_outputs, resolved
 from streamda.pictures.raw import visible
 from streamda.project.folder import Project
-from streamda.project.live import Live, LiveFiles, RegionState
+from streamda.project.live import LiveFiles, RegionState
 from streamda.wire.cameras import CameraReport
 
-SELDOM_SECONDS = 5  # Frames that come less often are all saved, or a reader would wait for long.
+SELDOM_SECONDS = 5  # If frames come less often, each is saved, whether or not the page asks.
+RETRY_SECONDS = 3  # between two looks for a source that was missing
 
 
 class ToPage(Output):
@@ -26,10 +27,8 @@ class ToPage(Output):
 
     def __init__(self, folder: Path, cameras: Iterable[str]) -> None:
         self._files = {name: LiveFiles(folder, name) for name in cameras}
-        self._live = {name: Live(size=files.read().size) for name, files in self._files.items()}
+        self._live = {name: files.forget() for name, files in self._files.items()}
         self._shown = dict.fromkeys(self._files, -float("inf"))
-        for camera in self._files:  # What an earlier run knew is out of date.
-            self._write(camera)
 
     def show(self, camera: str, frame: Frame) -> None:
         files, now = self._files[camera], time.monotonic()
@@ -60,13 +59,33 @@ def _watch(project: Project) -> None:
     stopping = Event()
     signal.signal(signal.SIGTERM, lambda *_: stopping.set())
     logs.configure("text")
-    config = read_config(project.cameras_file)
+    config, cameras = read_outputs(project.cameras_file), project.cameras()
     config.crops = config.crops or Crops(str(project.crops))
-    outputs = [ToPage(project.live, config.cameras)]
-    if project.model.exists():
-        loop.watch(config, project.connect, None, stopping, outputs)
+    page, missing = ToPage(project.live, cameras), []
+    config.cameras = {}
+    for name, camera in cameras.items():
+        try:
+            config.cameras[name] = resolved(camera, project.root)
+        except ValueError as error:  # An unplugged camera must not stop the others.
+            logs.warning("camera offline", camera=name, cause=str(error))
+            page.report(name, CameraReport("offline", str(error), time.time()))
+            missing.append(camera)
+    Thread(target=_stop_once_found, args=[missing, project.root, stopping], daemon=True).start()
+    if not config.cameras:
+        stopping.wait()
+    elif project.model.exists():
+        loop.watch(config, project.connect, None, stopping, [page])
     else:
-        loop.collect(config, stopping, outputs)
+        loop.collect(config, stopping, [page])
+
+
+def _stop_once_found(missing: list[Camera], folder: Path, stopping: Event) -> None:
+    """End this process when a missing source appears. The supervisor then starts it again."""
+    while missing and not stopping.wait(RETRY_SECONDS):
+        for camera in missing:
+            with suppress(ValueError):
+                resolved(camera, folder)
+                stopping.set()
 
 
 if __name__ == "__main__":

@@ -1,6 +1,6 @@
 """What the page of `streamda start` asks about its folder: cameras, regions, groups, training."""
 
-from collections import Counter
+from collections.abc import Callable
 from typing import Any
 
 import msgspec
@@ -17,7 +17,7 @@ from streamda.project.folder import Project
 from streamda.project.groups import Groups
 from streamda.project.labels import Labels
 from streamda.project.live import LiveFiles
-from streamda.project.supervisor import Supervisor, missing_libraries
+from streamda.project.supervisor import missing_libraries
 from streamda.project.training import train_first_model, training_job
 from streamda.web.server import body
 
@@ -46,37 +46,23 @@ class Crops(Struct):
 
 
 class ProjectViews:
-    def __init__(self, project: Project, supervisor: Supervisor) -> None:
-        self._project, self._supervisor, self._job = project, supervisor, training_job(project)
+    """`troubles` returns a sentence on each process that has lately died."""
+
+    def __init__(self, project: Project, troubles: Callable[[], list[str]]) -> None:
+        self._project, self._troubles, self._job = project, troubles, training_job(project)
         self._labels = Labels(project, project.connect())
         self._groups = Groups(project, self._labels)
 
     def routes(self) -> Blueprint:
         routes = Blueprint("project", __name__)
-        for view in (
-            self.overview,
-            self.frame,
-            self.moved,
-            self.picture,
-            self.named,
-            self.training,
-        ):
+        pictures = self.frame, self.moved, self.picture
+        for view in (*pictures, self.overview, self.named, self.training):
             routes.get(f"/{view.__name__}")(view)
         edits = self.add_camera, self.remove_camera, self.set_region, self.realign
-        for edit in (*edits, self.groups, self.split, self.name, self.rename, self.train):
+        naming = self.groups, self.split, self.name, self.rename
+        for edit in (*edits, *naming, self.train, self.stop_training):
             routes.post(f"/{edit.__name__}")(edit)
-        routes.post("/stop_training")(self.stop_training)
         return routes
-
-    def needing_a_model(self, part: Blueprint) -> Blueprint:
-        """Another part of the page, which says so while there is no daemon to ask."""
-
-        @part.before_request
-        def check() -> None:
-            if not (self._project.model.exists() or request.endpoint == "fleet.settings"):
-                raise ValueError("train a model first, under Pictures")
-
-        return part
 
     def overview(self) -> Json:
         """Every camera, or the one that is named."""
@@ -86,11 +72,11 @@ class ProjectViews:
             "cameras": [cameras.describe(project, *each) for each in shown.items()],
             "has_model": project.model.exists(),
             "missing": missing_libraries(),
-            "troubles": self._supervisor.troubles(),
+            "troubles": self._troubles(),
         }
 
     def frame(self) -> Response:
-        """A camera's last saved frame, and a wish for its next one."""
+        """A camera's last saved frame. The request also makes `watch` save the next one."""
         files = LiveFiles(self._project.live, request.args["camera"])
         response = _jpeg(files.frame.read_bytes() if files.frame.exists() else None)
         files.wanted.touch()
@@ -120,7 +106,10 @@ class ProjectViews:
 
     def set_region(self) -> Json:
         form = body(RegionForm)
-        cameras.set_region(self._project, form.camera, form.region, form.box, form.was)
+        if form.box:
+            cameras.set_region(self._project, form.camera, form.region, form.box, form.was)
+        else:
+            cameras.remove_region(self._project, form.camera, form.region)
         return {}
 
     def realign(self) -> Json:
@@ -137,11 +126,11 @@ class ProjectViews:
 
     def named(self) -> Json:
         """Each class with its number of pictures, and the refs of the class `name`."""
-        given = self._labels.given()
-        counts = Counter(given.values())
+        name, classes = request.args.get("name"), self._labels.classes()
+        given = self._labels.given() if name else {}
         return {
-            "classes": [{"name": x, "pictures": counts[x]} for x in self._labels.classes()],
-            "refs": sorted(ref for ref, x in given.items() if x == request.args.get("name")),
+            "classes": [{"name": x, "pictures": count} for x, count in classes.items()],
+            "refs": sorted(ref for ref, x in given.items() if x == name),
             "has_model": self._project.model.exists(),
         }
 
@@ -162,7 +151,8 @@ class ProjectViews:
         return facts | dict(msgspec.to_builtins(self._job.state()))
 
     def train(self) -> Json:
-        self._job.start(train_first_model, self._project, body(dict[str, bool])["network"])
+        network = body(dict[str, bool]).get("network", False)
+        self._job.start(train_first_model, self._project, network)
         return {}
 
     def stop_training(self) -> Json:

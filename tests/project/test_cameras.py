@@ -37,6 +37,8 @@ def test_edits_keep_comments_and_a_renamed_region_keeps_its_settings(project, st
     assert not run("set-region", "yard", "right", 0.5, 0, 1, 1).status
     assert "already" in run("set-region", "yard", "right", 0, 0, 1, 1, "--was", "left").err
     assert "left, top" in run("set-region", "yard", "bad", 0.5, 0, 0.2, 1).err
+    assert "outside the frame" in run("set-region", "yard", "bad", 0, 0, 500, 50).err
+    assert "no region 'lft'" in run("set-region", "yard", "x", 0, 0, 1, 1, "--was", "lft").err
     assert not run("remove-region", "drawn", "bay 1").status
     assert all(line in project.cameras_file.read_text() for line in BY_HAND.splitlines())
     assert not run("set-region", "yard", "van", 0, 0, 100, 50, "--was", "left").status
@@ -59,6 +61,21 @@ def test_the_page_gets_boxes_as_shares_and_no_password(project):
 def test_a_mistyped_address_shows_none_of_its_password(project, source):
     project.cameras_file.write_text(f"cameras.a.source = '{source}'")
     assert cameras.describe(project, "a", project.camera("a"))["source"] == "…"
+
+
+@pytest.mark.parametrize("source", ["${SECRET}", "~nobody-at-all/${SECRET}"])
+def test_an_error_does_not_quote_a_variable(project, monkeypatch, source):
+    monkeypatch.setenv("SECRET", "hunter2")
+    with pytest.raises(ValueError, match=r"no file or folder .*\$\{SECRET}$"):
+        cameras.add_camera(project, "new", source)
+
+
+def test_a_new_source_of_another_shape_keeps_each_region_as_a_share(project):
+    project.cameras_file.write_text(BY_HAND.replace("[200, 100]", "[200, 200]"))
+    cameras.add_camera(project, "yard", "simulated", replace=True)
+    yard = project.camera("yard")
+    assert yard.size == simulated.SIZE and yard.regions == {"left": (0, 0, 0.5, 0.25)}
+    assert "# the van's" in project.cameras_file.read_text()
 
 
 def test_a_camera_is_added_only_once_it_gives_a_picture(project):

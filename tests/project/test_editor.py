@@ -1,7 +1,6 @@
 """The page's views of a project, by keyboard, by touch and on a phone. No camera runs."""
 
 from threading import Thread
-from types import SimpleNamespace
 
 import pytest
 
@@ -26,7 +25,7 @@ def project(tmp_path, monkeypatch, browser):
     monkeypatch.setenv("STREAMDA_CACHE", str(tmp_path / "cache"))
     project = Project.create(tmp_path / "folder")
     cameras.add_camera(project, "lot", simulated.SOURCE)
-    server = Server([ProjectViews(project, SimpleNamespace(troubles=list)).routes()], 0)
+    server = Server([ProjectViews(project, list).routes()], 0)
     Thread(target=server.run, daemon=True).start()
     browser.open(f"{server.link}#view=live&camera=lot")
     browser.wait_for_text(".regions", "bay 2")

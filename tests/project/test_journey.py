@@ -76,6 +76,7 @@ def wait_for_states(browser, *states):
 
 
 def test_from_an_empty_folder_to_live_answers_a_new_class_and_back(browser, tmp_path):
+    # Only distinct crops are kept, so the film has many times as many scenes as are needed.
     mixed = [["car", "free", "free"], ["free", "car", "free"]] * 60
     busy, steady = film(tmp_path / "busy.mp4", mixed, 0), mixed[:1] * 8
     project = Project(tmp_path / "folder")
@@ -83,6 +84,9 @@ def test_from_an_empty_folder_to_live_answers_a_new_class_and_back(browser, tmp_
         browser.open(started.link)
         browser.wait_for_text("#view", "Start with a camera")
         browser.check_layout()
+        browser.click_text("Classes")
+        browser.wait_for_text("#view", "There is no model yet")
+        browser.click_text("Cameras")
 
         with RtspCamera(busy, port, "gate"):
             browser.click_text("Add a camera")
@@ -98,6 +102,8 @@ def test_from_an_empty_folder_to_live_answers_a_new_class_and_back(browser, tmp_
                 drag(browser, box[:2], box[2:])
                 browser.type("dialog input", region + ENTER)
                 browser.wait_for_text(".regions", region)
+            browser.reload()
+            browser.wait_for_text(".regions", "right")
             assert project.camera("gate <b>").regions["left"] == pytest.approx(
                 simulated.BAYS[0], abs=0.01
             )
@@ -115,12 +121,12 @@ def test_from_an_empty_folder_to_live_answers_a_new_class_and_back(browser, tmp_
             browser.click_text("Train")
             browser.click_text("See live answers")
 
-        with RtspCamera(film(tmp_path / "steady.mp4", steady, 100), port, "gate"):
+        with RtspCamera(film(tmp_path / "steady.mp4", steady, 1000), port, "gate"):
             browser.click(".camera-tile")
             wait_for_states(browser, "car", "free")
 
         # It is long, since a feed that repeats itself counts as frozen, and teaches nothing.
-        cones = film(tmp_path / "cones.mp4", [["cones", "free", "free"]] * 480, 200)
+        cones = film(tmp_path / "cones.mp4", [["cones", "free", "free"]] * 480, 2000)
         with RtspCamera(cones, port, "gate"):
             browser.wait_for_text(".banner", "Is this a new class?", timeout=180)
             browser.click_text("Take a look")
@@ -129,6 +135,8 @@ def test_from_an_empty_folder_to_live_answers_a_new_class_and_back(browser, tmp_
             browser.click_text("Train the next model")  # the link to that view
             browser.wait_for_text("#view", "“cones” is not learned yet")
             browser.click_text("Train the next model")
+            browser.wait_for_text("#view", "Roll out", timeout=180)
+            browser.reload()
             browser.click_text("Roll out")
             browser.click("dialog [type=submit]")
             browser.wait_for_text("#view", "Rolled out", timeout=180)

@@ -9,6 +9,7 @@ import pytest
 
 from harness.projects import store_crops
 from streamda import SourceModel
+from streamda.project import cameras
 from streamda.project.folder import Project
 from streamda.project.grouping import CARDS, GROUPS, halves, questions
 from streamda.project.groups import Groups
@@ -74,7 +75,7 @@ def test_a_single_crop_of_a_class_that_the_model_never_saw_comes_first(project, 
     assert not any(group.is_new for group in groups.ask())
     given = labels.given()
     project.model.touch()
-    labels.given = lambda: given  # which would now ask the daemon
+    labels.given = lambda _: given  # which would now ask the daemon
     assert [[later[ref] for ref in x.refs] for x in groups.ask() if x.is_new] == [["cones"]]
 
 
@@ -84,6 +85,26 @@ def test_only_crops_of_present_regions_are_grouped_and_a_damaged_one_is_left_out
     damaged, *good = store_crops(project, "gate", ["car"] * 3, region="é_1")
     (project.crops / damaged).write_bytes(b"\xff\xd8")
     assert {ref for group in Groups(project, labels).ask() for ref in group.refs} == set(good)
+
+
+def test_a_renamed_region_keeps_its_names_and_its_waiting_crops(project, labels):
+    pytest.importorskip("tomlkit", reason="needs the watch extra")
+    cameras.set_region(project, "gate", "a/b", (0, 0, 1, 1))
+    named, *waiting = store_crops(project, "gate", ["car"] * 4, region="a/b")
+    labels.name([named], "car")
+    cameras.set_region(project, "gate", "door", (0, 0, 1, 1), was="a/b")
+    assert sum(len(group.refs) for group in Groups(project, labels).ask()) == len(waiting)
+    assert labels.given() == {named: "car"}
+
+
+def test_a_name_that_the_first_model_has_learned_is_not_seemingly_withdrawn(project, labels):
+    labels.name(refs := list(store_crops(project, "gate", ["car"])), "car")
+    project.model.touch()
+    with pytest.raises(ValueError, match=r"delete model\.sda"):
+        labels.withdraw(refs)
+    project.model.unlink()
+    labels.withdraw(refs)
+    assert not labels.given()
 
 
 def test_commands_lead_from_groups_to_a_model_that_fit_makes_too(project, streamda):
@@ -124,9 +145,9 @@ def test_names_can_be_changed_merged_and_taken_back_and_outlast_their_crops(proj
     assert labels.given() == {a: "Car", b: "<van> & é", c: "Car"}
     labels.rename("<van> & é", "Car")
     labels.withdraw([a])
-    assert labels.given() == {b: "Car", c: "Car"} and labels.classes() == ["Car"]
+    assert labels.given() == {b: "Car", c: "Car"} and labels.classes() == {"Car": 2}
     labels.rename("Car", "car")
-    assert labels.classes() == ["car"]
+    assert labels.classes() == {"car": 2}
 
 
 @pytest.mark.parametrize("name", ["", "..", "../x", "/tmp/x", ".hidden", "a\0b", "x" * 300])

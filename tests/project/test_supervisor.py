@@ -1,6 +1,7 @@
 """`streamda start` as a process: its parts die, it dies, and the work goes on."""
 
 import signal
+import socket
 import subprocess
 import sys
 
@@ -10,7 +11,7 @@ from harness.daemons import wait_for
 from harness.projects import running_start, store_crops
 from streamda.project.children import Part
 from streamda.project.folder import Project
-from streamda.project.supervisor import missing_libraries
+from streamda.project.supervisor import claiming, missing_libraries
 
 
 def test_a_part_that_fails_says_why_and_is_started_again(tmp_path):
@@ -33,6 +34,40 @@ def test_an_empty_folder_gets_a_page_and_a_second_start_is_refused(tmp_path):
         second = subprocess.run(command, capture_output=True, text=True, timeout=180)
         assert second.returncode == 1 and "already started" in second.stderr
         assert started.link in second.stderr
+
+
+def test_the_page_keeps_its_port_unless_another_program_has_taken_it(tmp_path, monkeypatch):
+    def port():
+        with claiming(project, None) as (claimed, _):
+            return claimed
+
+    monkeypatch.setenv("STREAMDA_CACHE", str(tmp_path / "cache"))
+    project = Project.create(tmp_path / "folder")
+    first = port()
+    assert port() == first
+    with socket.create_server(("127.0.0.1", first)):
+        assert port() != first
+
+
+@pytest.mark.skipif(bool(missing_libraries()), reason="needs the watch extra")
+def test_a_missing_source_stops_no_other_camera_and_a_dead_watch_is_not_online(tmp_path):
+    def reports():
+        return [each["report"] for each in started.get("overview")["cameras"]]
+
+    def online():
+        return [bool(each and not each["problem"]) for each in reports()]
+
+    file = tmp_path / "folder" / "cameras.toml"
+    file.parent.mkdir()
+    file.write_text("cameras.lot.source = 'simulated'\ncameras.usb.source = 'unplugged'\n")
+    with running_start(file.parent) as started:
+        wait_for(lambda: online() == [True, False], timeout=180)
+        assert "no file or folder" in reports()[1]["cause"]
+        (file.parent / "unplugged").symlink_to("simulated")
+        wait_for(lambda: online() == [True, True], timeout=180)
+        file.write_text(f"mqtt.broker = 'http://'\n{file.read_text()}")
+        wait_for(lambda: started.get("overview")["troubles"], timeout=180)
+        wait_for(lambda: reports() == [None, None])
 
 
 @pytest.mark.skipif(bool(missing_libraries()), reason="needs the watch extra")

@@ -122,7 +122,7 @@ function update(node, camera) {
   const [stage, about] = /** @type {HTMLElement[]} */ ([...node.children]);
   const regions = camera.regions.length ? camera.regions : [{ name: "frame", box: WHOLE_FRAME }];
   const boxes = regions.map((region) => {
-    const box = el("div", { className: "region" });
+    const box = el("div", { className: camera.regions.length ? "region" : "region whole" });
     place(box, region.box);
     caption(box, null, stateOf(camera, region.name));
     return box;

@@ -25,9 +25,14 @@ export function trainingPanel(page) {
   const content = el("div", { className: "stack training" });
   const quiet = (/** @type {(string | Node)[]} */ ...parts) =>
     el("p", { className: "quiet" }, ...parts);
-  const train = (/** @type {boolean} */ network) =>
-    post("project/train", { network }).then(refresh);
   let hasTrained = false;
+
+  /** @param {boolean} network */
+  async function train(network) {
+    await post("project/train", { network });
+    hasTrained = true;
+    await refresh();
+  }
 
   /** @param {Training} training */
   function parts({ status, step, done, total, error, has_model, network_needs }) {

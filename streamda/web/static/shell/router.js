@@ -23,6 +23,16 @@ const CAMERA_VIEW = "review"; // what an address opens that names only a camera
 /** @type {Map<string, View>} */
 const views = new Map();
 let leaving = new AbortController();
+/** @type {(view: View, page: Page) => unknown} */
+let opener = (view, page) => view.open(page);
+
+/**
+ * Lets one part decide how every view opens, so that it can show something else in a view's place.
+ * @param {typeof opener} open
+ */
+export function openViewsWith(open) {
+  opener = open;
+}
 
 /** @param {View} view */
 export function addView(view) {
@@ -103,7 +113,7 @@ function route() {
   /** @type {HTMLElement} */ ((fromTab && main.querySelector("[aria-current]")) ?? main).focus({
     preventScroll: true,
   });
-  view.open(new Page(root, params, leaving.signal));
+  opener(view, new Page(root, params, leaving.signal));
 }
 
 export function startRouting() {
