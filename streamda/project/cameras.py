@@ -3,7 +3,7 @@
 import fcntl
 import os
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import TYPE_CHECKING, Any
 from urllib.parse import quote, urlsplit
 
@@ -141,12 +141,11 @@ def _without_secrets(source: str) -> str:
     """Only the host of an address, since some cameras take their password in the path."""
     if not set(source) & set(":@=?"):
         return source
-    try:
+    with suppress(ValueError):
         url = urlsplit(source)
-    except ValueError:
-        return "…"
-    is_plain = url.hostname and "@" not in url.path + url.query + url.fragment
-    return f"{url.scheme}://{url.hostname}" if is_plain else "…"
+        if url.hostname and "@" not in url.path + url.query + url.fragment:
+            return f"{url.scheme}://{url.hostname}"
+    return "…"
 
 
 def _rounded(box: Box) -> Box:

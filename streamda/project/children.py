@@ -13,7 +13,7 @@ from threading import Thread
 from streamda.daemon import logs
 from streamda.daemon.settings import Settings
 
-STOP_SECONDS = 60  # for a daemon to save its streams, after which it is killed
+STOP_SECONDS = 60  # A daemon has so long to save its streams, and is then killed.
 FIRST_PAUSE, LONGEST_PAUSE = 0.5, 16  # seconds before a restart; each early death doubles it
 
 # The keeper's input is a pipe from the parent, which the system closes however the parent ends.

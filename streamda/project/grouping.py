@@ -8,11 +8,11 @@ from sklearn.metrics import euclidean_distances
 
 from streamda.arrays import Indices, Mask, Matrix, Vector
 
-GROUP_SIZE = 24  # as many as a person can check at a glance
-GROUPS, CARDS = 4, 2  # that are asked about at once
-NEW_GROUPS = 2  # of those groups, at most, so that a dark night leaves room for the others
-SPREAD, NEIGHBOURS = 1.4, 3  # a group reaches so much farther than its centre's third neighbour
-FEW_CROPS = 4  # of a camera, whose mean then counts half
+GROUP_SIZE = 24  # The most pictures that a person can check at a glance.
+GROUPS, CARDS = 4, 2  # So many groups and single crops are asked about at once.
+NEW_GROUPS = 2  # At most so many groups are of new looks, or a dark night would fill them all.
+SPREAD, NEIGHBOURS = 1.4, 3  # A group's radius is 1.4 times that of its centre's 3 neighbours.
+FEW_CROPS = 4  # With so few crops, only half of a camera's mean is taken out.
 RIDGE, LEAST_DOUBT = 0.1, 0.02
 AXES, UNUSUAL = 40, 1.5  # A new class lies so much farther from those axes than known crops do.
 
@@ -22,7 +22,7 @@ class Question(NamedTuple):
 
     members: Indices
     guess: int | None  # their likeliest class, once two have been named
-    is_new: bool  # whether they are unlike every known crop, and so perhaps a new class
+    is_new: bool  # They are unlike every known crop, and so perhaps a new class.
 
 
 def questions(
@@ -81,7 +81,7 @@ def _without_cameras(vectors: Matrix, cameras: Indices) -> Matrix:
 def _guess(
     to_named: Matrix, classes: Indices, named: Indices, waiting: Indices
 ) -> tuple[Indices, Vector]:
-    """Each waiting crop's class by a kernel ridge, and 1 less its lead over the next class."""
+    """Each waiting crop's class by a kernel ridge, and its doubt: 1 minus that class's lead."""
     if len(present := np.unique(classes[named])) < 2:
         return np.full(len(waiting), -1), np.ones(len(waiting), np.float32)
     kernel = np.exp(-np.square(to_named))
@@ -92,9 +92,9 @@ def _guess(
 
 
 def _novelty(vectors: Matrix, distances: Matrix, known: Mask) -> Vector:
-    """Over 1 for a crop that is far from every known crop, and also from their main axes.
+    """A score that exceeds 1 if a crop is far from every known crop and from their main axes.
 
-    The first alone holds for each new car and each new day, and the second for a rare known class.
+    Both are needed: each new car is far from every known crop, and a rare class is off the axes.
     """
     centred = vectors - vectors[known].mean(0)
     axes = np.linalg.svd(centred[known], full_matrices=False)[2][: min(AXES, known.sum() // 3)]

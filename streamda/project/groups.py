@@ -24,8 +24,8 @@ from streamda.project.folder import Project
 from streamda.project.grouping import halves, questions
 from streamda.project.labels import Labels, crop_file
 
-WAITING_CROPS, NAMED_CROPS = 1000, 500  # at most, that are compared at once
-HOURS = 48  # of a camera's crops that are looked through, at most
+WAITING_CROPS, NAMED_CROPS = 1000, 500  # At most so many are compared at once.
+HOURS = 48  # At most so many of a camera's hourly folders are listed.
 
 
 class Group(NamedTuple):
@@ -102,7 +102,7 @@ def _waiting(folder: Path, regions: Iterable[str], passed: set[str], most: int) 
 
 
 def _sample(names: list[str], most: int) -> list[str]:
-    """The last half of `most`, and a choice of the others that changes little from call to call."""
+    """At most `most` names. Half are the newest, and the rest change little from call to call."""
     names = sorted(names, reverse=True)
     newest, older = names[: most // 2], names[most // 2 :]
     return newest + sorted(older, key=lambda name: crc32(name[-64:].encode()))[: most - most // 2]

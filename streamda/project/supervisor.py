@@ -19,8 +19,8 @@ from streamda.project.folder import PAGE_PORTS, Project, free_port, is_free
 from streamda.project.live import LiveFiles
 
 TICK_SECONDS = 0.25
-QUIET_SECONDS = 1.5  # since the cameras' file last changed, so that a run of edits is one restart
-LEAVING_SECONDS = 15  # for the daemon of a `start` that was killed to give up its port
+QUIET_SECONDS = 1.5  # The cameras restart so long after an edit, so a run of edits is one restart.
+LEAVING_SECONDS = 15  # The daemon of a `start` that was killed may hold its port for so long.
 
 
 @contextmanager
