@@ -47,4 +47,5 @@ def _play(rig: Rig, streams: int, stops: list[int], state: str) -> tuple[list, d
                 status |= client.status(camera.name)["streams"]
     for record in status.values():
         del record["last_seen_seconds"], record["drift_age_seconds"], record["endpoint"]
+        del record["event_times"]  # The two runs happen at different times.
     return replies, status

@@ -104,6 +104,7 @@ def test_a_silent_camera_shows_its_age_and_a_retired_one_leaves_nothing(
     wait_for(lambda: "streamda_tdas" not in series(daemon, "roof"))
     gauges = {name for name in series(daemon, "roof") if not name.endswith("_total")}
     lasting = "last_seen_timestamp_seconds learning_stopped labels rows_to_review source_info"
+    lasting += " audit_labels audit_loss"
     assert gauges == {f"streamda_{name}" for name in lasting.split()}
     assert daemon.metric("streamda_rows_total", stream="roof") == 600
     assert record(client, "roof")["last_seen_seconds"] >= 1

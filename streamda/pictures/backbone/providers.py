@@ -40,7 +40,7 @@ class Runner:
         elif self.provider != "CPU":
             import onnxruntime  # after `graphs`, which turns telemetry off
 
-            # Without this, it misses the CUDA libraries that pip installs beside torch.
+            # Without this, it misses the CUDA libraries that come with torch.
             if self.provider in ("CUDA", "Tensorrt") and hasattr(onnxruntime, "preload_dlls"):
                 with redirect_stdout(sys.stderr):
                     onnxruntime.preload_dlls()
