@@ -299,8 +299,7 @@ def test_a_camera_swapped_in_recorded_order_is_caught_and_the_weather_is_not(par
     model, caught = SourceModel.fit(*source), []
 
     def events(*parts):
-        adapter = Adapter(model)
-        adapter.freeze()  # Drift is still watched, and the test saves the time of learning.
+        adapter = Adapter(model, method="offset")
         return adapter.partial_fit(np.concatenate(parts)).status().drift_events > 0
 
     for first, second in list(permutations(cameras, 2))[::2]:
