@@ -43,21 +43,22 @@ def left_out(
 def is_arbitrary(model: SourceModel, examples: Examples, classes: ClassList) -> bool:
     """Whether a camera's labels look shuffled: they fit neither the model nor their nearest rows.
 
-    Labels that only disagree with the model are kept, since that camera has most to teach. Those
-    of an added class are not tested, because no answer of the model can agree with them.
+    Labels that only disagree with the model are kept, since that camera has most to teach.
     """
-    labels = np.array(classes.numbers(examples.labels))
-    told = np.flatnonzero(labels[: examples.told] < len(classes.answers))
-    if len(told) < FEWEST_TESTED:
+    told, labels = examples.told, np.array(classes.numbers(examples.labels))
+    # No answer of the model can agree with a label of an added class, so those count apart.
+    known = labels[:told] < len(classes.answers)
+    if np.count_nonzero(known) < FEWEST_TESTED:
         return False
     points: Matrix = bounded(model, examples.rows).astype(np.float64)
     points = unit(points - np.median(points, 0))
-    similarity = points[told] @ points.T
-    similarity[np.arange(len(told)), told] = -2
-    answers = np.array(classes.numbers(model.predict(examples.rows[told]).tolist()))
+    similarity = points[:told] @ points.T
+    np.fill_diagonal(similarity, -2)
+    answers = np.array(classes.numbers(model.predict(examples.rows[:told]).tolist()))
     seconds = answers, labels[similarity.argmax(1)]
-    agreements, bests = zip(*(_lead(labels[told], each) for each in seconds), strict=True)
-    needed = max(SIGNIFICANT, GROWTH * len(told) ** 0.5)
+    agreements, bests = zip(*(_lead(labels[:told], each) for each in seconds), strict=True)
+    agreements += tuple(_lead(labels[:told][known], each[known])[0] for each in seconds)
+    needed = max(SIGNIFICANT, GROWTH * told**0.5)
     return bool(max(agreements) < needed < max(bests) / 2)
 
 
