@@ -46,9 +46,8 @@ def is_arbitrary(model: SourceModel, examples: Examples, classes: ClassList) -> 
     Labels that only disagree with the model are kept, since that camera has most to teach.
     """
     told, labels = examples.told, np.array(classes.numbers(examples.labels))
-    # No answer of the model can agree with a label of an added class, so those count apart.
-    known = labels[:told] < len(classes.answers)
-    if np.count_nonzero(known) < FEWEST_TESTED:
+    # No answer of the model can agree with a label of an added class, so those do not count.
+    if np.count_nonzero(labels[:told] < len(classes.answers)) < FEWEST_TESTED:
         return False
     points: Matrix = bounded(model, examples.rows).astype(np.float64)
     points = unit(points - np.median(points, 0))
@@ -57,7 +56,6 @@ def is_arbitrary(model: SourceModel, examples: Examples, classes: ClassList) -> 
     answers = np.array(classes.numbers(model.predict(examples.rows[:told]).tolist()))
     seconds = answers, labels[similarity.argmax(1)]
     agreements, bests = zip(*(_lead(labels[:told], each) for each in seconds), strict=True)
-    agreements += tuple(_lead(labels[:told][known], each[known])[0] for each in seconds)
     needed = max(SIGNIFICANT, GROWTH * told**0.5)
     return bool(max(agreements) < needed < max(bests) / 2)
 
