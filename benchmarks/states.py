@@ -283,6 +283,7 @@ def main() -> None:
     parser.add_argument("--parts", nargs="+", default=["states", "slow", "moves"])
     parser.add_argument("--seconds", type=int, default=10, help="for which each scene is held")
     parser.add_argument("--fast", action="store_true", help="without the servers and the waits")
+    parser.add_argument("--observe-only", action="store_true", help="one model answers both ways")
     parser.add_argument("--keep", type=Path, help="a folder for the model and videos, to use again")
     arguments = parser.parse_args()
     with TemporaryDirectory() as scratch:
@@ -307,7 +308,7 @@ def main() -> None:
                 write_video(
                     path, (noisy(x, rng, NOISE) for x in films[name]), RATE, KEY_EVERY, crf="23"
                 )
-        with running_daemon(model) as daemon:
+        with running_daemon(model, *["--observe-only"] * arguments.observe_only) as daemon:
             play = play_fast if arguments.fast else play_live
             seen = play(videos, lots, daemon.endpoint, Path(scratch))
     if "states" in parts:

@@ -16,7 +16,7 @@ from streamda.pictures.regions import Box
 GRID, SAMPLES = 8, 32  # cells along a region's side, and pixels that are read in each cell
 NOISE_FACTOR = 7.5  # A cell has changed if it differs by so many times the typical cell's noise,
 LEAST, MOST = 5, 16  # kept within these grey levels.
-SETTLED_FRAMES = 10
+LATER_LOOKS = (3, 10)  # frames after a change
 
 # Where the samples lie in a region. They are scattered, so that a thin bar cannot fall between.
 _CELLS = np.indices((GRID, GRID)).reshape(2, -1, 1)
@@ -27,8 +27,8 @@ class ChangeDetector:
     """`boxes` are in shares of the frame. A region is due after its `max_age` in any case.
 
     A frame is compared with the one in which the region was last due, and not with the frame
-    before, so that a slow change adds up. After a change, the region is due once more when it has
-    settled, since the encoder has sharpened it by then, and adaptation gains from a second view.
+    before, so that a slow change adds up. After a change, the region is due twice more as it
+    settles, since the encoder sharpens it meanwhile, and adaptation gains from further views.
     """
 
     def __init__(self, boxes: Sequence[Box], max_age: ArrayLike) -> None:
@@ -36,7 +36,7 @@ class ChangeDetector:
         self._places: dict[tuple[int, ...], tuple[NDArray[np.int32], ...]] = {}  # by plane's shape
         self._cells: Matrix = np.zeros(0, np.float32)
         self._due_at = np.zeros(len(boxes))
-        self._unsettled = np.zeros(len(boxes), int)  # the frames until each region has settled
+        self._quiet = np.full(len(boxes), np.inf)  # the frames since each region last changed
 
     def due(
         self, planes: Sequence[NDArray[Any]], now: float, forced: Sequence[bool] | bool = False
@@ -49,8 +49,8 @@ class ChangeDetector:
         # A raw frame's values are no grey levels, so any difference may matter.
         limit = _noise_limit(difference) if planes[0].dtype == np.uint8 else 0
         changed = ~(np.abs(difference) <= limit).all((1, 2))
-        self._unsettled = np.where(changed, SETTLED_FRAMES, self._unsettled - 1)
-        due: Mask = changed | (self._unsettled == 0) | (now >= self._due_at) | forced
+        self._quiet = np.where(changed, 0, self._quiet + 1)
+        due: Mask = changed | np.isin(self._quiet, LATER_LOOKS) | (now >= self._due_at) | forced
         self._cells[due] = cells[due]
         self._due_at = np.where(due, now + self._max_age, self._due_at)
         return due

@@ -80,14 +80,14 @@ def test_noise_makes_a_region_due_only_at_its_age(scene, rng, noise):
     [np.s_[:, 100:116, 400:424], np.s_[:, 100:104, 320:], np.s_[2, :, 320:]],
     ids=["a small thing", "a thin bar", "only the colour"],
 )
-def test_a_change_makes_only_its_own_region_due_at_once_and_when_it_has_settled(scene, rng, change):
+def test_a_change_makes_only_its_own_region_due_at_once_and_as_it_settles(scene, rng, change):
     detector = ChangeDetector(HALVES, 60)
     detector.due(seen(scene, rng), 0)
     scene[change] += 90
 
     due = np.array([detector.due(seen(scene, rng), second) for second in range(1, 15)])
 
-    assert [np.flatnonzero(own).tolist() for own in due.T] == [[], [0, 10]]
+    assert [np.flatnonzero(own).tolist() for own in due.T] == [[], [0, 3, 10]]
 
 
 def test_a_slow_change_adds_up(scene, rng):
