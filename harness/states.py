@@ -30,7 +30,7 @@ def seed_state(folder, model, rows, ages):
         if list(store.load_streams([model.fingerprint])):
             raise ValueError(f"{folder} holds streams already")
         for name, age in ages.items():
-            stream.learn(Batch(name, rows[seen:age].tobytes(), None, {}, first=seen))
+            stream.learn(Batch(name, rows[seen:age].tobytes(), None, {}, first=seen), len(ages))
             store.save(model.fingerprint, name, stream.state())
             seen = age
     return stream.status

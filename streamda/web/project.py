@@ -1,6 +1,8 @@
 """What the page of `streamda start` asks about its folder: cameras, regions, groups, training."""
 
 from collections.abc import Callable
+from contextlib import suppress
+from threading import Thread
 from typing import Any
 
 import msgspec
@@ -52,6 +54,12 @@ class ProjectViews:
         self._project, self._troubles, self._job = project, troubles, training_job(project)
         self._labels = Labels(project, project.connect())
         self._groups = Groups(project, self._labels)
+        Thread(target=self._embed_crops, daemon=True).start()
+
+    def _embed_crops(self) -> None:
+        """Fill the cache of vectors before anyone opens the groups, which takes over a second."""
+        with suppress(OSError, ValueError):  # The view itself will report the cause.
+            self._groups.ask()
 
     def routes(self) -> Blueprint:
         routes = Blueprint("project", __name__)
