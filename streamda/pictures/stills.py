@@ -1,5 +1,6 @@
 """Reading a picture as a person sees it: upright, and in RGB unless it is a raw frame."""
 
+import re
 import warnings
 import zlib
 from collections.abc import Iterator
@@ -8,7 +9,8 @@ from datetime import datetime, timedelta
 from io import BytesIO
 from pathlib import Path
 
-from PIL import ExifTags, Image, ImageOps, UnidentifiedImageError
+import numpy as np
+from PIL import ExifTags, Image, ImageFile, ImageOps, UnidentifiedImageError
 
 from streamda.pictures.raw import decoded, is_raw
 
@@ -26,7 +28,8 @@ class Unreadable(ValueError):
 
 def read_picture(file: Path | bytes, least_side: int | None = None) -> Image.Image:
     """With `least_side`, a large JPEG may be decoded at a fraction of its size, which is faster."""
-    with _opened(file) as picture:
+    with _opened(file) as opened:
+        picture = _repeated_counts(file, opened) or opened
         if least_side:
             picture.draft(None, (least_side, least_side))
         picture.load()
@@ -36,9 +39,9 @@ def read_picture(file: Path | bytes, least_side: int | None = None) -> Image.Ima
 
 
 def holds_raw(path: Path) -> bool:
-    """Whether the file is a raw frame, by its header alone."""
+    """Whether the file is a raw frame. Its header tells, unless it has three 16-bit channels."""
     with suppress(Unreadable), _opened(path) as picture:
-        return is_raw(picture)
+        return is_raw(picture) or bool(_repeated_counts(path, picture))
     return False
 
 
@@ -61,7 +64,7 @@ def time_taken(path: Path) -> datetime | None:
 
 
 @contextmanager
-def _opened(file: Path | bytes) -> Iterator[Image.Image]:
+def _opened(file: Path | bytes) -> Iterator[ImageFile.ImageFile]:
     try:
         with Image.open(
             BytesIO(file) if isinstance(file, bytes) else file, formats=FORMATS
@@ -77,6 +80,26 @@ def _opened(file: Path | bytes) -> Iterator[Image.Image]:
         raise Unreadable("it is damaged, or not a picture") from None
     except Exception as error:  # Pillow's decoders raise errors of many kinds
         raise Unreadable(getattr(error, "strerror", None) or f"it is damaged: {error}") from None
+
+
+def _repeated_counts(file: Path | bytes, picture: ImageFile.ImageFile) -> Image.Image | None:
+    """Return the raw frame, if the file holds one in each of three 16-bit channels.
+
+    Pillow keeps only the high bytes of such a file. In the other byte order, it gives the low ones.
+    """
+    layout = re.search(r"RGB;16(.)", str(picture.tile[:1]))
+    if not layout or np.ptp(high := np.asarray(picture), axis=2).any():
+        return None
+    other = "RGB;16L" if layout[1] == "B" else "RGB;16B"
+    with _opened(file) as again:
+        again.tile = [
+            tile._replace(args=(other, *tile.args[1:]) if isinstance(tile.args, tuple) else other)
+            for tile in again.tile
+        ]
+        low = np.asarray(again)
+    counts = Image.fromarray(256 * high[..., 0].astype(np.int32) + low[..., 0])
+    counts.info = picture.info  # which may say how to turn it upright
+    return counts
 
 
 def _in_rgb(picture: Image.Image) -> Image.Image:

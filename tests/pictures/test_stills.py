@@ -2,13 +2,14 @@ import struct
 import zlib
 from io import BytesIO
 
+import av
 import numpy as np
 import pytest
 from PIL import Image, ImageFile
 
 from harness.pictures import picture
 from streamda.pictures.backbone.preprocessing import Preprocessing
-from streamda.pictures.stills import Unreadable, read_picture
+from streamda.pictures.stills import Unreadable, holds_raw, read_picture
 
 
 def test_a_picture_with_exif_rotation_comes_out_upright(tmp_path, rng):
@@ -73,3 +74,24 @@ def test_an_absurdly_large_picture_is_refused_before_it_is_decoded(tmp_path, mon
 
     with pytest.raises(Unreadable, match="120 million pixels"):
         read_picture(path)
+
+
+@pytest.mark.parametrize(
+    ("codec", "options"),
+    [("png", {}), ("tiff", {"compression_algo": "raw"}), ("tiff", {"compression_algo": "deflate"})],
+)
+def test_a_thermal_frame_in_three_channels_keeps_its_counts(tmp_path, codec, options):
+    def saved(pixels):
+        encoder = av.CodecContext.create(codec, "w")
+        encoder.width, encoder.height, encoder.options = 8, 6, options
+        encoder.pix_fmt = "rgb48be" if codec == "png" else "rgb48le"
+        frame = av.VideoFrame.from_ndarray(pixels.astype(np.uint16), format="rgb48le")
+        packets = [*encoder.encode(frame), *encoder.encode(None)]
+        (path := tmp_path / f"frame.{codec}").write_bytes(b"".join(map(bytes, packets)))
+        return path
+
+    counts = 7900 + 11 * np.arange(48).reshape(6, 8)
+
+    assert holds_raw(path := saved(np.stack([counts] * 3, 2)))
+    assert np.array_equal(read_picture(path), counts)
+    assert read_picture(saved(np.stack([counts, 2 * counts, counts], 2))).mode == "RGB"
