@@ -12,6 +12,7 @@ from importlib.util import find_spec
 TRAIN = ("torch>=2.6",)
 DASK = ("distributed>=2025.1",)
 WATCH = ("av>=17.1", "httpx2>=2.18", "paho-mqtt>=2.1", "tomlkit>=0.13.3")
+WATCH_MODULES = ("av", "httpx2", "paho", "tomlkit")  # The names under which those are imported.
 PICTURES = (*TRAIN, *WATCH, "transformers>=5.0")
 
 

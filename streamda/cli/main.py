@@ -13,7 +13,7 @@ from typer.core import TyperGroup
 from streamda import __version__
 from streamda.cli.options.groups import expand_groups
 from streamda.cli.views.output import errors, say
-from streamda.extras import PICTURES, install_command
+from streamda.extras import PICTURES, WATCH_MODULES, install_command
 from streamda.pictures.endings import needs_a_backbone
 
 # Each module of this folder, with the functions in it that are commands, in the order of the help.
@@ -91,7 +91,7 @@ def _hint(error: ModuleNotFoundError) -> str:
     package = str(error.name).partition(".")[0]
     if package == "pyarrow":  # which the daemon's image goes without
         return f"this needs {package}: {install_command(package)}"
-    if package in ("av", "paho", "tomlkit"):
+    if package in WATCH_MODULES:
         return (
             f"pictures and video need more libraries: run `{install_command(*PICTURES)}`. "
             "Leave out torch and transformers if your backbone is an ONNX file"

@@ -12,7 +12,7 @@ from threading import Event, Thread
 from urllib.parse import urlsplit
 
 from streamda.daemon import logs
-from streamda.extras import WATCH, install_command
+from streamda.extras import WATCH, WATCH_MODULES, install_command
 from streamda.project import simulated
 from streamda.project.children import Part
 from streamda.project.folder import PAGE_PORTS, Project, free_port, is_free
@@ -60,7 +60,7 @@ def _await_port(project: Project) -> None:
 
 def missing_libraries() -> str | None:
     """What to install before there can be cameras, if anything."""
-    if all(map(find_spec, ("av", "httpx2", "paho", "tomlkit"))):
+    if all(map(find_spec, WATCH_MODULES)):
         return None
     return f"cameras need more libraries: run `{install_command(*WATCH)}`, then start again"
 
