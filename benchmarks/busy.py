@@ -1,23 +1,20 @@
 """What parking cameras gain through the daemon while other work keeps every core busy."""
 
-import argparse
 import subprocess
 import sys
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
 import numpy as np
 import psutil
-from threadpoolctl import threadpool_limits
 
-from benchmarks.parking import SOURCE, send
+from benchmarks.parking import prepared, send
 from benchmarks.tables import print_table
 from harness.daemons import running_daemon
 from harness.fleets import accuracy
-from harness.suites import Domain, domains
+from harness.suites import Domain
 from streamda import Client, SourceModel
 
 TUNING_SECONDS = 90
@@ -59,18 +56,11 @@ def run(path: Path, cameras: list[Domain], interval: float, processes: int) -> l
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("data", type=Path)
-    parser.add_argument("--interval", type=float, default=4, help="milliseconds between messages")
-    options = parser.parse_args()
-    cameras = {camera.name: camera for camera in domains(options.data, "parking")}
-    _, features, labels = cameras.pop(SOURCE)
     cores = len(psutil.Process().cpu_affinity())
-    with threadpool_limits(1), TemporaryDirectory() as folder:
-        SourceModel.fit(features, labels).save(path := Path(folder, "model"))
+    with prepared(__doc__) as (path, cameras, interval):
         print_table(
             ["busy processes", "gain", "a tuning", "round trip, ms", "p99"],
-            (run(path, [*cameras.values()], options.interval / 1000, n) for n in (0, cores)),
+            (run(path, cameras, interval, processes) for processes in (0, cores)),
         )
 
 

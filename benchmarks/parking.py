@@ -7,6 +7,8 @@ import argparse
 import shutil
 import subprocess
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -79,18 +81,23 @@ def run(model: SourceModel, daemon: Daemon, cameras: list[Domain], interval: flo
     print(f"promtool check metrics: {promtool(daemon)}")
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
+@contextmanager
+def prepared(description: str | None) -> Iterator[tuple[Path, list[Domain], float]]:
+    """Read the command line. Yield the model's file, the other cameras and the sending interval."""
+    parser = argparse.ArgumentParser(description=description)
     parser.add_argument("data", type=Path)
     parser.add_argument("--interval", type=float, default=4, help="milliseconds between messages")
     options = parser.parse_args()
     cameras = {camera.name: camera for camera in domains(options.data, "parking")}
     _, features, labels = cameras.pop(SOURCE)
     with threadpool_limits(1), TemporaryDirectory() as folder:
-        model = SourceModel.fit(features, labels)
-        model.save(path := Path(folder, "model"))
-        with running_daemon(path) as daemon:
-            run(model, daemon, list(cameras.values()), options.interval / 1000)
+        SourceModel.fit(features, labels).save(path := Path(folder, "model"))
+        yield path, list(cameras.values()), options.interval / 1000
+
+
+def main() -> None:
+    with prepared(__doc__) as (path, cameras, interval), running_daemon(path) as daemon:
+        run(SourceModel.load(path), daemon, cameras, interval)
 
 
 if __name__ == "__main__":
