@@ -52,7 +52,8 @@ def read_classifier(given: Any, columns: Sequence[str] | None = None) -> Classif
     )
 
 
-def listing(classes: list[Any]) -> str:
+def quoted(classes: list[Any]) -> str:
+    """List classes for a message, with quotes that tell the text "1" from the number 1."""
     return ", ".join(map(repr, classes[:12])) + (", ..." if len(classes) > 12 else "")
 
 
@@ -64,7 +65,7 @@ def _from_embeddings(embeddings: Mapping[Any, Any]) -> Classifier:
         raise ValueError("class embeddings must be of one width, for two named classes or more")
     weights = unit(np.array([unit(each).mean(0) for each in tables])).T
     if empty := [name for name, each in zip(classes, weights.T, strict=True) if not each.any()]:
-        raise ValueError(f"the embedding of {listing(empty)} is all zeros, so it has no direction")
+        raise ValueError(f"the embedding of {quoted(empty)} is all zeros, so it has no direction")
 
     def scores(rows: Matrix) -> Matrix:
         return rows @ weights
@@ -83,7 +84,7 @@ def _from_scikit_learn(model: Any, columns: Sequence[str] | None) -> Classifier:
     names = list(getattr(model, "feature_names_in_", ()))
     if names and columns is not None and sorted(columns) != sorted(names):
         odd = sorted(set(columns) ^ set(names))
-        raise ValueError(f"the classifier and the rows differ in the columns {listing(odd)}")
+        raise ValueError(f"the classifier and the rows differ in the columns {quoted(odd)}")
 
     def table(rows: Matrix) -> Any:
         if not names:
@@ -127,9 +128,7 @@ def _from_onnx(path: Path) -> Classifier:
     classes: list[Any] | None
     log_odds, answer, sigmoid = True, model.graph.output[0].name, False
     scores = layer.scores if layer else ""
-    if (
-        layer and layer.node.op_type == "LinearClassifier"
-    ):  # skl2onnx's, which has its softmax built in
+    if layer and layer.node.op_type == "LinearClassifier":  # skl2onnx builds its softmax in.
         settings = {setting.name: setting for setting in layer.node.attribute}
         if names := settings.get("classlabels_strings"):
             classes = [name.decode() for name in names.strings]

@@ -11,7 +11,7 @@ from scipy.optimize import linear_sum_assignment
 from streamda.arrays import Indices, Matrix
 from streamda.inputs import Label
 from streamda.model.affine import Affine
-from streamda.model.classifier import Classifier, listing
+from streamda.model.classifier import Classifier, quoted
 from streamda.model.head import Fitted, Head
 from streamda.model.measuring import affine_map
 from streamda.model.scores import spread
@@ -86,7 +86,7 @@ def _output_names(classifier: Classifier, outputs: int, used: list[Any]) -> list
     if strangers := sorted(set(spelled) - set(map(str, names))):
         raise ValueError(
             f"the label {spelled[strangers[0]]!r} is no class of the classifier, which has "
-            f"{listing(names)}; use those as labels, or name its classes 0, 1, ... with --classes"
+            f"{quoted(names)}; use those as labels, or name its classes 0, 1, ... with --classes"
         )
     return [spelled[str(name)] for name in names] if len(used) == outputs else names
 
@@ -100,7 +100,7 @@ def _check_order(answers: Indices, labels: Indices, classes: list[Any], order: I
     if moved.any() and (shares[answered, meant] - shares.diagonal()[meant])[moved].mean() > 0.5:
         likely = [classes[meant[place]] for place in np.argsort(order)]
         raise ValueError(
-            f"the classifier's outputs seem to mean {listing(likely)}, in that order; say so "
+            f"the classifier's outputs seem to mean {quoted(likely)}, in that order; say so "
             "with --classes A,B,..., or number the labels 0, 1, ... as it does"
         )
 
