@@ -174,7 +174,9 @@ class SourceModel:
         return as_rows(rows, self.width, self.columns)
 
     def standardise(self, rows: Matrix) -> Matrix:
-        return (rows - self.centre) / self.scale
+        standardised = rows - self.centre
+        standardised /= self.scale
+        return standardised
 
     def restore_units(self, standardised: Matrix) -> Matrix:
         return standardised * self.scale + self.centre

@@ -1,6 +1,5 @@
 """Ranks cameras by how well they seem to be served, without labels. It is not their accuracy."""
 
-from collections import Counter
 from functools import lru_cache
 from typing import Any
 
@@ -63,13 +62,15 @@ class Health:
         likeness = sums.cosine / max(sums.own_cosine, 1e-9)
         signs = [confidence, likeness] if quiet else [confidence, evenness, likeness]
         health = sum(min(max(each, 0), 1) for each in signs) / len(signs)
-        by_class = Counter[str]()
-        for output in np.flatnonzero(shares).tolist():
-            by_class.update({str(classes[output]): float(shares[output])})
+        by_class: dict[str, float] = {}
+        for name, share in zip(map(str, classes), shares.tolist(), strict=True):
+            if share:
+                by_class[name] = by_class.get(name, 0) + share
+        commonest = sorted(by_class.items(), key=lambda each: -each[1])[:CLASSES_SHOWN]
         return {
             "health": health if feed_ok else 0.0,
             "confidence": confidence,
-            "class_shares": dict(by_class.most_common(CLASSES_SHOWN)),
+            "class_shares": dict(commonest),
         }
 
     def state(self) -> HealthState:

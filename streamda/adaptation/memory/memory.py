@@ -1,5 +1,8 @@
 """A scene's rows: the latest as they came, and the distinct ones that models are fitted to."""
 
+from collections.abc import Callable
+from typing import Any
+
 import numpy as np
 from msgspec import Struct
 
@@ -61,6 +64,16 @@ class Memory(Struct):
         places = np.flatnonzero(~np.isin(self.older.digests, digests))
         if len(places) + sum(map(np.count_nonzero, self.distinct)) >= ROWS // 2:
             self.older = joined_stored([self.older], places)
+
+    def shelve(self, put: Callable[[Any], Any]) -> None:
+        """Let `put` replace each array of values by anything that numpy can read as that array."""
+        self.older, *blocks = (
+            StoredRows(
+                Packed(put(each.values.multiples), each.values.steps), each.digests, each.refs
+            )
+            for each in (self.older, *self.blocks)
+        )
+        self.blocks = tuple(blocks)
 
     def held(self) -> tuple[Rows, Mask]:
         """All rows, oldest first, and which of them are distinct."""

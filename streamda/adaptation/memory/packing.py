@@ -16,7 +16,7 @@ WIDE = 512  # Wider rows are packed more coarsely, since their rounding errors a
 
 
 class Packed(Struct, frozen=True):
-    """A matrix, each row as multiples of its step."""
+    """A matrix, each row as multiples of its step. The multiples may be on a daemon's shelf."""
 
     multiples: NDArray[Any]
     steps: Vector
@@ -25,13 +25,14 @@ class Packed(Struct, frozen=True):
 def pack(matrix: Matrix, kind: type[np.int8 | np.int16] = np.int16) -> Packed:
     """Round each row as finely as its own largest value allows."""
     most = np.iinfo(kind).max + 0.25  # The largest float32 must be rounded down.
-    steps = np.maximum(np.abs(matrix).max(1, initial=0), 1e-30) / most
-    multiples = matrix * (1 / steps)[:, None]
-    return Packed(np.rint(multiples, out=multiples).astype(kind), steps)
+    work = np.abs(matrix)  # One buffer serves every step, so that it stays in the cache.
+    steps = np.maximum(work.max(1, initial=0), 1e-30) / most
+    np.multiply(matrix, (1 / steps)[:, None], out=work)
+    return Packed(np.rint(work, out=work).astype(kind), steps)
 
 
 def unpack(packed: Packed) -> Matrix:
-    matrix = packed.multiples.astype(np.float32, order="C")
+    matrix = np.array(packed.multiples, np.float32, order="C")
     matrix *= packed.steps[:, None]
     return matrix
 
