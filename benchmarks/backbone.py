@@ -12,6 +12,7 @@ import sys
 import time
 import zipfile
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -23,7 +24,7 @@ from PIL import Image, ImageEnhance
 
 from benchmarks.tables import print_table
 from streamda import SourceModel
-from streamda.dann.loop import LoopSettings
+from streamda.dann.backbone import SETTINGS
 from streamda.files.reader import Layout
 from streamda.files.recording import Recording, join
 from streamda.pictures import samples
@@ -138,7 +139,7 @@ def ablation(fleets: list[Fleet], _: Path, arguments: argparse.Namespace) -> Non
             untrained = train(None, like=test.models["untrained"], more_steps=0)
             scores = {"frozen": general, "untrained": score(untrained)}
             scores["source"] = score(more(None))
-            with patch("streamda.dann.backbone.LoopSettings", partial(LoopSettings, threshold=1)):
+            with patch("streamda.dann.backbone.SETTINGS", replace(SETTINGS, threshold=1)):
                 scores["adversary"] = score(more(unlabelled))
             scores["trained"] = score(more(unlabelled))
             yield [fleet.name, seed, *(f"{each:.1f}" for each in scores.values()), test.choice]

@@ -13,6 +13,7 @@ from pydantic import (
     Field,
     NonNegativeFloat,
     PositiveFloat,
+    PositiveInt,
     ValidationError,
 )
 from pydantic_settings import BaseSettings, EnvSettingsSource, NoDecode, SettingsConfigDict
@@ -88,9 +89,11 @@ class Settings(BaseSettings):
     tune_every: NonNegativeFloat = _tuning(3600, "SECONDS", "Between a stream's tunings; 0 is off.")
     tune_time_limit: PositiveFloat = _tuning(120, "SECONDS", "A job is killed after this long.")
     tune_cpu_share: Share = _tuning(0.5, "SHARE", "Of one core, for the trainer.")
-    tune_rounds: int = _tuning(TuningSettings.rounds, "N", "Rounds of pseudo-labels.")
-    tune_threshold: float = _tuning(TuningSettings.threshold, "P", "A pseudo-label's confidence.")
-    tune_adversarial: float = _tuning(TuningSettings.adversarial, "X", "The domain loss's weight.")
+    tune_rounds: PositiveInt = _tuning(TuningSettings.rounds, "N", "Rounds of pseudo-labels.")
+    tune_threshold: Share = _tuning(TuningSettings.threshold, "P", "A pseudo-label's confidence.")
+    tune_adversarial: NonNegativeFloat = _tuning(
+        TuningSettings.adversarial, "X", "The domain loss's weight."
+    )
     dask: str | None = _tuning(None, "ADDRESS", "Train on this Dask scheduler's cluster.")
     dask_tls_ca: Place | None = _tuning(None, "FILE", "The cluster's certificate authority.")
     dask_tls_cert: Place | None = _tuning(None, "FILE", "This daemon's certificate.")
@@ -125,7 +128,7 @@ def read_settings(config: Path | None, flags: dict[str, Any]) -> Settings:
         raise ValueError(f"{origin} is {problem['input']!r}: {reason}") from None
     if settings.http_tls_key and not settings.http_tls_cert:
         raise ValueError("--http-tls-key needs its certificate, in --http-tls-cert")
-    settings.adaptation(), settings.tuning()  # each checks its own ranges
+    settings.adaptation()  # which checks its own ranges
     return settings
 
 

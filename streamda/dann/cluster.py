@@ -1,7 +1,8 @@
 """The trainer that sends jobs to a Dask cluster, so that the daemon's machine needs no torch."""
 
+import asyncio
 import threading
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import Future
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -20,113 +21,72 @@ CONNECT_LIMIT = 5  # seconds
 
 
 class DaskTrainer:
-    """Up to `slots` jobs at a time on the workers of the scheduler at `address`.
+    """Runs jobs on the workers of the scheduler at `address`.
 
-    It connects at the first job and again after losing the scheduler, so a cluster that is away
-    costs only the jobs of that time. `time_limit` includes the wait for a free worker. A tls://
-    address needs the authority's certificate, and this client's certificate and key.
+    Each job makes its own connection, so a cluster that is away costs only the jobs of that time.
+    `time_limit` includes the wait for a free worker. For a tls:// address, `tls` are the files of
+    the authority's certificate, and of this client's certificate and key.
     """
 
+    slots = 4
+
     def __init__(
-        self,
-        address: str,
-        time_limit: float = 120,
-        tls_ca: Path | None = None,
-        tls_cert: Path | None = None,
-        tls_key: Path | None = None,
-        *,
-        slots: int = 4,
-        work: Work = run,
+        self, address: str, time_limit: float = 120, *tls: Path | None, work: Work = run
     ) -> None:
-        self.slots = slots
         self._address, self._time_limit, self._work = address, time_limit, work
-        self._security = _security(address, tls_ca, tls_cert, tls_key)
-        self._waiters = ThreadPoolExecutor(slots, thread_name_prefix="trainer")
-        self._lock = threading.Lock()
-        self._closed = False
-        self._client: Any = None
+        self._security = _security(address, tls)
+        self._loop = asyncio.new_event_loop()
+        threading.Thread(target=self._run_loop, name="trainer", daemon=True).start()
 
     def submit(self, job: Job) -> Future[bytes]:
-        return self._waiters.submit(self._train, job)
+        return asyncio.run_coroutine_threadsafe(self._train(job), self._loop)
 
     def close(self) -> None:
-        self._closed = True  # first, or each waiting job would try to connect ahead of the lock
-        with self._lock:
-            self._disconnect()
+        self._loop.call_soon_threadsafe(self._loop.stop)
 
-    def _train(self, job: Job) -> bytes:
+    def _run_loop(self) -> None:
+        with asyncio.Runner(loop_factory=lambda: self._loop):  # which cancels the jobs at its end
+            self._loop.run_forever()
+
+    async def _train(self, job: Job) -> bytes:
+        cluster, limit = f"the cluster at {self._address}", self._time_limit
         try:
-            task = self._connected().submit(
-                _on_worker, self._work, job, self._time_limit, pure=False
-            )
-            try:
-                return bytes(task.result(timeout=self._time_limit))
-            finally:
-                task.release()  # or a job that is late would still be run, and its rows kept
+            async with Client(
+                self._address,
+                security=self._security,
+                timeout=CONNECT_LIMIT,
+                asynchronous=True,
+                set_as_default=False,
+                direct_to_workers=False,  # Only the scheduler need be reachable from the edge.
+            ) as client:
+                task = client.submit(_on_worker, self._work, job, limit, pure=False)
+                return bytes(await task.result(timeout=limit))
         except TimeoutError:
-            raise TimeoutError(
-                f"the cluster at {self._address} gave no result within {self._time_limit:g} s"
-            ) from None
+            raise TimeoutError(f"{cluster} gave no result within {limit:g} s") from None
         except Exception as error:
-            raise TrainerError(f"the cluster at {self._address} failed a job: {error}") from error
-
-    def _connected(self) -> Any:
-        with self._lock:
-            if self._closed:
-                raise TrainerError("the trainer is closed")
-            if self._client is None or self._client.status != "running":
-                self._disconnect()
-                self._client = _Client(  # type: ignore[no-untyped-call]
-                    self._address,
-                    security=self._security,
-                    timeout=CONNECT_LIMIT,
-                    set_as_default=False,
-                    direct_to_workers=False,  # only the scheduler need be reachable from the edge
-                )
-            return self._client
-
-    def _disconnect(self) -> None:
-        client, self._client = self._client, None
-        if client is not None:
-            client.close()
+            raise TrainerError(f"{cluster} failed a job: {error}") from error
 
 
-class _Client(Client):
-    def start(self, **options: Any) -> None:
-        """Dask's own keeps its thread and its descriptors if the scheduler cannot be reached."""
-        try:
-            Client.start(self, **options)
-        except Exception:
-            try:
-                Client.close(self)
-            finally:
-                self._loop_runner.stop()  # which `close` skips if the client has closed itself
-            raise
-
-
-def _security(address: str, ca: Path | None, cert: Path | None, key: Path | None) -> Any:
+def _security(address: str, files: tuple[Path | None, ...]) -> Any:
+    given = [str(file) for file in files if file]
     if not address.startswith("tls://"):
-        if ca or cert or key:
+        if given:
             raise ValueError(f"TLS files are given, but {address} is not a tls:// address")
         return Security()
-    if not (ca and cert and key):
+    if len(given) < 3:
         raise ValueError(f"{address} needs an authority's certificate, a certificate and its key")
-    security = Security(
-        tls_ca_file=str(ca),
-        tls_client_cert=str(cert),
-        tls_client_key=str(key),
-        require_encryption=True,
-    )
+    ca, cert, key = given
+    security = Security(True, tls_ca_file=ca, tls_client_cert=cert, tls_client_key=key)
     try:
-        security.get_connection_args("client")  # reads the files now, not at the first job
+        security.get_connection_args("client")  # which reads the files now, not at the first job
     except OSError as error:
         raise ValueError(f"cannot use the TLS files {ca}, {cert} and {key}: {error}") from error
     return security
 
 
 def _on_worker(work: Work, job: Job, time_limit: float) -> bytes:
-    """Dask cannot stop a task that hangs, so there too a job runs in a process of its own."""
-    return _trainer_of(threading.get_ident(), work, time_limit).train(job)
+    """Run a job in a child of the worker, since Dask cannot stop a task that hangs."""
+    return _trainer_of(threading.get_ident(), work, time_limit).submit(job).result()
 
 
 @cache

@@ -23,11 +23,8 @@ def to_onnx(predictor: Predictor, classes: Iterable[object], **metadata: object)
     logits = graph.affine(centred, predictor.weights, predictor.bias)
     if predictor.network is not None:
         tuned = graph.include(predictor.network.onnx, prefix="tuned/")
-        logits = graph.apply(
-            "Add",
-            graph.apply("Mul", logits, 1 - predictor.share),
-            graph.apply("Mul", tuned, predictor.share),
-        )
+        tuned = graph.apply("Mul", tuned, predictor.share)
+        logits = graph.apply("Add", graph.apply("Mul", logits, 1 - predictor.share), tuned)
     return graph.finish(
         graph.apply("Softmax", logits, axis=1),
         "probabilities",

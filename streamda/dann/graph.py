@@ -1,5 +1,7 @@
 """A small builder of ONNX graphs that old runtimes can load."""
 
+from typing import Any
+
 import numpy as np
 import onnx
 from numpy.typing import ArrayLike
@@ -14,20 +16,18 @@ INPUT = "features"
 
 
 class Graph:
-    """A chain of operators from `features`, a float32 matrix of any number of rows."""
+    """A chain of operators from `features`: any number of float32 rows, each of this shape."""
 
-    def __init__(self, width: int) -> None:
-        self._width = width
+    def __init__(self, *shape: int) -> None:
+        self._shape = shape
         self._nodes: list[onnx.NodeProto] = []
         self._constants: list[TensorProto] = []
 
-    def apply(self, operator: str, *inputs: str | ArrayLike, **attributes: object) -> str:
+    def apply(self, operator: str, *inputs: str | ArrayLike, **attributes: Any) -> str:
         """Add a node and name its result. An input is an earlier result's name, or numbers."""
         names = [each if isinstance(each, str) else self._constant(each) for each in inputs]
         result = f"{operator.lower()}_{len(self._nodes)}"
-        node = helper.make_node(operator, names, [result])
-        node.attribute.extend(helper.make_attribute(*pair) for pair in attributes.items())
-        self._nodes.append(node)
+        self._nodes.append(helper.make_node(operator, names, [result], **attributes))
         return result
 
     def affine(self, rows: str, weights: Matrix, bias: Vector) -> str:
@@ -46,16 +46,12 @@ class Graph:
         graph = helper.make_graph(
             [*self._nodes, helper.make_node("Identity", [result], [name])],
             "streamda",
-            [helper.make_tensor_value_info(INPUT, TensorProto.FLOAT, ["rows", self._width])],
+            [helper.make_tensor_value_info(INPUT, TensorProto.FLOAT, ["rows", *self._shape])],
             [helper.make_tensor_value_info(name, TensorProto.FLOAT, ["rows", columns])],
             self._constants,
         )
-        model = helper.make_model(
-            graph,
-            ir_version=IR_VERSION,
-            opset_imports=[helper.make_opsetid("", OPSET)],
-            producer_name="streamda",
-        )
+        opset = helper.make_opsetid("", OPSET)
+        model = helper.make_model(graph, ir_version=IR_VERSION, opset_imports=[opset])
         helper.set_model_props(model, metadata)
         return bytes(model.SerializeToString())
 

@@ -1,7 +1,5 @@
 """Tunes one stream: DANN on its feature vectors, with a small feature network."""
 
-from dataclasses import asdict
-
 import numpy as np
 import torch
 from torch import Tensor, nn
@@ -9,15 +7,14 @@ from torch import Tensor, nn
 from streamda.adaptation.tuning_input import TuningInput
 from streamda.arrays import Matrix, Vector
 from streamda.dann.graph import INPUT, Graph
-from streamda.dann.job import Job
-from streamda.dann.loop import Examples, LoopSettings, train
+from streamda.dann.job import Examples, Job
+from streamda.dann.loop import train
 from streamda.dann.runtime import open_session
 from streamda.model.scores import class_means, span, spread, unit
 
 AXES = 48  # of the source, and as many of the stream
 HIDDEN = 256
 NOISE = 0.5  # the length of the noise that training adds to a row of length 1
-BATCH, LEARNING_RATE = 64, 1e-2
 
 
 class _Noise(nn.Module):
@@ -28,6 +25,7 @@ class _Noise(nn.Module):
         return points + size * torch.randn_like(points) if self.training else points
 
 
+@torch.random.fork_rng([])
 def tune(job: Job) -> bytes:
     """One stream's network as ONNX, with logits on the scale of its aligned model's."""
     given, sources = job.input, len(job.input.source_rows)
@@ -36,20 +34,13 @@ def tune(job: Job) -> bytes:
     offset = _offset(given, aligned)
     points = unit(np.r_[given.source_rows, given.target_rows - offset] @ axes)
     labels = np.r_[given.source_labels, given.target_labels]
-    examples = Examples(points.astype(np.float32), labels, np.repeat([0, 1], [sources, len(raw)]))
-    settings = LoopSettings(
-        given.setting,
-        batch=BATCH,
-        learning_rate=LEARNING_RATE,
-        head_learning_rate=LEARNING_RATE,
-        seed=job.seed,
-        **asdict(job.settings),
-    )
-    with torch.random.fork_rng([]):
-        torch.manual_seed(job.seed)
-        hidden, head = nn.Linear(axes.shape[1], HIDDEN), nn.Linear(HIDDEN, aligned.shape[1])
-        nn.init.normal_(hidden.weight)
-    network = train(nn.Sequential(_Noise(), hidden, nn.ReLU()), head, examples, settings)
+    domains = np.repeat([0, 1], [sources, len(raw)])
+    examples = Examples(points.astype(np.float32), labels, domains, given.setting)
+    torch.manual_seed(job.seed)
+    hidden, head = nn.Linear(axes.shape[1], HIDDEN), nn.Linear(HIDDEN, aligned.shape[1])
+    nn.init.normal_(hidden.weight)
+    network = nn.Sequential(nn.Sequential(_Noise(), hidden, nn.ReLU()), head)
+    network = train(network, examples, job.settings, job.seed)
 
     with torch.no_grad():
         scores = network(torch.from_numpy(examples.inputs[sources:])).numpy()

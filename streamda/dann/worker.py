@@ -1,4 +1,4 @@
-"""The child of a `ProcessTrainer`: python -m streamda.dann.worker DESCRIPTOR CPU_SHARE."""
+"""The child of a `ProcessTrainer`: python -m streamda.dann.worker PARENT_ID CPU_SHARE."""
 
 import os
 import signal
@@ -28,9 +28,10 @@ def keep_to_share(share: float) -> None:
     signal.setitimer(signal.ITIMER_PROF, BURST, BURST)
 
 
-def exit_with_parent() -> None:
-    """The kernel closes the parent's end of standard input however the parent ends."""
-    os.read(sys.stdin.fileno(), 1)
+def exit_with(parent: int) -> None:
+    """End this process, even in the middle of a job, once its parent has ended in any way."""
+    while os.getppid() == parent:
+        time.sleep(0.2)
     os._exit(0)
 
 
@@ -47,8 +48,7 @@ def serve(connection: Connection) -> None:
 
 if __name__ == "__main__":
     os.nice(NICENESS)
-    threading.Thread(target=exit_with_parent, daemon=True).start()
+    threading.Thread(target=exit_with, args=[int(sys.argv[1])], daemon=True).start()
     keep_to_share(float(sys.argv[2]))
     with suppress(EOFError, ConnectionError):
-        serve(Connection(int(sys.argv[1])))
-    os._exit(0)
+        serve(Connection(sys.stdin.fileno()))

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from streamda.adaptation.settings import Setting
-from streamda.dann.job import BackboneJob
+from streamda.dann.job import BackboneJob, Examples
 from streamda.dann.training import run_backbone, torch_installed
 from streamda.dann.worker import NICENESS
 from streamda.extras import PICTURES, install_command
@@ -104,17 +104,11 @@ def fitted(
     numbers = {label: number for number, label in enumerate(classes)}
     labels = np.array([numbers.get(label, -1) for label in source.labels + fleet.labels])
     preprocessing = start.extractor.preprocessing
-    job = BackboneJob(
-        graph=earlier or graphs.cut(graphs.load(start.path), [start.output]).SerializeToString(),
-        statistics=preprocessing.statistics,
-        pixels=pixels[..., ::-1].copy() if preprocessing.blue_first else pixels,
-        labels=labels,
-        domains=np.r_[np.zeros(len(source.labels), int), 1 + numbered([*fleet.cameras])],
-        steps=steps,
-        int8=final,
-        seed=training.seed,
-        setting=training.setting,
-    )
+    inputs = pixels[..., ::-1].copy() if preprocessing.blue_first else pixels
+    domains = np.r_[np.zeros(len(source.labels), int), 1 + numbered([*fleet.cameras])]
+    examples = Examples(inputs, labels, domains, training.setting)
+    graph = earlier or graphs.cut(graphs.load(start.path), [start.output]).SerializeToString()
+    job = BackboneJob(graph, preprocessing.statistics, examples, steps, final, training.seed)
     graph = _run(job, training)
     extractor = str(Extractor.of_trained(graph, preprocessing))
     backbone, known = backbone_for(extractor, carried=graph), np.flatnonzero(labels >= 0)

@@ -38,6 +38,8 @@ def test_a_file_may_have_a_byte_order_mark_and_a_home_folder(config):
         ("max_streams = 0", "", {}, "streamda.toml: max_streams is 0"),
         ("gamma = -1", "", {}, "gamma is -1"),
         ("tune_threshold = 98", "", {}, "threshold"),
+        ("tune_rounds = 0", "", {}, "rounds"),
+        ("tune_adversarial = nan", "", {}, "adversarial"),
         ("", "many", {}, "STREAMDA_MAX_STREAMS is 'many'"),
         ("", "", {"metrics": "9555"}, "--metrics is '9555': give HOST:PORT"),
         ("", "", {"queue_memory": float("nan")}, "--queue-memory is nan"),

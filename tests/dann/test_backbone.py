@@ -6,7 +6,7 @@ import numpy as np
 import onnx
 import pytest
 
-from streamda.dann.job import BackboneJob
+from streamda.dann.job import BackboneJob, Examples
 from streamda.dann.training import run_backbone
 from streamda.model.graphs import Session
 
@@ -34,15 +34,16 @@ def job(rng):
     pixels[labels == 0, :8] += 120
     pixels[labels == 1, 8:] += 120
     statistics = np.float32([[0.5] * 3, [0.25] * 3])
-    return BackboneJob(exported(), statistics, pixels, labels, 0 * labels, 40, False, 0)
+    return BackboneJob(exported(), statistics, Examples(pixels, labels, 0 * labels), 40, False, 0)
 
 
 def separation(graph, job):
     """The distance between the classes' mean directions, as onnxruntime computes them."""
-    inputs = (job.pixels.transpose(0, 3, 1, 2) / 255 - 0.5) / 0.25
+    pixels, labels, *_ = job.examples
+    inputs = (pixels.transpose(0, 3, 1, 2) / 255 - 0.5) / 0.25
     vectors = Session(onnx.load_from_string(graph)).run(inputs, "y")
     vectors /= np.linalg.norm(vectors, axis=1, keepdims=True)
-    return np.linalg.norm(vectors[job.labels == 0].mean(0) - vectors[job.labels == 1].mean(0))
+    return np.linalg.norm(vectors[labels == 0].mean(0) - vectors[labels == 1].mean(0))
 
 
 def test_the_trained_weights_reach_the_onnx(job):

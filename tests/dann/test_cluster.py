@@ -170,6 +170,6 @@ def test_a_scheduler_that_is_down_costs_no_threads_or_descriptors(monkeypatch):
     with socket.socket() as nobody:
         nobody.bind(("127.0.0.1", 0))
         address = f"tcp://127.0.0.1:{nobody.getsockname()[1]}"
-        with closing(DaskTrainer(address, slots=1, work=obey)) as trainer:
+        with closing(DaskTrainer(address, work=obey)) as trainer:
             before = held_after(3)
             assert held_after(50) <= before + 4

@@ -5,9 +5,10 @@ import pytest
 
 torch = pytest.importorskip("torch", reason="needs the train extra")
 
-from streamda.dann.loop import Examples, LoopSettings, train  # noqa: E402
+from streamda.dann.job import Examples, TuningSettings  # noqa: E402
+from streamda.dann.loop import train  # noqa: E402
 
-SETTINGS = LoopSettings(steps=30, learning_rate=0.01, head_learning_rate=0.01)
+SETTINGS = TuningSettings(steps=30, batch=32, adversarial=0.5)
 SOURCE_ONLY = replace(SETTINGS, adversarial=0, threshold=1)
 
 
@@ -21,10 +22,11 @@ def domains(target_classes=(0, 1, 2), shift=0.0):
     return Examples(rows.astype(np.float32), np.where(is_target, -1, truth), is_target), truth[300:]
 
 
-def answers(examples, settings, outputs=3):
+def answers(examples, settings, outputs=3, seed=0):
     torch.manual_seed(0)
     features = torch.nn.Sequential(torch.nn.Linear(6, 32), torch.nn.ReLU())
-    network = train(features, torch.nn.Linear(32, outputs), examples, settings)
+    network = torch.nn.Sequential(features, torch.nn.Linear(32, outputs))
+    network = train(network, examples, settings, seed)
     return network(torch.tensor(examples.inputs[300:])).detach().numpy()
 
 
@@ -44,13 +46,13 @@ def test_a_few_true_labels_of_a_camera_are_learned_and_never_replaced_by_guesses
 
 def test_the_partial_setting_keeps_a_camera_out_of_the_classes_that_it_lacks():
     examples, truth = domains(target_classes=(0,), shift=1.0)
-    partial = replace(SETTINGS, setting="partial", adversarial=3)
-    assert np.mean(answers(examples, partial).argmax(1) == truth) > 0.95
+    partial, settings = examples._replace(setting="partial"), replace(SETTINGS, adversarial=3)
+    assert np.mean(answers(partial, settings).argmax(1) == truth) > 0.95
 
 
 def test_the_open_setting_answers_unknown_for_a_class_that_the_source_lacks():
     examples, truth = domains(target_classes=(0, 1, 2, 3))
-    found = answers(examples, replace(SETTINGS, setting="open"), outputs=4).argmax(1)
+    found = answers(examples._replace(setting="open"), SETTINGS, outputs=4).argmax(1)
     assert np.mean(found[truth == 3] == 3) > 0.8
     assert np.mean(found[truth < 3] == truth[truth < 3]) > 0.9
 
@@ -58,7 +60,7 @@ def test_the_open_setting_answers_unknown_for_a_class_that_the_source_lacks():
 def test_a_seed_repeats_a_training_and_another_seed_does_not():
     examples, short = domains()[0], replace(SETTINGS, steps=2)
     assert np.array_equal(answers(examples, short), answers(examples, short))
-    assert not np.array_equal(answers(examples, short), answers(examples, replace(short, seed=1)))
+    assert not np.array_equal(answers(examples, short), answers(examples, short, seed=1))
 
 
 def test_training_that_diverges_is_refused():

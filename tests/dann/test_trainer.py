@@ -70,8 +70,9 @@ def test_the_child_keeps_to_its_share_of_a_core():
         assert float(trainer.submit(0.5).result(PATIENCE)) < 0.5
 
 
-def test_an_idle_child_is_let_go_and_another_takes_the_next_job():
-    with closing(ProcessTrainer(cpu_share=1, idle_limit=0.1, work=obey)) as trainer:
+def test_an_idle_child_is_let_go_and_another_takes_the_next_job(monkeypatch):
+    monkeypatch.setattr("streamda.dann.trainer.IDLE_SECONDS", 0.1)
+    with closing(ProcessTrainer(cpu_share=1, work=obey)) as trainer:
         pid = pid_of(trainer)
         wait_for(lambda: not psutil.pid_exists(pid))
         assert pid_of(trainer) != pid

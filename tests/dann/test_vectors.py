@@ -6,7 +6,7 @@ import pytest
 from harness.synthetic import World
 from streamda import Adapter, SourceModel
 from streamda.adaptation.guard.trials import MOST_SHARE
-from streamda.dann.job import Job, TuningSettings
+from streamda.dann.job import Job
 from streamda.dann.runtime import OnnxNetwork
 from streamda.dann.training import run
 from tests.dann.cameras import clumps
@@ -95,15 +95,6 @@ def test_narrow_wide_and_offset_features_can_be_tuned(width, level):
     adapter = Adapter(SourceModel.fit(features[:200], labels[:200])).partial_fit(features[200:400])
     tuned, aligned = tuned_and_aligned(adapter, features[400:])
     assert np.mean(tuned == labels[400:]) >= np.mean(aligned == labels[400:]) - 0.03
-
-
-@pytest.mark.parametrize(
-    "bad",
-    [{"rounds": 0}, {"steps": 0}, {"threshold": 1.1}, {"adversarial": -1}, {"adversarial": np.nan}],
-)
-def test_senseless_settings_are_refused(bad):
-    with pytest.raises(ValueError, match=r"round|threshold|weight"):
-        TuningSettings(**bad)
 
 
 def test_a_gpu_that_torch_sees_but_cannot_use_falls_back_to_the_cpu(job, network, monkeypatch):

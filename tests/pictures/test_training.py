@@ -144,7 +144,7 @@ def test_a_seed_repeats_a_fit(fit, jobs):
 
 def test_the_test_never_trains_on_the_camera_that_it_scores(fit, jobs):
     fit()
-    assert [len(job.pixels) for job in jobs] == [30, 30, 60]
+    assert [len(job.examples.inputs) for job in jobs] == [30, 30, 60]
 
 
 def test_every_folder_after_unlabelled_is_a_camera_whose_labels_are_not_read(fit, jobs, rng):
@@ -153,8 +153,8 @@ def test_every_folder_after_unlabelled_is_a_camera_whose_labels_are_not_read(fit
 
     assert not fit("--unlabelled", "north", "south").status
 
-    assert np.bincount(jobs[-1].domains).tolist() == [60, 6, 4]
-    assert (jobs[-1].labels[60:] == -1).all()
+    assert np.bincount(jobs[-1].examples.domains).tolist() == [60, 6, 4]
+    assert (jobs[-1].examples.labels[60:] == -1).all()
     assert "neither a folder" in fit("--unlabelled", "nort").err
     assert "no backbone is trained" in fit("--no-train", "--unlabelled", "north").err
 
@@ -273,7 +273,7 @@ def test_a_backbone_that_is_trained_on_thermal_frames_keeps_their_range(fit, job
     trained, _ = scores(fit())
 
     model = SourceModel.load("model.sda")
-    assert trained > 90 and np.ptp(jobs[-1].pixels) > 100
+    assert trained > 90 and np.ptp(jobs[-1].examples.inputs) > 100
     assert re.search(r"range=79\S+", model.extractor)[0] in model.pictures.start
 
 
