@@ -67,7 +67,7 @@ class Command:
     def __init__(self, *arguments: object) -> None:
         self._began = time.perf_counter(), cpu_seconds()
         descriptor, self._log = mkstemp(".log", dir=".")
-        with open(descriptor, "w") as log:
+        with os.fdopen(descriptor, "w") as log:
             command = [*PROGRAM, *map(str, arguments)]
             self._process = subprocess.Popen(command, stdout=log, stderr=log)
 

@@ -3,10 +3,9 @@
 from typing import Annotated, Literal
 
 import typer
-from rich.table import Column
 
 from streamda.cli.options import connecting
-from streamda.cli.views.output import console, plain, say, table
+from streamda.cli.views.output import say, table
 
 
 def classes(
@@ -27,12 +26,11 @@ def classes(
     split OLD       undo a merge: OLD is a class again, with its earlier labels
     """
     found = client.change_classes(action, names or [], source) if action else client.classes(source)
-    headings = Column("labels", justify="right"), Column("in the model"), Column("earlier names")
-    listing = table(Column("class", overflow="fold"), *headings)
-    for each in found:
-        earlier = plain(", ".join(map(str, each.earlier_names)))
-        in_model = "yes" if each.in_model else "no"
-        listing.add_row(plain(each.name), f"{each.labels:,}", in_model, earlier)
-    console.print(listing)
+    rows = [
+        {"class": x.name, "labels": f"{x.labels:,}", "in the model": "yes" if x.in_model else "no"}
+        | {"earlier names": ", ".join(map(str, x.earlier_names))}
+        for x in found
+    ]
+    say(*table(rows))
     if not all(each.in_model for each in found):
         say("To teach the model an added class, label some of its rows and run `streamda refit`.")

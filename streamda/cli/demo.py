@@ -2,52 +2,45 @@
 
 import signal
 import sys
-from contextlib import ExitStack
 from typing import Annotated
 
-import typer
+from rich.live import Live
 
-from streamda.cli.views.output import console, plain
+from streamda.cli.options import option
+from streamda.cli.views.output import console, say
 from streamda.daemon import require_posix
 
 
-def demo(
-    seconds: Annotated[float, typer.Option(metavar="N", help="How long the cameras send.")] = 30,
-) -> None:
+def demo(seconds: Annotated[float, option("--seconds N", "How long cameras send.")] = 30) -> None:
     """Watch the daemon adapt to simulated cameras. Needs no file and no download."""
     if not seconds > 0:
         raise ValueError(f"--seconds is {seconds:g}; it must be above 0")
     require_posix()
-    for stop in (signal.SIGTERM, signal.SIGHUP):  # so that they clean up as Ctrl-C does
+    for stop in (signal.SIGTERM, signal.SIGHUP):  # These then clean up as Ctrl-C does.
         signal.signal(stop, lambda number, _: sys.exit(128 + number))
-    console.print(
-        "[bold]streamda demo[/]: a real daemon and [bold]simulated[/] cameras, which send no labels"
-    )
+    say("streamda demo: a real daemon and simulated cameras, which send no labels", style="bold")
 
-    with ExitStack() as running:
-        with console.status("Fitting the source model") as waiting:
-            from threadpoolctl import threadpool_limits
+    from threadpoolctl import threadpool_limits
 
-            from streamda.cli.views.demo import show
-            from streamda.client.client import Client
-            from streamda.demo.cameras import Digits, play_cameras
-            from streamda.demo.daemon import temporary_daemon
-            from streamda.model.source import SourceModel
+    from streamda.cli.views.demo import view
+    from streamda.client.client import Client
+    from streamda.demo.cameras import Digits, play_cameras
+    from streamda.demo.daemon import temporary_daemon
+    from streamda.model.source import SourceModel
 
-            threadpool_limits(1)
-            digits = Digits()
-            model = SourceModel.fit(*digits.source())
-            console.print(
-                f"Source: {model.rows} of scikit-learn's handwritten digits. "
-                "The cameras see the others."
-            )
-            waiting.update("Starting the daemon")
-            endpoint, metrics = running.enter_context(temporary_daemon(model.to_bytes()))
-        console.print(plain(f"Daemon: {endpoint}  Metrics: {metrics}"))
-        client = running.enter_context(Client(endpoint, timeout=30))
-        show(play_cameras(client, model, digits, seconds), seconds)
-    console.print(
-        "The daemon has stopped, and its state is deleted. Next, with your own vectors:\n"
-        "  streamda fit labelled.npz -o model.sda\n"
-        "  streamda replay model.sda camera.npz --report report.html"
+    threadpool_limits(1)
+    digits = Digits()
+    model = SourceModel.fit(*digits.source())
+    say(f"Source: {model.rows} of scikit-learn's handwritten digits. The cameras see the others.")
+    with temporary_daemon(model.to_bytes()) as (endpoint, metrics):
+        say(f"Daemon: {endpoint}  Metrics: {metrics}")
+        with Client(endpoint, timeout=30) as client, Live(console=console) as live:
+            # A terminal gets one live table, and a pipe or a log a new one now and then.
+            show, period = (live.update, 0.4) if console.is_interactive else (console.print, 10)
+            for elapsed, scores in play_cameras(client, model, digits, seconds, period):
+                show(view(elapsed, scores, seconds))
+    say(
+        "The daemon has stopped, and its state is deleted. Next, with your own vectors:",
+        "  streamda fit labelled.npz -o model.sda",
+        "  streamda replay model.sda camera.npz --report report.html",
     )

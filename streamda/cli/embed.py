@@ -4,9 +4,8 @@ from pathlib import Path
 from typing import Annotated, Any
 
 import numpy as np
-import typer
 
-from streamda.cli.options import embedding, output_option
+from streamda.cli.options import argument, embedding, option, output_option
 from streamda.cli.views.output import say
 from streamda.files.outputs import check_outputs, private
 from streamda.files.reader import Layout
@@ -14,18 +13,14 @@ from streamda.pictures.endings import needs_a_backbone
 
 
 def embed(
-    path: Annotated[
-        Path, typer.Argument(metavar="FOLDER|VIDEO", help="A folder for each class gives labels.")
-    ],
+    path: Annotated[Path, argument("FOLDER|VIDEO", "A folder for each class gives labels.")],
     output: Annotated[Path, output_option("OUT.npz", "Where to write the vectors.")],
     options: embedding.Options,
     labels: Annotated[
         str | None,
-        typer.Option(metavar="DEPTH|FILE", help="How deep class folders lie, or a video's labels."),
+        option("--labels DEPTH|FILE", "How deep class folders lie, or a file of labels."),
     ] = None,
-    model: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="Use the backbone of this source model.")
-    ] = None,
+    model: Annotated[Path | None, option("--model FILE", "Use this model's backbone.")] = None,
 ) -> None:
     """Turn pictures or a video into vectors, in the order in which they were taken."""
     from streamda.model.source import SourceModel

@@ -5,9 +5,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Annotated
 
-import typer
-
-from streamda.cli.options import embedding, output_option, reading
+from streamda.cli.options import argument, embedding, option, output_option, reading
 from streamda.cli.views.output import TERMINAL, console, headed
 from streamda.files.outputs import check_outputs
 from streamda.files.recording import join
@@ -16,49 +14,30 @@ from streamda.pictures.endings import needs_a_backbone
 
 
 def fit(
-    files: Annotated[
-        list[Path],
-        typer.Argument(metavar="FILE|FOLDER...", help="Labelled vectors or pictures, by camera."),
-    ],
+    files: Annotated[list[Path], argument("FILE|FOLDER...", "Each camera's vectors or pictures.")],
     output: Annotated[Path, output_option("MODEL", "Where to write the model.")],
     options: embedding.Options,
     layout: reading.Options,
-    groups: Annotated[
-        str | None,
-        typer.Option(metavar="COLUMN", help="The column that says which camera a row is from."),
-    ] = None,
-    extractor: Annotated[
-        str | None,
-        typer.Option(metavar="NAME", help="What made the vectors. The daemon refuses another's."),
-    ] = None,
+    groups: Annotated[str | None, option("--groups COLUMN", "It names each row's camera.")] = None,
+    extractor: Annotated[str | None, option("--extractor NAME", "What made the vectors.")] = None,
     classifier: Annotated[
-        Path | None,
-        typer.Option(metavar="FILE", help="Your own classifier: ONNX, or class embeddings."),
+        Path | None, option("--classifier FILE", "Your own classifier: ONNX, or class embeddings.")
     ] = None,
     unlabelled: Annotated[
         list[str] | None,
-        reading.option(
-            "--unlabelled",
-            "FOLDER...|TEXT",
-            "Cameras' pictures to train on too, or a label that means no label. Repeatable.",
+        option(
+            "--unlabelled FOLDER...|TEXT", "More pictures to train on, or a label for no label."
         ),
     ] = None,
     match_case: Annotated[
-        bool | None,
-        reading.option("--match-case/--ignore-case", None, "Whether a and A are two classes."),
+        bool | None, reading.hint("--match-case/--ignore-case", "Whether a and A are two classes.")
     ] = None,
     train: Annotated[
-        bool | None,
-        typer.Option(
-            help="Train the backbone, and keep the result if it tests better.",
-            show_default="on pictures, unless you choose a backbone",
-        ),
+        bool | None, option("--train/--no-train", "Whether to train the pictures' backbone.")
     ] = None,
     setting: embedding.TrainingSetting = "closed",
-    seed: Annotated[int, typer.Option(min=0, help="Of the backbone's training.")] = 0,
-    dask: Annotated[
-        str | None, typer.Option(metavar="ADDRESS", help="Train on this Dask scheduler's cluster.")
-    ] = None,
+    seed: embedding.Seed = 0,
+    dask: embedding.Dask = None,
 ) -> None:
     """Fit the source model on labelled vectors, or on a folder of pictures for each class."""
     from streamda.cli import own_classifier
@@ -86,13 +65,11 @@ def fit(
 
         lower_priority()
         embedding.show_downloads()
-        job, progress = Training(seed, dask, setting), TERMINAL
-        trainer = BackboneFit(options.choice(files), job, progress, options.rate, options.regions)
+        job = Training(seed, dask, setting)
+        trainer = BackboneFit(options.choice(files), job, TERMINAL, options.rate, options.regions)
         frozen = trainer.frozen
     recordings = []
-    for recording in embedding.read_inputs(
-        files, layout, options, extractor=extractor, cut=cut, backbone=frozen
-    ):
+    for recording in embedding.read_inputs(files, layout, options, None, extractor, cut, frozen):
         if needs_a_backbone(recording.path) and not (recording.labelled or classifier):
             raise ValueError(
                 f"{recording.path} has no labels; give a folder that holds a folder for each "
@@ -139,11 +116,11 @@ def fit(
         model = trainer.better_model(model, recordings, source, layout, cameras)
     model.save(output)
     if classifier:
-        own_classifier.report(model, source, classifier)
+        own_classifier.report(model, source)
     elif counts[0][1] == 1:
         headed("Accuracy", "unknown, since a test needs a second picture of some class")
     else:
         how = "cross-validated" + (" on held-out groups" if len(sizes) > 1 else "")
-        how, chance = "in the test" if model.backbone else how, f"chance: {1 / len(counts):.1%}"
-        headed("Accuracy", f"{model.accuracy:.1%} {how}, all classes counted alike ({chance})")
+        how = "in the test" if model.backbone else how
+        headed("Accuracy", f"{model.accuracy:.1%} {how}, all classes counted alike")
     headed("Wrote", f"{output} ({output.stat().st_size / 1e6:.1f} MB)")

@@ -3,7 +3,6 @@
 import sys
 from importlib import import_module
 from io import TextIOWrapper
-from itertools import pairwise
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -11,64 +10,68 @@ import typer
 from typer.core import TyperGroup
 
 from streamda import __version__
-from streamda.cli.options.groups import expand_groups
+from streamda.cli.options import expand_groups, option
 from streamda.cli.views.output import errors, say
 from streamda.extras import PICTURES, WATCH_MODULES, install_command
 from streamda.pictures.endings import needs_a_backbone
 
-# Each module of this folder, with the functions in it that are commands, in the order of the help.
-_MODULES = {
-    **{name: [name] for name in ("start", "project")},
-    **{name: [name] for name in ("demo", "embed", "fit", "serve", "watch", "send", "replay")},
-    "status": ["status"],
-    "stream": ["stream", "rebalance", "export"],
-    "labels": ["review", "label", "labelled"],
-    **{name: [name] for name in ("classes", "refit", "rollout", "keygen")},
+# Each command is a function of its name. The help lists them without importing their modules.
+COMMANDS = {
+    "start": ("start", "Go from a camera's address to live answers, on one page."),
+    "project": ("project", "Do what the page of `start` does, on its folder."),
+    "demo": ("demo", "Watch the daemon adapt to simulated cameras."),
+    "embed": ("embed", "Turn pictures or a video into vectors."),
+    "fit": ("fit", "Fit the source model on labelled vectors or pictures."),
+    "serve": ("serve", "Run the daemon, which answers cameras and adapts to each."),
+    "watch": ("watch", "Classify the regions of live cameras."),
+    "send": ("send", "Play a file of vectors to the daemon, as a camera would."),
+    "replay": ("replay", "Show what adapting would gain on recordings."),
+    "status": ("status", "Show which streams need attention, and why."),
+    "stream": ("stream", "Freeze, resume, reset, roll back, tune, rename or forget."),
+    "rebalance": ("stream", "Move each stream to its home among the daemons."),
+    "export": ("stream", "Write a stream's current model for a device."),
+    "review": ("labels", "Label the rows that are most worth it."),
+    "label": ("labels", "Send the labels in a CSV file."),
+    "labelled": ("labels", "List or export the labels that were given."),
+    "classes": ("classes", "List, add, rename or merge classes."),
+    "refit": ("refit", "Fit the next source model to all cameras."),
+    "rollout": ("rollout", "Hand a new source model to running daemons, or go back."),
+    "keygen": ("keygen", "Create a key for the daemon, a camera or a person."),
 }
-COMMANDS = {command: module for module, commands in _MODULES.items() for command in commands}
 
 
 class _Commands(TyperGroup):
-    """Imports a command's module only when it is used, since some load slowly."""
+    def resolve_command(self, ctx: Any, args: list[str]) -> Any:
+        """Import the command that is called, in place of its entry in the list."""
+        name, _, arguments = super().resolve_command(ctx, args)
+        function = getattr(import_module(f"streamda.cli.{COMMANDS[str(name)][0]}"), str(name))
+        if isinstance(function, typer.Typer):  # It is a family of commands under one name.
+            return name, typer.main.get_group(function), arguments
+        alone = typer.Typer(add_completion=False)
+        alone.command()(expand_groups(function))
+        return name, typer.main.get_command(alone), _repeat_unlabelled(arguments)
 
-    def list_commands(self, ctx: Any) -> list[str]:
-        return list(COMMANDS)
 
-    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
-        """`--unlabelled FOLDER...` takes several values, as no option of click's can."""
-        spread, after_folder = list[str](), False
-        for before, word in pairwise(["", *args]):
-            if after_folder and not word.startswith("-"):
-                spread += ["--unlabelled", word]
-                continue
-            spread.append(word)
-            flag, _, value = (f"{before}={word}" if before == "--unlabelled" else word).partition(
-                "="
-            )
-            after_folder = flag == "--unlabelled" and value != "" and needs_a_backbone(Path(value))
-        return super().parse_args(ctx, spread)
-
-    def get_command(self, ctx: Any, cmd_name: str) -> Any:
-        if cmd_name not in COMMANDS:
-            self.commands = {name: self.get_command(ctx, name) for name in COMMANDS}  # to suggest
-            return None
-        function = getattr(import_module(f"streamda.cli.{COMMANDS[cmd_name]}"), cmd_name)
-        if isinstance(function, typer.Typer):  # a family of commands under one name
-            return typer.main.get_group(function)
-        command = typer.Typer(add_completion=False)
-        command.command(cmd_name)(expand_groups(function))
-        return typer.main.get_command(command)
+def _repeat_unlabelled(arguments: list[str]) -> list[str]:
+    """Repeat the flag for each folder of `--unlabelled FOLDER...`, since typer takes only one."""
+    words: list[str] = []
+    for word in arguments:
+        follows_value = words[-2:-1] == ["--unlabelled"] and words[-1]
+        if follows_value and needs_a_backbone(Path(words[-1])) and not word.startswith("-"):
+            words.append("--unlabelled")
+        words += word.split("=", 1) if word.startswith("--unlabelled=") else [word]
+    return words
 
 
 app = typer.Typer(
     cls=_Commands, add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False
 )
+for _name, (_, _summary) in COMMANDS.items():
+    app.command(_name, help=_summary)(lambda: None)
 
 
 @app.callback(invoke_without_command=True)
-def _streamda(
-    version: Annotated[bool, typer.Option("--version", help="Print the version.")] = False,
-) -> None:
+def _streamda(version: Annotated[bool, option("--version", "Print the version.")] = False) -> None:
     """Keeps one classifier accurate on every camera of a fleet, without new labels."""
     if version:
         say(__version__)
@@ -76,7 +79,7 @@ def _streamda(
 
 
 def main() -> None:
-    if isinstance(sys.stdout, TextIOWrapper):  # a name may hold what the terminal cannot show
+    if isinstance(sys.stdout, TextIOWrapper):  # A name may hold what the terminal cannot show.
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
         app(prog_name="streamda")
@@ -87,9 +90,9 @@ def main() -> None:
 
 
 def _hint(error: ModuleNotFoundError) -> str:
-    """How to install a library that is optional. The lack of any other is raised again."""
+    """Say how to install a library that is optional. The lack of any other is raised again."""
     package = str(error.name).partition(".")[0]
-    if package == "pyarrow":  # which the daemon's image goes without
+    if package == "pyarrow":  # The daemon's image goes without it.
         return f"this needs {package}: {install_command(package)}"
     if package in WATCH_MODULES:
         return (

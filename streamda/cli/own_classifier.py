@@ -3,8 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from pathlib import Path
-
-import numpy as np
+from statistics import fmean
 
 from streamda.cli.views.output import headed
 from streamda.files.formats import ENDINGS, read_table
@@ -53,29 +52,25 @@ def _given_names(layout: Layout) -> list[str]:
 
 
 def _names_beside(path: Path) -> list[str]:
-    """The file's own list of names, as in `numpy.savez(path, embeddings=..., classes=...)`."""
+    """Return the file's own list of names, as in `savez(path, embeddings=..., classes=...)`."""
     found = (x for name, x in read_table(path).columns.items() if squeeze(name) in _NAME_LISTS)
     return [str(name).strip() for name in next(found, ())]
 
 
-def report(model: SourceModel, source: Source, path: Path) -> None:
+def report(model: SourceModel, source: Source) -> None:
     """Print the classifier's accuracy on the labelled rows, and what is left unchecked."""
-    answers = model.predict(source.features).astype(str)
-    told = np.array([label is not None for label in source.labels])
-    labels = np.where(told, np.array(source.labels, object).astype(str), answers)
-    if not told.any():
-        headed("Classes", listing(model.classes, 12))
-    else:
-        recalls = [np.mean(answers[told & (labels == x)] == x) for x in set(labels[told])]
-        rows = f"as {path} answers the {told.sum():,} labelled rows"
-        headed("Accuracy", f"{np.mean(recalls):.1%} {rows}, all classes counted alike")
-    if not told.all():
-        headed(
-            "Unchecked",
-            f"{np.sum(~told):,} rows have no label, so the classifier's answers stand in for them. "
-            "fit cannot check on these rows how accurate it is, whether its confidence is right, "
-            "or whether the class names are in the order of its outputs.",
-        )
-    counts = Counter(labels)
+    answers, hits = model.predict(source.features).astype(str), defaultdict(list)
+    for label, answer in zip(source.labels, answers, strict=True):
+        hits[label].append(answer == str(label))
+    if unlabelled := hits.pop(None, []):
+        unknown = "its accuracy, its confidence, or that the names are in the order of its outputs"
+        counted = f"{len(unlabelled):,} rows have no label, so the classifier's answers stand in"
+        headed("Unchecked", f"{counted}. On them, fit cannot check {unknown}.")
+    if hits:
+        accuracy = fmean(map(fmean, hits.values()))
+        headed("Accuracy", f"{accuracy:.1%} on the labelled rows, all classes counted alike")
+    counts = Counter(
+        x if y is None else str(y) for x, y in zip(answers, source.labels, strict=True)
+    )
     if few := [x for x in model.classes.astype(str) if counts[x] < FEWEST_CLASS_ROWS]:
         headed("Unchecked", f"These classes have too few rows to know well: {listing(few)}")

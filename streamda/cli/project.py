@@ -5,9 +5,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
-from rich.table import Column
 
-from streamda.cli.views.output import TERMINAL, console, plain, say, table
+from streamda.cli.views.output import TERMINAL, say, table
 from streamda.daemon import require_posix
 
 if TYPE_CHECKING:
@@ -75,14 +74,15 @@ def show(folder: Folder) -> None:
     from streamda.project import cameras
 
     opened = _open(folder)
-    listing = table(*map(Column, ("camera", "source", "region", "state")))
+    rows = []
     for name, camera in opened.cameras().items():
         facts = cameras.describe(opened, name, camera)
         cause = facts["report"] and facts["report"]["cause"]
         for region in camera.regions or ["frame"]:
             state = cause or facts["states"].get(region, {}).get("state", "-")
-            listing.add_row(*map(plain, (name, facts["source"], region, state)))
-    console.print(listing)
+            place = {"camera": name, "source": facts["source"], "region": region}
+            rows.append(place | {"state": state})
+    say(*table(rows))
 
 
 @project.command()

@@ -1,14 +1,16 @@
 """`streamda replay`: what adaptation would have done on recorded streams."""
 
+import json
 from collections import Counter
 from pathlib import Path
 from typing import Annotated
 
-import typer
+import msgspec
 from threadpoolctl import threadpool_limits
 
 from streamda.adaptation.settings import Setting
-from streamda.cli.options import embedding, reading
+from streamda.cli.options import argument, embedding, option, reading
+from streamda.cli.serve import Config
 from streamda.cli.views.output import counting, errors, say
 from streamda.daemon.settings import read_settings
 from streamda.files.outputs import check_outputs
@@ -18,63 +20,30 @@ TUNE_EVERY = 500
 
 
 def replay(
-    model: Annotated[
-        Path, typer.Argument(metavar="MODEL", help="The source model, from `streamda fit`.")
-    ],
-    files: Annotated[
-        list[Path],
-        typer.Argument(metavar="FILE|FOLDER...", help="A stream's vectors, pictures or video."),
-    ],
+    model: Annotated[Path, argument("MODEL", "The source model, from `streamda fit`.")],
+    files: Annotated[list[Path], argument("FILE|FOLDER...", "Each stream's vectors or pictures.")],
     layout: reading.Options,
-    setting: Annotated[
-        Setting | None,
-        typer.Option(
-            help="Streams hold the source's classes, some of them, or others too.",
-            show_default="closed",
-        ),
-    ] = None,
-    method: Annotated[
-        str | None,
-        typer.Option(
-            metavar="NAME", help="How to adapt: learned, sa or offset.", show_default="learned"
-        ),
-    ] = None,
-    config: Annotated[
-        Path | None,
-        typer.Option(
-            metavar="FILE", envvar="STREAMDA_CONFIG", help="Adapt with a daemon's TOML settings."
-        ),
-    ] = None,
-    tune: Annotated[bool, typer.Option("--tune", help="Also fine-tune. Needs torch.")] = False,
-    tune_every: Annotated[
-        int | None,
-        typer.Option(
-            metavar="ROWS",
-            min=1,
-            help="Rows between tunings. Implies --tune.",
-            show_default=str(TUNE_EVERY),
-        ),
-    ] = None,
+    setting: Annotated[Setting | None, option("--setting", embedding.SETTING_HELP)] = None,
+    method: Annotated[str | None, option("--method NAME", "learned, sa or offset.")] = None,
+    config: Config = None,
+    tune: Annotated[bool, option("--tune", f"Tune every {TUNE_EVERY} rows; needs torch.")] = False,
+    tune_every: Annotated[int | None, option("--tune-every ROWS", "Tune so often.", min=1)] = None,
     feedback: reading.Feedback = 0.0,
     review: Annotated[
-        int | None,
-        typer.Option(metavar="N", min=1, help="Show what N chosen labels a stream would gain."),
+        int | None, option("--review N", "Show what N chosen labels a stream would gain.", min=1)
     ] = None,
-    refit: Annotated[
-        bool, typer.Option("--refit", help="Show what a refit on the other streams would gain.")
-    ] = False,
-    as_json: Annotated[bool, typer.Option("--json", help="Print JSON, not a table.")] = False,
-    predictions: Annotated[
-        Path | None, typer.Option(metavar="OUT.csv", help="Write every row's answers.")
-    ] = None,
-    report: Annotated[
-        Path | None, typer.Option(metavar="OUT.html", help="Write a page with plots over time.")
-    ] = None,
+    refit: Annotated[bool, option("--refit", "Show what a refit on the others gains.")] = False,
+    as_json: Annotated[bool, option("--json", "Print JSON in place of the tables.")] = False,
+    predictions: Annotated[Path | None, option("--predictions CSV", "Write every answer.")] = None,
+    report: Annotated[Path | None, option("--report HTML", "Write a page with plots.")] = None,
     backbone: embedding.Backbone = None,
     rate: embedding.Rate = None,
     regions: embedding.Regions = None,
 ) -> None:
-    """Play recordings through adaptation, and compare it with the source model."""
+    """Play recordings through adaptation, and compare it with the source model.
+
+    The daemon's settings apply, from its variables or its TOML file.
+    """
     from streamda.cli.views import replay as view
     from streamda.model.source import SourceModel
     from streamda.refitting.pool import quota
@@ -92,9 +61,7 @@ def replay(
     settings = PlaybackSettings(daemon.adaptation(), daemon.tuning(), every)
     source = SourceModel.load(model)
     outputs = {"file of predictions": predictions, "replay report": report}
-    check_outputs(
-        outputs, inputs=[model, *files, *([Path(layout.labels)] if layout.labels else [])]
-    )
+    check_outputs(outputs, inputs=[model, *files, Path(layout.labels or model)])
 
     names = Counter(map(stream_name, files))
     options = embedding.Embedding(backbone, rate=rate, regions=regions)
@@ -102,15 +69,12 @@ def replay(
     kept = quota(len(files) - 1) if refit else 0
     # One file in memory at a time, and one thread, as in the daemon: blocks are too small for more.
     with threadpool_limits(1):
-        for recording in embedding.read_inputs(files, layout, options, source):
-            name = stream_name(recording.path)
-            name = name if names[name] == 1 else str(recording.path)
+        for read in embedding.read_inputs(files, layout, options, source):
+            name = stream_name(read.path) if names[stream_name(read.path)] == 1 else str(read.path)
             title = f"{len(replays) + 1}/{len(files)} {name}"
-            with counting(title, len(recording.features) * (2 if review else 1)) as advance:
+            with counting(title, len(read.features) * (2 if review else 1)) as advance:
                 replays.append(
-                    replay_recording(
-                        source, recording, settings, name, feedback, advance, review, kept
-                    )
+                    replay_recording(source, read, settings, name, feedback, advance, review, kept)
                 )
         if refit:
             from streamda.replay.left_out import leave_out_in_turn  # which loads scikit-learn
@@ -120,7 +84,11 @@ def replay(
                 replays = [*leave_out_in_turn(source, replays, again, settings, feedback, advance)]
     summary = summarise(replays)
 
-    view.print_summary(summary, as_json=as_json, tuned=every is not None)
+    view.print_notes(summary)
+    if as_json:
+        print(json.dumps(msgspec.to_builtins(summary), indent=2))
+    else:
+        view.print_tables(summary, tuned=every is not None)
     if predictions:
         write_predictions(predictions, replays)
     if report:

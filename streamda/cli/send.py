@@ -4,10 +4,9 @@ import time
 from pathlib import Path
 from typing import Annotated
 
-import typer
 from rich.progress import track
 
-from streamda.cli.options import connecting, reading
+from streamda.cli.options import argument, connecting, option, reading
 from streamda.cli.views.output import errors, say
 from streamda.files.reader import read_recording
 
@@ -16,18 +15,13 @@ LEARNING_TIMEOUT = 120.0  # The learner may be behind on other streams.
 
 def send(
     client: connecting.Connected,
-    file: Annotated[Path, typer.Argument(help="Vectors in the order in which they were seen.")],
-    stream: Annotated[str, typer.Option(metavar="ID", help="The stream to send them to.")],
+    file: Annotated[Path, argument("FILE", "Vectors in the order in which they were seen.")],
+    stream: Annotated[str, option("--stream ID", "The stream to send them to.")],
     layout: reading.Options,
-    batch: Annotated[int, typer.Option(min=1, metavar="ROWS", help="Rows a message.")] = 8,
-    rate: Annotated[
-        float | None,
-        typer.Option(min=0.001, metavar="ROWS", help="Rows a second; else as fast as it learns."),
-    ] = None,
+    batch: Annotated[int, option("--batch ROWS", "Rows a message.", min=1)] = 8,
+    rate: Annotated[float | None, option("--rate ROWS", "Rows a second.", min=0.001)] = None,
     feedback: reading.Feedback = 0.0,
-    extractor: Annotated[
-        str | None, typer.Option(metavar="NAME", help="What made the vectors, to be checked.")
-    ] = None,
+    extractor: Annotated[str | None, option("--extractor NAME", "What made the vectors.")] = None,
     source: connecting.Source = None,
 ) -> None:
     """Send a file's vectors to a stream, and score the answers if the file has labels."""
@@ -41,7 +35,7 @@ def send(
     recording = read_recording(file, layout, width=daemon["width"], columns=daemon["columns"])
     client.extractor = extractor or recording.extractor
     say(*(f"{file}: {note}" for note in recording.notes), to=errors)
-    renamed = dict(daemon.get("renamed_classes", ()))  # The file may have the earlier names.
+    renamed = dict(daemon["renamed_classes"])  # The file may have the earlier names.
     rows, names = recording.features, [*daemon["classes"], *renamed]
     truth = [renamed.get(label, label) for label in recording.labels_as(names)]
     told = recording.feedback(names, feedback) or []
@@ -51,7 +45,7 @@ def send(
     for start in track(starts, "Sending", console=errors, transient=True, disable=hidden):
         if rate:
             time.sleep(max(began + start / rate - time.monotonic(), 0))
-        else:  # or the file would be over before its first adapted model had served
+        else:  # Otherwise the file would be over before its first adapted model had served.
             client.sync(stream, timeout=LEARNING_TIMEOUT)
         span = slice(start, start + batch)
         refs = recording.refs and recording.refs[span]
@@ -68,6 +62,3 @@ def send(
         say(f"Accuracy {sum(hits) / len(hits):.1%} on {len(hits):,} labelled rows; {use}.")
     if unknown := sum(label is not None for label in recording.labels) - len(hits):
         say(f"Not scored: {unknown:,} rows whose label is no class of the model.")
-    record = client.status(stream)["streams"][stream]
-    why = record["error"] or record["reason"]
-    say(f"The {record['serving']} model serves (version {record['version']}): {why}")

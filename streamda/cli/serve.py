@@ -1,24 +1,23 @@
 """`streamda serve`: run the daemon."""
 
-import inspect
+from inspect import Parameter, Signature, signature
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
+from streamda.cli.options import argument, option
 from streamda.daemon import require_posix
 from streamda.daemon.settings import Settings, read_settings
 
+Config = Annotated[
+    Path | None, option("--config FILE", "The daemon's settings in TOML.", envvar="STREAMDA_CONFIG")
+]
+
 
 def serve(
-    models: Annotated[
-        list[str],
-        typer.Argument(metavar="[NAME=]MODEL...", help="Source models, from `streamda fit`."),
-    ],
-    config: Annotated[
-        Path | None,
-        typer.Option(metavar="FILE", envvar="STREAMDA_CONFIG", help="Settings in TOML."),
-    ] = None,
+    models: Annotated[list[str], argument("[NAME=]MODEL...", "Models from `streamda fit`.")],
+    config: Config = None,
     **flags: Any,
 ) -> None:
     """Answer cameras, and adapt to each of them.
@@ -51,21 +50,19 @@ def _by_name(models: list[str]) -> dict[str, Path]:
     return files
 
 
-def _flag(name: str, field: Any) -> inspect.Parameter:
-    """A setting's flag, which is None unless given. `Settings` parses and checks its text."""
-    option = typer.Option(
+def _flag(name: str, field: Any) -> Parameter:
+    """Return a setting's flag, which is None unless given. `Settings` checks its text."""
+    flag = typer.Option(
         help=field.description,
         metavar=field.json_schema_extra["metavar"] or None,
         show_default=bool(field.default) and str(field.default),
         rich_help_panel=field.json_schema_extra["panel"],
     )
     kind = bool | None if field.annotation is bool else str | None
-    return inspect.Parameter(
-        name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=Annotated[kind, option]
-    )
+    return Parameter(name, Parameter.KEYWORD_ONLY, default=None, annotation=Annotated[kind, flag])
 
 
 # typer makes its options from a function's signature, so `**flags` is spelled out there.
-*_own, _ = inspect.signature(serve).parameters.values()
+*_own, _ = signature(serve).parameters.values()
 _flags = [_flag(name, field) for name, field in Settings.model_fields.items()]
-serve.__signature__ = inspect.Signature([*_own, *_flags])  # type: ignore[attr-defined]
+serve.__signature__ = Signature([*_own, *_flags])  # type: ignore[attr-defined]

@@ -7,9 +7,8 @@ from typing import Annotated, Literal
 
 import typer
 
-from streamda.cli.options import connecting, output_option
+from streamda.cli.options import argument, connecting, option, output_option
 from streamda.cli.views.output import errors, say
-from streamda.client.client import Client
 from streamda.client.transfers import move
 from streamda.files.outputs import check_outputs
 from streamda.fleet.sources import whole_fleet
@@ -19,10 +18,8 @@ from streamda.wire.routing import rank
 
 def stream(
     client: connecting.Connected,
-    action: Annotated[
-        Literal[Action, "rename"], typer.Argument(metavar="ACTION", help="One of those above.")
-    ],
-    ids: Annotated[list[str], typer.Argument(metavar="ID...", help="The streams' names.")],
+    action: Annotated[Literal[Action, "rename"], argument("ACTION", "One of those above.")],
+    ids: Annotated[list[str], argument("ID...", "The streams' names.")],
 ) -> None:
     """Freeze, resume, reset, roll back, tune, rename or forget streams.
 
@@ -36,7 +33,10 @@ def stream(
     forget    delete the stream, with every stored row, its labels and its metrics
     """
     if action == "rename":
-        _rename(client, ids)
+        if len(ids) != 2:
+            raise ValueError("rename takes two names: streamda stream rename OLD NEW")
+        say(f"{ids[0]}: {client.rename(*ids)}", "Have the camera send under its new name.")
+        _point_to_watch(["--rename", *ids])
         return
     named, done = list(dict.fromkeys(ids)), []
     for id in named:
@@ -48,39 +48,25 @@ def stream(
                 raise
             say(f"{id}: {refusal}", to=errors, style="red")
     if action == "forget" and done:
-        say(
-            "If `streamda watch` ran a camera, its crops, results and MQTT topics are left. "
-            "Take the camera out of its file, restart `watch`, and run there:",
-            _watch_command(*(word for id in done for word in ("--forget", id))),
-            "Backups, refitted models and files that you exported still hold its rows.",
-        )
-    if done != named:
-        raise typer.Exit(1)
+        _point_to_watch([word for id in done for word in ("--forget", id)])
+        say("Backups, refitted models and files that you exported still hold its rows.")
+    raise typer.Exit(0 if done == named else 1)
 
 
-def _rename(client: Client, ids: list[str]) -> None:
-    if len(ids) != 2:
-        raise ValueError("rename takes two names: streamda stream rename OLD NEW")
-    old, new = ids
+def _point_to_watch(options: list[str]) -> None:
     say(
-        f"{old}: {client.rename(old, new)}",
-        "Have the camera send under its new name. If `streamda watch` runs it, rename it in its "
-        "file, restart `watch`, and run there, for its crops, results and MQTT topics:",
-        _watch_command("--rename", old, new),
+        "If `streamda watch` runs the camera, its crops, results and MQTT topics are unchanged. "
+        "Change the cameras' file to match, restart `watch`, and run there:",
+        f"  streamda watch cameras.toml {shlex.join(options)}",
     )
-
-
-def _watch_command(*options: str) -> str:
-    return f"  streamda watch cameras.toml {shlex.join(options)}"
 
 
 def rebalance(
     client: connecting.Connected,
     leaving: Annotated[
-        list[str] | None,
-        typer.Option(metavar="ENDPOINT", help="One of --to that is to be emptied; repeatable."),
+        list[str] | None, option("--leaving ENDPOINT", "One of --to to empty; repeatable.")
     ] = None,
-    dry_run: Annotated[bool, typer.Option("--dry-run", help="List the moves, and stop.")] = False,
+    dry_run: Annotated[bool, option("--dry-run", "List the moves, and stop.")] = False,
 ) -> None:
     """Move each stream, with its labels, to its home among the daemons.
 
@@ -112,7 +98,7 @@ def rebalance(
 
 def export(
     client: connecting.Connected,
-    id: Annotated[str, typer.Argument(metavar="ID", help="The stream's name.")],
+    id: Annotated[str, argument("ID", "The stream's name.")],
     output: Annotated[Path, output_option("FILE", "NAME.onnx, or NAME.npz.")],
 ) -> None:
     """Write a stream's current model as ONNX, or as plain weight arrays."""

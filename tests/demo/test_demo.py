@@ -1,6 +1,5 @@
 """`streamda demo`, with its real daemon."""
 
-import io
 import os
 import re
 import signal
@@ -12,7 +11,6 @@ from time import monotonic
 import numpy as np
 import psutil
 import pytest
-from rich.console import Console
 
 from harness.daemons import fetch, wait_for
 from harness.fleets import answers
@@ -115,10 +113,8 @@ def test_with_torch_a_tuned_model_reaches_the_guard(digits_model):
         temporary_daemon(digits_model.to_bytes()) as (endpoint, _),
         Client(endpoint, 120) as client,
     ):
-        for _, scores in play_cameras(client, digits_model, Digits(), seconds=1e6):
-            if {"promote", "refuse"} & {
-                x["kind"] for each in scores for x in each.status["decisions"]
-            }:
+        for _, scores in play_cameras(client, digits_model, Digits(), 1e6, 0.4):
+            if any(each.status["promotions"] + each.status["refusals"] for each in scores):
                 break
             assert monotonic() < deadline
         assert not any(score.status["labelled_rows"] for score in scores)
@@ -136,21 +132,10 @@ def test_a_changed_camera_gains_the_others_are_unharmed_and_one_alarms(digits_mo
     assert adapter.status().drift_events == (camera.name == "knocked")
 
 
-@pytest.mark.parametrize("colours", ["256", None])
-def test_the_view_fits_a_small_terminal_and_shows_a_loss_as_a_loss(monkeypatch, colours):
-    console = Console(file=io.StringIO(), width=80, color_system=colours, no_color=False)
-    monkeypatch.setattr(demo_view, "console", console)
+def test_the_view_fits_a_small_terminal_and_shows_a_loss_as_a_loss():
     status = {"tdas": None, "drift_score": 12.5, "drift_events": 1, "serving": "aligned"}
     status |= {"tuning": "off: no torch"}
-    status["decisions"] = [
-        {"row": 2400, "kind": "scene", "reason": "a sudden change " * 20},
-        {"row": 2500, "kind": "refuse", "reason": "the guard refused it " * 20},
-    ]
-    scores = [Score(camera, 2 * np.eye(8) - 0.5, 1.0, 0.5, status) for camera in CAMERAS]
-    with console.capture() as capture:
-        console.print(demo_view.view(30, scores, 30))
-    text = re.sub(r"\x1b\[[\d;]*m", "", capture.get())
-    assert text.count("\n") <= 24 - 3 and "…" not in text
-    assert ("▀" in text) == bool(colours)
+    text = str(demo_view.view(30, [Score(camera, 1.0, 0.5, status) for camera in CAMERAS], 30))
+    assert text.count("\n") <= 24 - 3 and max(map(len, text.splitlines())) <= 80
     assert text.count("-50.0") == len(CAMERAS) + 1
-    assert "torch is not installed" in text and "knocked: a sudden change" in text
+    assert "torch is not installed" in text

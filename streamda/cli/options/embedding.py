@@ -3,13 +3,12 @@
 import logging
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
-
-import typer
+from typing import TYPE_CHECKING, Annotated
 
 from streamda.adaptation.settings import Setting
-from streamda.cli.options.groups import Group
+from streamda.cli.options import Group, option
 from streamda.cli.views.output import counting
 from streamda.files.reader import Layout, read_recordings
 from streamda.files.recording import Recording
@@ -19,56 +18,32 @@ if TYPE_CHECKING:
     from streamda.model.source import SourceModel
     from streamda.pictures.backbone import loading, network
 
+SETTING_HELP = "Whether cameras show the source's classes, some of them, or others too."
+_option = partial(option, rich_help_panel="Pictures and video")
 
-def _option(flag: str, metavar: str | None, help: str, **more: Any) -> Any:
-    panel = "Pictures and video"
-    return typer.Option(flag, metavar=metavar, help=help, rich_help_panel=panel, **more)
-
-
-Backbone = Annotated[
-    str | None,
-    _option("--backbone", "FILE|NAME", "An ONNX image model, or a name on Hugging Face."),
-]
-Size = Annotated[
-    str | None, _option("--size", "PIXELS", "The backbone's input, such as 224 or 320x240.")
-]
-Pixels = Annotated[
-    str | None,
-    _option("--pixels", "SCALING", "imagenet, unit, signed, raw, caffe, or means/deviations."),
-]
-Whole = Annotated[
-    bool, _option("--whole", None, "Stretch all of a picture, where the backbone would crop it.")
-]
-Range = Annotated[
-    str | None,
-    _option("--range", "LOW,HIGH", "Black and white of raw frames.", show_default="measured"),
-]
-TrainingSetting = Annotated[
-    Setting,
-    _option("--setting", None, "Cameras show the source's classes, some of them, or others too."),
-]
-Rate = Annotated[
-    float | None,
-    _option("--rate", "N", "Of a video's frames a second.", min=1e-5, max=1e3, show_default="all"),
-]
-Regions = Annotated[
-    Path | None,
-    _option("--regions", "CAMERAS.toml", "Take the regions and rate of the camera of that name."),
-]
+Backbone = Annotated[str | None, _option("--backbone FILE|NAME", "An ONNX or Hugging Face model.")]
+Rate = Annotated[float | None, _option("--rate N", "Frames to take a second.", min=1e-5, max=1e3)]
+Regions = Annotated[Path | None, _option("--regions CAMERAS.toml", "Cut out its cameras' regions.")]
+TrainingSetting = Annotated[Setting, _option("--setting", SETTING_HELP)]
+Seed = Annotated[int, _option("--seed", "The random seed of the backbone's training.", min=0)]
+Dask = Annotated[str | None, option("--dask ADDRESS", "Train on this Dask scheduler's cluster.")]
 
 
 @dataclass(frozen=True)
 class Embedding:
     backbone: Backbone = None
-    size: Size = None
-    pixels: Pixels = None
-    whole: Whole = False
-    range: Range = None
+    size: Annotated[str | None, _option("--size PIXELS", "Input size, as 224 or 320x240.")] = None
+    pixels: Annotated[
+        str | None,
+        _option("--pixels SCALING", "imagenet, unit, signed, raw, caffe, or means/deviations."),
+    ] = None
+    whole: Annotated[bool, _option("--whole", "Stretch pictures, and never crop them.")] = False
+    range: Annotated[str | None, _option("--range LOW,HIGH", "Raw frames' black and white.")] = None
     rate: Rate = None
     regions: Regions = None
 
     def choice(self, paths: Sequence[Path], cut: bool = False) -> "loading.Choice":
-        """The backbone and the preprocessing for these folders and videos."""
+        """Return the backbone and preprocessing to open. `cut` means that it is a classifier."""
         from streamda.pictures.backbone.loading import Choice
         from streamda.pictures.raw import read_range
         from streamda.pictures.recordings import with_range
@@ -90,12 +65,9 @@ def read_inputs(
     cut: bool = False,
     backbone: "network.Backbone | None" = None,
 ) -> Iterator[Recording]:
-    """Each feature file, folder or video in turn. Those of another extractor are refused.
-
-    `cut` says that the backbone is a whole classifier. A given `backbone` overrides the options.
-    """
+    """Yield each feature file, folder or video in turn, and refuse those of another extractor."""
     for path in paths:
-        path.stat()  # a misspelt last name should not cost the whole run
+        path.stat()  # A misspelt last name should not cost the whole run.
     pictures = list(filter(needs_a_backbone, paths))
     if pictures and len(paths) > 1 and not (layout.labels or "0").isdecimal():
         raise ValueError(
@@ -117,8 +89,7 @@ def read_inputs(
             raise ValueError(f"the backbone gives {backbone.width} values, the model takes {width}")
         width = backbone.width
         samplings = {path: sampling_for(path, options.rate, options.regions) for path in pictures}
-    files = [path for path in paths if path not in pictures]
-    tables = read_recordings(files, layout, width=width, columns=columns)
+    tables = read_recordings([x for x in paths if x not in pictures], layout, width, columns)
     for path in paths:
         if backbone and path in pictures:
             classes = model.classes.tolist() if model else None
