@@ -52,6 +52,7 @@ class Graph:
         )
         opset = helper.make_opsetid("", OPSET)
         model = helper.make_model(graph, ir_version=IR_VERSION, opset_imports=[opset])
+        model.producer_name = "streamda"  # By this, `export` knows a file that it may replace.
         helper.set_model_props(model, metadata)
         return bytes(model.SerializeToString())
 
