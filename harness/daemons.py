@@ -8,7 +8,7 @@ import tempfile
 import time
 import urllib.error
 import urllib.request
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from pathlib import Path
 
 import psutil
@@ -48,10 +48,11 @@ class Daemon:
     def processes(self):
         """Each of the daemon's processes, by its job. A trainer comes and goes."""
         found = {"server": psutil.Process(self.process.pid)}
+        children = sorted(found["server"].children(), key=lambda x: (x.create_time(), x.pid))
+        found.update(zip(("learner", "front"), children, strict=False))
         for child in found["server"].children(recursive=True):
-            with suppress(psutil.NoSuchProcess):
-                job = "learner" if child.ppid() == self.process.pid else "trainer"
-                found["front" if "streamda.daemon.front" in child.cmdline() else job] = child
+            if child not in children:
+                found["trainer"] = child
         return found
 
     def probe(self, path):

@@ -27,7 +27,7 @@ class Address:
         self.failure: str | None = None
         self._tcp = named or _NUMERIC.fullmatch(endpoint)
         self._in_doubt, self._on_look = in_doubt, on_look
-        self._thread, self._closed = Thread(), Event()
+        self._thread, self.closed = Thread(), Event()
 
     def check(self) -> None:
         """Keep looking, on a thread, for as long as the address is in doubt."""
@@ -35,21 +35,15 @@ class Address:
             self._thread = Thread(target=self._watch, args=[self._tcp], daemon=True)
             self._thread.start()
 
-    def confirm(self, address: str | None) -> None:
-        self.current, self.failure = address, None
-
-    def close(self) -> None:
-        self._closed.set()
-
     def _watch(self, tcp: re.Match[str]) -> None:
-        while self._in_doubt() and not self._closed.is_set():
+        while self._in_doubt() and not self.closed.is_set():
             try:
                 found, self.failure = _first_reachable(*tcp.groups()), None
             except (OSError, UnicodeError) as error:
                 found, self.failure = None, f"its name does not resolve: {error}"
             self.current = found if self.is_name else found and tcp.string
             self._on_look()
-            self._closed.wait(RECHECK_SECONDS if found else RETRY_SECONDS)
+            self.closed.wait(RECHECK_SECONDS if found else RETRY_SECONDS)
 
 
 def _first_reachable(host: str, port: str) -> str | None:

@@ -2,11 +2,11 @@
 
 import logging
 from collections import deque
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from contextlib import suppress
+from itertools import count
 from math import inf
 from time import monotonic
-from typing import NamedTuple
 from uuid import uuid4
 
 import zmq
@@ -46,68 +46,46 @@ _HANDSHAKE_FAILURES: dict[int, str] = {
 _EVENTS = zmq.EVENT_HANDSHAKE_SUCCEEDED | zmq.EVENT_DISCONNECTED | sum(_HANDSHAKE_FAILURES)
 
 
-class Losses:
-    """The count of rows that `Client.send` did not deliver, and why."""
+class Shared:
+    """What all connections of one client have in common, such as the count of lost rows."""
 
-    def __init__(self) -> None:
-        self.rows = 0
+    def __init__(self, timeout: float, secure: Callable[[Socket], None] | None) -> None:
+        self.timeout, self.secure = timeout, secure
+        self.context, self.poller = zmq.Context[Socket](), zmq.Poller()
+        self.seqs = count(1)
+        self.resent = self.dropped = 0  # messages that were sent again, and rows that were lost
         self.last_refusal: Refusal | None = None
         self._warned_at: dict[str, float] = {}
 
-    def add(self, request: Request, kind: str, cause: str) -> None:
-        self.rows += request.shape[0] if request.shape else 0
+    def drop(self, request: Request, kind: str, cause: str) -> None:
+        self.dropped += request.shape[0] if request.shape else 0
         if monotonic() - self._warned_at.get(kind, -inf) > QUIET_SECONDS:
             self._warned_at[kind] = monotonic()
-            log.warning("Dropped rows of %r: %s (%d so far)", request.stream, cause, self.rows)
-
-    def add_refused(self, request: Request, refusal: Refusal) -> None:
-        self.last_refusal = refusal
-        self.add(request, refusal.code, refusal.message)
-
-
-class Ticket(NamedTuple):
-    """A request's id, and the TCP connection that it cannot outlive."""
-
-    id: int
-    generation: int
-
-
-class Shared(NamedTuple):
-    """What all connections of one client have in common."""
-
-    context: zmq.Context[Socket]
-    poller: zmq.Poller
-    secure: Callable[[Socket], None] | None
-    timeout: float
-    losses: Losses
-    refresh: Callable[[], None]
-    next_seq: Callable[[], int]
+            log.warning("Dropped rows of %r: %s (%d so far)", request.stream, cause, self.dropped)
 
 
 class Connection:
-    """A DEALER socket, and the rows that its daemon has not acknowledged. No method waits.
+    """A DEALER socket, the rows that its daemon has not acknowledged, and one awaited request.
 
-    ZeroMQ reconnects by itself and keeps what is sent meanwhile. The monitor tells at once of a
-    daemon that died; one that hangs is found out by time-outs, since ZMTP's own heartbeats can
-    abort a process whose queue is full.
+    No method waits. ZeroMQ reconnects by itself and keeps what is sent meanwhile. The monitor tells
+    at once of a daemon that died. One that hangs is found out by time-outs, since ZMTP's own
+    heartbeats can abort a process whose queue is full.
     """
 
-    def __init__(self, endpoint: str, shared: Shared) -> None:
+    def __init__(self, endpoint: str, shared: Shared, refresh: Callable[[], None]) -> None:
         self.endpoint, self._shared = endpoint, shared
         self.connected = False
-        self.generation = 0  # counts the TCP connections lost
         self.held_bytes = 0
-        self.resent = 0  # messages that found the daemon's inbox full
-        self._held: deque[tuple[Ticket, Message]] = deque()
-        self._last_id = 0
+        self.reply: Reply | None = None  # to the awaited request
+        self.sources: dict[str, list[str]] | None = None  # from its last `hello`
+        self._asked: tuple[int, Message] | None = None  # the awaited request, with its id
+        self._held: deque[tuple[int, Message]] = deque()
+        self._last_id = self._lost_id = 0  # Requests up to the second went on a lost connection.
         self._failure: str | None = None  # of the last handshake
-        self._turned_away_at: float | None = None
-        self._dialled: str | None = None
         self._suspected_at: float | None = None
         self._waiting_since: float | None = None
-        self._calling_since = monotonic()  # without a handshake
         self._trusted_until = monotonic() + min(shared.timeout / 2, 1)  # for the first handshake
-        self._address = Address(endpoint, self._address_in_doubt, shared.refresh)
+        self._address = Address(endpoint, self._address_in_doubt, refresh)
         self._open()
 
     @property
@@ -122,96 +100,117 @@ class Connection:
         cause = self._address.failure or self._failure
         return cause or "not connected; is `streamda serve` running there?"
 
-    def transmit(self, request: Request, payload: bytes = b"") -> Ticket:
-        self._last_id = request.id = self._last_id + 1
-        self._waiting_since = self._waiting_since or monotonic()
-        # A socket that was turned away, or has no address, has no queue. `maintain` sees to it.
-        with suppress(zmq.Again):
-            self._socket.send_multipart((encode(request), payload), zmq.DONTWAIT)
-        return Ticket(self._last_id, self.generation)
+    @property
+    def was_asked(self) -> bool:
+        return self._asked is not None
+
+    @property
+    def has_lost_request(self) -> bool:
+        return self._asked is not None and self._asked[0] <= self._lost_id and not self.reply
+
+    def ask(self, message: Message | None) -> None:
+        """Send the request whose answer becomes `reply`, or with None stop waiting for one."""
+        self._asked, self.reply = (self._transmit(message), message) if message else None, None
 
     def hold(self, message: Message) -> None:
-        """Transmit rows, and keep them until they are acknowledged."""
+        """Send rows, and keep them until they are acknowledged."""
         if not self._held:
             self._waiting_since = None
-        self._held.append((self.transmit(*message), message))
+        self._held.append((self._transmit(message), message))
         self.held_bytes += len(message.payload) + BOOKKEEPING_BYTES
+
+    def say_hello(self) -> None:
+        self._transmit(Message(Request(VERSION, "hello")))
 
     def suspect(self) -> None:
         """Count the daemon as down until it answers again, and give it something to answer."""
         self._suspected_at = monotonic()
-        self.transmit(Request(VERSION, "sync"))
+        self.say_hello()
 
     def read_events(self, ready: dict[Socket, int]) -> bool:
-        """True after a new handshake, behind which there may be another daemon."""
+        """Return True after a new handshake, behind which there may be another daemon."""
         shook_hands = False
         while self._monitor in ready and self._monitor.poll(0):
             event = parse_monitor_message(self._monitor.recv_multipart())["event"]
             self._trusted_until = 0.0
             if event == zmq.EVENT_HANDSHAKE_SUCCEEDED:
                 self.connected, self._failure, shook_hands = True, None, True
-                self._address.confirm(self._dialled)
+                self._address.current, self._address.failure = self._dialled, None
                 self._waiting_since = monotonic() if self._held else None
             elif event == zmq.EVENT_DISCONNECTED:
-                self.generation += self.connected
-                self._calling_since = monotonic() if self.connected else self._calling_since
+                if self.connected:
+                    self._lost_id, self._redial_at = self._last_id, monotonic() + SILENCE_SECONDS
                 # The question that `suspect` asked is lost, so the next connection starts afresh.
                 self.connected, self._suspected_at = False, None
             else:
                 self._failure = _HANDSHAKE_FAILURES[event]
                 if event != zmq.EVENT_HANDSHAKE_FAILED_NO_DETAIL:
-                    self._turned_away_at = monotonic()
+                    self._redial_at = monotonic() + READMIT_SECONDS
         return shook_hands
 
-    def read_replies(self, ready: dict[Socket, int]) -> Iterator[Reply]:
+    def read_replies(self, ready: dict[Socket, int]) -> None:
         with suppress(zmq.Again):
             while self._socket in ready:
                 if reply := Reply.read(self._socket.recv_multipart(zmq.DONTWAIT)):
-                    self._acknowledge(reply)
-                    yield reply
+                    self._take(reply)
 
     def maintain(self, has_stand_in: bool) -> list[Message]:
-        """Keep calling a daemon that is down, and give up the rows that it cannot take."""
+        """Keep calling a daemon that is down, and return the rows that a stand-in should take."""
         timeout = self._shared.timeout
         hangs = has_stand_in and self._held and _older(self._waiting_since, timeout / 2)
         if (hangs and self.up) or (self.connected and _older(self._suspected_at, timeout)):
             self.suspect()
         self._address.check()
-        # ZeroMQ does not call again once it has been turned away.
-        turned_away = _older(self._turned_away_at, READMIT_SECONDS)
-        if turned_away or (has_stand_in and self._held and not self.up):
+        if has_stand_in and self._held and not self.up:
             return self._reopen()
         address = self._address.current
         has_moved = address != self._dialled and (self._is_silent() if self.connected else address)
-        # After garbage, ZeroMQ never calls again, or stays in a handshake that cannot end.
-        if has_moved or (not self.connected and _older(self._calling_since, SILENCE_SECONDS)):
+        # ZeroMQ does not call again once it has been turned away, or has been sent garbage.
+        if has_moved or (not self.connected and monotonic() > self._redial_at):
             for message in self._reopen():  # By `seq`, a daemon skips the rows that it has seen.
                 self.hold(message)
         return []
 
     def lose(self, message: Message) -> None:
         cause = self._failure or "it did not acknowledge them"
-        self._shared.losses.add(message.request, "lost", f"{self.endpoint}: {cause}")
+        self._shared.drop(message.request, "lost", f"{self.endpoint}: {cause}")
 
     def close(self) -> None:
-        self._address.close()
+        self._address.closed.set()
         for message in self._close_socket():
             self.lose(message)
 
-    def _acknowledge(self, reply: Reply) -> None:
+    def _transmit(self, message: Message) -> int:
+        request, payload = message
+        self._last_id = request.id = self._last_id + 1
+        if request.shape and request.seq is None:
+            request.seq = next(self._shared.seqs)
+        self._waiting_since = self._waiting_since or monotonic()
+        # A socket that was turned away, or has no address, has no queue. `maintain` sees to it.
+        with suppress(zmq.Again):
+            self._socket.send_multipart((encode(request), payload), zmq.DONTWAIT)
+        return self._last_id
+
+    def _take(self, reply: Reply) -> None:
         """A daemon takes rows in order, so a reply also accounts for all rows sent before it."""
-        id = reply.header["id"]
-        while self._held and self._held[0][0].id <= id:
-            ticket, message = self._held.popleft()
+        answered, self.sources = reply.header["id"], reply.header.get("hello", self.sources)
+        while self._held and self._held[0][0] <= answered:
+            id, message = self._held.popleft()
             self.held_bytes -= len(message.payload) + BOOKKEEPING_BYTES
-            if ticket.id == id and reply.asks_again:
-                self.resent += 1
-                message.request.seq = self._shared.next_seq()  # later ones may have been taken
+            if id == answered and reply.asks_again:
+                self._shared.resent += 1
+                message.request.seq = None  # Later ones may have been taken.
                 self.hold(message)
-            elif ticket.id == id and reply.refusal:
-                self._shared.losses.add_refused(message.request, reply.refusal)
-            elif ticket.id < id and ticket.generation != self.generation:
+            elif id == answered and reply.refusal:
+                self._shared.last_refusal = reply.refusal
+                self._shared.drop(message.request, reply.refusal.code, reply.refusal.message)
+            elif id < answered and id <= self._lost_id:
                 self.lose(message)
+        if self._asked and self._asked[0] == answered:
+            self.reply = reply
+            if reply.asks_again:
+                self._asked[1].request.seq = None
+                self.ask(self._asked[1])
         self._suspected_at, self._waiting_since = None, monotonic() if self._held else None
 
     def _is_silent(self) -> bool:
@@ -234,13 +233,12 @@ class Connection:
             self._shared.poller.unregister(socket)
             socket.close()
         held, self._held = self._held, deque()
-        self.connected, self.generation, self.held_bytes = False, self.generation + 1, 0
+        self.connected, self._lost_id, self.held_bytes = False, self._last_id, 0
         return [message for _, message in held]
 
     def _open(self) -> None:
-        self._turned_away_at = None
-        self._calling_since = monotonic()
-        self._dialled = self._address.current
+        self._redial_at = monotonic() + SILENCE_SECONDS
+        self._dialled: str | None = self._address.current
         self._socket = self._shared.context.socket(zmq.DEALER)
         for option, value in _SOCKET_OPTIONS.items():
             self._socket.setsockopt(option, value)

@@ -1,26 +1,27 @@
-"""A caller's rows and labels as messages within the wire's limits, and their answers as one."""
+"""Turns a caller's rows and labels into messages within the wire's limits, and back."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any
+from uuid import uuid4
 
 import numpy as np
 from msgspec.structs import replace
 
 from streamda.client.records import Prediction, Reply
 from streamda.inputs import as_labels, as_named_table, as_refs
-from streamda.wire.messages import (
-    DTYPES,
-    MAX_HEADER_BYTES,
-    MAX_PAYLOAD_BYTES,
-    MAX_ROWS,
-    Message,
-    Refusal,
-    Request,
-    encode,
-)
+from streamda.wire import messages
+from streamda.wire.messages import DTYPES, Message, Refusal, Request, encode
+from streamda.wire.ops import OPS
 
+_NOTES_BYTES = messages.MAX_HEADER_BYTES // 2  # of the labels and refs in one message
 _NAMES = {(dtype.kind, dtype.itemsize): name for name, dtype in DTYPES.items()}
 _NAMES["b", 1] = "uint8"
+
+
+def new_request(op: str, stream: str | None, **fields: Any) -> Request:
+    if stream is not None or (op in OPS and OPS[op].needs_stream):
+        messages.check_stream_name(stream)
+    return Request(messages.VERSION, op, stream, **fields)
 
 
 def pack(
@@ -28,10 +29,10 @@ def pack(
     rows: Any,
     labels: Any,
     refs: Any,
-    most_rows: int = MAX_ROWS,
-    most_bytes: int = MAX_PAYLOAD_BYTES,
+    most_rows: int = messages.MAX_ROWS,
+    most_bytes: int = messages.MAX_PAYLOAD_BYTES,
 ) -> Iterator[Message]:
-    """Copies of `request` that carry the rows. Even no rows make one message."""
+    """Yield copies of `request` that carry the rows. Even no rows make one message."""
     table, columns = as_named_table(rows)
     count, width = table.shape
     dtype = _NAMES.get((table.dtype.kind, table.itemsize), "float64")
@@ -40,8 +41,7 @@ def pack(
     if refs is not None:
         notes["refs"] = as_refs(refs, count)
     if notes:
-        longest = sum(max(map(len, map(encode, set(x))), default=0) + 1 for x in notes.values())
-        step = min(step, MAX_HEADER_BYTES // 2 // longest)
+        step = min(step, _NOTES_BYTES // sum(_longest(set(each)) for each in notes.values()))
     for start in range(0, max(count, 1), step := max(step, 1)):
         span = slice(start, start + step)
         block = np.asarray(table[span], DTYPES[dtype])
@@ -50,28 +50,36 @@ def pack(
         yield Message(header, block.tobytes())
 
 
-def pack_answers(request: Request, answers: Any) -> Iterator[Message]:
-    """Copies of `request` that carry a mapping from refs to labels."""
-    answers = dict(answers)
+def pack_answers(request: Request, answers: dict[Any, Any]) -> Iterator[Message]:
+    """Yield copies of `request` that carry a mapping from refs to labels."""
     refs = [ref or "" for ref in as_refs(list(answers), len(answers))]
     pairs = list(zip(refs, as_labels(list(answers.values()), len(answers)), strict=True))
-    step = max(MAX_HEADER_BYTES // 2 // max(map(len, map(encode, pairs)), default=1), 1)
+    step = max(_NOTES_BYTES // _longest(pairs), 1)
     for start in range(0, max(len(pairs), 1), step):
-        yield Message(replace(request, answers=dict(pairs[start : start + step])), b"")
+        yield Message(replace(request, answers=dict(pairs[start : start + step])))
 
 
-def unpack(replies: list[Reply], probabilities: bool) -> Prediction:
-    """One prediction from the replies to all messages of a call."""
+def _longest(values: Iterable[Any]) -> int:
+    return max((len(encode(value)) for value in values), default=0) + 1  # with its comma
+
+
+def in_parts(parts: Iterable[Message]) -> list[Message]:
+    """Mark messages as the parts of one call, which a daemon takes or refuses whole."""
+    parts, call = list(parts), uuid4().hex
+    for number, (request, _) in enumerate(parts):
+        request.client, request.part, request.more = call, number, number + 1 < len(parts)
+    return parts
+
+
+def unpack(replies: list[Reply]) -> Prediction:
+    """Join the replies to all messages of a call into one prediction."""
     headers = [reply.header for reply in replies]
     labels = [label for header in headers for label in header["labels"]]
     confidence = [value for header in headers for value in header["confidence"]]
     answer = Prediction(labels, confidence, headers[-1]["model"])
-    if probabilities:
-        if not all("classes" in header for header in headers):
-            raise Refusal("not_possible", "this daemon gives no probabilities; upgrade it to 0.3.0")
-        answer.classes = classes = headers[0]["classes"]
+    if classes := headers[0].get("classes"):
         if any(header["classes"] != classes for header in headers):
             raise Refusal("busy", "a rollout changed the classes during this call; try again")
         values = np.frombuffer(bytearray().join(reply.payload for reply in replies), "<f4")
-        answer.probabilities = values.reshape(len(labels), len(classes))
+        answer.classes, answer.probabilities = classes, values.reshape(-1, len(classes))
     return answer

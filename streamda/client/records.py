@@ -1,7 +1,7 @@
 """A daemon's replies, and what the client's calls make of them."""
 
 from contextlib import suppress
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import msgspec
 
@@ -10,6 +10,13 @@ from streamda.inputs import Label
 from streamda.wire.messages import INBOX_FULL, Refusal
 
 _parse = msgspec.json.Decoder(dict[str, Any]).decode
+
+T = TypeVar("T", bound=NamedTuple)
+
+
+def from_fields(kind: type[T], fields: dict[str, Any], **others: Any) -> T:
+    """Make a record from a reply's fields, of which it ignores the unknown ones."""
+    return kind._make((fields | others)[name] for name in kind._fields)
 
 
 class Reply(NamedTuple):

@@ -2,7 +2,6 @@
 
 import time
 from collections.abc import Callable, Iterator
-from math import inf
 from shlex import quote
 from typing import Any, NamedTuple
 
@@ -16,18 +15,21 @@ RECENT_SECONDS = 24 * 3600  # How long a drift alarm keeps a camera above the he
 
 
 def merged(replies: dict[str, Record], unreachable: dict[str, str]) -> Record:
-    """`replies` are by endpoint. A stream's record is from the daemon that saw it last."""
+    """Join the replies, given by endpoint. A stream's record is from where it was seen last."""
     streams: dict[str, Record] = {}
-    daemons: dict[str, Record] = {}
+    daemons = {endpoint: reply["daemon"] for endpoint, reply in replies.items()}
     for endpoint, reply in replies.items():
-        daemons[endpoint] = reply["daemon"]
+        if reply["daemon"]["version"] == "0.1.0":  # as 0.2.0 also says
+            raise ValueError(f"the daemon at {endpoint} is older than 0.3.0: upgrade it first")
         for name, record in reply["streams"].items():
-            if name not in streams or _age(record) < _age(streams[name]):
-                home_is_down = (
-                    unreachable and rank([*replies, *unreachable], name)[0] in unreachable
-                )
-                away = record.get("stand_in") or home_is_down
-                streams[name] = record | {"endpoint": endpoint, "stand_in": bool(away)}
+            if (
+                name in streams
+                and streams[name]["last_seen_seconds"] <= record["last_seen_seconds"]
+            ):
+                continue
+            streams[name] = record | {"endpoint": endpoint}
+            if unreachable and rank([*replies, *unreachable], name)[0] in unreachable:
+                streams[name]["stand_in"] = True
     return {
         "streams": streams,
         "gain": pooled(audits(streams)).figures(),
@@ -38,19 +40,7 @@ def merged(replies: dict[str, Record], unreachable: dict[str, str]) -> Record:
 
 
 def audits(streams: dict[str, Record]) -> dict[str, CameraAudit]:
-    """Each stream's audit. A daemon of 0.2.0 reports none."""
-    return {name: convert(x["audit"], CameraAudit) for name, x in streams.items() if "audit" in x}
-
-
-def check_release(report: Record) -> None:
-    """Raises for a daemon whose status lacks what the commands and the page need."""
-    for endpoint, daemon in report["daemons"].items():
-        if "sources" not in daemon:
-            raise ValueError(f"the daemon at {endpoint} runs streamda 0.1.0: upgrade it first")
-
-
-def _age(record: Record) -> float:
-    return inf if record["last_seen_seconds"] is None else float(record["last_seen_seconds"])
+    return {name: convert(record["audit"], CameraAudit) for name, record in streams.items()}
 
 
 class Condition(NamedTuple):
@@ -71,7 +61,7 @@ TROUBLES = (
     Condition("foreign", "red", lambda r: r["feed"] == "foreign", "feed"),
     Condition("moved", "red", lambda r: of_camera(r, "moved"), "move"),
     Condition("stand-in", "yellow", lambda r: r["stand_in"]),
-    Condition("audit loss", "yellow", lambda r: r.get("audit_loss"), "fallback"),
+    Condition("audit loss", "yellow", lambda r: r["audit_loss"], "fallback"),
     Condition("drifting", "yellow", lambda r: r["drift_score"] >= 1),
     Condition(
         "fell back", "yellow", lambda r: r["fallbacks"] and r["serving"] == "source", "fallback"
@@ -106,7 +96,6 @@ ADVICE = {
 
 def worst_first(report: Record) -> dict[str, Record]:
     """Each stream's record with its `condition`, `since` and `advice`, troubles first."""
-    check_release(report)
     records = {name: _with_condition(name, x, report) for name, x in report["streams"].items()}
     order = sorted(records, key=lambda name: (*_urgency(records[name]), name))
     return {name: records[name] for name in order}
@@ -133,7 +122,7 @@ def _with_condition(name: str, record: Record, report: Record) -> Record:
     condition = next(each for each in CONDITIONS if each.holds(facts))
     ages = {"seen": record["last_seen_seconds"], "alarm": record["drift_age_seconds"]}
     times = {
-        **record.get("event_times", {}),
+        **record["event_times"],
         **{event: round(time.time() - age) for event, age in ages.items() if age is not None},
         "problem": of_camera(record, "since"),
         "move": (of_camera(record, "moved") or {}).get("since"),
@@ -146,7 +135,7 @@ def _with_condition(name: str, record: Record, report: Record) -> Record:
 
 def of_camera(record: Record, field: str) -> Any:
     """A field of the report that `watch` gives of the stream's camera, if it gives one."""
-    return (record.get("camera") or {}).get(field)
+    return (record["camera"] or {}).get(field)
 
 
 def _is_recent(age: float | None) -> bool:

@@ -17,13 +17,17 @@ class Sources:
     """
 
     def __init__(self) -> None:
+        self._said: dict[str, dict[str, list[str]]] = {}
         self._current: dict[str, list[str]] = {}
         # By a source's name, or None for a daemon as a whole; and then by endpoint.
         self._ever: dict[str | None, dict[str, set[str]]] = defaultdict(lambda: defaultdict(set))
         self.conflict: str | None = None
 
-    def update(self, endpoint: str, sources: dict[str, list[str]]) -> None:
+    def update(self, endpoint: str, sources: dict[str, list[str]] | None) -> None:
         """Each source's present model comes last. The name of a daemon's only source is no tie."""
+        if sources is None or sources == self._said.get(endpoint):
+            return
+        self._said[endpoint] = sources
         current = self._current[endpoint] = sorted(models[-1] for models in sources.values())
         for name, models in sources.items():
             for group in (None, name) if len(sources) > 1 else (None,):
@@ -34,9 +38,6 @@ class Sources:
         self.conflict = None if tied else message
         if any(each != current for each in self._current.values()):
             log.warning("%s%s", message, ", as during a rollout" if tied else "")
-
-    def knows(self, endpoint: str) -> bool:
-        return endpoint in self._current
 
     def check(self) -> None:
         if self.conflict:

@@ -5,29 +5,25 @@ starting. From then on the server gives orders. The learner carries out each str
 though a `status` goes first and an `Answer` may wait for the disk. It sends the `Registry` or a
 stream's `Update` whenever that has changed.
 
-The HTTP front sends a sender's public key with the two frames of a wire message, or a refusal of
-its own to be counted. It gets the two frames of each reply, and the sources' `Signature`s by name.
+The HTTP front sends wire messages, whose envelope is the sender's public key, and refusals of its
+own to be counted. It gets the two frames of each reply, and the `Registry`.
 
 Both ends are this program and nobody else can reach the socket pair, so pickle is safe here.
 """
 
 import pickle
 import socket
-import struct
-from collections import deque
 from contextlib import suppress
-from itertools import islice
-from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal, NamedTuple
+from typing import Any, Literal
 
 from msgspec import Struct
 
-from streamda.daemon.logs import LogFormat
+from streamda.daemon.registry import Registry
 from streamda.wire.messages import Label, Refusal, Request
 from streamda.wire.ops import Role
 
-if TYPE_CHECKING:  # The front does without the adapter's libraries.
-    from streamda.daemon.registry import Registry
+BUFFER_BYTES = 4 << 20  # A hand-over fits, so it takes one write and not dozens.
+_LENGTH_BYTES = 8
 
 Labels = list[tuple[Label, str | None] | None] | None  # each with the name of the key that sent it
 Refs = list[str | int | None] | None  # an integer is the row's number, for a default ref
@@ -102,7 +98,7 @@ class Ready(Struct):
     streams: int  # each follows on its own, so that their models are never all in transit
     metrics_url: str
     tuning: str
-    registry: "Registry"
+    registry: Registry
 
 
 class Restored(Struct):
@@ -111,42 +107,18 @@ class Restored(Struct):
     update: Update | None
 
 
-class Signature(Struct):
-    """What a source model takes and answers."""
-
-    width: int
-    classes: list[Label]
-
-
-class FrontOptions(NamedTuple):
-    """How the front is started. The first two are file descriptors."""
-
-    listener: int
-    link: int
-    is_local: bool
-    log_format: LogFormat
-    keys: Path | None
-    certificate: Path | None
-    certificate_key: Path | None
-
-
-_LENGTH = struct.Struct("<Q")
-_BUFFERS_A_WRITE = 128
-_BUFFER_BYTES = 4 << 20  # room for a hand-over, since fresh memory costs more than the copy into it
-
-
 class Link:
-    """Whole objects over a stream socket. It blocks only if the socket does.
+    """Sends and receives whole objects over a stream socket. It blocks only if the socket does.
 
     multiprocessing's Connection would make the server wait for the learner. A ZeroMQ socket would
     not, but it costs more, needs an address that others could reach, and does not say when the
-    other process has died.
+    other process has died. Once it has, these methods raise ConnectionError.
     """
 
     def __init__(self, connection: socket.socket) -> None:
         self.connection = connection
-        self.unsent: deque[memoryview] = deque()
-        self._buffer, self._filled = memoryview(bytearray(_BUFFER_BYTES)), 0
+        self.unsent, self._unread = bytearray(), bytearray()
+        self._buffer = memoryview(bytearray(BUFFER_BYTES))
 
     def send(self, message: object) -> None:
         self.queue(message)
@@ -155,34 +127,22 @@ class Link:
     def queue(self, message: object) -> None:
         """Add a message for the next `flush`, which wakes the other process once for many."""
         data = pickle.dumps(message, pickle.HIGHEST_PROTOCOL)
-        self.unsent += memoryview(_LENGTH.pack(len(data))), memoryview(data)
+        self.unsent += len(data).to_bytes(_LENGTH_BYTES)
+        self.unsent += data
 
     def flush(self) -> None:
-        """Write as much as the socket takes. Raises ConnectionError if the other end is gone."""
+        """Write as much as the socket takes."""
         with suppress(BlockingIOError):
             while self.unsent:
-                sent = self.connection.sendmsg(islice(self.unsent, _BUFFERS_A_WRITE))
-                while sent:
-                    if rest := (first := self.unsent.popleft())[sent:]:
-                        self.unsent.appendleft(rest)
-                    sent -= len(first) - len(rest)
+                del self.unsent[: self.connection.send(self.unsent)]
 
     def receive(self) -> list[Any]:
         """Read once, and return the messages that are now whole."""
-        if not (size := self.connection.recv_into(self._buffer[self._filled :])):
+        if not (size := self.connection.recv_into(self._buffer)):
             raise ConnectionResetError("the other process has closed the link")
-        unread, messages = self._buffer[: self._filled + size], []
-        while len(unread) >= (end := _end_of_first(unread)):
-            messages.append(pickle.loads(unread[_LENGTH.size : end]))
-            unread = unread[end:]
-        if resized := (room := max(end, _BUFFER_BYTES)) != len(self._buffer):
-            self._buffer = memoryview(bytearray(room))
-        if messages or resized:
-            self._buffer[: len(unread)] = unread
-        self._filled = len(unread)
+        unread, messages = self._unread, []
+        unread += self._buffer[:size]
+        while len(unread) >= (end := _LENGTH_BYTES + int.from_bytes(unread[:_LENGTH_BYTES])):
+            messages.append(pickle.loads(memoryview(unread)[_LENGTH_BYTES:end]))
+            del unread[:end]
         return messages
-
-
-def _end_of_first(data: memoryview) -> int:
-    """Of its message, or of its length if that is not whole yet."""
-    return _LENGTH.size + (_LENGTH.unpack_from(data)[0] if len(data) >= _LENGTH.size else 0)

@@ -7,12 +7,12 @@ started with, so it may differ from one daemon to the next.
 from collections.abc import Collection
 
 from streamda.client.client import Client
-from streamda.client.reports import Record, check_release
+from streamda.client.reports import Record
 
 
 def whole_fleet(client: Client) -> Record:
     """The status, for work that must not miss a daemon."""
-    check_release(report := client.status())
+    report = client.status()
     for endpoint, reason in report["unreachable"].items():
         raise TimeoutError(f"nothing was done, since {endpoint} does not answer ({reason})")
     return report

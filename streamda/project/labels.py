@@ -121,7 +121,7 @@ class Labels:
         classes = client.classes()
         if name not in {str(each.name) for each in classes}:
             is_number = name.isascii() and name.isdecimal() and isinstance(classes[0].name, int)
-            classes = client.add_class(int(name) if is_number else name)
+            classes = client.change_classes("add", [int(name) if is_number else name])
         label: Label = next((x.name for x in classes if str(x.name) == name), name)
         for camera, own in by_camera.items():
             self._served = [served_for(client, camera, self._served, None)]

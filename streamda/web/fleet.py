@@ -146,7 +146,7 @@ class Fleet:
         sent = body(Answers)
         answers = {id: _class(each.answer) for id, each in sent.answers.items()}
         seen = {id: list(map(_class, each.seen)) for id, each in sent.answers.items()}
-        reply = self.client.label_unless_changed(sent.stream, answers, seen)
+        reply = self.client.ask_holder("label", sent.stream, answers=answers, seen=seen).header
         misnamed = [id for id, label in answers.items() if str(label) in reply["unknown_classes"]]
         return {
             "rejected": reply["unknown_refs"] + misnamed,

@@ -7,14 +7,14 @@ a second look at its header.
 
 import json
 import re
-from collections.abc import Sequence
-from typing import Annotated, Any, Literal, NamedTuple, TypeVar, get_args
+from collections.abc import Iterable
+from typing import Annotated, Any, Literal, NamedTuple, get_args
 
 import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
-from streamda.inputs import REF_CHARACTERS
+from streamda.inputs import REF_CHARACTERS, BadRows
 from streamda.inputs import Label as Label
 from streamda.wire.cameras import CameraReport
 from streamda.wire.ops import OPS
@@ -44,18 +44,11 @@ RequestId = int | float | ShortText
 Ref = Annotated[str, msgspec.Meta(max_length=REF_CHARACTERS, pattern=r"^[^\x00]*$")]
 SentLabel = Label | bool | float | None
 Rows = NDArray[Any]
-Frame = TypeVar("Frame", bound=Any)  # bytes, or a zmq.Frame that has not been copied
+Frames = list[Any]  # each bytes, or a zmq.Frame that has not been copied
 
 ACTIONS: tuple[str, ...] = get_args(Action)
-FORMATS: tuple[str, ...] = get_args(Format)
-DTYPES = {
-    name: np.dtype(name).newbyteorder("<")
-    for name in (
-        *("float16", "float32", "float64"),
-        *("int8", "int16", "int32", "int64"),
-        *("uint8", "uint16", "uint32", "uint64"),
-    )
-}
+_CODES = ("f2", "f4", "f8", "i1", "i2", "i4", "i8", "u1", "u2", "u4", "u8")
+DTYPES = {np.dtype(code).name: np.dtype(f"<{code}") for code in _CODES}  # such as "float32"
 NO_ROWS: Rows = np.empty((0, 0), np.float32)
 
 # Control characters, line separators and lone surrogates: each breaks a log line or a scrape.
@@ -74,9 +67,11 @@ class Refusal(ValueError):
 
 
 def as_refusal(error: Exception) -> Refusal:
-    """The error itself if it is a refusal. Any other is a fault of the daemon's."""
+    """Return the refusal that an error amounts to. An unforeseen one is the daemon's fault."""
     if isinstance(error, Refusal):
         return error
+    if isinstance(error, BadRows):
+        return Refusal(error.code, str(error))
     return Refusal("internal", f"the daemon failed on this request: {error!r}")
 
 
@@ -130,14 +125,14 @@ class Request(msgspec.Struct, omit_defaults=True, gc=False):
 
 class Message(NamedTuple):
     request: Request
-    payload: bytes
+    payload: bytes = b""
 
 
 _parse = msgspec.json.Decoder(Request).decode
 encode = msgspec.json.Encoder(enc_hook=lambda scalar: scalar.item()).encode  # numpy's
 
 
-def split(frames: list[Frame]) -> tuple[list[Frame], list[Frame]]:
+def split(frames: Frames) -> tuple[Frames, Frames]:
     """Cut what a ROUTER received into the envelope to echo and the body to decode."""
     cut = len(frames) - 2 or 1  # after the routing id
     # A header is never empty, so an empty frame in its place is REQ's delimiter.
@@ -146,7 +141,7 @@ def split(frames: list[Frame]) -> tuple[list[Frame], list[Frame]]:
     return frames[:cut], frames[cut:]
 
 
-def decode(body: Sequence[Any]) -> tuple[Request, Rows]:
+def decode(body: Frames) -> tuple[Request, Rows]:
     """Check a message's body, and return its header and a view of its rows in their own type.
 
     Raises a `Refusal` that carries the request's id wherever it can be read. Whether the rows
@@ -155,33 +150,84 @@ def decode(body: Sequence[Any]) -> tuple[Request, Rows]:
     try:
         request = _header(body)
         if (op := OPS.get(request.op)) is None:
-            raise not_among("op", request.op, list(OPS))
+            raise _not_among("op", request.op, OPS)
         if op.payload == "rows":
             return request, rows_of(request, body[1])
-        _check_command(request)
+        if request.stream is not None or op.needs_stream:
+            check_stream_name(request.stream)
+        if request.op == "label" and request.answers is None:
+            raise Refusal("bad_labels", 'label needs "answers", as {"a ref": "its class"}')
+        if request.op == "control" and request.action not in ACTIONS:
+            raise _not_among("action", request.action, ACTIONS)
+        if request.op == "export" and request.format not in get_args(Format):
+            raise _not_among("format", request.format, get_args(Format))
         check_file_size(len(body[1]))
         return request, NO_ROWS
     except Refusal as refusal:
         raise Refusal(refusal.code, refusal.message, readable_id(body)) from None
 
 
+def _header(body: Frames) -> Request:
+    if len(body) != 2:
+        frames = "a JSON header and a payload (which may be empty)"
+        raise Refusal(
+            "bad_frames", f"a message ends in {frames}; this one has {len(body)} frame(s)"
+        )
+    if len(body[0]) > MAX_HEADER_BYTES:
+        raise Refusal("too_large", f"the header is past the limit of {MAX_HEADER_BYTES:,} bytes")
+    try:
+        request = _parse(body[0])
+        version = request.v
+    except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
+        # Another version may shape its fields otherwise, and then the version is the cause.
+        if (version := _loosely(body[0]).get("v", VERSION)) == VERSION:
+            raise Refusal("bad_header", f"the header is not a valid request: {error}") from None
+    if version != VERSION:
+        raise Refusal(
+            "bad_version", f'"v" is {version!a:.60}; this daemon speaks version {VERSION}'
+        )
+    return request
+
+
+def rows_of(request: Request, payload: Any) -> Rows:
+    """Return a view of the rows in a payload, or raise if the request does not describe them."""
+    check_stream_name(request.stream)
+    count, width = request.shape or (-1, -1)
+    if count < 0 or width < 0 or (count and not width):
+        found = f"{[count, width]!a:.60}" if request.shape else "missing"
+        raise Refusal("bad_shape", f'"shape" is {found}; give [rows, width]')
+    if (dtype := DTYPES.get(request.dtype or "")) is None:
+        raise _not_among("dtype", request.dtype, DTYPES)
+    if count > MAX_ROWS or (count or 1) * width * dtype.itemsize > MAX_PAYLOAD_BYTES:
+        limit = f"{MAX_ROWS:,} rows and {MAX_PAYLOAD_BYTES >> 20} MiB"
+        raise Refusal("too_large", f"a message holds at most {limit}: send fewer rows at a time")
+    if len(payload) != (size := count * width * dtype.itemsize):
+        needed = f"shape [{count}, {width}] of {request.dtype} takes {size:,} bytes"
+        raise Refusal("bad_payload", f"{needed}, but the payload has {len(payload):,}")
+    if request.labels is None and request.op == "teach":
+        raise Refusal("bad_labels", 'teach needs "labels", one a row')
+    for field, values in ("labels", request.labels), ("refs", request.refs):
+        if values is not None and len(values) != count:
+            advice = "give one a row, null where unknown"
+            raise Refusal("bad_labels", f"{len(values)} {field} for {count} rows: {advice}")
+    if request.columns is not None and len(request.columns) != width:
+        raise Refusal("bad_shape", f'{len(request.columns)} "columns" for rows of {width} values')
+    return np.ndarray((count, width), dtype, payload)
+
+
 def check_stream_name(name: object) -> str:
-    """Any text on one line is a stream's name."""
+    """Return the name if it can name a stream, as any text on one line can."""
     if name is None or name == "":
-        raise Refusal("bad_stream", 'the request names no stream: add a "stream" that is not empty')
-    if not isinstance(name, str):
-        raise Refusal("bad_stream", f"a stream's name is a string, not {_quoted(name)}")
-    if len(name) > MAX_NAME_LENGTH:
-        raise Refusal(
-            "bad_stream",
-            f"the stream's name has {len(name):,} characters; the limit is {MAX_NAME_LENGTH}",
-        )
-    if not name.isprintable() and _NOT_TEXT.search(name):
-        raise Refusal(
-            "bad_stream",
-            f"the stream's name {_quoted(name)} holds a control character or broken Unicode",
-        )
-    return name
+        problem = 'the request names no stream: add a "stream" that is not empty'
+    elif not isinstance(name, str):
+        problem = f"a stream's name is a string, not {name!a:.60}"
+    elif len(name) > MAX_NAME_LENGTH:
+        problem = f"the stream's name has {len(name):,} characters; the limit is {MAX_NAME_LENGTH}"
+    elif not name.isprintable() and _NOT_TEXT.search(name):
+        problem = f"the stream's name {name!a:.60} holds a control character or broken Unicode"
+    else:
+        return name
+    raise Refusal("bad_stream", problem)
 
 
 def check_file_size(size: int, most: int = MAX_FILE_BYTES) -> None:
@@ -191,133 +237,36 @@ def check_file_size(size: int, most: int = MAX_FILE_BYTES) -> None:
 
 
 def ok(id: RequestId | None, **fields: Any) -> bytes:
-    """The header of a successful reply. Fields are plain data or msgspec Structs."""
-    return _reply(id, {"v": VERSION, "ok": True, **fields})
-
-
-def refused(id: RequestId | None, refusal: Refusal) -> bytes:
-    """The header of an error reply. Without an `id`, the one that `decode` could read is used."""
-    error = {"code": refusal.code, "message": refusal.message.encode(errors="replace").decode()}
-    return _reply(refusal.id if id is None else id, {"v": VERSION, "ok": False, "error": error})
-
-
-def _reply(id: RequestId | None, header: dict[str, Any]) -> bytes:
+    """Return the header of a reply. Its fields are plain data or msgspec Structs."""
+    header = {"v": VERSION, "ok": True, **fields}
     if id is not None:
         header["id"] = id
     return encode(header)
 
 
-def _header(body: Sequence[Any]) -> Request:
-    if len(body) != 2:
-        raise Refusal(
-            "bad_frames",
-            "a message ends in two frames, a JSON header and a payload (which may be empty); "
-            f"this one has {len(body)}",
-        )
-    if len(body[0]) > MAX_HEADER_BYTES:
-        raise Refusal(
-            "too_large", f"the header has {len(body[0]):,} bytes; the limit is {MAX_HEADER_BYTES:,}"
-        )
-    try:
-        request = _parse(body[0])
-    except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
-        # Another version may shape its fields otherwise, and then the version is the cause.
-        _check_version(_loosely(body[0]).get("v", VERSION))
-        raise Refusal("bad_header", f"the header is not a valid request: {error}") from None
-    _check_version(request.v)
-    return request
+def refused(id: RequestId | None, refusal: Refusal) -> bytes:
+    """Return the header of an error reply. Without an `id`, the refusal's own is used."""
+    error = {"code": refusal.code, "message": refusal.message.encode(errors="replace").decode()}
+    return ok(refusal.id if id is None else id, ok=False, error=error)
 
 
-def _check_version(version: object) -> None:
-    if version != VERSION:
-        raise Refusal(
-            "bad_version", f'"v" is {_quoted(version)}; this daemon speaks wire version {VERSION}'
-        )
-
-
-def check_shape(request: Request) -> tuple[int, int, np.dtype[Any]]:
-    """The number, width and type of the rows that a request announces, if they are legal."""
-    check_stream_name(request.stream)
-    if request.shape is None:
-        raise Refusal("bad_shape", f'{request.op} needs a "shape", as [rows, width]')
-    count, width = request.shape
-    if count < 0 or width < 0 or (count and not width):
-        raise Refusal("bad_shape", f'"shape" is {_quoted([count, width])}; give [rows, width]')
-    dtype = DTYPES.get(request.dtype or "")
-    if dtype is None:
-        raise not_among("dtype", request.dtype, list(DTYPES))
-    if count > MAX_ROWS or (count or 1) * width * dtype.itemsize > MAX_PAYLOAD_BYTES:
-        raise Refusal(
-            "too_large",
-            f"shape {_quoted([count, width])} is past the limit of {MAX_ROWS:,} rows and "
-            f"{MAX_PAYLOAD_BYTES >> 20} MiB a message: send fewer rows at a time",
-        )
-    return count, width, dtype
-
-
-def rows_of(request: Request, payload: Any) -> Rows:
-    """A view of the rows in a payload, or a Refusal if the request does not describe them."""
-    count, width, dtype = check_shape(request)
-    if len(payload) != (size := count * width * dtype.itemsize):
-        raise Refusal(
-            "bad_payload",
-            f"shape [{count}, {width}] of {request.dtype} takes {size:,} bytes, "
-            f"but the payload has {len(payload):,}",
-        )
-    if request.labels is not None:
-        _check_one_a_row("labels", request.labels, count)
-    elif request.op == "teach":
-        raise Refusal("bad_labels", 'teach needs "labels", one a row')
-    if request.refs is not None:
-        _check_one_a_row("refs", request.refs, count)
-    if request.columns is not None and len(request.columns) != width:
-        raise Refusal("bad_shape", f'{len(request.columns)} "columns" for rows of {width} values')
-    return np.ndarray((count, width), dtype, payload)
-
-
-def _check_one_a_row(field: str, values: Sequence[object], rows: int) -> None:
-    if len(values) != rows:
-        raise Refusal(
-            "bad_labels",
-            f"{len(values)} {field} for {rows} rows: give one a row, null where unknown",
-        )
-
-
-def _check_command(request: Request) -> None:
-    if request.stream is not None or OPS[request.op].needs_stream:
-        check_stream_name(request.stream)
-    if request.op == "label" and request.answers is None:
-        raise Refusal("bad_labels", 'label needs "answers", as {"a ref": "its class"}')
-    if request.op == "control" and request.action not in ACTIONS:
-        raise not_among("action", request.action, ACTIONS)
-    if request.op == "export" and request.format not in FORMATS:
-        raise not_among("format", request.format, FORMATS)
-
-
-def not_among(field: str, value: str | None, choices: Sequence[str]) -> Refusal:
-    found = "missing" if value is None else _quoted(value)
-    return Refusal(f"bad_{field}", f'"{field}" is {found}; use one of {", ".join(choices)}')
-
-
-def _quoted(value: object) -> str:
-    """A sender's value, short and in plain ASCII, to be named in an error."""
-    text = ascii(value)
-    return text if len(text) <= 60 else text[:57] + "..."
+def readable_id(body: Frames) -> RequestId | None:
+    """Return the id of a request that may be malformed, if it has one that can be echoed."""
+    id = _loosely(body[0]).get("id") if body else None
+    if isinstance(id, str) and len(id) <= MAX_NAME_LENGTH:
+        return id.encode(errors="replace").decode()
+    return id if type(id) in (int, float) else None
 
 
 def _loosely(header: Any) -> dict[str, Any]:
-    """What a forgiving parser makes of a header that the strict one refused."""
-    if len(header) > MAX_HEADER_BYTES:
-        return {}
+    """Return what a forgiving parser makes of a header that the strict one may have refused."""
     try:
-        fields = json.loads(bytes(header).decode(errors="replace"))
+        fields = json.loads(bytes(header)[:MAX_HEADER_BYTES].decode(errors="replace"))
     except (ValueError, RecursionError):
         return {}
     return fields if isinstance(fields, dict) else {}
 
 
-def readable_id(body: Sequence[Any]) -> RequestId | None:
-    id = _loosely(body[0]).get("id") if body else None
-    if isinstance(id, str) and len(id) <= MAX_NAME_LENGTH:
-        return id.encode(errors="replace").decode()
-    return id if type(id) in (int, float) else None
+def _not_among(field: str, value: str | None, choices: Iterable[str]) -> Refusal:
+    found = "missing" if value is None else f"{value!a:.60}"
+    return Refusal(f"bad_{field}", f'"{field}" is {found}; use one of {", ".join(choices)}')

@@ -9,7 +9,7 @@ class Op(NamedTuple):
     roles: tuple[Role, ...] = ()  # that may ask it, beside an operator
     needs_stream: bool = True
     payload: Literal["rows", "model", "checkpoint"] | None = None
-    follows_rows: bool = False  # it is about rows that may still wait to be learned
+    follows_rows: bool = False  # whether it waits for the earlier rows to be learned
     opens_stream: bool = False  # if the daemon does not hold the stream
 
 
@@ -19,17 +19,17 @@ _LABELLER: tuple[Role, ...] = ("labeller",)
 OPS = {
     "predict": Op(_CAMERA, payload="rows", opens_stream=True),
     "learn": Op(_CAMERA, payload="rows", opens_stream=True),
-    "sync": Op(_CAMERA + _LABELLER, needs_stream=False),
+    "sync": Op(_CAMERA + _LABELLER, needs_stream=False, follows_rows=True),
     "hello": Op(_CAMERA + _LABELLER, needs_stream=False),
     "status": Op(_CAMERA + _LABELLER, needs_stream=False),
     "report": Op(_CAMERA, opens_stream=True),
-    "export": Op(_CAMERA),
-    "control": Op(),
+    "export": Op(_CAMERA, follows_rows=True),
+    "control": Op(follows_rows=True),
     "refs": Op(_CAMERA + _LABELLER, follows_rows=True),
     "review": Op(_LABELLER, follows_rows=True),
     "audit": Op(_LABELLER, follows_rows=True),
     "label": Op(_LABELLER, follows_rows=True),
-    "teach": Op(_LABELLER, payload="rows", opens_stream=True),
+    "teach": Op(_LABELLER, payload="rows", follows_rows=True, opens_stream=True),
     "labelled": Op(_LABELLER, follows_rows=True),
     "labels": Op(_LABELLER, follows_rows=True),
     "kept": Op(_CAMERA + _LABELLER, follows_rows=True),
@@ -37,7 +37,7 @@ OPS = {
     "backbone": Op(_CAMERA + _LABELLER),
     "history": Op(_CAMERA + _LABELLER),
     "classes": Op(_LABELLER, needs_stream=False),
-    "examples": Op(),
+    "examples": Op(follows_rows=True),
     "source": Op(needs_stream=False),
     "rollout": Op(needs_stream=False, payload="model"),
     "checkpoint": Op(follows_rows=True),

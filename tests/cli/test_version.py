@@ -18,5 +18,5 @@ def test_the_command_and_the_daemon_give_the_changelogs_newest_version(streamda,
 
 def test_the_status_of_a_daemon_of_the_first_release_says_to_upgrade_it():
     reply = {"streams": {}, "daemon": {"version": "0.1.0", "classes": [0, 1]}}
-    with pytest.raises(ValueError, match=r"tcp://old:5555 runs streamda 0\.1\.0: upgrade it"):
+    with pytest.raises(ValueError, match=r"tcp://old:5555 is older than 0\.3\.0: upgrade it"):
         worst_first(merged({"tcp://old:5555": reply}, {}))

@@ -95,8 +95,8 @@ def test_a_key_that_was_turned_away_works_once_it_is_admitted(locked):
             client.status()
         wait_for(lambda: keys.read(folder / "elsewhere/late.key").public_key in daemon.log)
         (folder / "elsewhere/late.key").rename(folder / "late.key")
-        assert wait_for(is_admitted)["streams"] == {}
-        assert client.dropped == 1
+        assert list(wait_for(is_admitted)["streams"]) == ["late"]
+        assert client.dropped == 0
 
 
 def test_a_camera_cannot_take_over_another_peers_connection(locked):

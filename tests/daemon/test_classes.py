@@ -28,9 +28,9 @@ def test_changes_show_at_once_outlast_a_kill_and_edit_no_label(
         client.teach("gate", rows, truth)
         client.predict("lobby", rows[:2])
         assert client.teach("gate", shifted.rows[40:41], ["ajar"]).unknown_classes == ["ajar"]
-        client.add_class("ajar")
-        client.rename_class(0, "free")
-        client.merge_classes(2, 3)
+        client.change_classes("add", ["ajar"])
+        client.change_classes("rename", [0, "free"])
+        client.change_classes("merge", [2, 3])
 
         answer = client.predict("lobby", rows[2:12], probabilities=True)
         p = model.predict_proba(rows[2:12]).T
@@ -55,7 +55,7 @@ def test_changes_show_at_once_outlast_a_kill_and_edit_no_label(
         assert [each.label for each in client.labels("gate")] == [*map(meant.get, truth), *later]
         assert client.classes()[2] == (3, truth.count(2) + truth.count(3), True, [2])
         assert client.classes()[-1] == ("ajar", 2, False, [])
-        client.split_class(2)
+        client.change_classes("split", [2])
         assert client.labelled("gate").labels == [each or "free" for each in truth] + later
 
 
@@ -64,9 +64,9 @@ def test_an_answer_of_either_merged_class_is_right_and_none_is_for_an_added_one(
 ):
     rows = world.draw(15, rng)[0]
     with running_daemon(model_path) as daemon, Client(daemon.endpoint, 60) as client:
-        client.add_class(9)
+        client.change_classes("add", [9])
         for name in 1, 2, 3:
-            client.merge_classes(name, 0)
+            client.change_classes("merge", [name, 0])
         labels = np.where(model.predict(rows) == 4, 4, 0)
         labels[:3] = 9
         client.predict("gate", rows, labels)
@@ -84,9 +84,9 @@ def test_daemons_that_changed_apart_agree_and_a_moved_stream_brings_its_classes(
         Client(second.endpoint, 60) as other,
         Client([first.endpoint, second.endpoint], 60) as both,
     ):
-        one.add_class("ajar")
+        one.change_classes("add", ["ajar"])
         one.teach("gate", shifted.rows[:2], ["ajar", 1])
-        other.rename_class(1, "busy")
+        other.change_classes("rename", [1, "busy"])
         move(both.ask, "gate", first.endpoint, second.endpoint)
         assert other.labelled("gate").labels == ["ajar", "busy"]
         assert "busy" not in names(one)
@@ -96,8 +96,8 @@ def test_daemons_that_changed_apart_agree_and_a_moved_stream_brings_its_classes(
             process.kill()
         with Client([first.endpoint, second.endpoint], 3) as client:
             with pytest.raises(TimeoutError, match="nothing was done"):
-                client.rename_class(0, "free")
-            assert client.add_class("owl")[-1].name == "owl"
+                client.change_classes("rename", [0, "free"])
+            assert client.change_classes("add", ["owl"])[-1].name == "owl"
 
 
 def test_a_rollback_and_an_audit_under_a_merge_leave_each_label_its_own_name(model, shifted):

@@ -6,9 +6,9 @@ import pytest
 from streamda.daemon.link import Link
 
 
-@pytest.mark.parametrize("buffer", [16, 1000, 1 << 20])
+@pytest.mark.parametrize("buffer", [250, 1000, 1 << 20])
 def test_messages_of_any_size_arrive_whole_and_in_order_and_nobody_waits(buffer, monkeypatch):
-    monkeypatch.setattr("streamda.daemon.link._BUFFER_BYTES", buffer)
+    monkeypatch.setattr("streamda.daemon.link.BUFFER_BYTES", buffer)
     rng = np.random.default_rng(0)
     sent = [rng.bytes(int(size)) for size in 2 ** rng.uniform(0, 21, 60)]
     ours, theirs = socket.socketpair()

@@ -12,7 +12,7 @@ from pathlib import Path
 import pytest
 import yaml
 
-from streamda.daemon.access import Access, is_local
+from streamda.daemon.access import check_addresses, is_loopback
 from streamda.daemon.settings import Settings, read_settings
 from streamda.wire import keys
 from tests.deploy.shipped import DEPLOY, ROOT, image_environment, image_instructions, run
@@ -67,7 +67,7 @@ def test_the_unit_lets_the_trainer_reach_a_gpu_and_no_other_device():
 
 def test_the_units_settings_keep_to_loopback_and_its_state_directory():
     settings = read_settings(DEPLOY / "systemd/streamda.toml", {})
-    assert is_local(settings.bind)
+    assert is_loopback(settings.bind.removeprefix("tcp://"))
     assert f"\nStateDirectory={settings.state.relative_to('/var/lib')}\n" in UNIT.read_text()
 
 
@@ -94,7 +94,7 @@ def test_the_image_is_built_from_files_and_extras_that_exist(stage):
 def test_the_image_will_not_listen_without_keys(settings_in_image):
     settings = settings_in_image({})
     with pytest.raises(ValueError, match="--keys"):
-        Access(settings.keys, settings.insecure).check_endpoint(settings.bind)
+        check_addresses(settings)
 
 
 def test_compose_wires_its_services_together_and_publishes_only_the_keyed_port(settings_in_image):

@@ -216,8 +216,8 @@ def test_a_backbone_learns_an_added_class_beside_a_renamed_one_and_going_back_ke
         Client(daemon.endpoint, 60, extractor=old.extractor) as client,
     ):
         to = "--pictures", "crops", "--to", daemon.endpoint, "--timeout", 60
-        client.rename_class("busy", "taken")
-        client.add_class("green")
+        client.change_classes("rename", ["busy", "taken"])
+        client.change_classes("add", ["green"])
         rows = backbone.embed(list(map(backbone.resize, frames)))
         client.teach("gate", rows[:33], truth[:33], refs[:33])
         status, said, problem = streamda("refit", "-o", "new.sda", "--roll-out", *to)

@@ -66,7 +66,7 @@ def test_a_model_is_trained_rolled_out_and_undone_although_processes_are_killed(
     site, browser, rng, tmp_path
 ):
     client, learner = site.client, site.daemon.processes()["learner"]
-    client.add_class("bike")
+    client.change_classes("add", ["bike"])
     with running_review(site.daemon, "--timeout", 60) as link:
         browser.open(f"{link}#view=models")
         browser.wait_for_text("main", "No camera has sent rows yet")

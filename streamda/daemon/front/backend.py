@@ -1,79 +1,56 @@
 """The front's end of its link to the server."""
 
 import asyncio
+from contextlib import suppress
 from itertools import count
 
 from streamda.client.records import Reply
-from streamda.daemon.link import Link, Signature
+from streamda.daemon.link import Link
+from streamda.daemon.registry import Registry
 from streamda.wire.messages import Message, Refusal, encode
 
 
 class Backend:
-    """Sends the server wire messages, and knows what each source model takes and answers."""
+    """Sends the server wire messages. A write may wait, since the server never stops reading."""
 
-    def __init__(self, link: Link) -> None:
-        self.sources: dict[str, Signature] = {}
-        self.described, self.closed = asyncio.Event(), asyncio.Event()
+    def __init__(self, link: Link, registry: Registry) -> None:
+        self.registry, self.closed = registry, asyncio.Event()
         self._link, self._loop = link, asyncio.get_running_loop()
-        self._numbers = count(1)
-        self._waiting: dict[int, asyncio.Future[Reply | None]] = {}
-        link.connection.setblocking(False)
+        self._ids = count(1)
+        self._waiting: dict[int, asyncio.Future[Reply]] = {}
         self._loop.add_reader(link.connection, self._read)
 
-    async def ask(self, message: Message, peer: str | None = None) -> Reply:
-        """The server's reply, whose refusal is raised. `peer` is the sender's public key."""
-        reply: Reply | None = None
-        if not self.closed.is_set():
-            message.request.id = number = next(self._numbers)
-            self._waiting[number] = waiting = self._loop.create_future()
-            self._send([peer, encode(message.request), message.payload])
-            reply = await waiting
-        if reply is None:
-            raise Refusal("busy", "the daemon is stopping")
-        return reply.accepted()
+    async def ask(self, message: Message, public_key: str | None) -> Reply:
+        """Return the server's reply, or raise its refusal."""
+        message.request.id = id = next(self._ids)
+        self._waiting[id] = self._loop.create_future()
+        try:
+            self._link.send(([public_key], [encode(message.request), message.payload]))
+            return (await self._waiting[id]).accepted()
+        except ConnectionError:
+            raise Refusal("busy", "the daemon is stopping") from None
+        finally:
+            del self._waiting[id]
 
     def report(self, refusal: Refusal) -> None:
         """Have the server count and log a refusal that the front made, as it does its own."""
-        self._send(Refusal(refusal.code, refusal.message))
-
-    def _send(self, message: object) -> None:
-        """A lone request leaves at once. Under load, those of one turn of the loop go together."""
-        is_first = not self._link.unsent
-        self._link.queue(message)
-        if is_first and len(self._waiting) > 1:
-            self._loop.call_soon(self._write)
-        elif is_first:
-            self._write()
-
-    def _write(self) -> None:
-        try:
-            self._link.flush()
-        except ConnectionError:  # `_read` notices that too
-            self._link.unsent.clear()
-        if self._link.unsent:
-            self._loop.add_writer(self._link.connection, self._write_rest)
-
-    def _write_rest(self) -> None:
-        self._loop.remove_writer(self._link.connection)
-        self._write()
+        with suppress(ConnectionError):
+            self._link.send(([None], refusal))
 
     def _read(self) -> None:
         try:
             messages = self._link.receive()
-        except ConnectionError:
+        except ConnectionError as error:
             self._loop.remove_reader(self._link.connection)
-            self.described.set()
             self.closed.set()
-            for number in list(self._waiting):
-                self._settle(number, None)
+            for waiting in self._waiting.values():
+                if not waiting.done():
+                    waiting.set_exception(error)
             return
         for message in messages:
-            if isinstance(message, dict):
-                self.sources = message
-                self.described.set()
+            if isinstance(message, Registry):
+                self.registry = message
             elif reply := Reply.read(message):
-                self._settle(reply.header["id"], reply)
-
-    def _settle(self, number: int, reply: Reply | None) -> None:
-        if not (waiting := self._waiting.pop(number)).cancelled():  # its client may have left
-            waiting.set_result(reply)
+                future = self._waiting.get(reply.header["id"])
+                if future and not future.done():  # Its client may have left.
+                    future.set_result(reply)

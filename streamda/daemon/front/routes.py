@@ -1,42 +1,45 @@
 """The endpoints of the Open Inference Protocol, and who may use them."""
 
 import asyncio
+import socket
+from collections.abc import Callable
 from http import HTTPStatus
+from ipaddress import ip_address
 from time import monotonic
 from typing import Any
 
 from aiohttp import web
 
 from streamda import __version__
-from streamda.client.packing import pack, unpack
+from streamda.client.packing import in_parts, pack, unpack
 from streamda.client.records import Prediction
 from streamda.daemon import logs
-from streamda.daemon.access import Keyring, is_loopback
+from streamda.daemon.access import is_loopback
+from streamda.daemon.counters import SERVER_HEARTBEAT, Counters
 from streamda.daemon.front import tensors
 from streamda.daemon.front.backend import Backend
-from streamda.daemon.front.connections import LIMIT_BYTES, Reserve
-from streamda.daemon.link import Signature
-from streamda.inputs import BadRows, as_rows
+from streamda.daemon.keyring import Keyring
+from streamda.daemon.registry import Source
+from streamda.inputs import as_rows
 from streamda.wire.keys import Key, public_key_of_token
 from streamda.wire.messages import (
     MAX_HEADER_BYTES,
     MAX_PAYLOAD_BYTES,
-    VERSION,
     Message,
     Refusal,
-    Request,
     as_refusal,
     encode,
 )
 
 MAX_BODY_BYTES = MAX_PAYLOAD_BYTES + MAX_HEADER_BYTES
-MAX_REPLY_BYTES = LIMIT_BYTES // 2
+MAX_REPLY_BYTES = 128 << 20
 # A larger request reaches the server in parts, between which it answers its other cameras.
 PART_ROWS, PART_BYTES = 512, 256 << 10
 # After its first parts, a huge request pauses so many times as long as each part took.
 QUICK_PARTS, PAUSE_FACTOR = 4, 3
+HUNG_SECONDS = 60
 JSON_LENGTH = "Inference-Header-Content-Length"
-PROBES = (("v2", "health", "live"), ("v2", "health", "ready"))  # which need no token
+PROBES = (("v2", "health", "live"), ("v2", "health", "ready"))  # These need no token.
 STATUSES = {  # by a refusal's code. Any other is a bad request.
     "no_token": HTTPStatus.UNAUTHORIZED,
     "forbidden": HTTPStatus.FORBIDDEN,
@@ -48,26 +51,29 @@ STATUSES = {  # by a refusal's code. Any other is a bad request.
     "too_many_streams": HTTPStatus.SERVICE_UNAVAILABLE,
 }
 
+Reserve = Callable[[int], None]  # takes more bytes for a request, or raises a Refusal
+
 
 class Routes:
-    """The server decides what a token may do. The front only turns strangers away early."""
+    """Answers HTTP requests. It turns strangers away, and the server checks a token's rights."""
 
-    def __init__(self, backend: Backend, keyring: Keyring | None, *, is_local: bool) -> None:
-        self._backend, self._keyring, self._is_local = backend, keyring, is_local
+    def __init__(
+        self, backend: Backend, keyring: Keyring | None, counters: Counters, listener: socket.socket
+    ) -> None:
+        self._backend, self._keyring, self._counters = backend, keyring, counters
+        self._is_local = ip_address(listener.getsockname()[0]).is_loopback
         self._one_at_a_time = asyncio.Lock()  # for requests in parts
 
     async def answer(self, request: web.BaseRequest, reserve: Reserve) -> web.Response:
         try:
             return await self._route(request, reserve)
-        except BadRows as error:
-            refusal = Refusal(error.code, str(error))
         except Exception as error:
-            if (refusal := as_refusal(error)) is not error:
-                logs.error("request failed", error)
-        if refusal.id is None:  # The server's refusals have one, and it has counted them.
-            self._backend.report(refusal)
-        message = refusal.message.encode(errors="replace").decode()
-        response = _json({"error": message}, STATUSES.get(refusal.code, HTTPStatus.BAD_REQUEST))
+            refusal = as_refusal(error)
+            if refusal.id is None:  # The server's refusals have one, and it has counted them.
+                self._backend.report(refusal)
+                if refusal.code == "internal":
+                    logs.error("request failed", error)
+        response = _json({"error": refusal.message}, STATUSES.get(refusal.code, 400))
         if refusal.code == "no_token":
             response.headers["WWW-Authenticate"] = "Bearer"
         return response
@@ -76,29 +82,27 @@ class Routes:
         method = "GET" if request.method == "HEAD" else request.method
         path = tuple(filter(None, request.rel_url.parts[1:]))
         if method == "GET" and path in PROBES:
-            await self._backend.ask(Message(Request(VERSION, "hello"), b""))
+            if self._counters.seconds_since(SERVER_HEARTBEAT) > HUNG_SECONDS:
+                raise Refusal("busy", "the daemon's server process hangs")
             return _json({"live": True, "ready": True})
         key = self._admit(request)
         match method, *path:
             case "POST", "v2", "models", name, "infer":
-                return await self._infer(request, name, key, reserve)
+                return await self._infer(request, self._source(name, key), key, reserve)
             case "GET", "v2", "models", name:
-                return _json(tensors.metadata(name, self._source(name, key)))
+                return _json(tensors.metadata(self._source(name, key)))
             case "GET", "v2", "models", name, "ready":
-                self._source(name, key)
-                return _json({"name": name, "ready": True})
+                return _json({"name": self._source(name, key).name, "ready": True})
             case "GET", "v2":
                 about = {"name": "streamda", "version": __version__}
                 return _json(about | {"extensions": ["binary_tensor_data"]})
-            case _, "v2", "models", _, "versions", *_:
-                raise Refusal("bad_op", "each stream has its own version, so do not name one")
         asked = f"{request.method} {request.path!r:.200}"
         raise Refusal("bad_op", f"there is no {asked}; send rows by POST to /v2/models/NAME/infer")
 
     def _admit(self, request: web.BaseRequest) -> Key | None:
         if self._keyring is not None:
             scheme, _, token = request.headers.get("Authorization", "").partition(" ")
-            key = self._keyring.get(public_key_of_token(token.strip()))
+            key = self._keyring.admitted.get(public_key_of_token(token.strip()))
             if key is None or scheme.lower() != "bearer":
                 header = '"Authorization: Bearer TOKEN"'
                 raise Refusal("no_token", f"send {header}, with a valid token from streamda keygen")
@@ -111,20 +115,16 @@ class Routes:
             raise Refusal("forbidden", f"this request may come from a web page; {advice}")
         return None
 
-    def _source(self, name: str, key: Key | None) -> Signature:
+    def _source(self, name: str, key: Key | None) -> Source:
         if key is not None and key.source not in (None, name):
             raise Refusal("forbidden", f"this token reaches only the source {key.source!r}")
-        if name not in (sources := self._backend.sources):
-            served = f"this daemon serves {', '.join(sources)}"
-            raise Refusal("bad_source", f"there is no model called {name!r:.80}; {served}")
-        return sources[name]
+        return self._backend.registry.target(name)
 
     async def _infer(
-        self, request: web.BaseRequest, name: str, key: Key | None, reserve: Reserve
+        self, request: web.BaseRequest, source: Source, key: Key | None, reserve: Reserve
     ) -> web.Response:
-        source = self._source(name, key)
         content = await _content(request, reserve)
-        inference = tensors.read_request(name, content, request.headers.get(JSON_LENGTH))
+        inference = tensors.read_request(source, content, request.headers.get(JSON_LENGTH))
         if (size := inference.reply_bytes(source)) > MAX_REPLY_BYTES:
             raise Refusal(
                 "too_large",
@@ -140,29 +140,26 @@ class Routes:
         return web.Response(body=b"".join([text, *binaries]), headers=headers)
 
     async def _predict(
-        self, inference: tensors.Inference, source: Signature, peer: str | None
+        self, inference: tensors.Inference, source: Source, public_key: str | None
     ) -> Prediction:
         request, rows = inference.request, inference.rows
         if len(rows) <= PART_ROWS and rows.nbytes <= PART_BYTES:
-            reply = await self._backend.ask(Message(request, rows.tobytes()), peer)
-            return unpack([reply], request.probabilities)
-        parts = list(pack(request, rows, None, request.refs, PART_ROWS, PART_BYTES))
+            return unpack([await self._backend.ask(Message(request, rows.tobytes()), public_key)])
         # A bad row must be found before the first part is learned from. The server judges the
         # width, which may differ between streams, unless one row would already hold it up.
         as_rows(rows, source.width if rows[0].nbytes > PART_BYTES else None)
         replies = []
         async with self._one_at_a_time:
-            for number, part in enumerate(parts):
-                part.request.part, part.request.more = number, number + 1 < len(parts)
+            for part in in_parts(pack(request, rows, None, request.refs, PART_ROWS, PART_BYTES)):
                 started = monotonic()
-                replies.append(await self._backend.ask(part, peer))
-                if QUICK_PARTS <= number + 1 < len(parts):
+                replies.append(await self._backend.ask(part, public_key))
+                if part.request.more and len(replies) >= QUICK_PARTS:
                     await asyncio.sleep(PAUSE_FACTOR * (monotonic() - started))
-        return unpack(replies, request.probabilities)
+        return unpack(replies)
 
 
 async def _content(request: web.BaseRequest, reserve: Reserve) -> bytes:
-    """The request's body. aiohttp decompresses it, no faster than it is read here."""
+    """Read the request's body. aiohttp decompresses it, no faster than it is read here."""
     chunks, size = list[bytes](), 0
     try:
         while max(size, request.content_length or 0) <= MAX_BODY_BYTES:
@@ -174,9 +171,7 @@ async def _content(request: web.BaseRequest, reserve: Reserve) -> bytes:
             chunks.append(chunk)
             size += len(chunk)
     except web.RequestPayloadError:
-        raise Refusal(
-            "bad_payload", "the body is cut short, or its compression is broken"
-        ) from None
+        raise Refusal("bad_payload", "the body is cut short, or its compression is bad") from None
     limit = f"{MAX_BODY_BYTES >> 20} MiB"
     raise Refusal("too_large", f"the body is larger than {limit}; send fewer rows at a time")
 

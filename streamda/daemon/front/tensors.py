@@ -1,42 +1,30 @@
 """The Open Inference Protocol's requests and responses, in JSON and with binary tensors."""
 
 import codecs
-import struct
-from typing import Annotated, Any, NamedTuple
+from array import array
+from itertools import chain
+from typing import Annotated, Any, Literal, NamedTuple, get_args
 
 import msgspec
 import numpy as np
 from msgspec import Meta, Struct
 
 from streamda.client.records import Prediction
-from streamda.daemon.link import Signature
-from streamda.wire.messages import (
-    DTYPES,
-    MAX_PAYLOAD_BYTES,
-    MAX_ROWS,
-    VERSION,
-    Count,
-    Label,
-    Ref,
-    Refusal,
-    Request,
-    Rows,
-    check_shape,
-    encode,
-    not_among,
-    rows_of,
-)
+from streamda.daemon.registry import Source
+from streamda.wire import messages
+from streamda.wire.messages import DTYPES, Count, Label, Ref, Refusal, Request, Rows, encode
 
-OUTPUTS = ("labels", "confidence", "probabilities")
+OutputName = Literal["labels", "confidence", "probabilities"]
+Text = Annotated[str, Meta(max_length=4096)]
+
+OUTPUTS = get_args(OutputName)
 DATATYPES = {name.upper().replace("FLOAT", "FP"): name for name in DTYPES}
 JSON_NUMBER_BYTES = 24  # at most
-MAX_VALUES = MAX_PAYLOAD_BYTES // 4 + MAX_ROWS + 1024  # in the JSON: numbers, refs and fields
-
-Text = Annotated[str, Meta(max_length=4096)]
+MAX_VALUES = messages.MAX_PAYLOAD_BYTES // 4 + messages.MAX_ROWS + 1024  # numbers, refs and fields
 
 
 class Parameters(Struct, frozen=True):
-    """Those of a request, of an input and of an output. Any others are ignored."""
+    """The parameters of a request, of an input and of an output. Any others are ignored."""
 
     stream: str | None = None
     extractor: Text | None = None
@@ -55,7 +43,7 @@ class Input(Struct):
 
 
 class Output(Struct):
-    name: str
+    name: OutputName
     parameters: Parameters | None = None
 
 
@@ -74,8 +62,8 @@ class Inference(NamedTuple):
     outputs: dict[str, bool]  # by name, whether each is wanted in binary
     id: str | None
 
-    def reply_bytes(self, source: Signature) -> int:
-        """About how large its probabilities are, which can be far larger than the request."""
+    def reply_bytes(self, source: Source) -> int:
+        """Estimate the size of its probabilities, which can be far larger than the request."""
         size = {None: 0, True: 4, False: JSON_NUMBER_BYTES}[self.outputs.get("probabilities")]
         return size * len(self.rows) * len(source.classes)
 
@@ -84,19 +72,17 @@ _NONE = Parameters()
 _parse_body = msgspec.json.Decoder(Body).decode
 
 
-def read_request(source: str, content: bytes, json_bytes: str | None) -> Inference:
+def read_request(source: Source, content: bytes, json_bytes: str | None) -> Inference:
     """Check an inference request. With binary tensors, `json_bytes` says where they begin."""
     try:
-        return _read_request(
-            source, content, len(content) if json_bytes is None else int(json_bytes)
-        )
+        return _read_request(source, content, int(json_bytes or len(content)))
     except Refusal:
         raise
     except (ValueError, RecursionError, msgspec.DecodeError) as error:
         raise Refusal("bad_header", f"this is no valid inference request: {error}") from None
 
 
-def _read_request(source: str, content: bytes, offset: int) -> Inference:
+def _read_request(source: Source, content: bytes, offset: int) -> Inference:
     # A value of two bytes takes thirty once it is parsed, so the values are counted first.
     if offset > MAX_VALUES and content.count(b",", 0, offset) > MAX_VALUES:
         raise Refusal("too_large", "the request holds too many numbers; send fewer rows at a time")
@@ -104,65 +90,59 @@ def _read_request(source: str, content: bytes, offset: int) -> Inference:
     parameters = body.parameters or _NONE
     if parameters.stream is None:
         raise Refusal("bad_stream", 'name the camera, as in "parameters": {"stream": "gate-3"}')
+    if sorted(tensor.name for tensor in body.inputs) not in (["rows"], ["refs", "rows"]):
+        raise Refusal("bad_header", 'give one input named "rows", and optionally one named "refs"')
     inputs: dict[str, tuple[Input, memoryview | None]] = {}
     for tensor in body.inputs:
         size = (tensor.parameters or _NONE).binary_data_size
         binary = None if size is None else memoryview(content)[offset : offset + size]
         inputs[tensor.name], offset = (tensor, binary), offset + (size or 0)
-    if len(inputs) < len(body.inputs) or inputs.keys() - {"refs"} != {"rows"}:
-        raise Refusal("bad_header", 'give one input named "rows", and optionally one named "refs"')
     if offset != len(content):
-        sizes = (
-            f"{len(content):,} bytes, but its JSON and each binary_data_size add up to {offset:,}"
-        )
-        raise Refusal("bad_payload", f"the body has {sizes}")
+        sizes = f"its JSON and each binary_data_size add up to {offset:,}"
+        raise Refusal("bad_payload", f"the body has {len(content):,} bytes, but {sizes}")
 
-    outputs = {}
+    outputs: dict[str, bool] = {}
     for output in body.outputs or map(Output, OUTPUTS):
-        if output.name not in OUTPUTS:
-            raise Refusal("bad_header", not_among("name", output.name, OUTPUTS).message)
         is_binary = (output.parameters or _NONE).binary_data
         outputs[output.name] = parameters.binary_data_output if is_binary is None else is_binary
-    request = Request(VERSION, "predict", parameters.stream, source=source, learn=parameters.learn)
-    request.extractor, request.probabilities = parameters.extractor, "probabilities" in outputs
-    rows = _rows(request, *inputs["rows"])
-    request.refs = _refs(*inputs["refs"], len(rows)) if "refs" in inputs else None
-    return Inference(request, rows, outputs, body.id)
+    request = Request(messages.VERSION, "predict", parameters.stream, source=source.name)
+    request.learn, request.extractor = parameters.learn, parameters.extractor
+    request.probabilities = "probabilities" in outputs
+    request.refs = _refs(*inputs["refs"]) if "refs" in inputs else None
+    return Inference(request, _rows(request, *inputs["rows"]), outputs, body.id)
 
 
 def _rows(request: Request, tensor: Input, binary: memoryview | None) -> Rows:
     if tensor.datatype not in DATATYPES:
-        raise Refusal("bad_dtype", not_among("datatype", tensor.datatype, list(DATATYPES)).message)
-    count, width = request.shape = ([1, *tensor.shape][-2], tensor.shape[-1])
+        raise Refusal("bad_dtype", f'"rows" needs one of the datatypes {", ".join(DATATYPES)}')
+    _, width = request.shape = ([1, *tensor.shape][-2], tensor.shape[-1])
     request.dtype = "float32" if binary is None else DATATYPES[tensor.datatype]
-    if binary is not None:
-        return rows_of(request, binary)
-    check_shape(request)
-    is_nested = len(tensor.data) == count and bool(count) and isinstance(tensor.data[0], list)
-    lines: Any = tensor.data if is_nested else [tensor.data]
-    pack = struct.Struct(f"<{width if is_nested else count * width}f").pack  # quicker than numpy
-    try:
-        return rows_of(request, b"".join([pack(*line) for line in lines]))
-    except OverflowError:
-        raise Refusal("not_finite", '"data" holds a number too large for float32') from None
-    except (struct.error, TypeError):
-        problem = f'"data" must hold the numbers of shape {tensor.shape}'
-        raise Refusal("bad_payload", problem) from None
+    if binary is None:
+        values: Any = tensor.data
+        if all(isinstance(line, list) and len(line) == width for line in values):
+            values = chain.from_iterable(values)
+        try:
+            binary = memoryview(array("f", values)).cast("B")  # numpy would also take text
+        except TypeError:
+            raise Refusal(
+                "bad_payload", f'"data" must be numbers of shape {tensor.shape}'
+            ) from None
+    return messages.rows_of(request, binary)
 
 
-def _refs(tensor: Input, binary: memoryview | None, rows: int) -> list[Any]:
+def _refs(tensor: Input, binary: memoryview | None) -> list[Any]:
     texts = list(tensor.data)
-    while binary and len(texts) <= rows:  # each comes after its length
+    while binary and len(texts) <= messages.MAX_ROWS:  # Each text comes after its length.
         end = 4 + int.from_bytes(binary[:4], "little")
         texts.append(str(binary[4:end], "utf-8"))
         binary = binary[end:]
-    if tensor.datatype != "BYTES" or len(texts) != rows:
-        raise Refusal("bad_labels", f'"refs" must be of datatype BYTES, with {rows} texts')
+    if tensor.datatype != "BYTES":
+        raise Refusal("bad_labels", '"refs" must be of datatype BYTES')
     return msgspec.convert(texts, list[Ref])
 
 
-def write_response(inference: Inference, answer: Prediction, source: Signature) -> list[bytes]:
-    """The response's JSON, followed by its binary tensors."""
+def write_response(inference: Inference, answer: Prediction, source: Source) -> list[bytes]:
+    """Return the response's JSON, followed by its binary tensors."""
     outputs, binaries = [], []
     for name, is_binary in inference.outputs.items():
         # During a rollout, a stream may answer with other classes than its source's.
@@ -177,14 +157,14 @@ def write_response(inference: Inference, answer: Prediction, source: Signature) 
         else:
             output["data"] = values if isinstance(values, list) else values.ravel().tolist()
         outputs.append(output)
-    response = {"model_name": inference.request.source, "model_version": str(answer.model)}
+    response = {"model_name": source.name, "model_version": str(answer.model)}
     return [encode(response | {"id": inference.id or "", "outputs": outputs}), *binaries]
 
 
-def metadata(name: str, source: Signature) -> dict[str, Any]:
-    """A source model's inputs and outputs. A size of -1 stands for any number of rows."""
+def metadata(source: Source) -> dict[str, Any]:
+    """Describe a source model's inputs and outputs. A size of -1 stands for any number of rows."""
     return {
-        "name": name,
+        "name": source.name,
         "platform": "streamda",
         "inputs": [{"name": "rows", "datatype": "FP32", "shape": [-1, source.width]}],
         "outputs": [_described(output, -1, source.classes) for output in OUTPUTS],

@@ -116,7 +116,10 @@ def _obey(orders: "Orders", fleet: Fleet, counters: Counters) -> None:
             continue
         match order:
             case list():
-                hand_overs.append({batch.name: batch for batch in order})
+                if known := {batch.name: batch for batch in order if batch.name in fleet.streams}:
+                    hand_overs.append(known)
+                else:  # Its streams have just been forgotten.
+                    send(None)
             case Stream():
                 fleet.open(order)
             case Notice("count lost", name) if name in fleet.streams:
@@ -125,11 +128,14 @@ def _obey(orders: "Orders", fleet: Fleet, counters: Counters) -> None:
                 fleet.store.delete_final_counts()
                 send(True)
             case Notice("evicted", name):
+                catch_up(name)
                 fleet.evict(name)
             case Batch(name=name) if name in fleet.streams:
                 catch_up(name)
                 fleet.streams[name].keep_labels(order, fleet.registry.sources[order.source])
             case Command(request=request):
+                while hand_overs and request.op == "sync" and not request.stream:
+                    catch_up(next(iter(hand_overs[0])))
                 catch_up(request.stream)
                 carry_out(fleet, order, send)
             case "stop":

@@ -133,6 +133,8 @@ class Stream:
         size = len(batch.rows) // (4 * self.source.width)
         self.record.count(size, batch.answers)
         self._adapter.cameras = cameras
+        if self._held and batch.first != self._held[0].first + self._held_rows:
+            self._learn_held()  # Rows were skipped in between.
         self._held.append(batch)
         self._held_rows += size
         if batch.labels is None and self._held_rows < min(self._adapter.room, HELD_ROWS):

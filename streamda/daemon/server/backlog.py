@@ -1,172 +1,190 @@
 """Rows that wait to be learned: bounded in memory, and shared fairly between streams."""
 
 import heapq
-from collections import deque
-from collections.abc import Iterable
-from typing import Generic, TypeVar
+from collections import OrderedDict, deque
+from math import inf
+from time import monotonic
 
 from msgspec import Struct
 
 from streamda.arrays import Matrix
 from streamda.daemon.counters import RECEIVED, SKIPPED, Counts
-from streamda.daemon.link import Labels, Refs
+from streamda.daemon.link import Batch, Labels, Receipts, Refs
+from streamda.daemon.registry import Source
+from streamda.wire.messages import Label
 
 TURN_ROWS = 256  # what a stream hands over before the next one has its turn
-HAND_OVER_ROWS = 512  # these keep the learner for some tens of milliseconds, and cannot be shed
-# Charged to each row on top of its values. It covers a single-row message's bookkeeping, and keeps
-# narrow rows from queueing for minutes.
-ROW_OVERHEAD_BYTES = 1024
+HAND_OVER_ROWS = 512  # These keep the learner for some tens of milliseconds, and cannot be shed.
+# A batch costs both processes as much as several rows do. So rows wait until their streams have
+# this many on average, or for a time that grows with the number of streams.
+GATHERED_ROWS, LEAST_WAIT_SECONDS, WAIT_SECONDS_A_STREAM = 16, 0.05, 0.0005
+ROW_OVERHEAD_BYTES = 1024  # covers a row's bookkeeping, and keeps narrow rows from queueing long
 SPARED_BYTES = 128 << 20  # of labelled rows that overload has spared; then no more are accepted
 
 
-class Chunk(Struct, gc=False):
-    """A part of one message, or a whole turn joined from such parts.
+class Turn(Struct, gc=False):
+    """Rows of one stream that go to the learner together.
 
-    The rows are bytes of their own. A view would hold on to ZeroMQ's receive buffer, which may be
-    far larger, and arrays take several times as long to join and to pickle.
+    The rows are copies. A view would hold on to ZeroMQ's receive buffer, which may be far larger.
     """
 
     arrival: int  # the number of its first message
-    first: int  # the number of the first row in its stream
+    first: int  # the number of its first row in the stream
     size: int
-    rows: bytes
+    rows: list[bytes]
     labels: Labels
-    refs: Refs
+    refs: Refs  # Without them, the rows' numbers follow from that of the first.
 
 
 class Queue:
-    """One stream's waiting rows. Only the backlog changes it."""
+    """One stream's waiting rows, and what goes to the learner with them."""
 
-    def __init__(self, counts: Counts, width: int) -> None:
-        self.counts, self.row_bytes = counts, 4 * width + ROW_OVERHEAD_BYTES
-        self.spared: deque[Chunk] = deque()  # labelled rows of chunks that were shed, one each
-        self.chunks: deque[Chunk] = deque()
-        self.rows = 0
-
-    @property
-    def front(self) -> deque[Chunk]:
-        return self.spared or self.chunks
-
-    @property
-    def sheddable_bytes(self) -> int:
-        return (self.rows - len(self.spared)) * self.row_bytes
+    def __init__(self, name: str, source: Source, counts: Counts, receipts: Receipts) -> None:
+        self.name, self.source, self.counts, self.receipts = name, source, counts, receipts
+        self.answers: dict[Label, int] = {}  # by class, since the last batch
+        self.stand_in = False
+        self.spared: deque[Turn] = deque()  # the labelled rows of turns that were shed
+        self.turns: deque[Turn] = deque()
+        self.bytes = 0  # of `turns`
 
 
-Q = TypeVar("Q", bound=Queue)
+class Backlog:
+    """The streams' queues, which take turns at the learner.
 
-
-class Backlog(Generic[Q]):
-    """Streams take turns at the learner. When memory is full, the largest queue loses its oldest
-    rows without labels, so a stream that sends less than its share loses none."""
+    When memory is full, the largest queue loses its oldest rows without labels, so a stream that
+    sends less than its share loses none.
+    """
 
     def __init__(self, megabytes: float) -> None:
-        self.rows = self.arrivals = self._spared_rows = 0
-        self._bytes, self._spared_bytes, self._capacity = 0, 0, megabytes * 1e6
-        self._line: dict[Q, None] = {}  # the queues that hold rows, next turn first
+        self.rows = self.arrivals = self._bytes = self._spared_bytes = 0
+        self._capacity = megabytes * 1e6
+        # The queues that hold rows, in the order of their turns, and since when each has waited.
+        self._line: OrderedDict[Queue, float] = OrderedDict()
 
     @property
     def takes_labels(self) -> bool:
         return self._spared_bytes < SPARED_BYTES
 
-    def add(self, queue: Q, rows: Matrix, labels: Labels, refs: Refs = None) -> None:
-        """`rows` are float32, and there is at least one. They are counted as received."""
-        self.arrivals += 1
-        size, first = len(rows), int(queue.counts[RECEIVED])
-        if size <= TURN_ROWS:
-            queue.chunks.append(Chunk(self.arrivals, first, size, rows.tobytes(), labels, refs))
-        else:
+    def add(self, queue: Queue, rows: Matrix, labels: Labels, refs: Refs = None) -> None:
+        """Queue at least one row of float32, and count the rows as received."""
+        if (size := len(rows)) > TURN_ROWS:
             for start in range(0, size, TURN_ROWS):
-                part = rows[turn := slice(start, start + TURN_ROWS)]
-                content = part.tobytes(), labels and labels[turn], refs and refs[turn]
-                queue.chunks.append(Chunk(self.arrivals, first + start, len(part), *content))
-        queue.counts[RECEIVED] += size
-        self._line[queue] = None
-        self._account(queue, size)
+                part = slice(start, start + TURN_ROWS)
+                self.add(queue, rows[part], labels and labels[part], refs and refs[part])
+            return
+        self.arrivals += 1
+        first = int(queue.counts[RECEIVED])
+        queue.counts[RECEIVED] = first + size
+        if refs:
+            refs = [n if ref in (None, "") else str(ref) for n, ref in enumerate(refs, first)]
+        _append(queue.turns, self.arrivals, first, size, rows.tobytes(), labels, refs)
+        if queue not in self._line:
+            self._line[queue] = monotonic()
+        self._account(queue, size, is_spared=False)
         if self._bytes > self._capacity:
             self._shed()
 
-    def take(self) -> dict[Q, Chunk]:
-        """A turn each for the streams at the front of the line."""
-        turns, before = dict[Q, Chunk](), self.rows
-        while self._line and before - self.rows < HAND_OVER_ROWS:
-            if (queue := next(iter(self._line))) in turns:
-                break
-            turns[queue] = self._turn(queue)
-        return turns
+    def seconds_until_due(self) -> float:
+        """How much longer rows should gather before the next hand-over."""
+        streams, since = len(self._line), next(iter(self._line.values()), inf)
+        if self.rows >= max(HAND_OVER_ROWS, GATHERED_ROWS * streams):
+            return 0
+        if self._bytes > self._capacity / 2:
+            return 0
+        return since + max(LEAST_WAIT_SECONDS, WAIT_SECONDS_A_STREAM * streams) - monotonic()
 
-    def skip(self, queue: Q | None = None) -> list[Chunk]:
-        """Give up all that waits, in one queue or in every one. Returns the turns with labels."""
-        labelled = []
-        for each in list(self._line) if queue is None else [queue]:
-            while each.rows:
-                turn = self._turn(each)
-                each.counts[SKIPPED] += turn.size
-                labelled += [turn] if turn.labels else []
-        return labelled
+    def take(self, urgent: Queue | None = None) -> list[Batch]:
+        """Take a hand-over: a turn of the urgent queue, and of those at the front of the line."""
+        if urgent is not None and urgent in self._line:
+            self._line.move_to_end(urgent, last=False)
+        batches, streams, before = list[Batch](), len(self._line), self.rows
+        while len(batches) < streams and before - self.rows < HAND_OVER_ROWS:
+            batches.append(self._next_batch(next(iter(self._line))))
+        return batches
 
-    def holds(self, arrivals: int, queue: Q | None = None) -> bool:
+    def skip(self, queue: Queue) -> list[Batch]:
+        """Give up all rows of a queue, and return the batches that hold labels."""
+        batches, before = [], self.rows
+        while queue in self._line:
+            batches.append(self._next_batch(queue))
+        queue.counts[SKIPPED] += before - self.rows
+        return [batch for batch in batches if batch.labels]
+
+    def holds(self, arrivals: int, queue: Queue | None) -> bool:
         """Whether any of the first `arrivals` messages still waits, in one queue or in any."""
-        queues = self._line if queue is None else (queue,)
-        return any(each.rows and each.front[0].arrival <= arrivals for each in queues)
+        queues = self._line if queue is None else [queue] if queue in self._line else []
+        return any((each.spared or each.turns)[0].arrival <= arrivals for each in queues)
 
-    def _turn(self, queue: Q) -> Chunk:
-        front, chunks, size = queue.front, [], 0
-        while front and size + front[0].size <= TURN_ROWS:
-            chunks.append(front.popleft())
-            size += chunks[-1].size
-        self._account(queue, -size, spared=front is queue.spared)
+    def _next_batch(self, queue: Queue) -> Batch:
+        is_spared = bool(queue.spared)
+        turn = (queue.spared or queue.turns).popleft()
+        self._account(queue, -turn.size, is_spared)
         del self._line[queue]
-        if queue.rows:
-            self._line[queue] = None
-        labels, refs = None, None
-        if any(chunk.labels for chunk in chunks):
-            labels = [label for each in chunks for label in each.labels or [None] * each.size]
-        # After a gap, the rows' numbers no longer follow from that of the first.
-        if queue.counts[SKIPPED] or any(chunk.refs for chunk in chunks):
-            refs = [ref for chunk in chunks for ref in _refs(chunk)]
-        rows = b"".join([chunk.rows for chunk in chunks])
-        return Chunk(chunks[0].arrival, chunks[0].first, size, rows, labels, refs)
+        if queue.spared or queue.turns:
+            self._line[queue] = monotonic()
+        answers, queue.answers = queue.answers, {}
+        origin = queue.source.fingerprint, turn.first, answers, queue.stand_in
+        return Batch(
+            queue.name, b"".join(turn.rows), turn.labels, queue.receipts, turn.refs, *origin
+        )
 
     def _shed(self) -> None:
-        # Of equally large queues, the one furthest from its turn loses first. Going below the
-        # capacity, by about a row a queue, spreads the cost of this ranking over many messages.
-        largest = [(-each.sheddable_bytes, -n, each) for n, each in enumerate(self._line)]
+        # Of equally large queues, the one furthest from its turn loses first. Freeing an eighth of
+        # the memory at once spreads the cost of this ranking over many messages.
+        largest = [(-queue.bytes, -place, queue) for place, queue in enumerate(self._line)]
         heapq.heapify(largest)
-        enough = self._capacity * (1 - min(max(len(largest) / self.rows, 1 / 64), 1 / 4))
-        while self._bytes > enough and self.rows - self._spared_rows > TURN_ROWS:
+        while self._bytes > self._capacity * 7 / 8:
             _, place, queue = largest[0]
-            chunk = queue.chunks.popleft()
-            self._account(queue, -(lost := chunk.size))
-            if chunk.labels:
-                queue.spared += (labelled := _labelled_rows(chunk))
-                self._account(queue, len(labelled), spared=True)
-                lost -= len(labelled)
-            queue.counts[SKIPPED] += lost
-            if not queue.rows:
+            if self._bytes <= TURN_ROWS * _row_bytes(queue):
+                return  # However small the memory is, one turn may wait.
+            turn = queue.turns.popleft()
+            spared = _spare_labelled(turn, queue.spared)
+            self._account(queue, -turn.size, is_spared=False)
+            self._account(queue, spared, is_spared=True)
+            queue.counts[SKIPPED] += turn.size - spared
+            if not (queue.spared or queue.turns):
                 del self._line[queue]
-            heapq.heapreplace(largest, (-queue.sheddable_bytes, place, queue))
+            heapq.heapreplace(largest, (-queue.bytes, place, queue))
 
-    def _account(self, queue: Q, rows: int, *, spared: bool = False) -> None:
-        queue.rows += rows
+    def _account(self, queue: Queue, rows: int, is_spared: bool) -> None:
         self.rows += rows
-        if spared:
-            self._spared_rows += rows
-            self._spared_bytes += rows * queue.row_bytes
+        size = rows * _row_bytes(queue)
+        if is_spared:
+            self._spared_bytes += size
         else:
-            self._bytes += rows * queue.row_bytes
+            self._bytes += size
+            queue.bytes += size
 
 
-def _refs(chunk: Chunk) -> Iterable[str | int | None]:
-    if not chunk.refs:
-        return range(chunk.first, chunk.first + chunk.size)
-    given = enumerate(chunk.refs, chunk.first)
-    return [number if ref in (None, "") else str(ref) for number, ref in given]
+def _row_bytes(queue: Queue) -> int:
+    return 4 * queue.source.width + ROW_OVERHEAD_BYTES
 
 
-def _labelled_rows(chunk: Chunk) -> list[Chunk]:
-    step, found = len(chunk.rows) // chunk.size, []
-    for at, label in enumerate(chunk.labels or ()):
-        if label is not None:
-            row, ref = chunk.rows[at * step : (at + 1) * step], chunk.refs and [chunk.refs[at]]
-            found.append(Chunk(chunk.arrival, chunk.first + at, 1, row, [label], ref))
-    return found
+def _append(
+    turns: deque[Turn], arrival: int, first: int, size: int, rows: bytes, labels: Labels, refs: Refs
+) -> None:
+    """Add rows to the last turn, or begin a new turn if they do not fit."""
+    if not turns or (turn := turns[-1]).size + size > TURN_ROWS:
+        turns.append(Turn(arrival, first, size, [rows], labels, refs))
+        return
+    if labels or turn.labels:
+        turn.labels = [*(turn.labels or [None] * turn.size), *(labels or [None] * size)]
+    if refs or turn.refs:
+        turn.refs = [
+            *(turn.refs or range(turn.first, first)),
+            *(refs or range(first, first + size)),
+        ]
+    turn.rows.append(rows)
+    turn.size += size
+
+
+def _spare_labelled(turn: Turn, spared: deque[Turn]) -> int:
+    """Move a turn's labelled rows to `spared`, and return how many they are."""
+    if not turn.labels:
+        return 0
+    rows, refs = b"".join(turn.rows), turn.refs or range(turn.first, turn.first + turn.size)
+    step, places = len(rows) // turn.size, [n for n, label in enumerate(turn.labels) if label]
+    for n in places:
+        row = rows[n * step : (n + 1) * step]
+        _append(spared, turn.arrival, turn.first + n, 1, row, [turn.labels[n]], [refs[n]])
+    return len(places)

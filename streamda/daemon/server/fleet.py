@@ -1,14 +1,12 @@
-"""The server's streams: which there are, and where their rows are on the way to the learner."""
+"""The server's streams: which there are, and what becomes of the rows that they are sent."""
 
+import pickle
 import time
-from collections import deque
-from math import inf
-from operator import attrgetter
 
 import numpy as np
 
 from streamda.daemon.counters import ALL_ANSWERED, ANSWERED, LAST_SEEN, RECEIVED, UNKNOWN, Counters
-from streamda.daemon.link import HandOver, Labels, Link, Notice, Open, Receipts, Restored, Update
+from streamda.daemon.link import Link, Notice, Open, Receipts, Restored, Update
 from streamda.daemon.registry import Registry, Source
 from streamda.daemon.server.backlog import Backlog
 from streamda.daemon.server.stream import Stream, answer, checked_labels, checked_rows
@@ -17,7 +15,9 @@ from streamda.wire.keys import Key
 from streamda.wire.messages import Refusal, Request, Rows, ok, unknown_stream
 from streamda.wire.ops import OPS
 
-SEARCH_EVERY_SECONDS = 0.25  # for streams to evict, so that a flood of new names costs little
+SEARCH_PAUSE_SECONDS = (
+    0.25  # after finding no stream to evict, so that a flood of names costs little
+)
 
 
 class Fleet:
@@ -26,42 +26,32 @@ class Fleet:
     def __init__(
         self, settings: Settings, counters: Counters, link: Link, registry: Registry
     ) -> None:
-        self.registry, self._settings = registry, settings
+        self.registry, self._stale_after = registry, settings.stale_after
         self._counters, self._link = counters, link
         self._free_slots = list(reversed(range(settings.max_streams)))
-        self._evictable: list[Stream] = []  # the longest silent is last
         self._next_search = 0.0
-        self.backlog = Backlog[Stream](settings.queue_memory)
-        # The hand-overs that the learner holds, each with its streams' earliest arrivals.
-        self.learning: deque[dict[Stream, int]] = deque()
-        self.streams: dict[str, Stream] = {}
-        self.recorded = self.saved = 0  # as a stream's, for labels in any stream
+        self.backlog = Backlog(settings.queue_memory)
+        self.streams: dict[str | None, Stream] = {}
+        self.labelled: set[str] = set()  # the streams whose rows have brought labels
 
     def restore(self, restored: Restored) -> None:
-        """They come in the order of their slots."""
-        self._free_slots.pop()
+        """Add a stream from the state folder. They come in the order of their slots."""
         self._add(restored.opened, restored.receipts)
+        self._free_slots.pop()
         if restored.update is not None:
             self.apply(restored.update)
 
     def accept(self, request: Request, sent: Rows, key: Key | None) -> tuple[bytes, bytes]:
-        """Take the rows of a predict or learn request. Returns its reply's header and payload."""
-        assert request.stream is not None
+        """Take the rows of a predict or learn request. Return its reply's header and payload."""
         stream = self.streams.get(request.stream)
         source = self._source(request, stream)
         if request.fingerprint is not None:
             return self._answer_as_before(request, sent, source, stream)
         rows = checked_rows(request, sent, source)
-        told: Labels = None
-        if request.labels is not None:
-            given = checked_labels(request.labels, source)
-            told = [None if x is None else (x, key.name if key else None) for x in given]
-            told = told if any(told) else None
-            if told and not self.backlog.takes_labels:
-                raise Refusal(
-                    "busy", "too many labelled rows wait to be learned; send fewer labels"
-                )
-        stream = stream or self._open(request.stream, source)
+        told = checked_labels(request.labels, source, key) if request.labels else None
+        if told and not self.backlog.takes_labels:
+            raise Refusal("busy", "too many labelled rows wait to be learned; send fewer labels")
+        stream = stream or self._open(request, source)
         counts = stream.counts
         counts[LAST_SEEN] = time.time()
 
@@ -85,7 +75,7 @@ class Fleet:
                 stream.answers[label] = stream.answers.get(label, 0) + 1
             self.backlog.add(stream, rows, told, request.refs)
             if told:
-                stream.recorded = self.recorded = self.backlog.arrivals
+                self.labelled.add(stream.name)
         return header, payload
 
     def _answer_as_before(
@@ -100,50 +90,34 @@ class Fleet:
 
     def admit(self, request: Request, sent: Rows) -> Rows:
         """Check a command's rows, which are not traffic, and open its stream."""
-        assert request.stream is not None
-        stream = self.streams.get(request.stream)
-        if stream is None and not OPS[request.op].opens_stream:
-            raise unknown_stream(request.stream)
-        if OPS[request.op].payload == "checkpoint":
+        stream, op = self.streams.get(request.stream), OPS[request.op]
+        if stream is None and not op.opens_stream:
+            raise unknown_stream(str(request.stream))
+        if op.payload == "checkpoint":
             source = self.registry.holding(request.fingerprint)
-        elif request.op == "report":
-            source = self._source(request, stream)
         else:
-            sent = checked_rows(request, sent, source := self._source(request, stream))
+            source = self._source(request, stream)
+        if op.payload == "rows":
+            sent = checked_rows(request, sent, source)
             request.fingerprint = source.fingerprint  # A rollout may overtake the command.
         if stream is None:
-            self._open(request.stream, source)
+            self._open(request, source)
         return sent
 
     def confine(self, request: Request, source: str) -> None:
-        """For a key that reaches one source only, which its new streams then belong to."""
-        stream = self.streams.get(request.stream or "")
+        """Hold a request to the one source that its key reaches, which a new stream then joins."""
+        stream = self.streams.get(request.stream)
         if request.source not in (None, source) or (stream and stream.source.name != source):
             raise Refusal("forbidden", f"this key reaches only streams of the source {source!r}")
         request.source = source
 
     def visible(self, key: Key | None) -> list[str]:
         return [
-            name
-            for name, stream in self.streams.items()
-            if key is None or (key.reaches(name) and key.source in (None, stream.source.name))
+            stream.name
+            for stream in self.streams.values()
+            if key is None
+            or (key.reaches(stream.name) and key.source in (None, stream.source.name))
         ]
-
-    def hand_over(self) -> HandOver:
-        """Rows for the learner. They count as `learning` until the caller pops them from there."""
-        turns = self.backlog.take()
-        self.learning.append({stream: turn.arrival for stream, turn in turns.items()})
-        batches = [stream.batch(turn, stream.answers) for stream, turn in turns.items()]
-        for stream in turns:
-            stream.answers = {}
-        return batches
-
-    def has_unlearned_rows(self, arrivals: int, stream: Stream | None) -> bool:
-        """Of the first `arrivals` messages, in one stream or in any."""
-        for held in self.learning:
-            if (min(held.values()) if stream is None else held.get(stream, inf)) <= arrivals:
-                return True
-        return self.backlog.holds(arrivals, stream)
 
     def follow(self, registry: Registry) -> None:
         """Take the learner's new registry, in which classes may have other names."""
@@ -152,33 +126,36 @@ class Fleet:
             stream.source = registry.sources.get(stream.source.fingerprint, stream.source)
 
     def apply(self, update: Update) -> None:
-        if stream := self.streams.get(update.name):
-            source = self.registry.sources[update.source]
+        """Serve a stream with its new model."""
+        if (stream := self.streams.get(update.name)) is None:
+            return
+        if (source := self.registry.sources[update.source]) is not stream.source:
             if not source.kind.matches(stream.source.kind):
                 self.give_up_rows(stream)
                 stream.earlier = {stream.source.fingerprint: stream.predictor}
-            stream.apply(update, source)
+            stream.source, stream.pinned = source, None
+        stream.predictor, stream.disposable = pickle.loads(update.predictor), update.disposable
 
     def give_up_rows(self, stream: Stream) -> None:
         """Skip the stream's waiting rows. The labels among them still reach its record."""
-        for turn in self.backlog.skip(stream):
-            self._link.send(stream.batch(turn, answers={}))
+        for batch in self.backlog.skip(stream):
+            self._link.send(batch)
 
-    def remove(self, stream: Stream) -> None:
+    def remove(self, stream: Stream, *, evicted: bool = False) -> None:
         if self.streams.get(stream.name) is stream:
             self.backlog.skip(stream)
             del self.streams[stream.name]
+            self.labelled.discard(stream.name)
             self._free_slots.append(stream.slot)
+            if evicted:
+                self._link.send(Notice("evicted", stream.name))
 
-    def evict_if_unused(self, stream: Stream) -> None:
-        """After the command that opened it was refused."""
-        if stream.disposable and not stream.commands and not stream.counts[RECEIVED]:
-            self._evict(stream)
-
-    def _evict(self, stream: Stream) -> None:
-        if self.streams.get(stream.name) is stream:
-            self.remove(stream)
-            self._link.send(Notice("evicted", stream.name))
+    def is_unused(self, stream: Stream) -> bool:
+        """Whether nothing would be lost with this stream."""
+        has_rows = self.backlog.holds(self.backlog.arrivals, stream)
+        return stream.disposable and not (
+            stream.commands or has_rows or stream.name in self.labelled
+        )
 
     def _source(self, request: Request, stream: Stream | None) -> Source:
         if stream is None:
@@ -191,10 +168,10 @@ class Fleet:
             )
         return stream.source
 
-    def _open(self, name: str, source: Source) -> Stream:
+    def _open(self, request: Request, source: Source) -> Stream:
         if not self._free_slots:
             self._make_room()
-        opened = Open(name, source.fingerprint, self._free_slots.pop())
+        opened = Open(str(request.stream), source.fingerprint, self._free_slots.pop())
         stream = self._add(opened, {})
         np.asarray(stream.counts)[:] = 0
         stream.counts[LAST_SEEN] = time.time()
@@ -207,25 +184,16 @@ class Fleet:
         return self.streams[opened.name]
 
     def _make_room(self) -> None:
-        if not self._evictable and time.monotonic() >= self._next_search:
-            self._next_search = time.monotonic() + SEARCH_EVERY_SECONDS
-            found = filter(self._is_evictable, self.streams.values())
-            self._evictable = sorted(found, key=attrgetter("silence"))
-        while self._evictable:
-            if self._is_evictable(stream := self._evictable.pop()):
-                self._evict(stream)
-                return
+        """Evict the stream that has been silent for longest, among the stale and unused ones."""
+        if time.monotonic() >= self._next_search:
+            stale = [each for each in self.streams.values() if each.silence > self._stale_after]
+            for stream in sorted(stale, key=lambda each: each.counts[LAST_SEEN]):
+                if self.is_unused(stream):
+                    self.remove(stream, evicted=True)
+                    return
+            self._next_search = time.monotonic() + SEARCH_PAUSE_SECONDS
         raise Refusal(
             "too_many_streams",
             f"this daemon holds {len(self.streams):,} streams, which is its limit; "
             "retire some with `streamda stream forget`, or raise --max-streams",
-        )
-
-    def _is_evictable(self, stream: Stream) -> bool:
-        return (
-            stream.disposable
-            and not stream.commands
-            and stream.silence > self._settings.stale_after
-            and not self.has_unlearned_rows(self.backlog.arrivals, stream)
-            and self.streams.get(stream.name) is stream
         )

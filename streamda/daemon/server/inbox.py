@@ -1,4 +1,4 @@
-"""Requests that wait for their answer, bounded in bytes.
+"""ZeroMQ's requests that wait for their answer, bounded in bytes.
 
 ZeroMQ limits each peer's queue by the number of messages, whatever their size, and cannot be told
 to stop reading. A short queue would double the cost of a single row, and changing the length of a
@@ -7,78 +7,55 @@ emptied into this inbox, which keeps what fits its budget and refuses the rest.
 """
 
 from collections import deque
-from typing import Any, NamedTuple
+from typing import Any
 
-from streamda.daemon.server.router import LIMIT_BYTES, QUEUED_REQUESTS, Budget, Frames, Router
-from streamda.wire import messages
-from streamda.wire.messages import Refusal
+from streamda.daemon.server.router import LIMIT_BYTES, QUEUED_REQUESTS, Budget, Router
+from streamda.wire.messages import INBOX_FULL, Frames, Refusal, readable_id, split
 
 SMALL_BYTES = 8 << 10  # To refuse such a request would take almost as long as to answer it.
 MOST_WAITING = 8192  # requests in the inbox, refused ones included
 
-
-class Refused(NamedTuple):
-    """What is kept of a request that did not fit, so that its reply comes in its turn."""
-
-    envelope: Frames
-    refusal: Refusal
+# A request's envelope and body. A refusal in place of the body is sent when its turn comes.
+Incoming = tuple[Frames, Frames | Refusal]
 
 
 class Inbox:
     def __init__(self, router: Router) -> None:
         self._receive, self.send = router.receive, router.send
-        self._waiting: deque[Frames | Refused] = deque()
+        self._waiting: deque[tuple[Incoming, int]] = deque()  # each with the bytes that it holds
         self._budget = Budget(messages_per_peer=1)
-        # The largest request of each peer since ZeroMQ's queues were last empty, and their sum.
+        # The largest request of each peer since ZeroMQ's queues were last empty.
         self._largest: dict[bytes, int] = {}
-        self._round_bytes = 0
 
-    def next(self) -> Frames | Refused | None:
-        """The next request in the order of arrival, or None if there is none."""
-        request: Frames | Refused | None
+    def next(self) -> Incoming | None:
+        """Return the next request in the order of arrival, or None if there is none."""
         if self._waiting:
-            if isinstance(request := self._waiting.popleft(), Refused):
-                return request
-            self._budget.remove(request[0], _size(request))
-        elif (request := self._receive()) is None:
-            self._start_round()
+            request, size = self._waiting.popleft()
+            if not isinstance(request[1], Refusal):
+                self._budget.remove(request[0][0], size)
+        elif frames := self._receive():
+            request, size = split(frames), len(frames[-2]) + len(frames[-1])
+        else:
+            self._largest.clear()
             return None
-        if len(request[-2]) + len(request[-1]) > SMALL_BYTES:  # `_size`, without the cost of a call
-            self._notice(request[0], _size(request))
+        # ZeroMQ may hold a full queue of such requests from this peer.
+        if size > SMALL_BYTES and size > self._largest.get(peer := request[0][0], 0):
+            self._largest[peer] = size
+            if sum(self._largest.values()) * QUEUED_REQUESTS > LIMIT_BYTES:
+                self._empty_queues()
         return request
 
-    def peer(self, frames: Frames) -> Any:
-        """The public key that the request's sender proved in the CURVE handshake."""
-        return frames[-1].get("User-Id")
-
-    def _notice(self, peer: bytes, size: int) -> None:
-        """ZeroMQ may hold a full queue of such requests from this peer."""
-        if (growth := size - self._largest.get(peer, 0)) > 0:
-            self._largest[peer] = size
-            self._round_bytes += growth
-        if self._round_bytes * QUEUED_REQUESTS > LIMIT_BYTES:
-            self._empty_queues()
+    def public_key(self, envelope: Frames, body: Frames) -> Any:
+        """The key that the request's sender proved in the CURVE handshake."""
+        return body[-1].get("User-Id")
 
     def _empty_queues(self) -> None:
         while len(self._waiting) < MOST_WAITING and (frames := self._receive()):
-            if self._budget.admits(peer := frames[0]) or _size(frames) <= SMALL_BYTES:
-                self._budget.add(peer, _size(frames))
-                self._waiting.append(frames)
-            else:
-                self._waiting.append(_refused(frames))
-        self._start_round()
-
-    def _start_round(self) -> None:
+            (envelope, body), size = split(frames), len(frames[-2]) + len(frames[-1])
+            if size <= SMALL_BYTES or self._budget.admits(frames[0]):
+                self._budget.add(frames[0], size)
+                self._waiting.append(((envelope, body), size))
+            else:  # The envelope is copied, or it would hold on to ZeroMQ's buffer.
+                refusal = Refusal("busy", INBOX_FULL, readable_id(body))
+                self._waiting.append(((list(map(bytes, envelope)), refusal), 0))
         self._largest.clear()
-        self._round_bytes = 0
-
-
-def _size(frames: Frames) -> int:
-    return len(frames[-2]) + len(frames[-1])
-
-
-def _refused(frames: Frames) -> Refused:
-    envelope, body = messages.split(frames)
-    return Refused(
-        list(map(bytes, envelope)), Refusal("busy", messages.INBOX_FULL, messages.readable_id(body))
-    )

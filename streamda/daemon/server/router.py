@@ -3,19 +3,18 @@
 import socket
 import weakref
 from collections import Counter, deque
+from contextlib import ExitStack
 from pathlib import Path
 from types import MethodType
-from typing import Any
 
 import zmq
 import zmq.backend
 
-from streamda.daemon.access import Access
-from streamda.wire.messages import MAX_FRAME_BYTES
+from streamda.daemon.keyring import Keyring
+from streamda.wire.messages import MAX_FRAME_BYTES, Frames
 
 LIMIT_BYTES = 64 << 20  # as much as a `Client` has under way
 SHARE_BYTES = 32 << 10
-Frames = list[Any]
 
 # What ZeroMQ holds for each peer. Past the first it stops reading from that peer, who then waits;
 # past the second, replies to a peer that does not read them are dropped and counted.
@@ -64,39 +63,31 @@ class Router:
     It signals changes, not waiting messages, and any other call may use up the signal.
     """
 
-    def __init__(self, endpoint: str, access: Access) -> None:
-        self._access = access
+    def __init__(self, endpoint: str, keyring: Keyring | None, closing: ExitStack) -> None:
         # A peer's next request may come before the word that its last reply has left.
         self._unread = Budget(messages_per_peer=2)
         self._departed: deque[tuple[bytes, int]] = deque()  # a peer, and the size of its reply
-        self._context: zmq.Context[zmq.Socket[bytes]] = zmq.Context()
-        router = self._socket = self._context.socket(zmq.ROUTER)
-        try:
-            router.router_mandatory = True  # or a dropped reply would go unnoticed
-            # Lets a camera with a fixed routing id reconnect at once. Between keys it would let
-            # one camera take over another's replies.
-            router.router_handover = not access.keyed
-            router.maxmsgsize = MAX_FRAME_BYTES
-            router.rcvhwm, router.sndhwm = QUEUED_REQUESTS, QUEUED_REPLIES
-            router.backlog = 4096  # a whole fleet reconnects at once after a restart
-            router.tcp_keepalive = 1  # frees the connection of a camera that lost its power
-            router.ipv6 = "[" in endpoint
-            router.linger = 500
-            router.copy_threshold = 0  # or `send` could not tell when a reply has left
-            access.secure(router)
-            _bind(router, endpoint)
-        except BaseException:
-            self.close()
-            raise
+        context: zmq.Context[zmq.Socket[bytes]] = closing.enter_context(zmq.Context())
+        router = self._socket = closing.enter_context(context.socket(zmq.ROUTER))
+        router.router_mandatory = True  # or a dropped reply would go unnoticed
+        # This lets a camera with a fixed routing id reconnect at once. Between keys it would let
+        # one camera take over another's replies.
+        router.router_handover = keyring is None
+        router.maxmsgsize = MAX_FRAME_BYTES
+        router.rcvhwm, router.sndhwm = QUEUED_REQUESTS, QUEUED_REPLIES
+        router.backlog = 4096  # A whole fleet reconnects at once after a restart.
+        router.tcp_keepalive = 1  # frees the connection of a camera that lost its power
+        router.ipv6 = "[" in endpoint
+        router.linger = 500
+        router.copy_threshold = 0  # or `send` could not tell when a reply has left
+        if keyring:
+            closing.callback(keyring.secure(router).stop)
+            keyring.watch()
+        _bind(router, endpoint)
         self.endpoint = router.getsockopt_string(zmq.LAST_ENDPOINT)
         self.descriptor = router.fileno()
-        # The compiled method itself: the Python one around it doubles the cost of a frame.
+        # This is the compiled method. The Python one around it doubles the cost of a frame.
         self._send, self._receive = MethodType(zmq.backend.Socket.send, router), router.recv
-
-    def close(self) -> None:
-        self._access.close()
-        self._socket.close()
-        self._context.term()
 
     def receive(self) -> Frames | None:
         """The next message's frames, not copied, or None if there is none."""

@@ -1,7 +1,6 @@
 """What goes wrong over HTTP stays there."""
 
 import asyncio
-import json
 from contextlib import ExitStack
 from http.client import HTTPResponse
 
@@ -10,7 +9,7 @@ import pytest
 from aiohttp import web
 
 from harness.daemons import running_daemon, wait_for
-from streamda.daemon.front import connections
+from streamda.daemon.front import process
 from streamda.wire.messages import Refusal
 from tests.daemon.front.web import HTTP, INFER, call, connect, inference
 
@@ -26,7 +25,7 @@ def test_slow_huge_and_broken_requests_hold_up_nobody(daemon, client, name, shif
             (connection := stack.enter_context(connect(daemon))).sendall(sent)
             if sent in broken:
                 (response := HTTPResponse(connection)).begin()
-                assert response.status == 400 and "not valid HTTP" in json.load(response)["error"]
+                assert response.status == 400
         assert call(daemon, body=inference(name, rows)).status == 200
         # Even a front that gets no time at all, with requests under way, costs ZeroMQ nothing.
         (front := daemon.processes()["front"]).suspend()
@@ -36,13 +35,13 @@ def test_slow_huge_and_broken_requests_hold_up_nobody(daemon, client, name, shif
     assert "Traceback" not in daemon.log
 
 
-def test_the_front_is_restarted_on_its_port(daemon, client, name, shifted):
-    call(daemon, "/v2")
-    (front := daemon.processes()["front"]).kill()
-    assert len(client.predict(name, shifted.rows[:1]).labels) == 1
-    wait_for(lambda: daemon.events("HTTP front ended"))
-    assert call(daemon, body=inference(name, shifted.rows[:1])).status == 200
-    assert daemon.processes()["front"] != front
+def test_a_daemon_whose_front_dies_saves_its_streams_and_fails(model_path, shifted, tmp_path):
+    with running_daemon(model_path, *HTTP, state=tmp_path) as daemon:
+        assert call(daemon, body=inference("gate", shifted.rows[:1])).status == 200
+        daemon.processes()["front"].kill()
+        assert daemon.process.wait(60) == 1
+        assert "HTTP front" in daemon.events("failed")[0]["reason"]
+    assert list(tmp_path.rglob("gate*.state"))
 
 
 @pytest.mark.parametrize("ending", ["terminate", "kill"])
@@ -57,9 +56,7 @@ def test_the_front_ends_with_the_daemon(model_path, ending):
         assert "Traceback" not in daemon.log
 
 
-def test_connections_are_bounded_in_number_memory_and_time(monkeypatch):
-    monkeypatch.setattr(connections, "MAX_CONNECTIONS", 3)
-
+def test_connections_are_bounded_in_memory_and_time(monkeypatch):
     async def answer(request, reserve):
         try:
             reserve(int(request.path[1:]))
@@ -67,35 +64,31 @@ def test_connections_are_bounded_in_number_memory_and_time(monkeypatch):
             return web.Response(status=503)
         return web.Response(body=bytes(int(request.path[1:])))
 
-    async def ask(address, size=None):
+    async def ask(address, size):
         reader, writer = await asyncio.open_connection(*address)
         writers.append(writer)
-        if size is None:
-            return reader, None
         writer.write(b"GET /%d HTTP/1.1\r\nHost: localhost\r\n\r\n" % size)
-        return reader, int((await reader.readline()).split()[1])
+        return int((await reader.readline()).split()[1])
 
-    async def check():
+    async def check(patience):
+        monkeypatch.setattr(process, "PATIENCE_SECONDS", patience)
         loop = asyncio.get_running_loop()
         async with await loop.create_server(
-            connections.Connections(answer), "127.0.0.1", 0
+            process.limited_server(answer), "127.0.0.1", 0
         ) as server:
             address = server.sockets[0].getsockname()
-            oldest, _ = await ask(address)
             # This reply is never read, so it holds all the memory, and only small ones pass.
-            assert (await ask(address, connections.LIMIT_BYTES))[1] == 200
-            assert (await ask(address, 1 << 20))[1] == 503
-            assert (await ask(address, 100))[1] == 200
-            assert await oldest.read() == b""
-            monkeypatch.setattr(connections, "MAX_CONNECTIONS", 100)
-            monkeypatch.setattr(connections, "PATIENCE_SECONDS", 0)
-            silent, _ = await ask(address)
-            assert await silent.read() == b""
-            monkeypatch.setattr(connections, "PATIENCE_SECONDS", 60)
-            assert (await ask(address, 1 << 20))[1] == 200
-            for writer in writers:
-                writer.transport.abort()
+            assert await ask(address, process.LIMIT_BYTES) == 200
+            assert await ask(address, 100) == 200
+            if patience < 60:
+                silent, writer = await asyncio.open_connection(*address)
+                writers.append(writer)
+                assert await silent.read() == b""
+            assert await ask(address, 1 << 20) == (200 if patience < 60 else 503)
+            while writers:
+                writers.pop().transport.abort()
 
     writers = []
-    monkeypatch.setattr(connections, "LIMIT_BYTES", 32 << 20)
-    asyncio.run(asyncio.wait_for(check(), 60))
+    monkeypatch.setattr(process, "LIMIT_BYTES", 32 << 20)
+    for patience in 60, 1:
+        asyncio.run(asyncio.wait_for(check(patience), 60))

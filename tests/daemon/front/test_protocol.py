@@ -136,8 +136,8 @@ def test_a_bad_request_gets_the_protocols_error_and_changes_nothing(daemon, clie
     late_nan[-1, 0] = np.nan
     zipped = {"Content-Encoding": "gzip"}
     cases = [
-        (404, "no model called 'other'", "/v2/models/other/infer", good),
-        (404, "version", "/v2/models/source/versions/1/infer", good),
+        (404, "no source called 'other'", "/v2/models/other/infer", good),
+        (404, "there is no POST", "/v2/models/source/versions/1/infer", good),
         (404, "there is no GET", INFER, None),
         (404, "there is no GET '/'", "/", None),
         (400, "no valid inference request", INFER, b""),
@@ -148,13 +148,13 @@ def test_a_bad_request_gets_the_protocols_error_and_changes_nothing(daemon, clie
         (400, "limit is 256", INFER, inference("a" * 300, rows)),
         (400, 'named "rows"', INFER, inference(name, rows, name="input-0")),
         (400, 'named "rows"', INFER, good | {"inputs": good["inputs"] * 2}),
-        (400, "use one of labels", INFER, good | {"outputs": [{"name": "logits"}]}),
-        (400, "use one of FP16", INFER, inference(name, rows, datatype="BYTES")),
+        (400, "Invalid enum value 'logits'", INFER, good | {"outputs": [{"name": "logits"}]}),
+        (400, "one of the datatypes FP16", INFER, inference(name, rows, datatype="BYTES")),
         (400, "shape", INFER, inference(name, rows, shape=[-1, model.width])),
         (400, "shape", INFER, inference(name, rows, shape=[1, 2, model.width])),
-        (400, "numbers of shape", INFER, inference(name, rows, shape=[3, model.width])),
+        (400, "the payload has", INFER, inference(name, rows, shape=[3, model.width])),
         (400, "numbers of shape", INFER, inference(name, rows, data=rows.T.tolist())),
-        (400, "numbers of shape", INFER, inference(name, rows, parameters={})),
+        (400, "the payload has", INFER, inference(name, rows, parameters={})),
         (400, "numbers of shape", INFER, inference(name, [["1"] * model.width])),
         (400, "too large for float32", INFER, inference(name, rows.astype(float) * 1e300)),
         (400, "the model takes", INFER, inference(name, rows[:, :3])),

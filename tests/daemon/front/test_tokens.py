@@ -7,7 +7,8 @@ import subprocess
 import pytest
 
 from harness.daemons import running_daemon, wait_for
-from streamda.daemon.access import Access, tls_context
+from streamda.daemon.access import check_addresses, tls_context
+from streamda.daemon.settings import Settings
 from streamda.wire import keys
 from tests.daemon.front.web import HTTP, INFER, call, inference
 
@@ -27,7 +28,7 @@ def test_a_token_has_the_rights_of_its_key_file(streamda, tmp_path, model_path, 
         body = inference(stream, shifted.rows[:1]) if path == INFER else None
         return call(daemon, path, body, {"Authorization": f"Bearer {token}"}).status
 
-    with running_daemon(model_path, *HTTP, "--keys", folder) as daemon:
+    with running_daemon(model_path, *HTTP, "--keys", folder, "--insecure") as daemon:
         allowed = {
             name: (status(x), status(x, "lobby"), status(x, path="/v2/models/source"))
             for name, x in tokens.items()
@@ -50,17 +51,15 @@ def test_a_token_has_the_rights_of_its_key_file(streamda, tmp_path, model_path, 
 @pytest.mark.parametrize("host", ["0.0.0.0", "::", "192.0.2.1", "localhost.example.com"])
 def test_an_address_beyond_loopback_needs_keys_and_a_certificate(host, tmp_path):
     """The addresses are only judged as text."""
+    address, certificate = f"{host}:8000", tmp_path / "certificate.pem"
     with pytest.raises(ValueError, match="--keys"):
-        Access(None).check_http((host, 8000), is_encrypted=True)
-    keys.create(tmp_path, "daemon", "daemon")
+        check_addresses(Settings(http=address, http_tls_cert=certificate))
     for local in "127.0.0.1", "::1", "localhost":
-        Access(None).check_http((local, 8000), is_encrypted=False)
-    Access(tmp_path).check_http((host, 8000), is_encrypted=True)
+        check_addresses(Settings(http=f"{local}:8000"))
+    check_addresses(Settings(http=address, keys=tmp_path, http_tls_cert=certificate))
     with pytest.raises(ValueError, match="--http-tls-cert"):
-        Access(tmp_path).check_http((host, 8000), is_encrypted=False)
-    (behind_a_proxy := Access(tmp_path, insecure=True)).check_http((host, 8000), is_encrypted=False)
-    with pytest.raises(ValueError, match="keys folder"):
-        behind_a_proxy.authorise(None, "predict", "gate")
+        check_addresses(Settings(http=address, keys=tmp_path))
+    check_addresses(Settings(http=address, keys=tmp_path, insecure=True))
 
 
 @pytest.mark.skipif(not shutil.which("openssl"), reason="needs openssl")
@@ -71,7 +70,7 @@ def test_a_certificate_encrypts_the_traffic(tmp_path, model_path, shifted):
     subprocess.run([*command.split(), *files], check=True, capture_output=True)
     for wrong in (certificate, None), (key, certificate), (tmp_path / "missing", key):
         with pytest.raises(ValueError, match="cannot use the certificate"):
-            tls_context(*wrong)
+            tls_context(Settings(http_tls_cert=wrong[0], http_tls_key=wrong[1]))
     flags = "--http-tls-cert", certificate, "--http-tls-key", key
     with running_daemon(model_path, *HTTP, *flags) as daemon:
         assert daemon.http_url.startswith("https://")
