@@ -1,73 +1,76 @@
-"""CSV and its relatives. The csv module splits the cells; this finds the table among them."""
+"""Reads CSV and its relatives. The csv module splits the cells, and this finds the table."""
 
 import csv
-from collections import Counter
 from collections.abc import Iterator
-from itertools import islice
+from itertools import chain, dropwhile, islice
 from pathlib import Path
+from statistics import mode
 
 import numpy as np
 
 from streamda.files.columns import LABELS, repeats
 from streamda.files.numbers import holds_numbers, is_number, is_value, parse
-from streamda.files.table import TEXT, Column, Table, Unreadable, fold, squeeze
+from streamda.files.table import Column, Table, Unreadable, fold, squeeze
 
-_HEAD = 40  # lines that decide the separator and the width
+_HEAD = 40  # rows that decide the separator and the width
 _TOTALS, _MEANS = {"total", "totals", "grand total", "sum"}, {"mean", "average"}
 _AXIS = 8  # so many measurements stand in order once in 20,000 rows
 
 
 def read_delimited(path: Path, header: bool | None, separators: str) -> Table:
-    """Every cell stays text until its column's role is known."""
+    """Read a text file's table. Every cell stays text until its column's role is known."""
     separator = max(separators, key=lambda candidate: _sense(path, candidate))
-    rows = {number: np.array(cells, TEXT) for number, cells in _split(path, separator)}
-    head = list(islice(rows.values(), _HEAD))
-    widths = Counter(map(len, [row for row in head if any(map(is_value, row))] or head))
-    width = max(widths, key=widths.__getitem__, default=0)
-    top = next((number for number, row in rows.items() if not _is_remark(row, width)), 0)
-    if not top:
+    head = [row for _, row in islice(_split(path, separator), _HEAD)]
+    width = mode(map(len, [row for row in head if any(map(is_value, row))] or head or [[]]))
+    rows = dropwhile(lambda numbered: _is_remark(numbered[1], width), _split(path, separator))
+    top, first = next(rows, (0, []))
+    if not first:
         raise Unreadable("it is empty")
-    table = Table({}, semicolons=separator == ";")
-    table.width_hint = "; name others with --labels or --ignore (by number, without a header)"
-    if top != min(rows):
-        table.notes.append(f"skipped the title above row {top}")
+    lines = [top]
 
-    first = rows[top]
-    for number, row in list(rows.items()):
-        if number < top or (row[0].startswith("#") and _is_remark(row, width)):
-            del rows[number]
-        elif len(row) < len(first) or any(row[len(first) :]):
-            raise Unreadable(f"{len(row)} values, but row {top} has {len(first)}", number)
-    cells = np.stack([row[: len(first)] for row in rows.values()])
-    others = (cells != first).any(1)  # a header recurs in files that were joined
-    table.named = _is_header(first, cells[others], top) if header is None else header
-    table.lines = list(rows)
-    if table.named:
-        cells, table.lines = cells[others], np.array(table.lines)[others].tolist()
-    if not len(cells):
+    def later_rows() -> Iterator[list[str]]:
+        for number, row in rows:
+            if row[0].startswith("#") and _is_remark(row, width):
+                continue
+            if len(row) < len(first) or any(row[len(first) :]):
+                raise Unreadable(f"{len(row)} values, but row {top} has {len(first)}", number)
+            lines.append(number)
+            yield row[: len(first)]
+
+    cells = np.fromiter(chain(first, chain.from_iterable(later_rows())), "T")
+    cells = cells.reshape(-1, len(first))
+    others = (cells != cells[0]).any(1)  # a header recurs in files that were joined
+    body = cells[1:] if others[1:].all() else cells[others]
+    named = _is_header(cells[0], body, top) if header is None else header
+    if named:
+        cells, lines = body, np.array(lines)[others].tolist()
+    if not lines:
         raise Unreadable("it has no rows of numbers")
 
+    table = Table({}, named, lines, semicolons=separator == ";")
     for place, (name, column) in enumerate(zip(first, cells.T, strict=True), 1):
         summary = fold(column[-1]) in _TOTALS or (fold(column[-1]) in _MEANS and _is_mean(cells))
         if summary and column[-1] not in column[:-1]:
-            raise Unreadable(f"{column[-1]!r} is a summary; delete the row", table.lines[-1])
-        if name or any(column):  # a separator at the end of each line leaves an empty one
-            name = name.removeprefix("# ") or f"unnamed column {place}"
-            if name in table.columns and table.named:
-                raise Unreadable(f"two columns are called {name!r:.60}; rename one")
-            table.columns[name if table.named else str(place)] = column
+            raise Unreadable(f"{column[-1]!r} is a summary; delete the row", lines[-1])
+        if name or any(column):  # a separator at the end of each line leaves an empty column
+            key = (name.removeprefix("# ") or f"unnamed column {place}") if named else str(place)
+            if key in table.columns:
+                raise Unreadable(f"two columns are called {key!r:.60}; rename one")
+            table.columns[key] = column
+    if top > 1:
+        table.notes.append(f"the table begins at row {top}")
     return table
 
 
 def _split(path: Path, separator: str) -> Iterator[tuple[int, list[str]]]:
-    """The rows that are not blank, with their numbers. A quoted cell may span many lines."""
+    """Yield the rows that are not blank, with their numbers. A quoted cell may span many lines."""
     with path.open(encoding="utf-8-sig") as file:
         lines = (line.removeprefix("# ").strip() for line in file) if separator == " " else file
         reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
         number = 1
         try:
             for row in reader:
-                if any(cells := [cell.strip() for cell in row]):
+                if any(cells := list(map(str.strip, row))):
                     yield number, cells
                 number = reader.line_num + 1
         except csv.Error as error:
@@ -75,7 +78,7 @@ def _split(path: Path, separator: str) -> Iterator[tuple[int, list[str]]]:
 
 
 def _sense(path: Path, separator: str) -> tuple[int, int]:
-    """How many characters stand in numbers or vectors with this separator, and in how many cells.
+    """Count the characters that stand in numbers or vectors with this separator, and the cells.
 
     csv.Sniffer counts separators instead, and so takes decimal commas for them.
     """
@@ -86,9 +89,9 @@ def _sense(path: Path, separator: str) -> tuple[int, int]:
     return sum(len(cell) for cell in cells if is_value(cell)), len(cells) * (separator != " ")
 
 
-def _is_remark(row: Column, width: int) -> bool:
-    """A title or a comment."""
-    filled = row[row != ""]
+def _is_remark(row: list[str], width: int) -> bool:
+    """Whether a row is a title or a comment."""
+    filled = list(filter(None, row))
     lone = width > 1 and not any(row[1:])
     comment = row[0].startswith("#") and len(row) != width
     return (2 * len(filled) < width or lone or comment) and not all(map(is_value, filled))
@@ -102,7 +105,7 @@ def _is_mean(cells: Column) -> bool:
 
 
 def _is_header(first: Column, body: Column, line: int) -> bool:
-    """A header may have numbers for names: pandas' 0, 1, 2, or the wavelengths of a spectrum."""
+    """Whether the first row names the columns, perhaps by number: 0, 1, 2, or wavelengths."""
     words = {place: cell for place, cell in enumerate(first) if cell and not is_value(cell)}
     if not any(map(is_value, first)) and (not len(body) or any(map(is_value, body[0]))):
         return True

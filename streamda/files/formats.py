@@ -1,4 +1,4 @@
-"""Each file format, parsed by its library into a table."""
+"""Reads each file format into a table, through that format's library."""
 
 import json
 import multiprocessing
@@ -18,15 +18,14 @@ from streamda.files.delimited import read_delimited
 from streamda.files.table import TEXT, Column, Table, Unreadable, check_size, squeeze
 
 _LIBSVM_LINE = re.compile(rb"[-+.\d]+( +\d+:[-+.\de]+)+ *\r?\n")
+_NONE = np.array(None)
 _PICKLED = "Python objects, which are unsafe to load; save text with .astype(str)"
 
 
 def read_table(path: Path, header: bool | None = None, separators: str = ",;\t| ") -> Table:
-    """`header` and `separators` apply to delimited text."""
-    ending = path.suffix.lower()
-    with path.open("rb") as file:
-        if _LIBSVM_LINE.match(file.read(10**6)):
-            ending = ".libsvm"  # it has no ending of its own
+    """Read a file of any known format. `header` and `separators` apply to delimited text."""
+    with path.open("rb") as file:  # libsvm has no ending of its own
+        ending = ".libsvm" if _LIBSVM_LINE.match(file.read(10**6)) else path.suffix.lower()
     if ending in _CONVERSIONS:
         line = _CONVERSIONS[ending].format(old=str(path), new=str(path.with_suffix("")))
         raise Unreadable(f'{ending} files are not read; convert it with: python -c "{line}"')
@@ -39,25 +38,27 @@ def read_table(path: Path, header: bool | None = None, separators: str = ",;\t| 
         with warnings.catch_warnings(action="ignore"):
             table = _READERS[ending](path)
         table.columns = {name: _column(cells) for name, cells in table.columns.items()}
-    except (Unreadable, ModuleNotFoundError):
+    except Unreadable:
         raise
     except Exception as error:  # none of these libraries has one error for a damaged file
-        raise Unreadable(
-            f"not a readable {ending} file ({str(error) or 'it ends early'})"
-        ) from None
+        cause = str(error) or "it ends early"
+        raise Unreadable(f"not a readable {ending} file ({cause})") from None
     if not any(column.size for column in table.columns.values()):
         raise Unreadable("it has no rows")
     return table
 
 
 def _column(cells: Column) -> Column:
-    """An array of numbers, of text in which a missing value is empty, or of lists."""
+    """Make an array of numbers, of lists, or of text in which a missing value is empty."""
     check_size(cells.shape, 4)
     cells = np.atleast_1d(cells[:, 0] if cells.shape[1:] == (1,) else cells)
     if cells.dtype.kind == "O":
-        if any(isinstance(cell, list | np.ndarray) for cell in cells):
+        kinds = set(map(type, cells))
+        if kinds & {list, np.ndarray}:
             return cells
-        cells = np.where(np.equal(cells, np.array(None)), "", cells)
+        cells = (
+            cells.astype(float) if kinds == {float} else np.where(np.equal(cells, _NONE), "", cells)
+        )
     return cells if cells.dtype.kind in "fiubcV" else cells.astype(TEXT)
 
 
@@ -111,7 +112,7 @@ def _mat_variables(path: Path) -> dict[str, Column]:
 
 
 def _read_parquet(path: Path) -> Table:
-    from pyarrow import parquet, types
+    from pyarrow import parquet
 
     file = parquet.ParquetFile(path)
     groups = [file.metadata.row_group(number) for number in range(file.num_row_groups)]
@@ -122,8 +123,8 @@ def _read_parquet(path: Path) -> Table:
     table = Table({})
     for name, cells in zip(content.column_names, content.columns, strict=True):
         # to_numpy() is fast, but gives a categorical's nulls the value of its last category.
-        plain = types.is_floating(cells.type) or types.is_nested(cells.type)
-        table.columns[name] = cells.to_numpy() if plain else np.fromiter(cells.to_pylist(), object)
+        values = np.fromiter(cells.to_pylist(), object) if cells.null_count else cells.to_numpy()
+        table.columns[name] = values
     return table
 
 
@@ -156,8 +157,7 @@ def _read_libsvm(path: Path) -> Table:
 
     features, labels = load_svmlight_file(path, dtype=np.float32)
     check_size(features.shape)
-    hint = "; libsvm omits zeros, so write the first and the last index in one row even if 0"
-    return Table({"features": features.toarray(), "labels": labels}, width_hint=hint)
+    return Table({"features": features.toarray(), "labels": labels})
 
 
 def _read_arff(path: Path) -> Table:
@@ -167,7 +167,6 @@ def _read_arff(path: Path) -> Table:
         return _fields(arff.loadarff(file)[0])
 
 
-DELIMITED = (".csv", ".tsv", ".txt", ".data", ".dat")
 _READERS: dict[str, Callable[[Path], Table]] = {
     ".npz": _read_npz,
     ".npy": _read_npy,
@@ -178,18 +177,17 @@ _READERS: dict[str, Callable[[Path], Table]] = {
     **dict.fromkeys([".jsonl", ".ndjson"], _read_json_lines),
     **dict.fromkeys([".libsvm", ".svm", ".svmlight"], _read_libsvm),
 }
+DELIMITED = (".csv", ".tsv", ".txt", ".data", ".dat")
 ENDINGS = (*_READERS, *DELIMITED)
+
+_FROM_SHEET = "import pandas; pandas.read_excel({old!r}).to_csv({new!r} + '.csv', index=False)"
+_FROM_HDF5 = "import h5py, numpy; numpy.savez({new!r}, **h5py.File({old!r}))"
+_FROM_TORCH = (
+    "import numpy, torch; saved = torch.load({old!r}, 'cpu', weights_only=True); "
+    "numpy.savez({new!r}, **saved if isinstance(saved, dict) else dict(features=saved))"
+)
 _CONVERSIONS = {
-    **dict.fromkeys(
-        [".xlsx", ".xls", ".ods"],
-        "import pandas; pandas.read_excel({old!r}).to_csv({new!r} + '.csv', index=False)",
-    ),
-    **dict.fromkeys(
-        [".h5", ".hdf5"], "import h5py, numpy; numpy.savez({new!r}, **h5py.File({old!r}))"
-    ),
-    **dict.fromkeys(
-        [".pt", ".pth"],
-        "import numpy, torch; saved = torch.load({old!r}, 'cpu', weights_only=True); "
-        "numpy.savez({new!r}, **saved if isinstance(saved, dict) else dict(features=saved))",
-    ),
+    **dict.fromkeys([".xlsx", ".xls", ".ods"], _FROM_SHEET),
+    **dict.fromkeys([".h5", ".hdf5"], _FROM_HDF5),
+    **dict.fromkeys([".pt", ".pth"], _FROM_TORCH),
 }

@@ -1,4 +1,4 @@
-"""A column, or a file of its own, as labels."""
+"""Reads labels from a column, or from a file of their own."""
 
 import re
 from collections.abc import Sequence
@@ -21,7 +21,7 @@ _TITLE_LINES = 8
 
 
 def read_labels(column: Column, table: Table) -> list[Label]:
-    """All integers or all text, whichever way the format stored them."""
+    """Return all integers or all text, whichever way the format stored them."""
     if column.ndim == 2 and np.isin(column, (0, 1)).all() and (column.sum(1) <= 1).all():
         column = np.where(column.any(1), column.argmax(1) + table.counts_from, np.nan)  # one-hot
     if column.ndim > 1 or column.dtype.kind == "O":
@@ -46,62 +46,47 @@ def read_labels(column: Column, table: Table) -> list[Label]:
 
 
 def read_labels_file(path: Path, rows: int) -> list[Label]:
-    """The labels of `rows` rows, from a file with one on each line or in a column."""
+    """Read the labels of `rows` rows, from a file with one on each line or in a column."""
     with blaming(path):
-        return _read_labels_file(path, rows)
+        lines = path.read_text("utf-8-sig").splitlines() if path.suffix.lower() in DELIMITED else []
+        header = 0
+        for number, line in enumerate(lines[:_TITLE_LINES], 1):
+            # Past the first line, only the plainest word is a header: `target` may be a class.
+            usual = LABELS[0] if number > 1 else set().union(*LABELS)
+            if usual & set(map(squeeze, _SEPARATOR.split(line))) and lines.count(line) == 1:
+                header = number
+        if lines and not (_SEPARATOR.search(lines[header - 1]) if header else _has_columns(lines)):
+            rest = enumerate(lines[header:], header + 1)
+            cells = {number: line.lstrip(' "').rstrip(' ",;\t') for number, line in rest}
+            # An empty line is a row without a label, unless the file then has too many.
+            filled = [number for number in cells if cells[number]]
+            kept = filled if max(filled, default=0) > header + rows else list(cells)[:rows]
+            return read_labels(np.array([cells[n] for n in kept], TEXT), Table({}, lines=kept))
+
+        table = read_table(path, header=header > 0, separators=",;\t")
+        names = list(table.columns)
+        if len(names) > 1:
+            repeating = [name for name in names if repeats(table.columns[name])]
+            names = label_column(table) if table.named else repeating
+        if len(names) != 1:
+            raise Unreadable("no column is clearly the label; give that one the header `label`")
+        return read_labels(table.columns[names[0]], table)
 
 
-def _read_labels_file(path: Path, rows: int) -> list[Label]:
-    lines = path.read_text("utf-8-sig").splitlines() if path.suffix.lower() in DELIMITED else []
-    # Past the first line, only the plainest word is a header: `target` may well be a class.
-    header = 0
-    for number, line in enumerate(lines[:_TITLE_LINES], 1):
-        usual = LABELS[0] if number > 1 else set().union(*LABELS)
-        if usual & set(map(squeeze, _SEPARATOR.split(line))) and lines.count(line) == 1:
-            header = number
-    rest = enumerate(lines[header:], header + 1)
-    cells = {number: line.lstrip(' "').rstrip(' ",;\t') for number, line in rest}
-    header_line = lines[header - 1] if header else None
-    if cells and not _has_columns([*filter(str.strip, lines[header:])], header_line, path):
-        # An empty line is a row without a label, unless the file then has too many.
-        filled = [number for number in cells if cells[number]]
-        kept = filled if max(filled, default=0) > header + rows else list(cells)[:rows]
-        return read_labels(np.array([cells[n] for n in kept], TEXT), Table({}, lines=kept))
-
-    table = read_table(path, header=header > 0, separators=",;\t")
-    names = list(table.columns)
-    if len(names) > 1:
-        names = (
-            label_column(table) if table.named else [n for n in names if repeats(table.columns[n])]
-        )
-    if len(names) != 1:
-        raise Unreadable("no column is clearly the label; give that one the header `label`")
-    return read_labels(table.columns[names[0]], table)
-
-
-def _has_columns(lines: list[str], header: str | None, path: Path) -> bool:
-    """Whether commas and semicolons separate columns, rather than belong to labels."""
-    separated = [line for line in lines if _SEPARATOR.search(line)]
-    if not separated:
-        return False
-    if header is not None:
-        return bool(_SEPARATOR.search(header))
-    if any("\t" in line for line in separated) or not any(map(str.isalpha, "".join(separated))):
-        return True
+def _has_columns(lines: list[str]) -> bool:
+    """Whether the commas of a file without a header separate columns, or belong to labels."""
+    lines = list(filter(str.strip, lines))
     # A comma in a name has a space after it, and one that a program wrote between columns has not.
-    separators = ",;" if path.suffix.lower() == ".csv" else ","
-    if all(re.search(f"[{separators}](?! )", line) for line in lines):
+    if all(re.search("\t|,(?! )", line) for line in lines):
         return True
-    if len(separated) < len(lines) and all(", " in line for line in separated):
-        return False
     # Labels recur, but a table's rows each have a name or a number of their own.
-    return 2 * len(set(separated)) > len(lines)
+    return all(map(_SEPARATOR.search, lines)) and 2 * len(set(lines)) > len(lines)
 
 
 def name_labels(
     labels: list[Label], classes: Sequence[str], counts_from: int
 ) -> tuple[list[Label], list[Label]]:
-    """The labels as names and as numbers, given the names of the classes in order."""
+    """Return the labels as names and as numbers, given the names of the classes in order."""
     classes = [name.strip() for name in classes]
     if any(isinstance(label, str) for label in labels):
         numbers = {fold(name): number for number, name in enumerate(classes, counts_from)}

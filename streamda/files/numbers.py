@@ -1,7 +1,7 @@
-"""Columns as a finite float32 table, or a message that points at the cell which prevents it."""
+"""Turns a table's columns into float32 features, or names the cell that prevents it."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from itertools import islice
 
@@ -44,7 +44,7 @@ def holds_vectors(column: Column) -> bool:
 
 
 def _mostly(test: Callable[[object], bool], column: Column) -> bool:
-    """A vote, so that one bad cell is reported later and does not hide its column."""
+    """Let the first cells vote, so that a bad one is reported and does not hide its column."""
     blank = (MISSING | MAYBE_MISSING) - {"-1"}
     filled = (c for c in column if c is not None and not (isinstance(c, str) and c in blank))
     votes = [test(cell) for cell in islice(filled, 16)]
@@ -52,43 +52,42 @@ def _mostly(test: Callable[[object], bool], column: Column) -> bool:
 
 
 def parse(cells: Column, mark: str | None = None) -> Column:
-    """Numbers with this decimal mark, or with either. A cell that holds none becomes NaN."""
+    """Read numbers with this decimal mark, or with either. A cell that holds none becomes NaN."""
+    with suppress(ValueError, TypeError):
+        if mark != "," or cells.dtype != TEXT:
+            return cells.astype(np.float64)
+        if not np.strings.count(cells, ".").any():
+            return np.strings.replace(cells, ",", ".").astype(np.float64)
     if mark is None:
         return np.fmin(parse(cells, "."), parse(cells, ","))
-    if mark == "." or cells.dtype != TEXT:
-        with suppress(ValueError, TypeError):
-            return cells.astype(np.float64)
-    plain = str.maketrans(mark + "−", ".-", _THOUSANDS[mark])
-    texts = (
-        c.translate(plain) if _NUMBER[mark].fullmatch(c) else "nan" for c in map(str, cells.flat)
-    )
+    plain, is_valid = str.maketrans(mark + "−", ".-", _THOUSANDS[mark]), _NUMBER[mark].fullmatch
+    texts = (cell.translate(plain) if is_valid(cell) else "nan" for cell in map(str, cells.flat))
     return np.fromiter(map(float, texts), np.float64).reshape(cells.shape)
 
 
 def from_columns(table: Table, names: list[str], decimal: str | None) -> Matrix:
+    """Join columns of numbers. Without `decimal`, the mark that fits more cells is taken."""
     columns = [table.columns[name] for name in names]
     if any(column.shape != (len(columns[0]),) for column in columns):
         raise Unreadable("the features must be one array of vectors, or columns of equal length")
-    if any(column.dtype.kind not in "fiub" for column in columns):
-        columns = [column.astype(TEXT, copy=False) for column in columns]
-    cells = np.stack(columns, axis=1)
-    values = parse(cells, decimal or ".")
-    mark_in_doubt = not decimal and cells.dtype == TEXT
-    if mark_in_doubt and (table.semicolons or np.strings.count(cells, ",").any()):
-        with_commas = parse(cells, ",")
+    values = np.array([parse(column, decimal or ".") for column in columns]).T
+    has_commas = (np.strings.count(x, ",").any() for x in columns if x.dtype == TEXT)
+    if not decimal and (table.semicolons or any(has_commas)):
+        with_commas = np.array([parse(column, ",") for column in columns]).T
         if np.isnan(with_commas).sum() < np.isnan(values).sum():
             values = with_commas
         elif np.isfinite(with_commas + values).all() and (with_commas != values).any():
             index, place = np.argwhere(with_commas != values)[0]
             raise Unreadable(
-                f"{cells[index, place]!r} may be {values[index, place]:g} or "
+                f"{columns[place][index]!r} may be {values[index, place]:g} or "
                 f"{with_commas[index, place]:g}; say which with --decimal . or --decimal ,",
                 table.row_number(index),
             )
-    return _finite(values, cells, table, names)
+    return _finite(values, table, names)
 
 
 def from_vectors(table: Table, name: str, width: int | None) -> Matrix:
+    """Read an array that has a vector in each row, or a column that has one in each cell."""
     cells = table.columns[name]
     if cells.ndim == 1:
         vectors = [_vector(cell, name, table.row_number(i)) for i, cell in enumerate(cells)]
@@ -100,12 +99,11 @@ def from_vectors(table: Table, name: str, width: int | None) -> Matrix:
         cells = np.stack(vectors)
     if sum(length > 1 for length in cells.shape[1:]) > 1:
         raise Unreadable(f"{name} has a {cells.shape[1:]} matrix a row; pool or flatten each")
-    cells = cells.reshape(len(cells), np.prod(cells.shape[1:]))
-    return _finite(cells, cells, table, None)
+    return _finite(cells.reshape(len(cells), np.prod(cells.shape[1:])), table)
 
 
 def _vector(cell: object, name: str, row: int) -> Column:
-    """A list, or a list printed as text."""
+    """Read a list, or a list that was printed as text."""
     if cell is None or (isinstance(cell, str) and cell in MISSING):
         raise Unreadable(f"{name} is missing; fill it in or delete the row", row)
     if isinstance(cell, str):
@@ -121,16 +119,15 @@ def _vector(cell: object, name: str, row: int) -> Column:
     return vector.ravel()
 
 
-def _finite(values: Column, cells: Column, table: Table, names: list[str] | None) -> Matrix:
+def _finite(values: Column, table: Table, names: Sequence[str] = ()) -> Matrix:
+    """Convert to float32, or point at the first cell that prevents it."""
     with np.errstate(over="ignore", invalid="ignore"):
         features: Matrix = np.ascontiguousarray(values, dtype=np.float32)
-    if not np.isfinite(features).all():
-        index, place = divmod(int(np.isfinite(features).argmin()), features.shape[1])
-        where = f"column {names[place]}" if names else f"value {place + 1}"
-        cell = str(cells[index, place])
-        kind = "a float32 with the file's decimal mark" if is_number(cell) else "a number"
-        problem = f"holds {cell!r:.40}, which is not {kind}" if cell else "is empty"
-        raise Unreadable(
-            f"{where} {problem}; correct it or delete the row", table.row_number(index)
-        )
-    return features
+    if np.isfinite(features).all():
+        return features
+    index, place = divmod(int(np.isfinite(features).argmin()), features.shape[1])
+    where = f"column {names[place]}" if names else f"value {place + 1}"
+    cell = str(table.columns[names[place]][index] if names else values[index, place])
+    kind = "a float32 with the file's decimal mark" if is_number(cell) else "a number"
+    problem = f"holds {cell!r:.40}, which is not {kind}" if cell else "is empty"
+    raise Unreadable(f"{where} {problem}; correct it or delete the row", table.row_number(index))

@@ -1,9 +1,9 @@
-"""A review as a CSV file, out to a spreadsheet and back."""
+"""Writes reviews and labels as CSV for a spreadsheet, and reads the answers back."""
 
 import csv
 import re
-from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from datetime import UTC, datetime
 from itertools import islice
@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from streamda.client.records import AuditItem, GivenLabel, ReviewItem
-from streamda.files.table import fold
+from streamda.files.table import Unreadable, blaming, fold
 from streamda.inputs import REF_CHARACTERS, Label
 
 WITHDRAW = "-"
@@ -38,26 +38,22 @@ class Line(NamedTuple):
 
 
 def write_sheet(path: Path, items: Sequence[ReviewItem]) -> None:
-    rows = [
-        [*map(_as_text, (x.stream, x.ref, x.label)), round(x.confidence, 3), "", _as_text(x.id)]
-        for x in items
-    ]
+    rows = [[x.stream, x.ref, x.label, round(x.confidence, 3), "", x.id] for x in items]
     _write(path, ["stream", "ref", "predicted", "confidence", "label", "id"], rows)
 
 
 def write_audit(path: Path, items: Sequence[AuditItem]) -> None:
-    rows = [[*map(_as_text, (x.stream, x.ref, *x.choices)), "", _as_text(x.id)] for x in items]
+    rows = [[x.stream, x.ref, *x.choices, "", x.id] for x in items]
     _write(path, ["stream", "ref", "either", "or", "label", "id"], rows)
 
 
 def write_labels(path: Path, labels: Sequence[GivenLabel]) -> None:
-    """Its column `label` is empty, so that sending the file changes only what is filled in."""
-    rows: list[list[object]] = []
-    for each in labels:
-        time = each.time and datetime.fromtimestamp(each.time, UTC).isoformat(timespec="seconds")
-        given = map(_as_text, (each.stream, each.ref, each.label))
-        facts = time, _as_text(each.key or ""), each.origin, "yes" if each.in_use else "no"
-        rows.append([*given, "", *facts, _as_text(each.id)])
+    """List labels. The column `label` is empty, so that sending changes only what is filled in."""
+    rows = []
+    for x in labels:
+        time = x.time and datetime.fromtimestamp(int(x.time), UTC)
+        in_use = "yes" if x.in_use else "no"
+        rows.append([x.stream, x.ref, x.label, "", time, x.key, x.origin, in_use, x.id])
     _write(path, ["stream", "ref", "given", "label", "time", "key", "origin", "in_use", "id"], rows)
 
 
@@ -67,39 +63,39 @@ def _write(path: Path, header: list[str], rows: Sequence[Sequence[object]]) -> N
     with path.open("w", encoding=encoding, newline="") as file:
         # Text is always quoted, so that a spreadsheet which splits at semicolons keeps it whole.
         writer = csv.writer(file, quoting=csv.QUOTE_NONNUMERIC)
-        writer.writerows([header, *rows])
+        writer.writerows(map(_guarded, row) for row in [header, *rows])
+
+
+def _guarded(cell: object) -> object:
+    return f"'{cell}" if isinstance(cell, int | str) and _AT_RISK.fullmatch(str(cell)) else cell
 
 
 def read_sheet(path: Path, stream: str | None = None) -> list[Line]:
-    """Columns are found by name, and every cell is text. `stream` is for rows that name none."""
+    """Read the rows that have a label. `stream` is for rows that name none."""
     if path.stat().st_size > MAX_BYTES:
         raise ValueError(f"{path} is larger than {MAX_BYTES >> 20} MiB; split it")
-    try:
-        with path.open(encoding="utf-8-sig", newline="") as file:
-            lines = list(file)
-    except UnicodeError:
-        raise ValueError(f"{path} is not UTF-8 text; save it again as CSV UTF-8") from None
-    top, separator, names = _header(path, lines)
-    reader = csv.reader(lines[top:], delimiter=separator, skipinitialspace=True, strict=True)
-    found: dict[tuple[str, str], Line] = {}
-    try:
-        for cells in reader:
-            row = dict(zip(names, map(_from_text, cells), strict=False))
-            named = row.get("stream") or stream or ""
-            ref, id = row.get("ref", ""), row.get("id", "")
-            id = id if id[:-8] == f"{ref[: REF_CHARACTERS - 9]}#" else ref
-            line = Line(top + reader.line_num, named, ref, row.get("label", ""), id)
-            if any(cells[len(names) :]):
-                raise csv.Error(f"{len(cells)} values, but the header has {len(names)}")
-            if line.label and list(map(fold, cells)) != names:  # a header recurs in joined files
-                _check(line, found.setdefault((line.stream, line.id), line))
-    except csv.Error as error:
-        raise ValueError(f"{path}, row {top + reader.line_num}: {error}") from None
+    with blaming(path), path.open(encoding="utf-8-sig", newline="") as file:
+        top, separator, names = _header(file)
+        reader = csv.reader(file, delimiter=separator, skipinitialspace=True, strict=True)
+        found: dict[tuple[str, str], Line] = {}
+        try:
+            for cells in reader:
+                if any(cells[len(names) :]):
+                    raise csv.Error(f"{len(cells)} values, but the header has {len(names)}")
+                texts = (cell[1:] if cell.startswith("'") else cell.strip() for cell in cells)
+                row = defaultdict(str, zip(names, texts, strict=False))
+                named, ref = row["stream"] or stream or "", row["ref"]
+                id = row["id"] if row["id"][:-8] == f"{ref[: REF_CHARACTERS - 9]}#" else ref
+                line = Line(top + reader.line_num, named, ref, row["label"], id)
+                if line.label and list(map(fold, cells)) != names:  # joined files repeat a header
+                    _check(line, found.setdefault((named, id), line))
+        except csv.Error as error:
+            raise Unreadable(str(error), top + reader.line_num) from None
     return list(found.values())
 
 
 def class_meant(text: str, classes: Iterable[Label]) -> Label | None:
-    """The one class that typed text can mean, None to withdraw a label, or else the text."""
+    """Return the one class that typed text can mean, None to withdraw a label, or else the text."""
     names = {str(name): name for name in classes}
     if text in names:
         return names[text]
@@ -107,18 +103,14 @@ def class_meant(text: str, classes: Iterable[Label]) -> Label | None:
     return alike[0] if len(alike) == 1 else None if text == WITHDRAW else text
 
 
-def _header(path: Path, lines: list[str]) -> tuple[int, str, list[str]]:
-    """The header's line number, its separator and its names."""
+def _header(lines: Iterator[str]) -> tuple[int, str, list[str]]:
+    """Read up to the header, and return its line number, its separator and its names."""
     for number, line in enumerate(islice(lines, _TITLE_LINES), 1):
         for separator in ",;\t|":
             names = [fold(cell.strip(' "\r\n')) for cell in line.split(separator)]
-            counts = Counter(names)
-            if counts["ref"] == counts["label"] == 1 >= counts["stream"]:
+            if names.count("ref") == names.count("label") == 1 >= names.count("stream"):
                 return number, separator, names
-    raise ValueError(
-        f"{path} needs one column called `ref` and one called `label`, as in the CSV file "
-        "that `streamda review -o` writes"
-    )
+    raise Unreadable("it needs one column called `ref` and one called `label`, as a review has")
 
 
 def _check(line: Line, first: Line) -> None:
@@ -128,14 +120,6 @@ def _check(line: Line, first: Line) -> None:
         raise csv.Error("it names no stream; add a column `stream`, or pass --stream ID")
     if line.label != first.label:
         raise csv.Error(f"row {first.number} gives this ref another label; keep one of the two")
-
-
-def _as_text(value: Label) -> str:
-    return f"'{value}" if _AT_RISK.fullmatch(str(value)) else str(value)
-
-
-def _from_text(cell: str) -> str:
-    return cell[1:] if cell.startswith("'") else cell.strip()
 
 
 def _loosely(text: str) -> str | float:

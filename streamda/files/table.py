@@ -1,4 +1,4 @@
-"""What the reader of every format returns, and the limit that each applies first."""
+"""The table that the reader of every format returns, and how its names are compared."""
 
 import math
 import re
@@ -28,6 +28,7 @@ class Unreadable(ValueError):
 
 @contextmanager
 def blaming(path: Path) -> Iterator[None]:
+    """Turn what is wrong with a file into a ValueError that names the file and the row."""
     try:
         yield
     except Unreadable as error:
@@ -39,20 +40,14 @@ def blaming(path: Path) -> Iterator[None]:
 
 @dataclass
 class Table:
-    """A file's columns or arrays by name. One that has been given a role is taken out."""
+    """A file's columns or arrays by name."""
 
     columns: dict[str, Column]
     named: bool = True  # without a header, columns are called "1", "2", ...
     lines: Sequence[int] = ()  # where each row stands in a text file
     semicolons: bool = False  # the separator of countries where a point may mark thousands
     counts_from: int = 0  # the format's number for a first class
-    width_hint: str = ""  # why a file of this format may not have the model's width
     notes: list[str] = field(default_factory=list)
-    roles: dict[str, str] = field(default_factory=dict)  # such as "labels", and where they stood
-
-    def take(self, name: str, role: str) -> Column:
-        self.roles[role] = name
-        return self.columns.pop(name)
 
     def row_number(self, index: int) -> int:
         """The number under which an editor or a spreadsheet shows this row."""
@@ -71,12 +66,12 @@ def check_size(shape: Iterable[int], bytes_each: int = 8) -> None:
 
 
 def fold(text: str) -> str:
-    """Text without the differences that people seldom mean: case, padding and Unicode form."""
+    """Remove the differences that people seldom mean: case, padding and Unicode form."""
     return unicodedata.normalize("NFKC", text).casefold().strip()
 
 
 def squeeze(name: str) -> str:
-    """`Class Name`, `class_name` and `className` as one word."""
+    """Turn `Class Name`, `class_name` and `className` into the same word."""
     return re.sub(r"[\W_]", "", fold(name))
 
 

@@ -1,14 +1,14 @@
 """The classifier that does not adapt, with what adaptation needs to know of its source."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from functools import cached_property
 from os import PathLike
 from pathlib import Path
 from typing import Any
 
+import msgspec
 import numpy as np
-from msgspec.structs import asdict
 from numpy.typing import ArrayLike, NDArray
 
 from streamda.arrays import Indices, Matrix, Vector
@@ -167,7 +167,7 @@ class SourceModel:
     @cached_property
     def fingerprint(self) -> str:
         """Tells this model from any other, so that one's state is never used with another."""
-        return source_file.fingerprint(*self._contents())
+        return source_file.fingerprint(self._fields())
 
     def checked(self, rows: ArrayLike) -> Matrix:
         """A user's rows as a float32 table in this model's order of columns, or a ValueError."""
@@ -197,24 +197,19 @@ class SourceModel:
         source_file.write(Path(path), self.to_bytes())
 
     def to_bytes(self) -> bytes:
-        return source_file.encode(*self._contents())
+        return source_file.encode(self._fields())
 
     @classmethod
     def load(cls, path: str | PathLike[str]) -> "SourceModel":
-        facts, arrays = source_file.read(Path(path))
-        fields: dict[str, Any] = asdict(facts) | arrays | {"classes": np.array(facts.classes)}
-        if "backbone" in arrays:
-            fields["backbone"] = arrays["backbone"].tobytes()
-        return cls(**fields)
+        found = source_file.read(Path(path))
+        found["classes"] = np.array(found["classes"])
+        found["backbone"] = None if found.get("backbone") is None else found["backbone"].tobytes()
+        return msgspec.convert(found, cls)
 
-    def _contents(self) -> tuple[source_file.Facts, source_file.Arrays]:
-        facts = {name: getattr(self, name) for name in source_file.Facts.__struct_fields__}
-        arrays = {name: getattr(self, name) for name in source_file.ARRAYS}
-        arrays["backbone"] = np.frombuffer(self.backbone, np.uint8) if self.backbone else None
-        return (
-            source_file.Facts(**facts | {"classes": self.classes.tolist()}),
-            {name: array for name, array in arrays.items() if array is not None},
-        )
+    def _fields(self) -> source_file.Fields:
+        stored = {field.name: getattr(self, field.name) for field in fields(self)}
+        backbone = np.frombuffer(self.backbone, np.uint8) if self.backbone else None
+        return stored | {"classes": self.classes.tolist(), "backbone": backbone}
 
     def __repr__(self) -> str:
         return f"SourceModel(width={self.width}, classes={len(self.classes)}, rows={self.rows})"

@@ -1,7 +1,6 @@
-"""A source model on disk: one safetensors file, with its other facts as JSON in the metadata.
+"""A source model on disk: one safetensors file, with its other fields as JSON in the metadata.
 
-To add a fact, give it a default in `Facts` and in `SourceModel`, which older files then get. To add
-an array, name it in `ARRAYS`, with a default of None. Neither changes a model's fingerprint.
+A new field of `SourceModel` needs a default, which older files then get, and nothing else.
 """
 
 import hashlib
@@ -14,9 +13,9 @@ from typing import Any, Literal
 import msgspec
 import numpy as np
 import safetensors.numpy
-from numpy.typing import NDArray
 
-from streamda.model.bar import Bar
+Fields = dict[str, Any]
+Verdict = Literal["better", "not better", "unproven"]
 
 FORMAT = "streamda source model"
 VERSION = 3
@@ -27,10 +26,6 @@ _IDENTIFYING_ARRAYS = (
     *("centre", "scale", "weights", "bias", "class_means"),
     *("axes", "variances", "sample", "sample_labels"),
 )
-ARRAYS = (*_IDENTIFYING_ARRAYS, "first_sample", "first_labels", "backbone")
-
-
-Verdict = Literal["better", "not better", "unproven"]
 
 
 class RefitVerdict(msgspec.Struct, frozen=True):
@@ -53,28 +48,12 @@ class SourcePictures(msgspec.Struct, frozen=True):
     regions: str | None = None
 
 
-class Facts(msgspec.Struct):
-    classes: list[int | str]
-    rows: int
-    accuracy: float
-    extractor: str | None
-    columns: tuple[str, ...] | None
-    held_out_bar: Bar | None = None
-    taken_over: bool = False
-    labelled_share: float = 1.0
-    refit_verdict: RefitVerdict | None = None
-    pictures: SourcePictures | None = None
+def fingerprint(fields: Fields) -> str:
+    identity = msgspec.json.encode({name: fields[name] for name in _IDENTIFYING_FACTS})
+    return _digest(identity.decode(), fields, _IDENTIFYING_ARRAYS)
 
 
-Arrays = dict[str, NDArray[Any]]
-
-
-def fingerprint(facts: Facts, arrays: Arrays) -> str:
-    identity = msgspec.json.encode({name: getattr(facts, name) for name in _IDENTIFYING_FACTS})
-    return _digest(identity.decode(), arrays, _IDENTIFYING_ARRAYS)
-
-
-def _digest(facts: str, arrays: Arrays, names: Iterable[str]) -> str:
+def _digest(facts: str, arrays: Fields, names: Iterable[str]) -> str:
     digest = hashlib.sha256(facts.encode())
     for name in names:
         digest.update(f"{name}{arrays[name].dtype}{arrays[name].shape}".encode())
@@ -82,16 +61,12 @@ def _digest(facts: str, arrays: Arrays, names: Iterable[str]) -> str:
     return digest.hexdigest()
 
 
-def encode(facts: Facts, arrays: Arrays) -> bytes:
-    text = msgspec.json.encode(facts).decode()
-    metadata = {
-        "format": FORMAT,
-        "version": str(VERSION),
-        "facts": text,
-        "checksum": _digest(text, arrays, sorted(arrays)),
-    }
-    packed = {name: np.ascontiguousarray(array) for name, array in arrays.items()}
-    return safetensors.numpy.save(packed, metadata)
+def encode(fields: Fields) -> bytes:
+    arrays = {name: x.copy("C") for name, x in fields.items() if isinstance(x, np.ndarray)}
+    facts = msgspec.json.encode({name: fields[name] for name in fields if name not in arrays})
+    metadata = {"format": FORMAT, "version": str(VERSION), "facts": facts.decode()}
+    metadata["checksum"] = _digest(metadata["facts"], arrays, sorted(arrays))
+    return safetensors.numpy.save(arrays, metadata)
 
 
 def write(path: Path, content: bytes) -> None:
@@ -111,8 +86,8 @@ def write(path: Path, content: bytes) -> None:
         draft.replace(path)
 
 
-def read(path: Path) -> tuple[Facts, Arrays]:
-    """safetensors checks every declared size against the file's own before it allocates."""
+def read(path: Path) -> Fields:
+    """Read a model's fields. safetensors checks every declared size before it allocates."""
     if not path.is_file():
         raise FileNotFoundError(f"there is no model file at {path}; `streamda fit` makes one")
     try:
@@ -126,14 +101,13 @@ def read(path: Path) -> tuple[Facts, Arrays]:
                     f"up to version {VERSION}; upgrade streamda"
                 )
             arrays = {name: file.get_tensor(name) for name in sorted(file.keys())}
-        facts = msgspec.json.decode(metadata["facts"], type=Facts)
-        identity = fingerprint(facts, arrays)  # which needs every array that a model must have
+        fields: Fields = msgspec.json.decode(metadata["facts"]) | arrays
         if metadata["version"] == "1":  # it held nothing else, so that was its checksum
-            whole = metadata["fingerprint"] == identity
+            whole = metadata["fingerprint"] == fingerprint(fields)
         else:
             whole = metadata["checksum"] == _digest(metadata["facts"], arrays, arrays)
     except (safetensors.SafetensorError, msgspec.DecodeError, KeyError, TypeError) as error:
         raise ValueError(f"{path} is damaged, or not a streamda model: {error}") from None
     if not whole:
         raise ValueError(f"{path} is damaged: its contents do not match their checksum")
-    return facts, {name: arrays[name] for name in ARRAYS if name in arrays}
+    return fields

@@ -264,7 +264,7 @@ def test_a_null_in_parquet_is_a_row_without_a_label(tmp_path, kind):
     [
         (pd.Categorical(["1.5", "2.5", None, "1.5"]), "row 3: column size is empty"),
         (pd.array([1, 2, None, 1], "Int64"), "row 3: column size is empty"),
-        (pd.array([1.5, 2.5, None, 1.5], "Float32"), "row 3: column size holds 'nan'"),
+        (pd.array([1.5, 2.5, None, 1.5], "Float32"), "row 3: column size is empty"),
     ],
 )
 def test_a_null_in_parquet_never_becomes_a_feature(tmp_path, column, message):

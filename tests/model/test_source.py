@@ -109,29 +109,18 @@ def test_a_file_of_format_1_keeps_its_fingerprint_also_when_saved_again(tmp_path
 
 
 def test_new_fields_neither_spoil_an_older_file_nor_change_its_fingerprint(
-    model, model_path, tmp_path, monkeypatch
+    model, model_path, tmp_path
 ):
-    class LaterFacts(source_file.Facts):
-        note: str = "none"
-
     @dataclass(frozen=True, eq=False)
     class LaterModel(SourceModel):
         note: str = "none"
         extra: np.ndarray | None = None
 
-    with monkeypatch.context() as later:
-        later.setattr(source_file, "Facts", LaterFacts)
-        later.setattr(source_file, "ARRAYS", (*source_file.ARRAYS, "extra"))
-        opened = LaterModel.load(model_path)
-        replace(opened, note="new", extra=np.ones(3)).save(tmp_path / "later")
-        again = LaterModel.load(tmp_path / "later")
-        assert (opened.note, opened.extra, again.note, again.extra.sum()) == (
-            "none",
-            None,
-            "new",
-            3,
-        )
-        assert opened.fingerprint == again.fingerprint
+    opened = LaterModel.load(model_path)
+    replace(opened, note="new", extra=np.ones(3)).save(tmp_path / "later")
+    again = LaterModel.load(tmp_path / "later")
+    assert (opened.note, opened.extra, again.note, again.extra.sum()) == ("none", None, "new", 3)
+    assert opened.fingerprint == again.fingerprint
     assert SourceModel.load(tmp_path / "later").fingerprint == model.fingerprint
 
 
