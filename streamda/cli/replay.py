@@ -49,7 +49,7 @@ def replay(
     from streamda.refitting.pool import quota
     from streamda.replay.playback import PlaybackSettings
     from streamda.replay.predictions import write_predictions
-    from streamda.replay.recordings import Replay, replay_recording
+    from streamda.replay.recordings import Replay, leave_out_in_turn, replay_recording
     from streamda.replay.report import write_report
     from streamda.replay.summary import describe, summarise
 
@@ -77,11 +77,9 @@ def replay(
                     replay_recording(source, read, settings, name, feedback, advance, review, kept)
                 )
         if refit:
-            from streamda.replay.left_out import leave_out_in_turn  # which loads scikit-learn
-
             again = embedding.read_inputs(files, layout, options, source)
             with counting("Refitting", sum(len(each.truth) for each in replays)) as advance:
-                replays = [*leave_out_in_turn(source, replays, again, settings, feedback, advance)]
+                leave_out_in_turn(source, replays, again, settings, feedback, advance)
     summary = summarise(replays)
 
     view.print_notes(summary)

@@ -70,20 +70,19 @@ def from_columns(table: Table, names: list[str], decimal: str | None) -> Matrix:
     columns = [table.columns[name] for name in names]
     if any(column.shape != (len(columns[0]),) for column in columns):
         raise Unreadable("the features must be one array of vectors, or columns of equal length")
-    values = np.array([parse(column, decimal or ".") for column in columns]).T
-    has_commas = (np.strings.count(x, ",").any() for x in columns if x.dtype == TEXT)
-    if not decimal and (table.semicolons or any(has_commas)):
-        with_commas = np.array([parse(column, ",") for column in columns]).T
-        if np.isnan(with_commas).sum() < np.isnan(values).sum():
-            values = with_commas
-        elif np.isfinite(with_commas + values).all() and (with_commas != values).any():
-            index, place = np.argwhere(with_commas != values)[0]
-            raise Unreadable(
-                f"{columns[place][index]!r} may be {values[index, place]:g} or "
-                f"{with_commas[index, place]:g}; say which with --decimal . or --decimal ,",
-                table.row_number(index),
-            )
-    return _finite(values, table, names)
+    if not (decimal or table.semicolons):
+        with suppress(ValueError, TypeError):  # unless a cell has a comma, no mark is in doubt
+            return _finite(np.array([column.astype(float) for column in columns]).T, table, names)
+    readings = [np.array([parse(column, mark) for column in columns]).T for mark in decimal or ".,"]
+    values, other = readings[0], readings[-1]
+    if np.isfinite(values + other).all() and (values != other).any():
+        index, place = np.argwhere(values != other)[0]
+        raise Unreadable(
+            f"{columns[place][index]!r} may be {values[index, place]:g} or "
+            f"{other[index, place]:g}; say which with --decimal . or --decimal ,",
+            table.row_number(index),
+        )
+    return _finite(min(readings, key=lambda each: np.isnan(each).sum()), table, names)
 
 
 def from_vectors(table: Table, name: str, width: int | None) -> Matrix:

@@ -15,7 +15,6 @@ from streamda.arrays import Matrix
 from streamda.inputs import as_labels, as_rows
 from streamda.model.scores import unit
 
-PICKLES = (".pkl", ".pickle", ".joblib", ".sav", ".pt", ".pth", ".ckpt")
 NOT_AFFINE = (
     "the classifier is not affine, and streamda adapts only a linear, cosine or prototype head; "
     "have the cameras send what its last linear layer takes (its last hidden layer), and give "
@@ -112,14 +111,9 @@ def _from_scikit_learn(model: Any, columns: Sequence[str] | None) -> Classifier:
 
 
 def _from_onnx(path: Path) -> Classifier:
-    """The head of a whole picture classifier, or all of a model that takes vectors."""
-    from streamda.model import graphs
+    """Take the head of a whole picture classifier, or all of a model that takes vectors."""
+    from streamda.model import graphs  # which loads onnxruntime
 
-    if path.suffix.lower() in PICKLES:
-        raise ValueError(
-            f"{path} is a pickle, which can run any code as it loads, so streamda does not open "
-            "it; export it to ONNX, or load it yourself and call SourceModel.fit(classifier=...)"
-        )
     model = graphs.load(path)
     layer, kinds = graphs.last_linear_layer(model), {node.op_type for node in model.graph.node}
     start = layer.features if layer and graphs.takes_pictures(model) else None
@@ -148,26 +142,25 @@ def _from_onnx(path: Path) -> Classifier:
         session = graphs.Session(graphs.cut(model, [scores, answer], start))
     except ValueError as error:
         raise ValueError(f"{path}: {error}") from None
+    metadata = {entry.key: entry.value for entry in model.metadata_props}
     return Classifier(
         scores=lambda rows: session.run(rows, scores).reshape(len(rows), -1)[:, first:],
         answers=lambda rows: session.run(rows, answer),
         classes=classes,
         width=session.shape[-1] if session.shape else None,
         log_odds=log_odds,
-        names=_own_names(path, {x.key: x.value for x in model.metadata_props}) if start else None,
+        names=_own_names(graphs.config_file(path, "config.json"), metadata) if start else None,
         takes_pictures=start is not None,
     )
 
 
-def _own_names(path: Path, metadata: dict[str, str]) -> list[str] | None:
-    """The classes in Ultralytics' metadata, or in Hugging Face's or timm's config.json."""
-    from streamda.model.graphs import config_file
-
+def _own_names(config_file: Path, metadata: dict[str, str]) -> list[str] | None:
+    """Read the classes in Ultralytics' metadata, or in Hugging Face's or timm's config.json."""
     with suppress(OSError, ValueError, SyntaxError, LookupError, TypeError, AttributeError):
         if "names" in metadata:
             found = ast.literal_eval(metadata["names"])
         else:
-            config = json.loads(config_file(path, "config.json").read_bytes())
+            config = json.loads(config_file.read_bytes())
             found = config.get("id2label") or config["label_names"]
         names = found if isinstance(found, list) else [found[n] for n in sorted(found, key=int)]
         return None if names[0] == "LABEL_0" else list(map(str, names))

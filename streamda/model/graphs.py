@@ -95,7 +95,10 @@ def load(path: Path) -> onnx.ModelProto:
     except onnx.checker.ValidationError as error:
         raise ValueError(f"{path} lacks the file that holds its weights: {error}") from None
     if not model.graph.node:
-        raise ValueError(f"{path} is damaged, or not an ONNX model")
+        raise ValueError(
+            f"{path} is damaged, or not an ONNX model; if it is a pickle, which can run any code "
+            "as it loads, export it to ONNX"
+        )
     return model
 
 

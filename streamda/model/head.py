@@ -59,21 +59,20 @@ def fit_head(features: Matrix, labels: Indices, folds: Indices) -> Fitted:
         head = head.sharpened(calibration(head.logits(features), labels, importance))
         return Fitted(head, 1 / len(counts), head.logits(features))
 
-    best: tuple[float, Recipe, Matrix] | None = None
-    for recipe in RECIPES:
-        logits: Matrix = np.zeros((len(labels), len(counts)))
+    needed = -1.0  # the accuracy that the next recipe must beat
+    for each in RECIPES:
+        held_out: Matrix = np.zeros((len(labels), len(counts)))
         for fold in np.unique(folds[folds >= 0]):
             held = folds == fold
-            logits[held] = fit_recipe(features[~held], labels[~held], recipe).logits(features[held])
-        right = (logits.argmax(1) == labels) & (folds >= 0)
-        accuracy = min(float(importance @ right), 1.0)
-        if best is None or accuracy > best[0] + CLEAR_GAIN + _noise(best[0], importance):
-            best = accuracy, recipe, logits
-        if best[0] > 1 - CLEAR_GAIN:
+            held_out[held] = fit_recipe(features[~held], labels[~held], each).logits(features[held])
+        right = (held_out.argmax(1) == labels) & (folds >= 0)
+        if importance @ right > needed:
+            accuracy, recipe, logits = min(float(importance @ right), 1.0), each, held_out
+            noise = np.sqrt(accuracy * (1 - accuracy) * np.square(importance).sum())
+            needed = accuracy + CLEAR_GAIN + noise
+        if needed > 1:
             break
 
-    assert best is not None
-    accuracy, recipe, logits = best
     sharpness = calibration(logits, labels, importance)
     head = fit_recipe(features, labels, recipe).sharpened(sharpness)
     return Fitted(head, accuracy, sharpness * logits)
@@ -84,11 +83,6 @@ def principal_axes(rows: Matrix, most: int) -> tuple[Matrix, Vector]:
     _, sizes, axes = randomized_svd(rows - rows.mean(0), min(most, *rows.shape), random_state=0)
     real = sizes > 1e-4 * sizes[0]
     return np.ascontiguousarray(axes[real].T), sizes[real] ** 2 / len(rows)
-
-
-def _noise(accuracy: float, importance: Vector) -> float:
-    """The standard error of a weighted accuracy."""
-    return float(np.sqrt(accuracy * (1 - accuracy) * np.square(importance).sum()))
 
 
 def fit_recipe(features: Matrix, labels: Indices, recipe: Recipe) -> Head:

@@ -1,13 +1,14 @@
-"""One stream's rows played through the same `Adapter` that the daemon runs."""
+"""Plays one stream's rows through the same `Adapter` that the daemon runs."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from streamda.adaptation.adapter import Adapter
+from streamda.adaptation.examples import Examples
 from streamda.adaptation.parameters import Parameters
 from streamda.adaptation.settings import AdapterSettings
 from streamda.adaptation.status import Decision, Status
@@ -21,6 +22,7 @@ from streamda.model.source import SourceModel
 
 BATCH = 8
 MOMENTS = 500  # about as many as a plot can show
+FOLLOWED = ("rows", "dims", "max_dims", "tdas", "tdas_unaligned", "drift_score", "health")
 
 
 @dataclass(frozen=True)
@@ -37,19 +39,7 @@ class PlaybackSettings:
             raise ValueError(f"tuning needs torch: {install_command(*TRAIN)}")
 
 
-class Moment(NamedTuple):
-    """The figures of a stream's status that are followed over time."""
-
-    rows: int
-    dims: int
-    max_dims: int
-    tdas: float | None
-    tdas_unaligned: float | None
-    drift_score: float
-    health: float | None
-
-
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False)
 class Playback:
     """What a stream was answered, row by row. An answer is a place in `classes`."""
 
@@ -58,11 +48,12 @@ class Playback:
     adapted: Indices
     confidence: Vector
     versions: Indices  # of the model that answered
-    moments: list[Moment]
+    moments: list[dict[str, Any]]  # the status's `FOLLOWED` figures, over time
     decisions: list[Decision]
     status: Status  # after the last row
     tunings: int
     failed_tunings: list[str]
+    examples: Examples | None  # what the stream could teach a refit, at its last row
 
 
 def play(
@@ -73,23 +64,21 @@ def play(
     feedback: Sequence[Any] | None = None,
     advance: Callable[[int], object] = lambda rows: None,
     halfway: Callable[[Adapter], object] = lambda adapter: None,
-    at_end: Callable[[Adapter], object] = lambda adapter: None,
+    examples: int = 0,
 ) -> Playback:
     """Predict each batch of rows, then learn from it.
 
     `feedback` has a label or None for each row. `halfway` gets the adapter before the second half
-    of the rows, and `at_end` after the last. Labels reach it in no other way. `advance` hears how
-    many rows each batch had.
+    of the rows. Labels reach it in no other way. `advance` hears how many rows each batch had.
     """
     settings = settings or PlaybackSettings()
     table = as_rows(rows, model.width)
     adapter = Adapter(model, settings.adapter, parameters=settings.parameters)
     tuned, tuned_at, tunings, failures = Mark(), 0, 0, []
 
-    adapted = np.empty(len(table), dtype=np.int64)
-    versions = np.empty(len(table), dtype=np.int64)
+    adapted, versions = np.empty((2, len(table)), dtype=np.int64)
     confidence = np.empty(len(table), dtype=np.float32)
-    moments: list[Moment] = []
+    moments = []
     decisions: dict[int, Decision] = {}  # a status holds only the latest
     moment_every = BATCH * (1 + len(table) // (BATCH * MOMENTS))
     for start in range(0, len(table), BATCH):
@@ -104,7 +93,7 @@ def play(
         status = adapter.status()
         decisions.update((decision.number, decision) for decision in status.decisions)
         if start % moment_every == 0 or status.rows == len(table):
-            moments.append(Moment(*(getattr(status, figure) for figure in Moment._fields)))
+            moments.append({figure: getattr(status, figure) for figure in FOLLOWED})
         # The daemon's schedule, with rows for a clock. No rows pass while a network trains.
         every = settings.tune_every if status.rows < len(table) else None
         due = every and is_due(status, tuned, (status.rows - tuned_at) / every)
@@ -117,7 +106,6 @@ def play(
             else:
                 adapter.offer(open_network(network), material.scene)
         advance(len(probabilities))
-    at_end(adapter)
 
     return Playback(
         classes=list(adapter.classes),
@@ -130,6 +118,7 @@ def play(
         status=adapter.status(),
         tunings=tunings,
         failed_tunings=failures,
+        examples=adapter.examples(model, examples) if examples else None,
     )
 
 

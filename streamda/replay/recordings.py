@@ -1,44 +1,29 @@
-"""A recording's playback, with the labels that score it."""
+"""Plays a recording and scores it: as it is, with a review's labels, and after a refit."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
-from functools import partial
+from functools import cache, partial
 
 import numpy as np
-from msgspec import Struct
 
 from streamda.adaptation.adapter import Adapter
-from streamda.adaptation.examples import Examples
-from streamda.arrays import Indices, Mask
+from streamda.arrays import Indices
 from streamda.files.labels import Label
 from streamda.files.recording import UNLABELLED, Recording
 from streamda.model.source import SourceModel
 from streamda.replay.playback import Playback, PlaybackSettings, play, second_half
 
-
-class Effect(Struct, frozen=True, omit_defaults=True):
-    """A recording's accuracy without and with a review's labels, or a refit on other streams."""
-
-    labels: int  # A review has fewer than were asked for, if the file has none for a chosen row.
-    accuracy_without: float
-    accuracy_with: float
-    gain: float
-    cameras: int | None = None  # that the refit learned from
+TURNS = 8  # refits at most; a larger fleet leaves out several cameras at a time
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False)
 class Replay(Playback):
     name: str
     labels: list[Label]  # as the file spells them
     truth: Indices  # −1 without a label; one past the source's classes for any other class
-    notes: list[str]
-    review: Effect | None
-    examples: Examples | None = None  # what it could teach a refit, at its last row
-    refit: Effect | None = None
-
-    @property
-    def labelled(self) -> Mask:
-        return np.not_equal(self.truth, UNLABELLED)
+    notes: list[str]  # what a reader must know to take the figures rightly
+    review: dict[str, float] | None = None  # this and `refit` are figures from `_effect`
+    refit: dict[str, float] | None = None
 
 
 def replay_recording(
@@ -57,69 +42,76 @@ def replay_recording(
     Up to so many `examples` are kept of the last play, for a refit.
     """
     classes = model.classes.tolist()
-    truth = recording.class_numbers(classes)
-    told = recording.feedback(classes, feedback)
-    adapters: list[Adapter] = []  # of each play, as its last row left it
-    playing = partial(
-        play,
-        model,
-        recording.features,
-        settings,
-        feedback=told,
-        advance=advance,
-        at_end=adapters.append,
-    )
-    played = playing()
-    strangers = int(np.count_nonzero(truth == len(classes)))
-    notes = [*recording.notes, *_remarks(played, settings, strangers)]
-    reviewed = (
-        _review(playing, played, recording.labels_as(classes), truth, review) if review else None
-    )
-    if review and not reviewed:
-        notes.append("not reviewed: its second half has no labels to score")
-    return Replay(
-        **vars(played),
-        name=name,
-        labels=recording.labels,
-        truth=truth,
-        notes=notes,
-        review=reviewed,
-        examples=adapters[-1].examples(model, examples) if examples else None,
-    )
+    truth, told = recording.class_numbers(classes), recording.feedback(classes, feedback)
+    playing = partial(play, model, recording.features, settings, feedback=told, advance=advance)
+    played = playing(examples=examples)
+    notes = list(recording.notes)
+    if strangers := np.count_nonzero(truth == len(classes)):
+        verdict = "right only if called unknown" if settings.adapter.setting == "open" else "wrong"
+        notes.append(f"rows of a class that the model lacks count as {verdict}: {strangers:,}")
+    if played.status.feed != "ok":
+        notes.append(f"the feed was {played.status.feed} at the end, so it was not adapted to")
+    if settings.tune_every and not played.tunings:
+        notes.append(f"never tuned: none was due, with --tune-every {settings.tune_every}")
+    notes += played.failed_tunings
+    replay = Replay(**vars(played), name=name, labels=recording.labels, truth=truth, notes=notes)
 
-
-def _review(
-    playing: Callable[..., Playback], played: Playback, labels: list[Label], truth: Indices, n: int
-) -> Effect | None:
-    """Scores the second half of a recording, without and with labels chosen in its first."""
     scored = second_half(len(truth))
-    without = accuracy(played.adapted[scored], truth[scored])
-    if without is None:
-        return None
-    answers: dict[str, Label] = {}
+    if review and (truth[scored] == UNLABELLED).all():
+        notes.append("not reviewed: its second half has no labels to score")
+    elif review:
+        labels, answers = recording.labels_as(classes), {}
 
-    def answer(adapter: Adapter) -> None:
-        answers.update((item.ref, labels[int(item.ref)]) for item in adapter.review(n))
-        adapter.label(answers)
+        def answer(adapter: Adapter) -> None:
+            answers.update({item.ref: labels[int(item.ref)] for item in adapter.review(review)})
+            adapter.label(answers)
 
-    with_labels = accuracy(playing(halfway=answer).adapted[scored], truth[scored]) or 0.0
-    given = sum(label is not None for label in answers.values())
-    return Effect(given, without, with_labels, with_labels - without)
+        again = playing(halfway=answer, examples=examples)
+        given = sum(label is not None for label in answers.values())
+        replay.review, replay.examples = _effect(given, replay, again, scored), again.examples
+    return replay
+
+
+def leave_out_in_turn(
+    model: SourceModel,
+    replays: Sequence[Replay],
+    recordings: Iterable[Recording],
+    settings: PlaybackSettings,
+    feedback: float,
+    advance: Callable[[int], object],
+) -> None:
+    """Set each replay's `refit`, by playing its recording on a model refitted to the others."""
+    from streamda.refitting.fleet import NothingToLearn, Refit, judged_refit  # loads scikit-learn
+
+    @cache
+    def without(turn: int) -> Refit:
+        others = {str(n): each.examples for n, each in enumerate(replays) if n % TURNS != turn}
+        return judged_refit(model, {name: each for name, each in others.items() if each})
+
+    for number, (replay, recording) in enumerate(zip(replays, recordings, strict=True)):
+        if (replay.truth == UNLABELLED).all():
+            replay.notes.append("not played after a refit: it has no labels to score")
+            continue
+        try:
+            refit = without(number % TURNS)
+        except NothingToLearn:
+            replay.notes.append("not played after a refit: no other stream was fit to learn from")
+            continue
+        told = recording.feedback(model.classes.tolist(), feedback)
+        again = play(refit.model, recording.features, settings, feedback=told, advance=advance)
+        replay.refit = _effect(refit.labels, replay, again) | {"cameras": refit.cameras}
+
+
+def _effect(
+    labels: int, replay: Replay, again: Playback, rows: slice = slice(None)
+) -> dict[str, float]:
+    """Compare a replay with a second play of its recording, which so many labels helped."""
+    before, after = (accuracy(x.adapted[rows], replay.truth[rows]) or 0.0 for x in (replay, again))
+    gain = after - before
+    return {"labels": labels, "accuracy_without": before, "accuracy_with": after, "gain": gain}
 
 
 def accuracy(answers: Indices, truth: Indices) -> float | None:
-    """Over the rows that have a label."""
+    """Return the accuracy on the rows that have a label, if any has."""
     labelled = truth != UNLABELLED
     return float(np.mean(answers[labelled] == truth[labelled])) if labelled.any() else None
-
-
-def _remarks(played: Playback, settings: PlaybackSettings, strangers: int) -> Iterator[str]:
-    """What a reader must know to take the figures rightly."""
-    if strangers:
-        verdict = "right only if called unknown" if settings.adapter.setting == "open" else "wrong"
-        yield f"rows of a class that the model lacks count as {verdict}: {strangers:,}"
-    if played.status.feed != "ok":
-        yield f"the feed was {played.status.feed} at the end, so its rows were not being adapted to"
-    if settings.tune_every and not played.tunings:
-        yield f"never tuned: none was due, with --tune-every {settings.tune_every}"
-    yield from played.failed_tunings

@@ -1,4 +1,4 @@
-"""A replay as one HTML page that needs no other file, no script and no network."""
+"""Writes a replay as one HTML page that needs no other file, no script and no network."""
 
 from collections.abc import Sequence
 from math import floor, inf
@@ -9,6 +9,7 @@ import numpy as np
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from streamda.arrays import Mask, Vector
+from streamda.files.recording import UNLABELLED
 from streamda.replay import summary as figures
 from streamda.replay.playback import MOMENTS
 from streamda.replay.recordings import Replay
@@ -57,8 +58,9 @@ class Plot(NamedTuple):
 
 
 def plots_of(replay: Replay) -> list[Plot]:
-    """Accuracy or agreement, health, the subspace's size, TDAS and drift."""
-    rows, dims, max_dims, tdas, unaligned, drift, health = np.array(replay.moments, dtype=float).T
+    """Plot accuracy or agreement, health, the subspace's size, TDAS and drift."""
+    moments = np.array([list(moment.values()) for moment in replay.moments], dtype=float)
+    rows, dims, max_dims, tdas, unaligned, drift, health = moments.T
 
     def plot(title: str, format: str, lines: dict[str, Vector]) -> Plot:
         return Plot(title, 0, np.nanmax(np.append([*lines.values()], 1)), format, rows, lines)
@@ -74,13 +76,14 @@ def plots_of(replay: Replay) -> list[Plot]:
 
 
 def _answers(replay: Replay) -> Plot:
-    scored = replay.labelled if replay.labelled.any() else ~replay.labelled
+    labelled = replay.truth != UNLABELLED
+    scored = labelled if labelled.any() else ~labelled
     rows = np.flatnonzero(scored) + 1.0
     window = int(np.clip(round(len(rows) / 10, -1), 10, 2000))
     # The mean of the first few rows is noise, and would set the scale of the whole plot.
     first = min(window // 4, len(rows) - 1)
     shown = np.unique(np.linspace(first, len(rows) - 1, MOMENTS, dtype=int))
-    if replay.labelled.any():
+    if labelled.any():
         title = f"Accuracy over the last {window:,} labelled rows"
         answers = {"adapted": replay.adapted, "source model": replay.frozen}
         hits = {name: each == replay.truth for name, each in answers.items()}
@@ -93,9 +96,7 @@ def _answers(replay: Replay) -> Plot:
 
 
 def rolling_mean(hits: Mask, window: int) -> Vector:
-    """The share of hits among the last `window`, or among all so far."""
-    total = np.concatenate([[0], np.cumsum(hits)])
-    end = np.arange(1, len(total))
-    start = np.maximum(end - window, 0)
-    share: Vector = (total[end] - total[start]) / (end - start)
-    return share
+    """Return the share of hits among the last `window`, or among all so far."""
+    counts: Vector = np.cumsum(hits, dtype=float)
+    counts[window:] -= counts[:-window]
+    return counts / np.arange(1, len(hits) + 1).clip(max=window)

@@ -4,7 +4,8 @@ docs/formats.md lists the figures. Shares run from 0 to 1, a figure that needs l
 without them, and the keys that begin with `frozen` are about the source model.
 """
 
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Iterator, Sequence
 from statistics import fmean
 from typing import Any
 
@@ -13,7 +14,7 @@ import numpy as np
 from streamda.files.recording import UNLABELLED
 from streamda.model.source import SourceModel
 from streamda.replay.playback import PlaybackSettings
-from streamda.replay.recordings import Effect, Replay, accuracy
+from streamda.replay.recordings import Replay, accuracy
 
 Figures = dict[str, Any]
 
@@ -23,6 +24,10 @@ _AT_LAST_ROW = (
     *("serving", "reason", "held_back", "dims", "tdas", "tdas_unaligned", "drift_score"),
     *("drift_events", "refreshes", "fallbacks", "promotions"),
 )
+_EFFECTS = {
+    "review": "Labels chosen halfway: {} points on the second half",
+    "refit": "Refitted on the other streams: {} points, adapted",
+}
 
 
 def summarise(replays: Sequence[Replay]) -> Figures:
@@ -31,8 +36,8 @@ def summarise(replays: Sequence[Replay]) -> Figures:
     means = "frozen_accuracy", "adapted_accuracy", "gain"
     return {
         **{name: _mean([stream[name] for stream in streams]) for name in means},
-        "review_gain": _mean([replay.review.gain for replay in replays if replay.review]),
-        "refit_gain": _mean([replay.refit.gain for replay in replays if replay.refit]),
+        "review_gain": _mean([replay.review["gain"] for replay in replays if replay.review]),
+        "refit_gain": _mean([replay.refit["gain"] for replay in replays if replay.refit]),
         "classes": _summarise_classes(replays),
         "streams": streams,
     }
@@ -56,14 +61,14 @@ def _summarise_stream(replay: Replay) -> Figures:
     return dict(
         name=printable(replay.name),
         rows=len(replay.truth),
-        labelled_rows=int(replay.labelled.sum()),
+        labelled_rows=sum(each["labelled_rows"] for each in classes),
         frozen_accuracy=frozen,
         adapted_accuracy=adapted,
         gain=_gain(frozen, adapted),
         frozen_balanced_accuracy=_mean([each["frozen_recall"] for each in classes]),
         adapted_balanced_accuracy=_mean([each["adapted_recall"] for each in classes]),
         agreement=float(np.mean(replay.adapted == replay.frozen)),  # over all rows
-        health=_mean([moment.health for moment in replay.moments]),  # over time
+        health=_mean([moment["health"] for moment in replay.moments]),  # over time
         confidence=float(replay.confidence.mean()),
         classes=classes,
         review=replay.review,
@@ -76,20 +81,21 @@ def _summarise_stream(replay: Replay) -> Figures:
 
 
 def _summarise_classes(replays: Sequence[Replay]) -> list[Figures]:
-    """The classes that occur as a label or an answer, lowest recall first."""
+    """Describe the classes that occur as a label or an answer, lowest recall first."""
     truth, frozen, adapted = np.hstack([(r.truth, r.frozen, r.adapted) for r in replays])
     names = [*replays[0].classes, "(not in the model)"]
-    classes: list[Figures] = []
-    for number in np.union1d(truth[truth != UNLABELLED], adapted):
-        rows = truth == number
-        summary = {
+    answers, labels = Counter(adapted.tolist()), Counter(truth[truth != UNLABELLED].tolist())
+    before, after = (Counter(truth[each == truth].tolist()) for each in (frozen, adapted))
+    classes: list[Figures] = [
+        {
             "name": str(names[number]),
-            "share": float(np.mean(adapted == number)),  # of all adapted answers
-            "labelled_rows": int(rows.sum()),
-            "frozen_recall": accuracy(frozen[rows], truth[rows]),
-            "adapted_recall": accuracy(adapted[rows], truth[rows]),
+            "share": answers[number] / len(adapted),  # of all adapted answers
+            "labelled_rows": labels[number],
+            "frozen_recall": before[number] / labels[number] if labels[number] else None,
+            "adapted_recall": after[number] / labels[number] if labels[number] else None,
         }
-        classes.append(summary)
+        for number in sorted(answers | labels)
+    ]
     return sorted(
         classes, key=lambda c: (not c["labelled_rows"], c["adapted_recall"] or 0, -c["share"])
     )
@@ -154,38 +160,24 @@ def class_cells(summary: Figures, labelled: bool = True) -> dict[str, str]:
     return {"class": summary["name"], **(scores if labelled else {}), "share of answers": share}
 
 
-def tables(summary: Figures) -> list[tuple[str, list[dict[str, str]]]]:
-    """Recall by class, and what a review and a refit gained. Each is a heading and its lines."""
-    classes = [each for each in summary["classes"] if each["labelled_rows"]]
-    cut = f": the {CLASSES_SHOWN} lowest of {len(classes):,}" * (len(classes) > CLASSES_SHOWN)
-    found = {
-        f"Recall by class{cut}, on {labelled_basis(summary)}": list(
-            map(class_cells, classes[:CLASSES_SHOWN])
-        ),
-        f"Labels chosen halfway: {points(summary['review_gain'])} points on the second half, "
-        "as the mean of the streams below": [
-            _compared(stream["name"], stream["review"], "labels", "without", "with labels")
-            for stream in summary["streams"]
-            if stream["review"]
-        ],
-        f"Refitted on the other streams: {points(summary['refit_gain'])} points, adapted, "
-        "as the mean of the streams below": [
-            _compared(stream["name"], stream["refit"], "their labels", "old model", "refitted")
-            for stream in summary["streams"]
-            if stream["refit"]
-        ],
-    }
-    return [(heading, lines) for heading, lines in found.items() if lines]
+def tables(summary: Figures) -> Iterator[tuple[str, list[dict[str, str]]]]:
+    """Yield the heading and lines of recall by class, and of what a review and a refit gained."""
+    if classes := [class_cells(each) for each in summary["classes"] if each["labelled_rows"]]:
+        cut = f": the {CLASSES_SHOWN} lowest of {len(classes):,}" * (len(classes) > CLASSES_SHOWN)
+        yield f"Recall by class{cut}, on {labelled_basis(summary)}", classes[:CLASSES_SHOWN]
+    for kind, heading in _EFFECTS.items():
+        if lines := [_effect_cells(x["name"], x[kind]) for x in summary["streams"] if x[kind]]:
+            gain = points(summary[f"{kind}_gain"])
+            yield f"{heading.format(gain)}, as the mean of the streams below", lines
 
 
-def _compared(name: str, found: Effect, labels: str, before: str, after: str) -> dict[str, str]:
+def _effect_cells(name: str, effect: Figures) -> dict[str, str]:
     return {
         "stream": name,
-        **({} if found.cameras is None else {"cameras": f"{found.cameras:,}"}),
-        labels: f"{found.labels:,}",
-        before: percent(found.accuracy_without),
-        after: percent(found.accuracy_with),
-        "gain": points(found.gain),
+        **{key: f"{effect[key]:,}" for key in ("cameras", "labels") if key in effect},
+        "without": percent(effect["accuracy_without"]),
+        "with": percent(effect["accuracy_with"]),
+        "gain": points(effect["gain"]),
     }
 
 

@@ -23,7 +23,7 @@ def test_each_batch_is_answered_before_it_is_learned_from(model, shifted):
     assert played.adapted.tolist() == answers != played.frozen.tolist()
     assert played.frozen.tolist() == model.predict(rows).tolist()
     assert played.versions.tolist() == versions
-    assert sum(batches) == played.moments[-1].rows == 403
+    assert sum(batches) == played.moments[-1]["rows"] == 403
 
 
 def test_a_long_stream_keeps_every_decision_and_a_bounded_number_of_moments(model, world):
