@@ -1,4 +1,4 @@
-"""Which of a table's columns is what. Where two readings are plausible, the user chooses."""
+"""Finds a table's labels and features. Where two readings are plausible, the user chooses."""
 
 import re
 from collections import Counter
@@ -39,7 +39,7 @@ def repeats(column: Column) -> bool:
 
 
 def label_column(table: Table, features: Sequence[str] = ()) -> list[str]:
-    """The column that plainly holds the labels, if there is one. It is none of `features`."""
+    """Return the column that plainly holds the labels, if any. It is none of `features`."""
     taken = set(map(fold, features))
     if any(holds_numbers(table.columns[name]) for name in matching(["x"], table.columns)):
         taken.add("y")  # a coordinate
@@ -58,7 +58,7 @@ def label_column(table: Table, features: Sequence[str] = ()) -> list[str]:
 def feature_columns(
     table: Table, patterns: Sequence[str], width: int | None, known: Sequence[str]
 ) -> list[str]:
-    """One column of vectors, or columns of numbers. `known` are the model's own columns."""
+    """Choose one column of vectors, or columns of numbers. `known` are the model's own columns."""
     names = list(table.columns)
     if not patterns and not table.named and len(names) == width:
         return names
@@ -98,7 +98,7 @@ def feature_columns(
 
 
 def _vector_among(table: Table, measured: list[str]) -> tuple[list[str], list[str]]:
-    """The columns that may be features, and those of them that just as well may not."""
+    """Return the columns that may be features, and those of them that just as well may not."""
     numbered = _numbered(measured) if table.named else []
     declared = list(filter(_says_features, numbered))
     if 2 * len(declared) >= len(measured):  # beside emb_0 to emb_383, nothing is in doubt
@@ -120,7 +120,7 @@ def _vector_among(table: Table, measured: list[str]) -> tuple[list[str], list[st
 
 
 def _are_whole(numbers: Column) -> bool:
-    """Whole numbers that vary. A Unix time counts, since float32 cannot hold its fraction."""
+    """Whether the numbers are whole and vary. A Unix time counts: float32 drops its fraction."""
     return bool(((numbers == numbers.round()) | (numbers > 1e9)).all() and np.ptp(numbers))
 
 
@@ -130,7 +130,7 @@ def _look_like_ids(numbers: Column) -> bool:
 
 
 def _measurements(table: Table) -> list[str]:
-    """Columns of numbers that are no label, time or id, by their name or by their values."""
+    """Return the columns of numbers that are no label, time or id, by name or by values."""
     numeric = {name for name, cells in table.columns.items() if holds_numbers(cells)}
     # Numbered columns count together, so that an empty or garbled one is reported and not dropped.
     stems = set(map(_stem, _numbered(list(numeric)))) if table.named else set()
@@ -168,14 +168,14 @@ def _by_name(names: list[str], known: Sequence[str]) -> list[str]:
 
 
 def _in_order(chosen: list[str]) -> list[str]:
-    """f2 before f10, so that numbered columns line up with an array of the same vectors."""
+    """Put f2 before f10, so that numbered columns line up with an array of the same vectors."""
     if len(set(map(_stem, chosen))) > 1:
         return chosen
     return sorted(chosen, key=lambda name: [float(n) for n in re.findall(r"\d+", name)])
 
 
 def _numbered(names: list[str]) -> list[str]:
-    """Columns that differ from others only by a number, as emb_0 and emb_17 do."""
+    """Return the columns that differ from others only by a number, as emb_0 and emb_17 do."""
     sizes = Counter(map(_stem, names))
     return [name for name in names if sizes[_stem(name)] >= _FEWEST_NUMBERED]
 

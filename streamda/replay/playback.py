@@ -21,6 +21,7 @@ from streamda.inputs import as_rows
 from streamda.model.source import SourceModel
 
 BATCH = 8
+STATUS_EVERY = 32  # rows; with many classes, a status costs as much as learning from a batch
 MOMENTS = 500  # about as many as a plot can show
 FOLLOWED = ("rows", "dims", "max_dims", "tdas", "tdas_unaligned", "drift_score", "health")
 
@@ -80,7 +81,7 @@ def play(
     confidence = np.empty(len(table), dtype=np.float32)
     moments = []
     decisions: dict[int, Decision] = {}  # a status holds only the latest
-    moment_every = BATCH * (1 + len(table) // (BATCH * MOMENTS))
+    moment_every = STATUS_EVERY * (1 + len(table) // (STATUS_EVERY * MOMENTS))
     for start in range(0, len(table), BATCH):
         if start == second_half(len(table)).start:
             halfway(adapter)
@@ -89,10 +90,13 @@ def play(
         adapted[batch], confidence[batch] = probabilities.argmax(1), probabilities.max(1)
         versions[batch] = adapter.predictor.version
         adapter.partial_fit(table[batch], None if feedback is None else feedback[batch])
+        advance(len(probabilities))
+        if batch.stop % STATUS_EVERY and batch.stop < len(table) and not settings.tune_every:
+            continue
 
         status = adapter.status()
         decisions.update((decision.number, decision) for decision in status.decisions)
-        if start % moment_every == 0 or status.rows == len(table):
+        if batch.stop % moment_every == 0 or batch.stop >= len(table):
             moments.append({figure: getattr(status, figure) for figure in FOLLOWED})
         # The daemon's schedule, with rows for a clock. No rows pass while a network trains.
         every = settings.tune_every if status.rows < len(table) else None
@@ -105,7 +109,6 @@ def play(
                 failures.append(f"the tuning at row {status.rows:,} failed: {error}")
             else:
                 adapter.offer(open_network(network), material.scene)
-        advance(len(probabilities))
 
     return Playback(
         classes=list(adapter.classes),

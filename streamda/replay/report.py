@@ -99,4 +99,5 @@ def rolling_mean(hits: Mask, window: int) -> Vector:
     """Return the share of hits among the last `window`, or among all so far."""
     counts: Vector = np.cumsum(hits, dtype=float)
     counts[window:] -= counts[:-window]
-    return counts / np.arange(1, len(hits) + 1).clip(max=window)
+    counts /= np.arange(1, len(hits) + 1).clip(max=window)
+    return counts
