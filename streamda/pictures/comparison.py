@@ -55,10 +55,11 @@ def compare(
     truth, models, credit = labels[held], {}, {}
     importance = 1 / np.bincount(truth)[truth] / len(set(truth))  # all classes count alike
     for name, (model, backbone) in candidates.items():
-        pixels = list(read([rows[number] for number in held], backbone))
-        if not whole:
-            pixels = [with_fault(each, seed) for seed, each in enumerate(pixels)]
-        logits = model.logits(model.standardise(backbone.embed(pixels)))
+        seen = vectors[held]
+        if name != "frozen" or not whole:
+            pixels = enumerate(read([rows[number] for number in held], backbone))
+            seen = backbone.embed([x if whole else with_fault(x, seed) for seed, x in pixels])
+        logits = model.logits(model.standardise(seen))
         right = logits.argmax(1) == truth
         credit[name] = np.bincount(numbered(held.tolist()), importance * right)
         accuracy, factor = min(float(credit[name].sum()), 1), calibration(logits, truth, importance)
@@ -67,7 +68,7 @@ def compare(
 
 
 def choose(credit: dict[str, NDArray[Any]], same_camera: bool) -> str:
-    """`credit` is what each picture adds to a candidate's accuracy.
+    """Name the candidate that wins. `credit` is what each picture adds to its accuracy.
 
     Training must beat the backbone that it starts from by a standard error. It needs two on its own
     camera, where it also gains from what other cameras do not share.

@@ -1,9 +1,10 @@
 """The first source model from pictures: trains a backbone, and keeps it if a test says so."""
 
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 
+from streamda.arrays import Matrix
 from streamda.files.reader import Layout
 from streamda.files.recording import Recording, Source, join
 from streamda.jobs import Progress
@@ -14,56 +15,47 @@ from streamda.pictures.backbone import loading
 from streamda.pictures.backbone.loading import Choice
 from streamda.pictures.backbone.network import Backbone
 from streamda.pictures.comparison import FOLDS, compare
+from streamda.pictures.embedding import Sampling
 from streamda.pictures.recordings import read_pictures, sampling_for, with_range
 from streamda.pictures.samples import Row, read_sample, rows_of
 from streamda.pictures.training import Training
 
 
 def fit_folders(
-    folders: Sequence[Path],
-    unlabelled: Sequence[Path] = (),
-    choice: Choice = Choice(),
-    training: Training = Training(),
-    progress: Progress = Progress(),
-    train: bool = True,
+    folders: Sequence[Path], choice: Choice, progress: Progress, train: bool
 ) -> SourceModel:
-    """What `streamda fit` makes of a folder for each camera, each with a folder for each class."""
-    fit = BackboneFit(with_range(choice, folders), training if train else None, progress)
+    """Fit as `streamda fit` does on a folder for each camera, with a folder for each class."""
+    fit = BackboneFit(with_range(choice, folders), Training() if train else None, progress)
     recordings = [fit.read(folder, fit.frozen) for folder in folders]
-    source = join(recordings, unlabelled=(), match_case=True)
-    extractor = str(fit.frozen.extractor)
+    source, name = join(recordings, unlabelled=(), match_case=True), str(fit.frozen.extractor)
     frozen = SourceModel.fit(
-        source.features, source.labels, groups=source.groups, extractor=extractor, one_each=True
+        source.features, source.labels, groups=source.groups, extractor=name, one_each=True
     )
-    return fit.better_model(frozen, recordings, source, Layout(), unlabelled)
+    return fit.better_model(frozen, recordings, source, Layout(), ())
 
 
+@dataclass
 class BackboneFit:
     """Opens the frozen backbone and the one to train. If `how` is None, nothing is trained."""
 
-    def __init__(
-        self,
-        choice: Choice,
-        how: Training | None,
-        progress: Progress,
-        rate: float | None = None,
-        regions: Path | None = None,
-    ) -> None:
-        if how and not how.dask:
+    choice: Choice
+    how: Training | None
+    progress: Progress
+    rate: float | None = None
+    regions: Path | None = None
+
+    def __post_init__(self) -> None:
+        if self.how and not self.how.dask:
             training.check_torch()
-        self._training, self._progress, self._rate, self._regions = how, progress, rate, regions
-        self._given = choice.backbone
-        self.frozen = self._start = loading.open_backbone(choice)
-        if how and not choice.backbone:
-            small = replace(loading.SMALL, size=choice.size or loading.SMALL.size)
-            self._start = loading.open_backbone(replace(small, range=choice.range))
+        self.frozen = self._start = loading.open_backbone(self.choice)
+        if self.how and not self.choice.backbone:
+            small = replace(loading.SMALL, size=self.choice.size or loading.SMALL.size)
+            self._start = loading.open_backbone(replace(small, range=self.choice.range))
 
     def read(self, path: Path, backbone: Backbone, layout: Layout = Layout()) -> Recording:
-        sampling = sampling_for(path, self._rate, self._regions)
-        with self._progress.counting(f"Reading {path}") as report:
-            read = read_pictures(path, backbone, sampling, layout, report=report)
-        kind = "pictures" if read.labelled else "unlabelled pictures"
-        self._say("Read", f"{path}: {len(read.labels):,} {kind}", *read.notes)
+        with self.progress.counting(f"Reading {path}") as report:
+            read = read_pictures(path, backbone, self._sampling(path), layout, report=report)
+        self.progress.say(f"Read      {path}: {len(read.labels):,} pictures", *read.notes)
         return read
 
     def better_model(
@@ -74,60 +66,52 @@ class BackboneFit:
         layout: Layout,
         unlabelled: Sequence[Path],
     ) -> SourceModel:
-        """`frozen`, or a model with a trained backbone. Either notes its pictures for a refit."""
+        """Return `frozen`, or a model on a better backbone, with a note of its source pictures."""
         record = SourcePictures(
             folders=tuple(str(each.path.absolute()) for each in recordings),
             start=str(self._start.extractor),
             labels=x if (x := layout.labels) is None or x.isdecimal() else str(Path(x).absolute()),
             classes=layout.classes,
-            rate=self._rate,
-            regions=str(self._regions.absolute()) if self._regions else None,
+            rate=self.rate,
+            regions=str(self.regions.absolute()) if self.regions else None,
         )
-        trained = None
-        if self._training and len(source.labels) < 2 * FOLDS * len(frozen.classes):
-            why = f"training needs {2 * FOLDS} pictures a class on average"
-            self._say("Backbone", f"kept it frozen, since {why}")
-        elif self._training:
-            trained = self._tested(self._training, recordings, source, unlabelled)
-        if unlabelled and not trained:
-            self._say("", "the unlabelled pictures are not used")
-        return replace(trained or frozen, pictures=record)
-
-    def _tested(
-        self,
-        how: Training,
-        recordings: Sequence[Recording],
-        source: Source,
-        unlabelled: Sequence[Path],
-    ) -> SourceModel | None:
-        """The model on the backbone that wins the test, or None if the frozen one does."""
-        start, progress = self._start, self._progress
         found, labels = self._rows(recordings), zip(source.rows, source.labels, strict=True)
         rows = [found[number]._replace(label=label) for number, label in labels]
-        others = self._rows([self.read(path, start, Layout(labels="0")) for path in unlabelled])
+        others = self._rows([self.read(x, self._start, Layout(labels="0")) for x in unlabelled])
+        winner, like = self._test(rows, source.features, frozen)
+        if others and winner != "trained":
+            self.progress.say("          the unlabelled pictures are not used")
+        if winner == "frozen" or not self.how:
+            return replace(frozen, pictures=record)
+        pictures, steps = read_sample(rows, self._start), training.STEPS * (winner == "trained")
+        fleet = read_sample(others, self._start) if others and steps else None
+        with self.progress.counting("Training") as report:
+            how = self.how._replace(report=report)
+            trained = training.train_model(self._start, pictures, fleet, how, like, steps)
+        return replace(trained, pictures=record)
 
-        with progress.counting("Training for the test") as report:
-            test = compare(start, self.frozen, rows, source.features, how._replace(report=report))
-        scores = ", ".join(f"{name} {each.accuracy:.1%}" for name, each in test.models.items())
-        self._say("Test", f"{scores}, on {test.held_out}")
-        steps = training.STEPS if test.choice == "trained" else 0
-        name = self._given or (self.frozen if test.choice == "frozen" else start).extractor.name
-        why = "" if steps else ", since training was not clearly better"
-        self._say("Backbone", f"chose the {test.choice} {name}{why}")
-        if test.choice == "frozen":
-            return None
-        if others and not steps:
-            self._say("", "the unlabelled pictures are not used")
-        fleet = read_sample(others, start) if others and steps else None
-        with progress.counting("Training") as report:
-            how, like = how._replace(report=report), test.models[test.choice]
-            return training.train_model(start, read_sample(rows, start), fleet, how, like, steps)
+    def _test(
+        self, rows: list[Row], vectors: Matrix, frozen: SourceModel
+    ) -> tuple[str, SourceModel]:
+        """Return which candidate wins the test, and its model as it was scored there."""
+        say = self.progress.say
+        if not self.how:
+            return "frozen", frozen
+        if len(rows) < 2 * FOLDS * len(frozen.classes):
+            say(f"Backbone  kept it frozen; training needs on average {2 * FOLDS} pictures a class")
+            return "frozen", frozen
+        with self.progress.counting("Training for the test") as report:
+            how = self.how._replace(report=report)
+            models, winner, held_out = compare(self._start, self.frozen, rows, vectors, how)
+        scores = ", ".join(f"{name} {each.accuracy:.1%}" for name, each in models.items())
+        name = (self.frozen if winner == "frozen" else self._start).extractor.name
+        why = "" if winner == "trained" else ", since training was not clearly better"
+        say(f"Test      {scores}, on {held_out}")
+        say(f"Backbone  chose the {winner} {self.choice.backbone or name}{why}")
+        return winner, models[winner]
 
     def _rows(self, recordings: Sequence[Recording]) -> list[Row]:
-        rows = []
-        for each in recordings:
-            rows += rows_of(each, each.labels, sampling_for(each.path, self._rate, self._regions))
-        return rows
+        return [row for x in recordings for row in rows_of(x, x.labels, self._sampling(x.path))]
 
-    def _say(self, heading: str, line: str, *more: str) -> None:
-        self._progress.say(f"{heading:<9} {line}", *(f"{'':<9} {each}" for each in more))
+    def _sampling(self, path: Path) -> Sampling:
+        return sampling_for(path, self.rate, self.regions)

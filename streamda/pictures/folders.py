@@ -34,7 +34,7 @@ class Contents(NamedTuple):
 
 
 def contents(folder: Path) -> Contents:
-    """All that is under a folder and not hidden. Links are followed, but not in circles."""
+    """List all that is under a folder and not hidden. Links are followed, but not in circles."""
     found = Contents([], [], [])
     for inside, folders, names in os.walk(folder, onerror=found.closed.append, followlinks=True):
         here = Path(inside)
@@ -47,7 +47,7 @@ def contents(folder: Path) -> Contents:
 
 
 def in_order_taken(folder: Path, files: list[Path], depth: int = 1) -> tuple[list[Path], str]:
-    """The files across all subfolders, and what their order rests on.
+    """Sort the files across all subfolders, and say what their order rests on.
 
     `depth` is that of the class folders, whose names say nothing of time; 0 if there are none.
     Augmented copies of one picture stand together, so that a test holds out all of them or none.
@@ -70,22 +70,20 @@ def _original(file: Path) -> str:
 def _by_time(folder: Path, files: list[Path], depth: int) -> tuple[list[Path], str]:
     """Sort by EXIF or by name. A file's date comes last, since copying and unpacking change it."""
     files = sorted(files, key=lambda file: (_natural(file.name), _natural(str(file))))
-    exif = {file: stills.time_taken(folder / file) for file in files if is_picture(file)}
-    named = {file: _time_in_name(file) for file in files}
-    known = {file: time for file in files if (time := exif.get(file) or named[file])}
-    if len(known) < len(files) and (numbered := _by_numbers(files, depth)):
+    times = {
+        file: (is_picture(file) and stills.time_taken(folder / file)) or _time_in_name(file)
+        for file in files
+    }
+    if not all(times.values()) and (numbered := _by_numbers(files, depth)):
         return numbered, "the numbers in their names"
 
     def taken(file: Path) -> datetime:
         with suppress(OSError):
-            return known.get(file) or datetime.fromtimestamp((folder / file).stat().st_mtime)
+            return times[file] or datetime.fromtimestamp((folder / file).stat().st_mtime)
         return datetime.min
 
-    clues = {
-        "EXIF times" if exif.get(f) else "the times in their names" if named[f] else "their dates"
-        for f in files
-    }
-    return sorted(files, key=taken), " and ".join(sorted(clues))
+    clue = "the times in their EXIF or names" if all(times.values()) else "their dates"
+    return sorted(files, key=taken), clue
 
 
 def _shows(name: str) -> bool:

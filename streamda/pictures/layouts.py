@@ -1,7 +1,7 @@
 """Where a folder of pictures keeps its classes: in its subfolders at some depth, or in tables."""
 
 import re
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Collection, Sequence
 from pathlib import Path
 
@@ -44,72 +44,55 @@ def labels_in_tables(folder: Path, files: list[Path], others: list[Path]) -> dic
 def class_depth(path: Path, files: list[Path], classes: Sequence[Label] | None) -> int:
     """How deep the class folders lie, or 0. A model's `classes` say which folders they are."""
     if classes is None:
-        if (depth := _depth_by_layout(path, files)) > 1:
-            _check_splits(path, files, depth)
-        return depth
+        return _depth_by_layout(path, {file.parts[:-1] for file in files} - {()})
     known = {fold(str(name)) for name in classes}
-    depths = Counter(
-        depth
-        for file in files
-        for depth, name in enumerate(file.parts[:-1], 1)
-        if fold(name) in known
-    )
+    levels = (level for file in files for level in enumerate(file.parts[:-1], 1))
+    depths = Counter(depth for depth, name in levels if fold(name) in known)
     return max(depths, key=depths.__getitem__, default=0)
 
 
-def _depth_by_layout(path: Path, files: list[Path]) -> int:
-    """The first depth past splits and wrapping folders.
+def _depth_by_layout(path: Path, chains: set[tuple[str, ...]], depth: int = 1) -> int:
+    """The first depth past splits and wrapping folders. A chain names the folders above a file.
 
     Raises ValueError, with both readings, where the folders may be read in two ways.
     """
-    chains, depth = {file.parts[:-1] for file in files} - {()}, 1
-    while any(chain[1:] for chain in chains):
-        names = {chain[0] for chain in chains}
-        below = {name for chain in chains for name in chain[1:]}
-        if not (all(map(is_packaging, names)) or (len(names) == 1 and _may_be_classes(below))):
-            break
-        chains, depth = {chain[1:] for chain in chains} - {()}, depth + 1
-    names = {chain[0] for chain in chains}
-    if len(names) < 2 and all(map(is_packaging, names)):
+    folders = {chain[:depth] for chain in chains if len(chain) >= depth}
+    names, below = {x[-1] for x in folders}, {name for x in chains for name in x[depth:]}
+    packaging = set(filter(is_packaging, names))
+    if below and (packaging == names or (len(names) == 1 and _may_be_classes(below))):
+        return _depth_by_layout(path, chains, depth + 1)
+    if len(names) < 2 and packaging == names:
         return 0
 
-    # For each folder, the first folders within it that are no splits, and how deep they lie.
-    inner: dict[str, dict[str, int]] = defaultdict(dict)
-    for top, *rest in chains:
-        plain = [(name, at) for at, name in enumerate(rest, depth + 1) if not is_packaging(name)]
-        inner[top].update(plain[:1])
-    within = Counter(name for names_within in inner.values() for name in names_within)
-    packaging = [name for name in names if is_packaging(name)]
-    # One folder called `train` may stand beside `bus` and `car`.
-    looks_packed = len(packaging) > 1 or any(inner[x] or _WRAPPER.fullmatch(x) for x in packaging)
-    sorted_within = any(len(each) > 1 and _may_be_classes(each) for each in inner.values())
-    uneven = sorted_within and not all(inner.values())
-    shared = any(count > 1 for count in within.values())
-    if not (looks_packed or uneven or shared or (len(names) == 1 < len(within))):
-        return depth
-    reading = f"{path}: its classes may be the folders {listing(sorted(names))}"
-    if not within:
+    # The folders further down that are no splits, by the folder at this depth that holds them.
+    inner = {
+        (chain[depth - 1], name): at
+        for chain in chains
+        for at, name in enumerate(chain[depth:], depth + 1)
+        if not is_packaging(name)
+    }
+    holders, within = {holder for holder, _ in inner}, {name for _, name in inner}
+    is_sorted_within = len(names) == 1 or (holders != names and _may_be_classes(within))
+    reading = f"{path}: its classes may be the folders {listing(sorted(names))}, or those"
+    if len(within) < len(inner) or holders & packaging or (is_sorted_within and len(within) > 1):
         raise ValueError(
-            f"{reading}, or those may be parts of a data set whose labels are elsewhere; say "
-            f"which with --labels {depth} or --labels TABLE.csv, or --labels 0 for no labels"
+            f"{reading} within them, {listing(sorted(within))}; say which with --labels {depth} "
+            f"or --labels {min(inner.values())}, or --labels 0 for neither"
         )
-    deeper = max(at for each in inner.values() for at in each.values())
-    raise ValueError(
-        f"{reading}, or those within them, {listing(sorted(within))}; say which with "
-        f"--labels {depth} or --labels {deeper}, or --labels 0 for neither"
-    )
-
-
-def _check_splits(path: Path, files: list[Path], depth: int) -> None:
-    """Refuse a lone folder such as test/unknown, which often holds pictures without labels."""
-    folders = {Path(*file.parts[:depth]) for file in files if len(file.parts) > depth}
-    splits, names = Counter(x.parent for x in folders), Counter(x.name for x in folders)
-    lone = [x for x in folders if splits[x.parent] == names[x.name] == 1]
+    # One folder called `train` may stand beside `bus` and `car`.
+    if len(packaging) > 1 or any(map(_WRAPPER.fullmatch, packaging)):
+        raise ValueError(
+            f"{reading} may be parts of a data set whose labels are elsewhere; say which with "
+            f"--labels {depth} or --labels TABLE.csv, or --labels 0 for no labels"
+        )
+    splits, uses = Counter(x[:-1] for x in folders), Counter(x[-1] for x in folders)
+    lone = [x for x in folders if splits[x[:-1]] == uses[x[-1]] == 1]  # such as test/unknown
     if lone and max(splits.values()) > 1:
         raise ValueError(
-            f"{path / min(lone)} may be a class that the other splits lack, or hold pictures "
-            f"without labels; keep it with --labels {depth}, or name only the other splits"
+            f"{path.joinpath(*min(lone))} may be a class that the other splits lack, or hold "
+            f"pictures without labels; keep it with --labels {depth}, or name only the other splits"
         )
+    return depth
 
 
 def _may_be_classes(names: Collection[str]) -> bool:

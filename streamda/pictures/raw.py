@@ -60,7 +60,7 @@ def full_range(picture: Image.Image) -> Range:
 
 def measure(frames: Iterable[Image.Image]) -> Range | None:
     """The range for these raw frames, or None if they are ordinary 16-bit photographs or blank."""
-    found = [(*ends, full_range(frame)[1]) for frame in frames if (ends := extremes(frame))]
+    found = [(*ends, full_range(frame)[1]) for frame in frames if (ends := _extremes(frame))]
     if not found:
         return None
     lows, highs, whites = np.array(found, float).T
@@ -73,7 +73,7 @@ def measure(frames: Iterable[Image.Image]) -> Range | None:
     return read_range(f"{low - margin:.7g},{high + margin:.7g}")
 
 
-def extremes(frame: Image.Image) -> Range | None:
+def _extremes(frame: Image.Image) -> Range | None:
     """The lowest and highest readings that 2 × 2 pixels reach, so dead pixels do not count."""
     values = np.array(frame, np.float32)
     values[np.isin(values, NO_READING) | np.isinf(values)] = np.nan

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from itertools import filterfalse, islice
 from pathlib import Path
 
@@ -29,7 +30,7 @@ MEASURED_FILES, MEASURED_FRAMES = 256, 64  # at most, for a range; the frames ar
 
 
 def sampling_for(path: Path, rate: float | None, cameras_file: Path | None) -> Sampling:
-    """The rate and the regions for an input, from the camera of its name if a file is given."""
+    """Take an input's rate and regions from the camera of its name, if a file is given."""
     if not cameras_file:
         return Sampling(rate)
     cameras, name = read_cameras(cameras_file), stream_name(path)
@@ -43,7 +44,7 @@ def sampling_for(path: Path, rate: float | None, cameras_file: Path | None) -> S
 
 
 def with_range(choice: Choice, paths: Sequence[Path]) -> Choice:
-    """The choice with the range of the raw frames in these folders and videos, if it has none."""
+    """Measure the range of the raw frames in these folders and videos, unless one is chosen."""
     if choice.range:
         return choice
     files = [path for path in paths if not path.is_dir()]
@@ -72,47 +73,30 @@ def read_pictures(
     sampling: Sampling,
     layout: Layout,
     classes: Sequence[Label] | None = None,
-    report: Advance = lambda step, total: None,
+    report: Advance = lambda *progress: None,
 ) -> Recording:
     """Embed a folder or a video, and find its labels.
 
     `layout.labels` is a file of labels, or how deep the class folders lie: 1 for CLASS/a.jpg.
     By default, the class folders are those that have the names of a model's `classes`.
     """
-    named = layout.classes.split(",") if layout.classes else []
+    given, named = layout.labels, layout.classes.split(",") if layout.classes else []
     if classes is not None and named:
         classes = [*classes, *range(len(named) + 1)]  # which may count from 0 or from 1
-    given = layout.labels
-    labels_file = Path(given) if given and not given.isdecimal() else None
-    if labels_file and not labels_file.is_file():
-        raise ValueError(
-            f"{path}: --labels takes a file of labels, or how deep the class folders lie, such "
-            f"as 1; there is no file {given}"
-        )
-
-    def embed(folder: Path, files: list[Path]) -> Recording:
-        found = embed_files(folder, files, backbone, sampling, report)
-        if not found.refs:
-            raise ValueError(f"{path} has nothing that can be read; {found.notes[0]}")
-        return found
-
+    if given and not (given.isdecimal() or Path(given).is_file()):
+        raise ValueError(f"there is no file {given}; --labels takes one, or a depth such as 1")
+    embed = partial(embed_files, backbone=backbone, sampling=sampling, report=report)
     if path.is_dir():
         read = _read_folder(path, given, classes, embed)
     else:
-        beside = () if given else map(path.with_suffix, (".labels.txt", ".labels.csv"))
-        labels_file = labels_file or next(filter(Path.is_file, beside), None)
-        read = replace(embed(path.parent, [Path(path.name)]), path=path)
-        read = _with_labels_file(read, labels_file) if labels_file else read
+        read = _read_video(path, given, embed)
     with blaming(path):
         names, numbered = name_labels(read.labels, named, 0) if named else (read.labels, None)
-    return replace(read, labels=names, numbered_labels=numbered)
+    return replace(read, path=path, labels=names, numbered_labels=numbered)
 
 
 def _read_folder(
-    path: Path,
-    given: str | None,
-    classes: Sequence[Label] | None,
-    embed: Callable[[Path, list[Path]], Recording],
+    path: Path, given: str | None, classes: Sequence[Label] | None, embed: Callable[..., Recording]
 ) -> Recording:
     files, others, closed = folders.contents(path)
     notes = [f"skipped {error.filename}: {error.strerror}" for error in closed]
@@ -134,11 +118,13 @@ def _read_folder(
         notes.append(f"left out what is no picture or video: {listing(sorted(others))}")
 
     files, order = folders.in_order_taken(path, files, depth)
+    listed |= {
+        file: as_text(file.parts[depth - 1]) for file in files if 0 < depth < len(file.parts)
+    }
     read = embed(path, files)
     files = [file.relative_to(path) for file in read.files or ()]
     with blaming(path):
-        texts = [listed.get(file, _folder_at(depth, file)) for file in files]
-        labels = read_labels(np.array(texts), Table({}))
+        labels = read_labels(np.array([listed.get(file, "") for file in files]), Table({}))
     # The folders above the classes are cameras, unless they are the splits of a data set.
     above = (filterfalse(layouts.is_packaging, file.parts[:-1][: depth - 1]) for file in files)
     groups = [as_text(path.joinpath(*parts)) for parts in above] if depth > 1 else None
@@ -148,15 +134,15 @@ def _read_folder(
     return replace(read, labels=labels, groups=groups, origin=origin, notes=notes)
 
 
-def _with_labels_file(video: Recording, file: Path) -> Recording:
-    labels = read_labels_file(file, rows := len(video.features))
+def _read_video(path: Path, given: str | None, embed: Callable[..., Recording]) -> Recording:
+    read = embed(path.parent, [Path(path.name)])
+    places = [Path(given)] if given else map(path.with_suffix, (".labels.txt", ".labels.csv"))
+    if not (file := next(filter(Path.is_file, places), None)):
+        return read
+    labels = read_labels_file(file, rows := len(read.features))
     if len(labels) != rows:
         raise ValueError(
             f"{file} has {len(labels):,} labels, but the video gave {rows:,} rows: one for each "
             "region of each frame that --rate takes"
         )
-    return replace(video, labels=labels, origin=f"{video.origin}; labels: '{file}'")
-
-
-def _folder_at(depth: int, file: Path) -> str:
-    return as_text(file.parts[depth - 1]) if 0 < depth < len(file.parts) else ""
+    return replace(read, labels=labels, origin=f"{read.origin}; labels: '{file}'")

@@ -2,13 +2,13 @@
 
 import logging
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
-from PIL import Image
 
 from streamda.arrays import Indices
 from streamda.dann.job import Pixels
@@ -18,11 +18,8 @@ from streamda.files.recording import Recording
 from streamda.model.source import SourceModel, even_sample
 from streamda.pictures.backbone.network import Backbone, cores
 from streamda.pictures.embedding import Sampling
-from streamda.pictures.endings import is_picture
 from streamda.pictures.recordings import read_pictures, sampling_for
-from streamda.pictures.regions import WHOLE_FRAME, crop
-from streamda.pictures.stills import Unreadable, read_picture
-from streamda.pictures.video import Video
+from streamda.pictures.stills import Unreadable
 from streamda.records.classes import ClassList
 
 SAMPLE_PICTURES, SAMPLE_BYTES = 4096, 250_000_000  # at most, of the source and of the cameras
@@ -77,10 +74,10 @@ def read(rows: Sequence[Row], backbone: Backbone) -> Pixels:
     def fill(file: Path) -> None:
         numbers, places = np.array(wanted[file]), np.array([rows[n].place for n in wanted[file]])
         try:
-            regions = _regions(file, rows[numbers[0]].sampling, backbone)
-            for place, region in zip(range(places.max() + 1), regions, strict=False):
+            crops = rows[numbers[0]].sampling.crops(file, backbone)
+            for place, (_, picture) in enumerate(islice(crops, places.max() + 1)):
                 if place in places:
-                    pixels[numbers[places == place]] = backbone.resize(region)
+                    pixels[numbers[places == place]] = backbone.resize(picture)
         except Unreadable as error:
             raise ValueError(f"{file} changed while it was being read: {error}") from None
 
@@ -129,12 +126,3 @@ def source_pictures(
 def numbered(values: Sequence[Label]) -> Indices:
     """Each value's place among the sorted distinct values."""
     return np.unique(np.array(values), return_inverse=True)[1]
-
-
-def _regions(file: Path, sampling: Sampling, backbone: Backbone) -> Iterator[Image.Image]:
-    if is_picture(file):
-        frames: Iterable[Image.Image] = [read_picture(file, sampling.least_side(backbone))]
-    else:
-        frames = (shown.picture for _, shown in Video(file, sampling.rate))
-    for frame in frames:
-        yield from crop(frame, sampling.regions or WHOLE_FRAME)

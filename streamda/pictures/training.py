@@ -12,13 +12,13 @@ from streamda.dann.training import run_backbone, torch_installed
 from streamda.dann.worker import NICENESS
 from streamda.extras import PICTURES, install_command
 from streamda.jobs import Advance
-from streamda.model import graphs
 from streamda.model.bar import Bar
+from streamda.model.graphs import cut
 from streamda.model.scores import spread
 from streamda.model.source import SAMPLE_ROWS, SourceModel, even_sample
 from streamda.pictures.backbone import builtin
 from streamda.pictures.backbone.extractor import Extractor
-from streamda.pictures.backbone.loading import SMALL, Choice, backbone_for, open_backbone
+from streamda.pictures.backbone.loading import SMALL, Choice, backbone_for, load_onnx, open_backbone
 from streamda.pictures.backbone.network import Backbone
 from streamda.pictures.samples import Pictures, numbered
 
@@ -107,9 +107,10 @@ def fitted(
     inputs = pixels[..., ::-1].copy() if preprocessing.blue_first else pixels
     domains = np.r_[np.zeros(len(source.labels), int), 1 + numbered([*fleet.cameras])]
     examples = Examples(inputs, labels, domains, training.setting)
-    graph = earlier or graphs.cut(graphs.load(start.path), [start.output]).SerializeToString()
-    job = BackboneJob(graph, preprocessing.statistics, examples, steps, final, training.seed)
-    graph = _run(job, training)
+    graph = earlier or cut(load_onnx(str(start.path), None)[0], [start.output]).SerializeToString()
+    if steps or final:
+        job = BackboneJob(graph, preprocessing.statistics, examples, steps, final, training.seed)
+        graph = _run(job, training)
     extractor = str(Extractor.of_trained(graph, preprocessing))
     backbone, known = backbone_for(extractor, carried=graph), np.flatnonzero(labels >= 0)
     vectors = backbone.embed([pixels[row] for row in known])
@@ -122,9 +123,8 @@ def fitted(
     return replace(model, backbone=graph), backbone
 
 
-def _run(job: Any, training: Training) -> bytes:
+def _run(job: BackboneJob, training: Training) -> bytes:
     if not training.dask:
-        check_torch()
         return run_backbone(job, lambda done: training.report(done, job.steps))
     from streamda.daemon.cluster_job import on_cluster
 

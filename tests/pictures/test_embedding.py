@@ -88,9 +88,9 @@ def test_a_phones_video_comes_out_upright(tmp_path, backbone, rng):
 
 
 @pytest.mark.parametrize("content", [b"", b"not a video" * 99])
-def test_a_damaged_video_is_named_and_skipped(tmp_path, backbone, content):
+def test_a_damaged_video_is_named_and_skipped(tmp_path, backbone, rng, content):
     (tmp_path / "a.mp4").write_bytes(content)
 
-    (skipped,) = embed(tmp_path, ["a.mp4"], backbone).notes
+    (skipped,) = embed(tmp_path, ["a.mp4", *write_folder(tmp_path, 1, rng)], backbone).notes
 
     assert skipped.startswith("skipped a.mp4: it is damaged, or not a video")

@@ -15,6 +15,7 @@ from PIL import Image
 
 from harness.pictures import picture, tile, trainable_backbone, write_model, write_video
 from streamda import SourceModel
+from streamda.jobs import Progress
 from streamda.pictures import comparison, samples, training
 from streamda.pictures.backbone import loading
 from streamda.pictures.fitting import fit_folders
@@ -144,7 +145,7 @@ def test_a_seed_repeats_a_fit(fit, jobs):
 
 def test_the_test_never_trains_on_the_camera_that_it_scores(fit, jobs):
     fit()
-    assert [len(job.examples.inputs) for job in jobs] == [30, 30, 60]
+    assert [len(job.examples.inputs) for job in jobs] == [30, 60]
 
 
 def test_every_folder_after_unlabelled_is_a_camera_whose_labels_are_not_read(fit, jobs, rng):
@@ -279,5 +280,5 @@ def test_a_backbone_that_is_trained_on_thermal_frames_keeps_their_range(fit, job
 
 def test_fit_folders_gives_the_commands_model(fit, jobs):
     fit()
-    model = fit_folders([Path("gate"), Path("yard")])
+    model = fit_folders([Path("gate"), Path("yard")], loading.Choice(), Progress(), train=True)
     assert model.fingerprint == SourceModel.load("model.sda").fingerprint

@@ -16,7 +16,7 @@ from transformers.utils.hub import cached_file
 from streamda.files.outputs import replacing
 from streamda.model.graphs import Session
 from streamda.pictures.backbone import declared, hub
-from streamda.pictures.backbone.extractor import FILE, Extractor
+from streamda.pictures.backbone.extractor import FILE, METADATA_KEY, Extractor
 from streamda.pictures.backbone.preprocessing import Preprocessing, Size
 
 OPSET = 17
@@ -43,6 +43,7 @@ class Pooled(torch.nn.Module):
         return hidden[:, 0] if hidden.ndim == 3 else hidden.mean((2, 3))
 
 
+@torch.no_grad()
 def export(name: str, folder: Path, size: Size | None) -> None:
     """Write the ONNX file, once its preprocessing and its vectors agree with transformers' own."""
     processor = transformers.AutoImageProcessor.from_pretrained(name, trust_remote_code=False)
@@ -64,28 +65,24 @@ def export(name: str, folder: Path, size: Size | None) -> None:
 
     inputs = torch.from_numpy(_inputs(steps, pictures))
     content: Any = BytesIO()
-    with torch.no_grad():
-        try:
-            expected = network(inputs).numpy()
-        except (RuntimeError, ValueError) as error:
-            raise ValueError(f"it cannot take {steps.size[0]}x{steps.size[1]}: {error}") from None
-        # The tracing exporter: the newer one needs onnxscript, and writes the weights apart.
-        torch.onnx.export(
-            network,
-            (inputs[:2],),
-            content,
-            input_names=["pixels"],
-            output_names=["vectors"],
-            dynamic_axes={"pixels": {0: "batch"}, "vectors": {0: "batch"}},
-            opset_version=OPSET,
-            dynamo=False,
-        )
+    expected = network(inputs).numpy()
+    torch.onnx.export(
+        network,
+        (inputs[:2],),
+        content,
+        input_names=["pixels"],
+        output_names=["vectors"],
+        dynamic_axes={"pixels": {0: "batch"}, "vectors": {0: "batch"}},
+        opset_version=OPSET,
+        dynamo=False,  # The newer exporter needs onnxscript, and writes the weights apart.
+    )
     model = onnx.load_from_string(content.getvalue())
-    onnx.helper.set_model_props(model, {hub.METADATA_KEY: str(extractor)})
+    onnx.helper.set_model_props(model, {METADATA_KEY: str(extractor)})
     found = Session(model).run(inputs.numpy(), "vectors")
     if not np.allclose(found, expected, atol=1e-2 * expected.std()):
         raise ValueError("its ONNX does not give the same vectors as the model itself")
-    with replacing(folder / hub.file_name(steps.size, own.size)) as draft:
+    file = f"{steps.size[0]}x{steps.size[1]}{'.own' * (steps == own)}.checked.onnx"
+    with replacing(folder / file) as draft:
         draft.chmod(0o644)  # a public model, which a service's user may need to read
         draft.write_bytes(model.SerializeToString())
 

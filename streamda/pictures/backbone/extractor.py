@@ -14,6 +14,7 @@ from streamda.pictures.raw import read_range
 
 FILE = "file"  # in place of a name on Hugging Face, since a file's own name may change
 TRAINED = "trained"  # the name of a backbone that a source model carries
+METADATA_KEY = "streamda.extractor"  # under which streamda's own ONNX files hold this text
 
 _SPELLING = re.compile(
     r"(?P<name>\S+)@(?P<digest>[0-9a-f]{12})(?P<cut> cut)? (?P<size>\d+x\d+) "
@@ -46,7 +47,7 @@ class Extractor:
 
     @classmethod
     def parse(cls, text: str) -> Self | None:
-        """None for the name of a user's own extractor."""
+        """Read the text back. Return None for the name of a user's own extractor."""
         if not (found := _SPELLING.fullmatch(text)):
             return None
         steps = Preprocessing(

@@ -10,19 +10,19 @@ import onnx
 
 from streamda.model import graphs
 from streamda.pictures.backbone import builtin, declared, hub
-from streamda.pictures.backbone.extractor import FILE, TRAINED, Extractor
+from streamda.pictures.backbone.extractor import FILE, METADATA_KEY, TRAINED, Extractor
 from streamda.pictures.backbone.network import Backbone
-from streamda.pictures.backbone.preprocessing import read_pixels, read_size
+from streamda.pictures.backbone.preprocessing import Size, read_pixels, read_size
 from streamda.pictures.cache import cache_folder
 from streamda.pictures.raw import Range
 
-FEWEST_FEATURES = 32  # a last linear layer with fewer outputs scores classes
+FEWEST_FEATURES = 32  # A last linear layer with fewer outputs scores classes.
 IMAGENET_CLASSES = 1000, 1001, 11_821, 21_841, 21_843
 
 
 @dataclass(frozen=True)
 class Choice:
-    """What the user said. What is left out is the backbone's own."""
+    """The options that the user gave. For those left out, the backbone's own settings hold."""
 
     backbone: str | None = None
     size: str | None = None
@@ -37,14 +37,13 @@ SMALL = Choice("microsoft/resnet-18", size="64", whole=True)  # the one that is 
 
 
 def open_backbone(choice: Choice) -> Backbone:
+    """Open the backbone that the user chose. A classifier is cut at its last linear layer."""
     if choice.backbone is None:
         side = choice.size or DEFAULT.size
         choice = replace(DEFAULT, size=side, pixels=choice.pixels, range=choice.range)
-    assert choice.backbone is not None
     size = read_size(choice.size) if choice.size else None
     pixels = read_pixels(choice.pixels) if choice.pixels else None
-    path = _locate(choice.backbone, size, checked=True)
-    model = graphs.load(path)
+    model, path = load_onnx(str(choice.backbone), size, checked=True)
     if not (own := _exported_as(model)):
         own = Extractor(FILE, _digest(model, path), False, declared.of_onnx(path, _metadata(model)))
     steps = replace(own.preprocessing, range=choice.range)
@@ -55,19 +54,22 @@ def open_backbone(choice: Choice) -> Backbone:
     if own.name == FILE and not backbone.extractor.cut and _gives_classes(model, backbone):
         backbone = _start(model, path, replace(backbone.extractor, cut=True))
     fixed = backbone.extractor.preprocessing
-    if (size or fixed.size, pixels or fixed.pixels) != (fixed.size, fixed.pixels):
+    if size not in (None, fixed.size) or pixels not in (None, fixed.pixels):
         raise ValueError(
             f"{path} fixes its input at {fixed.size[0]}x{fixed.size[1]} {fixed.pixels} pixels; "
             "leave out --size and --pixels"
         )
-    _remember(backbone.extractor, path)
+    if own.name == FILE:
+        with suppress(OSError):
+            _note(own).parent.mkdir(parents=True, exist_ok=True)
+            _note(own).write_bytes(bytes(path.resolve()))
     return backbone
 
 
 def backbone_for(
     recorded: str | None, given: str | None = None, carried: bytes | None = None
 ) -> Backbone:
-    """The backbone that a source model records, with its preprocessing. Any other is refused.
+    """Open the backbone that a source model records, with its preprocessing, and refuse any other.
 
     `carried` is the model's `backbone`. A trained backbone comes from there, whatever is `given`.
     """
@@ -82,45 +84,37 @@ def backbone_for(
         )
     if wanted.name == TRAINED:
         if not carried or Extractor.of_trained(carried, wanted.preprocessing) != wanted:
-            raise ValueError(
-                f"the trained backbone '{wanted}' is only in the model file that `streamda fit` "
-                "or `streamda refit` wrote with it; use that file"
-            )
+            raise ValueError(f"only the model file that came with it has the backbone '{wanted}'")
         return Backbone(onnx.load_from_string(carried), wanted)
-    if given is not None and not Path(given).exists() and _is_name(given) and given != wanted.name:
-        raise ValueError(_mismatch(given, wanted))  # before anything is downloaded
-    path = _locate(given, wanted.preprocessing.size) if given else _recall(wanted)
-    model = graphs.load(path)
-    if _digest(model, path) != wanted.digest:
-        raise ValueError(_mismatch(given or path, wanted))
-    backbone = _start(model, path, wanted)
-    if backbone.extractor != wanted:
-        raise ValueError(_mismatch(f"{path} ({backbone.extractor})", wanted))
-    return backbone
-
-
-def _mismatch(given: object, wanted: Extractor) -> str:
-    return (
+    given = given or (_remembered(wanted) if wanted.name == FILE else wanted.name)
+    if given == wanted.name or not _is_name(given):  # Another name is not worth a download.
+        model, path = load_onnx(given, wanted.preprocessing.size)
+        if _digest(model, path) == wanted.digest:
+            backbone = _start(model, path, wanted)
+            if backbone.extractor == wanted:
+                return backbone
+    raise ValueError(
         f"{given} is not the backbone that the source model was fitted with, which is "
         f"'{wanted}'; use that one, or fit the model again"
     )
 
 
 def _is_name(text: str) -> bool:
-    return bool(re.fullmatch(r"\w[\w.-]*/\w[\w.-]*", text)) and not text.lower().endswith(".onnx")
+    """Whether the text names a model on Hugging Face, and no file or folder."""
+    is_path = text.lower().endswith(".onnx") or Path(text).exists()
+    return bool(re.fullmatch(r"\w[\w.-]*/\w[\w.-]*", text)) and not is_path
 
 
-def _locate(given: str, size: tuple[int, int] | None, checked: bool = False) -> Path:
-    """An ONNX file, exported first if a model on Hugging Face or a folder with one is given."""
-    path = builtin.saved() if given == builtin.NAME else Path(given).expanduser()
-    if path.is_file():
-        return path
+def load_onnx(given: str, size: Size | None, checked: bool = False) -> tuple[onnx.ModelProto, Path]:
+    """Return an ONNX model and its file. A model of Hugging Face's is exported first."""
+    path = Path(given).expanduser()
+    if given == builtin.NAME:
+        return builtin.builtin()[0], path
     if path.is_dir() or _is_name(given):
-        return hub.exported(path if path.is_dir() else given, size, checked)
-    raise FileNotFoundError(
-        f"there is no file {given}; a backbone is an ONNX file, or a name on Hugging Face such as "
-        f"{DEFAULT.backbone}"
-    )
+        path = hub.exported(path if path.is_dir() else given, size, checked)
+    if not path.is_file():
+        raise FileNotFoundError(f"there is no file {given}, nor is it a name like {SMALL.backbone}")
+    return graphs.load(path), path
 
 
 def _metadata(model: onnx.ModelProto) -> dict[str, str]:
@@ -128,23 +122,22 @@ def _metadata(model: onnx.ModelProto) -> dict[str, str]:
 
 
 def _exported_as(model: onnx.ModelProto) -> Extractor | None:
-    """What streamda wrote into the file, if it is one of its own exports."""
-    return Extractor.parse(_metadata(model).get(hub.METADATA_KEY, ""))
+    """The extractor that streamda wrote into the file, if the file is one of its own exports."""
+    return Extractor.parse(_metadata(model).get(METADATA_KEY, ""))
 
 
 def _digest(model: onnx.ModelProto, path: Path) -> str:
     if exported := _exported_as(model):
         return exported.digest
-    with path.open("rb") as file:
-        digest = hashlib.file_digest(file, "sha256")
+    digest = hashlib.sha256(path.read_bytes())
     for tensor in model.graph.initializer:
-        if tensor.HasField("data_location"):  # it may have come from a file beside this one
+        if tensor.HasField("data_location"):  # It may have come from a file beside this one.
             digest.update(tensor.raw_data)
     return digest.hexdigest()[:12]
 
 
 def _gives_classes(model: onnx.ModelProto, backbone: Backbone) -> bool:
-    """Whether its output is class scores. An embedding may end in a linear layer too."""
+    """Whether the model's output is class scores. An embedding may end in a linear layer too."""
     layer, output = graphs.last_linear_layer(model), backbone.output
     decides = any(node.op_type == "Softmax" for node in model.graph.node if output in node.output)
     if decides or output == "logits" or "names" in _metadata(model):
@@ -155,35 +148,22 @@ def _gives_classes(model: onnx.ModelProto, backbone: Backbone) -> bool:
 
 
 def _start(model: onnx.ModelProto, path: Path, extractor: Extractor) -> Backbone:
-    if layer := graphs.last_linear_layer(model):
-        extractor = replace(extractor, cut=extractor.cut or layer.decides)
     try:
         return Backbone(model, extractor, path)
     except ValueError as error:
         raise ValueError(f"{path} cannot be a backbone: {error}") from None
 
 
-def _remember(extractor: Extractor, path: Path) -> None:
-    """Note where a file lies, so that later commands on this machine need no --backbone."""
-    if extractor.name == FILE:
-        with suppress(OSError):
-            _note(extractor).parent.mkdir(parents=True, exist_ok=True)
-            _note(extractor).write_bytes(bytes(path.resolve()))
+def _note(extractor: Extractor) -> Path:
+    """This file says where a backbone's file lies, so that later commands need no --backbone."""
+    return cache_folder() / "backbones" / f"{extractor.digest}.path"
 
 
-def _recall(extractor: Extractor) -> Path:
-    if extractor.name == builtin.NAME:
-        return builtin.saved()
-    if _is_name(extractor.name):
-        return hub.exported(extractor.name, extractor.preprocessing.size)
+def _remembered(extractor: Extractor) -> str:
     with suppress(OSError):
-        if (path := Path(_note(extractor).read_text(errors="surrogateescape"))).is_file():
+        if Path(path := _note(extractor).read_text(errors="surrogateescape")).is_file():
             return path
     raise ValueError(
         f"the source model was fitted with a backbone from a file ('{extractor}'); name that "
         "file with --backbone, or with `backbone` in the cameras' file"
     )
-
-
-def _note(extractor: Extractor) -> Path:
-    return cache_folder() / "backbones" / f"{extractor.digest}.path"

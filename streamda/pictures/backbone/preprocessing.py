@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import dataclass
+from functools import cached_property
 from math import floor
 from typing import Any
 
@@ -60,15 +61,11 @@ class Preprocessing:
         if full_width < width or full_height < height:
             full = picture.resize((full_width, full_height), resample)
             return np.asarray(full.crop((left, top, left + width, top + height)))
-        box = (
-            left * picture.width / full_width,
-            top * picture.height / full_height,
-            (left + width) * picture.width / full_width,
-            (top + height) * picture.height / full_height,
-        )
-        return np.asarray(picture.resize(self.size, resample, box))
+        kept = np.array([[left, top], [left + width, top + height]])
+        box = kept * picture.size / (full_width, full_height)
+        return np.asarray(picture.resize(self.size, resample, tuple(box.flat)))
 
-    @property
+    @cached_property
     def statistics(self) -> Matrix:
         """A row of the channels' means, and a row of their deviations, for pixels from 0 to 1."""
         return _statistics(self.pixels)

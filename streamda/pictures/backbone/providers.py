@@ -1,4 +1,4 @@
-"""Running a backbone on a GPU or another of onnxruntime's providers, with the CPU in reserve."""
+"""Running a model on a GPU or another of onnxruntime's providers, with the CPU in reserve."""
 
 import logging
 import os
@@ -24,17 +24,16 @@ class Runner:
     """Runs a model on the provider that STREAMDA_PROVIDER names, or on the best one installed.
 
     If that provider cannot load the model, raises an error, or does not give the CPU's answer to
-    the first batch, the CPU takes over for good, and `failure` says why.
+    the first batch, the CPU takes over for good, and `provider_failure` says why.
     """
 
     def __init__(self, model: onnx.ModelProto) -> None:
-        self.cpu = graphs.Session(model)
-        self.failure: str | None = None
-        self._checked, self._lock = False, Lock()
+        self._cpu, self._is_checked, self._lock = graphs.Session(model), False, Lock()
         installed = {name.lower(): name for name in graphs.providers()}
         wanted = os.environ.get("STREAMDA_PROVIDER", "").removesuffix("ExecutionProvider")
         wanted = wanted or next(name for name in PREFERRED if name.lower() in installed)
         self.provider = installed.get(wanted.lower(), wanted)
+        self.provider_failure: str | None = None
         if wanted.lower() not in installed:
             self._fall_back(f"this onnxruntime has only {', '.join(installed.values())}")
         elif self.provider != "CPU":
@@ -49,27 +48,21 @@ class Runner:
             except ValueError as error:
                 self._fall_back(error)
 
-    def run(self, batch: NDArray[Any], output: str) -> NDArray[Any]:
+    def _run(self, batch: NDArray[Any], output: str) -> NDArray[Any]:
         with self._lock:  # A device takes one batch at a time.
-            if self.provider != "CPU":
-                try:
-                    return self._run_on_provider(batch, output)
-                except ValueError as error:
-                    self._fall_back(error)
-        return self.cpu.run(batch, output)
-
-    def _run_on_provider(self, batch: NDArray[Any], output: str) -> NDArray[Any]:
-        found = self._session.run(batch, output)
-        if not np.isfinite(found).all():
-            raise ValueError("it gave values that are not finite")
-        if not self._checked:
-            expected = self.cpu.run(batch, output).astype(np.float32)
-            if np.linalg.norm(found - expected) > TOLERANCE * np.linalg.norm(expected):
-                raise ValueError("its vectors differ from the CPU's")
-            self._checked = True
-        return found
+            try:
+                if self.provider != "CPU":
+                    found = self._session.run(batch, output).astype(np.float32)
+                    expected = found if self._is_checked else self._cpu.run(batch, output)
+                    if not np.linalg.norm(found - expected) <= TOLERANCE * np.linalg.norm(found):
+                        raise ValueError("its vectors are not finite, or differ from the CPU's")
+                    self._is_checked = True
+                    return found
+            except ValueError as error:
+                self._fall_back(error)
+        return self._cpu.run(batch, output)
 
     def _fall_back(self, cause: object) -> None:
-        self.failure = f"{self.provider} failed: {' '.join(str(cause).split())[:300]}"
+        self.provider_failure = f"{self.provider} failed: {' '.join(str(cause).split())[:300]}"
         self.provider = "CPU"
-        log.warning("%s. The backbone runs on the CPU instead.", self.failure.rstrip("."))
+        log.warning("%s. The backbone runs on the CPU instead.", self.provider_failure.rstrip("."))
