@@ -2,6 +2,7 @@
 
 import msgspec
 
+from harness.states import feed
 from streamda.daemon.counters import RECEIVED, Counters
 from streamda.daemon.learner.commands import carry_out
 from streamda.daemon.learner.fleet import Fleet
@@ -30,13 +31,14 @@ class LocalDaemon:
         tunings = Tunings(None, "off", settings, lambda: None)
         self.fleet = Fleet(registry, settings, Counters(STREAMS), store, tunings, lambda: None)
         restore(self.fleet)
-        list(self.fleet.for_server())
+        for stream in self.fleet.streams.values():
+            stream.update()
         store.delete_final_counts()
         self._slots = iter(range(len(self.fleet.streams), STREAMS))
 
     def stop(self, *, kill):
         """After a kill, only what a reply has confirmed is on disk."""
-        if not kill and (error := self.fleet.save_all(lambda: None)):
+        if not kill and (error := self.fleet.save_all()):
             raise error
         self.fleet.store.close()
 
@@ -48,18 +50,17 @@ class LocalDaemon:
         if op == "predict":
             self._learn(fleet.streams[stream], request, payload)
             return {}, b""
-        answers, names = [], [stream] if stream else list(fleet.streams)
-        carry_out(fleet, Command(0, request, names, payload), answers.append)
-        fleet.records.finish()
-        fleet.records.advance()
-        fleet.records.finish()
+        names = [stream] if stream else list(fleet.streams)
+        answer = carry_out(fleet, Command(0, request, names, payload)).result()
         fleet.rollouts.finish()
-        fleet.checkpoints.finish()
-        if isinstance(header := answers[0].header, Refusal):
+        fleet.saver.finish()
+        fleet.saver.advance()
+        fleet.saver.finish()
+        if isinstance(header := answer.header, Refusal):
             raise header
         for each in fleet.streams.values():
             each.update()
-        return msgspec.json.decode(header), answers[0].payload
+        return msgspec.json.decode(header), answer.payload
 
     def _learn(self, stream, request, payload):
         first = int(stream.counts[RECEIVED])
@@ -67,4 +68,4 @@ class LocalDaemon:
             stream.lose_count("the sender is ahead")
         stream.counts[RECEIVED] += request.shape[0]
         labels = request.labels and [None if x is None else (x, None) for x in request.labels]
-        stream.learn(Batch(stream.name, payload, labels, {}, request.refs, first=first))
+        feed(stream, Batch(stream.name, payload, labels, {}, request.refs, first=first))

@@ -16,8 +16,15 @@ def lone_stream(model, name="", verdicts=None):
     source, counts = Source(model, AdapterSettings()), Counters(1).stream(0)
     verdicts = Counter() if verdicts is None else verdicts
     stream = Stream(name, source, counts, verdicts, lambda _: None)
-    stream.record.begin_numbering(model.fingerprint)
+    stream.load_record([])
     return stream
+
+
+def feed(stream, batch, cameras=1):
+    """Give a stream rows as the learner does, which holds those of an unfinished block."""
+    stream.hold(batch, cameras)
+    while stream.is_due:
+        stream.learn_block()
 
 
 def seed_state(folder, model, rows, ages):
@@ -30,7 +37,7 @@ def seed_state(folder, model, rows, ages):
         if list(store.load_streams([model.fingerprint])):
             raise ValueError(f"{folder} holds streams already")
         for name, age in ages.items():
-            stream.learn(Batch(name, rows[seen:age].tobytes(), None, {}, first=seen), len(ages))
+            stream.hold(Batch(name, rows[seen:age].tobytes(), None, {}, first=seen), len(ages))
             store.save(model.fingerprint, name, stream.state())
             seen = age
     return stream.status

@@ -12,7 +12,7 @@ from typing import NamedTuple
 from streamda.inputs import Label, spellings
 
 UNKNOWN = "unknown"  # the open setting's answer for a row of no class
-MOST_CHANGES, NAME_CHARACTERS = 1024, 100
+NAME_CHARACTERS = 100
 _WHOLE_NUMBER = re.compile("0|-?[1-9][0-9]{0,17}")
 
 

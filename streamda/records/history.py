@@ -1,7 +1,7 @@
 """A camera's history: a summary of each hour, and every event with its time and reason."""
 
 from collections import Counter
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection
 from itertools import groupby
 from operator import attrgetter
 from typing import Any
@@ -18,7 +18,7 @@ MOST_CLASSES = 64  # that an hour names
 HOUR = 3600
 
 
-class Hour(Struct, frozen=True, array_like=True, tag=0):
+class Hour(Struct, array_like=True, tag=0):
     """What one run of one daemon saw in an hour. The entries of several runs add up."""
 
     start: int  # a Unix time
@@ -44,15 +44,14 @@ HistoryEntry = Hour | Event
 Naming = Callable[[Label], Label]
 
 
-def merged(entries: Iterable[HistoryEntry]) -> list[HistoryEntry]:
+def merged(entries: Collection[HistoryEntry]) -> list[HistoryEntry]:
     """The union of any copies, within the bounds. An hour only grows, so its largest entry wins."""
-    unique = set(entries)
-    by_size = sorted((x for x in unique if isinstance(x, Hour)), key=_size)
+    by_size = sorted((x for x in entries if isinstance(x, Hour)), key=_size)
     latest = {(each.start, each.writer): each for each in by_size}
     hours = [latest[key] for key in sorted(latest)[-MOST_HOURS:]]
     # Hours are counted, not dated, so a clock that jumps ahead once cannot erase the history.
     kept = set(sorted({each.start for each in hours})[-24 * DAYS :])
-    by_kind = sorted((x for x in unique if isinstance(x, Event)), key=lambda x: (x.kind, x.time))
+    by_kind = sorted({x for x in entries if isinstance(x, Event)}, key=lambda x: (x.kind, x.time))
     events = [
         event
         for _, of_kind in groupby(by_kind, attrgetter("kind"))
@@ -66,7 +65,7 @@ def _size(hour: Hour) -> tuple[int, int, int, str]:
     return hour.rows, hour.compared, hour.refreshes, repr(hour)
 
 
-def report(entries: Iterable[HistoryEntry], present: Naming = str) -> dict[str, Any]:
+def summarise(entries: Collection[HistoryEntry], present: Naming = str) -> dict[str, Any]:
     """The history as the wire carries it, oldest first, with each class's `present` name."""
     history = merged(entries)
     hours = groupby((x for x in history if isinstance(x, Hour)), attrgetter("start"))

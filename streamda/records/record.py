@@ -11,6 +11,7 @@ from streamda.inputs import Label
 from streamda.records.classes import Changes
 from streamda.records.entries import (
     BaseEntry,
+    CountLost,
     Entry,
     Freeze,
     KeptRow,
@@ -68,6 +69,7 @@ class Record:
         self.latest = 0  # the highest stamp
         self.revision = 0  # rises with every change
         self.plain_suffix: str | None = None  # that of the earliest numbering
+        self.is_certain = False  # whether the rows' numbers are the camera's own count
         self.merge(entries)
 
     def entries(self) -> tuple[Entry, ...]:
@@ -131,6 +133,11 @@ class Record:
         """The stamp of the last label that a model may use. Later ones wait for a resume."""
         return self.hold.since if self.hold.frozen else self.latest
 
+    @property
+    def has_been_told(self) -> bool:
+        """Whether the record holds anything that a person has done, or has been asked to do."""
+        return self.hold.frozen or any(isinstance(x, KeptRow) for x in self._entries.values())
+
     def standing_labels(self) -> list[Label]:
         """The labels that no reset or rollback has set aside, under the names that they got."""
         reset = self.reset_stamp
@@ -181,8 +188,9 @@ class Record:
         if entry is not None:
             self._entries[subject] = entry
             self.latest = max(self.latest, entry.stamp)
-        if isinstance(entry, Numbering):
-            self.plain_suffix = self.all_of(Numbering)[0].suffix
+        if isinstance(entry, Numbering | CountLost) and (numberings := self.all_of(Numbering)):
+            self.plain_suffix = numberings[0].suffix
+            self.is_certain = len(numberings) == 1 and not self.get(CountLost)
         elif isinstance(entry, Freeze | Resume):
             self.hold = self._work_out_hold()
         self.revision += 1

@@ -6,7 +6,7 @@ from msgspec.structs import asdict
 
 from streamda import Adapter
 from streamda.adaptation.state import AdapterState
-from streamda.daemon.storage.checkpoint import pack_array, unpack_array
+from streamda.daemon.storage.frames import pack_array, unpack_array
 from streamda.dann.runtime import OnnxNetwork
 
 

@@ -16,7 +16,7 @@ import numpy as np
 from harness.daemons import running_daemon, wait_for
 from harness.synthetic import World
 from streamda import Client, SourceModel
-from streamda.daemon.storage.checkpoint import FORMAT
+from streamda.daemon.storage.frames import FORMAT
 
 KEPT = Path(__file__).parent / "earlier"
 FACTS = ("serving", "version", "frozen", "rows", "rows_learned", "labelled_rows", "in_shadow")

@@ -14,7 +14,7 @@ from streamda import Adapter
 from streamda.cli.main import main
 from streamda.daemon.learner import commands, web
 from streamda.daemon.learner import loop as learner
-from streamda.daemon.learner.ops.result import Result
+from streamda.daemon.learner.ops.call import Result
 from streamda.daemon.server import loop as server
 from streamda.wire.messages import Refusal
 
@@ -37,9 +37,9 @@ def partial_fit(adapter, rows, *told, real=Adapter.partial_fit):
     return real(adapter, rows, *told)
 
 
-def source(fleet, command, real=commands.HANDLERS["source"]):
+def source(call, real=commands.HANDLERS["source"]):
     """The slips that a handler could make, each set off by a request's `source`."""
-    match command.request.source:
+    match call.request.source:
         case "unlisted code":
             raise Refusal("unheard_of", "this code is in no table")
         case "message that is no text":
@@ -47,8 +47,8 @@ def source(fleet, command, real=commands.HANDLERS["source"]):
         case "payload that is text":
             return Result({}, "text")
         case "payload that cannot be pickled":
-            return Result({}, memoryview(b"view"))
-    return real(fleet, command)
+            return Result({}, lambda: None)
+    return real(call)
 
 
 class FileTrainer:

@@ -3,9 +3,9 @@ from types import SimpleNamespace
 
 import pytest
 
-from harness.states import lone_stream
+from harness.states import feed, lone_stream
 from streamda.daemon.learner import saving
-from streamda.daemon.learner.saving import QUIET_PERIODS, Checkpoints
+from streamda.daemon.learner.saving import QUIET_PERIODS, Saver
 from streamda.daemon.link import Batch
 from streamda.daemon.storage.store import Store
 
@@ -24,12 +24,11 @@ def test_only_a_settled_stream_with_no_news_waits_for_its_checkpoint(
     monkeypatch.setattr(saving, "time", clock)
     rows, stream, now = world.draw(age + 1, rng)[0], lone_stream(model, "gate"), 0
     with closing(Store(tmp_path)) as store:
-        assert not list(store.load_streams([model.fingerprint]))
-        saver = Checkpoints(store, PERIOD, lambda: None)
-        stream.learn(Batch("gate", rows[:age].tobytes(), None, {}))
-        saver.save(stream)
+        saver = Saver(store, PERIOD, lambda: None)
+        feed(stream, Batch("gate", rows[:age].tobytes(), None, {}))
+        saver.save(stream, checkpoint=True)
         saver.finish()
-        stream.learn(Batch("gate", rows[age:].tobytes(), labels, {}))
+        feed(stream, Batch("gate", rows[age:].tobytes(), labels, {}))
         saver.changed(stream)
         while store.find(model.fingerprint, "gate").adapter.counts.rows == age:
             now += PERIOD

@@ -12,7 +12,8 @@ from harness.local_daemon import LocalDaemon
 from harness.synthetic import World
 from streamda import Client, SourceModel
 from streamda.client.transfers import move
-from streamda.daemon.storage.checkpoint import FORMAT, read
+from streamda.daemon.storage.checkpoint import read
+from streamda.daemon.storage.frames import FORMAT
 from tests.daemon.earlier_states import COUNTS, FACTS, KEPT, facts, labels, serving_a_copy
 from tests.daemon.requests import record
 

@@ -37,6 +37,7 @@ def test_an_error_in_learning_stays_with_its_stream_and_is_shown(model, model_pa
         for name in ("ill", "well"):
             client.send(name, rows[:600])
             assert record(client, name)["serving"] == "aligned"
+        client.refs("ill")  # This gives the adapter the rows of its unfinished block.
         client.send("ill", np.full_like(rows[:1], rigged.FAIL_LEARNING))
         for name in ("ill", "well"):
             client.send(name, rows[600:1200])

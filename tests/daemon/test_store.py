@@ -15,10 +15,11 @@ from hypothesis.extra import numpy as hnp
 from msgspec import msgpack
 from msgspec.structs import replace
 
-from harness.states import lone_stream
+from harness.states import feed, lone_stream
 from streamda import SourceModel
 from streamda.daemon.link import Batch
-from streamda.daemon.storage import checkpoint
+from streamda.daemon.storage import checkpoint, frames
+from streamda.daemon.storage.schema import Progress
 from streamda.daemon.storage.store import Store
 
 MODEL, OTHER_MODEL = "ab" * 32, "cd" * 32
@@ -33,7 +34,7 @@ def store(tmp_path):
 
 
 def save(store, name, step, model=MODEL):
-    store.save(model, name, replace(STATE, rows_lost=step))
+    store.save(model, name, replace(STATE, progress=Progress(rows_lost=step)))
 
 
 def save_twice(store, name="gate"):
@@ -45,14 +46,14 @@ def save_twice(store, name="gate"):
 
 
 def steps(store, model=MODEL):
-    return {name: states[model].rows_lost for name, states in store.load_streams([model])}
+    return {name: states[model].progress.rows_lost for name, states in store.load_streams([model])}
 
 
 def contents(folder):
     return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
 
 
-def sealed(body, *, format=checkpoint.FORMAT, declared=None):
+def sealed(body, *, format=frames.FORMAT, declared=None):
     """A checkpoint with a true checksum, laid out as the docs say."""
     header = struct.pack(
         "<I32sQQ", format, sha256(MODEL.encode()).digest(), declared or len(body), 0
@@ -66,12 +67,13 @@ def array(dtype, shape, order, values):
 
 def test_a_stream_comes_back_bit_for_bit_and_goes_on_alike(store, model, shifted):
     first, second = lone_stream(model), lone_stream(model)
-    first.learn(Batch("", shifted.rows[:301].tobytes(), None, {"edge": 2**63 - 1}))
+    feed(first, Batch("", shifted.rows[:301].tobytes(), None, {"edge": 2**63 - 1}))
     store.save(MODEL, "gate", first.state())
-    second.restore(store.find(MODEL, "gate"))
-    assert second.receipts == first.receipts
+    second.restore(second.source, store.find(MODEL, "gate"))
+    assert second.progress == first.progress
     for stream in (first, second):
-        stream.learn(Batch("", shifted.rows[301:].tobytes(), None, {}, first=301))
+        feed(stream, Batch("", shifted.rows[301:].tobytes(), None, {}, first=301))
+        stream.learn_held()
     assert second.status == first.status
     assert (second.predictor.weights == first.predictor.weights).all()
 
@@ -80,8 +82,8 @@ def test_a_stream_comes_back_bit_for_bit_and_goes_on_alike(store, model, shifted
 @given(hnp.arrays(st.sampled_from(["f2", "f4", "i8", "?"]), hnp.array_shapes(min_side=0)))
 def test_arrays_keep_their_values_and_memory_order_and_are_writable(values):
     for sent in (values, values.T, values[::-1]):
-        packed = msgpack.encode(sent, enc_hook=checkpoint.pack_array)
-        found = msgpack.decode(packed, ext_hook=checkpoint.unpack_array)
+        packed = msgpack.encode(sent, enc_hook=frames.pack_array)
+        found = msgpack.decode(packed, ext_hook=frames.unpack_array)
         assert (found.dtype, found.shape, found.tobytes()) == (
             sent.dtype,
             sent.shape,
@@ -163,7 +165,7 @@ def test_a_checkpoint_copied_over_another_streams_is_not_taken_for_it(store):
 def test_a_file_written_from_the_documented_layout_loads(store):
     newest, _ = save_twice(store)
     body = msgpack.encode(
-        {"stream": "gate", "state": replace(STATE, rows_lost=9)},
+        {"stream": "gate", "state": replace(STATE, progress=Progress(rows_lost=9))},
         enc_hook=lambda a: (
             a.item() if np.isscalar(a) else array(a.dtype.str, a.shape, "C", a.tobytes())
         ),
@@ -242,11 +244,12 @@ def test_state_moved_into_another_models_folder_stops_the_start(store):
         steps(store, OTHER_MODEL)
 
 
-def test_a_folder_has_one_user_at_a_time(store):
+def test_a_folder_has_one_user_at_a_time(store, monkeypatch):
+    monkeypatch.setattr("streamda.daemon.storage.store.LOCK_SECONDS", 0.1)
     with pytest.raises(OSError, match="another streamda daemon"):
-        Store(store.folder, patience=0)
+        Store(store.folder)
     store.close()
-    Store(store.folder, patience=0).close()
+    Store(store.folder).close()
 
 
 def test_a_stream_is_deleted_under_one_model_or_under_all_and_nothing_else_is(store):

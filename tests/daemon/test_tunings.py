@@ -5,7 +5,8 @@ from concurrent.futures import Future
 import numpy as np
 import pytest
 
-from harness.states import lone_stream
+from harness.states import feed, lone_stream
+from streamda import Adapter
 from streamda.daemon.learner.tunings import Tunings
 from streamda.daemon.link import Batch
 from streamda.daemon.settings import Settings
@@ -40,8 +41,8 @@ def make_stream(model, world, tunings):
         stream = lone_stream(model, name, tunings.outcomes)
         shift = 0.8 * (world.means[0] - world.means[1]).astype(np.float32)
         features = world.draw(rows, np.random.default_rng(0))[0] + shift
-        stream.learn(Batch(name, features.tobytes(), None, {}))
-        stream.tuned_at -= waited
+        feed(stream, Batch(name, features.tobytes(), None, {}))
+        stream.progress.tuned_at -= waited
         return stream
 
     return make
@@ -110,6 +111,19 @@ def test_a_request_that_cannot_be_met_says_why(tunings, make_stream):
     with pytest.raises(Refusal, match="enough rows"):
         tunings.request(make_stream("new", 0, rows=8))
     stream = make_stream("frozen", 0)
-    stream.control("freeze")
+    stream.tell(Adapter.freeze)
     with pytest.raises(Refusal, match="resume it first"):
         tunings.request(stream)
+
+
+def test_the_wait_between_fruitless_tunings_outlasts_a_restart(
+    tunings, trainer, make_stream, model
+):
+    stream, restarted = make_stream("gate", 0), lone_stream(model)
+    for _ in range(3):
+        tunings.request(stream)
+        tunings.advance([stream])
+        trainer.job.set_exception(TrainerError("no memory"))
+        tunings.advance([stream])
+    restarted.restore(restarted.source, stream.state())
+    assert "the last 3 tunings gained nothing" in tunings.describe(restarted)

@@ -76,7 +76,7 @@ def test_the_hours_of_two_daemons_add_up_and_a_repeated_copy_counts_once():
     early = Hour(HOUR, "a", 10, (("free", 10),), 10, 1, 10, 5.0, 1)
     late = Hour(HOUR, "a", 30, (("free", 20), ("busy", 10)), 30, 3, 30, 18.0, 2)
     other = Hour(HOUR, "b", 10, (("busy", 10),), 10, 5, 10, 10.0, 0)
-    (hour,) = history.report([late, other, early, late])["hours"]
+    (hour,) = history.summarise([late, other, early, late])["hours"]
     assert hour == {
         "time": HOUR,
         "rows": 40,
@@ -91,6 +91,6 @@ def test_the_history_keeps_over_thirty_days_and_a_flapping_feed_pushes_out_no_de
     hours = [Hour(HOUR * number, "a", 1) for number in range(24 * 90)]
     frozen = Event(0.0, "control", "an operator froze the stream", 3)
     flaps = [Event(float(time), "feed", "stuck", 3) for time in range(1, 5000)]
-    found = history.report([*hours, frozen, *flaps])
+    found = history.summarise([*hours, frozen, *flaps])
     assert [each["time"] for each in found["hours"]] == [x.start for x in hours[-24 * 35 :]]
     assert (len(found["events"]), found["events"][0]["kind"]) == (1025, "control")

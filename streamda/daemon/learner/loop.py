@@ -19,12 +19,13 @@ from streamda.daemon.learner.fleet import Fleet
 from streamda.daemon.learner.metrics import scrape
 from streamda.daemon.learner.restoring import open_registry, restore
 from streamda.daemon.learner.stream import Stream
-from streamda.daemon.learner.tunings import LOOK_EVERY_SECONDS, Tunings, open_trainer
+from streamda.daemon.learner.tunings import Tunings, open_trainer
 from streamda.daemon.learner.web import serve_metrics
-from streamda.daemon.link import Batch, Command, Link, Notice, Open, Ready
+from streamda.daemon.link import Batch, Command, Link, Notice, Open, Ready, Restored
 from streamda.daemon.settings import Settings
 from streamda.daemon.storage.store import Store
 
+IDLE_SECONDS = 1.0  # the longest wait for an order
 TRIM_EVERY_SECONDS = 3
 # Streams keep replacing arrays of many sizes, which leaves a tenth of the heap in holes. glibc
 # gives those back to the system only if it is asked.
@@ -32,145 +33,153 @@ _trim_heap = getattr(ctypes.CDLL(None), "malloc_trim", lambda _: None)
 
 
 def learn(link: Link, files: dict[str, Path], settings: Settings, counters: Counters) -> None:
+    """Restore the streams, hand them to the server, and obey it until it says to stop."""
     # numpy gives up the GIL at every call, and a scrape would keep it for 5 ms each time.
     sys.setswitchinterval(0.0005)
-    orders = Orders(link)
-    wake = partial(orders.inbox.put, None)
+    learner = Learner(link)
     try:
         store = Store(settings.state)
         registry, replaced = open_registry(store, files, settings.adaptation())
-        tunings = Tunings(*open_trainer(settings), settings, wake)
-        fleet = Fleet(registry, settings, counters, store, tunings, wake)
-        url = serve_metrics(settings.metrics, partial(scrape, fleet, counters), counters)
-        gc.freeze()
+        tunings = Tunings(*open_trainer(settings), settings, learner.wake)
+        fleet = learner.fleet = Fleet(registry, settings, counters, store, tunings, learner.wake)
+        url = serve_metrics(settings.metrics, partial(scrape, fleet), counters)
         restore(fleet)
-        if replaced:  # whoever starts a new file expects no answer from the old one
+        if replaced:  # Whoever starts with a new file expects no answer from the old one.
             fleet.rollouts.finish()
     except (ValueError, OSError) as error:
         link.send(error)
         return
-    counters.beat(LEARNER_HEARTBEAT)
-    with closing(tunings), suppress(ConnectionError):  # the server has given up, and said why
-        orders.fleet = fleet
-        with orders.sending:
-            link.send(Ready(len(fleet.streams), url, tunings.words, registry))
-            for restored in fleet.for_server():
-                link.send(restored)
-        _obey(orders, fleet, counters)
+    gc.freeze()  # A full collection would walk over every stream's objects.
+    learner.beat()
+    with closing(tunings), suppress(ConnectionError):  # The server has given up, and said why.
+        link.send(Ready(len(fleet.streams), url, tunings.words, registry))
+        for slot, stream in enumerate(fleet.streams.values()):
+            opened = Open(stream.name, stream.source.fingerprint, slot)
+            link.send(Restored(opened, stream.progress.receipts, stream.update()))
+        learner.run()
 
 
-def _obey(orders: "Orders", fleet: Fleet, counters: Counters) -> None:
-    """Until the order to stop. Between orders, keep checkpoints, rollouts and tunings going."""
-    beat, inbox = partial(counters.beat, LEARNER_HEARTBEAT), orders.inbox
-    hand_overs: deque[dict[str, Batch]] = deque()  # what is left of each
-    trimmed = time.monotonic()
+class Learner:
+    """A second thread reads the server's orders, and answers `status` and `history` itself.
 
-    def send(*answers: object) -> None:
-        with orders.sending:
-            for message in (*fleet.updates(), *answers):
-                orders.link.send(message)
-
-    def learn_block(batches: dict[str, Batch], name: str) -> None:
-        nonlocal trimmed
-        stream = fleet.streams[name]
-        source = fleet.registry.sources.get(batches[name].source, stream.source)
-        if source is stream.source or source.kind.matches(stream.source.kind):
-            first, rest = stream.cut(batches[name])
-            if rest is None:
-                del batches[name]
-            else:
-                batches[name] = rest
-            if stream.learn(first, len(fleet.streams)):
-                beat()
-                send()
-        else:  # a rollout has overtaken these rows
-            stream.keep_labels(batches.pop(name), source)
-        while hand_overs and not hand_overs[0]:
-            hand_overs.popleft()
-            send(None)
-            if time.monotonic() > trimmed + TRIM_EVERY_SECONDS:
-                _trim_heap(ctypes.c_size_t(0))
-                trimmed = time.monotonic()
-
-    def catch_up(name: str | None) -> None:
-        for batches in list(hand_overs):
-            while name in batches:
-                learn_block(batches, name)
-
-    while True:
-        while hand_overs:
-            learn_block(hand_overs[0], next(iter(hand_overs[0])))
-            if not inbox.empty():  # a command waits for one block, not for all
-                break
-        beat()
-        fleet.tunings.advance(fleet.streams.values())
-        busy = bool(hand_overs) or counters.daemon[QUEUED_ROWS] > 0 or not inbox.empty()
-        writes = fleet.records.advance(), fleet.checkpoints.advance()
-        wait = min(*writes, fleet.rollouts.advance(busy=busy), LOOK_EVERY_SECONDS)
-        send()
-        try:
-            order = inbox.get(timeout=wait)
-            while order is None:  # word of a finished write must not cost a command another block
-                order = inbox.get_nowait()
-        except queue.Empty:
-            continue
-        match order:
-            case list():
-                if known := {batch.name: batch for batch in order if batch.name in fleet.streams}:
-                    hand_overs.append(known)
-                else:  # Its streams have just been forgotten.
-                    send(None)
-            case Stream():
-                fleet.open(order)
-            case Notice("count lost", name) if name in fleet.streams:
-                fleet.streams[name].lose_count("the camera has sent rows that did not come here")
-            case "begin":  # only now, so that a start that fails leaves the counts certain
-                fleet.store.delete_final_counts()
-                send(True)
-            case Notice("evicted", name):
-                catch_up(name)
-                fleet.evict(name)
-            case Batch(name=name) if name in fleet.streams:
-                catch_up(name)
-                fleet.streams[name].keep_labels(order, fleet.registry.sources[order.source])
-            case Command(request=request):
-                while hand_overs and request.op == "sync" and not request.stream:
-                    catch_up(next(iter(hand_overs[0])))
-                catch_up(request.stream)
-                carry_out(fleet, order, send)
-            case "stop":
-                send(fleet.save_all(on_progress=beat) or True)
-                return
-
-
-class Orders:
-    """The thread that reads the server's orders, and answers `status` and `history`.
-
-    `inbox` gets the other orders, and a None from any thread that has finished something.
-    Whoever sends holds `sending`. So a status never tells of a model before the server has it.
+    Whoever sends holds `_sending`, so a status never tells of a model before the server has it.
     """
 
-    fleet: Fleet  # set before the server hears `Ready`, and so before its first order
+    fleet: Fleet  # It is set before the server's first order.
 
     def __init__(self, link: Link) -> None:
-        self.link, self.sending = link, threading.Lock()
-        self.inbox = queue.SimpleQueue[Any]()  # putting never waits
+        self._link, self._sending = link, threading.RLock()
+        self._orders = queue.SimpleQueue[Any]()  # None says that another thread has finished a job.
+        self._line: deque[Stream | None] = deque()  # streams with rows to learn; None ends a turn
+        self._trimmed = time.monotonic()
         threading.Thread(target=self._read, name="link", daemon=True).start()
+
+    def beat(self) -> None:
+        self.fleet.counters.beat(LEARNER_HEARTBEAT)
+
+    def wake(self) -> None:
+        """Say that a job has ended. At a stop, finished writes are the only sign of life."""
+        self._orders.put(None)
+        self.beat()
+
+    def run(self) -> None:
+        """Obey until told to stop. Between orders, learn, save, roll out and tune."""
+        fleet, order = self.fleet, None
+        while order != "stop":
+            self._obey(order)
+            while self._line:
+                self._learn_block()
+                if not self._orders.empty():  # A command waits for one block, not for all.
+                    break
+            self.beat()
+            fleet.tunings.advance(fleet.streams.values())
+            busy = bool(self._line or fleet.counters.daemon[QUEUED_ROWS] or self._orders.qsize())
+            wait = min(fleet.saver.advance(), fleet.rollouts.advance(busy=busy), IDLE_SECONDS)
+            self._publish()
+            order = None
+            with suppress(queue.Empty):
+                order = self._orders.get(timeout=wait)
+                while order is None:  # Word of a finished job must not cost a command a block.
+                    order = self._orders.get_nowait()
+        self._publish(fleet.save_all() or True)
+
+    def _obey(self, order: object) -> None:
+        fleet, streams = self.fleet, self.fleet.streams
+        match order:
+            case list():
+                for batch in order:
+                    self._take(batch, to_learn=True)
+                self._line.append(None)
+            case Batch():
+                self._take(order, to_learn=False)
+            case Stream():
+                fleet.open(order)
+            case Notice("count lost", name) if name in streams:
+                streams[name].lose_count("the camera has sent rows that did not come here")
+                fleet.changed(streams[name])
+            case Notice("evicted", name) if name in streams:
+                (stream := streams[name]).learn_held()
+                fleet.evict(name, stream.source.fingerprint, had_rows=stream.rows > 0)
+            case Command(request=request):
+                while self._line and request.op == "sync" and request.stream is None:
+                    self._learn_block()
+                while request.stream in streams and streams[request.stream].is_due:
+                    streams[request.stream].learn_block()
+                answer = carry_out(fleet, order)
+                self._publish()
+                answer.add_done_callback(lambda done: self._send(done.result()))
+            case "begin":  # Only now, so that a start that fails leaves the counts certain.
+                fleet.store.delete_final_counts()
+                self._send(True)
+
+    def _take(self, batch: Batch, *, to_learn: bool) -> None:
+        if (stream := self.fleet.streams.get(batch.name)) is None:  # It has been forgotten.
+            return
+        source = self.fleet.registry.sources.get(batch.source, stream.source)
+        # A rollout to another extractor may have overtaken the rows.
+        if to_learn and (source is stream.source or source.kind.matches(stream.source.kind)):
+            stream.hold(batch, len(self.fleet.streams))
+            if stream.is_due:
+                self._line.append(stream)
+        else:
+            stream.keep_labels(batch, source)
+
+    def _learn_block(self) -> None:
+        """Learn one block of the first stream in line. Then report any hand-over that is done."""
+        if (stream := self._line[0]) and stream.is_due:
+            stream.learn_block()
+            self.beat()
+            self._publish()
+        while self._line and not ((stream := self._line[0]) and stream.is_due):
+            if self._line.popleft() is None:
+                self._publish(None)
+        if time.monotonic() > self._trimmed + TRIM_EVERY_SECONDS:
+            _trim_heap(ctypes.c_size_t(0))
+            self._trimmed = time.monotonic()
+
+    def _publish(self, *messages: object) -> None:
+        """Tell the server of all changes to the streams, and then send these messages."""
+        with self._sending:
+            self._send(*self.fleet.updates(), *messages)
+
+    def _send(self, *messages: object) -> None:
+        with self._sending:
+            for message in messages:
+                self._link.send(message)
 
     def _read(self) -> None:
         """However the server ends, the kernel closes its socket, and that ends this process."""
         with suppress(ConnectionError):
             while True:
-                for order in self.link.receive():
-                    self._take(order)
+                for order in self._link.receive():
+                    self._sort(order)
         os._exit(1)
 
-    def _take(self, order: object) -> None:
-        if isinstance(order, Open):  # a status may name it before the main thread gets to it
-            stream = self.fleet.arriving[order.name] = self.fleet.create(order)
-            self.inbox.put(stream)
-        elif isinstance(order, Command) and order.request.op in ("status", "history"):
-            with self.sending:
-                carry_out(self.fleet, order, self.link.send)
+    def _sort(self, order: object) -> None:
+        if isinstance(order, Open):  # A status may name it before the main thread gets to it.
+            order = self.fleet.arriving[order.name] = self.fleet.create(order)
+        if isinstance(order, Command) and order.request.op in ("status", "history"):
+            with self._sending:
+                self._send(carry_out(self.fleet, order).result())
         else:
-            self.inbox.put(order)
+            self._orders.put(order)

@@ -75,7 +75,7 @@ LASTING_GAUGES: Series = {
     "learning_stopped": ("1 after an error in learning.", lambda stream: stream.error is not None),
     "drift_acknowledged": (
         "1 from a reset until the camera next changes.",
-        lambda stream: 1 if stream.status.drift_events and stream.drifted_at is None else None,
+        lambda x: 1 if x.status.drift_events and x.progress.drifted_at is None else None,
     ),
     "last_seen_timestamp_seconds": (
         "When the stream last sent rows.",
@@ -88,9 +88,9 @@ _PROCESSES = {
 }
 
 
-def scrape(fleet: Fleet, shared: counters.Counters) -> bytes:
+def scrape(fleet: Fleet) -> bytes:
     """Return all metrics. It runs in its own thread, so it reads only what is replaced whole."""
-    return "".join([*_of_streams(fleet), *_of_daemon(fleet, shared), *_of_processes()]).encode()
+    return "".join([*_of_streams(fleet), *_of_daemon(fleet), *_of_processes()]).encode()
 
 
 def _of_streams(fleet: Fleet) -> Iterator[str]:
@@ -119,15 +119,15 @@ def _of_streams(fleet: Fleet) -> Iterator[str]:
     yield _family("source_info", "gauge", "The stream's source model.", sources)
 
 
-def _of_daemon(fleet: Fleet, shared: counters.Counters) -> Iterator[str]:
-    counts, failures = shared.daemon, fleet.checkpoints.failures + fleet.records.failures
+def _of_daemon(fleet: Fleet) -> Iterator[str]:
+    shared, counts, failures = fleet.counters, fleet.counters.daemon, fleet.saver.failures
     audit = pooled({x.name: x.status.audit for x in list(fleet.streams.values()) if not x.stand_in})
     gain = audit.figures()
     for name, kind, words, value in (
         ("rows_answered", "counter", "Rows answered.", counts[counters.ALL_ANSWERED]),
         ("dropped_replies", "counter", "Replies not read.", counts[counters.DROPPED_REPLIES]),
         ("checkpoint_failures", "counter", "Checkpoints or records not written.", failures),
-        ("checkpoint_age_seconds", "gauge", "The oldest change unsaved.", fleet.checkpoints.age()),
+        ("checkpoint_age_seconds", "gauge", "The oldest change unsaved.", fleet.saver.age()),
         ("queued_rows", "gauge", "Rows that wait to be learned.", counts[counters.QUEUED_ROWS]),
         ("streams", "gauge", "Streams held.", len(fleet.streams)),
         ("max_streams", "gauge", "The limit on streams.", fleet.settings.max_streams),

@@ -1,7 +1,6 @@
-"""Holds the first messages of a `label`, `teach` or `rollout` until the last one comes.
+"""Joins the messages of one `label`, `teach` or `rollout`, so that it is taken or refused whole."""
 
-So a call is taken or refused whole, however large it is.
-"""
+from msgspec.structs import replace
 
 from streamda.daemon.link import Command
 from streamda.wire.messages import MAX_HEADER_BYTES, Refusal
@@ -9,27 +8,32 @@ from streamda.wire.messages import MAX_HEADER_BYTES, Refusal
 MOST_BYTES = 256 << 20  # of all unfinished calls, in which each header counts at its limit
 
 
-class Parts:
-    def __init__(self) -> None:
-        self._calls: dict[tuple[object, ...], list[Command]] = {}  # the longest unheard is first
-
-    def gather(self, command: Command) -> list[Command]:
-        """All parts of this command's call, or none while more are to come."""
-        request = command.request
-        call = request.op, request.stream, request.client, command.key
-        earlier = self._calls.pop(call, []) if request.part or request.more else []
-        parts = [*earlier[: request.part], command]
-        if len(parts) <= request.part:
-            raise Refusal("busy", "the first messages of this call are not here; call again")
-        if _size(parts) > MOST_BYTES:
-            limit = f"one call may carry {MOST_BYTES >> 20} MiB"
-            raise Refusal("too_large", f"{limit}, so none of this one was taken")
-        if not request.more:
-            return parts
-        self._calls[call] = parts
-        while sum(map(_size, self._calls.values())) > MOST_BYTES:
-            del self._calls[next(iter(self._calls))]
-        return []
+def joined(command: Command, unfinished: dict[object, list[Command]]) -> Command | None:
+    """Return the whole call as one command, or keep this part and return None if more follow."""
+    last = command.request
+    if not (last.part or last.more):
+        return command
+    call = last.op, last.stream, last.client, command.key
+    parts = [*unfinished.pop(call, [])[: last.part], command]
+    if len(parts) <= last.part:
+        raise Refusal("busy", "the first messages of this call are not here; call again")
+    if _size(parts) > MOST_BYTES:
+        raise Refusal("too_large", f"a call may carry {MOST_BYTES >> 20} MiB, so none was taken")
+    if last.more:
+        unfinished[call] = parts
+        while sum(map(_size, unfinished.values())) > MOST_BYTES:
+            del unfinished[next(iter(unfinished))]
+        return None
+    requests = [part.request for part in parts]
+    whole = replace(
+        last,
+        fingerprint=requests[0].fingerprint,
+        labels=[label for each in requests for label in each.labels or ()],
+        refs=[ref for each in requests for ref in each.refs or [None] * len(each.labels or ())],
+        answers={ref: x for each in requests for ref, x in (each.answers or {}).items()},
+        seen={ref: x for each in requests for ref, x in (each.seen or {}).items()},
+    )
+    return replace(command, request=whole, payload=b"".join(part.payload for part in parts))
 
 
 def _size(parts: list[Command]) -> int:

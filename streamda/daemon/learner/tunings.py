@@ -1,10 +1,12 @@
-"""Which stream is tuned next: those asked for, then whichever has waited longest."""
+"""Chooses which stream is tuned next: one that was asked for, or whichever has waited longest."""
 
 import time
 from collections import Counter
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection
 from concurrent.futures import Future
+from contextlib import suppress
 
+from streamda.adaptation.adapter import Adapter
 from streamda.daemon import logs
 from streamda.daemon.learner.stream import Stream
 from streamda.daemon.settings import Settings
@@ -15,12 +17,12 @@ from streamda.dann.training import torch_installed
 from streamda.extras import TRAIN, install_command
 from streamda.wire.messages import Refusal
 
-OUTCOMES = ("promoted", "refused", "failed", "timeout")
-LOOK_EVERY_SECONDS = 1.0
+LOOKS_A_SECOND = 100  # The streams are searched for a due one at this rate, so idling costs little.
+TRAINING, WAITING = "training", "waiting for the trainer"
 
 
 def open_trainer(settings: Settings) -> tuple[Trainer | None, str]:
-    """The trainer that the settings ask for, if any, and the same in words."""
+    """Return the trainer that the settings ask for, if any, and the same in words."""
     every = f"every {settings.tune_every:g} s and after a change of scene"
     if not settings.tune_every:
         return None, "off: set --tune-every above 0 to turn it on"
@@ -41,19 +43,16 @@ class Tunings:
     def __init__(
         self, trainer: Trainer | None, words: str, settings: Settings, wake: Callable[[], None]
     ) -> None:
-        self._trainer, self.words, self._wake = trainer, words, wake
-        self._every, self._settings = settings.tune_every, settings.tuning()
-        self._requested: dict[Stream, None] = {}
-        self._running: dict[Future[bytes], int] = {}  # each with the scene that it trains on
-        self._training: dict[Stream, Future[bytes]] = {}  # those whose result is still wanted
-        self._failures: dict[Stream, str] = {}
+        self._trainer, self.words, self._settings, self._wake = trainer, words, settings, wake
+        self._states: dict[Stream, str] = {}  # WAITING, TRAINING, or why the last tuning failed
+        self._jobs: dict[Stream, tuple[Future[bytes], int]] = {}  # each with its scene's number
         self._next_look = 0.0
-        self.outcomes = Counter(dict.fromkeys(OUTCOMES, 0))
+        self.outcomes = Counter(promoted=0, refused=0, failed=0, timeout=0)
 
     def request(self, stream: Stream) -> None:
         if self._trainer is None:
             raise Refusal("not_possible", f"tuning is {self.words}")
-        if stream.tuning_input() is None:
+        if stream.ask(Adapter.tuning_input) is None:
             if stream.status.frozen:
                 cause = "it is frozen; resume it first"
             elif stream.status.feed != "ok":
@@ -61,79 +60,64 @@ class Tunings:
             else:
                 cause = "it has not learned from enough rows yet"
             raise Refusal("not_possible", f"this stream cannot be tuned now: {cause}")
-        self._requested[stream] = None
-        self._next_look = 0
+        if self._states.get(stream) != TRAINING:
+            self._states[stream], self._next_look = WAITING, 0
 
     def abandon(self, stream: Stream) -> None:
-        """Nothing that was trained on a stream's past may reach it after a reset."""
-        self._requested.pop(stream, None)
-        self._failures.pop(stream, None)
-        self._training.pop(stream, None)
+        """Keep whatever is being trained on the stream's past from reaching it."""
+        self._states.pop(stream, None)
 
     def describe(self, stream: Stream) -> str:
-        if self._trainer is None:
-            return self.words
-        if stream in self._training:
-            return "training"
-        if stream in self._requested:
-            return "waiting for the trainer"
-        if stream.status.in_shadow:
+        state = self._states.get(stream)
+        if stream.status.in_shadow and state not in (TRAINING, WAITING):
             return "a candidate is being judged on new rows"
-        if (failure := self._failures.get(stream)) is not None:
-            return f"the last tuning failed: {failure}"
-        if (misses := stream.tuned.misses(stream.status)) > 1:
-            return f"less often, since the last {misses} tunings gained nothing"
-        return self.words
+        if not state and self._trainer and (n := stream.progress.tuned.misses(stream.status)) > 1:
+            return f"less often, since the last {n} tunings gained nothing"
+        return state or self.words
 
-    def advance(self, streams: Iterable[Stream]) -> None:
+    def advance(self, streams: Collection[Stream]) -> None:
         """Collect the jobs that have ended, and start new ones."""
-        if self._trainer is None:
-            return
-        for job in [job for job in self._running if job.done()]:
-            self._next_look = 0
-            scene = self._running.pop(job)
-            for stream in [stream for stream, its in self._training.items() if its is job]:
-                self._collect(stream, scene)
-        if len(self._running) < self._trainer.slots and time.monotonic() >= self._next_look:
-            self._next_look = time.monotonic() + LOOK_EVERY_SECONDS
-            for stream in self._in_line(streams):
-                self._requested.pop(stream, None)
-                self._submit(self._trainer, stream)
-                if len(self._running) == self._trainer.slots:
-                    break
+        for stream in [stream for stream, (job, _) in self._jobs.items() if job.done()]:
+            self._collect(stream, *self._jobs.pop(stream))
+        trainer = self._trainer
+        if trainer and len(self._jobs) < trainer.slots and time.monotonic() >= self._next_look:
+            self._next_look = time.monotonic() + 1 + len(streams) / LOOKS_A_SECOND
+            line = sorted(filter(self._is_due, streams), key=lambda each: each.progress.tuned_at)
+            for stream in [*(x for x, state in self._states.items() if state == WAITING), *line]:
+                if len(self._jobs) < trainer.slots and stream not in self._jobs:
+                    with suppress(Refusal):  # An error has stopped this stream's learning.
+                        self._submit(trainer, stream)
 
     def close(self) -> None:
         if self._trainer is not None:
             self._trainer.close()
 
-    def _in_line(self, streams: Iterable[Stream]) -> list[Stream]:
-        now = time.time()
-        due = [
-            stream
-            for stream in streams
-            if stream not in self._requested
-            and is_due(stream.status, stream.tuned, (now - stream.tuned_at) / self._every)
-        ]
-        line = [*self._requested, *sorted(due, key=lambda stream: stream.tuned_at)]
-        return [stream for stream in line if stream not in self._training]
+    def _is_due(self, stream: Stream) -> bool:
+        periods = (time.time() - stream.progress.tuned_at) / self._settings.tune_every
+        return not stream.status.held_back and is_due(stream.status, stream.progress.tuned, periods)
 
     def _submit(self, trainer: Trainer, stream: Stream) -> None:
-        if (rows := stream.tuning_input()) is None:
-            return
-        job = trainer.submit(Job(rows, self._settings, seed=stream.status.rows_learned))
-        self._running[job], self._training[stream] = rows.scene, job
-        job.add_done_callback(lambda _: self._wake())
-        stream.mark_tuned()
-        logs.info("tuning started", stream=stream.name)
+        self.abandon(stream)
+        if rows := stream.ask(Adapter.tuning_input):
+            job = trainer.submit(Job(rows, self._settings.tuning(), stream.status.rows_learned))
+            self._jobs[stream], self._states[stream] = (job, rows.scene), TRAINING
+            job.add_done_callback(lambda _: self._wake())
+            stream.progress.tuned = stream.progress.tuned.next(stream.status)
+            stream.progress.tuned_at = time.time()
+            stream.on_change(stream)
+            logs.info("tuning started", stream=stream.name)
 
-    def _collect(self, stream: Stream, scene: int) -> None:
+    def _collect(self, stream: Stream, job: Future[bytes], scene: int) -> None:
+        self._next_look = 0
+        if self._states.get(stream) != TRAINING:
+            return
         try:
-            network = open_network(self._training.pop(stream).result())
-        except Exception as error:  # whatever a trainer does wrong costs this job only
+            network = open_network(job.result())
+        except Exception as error:  # Whatever a trainer does wrong costs this job only.
             self.outcomes["timeout" if isinstance(error, TimeoutError) else "failed"] += 1
-            self._failures[stream] = str(error)
+            self._states[stream] = f"the last tuning failed: {error}"
             logs.warning("tuning failed", stream=stream.name, reason=str(error))
             return
-        self._failures.pop(stream, None)
         logs.info("tuning finished", stream=stream.name)
-        stream.offer(network, scene)
+        stream.change(lambda adapter: adapter.offer(network, scene))
+        del self._states[stream]

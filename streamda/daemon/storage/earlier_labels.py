@@ -6,11 +6,12 @@ that is killed halfway can simply be done again.
 
 from collections.abc import Iterator
 
+from msgspec import convert
 from msgspec.structs import replace
 
-from streamda.adaptation.labels.feedback import takes_rows_of, vector_kind
+from streamda.arrays import State
 from streamda.daemon.registry import Source
-from streamda.daemon.storage.schema import EarlierLabels, EarlierRow, StreamState
+from streamda.daemon.storage.schema import StreamState
 from streamda.daemon.storage.store import Store
 from streamda.records.entries import Entry, Freeze, KeptRow, Numbering
 from streamda.records.record import Record
@@ -18,80 +19,56 @@ from streamda.records.record import Record
 ROWS_STAMPED = 1 << 20  # more than a checkpoint could hold, and about a second in stamps
 
 
-def with_record(state: StreamState, source: Source) -> StreamState:
-    """A checkpoint in which what an earlier format held has become `adapter.record`."""
-    if (earlier := state.earlier) is None:
-        return state
-    # Of two copies of a stream, the one that was last given labels wins, as it did in 0.2.0.
-    first, kind = max(int(1e6 * earlier.told_at) - ROWS_STAMPED, 2), vector_kind(source.model)
-    entries: list[Entry] = [Numbering(stamp=1, suffix="", source=source.fingerprint)]
-    for stamp, row in enumerate(_rows(earlier, source), first):
-        entries.append(
-            KeptRow(
-                stamp=stamp,
-                ref=row.ref,
-                digest=row.digest,
-                values=row.values,
-                kind=kind,
-                origin=row.origin,
-                label=row.label,
-                answered=row.label is not None or row.set_aside,
-                set_aside=row.set_aside,
-                offered=stamp if row.origin in ("chosen", "drawn") else 0,
-                worth=row.worth,
-            )
-        )
-    versions, last = state.adapter.versions, entries[-1].stamp + 1
-    if versions.frozen:
-        # Which labels a rollback undid is not known, so a new source model may use none of them.
-        rolled_back = versions.reason.startswith("an operator rolled back") and len(entries) > 1
-        entries.append(Freeze(stamp=last, rollback=rolled_back, to_source=rolled_back))
-    record = Record(entries)
-    versions = replace(versions, label_stamps=(last,) * len(versions.models))
-    adapter = replace(
-        state.adapter, record=record.entries(), followed=record.summary(), versions=versions
-    )
-    return replace(state, adapter=adapter, earlier=None)
-
-
-def upgrade(
-    store: Store, name: str, states: dict[Source, StreamState], record: Record
-) -> dict[Source, StreamState]:
+def upgrade(store: Store, name: str, states: dict[Source, StreamState]) -> None:
     """Merge what a stream's checkpoints of earlier formats hold into its record, and save both.
 
-    The checkpoints come oldest first, and are rewritten in that order, after the record.
+    The checkpoints come oldest first. They are replaced in that order, on disk and in `states`.
     """
-    earlier = {source: x.earlier for source, x in states.items() if x.earlier is not None}
-    upgraded = {source: with_record(state, source) for source, state in states.items()}
-    for source in earlier:
-        entries = upgraded[source].adapter.record
+    earlier = {source: state.earlier for source, state in states.items() if state.earlier}
+    copies = {source: _record_of(states[source], source, old) for source, old in earlier.items()}
+    record, sources = Record(store.records.saved.get(name, ())), list(earlier)
+    for place, source in enumerate(sources, 1):
         # 0.2.0 carried labels on to the next model, where some may have been withdrawn since.
-        carried_on = any(
-            each.previous == source.fingerprint
-            and takes_rows_of(heir.model, source.model)
-            and states[heir].since > states[source].since
-            for heir, each in earlier.items()
+        heirs = [x for x in sources[place:] if earlier[x]["previous"] == source.fingerprint]
+        if not any(heir.kind.matches(source.kind) for heir in heirs):
+            is_latest = place == len(sources)  # Only the latest says whether the stream is frozen.
+            record.merge(x for x in copies[source].entries() if is_latest or type(x) is not Freeze)
+    store.records.save(name, record.entries())
+
+    for source, copy in copies.items():
+        adapter, followed = states[source].adapter, copy.summary()
+        if copy.hold.frozen and record.hold.frozen:  # It is the same freeze.
+            followed = replace(followed, hold=record.hold.since, rollback=record.hold.rollback)
+        stamps = (copy.latest,) * len(adapter.versions.models)
+        versions = replace(adapter.versions, label_stamps=stamps)
+        adapter = replace(adapter, followed=followed, versions=versions)
+        states[source] = replace(states[source], adapter=adapter, earlier=None)
+        store.save(source.fingerprint, name, states[source], keep_previous=False)
+
+
+def _record_of(state: StreamState, source: Source, earlier: State) -> Record:
+    # Of two copies of a stream, the one that was last given labels wins, as it did in 0.2.0.
+    first = max(int(1e6 * earlier["told_at"]) - ROWS_STAMPED, 2)
+    entries: list[Entry] = [Numbering(stamp=1, suffix="", source=source.fingerprint)]
+    for stamp, fields in enumerate(_rows(earlier, source), first):
+        row = convert(fields | {"stamp": stamp, "kind": source.kind}, KeptRow)
+        answered, offered = (
+            row.label is not None or row.set_aside,
+            row.origin in ("chosen", "drawn"),
         )
-        if source is not list(earlier)[-1]:  # only the latest says whether the stream is frozen
-            entries = () if carried_on else tuple(x for x in entries if not isinstance(x, Freeze))
-        record.merge(entries)
-    store.records.save(name, {each.subject: each for each in record.entries()}, record.entries())
-    for source in earlier:
-        state = upgraded[source]
-        if state.adapter.versions.frozen and record.hold.frozen:  # it is the same freeze
-            followed = replace(
-                state.adapter.followed, hold=record.hold.since, rollback=record.hold.rollback
-            )
-            upgraded[source] = state = replace(
-                state, adapter=replace(state.adapter, followed=followed)
-            )
-        store.save(source.fingerprint, name, state, keep_previous=False)
-    return upgraded
+        entries.append(replace(row, answered=answered, offered=stamp if offered else 0))
+    if (versions := state.adapter.versions).frozen:
+        # Which labels a rollback undid is not known, so a new source model may use none of them.
+        undone = versions.reason.startswith("an operator rolled back") and len(entries) > 1
+        entries.append(Freeze(stamp=entries[-1].stamp + 1, rollback=undone, to_source=undone))
+    return Record(entries)
 
 
-def _rows(earlier: EarlierLabels, source: Source) -> Iterator[EarlierRow]:
-    for rows in earlier.numbered:
-        raw = source.model.restore_units(rows.values) if rows.standardised else rows.values
-        for values, digest, number in zip(raw, rows.digests.tolist(), rows.labels, strict=True):
-            yield EarlierRow(f"row-{digest:08x}", digest, values, "sent", source.classes[number])
-    yield from earlier.kept
+def _rows(earlier: State, source: Source) -> Iterator[State]:
+    """Yield each labelled or offered row. Only its source model can read one of format 1."""
+    for rows, is_standardised, digests, outputs in earlier["numbered"]:
+        raw = source.model.restore_units(rows) if is_standardised else rows
+        for values, digest, output in zip(raw, digests.tolist(), outputs, strict=True):
+            row = {"ref": f"row-{digest:08x}", "digest": digest, "values": values}
+            yield row | {"origin": "sent", "label": source.class_list.outputs[output]}
+    yield from earlier["kept"]

@@ -11,7 +11,7 @@ PARTIAL, DAMAGED = ".partial", ".damaged"
 
 
 def stem_of(name: str) -> str:
-    """A file name for any stream name: a hint for people, then a hash that tells streams apart."""
+    """Return a file name for any stream: a hint for people, and a hash that makes it unique."""
     hint = "-".join(re.findall("[A-Za-z0-9]+", name))[:40] or "stream"
     return f"{hint}-{hashlib.sha256(name.encode()).hexdigest()[:32]}"
 
@@ -22,6 +22,9 @@ def open_private(path: Path, mode: str = "wb") -> IO[bytes]:
 
 def write_whole(path: Path, pieces: Iterable[bytes], keep_old_as: Path | None = None) -> None:
     """Replace a file in one step. On OSError the old one still stands."""
+    if not path.parent.exists():
+        path.parent.mkdir(mode=0o700, exist_ok=True)
+        sync_folder(path.parent.parent)
     partial = path.with_suffix(PARTIAL)
     try:
         with open_private(partial) as file:
@@ -38,7 +41,7 @@ def write_whole(path: Path, pieces: Iterable[bytes], keep_old_as: Path | None = 
 
 
 def delete_all(paths: Iterable[Path]) -> bool:
-    """Delete those that exist, in order. False if there was none."""
+    """Delete those of the files that exist, in order, and return whether there were any."""
     found = [path for path in paths if path.exists()]
     for path in found:
         path.unlink()

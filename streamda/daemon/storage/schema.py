@@ -1,13 +1,13 @@
 """What a checkpoint holds. A change here, or in the adapter's state, is a change of format."""
 
-from msgspec import Struct
+import time
+
+from msgspec import Struct, field
 
 from streamda.adaptation.settings import Setting
 from streamda.adaptation.state import AdapterState
-from streamda.arrays import Indices, Matrix, Vector
+from streamda.arrays import State
 from streamda.dann.schedule import Mark
-from streamda.inputs import Label
-from streamda.records.entries import Origin
 from streamda.records.history import HistoryEntry
 
 
@@ -21,38 +21,24 @@ class StoredCounts(Struct, frozen=True):
     last_seen: float
 
 
-class EarlierRow(Struct, frozen=True):
-    """A labelled or offered row, as format 2 kept it."""
+class Progress(Struct):
+    """What the learner knows of a stream beside its adapter. Times are Unix times."""
 
-    ref: str
-    digest: int
-    values: Vector
-    origin: Origin
-    label: Label | None = None
-    worth: float = 0.0
-    set_aside: bool = False
+    rows_lost: int = 0  # to errors in learning
+    receipts: dict[str, int] = {}  # each client's highest `seq`, to know a retry after a restart
+    tuned: Mark = Mark()
+    tuned_at: float = field(default_factory=time.time)
+    drifted_at: float | None = None  # the last drift alarm, unless a reset has acknowledged it
+    # Of a stream's checkpoints under several source models, the one with the latest `since` counts.
+    since: float = 0.0
 
-
-class NumberedRows(Struct, frozen=True):
-    """Labelled rows as format 1 kept them. Only their source model can give them their meaning."""
-
-    values: Matrix
-    standardised: bool
-    digests: Indices
-    labels: Indices  # the number of an output
+    def supersede(self, other: float) -> None:
+        """Make the next checkpoint outrank another one, even if the clock has gone back."""
+        self.since = max(time.time(), other + 1)
 
 
-class EarlierLabels(Struct, frozen=True):
-    """What a checkpoint of format 1 or 2 held that now belongs in the camera's record."""
-
-    kept: tuple[EarlierRow, ...]
-    numbered: tuple[NumberedRows, ...]
-    told_at: float  # of the last `label` or `teach`
-    previous: str | None  # the source model that the stream came from
-
-
-class StreamState(Struct, frozen=True, kw_only=True):
-    """A stream under one source model. Times are Unix times.
+class StreamState(Struct, frozen=True):
+    """A stream under one source model.
 
     On disk, `adapter.record` and `history` are empty. They are filled in for a move.
     """
@@ -60,16 +46,10 @@ class StreamState(Struct, frozen=True, kw_only=True):
     adapter: AdapterState
     setting: Setting
     counts: StoredCounts
-    rows_lost: int  # to errors in learning
-    receipts: dict[str, int]  # each client's highest `seq`, so a retry is known after a restart
-    tuned: Mark
-    tuned_at: float
-    drifted_at: float | None  # the last drift alarm, unless a reset has acknowledged it
-    # Of a stream's checkpoints under several source models, the one with the latest `since` counts.
-    since: float = 0.0
+    progress: Progress
+    event_times: dict[str, float] = {}  # as in `Journal.times`
     history: tuple[HistoryEntry, ...] = ()
-    earlier: EarlierLabels | None = None
-    event_times: dict[str, float] = {}  # of the latest event of each kind
+    earlier: State | None = None  # the labels of format 1 or 2, until they are in the record
 
 
 class Checkpoint(Struct, frozen=True):

@@ -15,7 +15,7 @@ from streamda.adaptation.memory.packing import Packed, unpack, unrounded
 from streamda.adaptation.memory.rows import Rows
 from streamda.adaptation.state import Counts
 from streamda.arrays import Indices, Matrix, State
-from streamda.daemon.storage.schema import Checkpoint, NumberedRows
+from streamda.daemon.storage.schema import Checkpoint
 from streamda.monitoring.feed.still import SKETCH, StillState
 
 
@@ -30,7 +30,7 @@ def from_format_2(checkpoint: State) -> Checkpoint:
     }
     state = old | {
         "adapter": fitted_from_format_2(adapter) | {"followed": {}},
-        "tuned": (old["tuned_rows"], old["tuned_scene"]),
+        "progress": old | {"tuned": (old["tuned_rows"], old["tuned_scene"])},
         "earlier": earlier,
     }
     return msgspec.convert(checkpoint | {"state": state}, Checkpoint)
@@ -140,9 +140,9 @@ def _with_packed(record: State | None, name: str) -> State | None:
     return record and record | {name: unrounded(record[name])}
 
 
-def _numbered(rows: Matrix, labels: Indices, standardised: bool) -> NumberedRows:
+def _numbered(rows: Matrix, labels: Indices, standardised: bool) -> tuple[Any, ...]:
     known = labels >= 0
-    return NumberedRows(rows[known], standardised, _digests(rows[known]), labels[known])
+    return rows[known], standardised, _digests(rows[known]), labels[known]
 
 
 def _refresher(old: State) -> State:

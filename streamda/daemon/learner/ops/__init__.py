@@ -1,1 +1,1 @@
-"""What the learner does for each op: a function of the fleet and the command."""
+"""What the learner does for each op, as a function that takes a `Call` and returns a `Result`."""

@@ -3,44 +3,40 @@
 import time
 from collections import Counter
 
+from msgspec.structs import replace
+
 from streamda.daemon import logs
 from streamda.daemon.learner.fleet import Fleet
-from streamda.daemon.learner.ops.result import Result
-from streamda.daemon.link import Command
-from streamda.records.classes import (
-    MOST_CHANGES,
-    Changes,
-    ClassChange,
-    ClassList,
-    checked_name,
-    merged,
-)
+from streamda.daemon.learner.ops.call import Call, Result
+from streamda.records.classes import Changes, ClassChange, ClassList, checked_name, merged
 from streamda.wire.messages import Refusal
 
+MOST_CHANGES = 1024
 
-def classes(fleet: Fleet, command: Command) -> Result:
+
+def classes(call: Call) -> Result:
     """A labeller may add a class. Every other change alters answers, and is an operator's."""
-    request, is_labeller = command.request, command.role == "labeller"
-    name = fleet.registry.plan(request.source).name
-    if is_labeller and request.action not in (None, "add"):
+    request, registry = call.request, call.fleet.registry
+    plan = registry.plan(request.source)
+    if call.role == "labeller" and request.action not in (None, "add"):
         raise Refusal("forbidden", "a labeller's key may add a class, but not change one")
-    outputs = fleet.registry.target(name).model.classes.tolist()
-    held = [
-        x for each in fleet.registry.sources.values() if each.name == name for x in each.classes
-    ]
-    streams = (x for x in map(fleet.streams.get, command.names) if x and x.source.name == name)
+    outputs = registry.target(plan.name).model.classes.tolist()
+    held = [x for each in registry.sources.values() if each.name == plan.name for x in each.classes]
+    streams = (
+        x for x in map(call.fleet.streams.get, call.names) if x and x.source.name == plan.name
+    )
     labels = [label for stream in streams for label in stream.record.standing_labels()]
     given = [ClassChange(*each) for each in request.changes or ()]
     try:
-        if is_labeller:
+        if call.role == "labeller":
             given = [x for x in given if x.old is None and checked_name(x.new) == x.new]
-        changes = merged(fleet.registry.plans[name].class_changes, given)
+        changes = merged(plan.class_changes, given)
         if request.action:
             listed = ClassList(outputs, changes)
             changes = listed.change(request.action, request.names or (), time.time(), held + labels)
     except ValueError as error:
         raise Refusal("not_possible", str(error)) from None
-    take_changes(fleet, name, changes)
+    take_changes(call.fleet, plan.name, changes)
 
     listed = ClassList(outputs, changes)
     counts = Counter(map(listed.present, labels))
@@ -48,17 +44,19 @@ def classes(fleet: Fleet, command: Command) -> Result:
     return Result({"classes": rows, "changes": changes})
 
 
-def take_changes(fleet: Fleet, source: str, changes: Changes) -> None:
-    """Save the changes that are new here, and have every stream of the source follow them."""
-    held = fleet.registry.plans[source].class_changes
-    if (changes := merged(held, changes)) == held:
+def take_changes(fleet: Fleet, name: str, changes: Changes) -> None:
+    """Save the changes that are new here, and have the source's models and streams follow them."""
+    plan = fleet.registry.plans[name]
+    if (changes := merged(plan.class_changes, changes)) == plan.class_changes:
         return
     if len(changes) > MOST_CHANGES:
         raise Refusal("not_possible", f"a source's classes can change {MOST_CHANGES:,} times")
-    try:
-        fleet.rollouts.change_classes(source, changes)
-    except OSError as error:
-        raise Refusal("not_possible", f"the classes cannot be saved: {error}") from None
+    fleet.rollouts.save_plan(replace(plan, class_changes=changes))
+    for source in fleet.registry.sources.values():
+        if source.name == name:
+            source.follow(changes)
     for stream in fleet.streams.values():
-        stream.follow_classes()
-    logs.info("classes changed", source=source)
+        if stream.source.name == name:
+            stream.record.class_changes = changes
+            stream.change(lambda _: None)  # This publishes a status with the new names.
+    logs.info("classes changed", source=name)

@@ -1,4 +1,4 @@
-"""Reviews and labels. They are not traffic, so they pass neither the backlog nor the counters."""
+"""The ops for reviews and labels. These are not traffic, so they pass no backlog or counter."""
 
 from collections.abc import Callable
 from typing import Any
@@ -10,40 +10,44 @@ from streamda.adaptation.adapter import Adapter
 from streamda.adaptation.labels.records import LabelResult
 from streamda.adaptation.labels.store import key_of
 from streamda.arrays import Matrix
-from streamda.daemon.learner.fleet import Fleet
-from streamda.daemon.learner.ops.result import Result
+from streamda.daemon.learner.ops.call import Call, Result
 from streamda.daemon.learner.stream import Stream
-from streamda.daemon.link import Command
 from streamda.records.entries import KeptRow, RefsReused
 from streamda.wire.messages import Refusal
 
 
-def refs(fleet: Fleet, command: Command) -> Result:
-    return Result({"refs": fleet.named(command.names[0]).ask(Adapter.refs)})
+def refs(call: Call) -> Result:
+    return Result({"refs": call.stream.ask(Adapter.refs)})
 
 
-def review(fleet: Fleet, command: Command) -> Result:
-    request, stream = command.request, fleet.named(command.names[0])
-    if not request.keep:
-        return Result({"items": stream.ask(lambda adapter: adapter.review(request.n, keep=False))})
-    items = stream.tell(lambda adapter: adapter.review(request.n), command.key)
-    return Result({"items": items}, recorded=[stream])
+def labels(call: Call) -> Result:
+    return Result({"labels": call.stream.ask(Adapter.labels)})
 
 
-def audit(fleet: Fleet, command: Command) -> Result:
-    request, stream = command.request, fleet.named(command.names[0])
-    items = stream.tell(lambda x: x.audit(request.n, number=request.number), command.key)
-    fleet.checkpoints.hurry(stream)
-    return Result({"items": items}, recorded=[stream])
+def labelled(call: Call) -> Result:
+    rows, labels, refs = call.stream.ask(lambda x: x.labelled(set_aside=call.request.set_aside))
+    fields = {"shape": rows.shape, "labels": labels, "refs": refs}
+    return Result(fields, rows.astype("<f4").tobytes())
 
 
-def label(fleet: Fleet, command: Command) -> Result:
-    parts = fleet.parts.gather(command)
-    answers: Any = {k: v for part in parts for k, v in (part.request.answers or {}).items()}
-    seen = {k: v for part in parts for k, v in (part.request.seen or {}).items()}
-    unseen = _spare_unseen(fleet.named(command.names[0]), answers, seen) if seen else {}
-    result = _told(fleet, command, lambda adapter: adapter.label(answers))
-    return result._replace(fields=result.fields | unseen)
+def review(call: Call) -> Result:
+    stream, n = call.stream, call.request.n
+    if not call.request.keep:
+        return Result({"items": stream.ask(lambda adapter: adapter.review(n, keep=False))})
+    return Result({"items": stream.tell(lambda x: x.review(n), call.key)}, saved=[stream])
+
+
+def audit(call: Call) -> Result:
+    stream, request = call.stream, call.request
+    items = stream.tell(lambda adapter: adapter.audit(request.n, number=request.number), call.key)
+    call.fleet.saver.soon[stream] = True
+    return Result({"items": items}, saved=[stream])
+
+
+def label(call: Call) -> Result:
+    answers: Any = call.request.answers
+    unseen = _spare_unseen(call.stream, answers, seen) if (seen := call.request.seen) else {}
+    return Result(_told(call, lambda x: x.label(answers)) | unseen, saved=[call.stream])
 
 
 def _spare_unseen(stream: Stream, answers: Any, seen: dict[str, list[Any]]) -> dict[str, Any]:
@@ -62,20 +66,22 @@ def _spare_unseen(stream: Stream, answers: Any, seen: dict[str, list[Any]]) -> d
     return {"agreed": agreed, "clashes": clashes}
 
 
-def teach(fleet: Fleet, command: Command) -> Result:
-    parts = fleet.parts.gather(command)
-    labels: Any = [label for part in parts for label in part.request.labels or ()]
-    refs: Any = [
-        ref for x in parts for ref in x.request.refs or [None] * len(x.request.labels or ())
-    ]
-    rows = np.concatenate([_rows(fleet, part) for part in parts]) if parts else np.zeros(0)
-    return _told(fleet, command, lambda adapter: adapter.teach(rows, labels, refs))
+def teach(call: Call) -> Result:
+    taught: Any = _rows(call), call.request.labels, call.request.refs
+    return Result(_told(call, lambda adapter: adapter.teach(*taught)), saved=[call.stream])
 
 
-def kept(fleet: Fleet, command: Command) -> Result:
-    """The record's rows under every extractor, for whoever has their pictures."""
-    stream = fleet.named(command.names[0])
-    store, record = stream.ask(lambda adapter: adapter.store), stream.record
+def _told(call: Call, change: Callable[[Adapter], LabelResult]) -> dict[str, Any]:
+    if (result := call.stream.tell(change, call.key)).accepted:
+        reason = f"{result.accepted:,} label(s) changed {result.changed:.1%} of the answers"
+        call.stream.note("labels", reason, call.key)
+        call.fleet.saver.soon[call.stream] = True  # The improved model is worth a checkpoint.
+    return asdict(result)
+
+
+def kept(call: Call) -> Result:
+    """List the record's rows under every extractor, for whoever has their pictures."""
+    store, record = call.stream.ask(lambda adapter: adapter.store), call.stream.record
 
     def described(row: KeptRow, embedded: bool) -> dict[str, Any]:
         stands = row.stamp > record.reset_stamp and not row.set_aside
@@ -86,7 +92,7 @@ def kept(fleet: Fleet, command: Command) -> Result:
             "time": row.time,
             "origin": row.origin,
             "labelled": row.label is not None,
-            "label": label if stands and command.role != "camera" else None,
+            "label": label if stands and call.role != "camera" else None,
             "embedded": embedded,
             "ref_reused": record.get(RefsReused) is not None,
         }
@@ -97,49 +103,24 @@ def kept(fleet: Fleet, command: Command) -> Result:
     return Result({"rows": rows, "withdrawn": withdrawn})
 
 
-def embed(fleet: Fleet, command: Command) -> Result:
-    """Takes this model's vectors for kept rows that have none. It changes no label."""
-    stream, keys = fleet.named(command.names[0]), map(str, command.request.refs or ())
-    vectors = dict(zip(keys, _rows(fleet, command), strict=False))
-    held = [source.kind for source in fleet.registry.sources.values()]
-    accepted = stream.tell(lambda adapter: adapter.store.embed(vectors, held))
-    stream.follow_record()
-    return Result({"accepted": accepted}, recorded=[stream])
+def embed(call: Call) -> Result:
+    """Take this model's vectors for kept rows that have none. No label changes."""
+    vectors = dict(zip(map(str, call.request.refs or ()), _rows(call), strict=False))
+    held = [source.kind for source in call.fleet.registry.sources.values()]
+    accepted = call.stream.tell(lambda adapter: adapter.store.embed(vectors, held))
+    call.stream.change(Adapter.follow_record)
+    return Result({"accepted": accepted}, saved=[call.stream])
 
 
-def _rows(fleet: Fleet, command: Command) -> Matrix:
-    """A command's rows, unless a rollout has changed the extractor since the server saw them."""
-    source = fleet.named(command.names[0]).source
-    checked = fleet.registry.sources.get(command.request.fingerprint or "", source)
+def _rows(call: Call) -> Matrix:
+    """Return the call's rows, unless a rollout has changed the extractor since they were sent."""
+    source = call.stream.source
+    checked = call.fleet.registry.sources.get(call.request.fingerprint or "", source)
     if not checked.kind.matches(source.kind):
         raise Refusal("wrong_extractor", "a rollout has just changed the stream's extractor")
-    return np.frombuffer(command.payload, np.float32).reshape(-1, source.width)
+    return np.frombuffer(call.payload, np.float32).reshape(-1, source.width)
 
 
-def _told(fleet: Fleet, command: Command, change: Callable[[Adapter], LabelResult]) -> Result:
-    stream = fleet.named(command.names[0])
-    if command.request.more:
-        return Result(asdict(LabelResult(0, [], [])))
-    if (result := stream.tell(change, command.key)).accepted:
-        reason = f"{result.accepted:,} label(s) changed {result.changed:.1%} of the answers"
-        stream.record.note("labels", reason, stream.status.version, command.key)
-        fleet.checkpoints.hurry(stream)
-    return Result(asdict(result), recorded=[stream])
-
-
-def labelled(fleet: Fleet, command: Command) -> Result:
-    rows, labels, refs = fleet.named(command.names[0]).ask(
-        lambda adapter: adapter.labelled(set_aside=command.request.set_aside)
-    )
-    fields = {"shape": rows.shape, "labels": labels, "refs": refs}
-    return Result(fields, rows.astype("<f4").tobytes())
-
-
-def labels(fleet: Fleet, command: Command) -> Result:
-    return Result({"labels": fleet.named(command.names[0]).ask(Adapter.labels)})
-
-
-def sync(fleet: Fleet, command: Command) -> Result:
-    """The server passes a `sync` on once its rows are learned, if they brought labels."""
-    streams = list(filter(None, map(fleet.streams.get, command.names)))
-    return Result({}, recorded=streams)
+def sync(call: Call) -> Result:
+    """Wait for the labels that came with rows to reach the disk. The rows are learned by now."""
+    return Result({}, saved=list(filter(None, map(call.fleet.streams.get, call.names))))

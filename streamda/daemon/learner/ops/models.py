@@ -9,53 +9,47 @@ from streamda.adaptation.adapter import Adapter
 from streamda.adaptation.examples import MOST_EXAMPLES, Examples
 from streamda.daemon import logs
 from streamda.daemon.learner.fleet import Fleet
-from streamda.daemon.learner.ops.result import Result
+from streamda.daemon.learner.ops.call import Call, Result
 from streamda.daemon.learner.stream import Stream
-from streamda.daemon.link import Command
 from streamda.daemon.registry import Source
 from streamda.model.source import SourceModel
 from streamda.wire.messages import PART_BYTES, Refusal
 
 
-def source(fleet: Fleet, command: Command) -> Result:
-    """The served model's file, with the changes that its classes have had."""
-    served = fleet.registry.target(command.request.source)
+def source(call: Call) -> Result:
+    """Send the served model's file, with the changes that its classes have had."""
+    served = call.fleet.registry.target(call.request.source)
     return Result({"changes": served.class_list.changes}, served.model.to_bytes())
 
 
-def backbone(fleet: Fleet, command: Command) -> Result:
-    """Says which backbone a stream's rows must come from. With an offset, it sends part of it."""
-    name, offset = command.names[0], command.request.offset
-    stream = fleet.streams.get(name)
-    served = stream.source if stream else fleet.registry.target(command.request.source, name)
+def backbone(call: Call) -> Result:
+    """Say which backbone a stream's rows must come from. Given an offset, send a part of it."""
+    stream, offset = call.fleet.streams.get(name := call.names[0]), call.request.offset
+    served = stream.source if stream else call.fleet.registry.target(call.request.source, name)
     file = served.model.backbone or b""
     fields = {"fingerprint": served.fingerprint, "extractor": served.extractor, "size": len(file)}
     return Result(fields, b"" if offset is None else file[offset : offset + PART_BYTES])
 
 
-def examples(fleet: Fleet, command: Command) -> Result:
-    """A sample of the stream's labels and answers, for a refit."""
-    stream = fleet.named(command.names[0])
-    model = fleet.registry.target(stream.source.name).model
+def examples(call: Call) -> Result:
+    """Send a sample of the stream's labels and answers, for a refit."""
+    stream, n = call.stream, min(call.request.n, MOST_EXAMPLES)
+    model = call.fleet.registry.target(stream.source.name).model
     if stream.error:
         found = Examples.refused("an error has stopped its learning")
     else:
-        n = min(command.request.n, MOST_EXAMPLES)
         found = stream.ask(lambda adapter: adapter.examples(model, n))
     fields = found._asdict()
     rows = fields.pop("rows")
     return Result(fields | {"shape": rows.shape}, rows.astype("<f4").tobytes())
 
 
-def rollout(fleet: Fleet, command: Command) -> Result:
+def rollout(call: Call) -> Result:
     """Start to move streams to a model that is sent or held. A dry run only scores the model."""
-    request, registry = command.request, fleet.registry
-    name = registry.plan(request.source).name
-    file = b"".join(part.payload for part in fleet.parts.gather(command))
-    if request.more:
-        return Result({})
-    new = _received(file, fleet, name) if file else registry.holding(request.fingerprint)
-    new = registry.sources.get(new.fingerprint, new)
+    fleet, request, file = call.fleet, call.request, call.payload
+    name = fleet.registry.plan(request.source).name
+    new = _received(file, fleet, name) if file else fleet.registry.holding(request.fingerprint)
+    new = fleet.registry.sources.get(new.fingerprint, new)
     if new.name != name:
         raise Refusal("not_possible", f"that model belongs to the source {new.name!r}")
 
@@ -69,12 +63,9 @@ def rollout(fleet: Fleet, command: Command) -> Result:
     fields = {"streams": len(streams), "without_rows": len(streams) - len(heirs)}
     if request.dry_run:
         scores = {each.name: _scores(each, new) for each in heirs if each.status.labels}
-        classes = registry.target(name).classes, new.classes
+        classes = fleet.registry.target(name).classes, new.classes
         return Result(fields | {"scores": scores, "classes": classes})
-    try:
-        fleet.rollouts.start(new, file, request.streams, fleet.streams.values())
-    except OSError as error:
-        raise Refusal("not_possible", f"the rollout cannot be saved: {error}") from None
+    fleet.rollouts.start(new, file, request.streams, fleet.streams.values())
     logs.info("rollout started", source=name, model=new.fingerprint[:16], streams=len(streams))
     return Result(fields)
 
@@ -91,21 +82,20 @@ def _received(file: bytes, fleet: Fleet, name: str) -> Source:
         if not np.isfinite(model.logits(model.sample)).all():
             raise ValueError("its weights are not finite")
         Adapter(model, source.settings).partial_fit(model.restore_units(model.sample[:64]))
-    except (ValueError, IndexError, OSError) as error:
+    except (ValueError, IndexError) as error:
         raise Refusal("bad_payload", f"the model was not taken: {error}") from None
     return source
 
 
 def _scores(stream: Stream, new: Source) -> dict[str, int]:
-    """Right answers of the two source models, on the labels of classes that the new one has.
+    """Count the two source models' right answers, on the labels of classes that the new one has.
 
     Neither is adapted, since the adapted model has learned these very labels.
     """
     rows, labels, _ = stream.ask(lambda adapter: adapter.labelled(set_aside=False))
-    sources = {"old": stream.source, "new": new}
     shared = np.array([label in new.classes for label in labels], bool)
     truth, scores = np.array(labels, object)[shared], {"labels": int(shared.sum())}
-    for side, source in sources.items():
+    for side, source in ("old", stream.source), ("new", new):
         outputs, _ = source.predictor.classify(rows[shared])
         scores[side] = int((np.array(source.class_list.of_output, object)[outputs] == truth).sum())
     return scores

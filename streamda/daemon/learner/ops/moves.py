@@ -1,118 +1,91 @@
 """Moves a stream to another daemon or name: `checkpoint` here, `adopt` there, `forget` here."""
 
 from hashlib import sha256
-from io import BytesIO
 
 from msgspec.structs import replace
 
-from streamda.adaptation.adapter import Adapter
 from streamda.daemon import logs
 from streamda.daemon.counters import LAST_SEEN, RECEIVED
-from streamda.daemon.learner.fleet import Fleet
+from streamda.daemon.learner.ops.call import Call, Result
 from streamda.daemon.learner.ops.classes import take_changes
-from streamda.daemon.learner.ops.result import Result
-from streamda.daemon.learner.stream import Stream, restored
-from streamda.daemon.link import Command
-from streamda.daemon.registry import Source
-from streamda.daemon.storage import checkpoint as stored
-from streamda.daemon.storage.earlier_labels import with_record
+from streamda.daemon.learner.stream import Stream, adapter_for
+from streamda.daemon.storage.checkpoint import decode, encode
 from streamda.daemon.storage.schema import StreamState
 from streamda.records import history
 from streamda.records.classes import ClassChange
 from streamda.records.record import Record
-from streamda.wire.messages import Refusal, encode
+from streamda.wire.messages import Refusal
 
 
-def checkpoint(fleet: Fleet, command: Command) -> Result:
-    """The stream's fitted state, with its whole record and history."""
-    stream = fleet.named(command.names[0])
-    state = replace(_state(stream), history=tuple(history.merged(fleet.history_of(stream))))
-    fingerprint = stream.source.fingerprint
-    fields = {
-        "fingerprint": fingerprint,
-        "daemon": fleet.identity,
-        "have": _digest(stream),
-        "left": [],
-        "changes": stream.source.class_list.changes,
-    }
-    return Result(fields, b"".join(stored.encode(stream.name, state, fingerprint)))
+def checkpoint(call: Call) -> Result:
+    """Send the stream's fitted state, with its whole record and history."""
+    stream, source = call.stream, call.stream.source
+    past = history.merged(stream.journal.history(call.fleet.store.records))
+    file = encode(stream.name, replace(_state(stream), history=tuple(past)), source.fingerprint)
+    fields = {"fingerprint": source.fingerprint, "changes": source.class_list.changes, "left": []}
+    return Result(fields | {"daemon": call.fleet.identity, "have": record_digest(stream)}, file)
 
 
-def adopt(fleet: Fleet, command: Command) -> Result:
+def adopt(call: Call) -> Result:
     """Take a moved stream. If it is here too, the records merge and the better state goes on."""
-    request, stream = command.request, fleet.named(command.names[0])
-    old_name = request.old_name or stream.name
+    fleet, request, stream = call.fleet, call.request, call.stream
+    old_name, source = request.old_name or stream.name, fleet.registry.holding(request.fingerprint)
     if request.have == fleet.identity and old_name == stream.name:
         raise Refusal("not_possible", "both endpoints lead to the same daemon; list it once")
-    source, here = fleet.registry.holding(request.fingerprint), _state(stream)
-    state, other = _decoded(command.payload, source, old_name)
+    here = _state(stream)
+    try:
+        name, state = decode(call.payload, source.fingerprint, "it")
+        if (name, state.setting) != (old_name, source.settings.setting):
+            raise ValueError(f"it is of the stream {name!r} with --setting {state.setting}")
+        if state.earlier:
+            raise ValueError("it comes from an earlier release; upgrade that daemon first")
+        other = adapter_for(source, Record(), state)
+    except ValueError as error:
+        raise Refusal("bad_payload", f"the checkpoint was not taken: {error}") from None
     if source.name != stream.source.name or not source.kind.matches(stream.source.kind):
         raise Refusal("wrong_source", "here, a stream of this name is for other vectors")
 
-    take_changes(fleet, source.name, tuple(ClassChange(*x) for x in request.changes or ()))
+    take_changes(fleet, source.name, tuple(ClassChange(*each) for each in request.changes or ()))
     if old_name != stream.name:
-        try:
-            fleet.rollouts.pass_on_exception(old_name, stream.name)
-        except OSError as error:
-            raise Refusal("not_possible", f"the new name cannot be saved: {error}") from None
+        fleet.rollouts.pass_on_exception(old_name, stream.name)
     stream.record.merge(state.adapter.record)
-    stream.record.add_history(state.history)
+    stream.journal.unsaved += state.history
     if not stream.counts[RECEIVED]:
-        stream.counts[LAST_SEEN] = 0  # or the move would hide a camera's silence
+        stream.counts[LAST_SEEN] = 0  # Otherwise the move would hide a camera's silence.
     if _merit(state, stream.record) >= _merit(here, stream.record):
         other = stream.ask(lambda adapter: adapter)
-        fleet.install(stream, source, replace(state, since=here.since))
-        stream.supersede()
+        fleet.tunings.abandon(stream)
+        stream.restore(source, state)
+        stream.progress.supersede(here.progress.since)
     else:
-        stream.follow_record()
-        fleet.rollouts.consider(stream)
-    if other.status().rows:  # the copy that does not go on
-        stream.missed_rows(other)
-    reason = "moved to another daemon" if old_name == stream.name else f"renamed from {old_name}"
-    kind = "move" if old_name == stream.name else "rename"
-    stream.record.note(kind, reason, stream.status.version, command.key)
+        stream.change(lambda adapter: adapter.follow_record())
+    if other.status().rows:  # `other` is the copy that does not go on.
+        stream.change(lambda adapter: adapter.missed_rows(other))
+    fleet.changed(stream)
+    fleet.rollouts.consider(stream)
+    if old_name == stream.name:
+        stream.note("move", "moved to another daemon", call.key)
+    else:
+        stream.note("rename", f"renamed from {old_name}", call.key)
     logs.info("stream adopted", stream=stream.name)
-    return Result({}, recorded=[stream], checkpoint=stream)
+    return Result({}, saved=[stream], checkpoint=True)
 
 
-def check_unchanged(stream: Stream, have: str) -> None:
-    """Refuse to delete a moved stream whose record has changed since it was copied."""
-    if have != _digest(stream):
-        raise Refusal(
-            "busy", "the stream was given labels while it was copied, or a command; move it again"
-        )
+def record_digest(stream: Stream) -> str:
+    """Return a text that changes with the record, so that no label is deleted with an old copy."""
+    ranks = sorted((each.subject, each.rank) for each in stream.record.entries())
+    return sha256(repr(ranks).encode()).hexdigest()
 
 
 def _merit(state: StreamState, record: Record) -> tuple[int, ...]:
-    """Ranks a fitted state: first by the operator's decisions that it follows, then by its rows."""
-    adapter = state.adapter
+    """Rank a fitted state first by the operator's decisions that it follows, then by its rows."""
+    adapter, follows_reset = state.adapter, state.adapter.followed.reset >= record.reset_stamp
     stays_frozen = record.hold.frozen and adapter.versions.frozen
     same_freeze = stays_frozen and adapter.followed.hold == record.hold.since
-    return (
-        same_freeze,
-        stays_frozen,
-        adapter.followed.reset >= record.reset_stamp,
-        adapter.counts.rows,
-    )
-
-
-def _decoded(file: bytes, source: Source, stream: str) -> tuple[StreamState, Adapter]:
-    try:
-        name, state = stored.decode(BytesIO(file), len(file), source.fingerprint, "it")
-        if (name, state.setting) != (stream, source.settings.setting):
-            raise ValueError(f"it is of the stream {name!r} with --setting {state.setting}")
-        state = with_record(state, source)
-        return state, restored(source, state.adapter, Record())
-    except ValueError as error:
-        raise Refusal("bad_payload", f"the checkpoint was not taken: {error}") from None
+    return same_freeze, stays_frozen, follows_reset, adapter.counts.rows
 
 
 def _state(stream: Stream) -> StreamState:
     if (state := stream.state()) is None:
         raise Refusal("not_possible", str(stream.error))
     return state
-
-
-def _digest(stream: Stream) -> str:
-    ranks = sorted((each.subject, each.rank) for each in stream.record.entries())
-    return sha256(encode(ranks)).hexdigest()
