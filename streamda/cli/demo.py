@@ -2,12 +2,13 @@
 
 import signal
 import sys
-from typing import Annotated
+from statistics import fmean
+from typing import Annotated, Any
 
 from rich.live import Live
 
 from streamda.cli.options import option
-from streamda.cli.views.output import console, say
+from streamda.cli.views.output import console, figure, say, table
 from streamda.daemon import require_posix
 
 
@@ -22,7 +23,6 @@ def demo(seconds: Annotated[float, option("--seconds N", "How long cameras send.
 
     from threadpoolctl import threadpool_limits
 
-    from streamda.cli.views.demo import view
     from streamda.client.client import Client
     from streamda.demo.cameras import Digits, play_cameras
     from streamda.demo.daemon import temporary_daemon
@@ -37,10 +37,39 @@ def demo(seconds: Annotated[float, option("--seconds N", "How long cameras send.
         with Client(endpoint, timeout=30) as client, Live(console=console) as live:
             # A terminal gets one live table, and a pipe or a log a new one now and then.
             show, period = (live.update, 0.4) if console.is_interactive else (console.print, 10)
-            for elapsed, scores in play_cameras(client, model, digits, seconds, period):
-                show(view(elapsed, scores, seconds))
+            for elapsed, cameras in play_cameras(client, model, digits, seconds, period):
+                show(standings(cameras, f"{min(elapsed, seconds):.0f} of {seconds:g} s"))
     say(
         "The daemon has stopped, and its state is deleted. Next, with your own vectors:",
         "  streamda fit labelled.npz -o model.sda",
         "  streamda replay model.sda camera.npz --report report.html",
     )
+
+
+def standings(cameras: list[dict[str, Any]], progress: str) -> str:
+    """Lay out the cameras' records for a terminal of 80 by 24."""
+    rows = [
+        {
+            "camera": each["name"],
+            "simulated view": each["story"],
+            **_accuracies([each]),
+            "TDAS": figure(each["tdas"]),
+            "drift": figure(each["drift_score"]),
+            "alarms": each["drift_events"],
+            "serving": each["serving"],
+        }
+        for each in cameras
+    ]
+    rows.append({"camera": "mean", **_accuracies(cameras)})
+    legend = "Accuracy is on recent rows. TDAS 1: as close as the source. Drift 1: alarm."
+    promoted, refused = (sum(x[key] for x in cameras) for key in ("promotions", "refusals"))
+    tuning = f"Tuned models: {promoted} promoted, {refused} refused."
+    if cameras[0]["tuning"].startswith("off"):
+        tuning = "Tuning is off, because torch is not installed."
+    return "\n".join(["", *table(rows), legend, f"{progress}. {tuning}"])
+
+
+def _accuracies(cameras: list[dict[str, Any]]) -> dict[str, str]:
+    source, adapted = (100 * fmean(x[key] for x in cameras) for key in ("source", "adapted"))
+    gain = adapted - source
+    return {"source": f"{source:5.1f}%", "adapted": f"{adapted:5.1f}%", "gain": f"{gain:+z5.1f}"}

@@ -69,6 +69,8 @@ def report(model: SourceModel, source: Source) -> None:
     if hits:
         accuracy = fmean(map(fmean, hits.values()))
         headed("Accuracy", f"{accuracy:.1%} on the labelled rows, all classes counted alike")
+    else:
+        headed("Classes", listing(model.classes, 12))
     counts = Counter(
         x if y is None else str(y) for x, y in zip(answers, source.labels, strict=True)
     )

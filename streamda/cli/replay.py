@@ -3,7 +3,7 @@
 import json
 from collections import Counter
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import msgspec
 from threadpoolctl import threadpool_limits
@@ -11,7 +11,7 @@ from threadpoolctl import threadpool_limits
 from streamda.adaptation.settings import Setting
 from streamda.cli.options import argument, embedding, option, reading
 from streamda.cli.serve import Config
-from streamda.cli.views.output import counting, errors, say
+from streamda.cli.views.output import counting, errors, say, table
 from streamda.daemon.settings import read_settings
 from streamda.files.outputs import check_outputs
 from streamda.pictures.endings import stream_name
@@ -44,7 +44,6 @@ def replay(
 
     The daemon's settings apply, from its variables or its TOML file.
     """
-    from streamda.cli.views import replay as view
     from streamda.model.source import SourceModel
     from streamda.refitting.pool import quota
     from streamda.replay.playback import PlaybackSettings
@@ -82,14 +81,33 @@ def replay(
                 leave_out_in_turn(source, replays, again, settings, feedback, advance)
     summary = summarise(replays)
 
-    view.print_notes(summary)
+    for stream in summary["streams"]:
+        say(*(f"{stream['name']}: {note}" for note in stream["notes"]), to=errors, style="dim")
     if as_json:
         print(json.dumps(msgspec.to_builtins(summary), indent=2))
     else:
-        view.print_tables(summary, tuned=every is not None)
+        _print_tables(summary, tuned=every is not None)
     if predictions:
         write_predictions(predictions, replays)
     if report:
         setup = describe(model.name, source, settings, feedback, summary)
         write_report(report, replays, summary, setup)
     say(*(f"Wrote {path}" for path in outputs.values() if path), to=errors)
+
+
+def _print_tables(summary: dict[str, Any], tuned: bool) -> None:
+    from streamda.replay.summary import cells, labelled_basis, least_accurate, tables
+
+    streams, worst = summary["streams"], least_accurate(summary)
+    shown = ["rows", *(["source", "adapted", "gain"] if worst else []), "health", "agree"]
+    shown += ["TDAS", "drift", "alarms", *(["promoted"] if tuned else []), "serving"]
+    say(*table([{"stream": x["name"]} | {key: cells(x)[key] for key in shown} for x in streams]))
+    for heading, rows in tables(summary):
+        say("", heading, *table(rows))
+    if worst is None:
+        say("Without labels there is no accuracy. Agreement is with the source model.")
+    elif len(streams) > 1:
+        means = "source {frozen_accuracy:.1%}, adapted {adapted_accuracy:.1%}".format_map(summary)
+        gain = f"gain {100 * summary['gain']:+z.1f} points"
+        say("", f"Mean of {labelled_basis(summary)}: {means}, {gain}.")
+        say(f"Least accurate: {worst['name']}, at {worst['adapted_accuracy']:.1%}.")

@@ -1,12 +1,12 @@
 """`streamda serve`: run the daemon."""
 
-from inspect import Parameter, Signature, signature
+from dataclasses import make_dataclass
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
-from streamda.cli.options import argument, option
+from streamda.cli.options import Group, argument, option
 from streamda.daemon import require_posix
 from streamda.daemon.settings import Settings, read_settings
 
@@ -15,10 +15,25 @@ Config = Annotated[
 ]
 
 
+def _flag(field: Any) -> Any:
+    """Return the annotation of a setting's flag. `Settings` parses and checks the flag's text."""
+    flag = typer.Option(
+        help=field.description,
+        metavar=field.json_schema_extra["metavar"] or None,
+        show_default=bool(field.default) and str(field.default),
+        rich_help_panel=field.json_schema_extra["panel"],
+    )
+    return Annotated[bool | None if field.annotation is bool else str | None, flag]
+
+
+_FIELDS = [(name, _flag(field), None) for name, field in Settings.model_fields.items()]
+Flags = make_dataclass("Flags", _FIELDS)
+
+
 def serve(
     models: Annotated[list[str], argument("[NAME=]MODEL...", "Models from `streamda fit`.")],
+    flags: Annotated[Any, Group(Flags)],
     config: Config = None,
-    **flags: Any,
 ) -> None:
     """Answer cameras, and adapt to each of them.
 
@@ -27,7 +42,7 @@ def serve(
     require_posix()
     from streamda.daemon import logs, service
 
-    settings = read_settings(config, flags)
+    settings = read_settings(config, vars(flags))
     try:
         service.run(_by_name(models), settings)
     except (ValueError, OSError) as error:
@@ -48,21 +63,3 @@ def _by_name(models: list[str]) -> dict[str, Path]:
             raise ValueError(f"{file!r} needs a name of its own; give it as NAME=FILE")
         files[name] = Path(file)
     return files
-
-
-def _flag(name: str, field: Any) -> Parameter:
-    """Return a setting's flag, which is None unless given. `Settings` checks its text."""
-    flag = typer.Option(
-        help=field.description,
-        metavar=field.json_schema_extra["metavar"] or None,
-        show_default=bool(field.default) and str(field.default),
-        rich_help_panel=field.json_schema_extra["panel"],
-    )
-    kind = bool | None if field.annotation is bool else str | None
-    return Parameter(name, Parameter.KEYWORD_ONLY, default=None, annotation=Annotated[kind, flag])
-
-
-# typer makes its options from a function's signature, so `**flags` is spelled out there.
-*_own, _ = signature(serve).parameters.values()
-_flags = [_flag(name, field) for name, field in Settings.model_fields.items()]
-serve.__signature__ = Signature([*_own, *_flags])  # type: ignore[attr-defined]

@@ -44,8 +44,6 @@ def stream(
             say(f"{id}: {client.control(id, action)}")
             done.append(id)
         except Refusal as refusal:
-            if len(ids) == 1:
-                raise
             say(f"{id}: {refusal}", to=errors, style="red")
     if action == "forget" and done:
         _point_to_watch([word for id in done for word in ("--forget", id)])

@@ -4,7 +4,6 @@ import time
 from collections import deque
 from collections.abc import Callable, Iterator
 from functools import partial
-from statistics import fmean
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -62,28 +61,28 @@ class Digits:
         return (pixels + noise).astype(np.float32), self._digits.target[chosen]
 
 
-class Score(NamedTuple):
-    camera: Camera
-    source: float
-    adapted: float
-    status: dict[str, Any]  # as the daemon reports it
-
-
 def play_cameras(
     client: Client, model: SourceModel, digits: Digits, seconds: float, period: float
-) -> Iterator[tuple[float, list[Score]]]:
-    """Send rows without labels, and yield the time and the scores every `period` and at the end."""
-    source = {camera: deque[bool](maxlen=WINDOW) for camera in CAMERAS}
-    adapted = {camera: deque[bool](maxlen=WINDOW) for camera in CAMERAS}
+) -> Iterator[tuple[float, list[dict[str, Any]]]]:
+    """Send rows without labels. Every `period` and at the end, yield the time and the records.
+
+    A record holds a camera's fields, its status, and the accuracies `source` and `adapted`.
+    """
+    hits = {camera: deque[tuple[bool, bool]](maxlen=WINDOW) for camera in CAMERAS}
+
+    def record(camera: Camera) -> dict[str, Any]:
+        source, adapted = np.mean(hits[camera], axis=0)
+        status = client.status(camera.name)["streams"][camera.name]
+        return {**status, **camera._asdict(), "source": source, "adapted": adapted}
+
     start, elapsed, due = time.monotonic(), 0.0, 1.0
     while elapsed < seconds:
         elapsed = time.monotonic() - start
         for camera in CAMERAS:
             rows, truth = digits.frames(camera, BATCH, late=elapsed >= seconds / 2)
-            source[camera].extend(model.predict(rows) == truth)
-            adapted[camera].extend(truth == client.predict(camera.name, rows).labels)
+            answers = client.predict(camera.name, rows).labels
+            hits[camera].extend(zip(truth == model.predict(rows), truth == answers, strict=True))
         if elapsed >= min(due, seconds):
-            status, due = client.status()["streams"], elapsed + period
-            scores = [Score(x, fmean(source[x]), fmean(adapted[x]), status[x.name]) for x in source]
-            yield elapsed, scores
+            due = elapsed + period
+            yield elapsed, list(map(record, CAMERAS))
         time.sleep(max(0, start + elapsed + TICK_SECONDS - time.monotonic()))

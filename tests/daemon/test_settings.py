@@ -4,6 +4,7 @@ from pathlib import Path
 
 import pytest
 
+from streamda.cli.options import expand_groups
 from streamda.cli.serve import serve
 from streamda.daemon.settings import Settings, read_settings
 
@@ -53,6 +54,7 @@ def test_a_bad_setting_is_named(config, monkeypatch, text, variable, flags, mess
 
 
 def test_every_setting_has_a_flag_and_a_line_in_the_manual():
-    assert set(inspect.signature(serve).parameters) == {"models", "config", *Settings.model_fields}
+    parameters = inspect.signature(expand_groups(serve)).parameters
+    assert set(parameters) == {"models", "config", *Settings.model_fields}
     manual = (Path(__file__).parents[2] / "docs" / "daemon.md").read_text()
     assert [name for name in Settings.model_fields if f"`{name}`" not in manual] == []

@@ -15,9 +15,9 @@ import pytest
 from harness.daemons import fetch, wait_for
 from harness.fleets import answers
 from streamda import Adapter, Client, SourceModel
-from streamda.cli.views import demo as demo_view
+from streamda.cli.demo import standings
 from streamda.dann.training import torch_installed
-from streamda.demo.cameras import CAMERAS, Digits, Score, play_cameras
+from streamda.demo.cameras import CAMERAS, Digits, play_cameras
 from streamda.demo.daemon import temporary_daemon
 
 
@@ -114,10 +114,10 @@ def test_with_torch_a_tuned_model_reaches_the_guard(digits_model):
         Client(endpoint, 120) as client,
     ):
         for _, scores in play_cameras(client, digits_model, Digits(), 1e6, 0.4):
-            if any(each.status["promotions"] + each.status["refusals"] for each in scores):
+            if any(each["promotions"] + each["refusals"] for each in scores):
                 break
             assert monotonic() < deadline
-        assert not any(score.status["labelled_rows"] for score in scores)
+        assert not any(score["labelled_rows"] for score in scores)
 
 
 @pytest.mark.parametrize("camera", CAMERAS, ids=lambda camera: camera.name)
@@ -134,8 +134,9 @@ def test_a_changed_camera_gains_the_others_are_unharmed_and_one_alarms(digits_mo
 
 def test_the_view_fits_a_small_terminal_and_shows_a_loss_as_a_loss():
     status = {"tdas": None, "drift_score": 12.5, "drift_events": 1, "serving": "aligned"}
-    status |= {"tuning": "off: no torch"}
-    text = str(demo_view.view(30, [Score(camera, 1.0, 0.5, status) for camera in CAMERAS], 30))
+    status |= {"tuning": "off: no torch", "promotions": 0, "refusals": 0}
+    status |= {"source": 1.0, "adapted": 0.5}
+    text = standings([status | camera._asdict() for camera in CAMERAS], "30 of 30 s")
     assert text.count("\n") <= 24 - 3 and max(map(len, text.splitlines())) <= 80
     assert text.count("-50.0") == len(CAMERAS) + 1
     assert "torch is not installed" in text

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Annotated
 from streamda.adaptation.settings import Setting
 from streamda.cli.options import Group, option
 from streamda.cli.views.output import counting
-from streamda.files.reader import Layout, read_recordings
+from streamda.files.reader import Layout, read_recording
 from streamda.files.recording import Recording
 from streamda.pictures.endings import needs_a_backbone
 
@@ -68,12 +68,12 @@ def read_inputs(
     """Yield each feature file, folder or video in turn, and refuse those of another extractor."""
     for path in paths:
         path.stat()  # A misspelt last name should not cost the whole run.
-    pictures = list(filter(needs_a_backbone, paths))
-    if pictures and len(paths) > 1 and not (layout.labels or "0").isdecimal():
+    if len(paths) > 1 and layout.labels and Path(layout.labels).is_file():
         raise ValueError(
-            "--labels FILE is for one folder or video; put a folder's labels in it as labels.csv, "
-            "and a video's beside it as NAME.labels.txt"
+            f"{layout.labels} cannot label {len(paths)} recordings; put a folder's labels in it as "
+            "labels.csv, and a file's beside it as NAME.labels.txt"
         )
+    pictures = list(filter(needs_a_backbone, paths))
     width, columns = (model.width, model.columns) if model else (None, None)
     extractor = model.extractor if model else extractor
     if pictures or options.backbone:
@@ -89,14 +89,15 @@ def read_inputs(
             raise ValueError(f"the backbone gives {backbone.width} values, the model takes {width}")
         width = backbone.width
         samplings = {path: sampling_for(path, options.rate, options.regions) for path in pictures}
-    tables = read_recordings([x for x in paths if x not in pictures], layout, width, columns)
     for path in paths:
         if backbone and path in pictures:
             classes = model.classes.tolist() if model else None
             with counting(f"Reading {path}") as report:
                 read = read_pictures(path, backbone, samplings[path], layout, classes, report)
         else:
-            read = next(tables)
+            read = read_recording(path, layout, width, columns)
+            if not model:  # The first file then sets the width, and the first names stand.
+                width, columns = read.features.shape[1], columns or read.columns
             extractor = _same(extractor, read.extractor, f"{path} holds")
         yield replace(read, extractor=extractor)
 

@@ -7,7 +7,8 @@ from datetime import datetime
 
 from rich.cells import cell_len
 from rich.console import Console
-from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeRemainingColumn
+from rich.markup import escape
+from rich.progress import Progress
 from rich.text import Text
 
 from streamda import jobs
@@ -66,10 +67,8 @@ def counting(title: str, total: int | None = None) -> Iterator[jobs.Advance]:
             left = f", {task.time_remaining:,.0f} s left" if task.time_remaining else ""
             say(f"{title}: {task.completed:,} of {task.total:,}{left}", to=errors)
 
-    name = TextColumn("{task.description}", markup=False)
-    columns = name, BarColumn(), MofNCompleteColumn(), TimeRemainingColumn()
-    with Progress(*columns, console=errors, transient=True, disable=not errors.is_terminal) as bar:
-        bar.add_task(str(plain(title)), total=total)
+    with Progress(console=errors, transient=True, disable=not errors.is_terminal) as bar:
+        bar.add_task(escape(str(plain(title))), total=total)
         (task,) = bar.tasks
         yield advance
 
