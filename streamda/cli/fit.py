@@ -18,7 +18,7 @@ def fit(
     output: Annotated[Path, output_option("MODEL", "Where to write the model.")],
     options: embedding.Options,
     layout: reading.Options,
-    groups: Annotated[str | None, option("--groups COLUMN", "It names each row's camera.")] = None,
+    groups: Annotated[str | None, option("--groups COLUMN", "The column of cameras.")] = None,
     extractor: Annotated[str | None, option("--extractor NAME", "What made the vectors.")] = None,
     classifier: Annotated[
         Path | None, option("--classifier FILE", "Your own classifier: ONNX, or class embeddings.")
@@ -26,7 +26,8 @@ def fit(
     unlabelled: Annotated[
         list[str] | None,
         option(
-            "--unlabelled FOLDER...|TEXT", "More pictures to train on, or a label for no label."
+            "--unlabelled FOLDER...|TEXT",
+            "Cameras' pictures to train on too, or a label that marks unlabelled rows.",
         ),
     ] = None,
     match_case: Annotated[

@@ -17,7 +17,9 @@ def keygen(
     ] = None,
     operator: Annotated[bool, option("--operator", "Reach and control every stream.")] = False,
     labeller: Annotated[bool, option("--labeller", "Only see and label streams.")] = False,
-    source: Annotated[str | None, option("--source NAME", "Reach only its streams.")] = None,
+    source: Annotated[
+        str | None, option("--source NAME", "Reach only this source model's streams.")
+    ] = None,
     token: Annotated[bool, option("--token", "Make the secret a token for HTTP.")] = False,
     folder: Annotated[
         Path, option("--keys DIR", "Where to write the pair.", envvar="STREAMDA_KEYS")

@@ -27,7 +27,9 @@ def replay(
     method: Annotated[str | None, option("--method NAME", "learned, sa or offset.")] = None,
     config: Config = None,
     tune: Annotated[bool, option("--tune", f"Tune every {TUNE_EVERY} rows; needs torch.")] = False,
-    tune_every: Annotated[int | None, option("--tune-every ROWS", "Tune so often.", min=1)] = None,
+    tune_every: Annotated[
+        int | None, option("--tune-every ROWS", "Rows between tunings.", min=1)
+    ] = None,
     feedback: reading.Feedback = 0.0,
     review: Annotated[
         int | None, option("--review N", "Show what N chosen labels a stream would gain.", min=1)

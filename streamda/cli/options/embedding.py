@@ -22,8 +22,8 @@ SETTING_HELP = "Whether cameras show the source's classes, some of them, or othe
 _option = partial(option, rich_help_panel="Pictures and video")
 
 Backbone = Annotated[str | None, _option("--backbone FILE|NAME", "An ONNX or Hugging Face model.")]
-Rate = Annotated[float | None, _option("--rate N", "Frames to take a second.", min=1e-5, max=1e3)]
-Regions = Annotated[Path | None, _option("--regions CAMERAS.toml", "Cut out its cameras' regions.")]
+Rate = Annotated[float | None, _option("--rate N", "Video frames a second.", min=1e-5, max=1e3)]
+Regions = Annotated[Path | None, _option("--regions CAMERAS.toml", "Cut out this file's regions.")]
 TrainingSetting = Annotated[Setting, _option("--setting", SETTING_HELP)]
 Seed = Annotated[int, _option("--seed", "The random seed of the backbone's training.", min=0)]
 Dask = Annotated[str | None, option("--dask ADDRESS", "Train on this Dask scheduler's cluster.")]
