@@ -56,7 +56,7 @@ def audited(model: SourceModel, cameras: list[Played], labels: int, rng) -> dict
     salt, audits = rng.integers(2**32, dtype=np.uint32), {}
     for number, camera in enumerate(cameras):
         store = Adapter(model).store
-        audit = Audit(model, store)
+        audit = Audit(store)
         for block, *rest in camera.observed:
             audit.observe(Rows(block.values, block.digests ^ salt, block.refs), *rest)
         audits[f"{salt}-{number}"] = audit, store, camera.labels

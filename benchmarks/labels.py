@@ -8,6 +8,7 @@ from functools import partial
 from itertools import chain, product
 from pathlib import Path
 from typing import NamedTuple
+from unittest.mock import patch
 
 import numpy as np
 from threadpoolctl import threadpool_limits
@@ -16,19 +17,19 @@ from benchmarks.tables import print_table
 from harness.fleets import Fleet, accuracy, answers, fleets
 from harness.suites import ALL_SUITES, SUITES, Domain
 from streamda import SourceModel
-from streamda.dann.runtime import OnnxNetwork
+from streamda.adaptation.labels import review
 
 
 class Way(NamedTuple):
     name: str
     wrong: float = 0.0  # the share of labels that name another class
-    varied: dict | None = None  # changes to the adapter's `Parameters`
+    random_every: int = review.RANDOM_EVERY
 
 
 WAYS = (
     Way("chosen"),
     Way("chosen, a tenth wrong", wrong=0.1),
-    Way("random", varied={"random_every": 1}),
+    Way("random", random_every=1),
 )
 
 
@@ -67,9 +68,10 @@ def _play(
     unlabelled = accuracy(answers(plain, second), hidden)
 
     for way, budget in trials:
-        adapter = fleet.adapter(model, varied=way.varied)
-        adapter.restore(half_way, OnnxNetwork)
-        given = {item.ref: told[int(item.ref)] for item in adapter.review(budget)}
+        adapter = fleet.adapter(model)
+        adapter.restore(half_way)
+        with patch.object(review, "RANDOM_EVERY", way.random_every):
+            given = {item.ref: told[int(item.ref)] for item in adapter.review(budget)}
         for ref in rng.permutation(list(given))[: int(way.wrong * len(given) + rng.random())]:
             given[ref] = rng.choice(model.classes[model.classes != given[ref]])
         adapter.label(given)

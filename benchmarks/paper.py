@@ -16,7 +16,6 @@ from sklearn.preprocessing import normalize
 from benchmarks.tables import print_table
 from harness.suites import domains
 from streamda import Adapter, SourceModel
-from streamda.adaptation.parameters import Parameters
 from streamda.arrays import Indices, Matrix
 from streamda.subspace.classifiers import Classifier, choose_dims, train
 from streamda.subspace.divergence import hdh, tdas
@@ -181,9 +180,7 @@ def print_streamed(tasks: list[tuple[Office, Office]], samples: int) -> None:
         sample = labelled_sample(source, seed)
         rows, labels = source.histograms[sample], source.labels[sample]
         batch = SubspaceAlignment(seed=seed).fit(rows, labels, target.subspace)
-        adapter = Adapter(
-            SourceModel.fit(rows, labels), method="sa", parameters=Parameters(guarded=False)
-        )
+        adapter = Adapter(SourceModel.fit(rows, labels), method="sa", guarded=False)
         adapter.partial_fit(np.random.default_rng(seed).permutation(target.histograms))
         answers = (each.predict(target.histograms) for each in (batch, adapter))
         return tuple(100 * np.mean(each == target.labels) for each in answers)

@@ -84,9 +84,7 @@ def streams(fleet: Fleet, case: str, seed: int) -> Iterator[tuple[SourceModel, M
 def score(fleet: Fleet, case: str, seed: int, parts: Sequence[str]) -> Iterator[Scores]:
     order, setting, every = CASES[case]
     measure = hos if setting == "open" else recall if order == "rare" else accuracy
-    untuned = PlaybackSettings(
-        replace(fleet.settings, setting=setting), parameters=fleet.parameters
-    )
+    untuned = PlaybackSettings(replace(fleet.settings, setting=setting))
     for model, rows, labels in streams(fleet, case, seed):
         half, told = len(rows) // 2, np.full(len(rows), None)
         if every:

@@ -1,7 +1,6 @@
 """The fleets that accuracy is judged on: a labelled source, and the cameras that adapt from it."""
 
 from collections.abc import Iterator
-from dataclasses import replace
 from functools import cache
 from pathlib import Path
 from typing import NamedTuple
@@ -13,7 +12,6 @@ from harness.suites import ALL_SUITES, FOLDS, Domain, domains, row_order
 from streamda import Adapter, SourceModel
 from streamda.adaptation.calibration import CALIBRATION, TRAINED, Calibration
 from streamda.adaptation.methods.learned import WEIGHTS, LearnedAlignment
-from streamda.adaptation.parameters import Parameters
 from streamda.adaptation.settings import AdapterSettings
 from streamda.arrays import Indices, Matrix
 
@@ -51,20 +49,15 @@ class Fleet(NamedTuple):
 
     @property
     def settings(self) -> AdapterSettings:
-        """The defaults, with a network that has not seen this suite's fold."""
-        return AdapterSettings(method=_learned(held_out(self.suite) / WEIGHTS.name))
-
-    @property
-    def parameters(self) -> Parameters:
-        """The defaults, with a calibration that has not seen this suite's fold."""
+        """The defaults, with a network and a calibration that have not seen this suite's fold."""
         if not (path := held_out(self.suite) / CALIBRATION.name).is_file():
             raise FileNotFoundError(f"{path} is missing; `python -m training DATA` makes it")
-        return Parameters(calibration=Calibration.load(path))
+        method = _learned(held_out(self.suite) / WEIGHTS.name)
+        return AdapterSettings(method=method, calibration=Calibration.load(path))
 
-    def adapter(self, model: SourceModel, *, varied: dict | None = None, **changes) -> Adapter:
-        """An adapter to which this suite is new. `varied` changes its `Parameters`."""
-        parameters = replace(self.parameters, **varied or {})
-        return Adapter(model, self.settings, parameters=parameters, **changes)
+    def adapter(self, model: SourceModel, **changes) -> Adapter:
+        """An adapter to which this suite is new."""
+        return Adapter(model, self.settings, **changes)
 
     def cameras(self, order: str = "natural", seed: int = 0) -> Iterator[Domain]:
         """Each other domain as a stream. The natural order is the recorded one, if there is one."""

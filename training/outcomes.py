@@ -13,7 +13,7 @@ from streamda.adaptation.calibration import Figures
 from streamda.adaptation.confidence import accuracy_figures
 from streamda.adaptation.evidence import Evidence
 from streamda.adaptation.guard.allowance import hard_limit, room, undoes_an_offset
-from streamda.adaptation.guard.guard import STEPS, least_allowance
+from streamda.adaptation.guard.guard import STEPS, changed_shares
 from streamda.adaptation.methods.learned import LearnedAlignment
 from streamda.adaptation.methods.method import Candidate
 from streamda.arrays import Indices, Matrix, Vector
@@ -124,7 +124,7 @@ def _refresh(
         room(evidence, answers[-1]),
         hard_limit(evidence, answers[-1]),
         undoes_an_offset(evidence, answers[-1]),
-        np.array([least_allowance(each != before, before) for each in answers]),
+        np.array([max(changed_shares(each != before, before).values()) for each in answers]),
         np.array([(each.answers(rows) == truth) @ worth for each in models]),
         float(worth.sum()),
         [accuracy_figures(evidence, x, answers[-1], confidence) for x in answers if confidence],

@@ -8,15 +8,15 @@ from benchmarks.accuracy.peers import PEERS
 from harness.fleets import Fleet, accuracy, probabilities, recall
 from harness.suites import ALL_SUITES
 from streamda import SourceModel
-from streamda.adaptation.calibration import Calibration
+from streamda.adaptation.calibration import SHIPPED
 from streamda.arrays import Indices, Matrix, Vector
 from streamda.replay.playback import PlaybackSettings, play
 
 SOURCE = "source"  # the method that every other is compared with
 ADAPTERS = {  # keywords of `Fleet.adapter`
     "streamda": {},
-    "unguarded": {"varied": {"guarded": False}},
-    "shipped": {"method": "learned", "varied": {"calibration": Calibration.load()}},
+    "unguarded": {"guarded": False},
+    "shipped": {"method": "learned", "calibration": SHIPPED},
     "sa": {"method": "sa"},
     "offset": {"method": "offset"},
 }
@@ -83,9 +83,7 @@ def _method(name: str, fleet: Fleet, model: SourceModel) -> Method:
         return model.classes[beliefs.argmax(1)], beliefs.max(1)
 
     def tuned(rows: Matrix) -> tuple[Indices, Vector]:
-        settings = PlaybackSettings(
-            fleet.settings, tune_every=TUNE_EVERY, parameters=fleet.parameters
-        )
+        settings = PlaybackSettings(fleet.settings, tune_every=TUNE_EVERY)
         played = play(model, rows, settings)
         return model.classes[played.adapted], played.confidence
 

@@ -9,7 +9,6 @@ from numpy.typing import ArrayLike
 from streamda.adaptation.control import Controlled
 from streamda.adaptation.examples import Examples
 from streamda.adaptation.guard.trials import Trial
-from streamda.adaptation.labels.feedback import takes_rows_of
 from streamda.adaptation.labels.records import (
     AuditItem,
     GivenLabel,
@@ -17,17 +16,21 @@ from streamda.adaptation.labels.records import (
     LabelResult,
     ReviewItem,
 )
-from streamda.adaptation.labels.refs import Refs, distrusted
+from streamda.adaptation.labels.refs import Refs, distrusted, note_reuse
+from streamda.adaptation.labels.relevance import Stored
 from streamda.adaptation.labels.review import Scene, offers
-from streamda.adaptation.labels.store import LabelStore
+from streamda.adaptation.labels.scorecard import accuracies
+from streamda.adaptation.labels.store import MOST_UNANSWERED, Answer
+from streamda.adaptation.labels.view import takes_rows_of
 from streamda.adaptation.memory.copies import signatures
 from streamda.adaptation.memory.rows import Rows, bounded
+from streamda.adaptation.status import Status
 from streamda.adaptation.tuning_input import ROWS_AFTER_CHANGE, TRAINING_ROWS, TuningInput
 from streamda.arrays import Matrix
 from streamda.inputs import Label, as_labels, as_refs
 from streamda.model.predictor import Network
 from streamda.model.source import SourceModel
-from streamda.records.entries import RefsReused
+from streamda.records.entries import KeptRow, RefsReused
 from streamda.records.record import Record
 
 
@@ -46,133 +49,184 @@ class Adapter(Controlled):
     'waiting for the first 16 distinct rows'
     """
 
+    def status(self) -> Status:
+        versions, feed, fitted = self._versions, self._feed, self._refresher.state
+        store, view, observed = self.store, self.store.view, self.settings.observe_only
+        classes, reason = view.classes.of_output, versions.reason
+        if observed:
+            reason = f"observing only; version {versions.current.version} would serve: {reason}"
+        held_back = feed.trouble or fitted.gate.closed
+        return Status(
+            **structs.asdict(self._counts),
+            **accuracies(list(store.scores()), classes, observed=observed),
+            **self._audit.figures(),
+            **self._health.figures(classes, feed_ok=feed.feed == "ok", quiet=feed.quiet),
+            **fitted.fit.divergence or {},
+            serving=self.predictor.kind,
+            version=self.predictor.version,
+            reason=reason,
+            held_back="an operator froze the stream" if versions.frozen else held_back,
+            feed=feed.feed,
+            frozen=self.record.hold.frozen,
+            observe_only=observed,
+            settled=fitted.schedule.settled and not fitted.shadow,
+            dims=fitted.fit.dims,
+            max_dims=fitted.gate.max_dims,
+            bound=fitted.gate.bound,
+            influence=fitted.influence if versions.adapted else 0.0,
+            drift_score=self._drift.score,
+            mix_shift=self._drift.mix_shift,
+            agreement=store.scorecard.agreement,
+            labelled_rows=store.scorecard.labelled_rows,
+            labels=len(view.labelled),
+            labels_set_aside=len(view.labelled) - len(view.standing),
+            labels_unembedded=sum(each.label is not None for each in view.unembedded),
+            to_review=len(view.queue),
+            in_shadow=fitted.shadow is not None,
+            decisions=versions.decisions,
+        )
+
     def review(self, n: int, *, keep: bool = True) -> list[ReviewItem]:
-        """Up to n rows that are worth a label. They are kept, and offered again, until answered.
+        """Return up to n rows that are worth a label. They are offered again until answered.
 
         Without `keep` nothing changes, so that a fleet can compare its streams' offers first.
         """
-        store, scene = self._feedback.store, self._scene()
-        n, new = min(max(n, 0), self._parameters.labels.unanswered), []
-        if (missing := n - len(store.view.queue)) > 0:
-            served, reused = self._versions.current, self._reuse_after(self._blocks.waiting())
-            new = offers(
-                missing, scene, store, self.model, served, reused, self._parameters.random_every
-            )
-        queue = [*store.view.queue, *new][:n]
+        store, refs, n = self.store, self._refs(), min(max(n, 0), MOST_UNANSWERED)
+        waiting = store.view.queue
+        new = offers(n - len(waiting), self._scene(), store, self._versions.current, refs)
         if keep and new:
             store.offer(new)
             self._memory.release(np.array([each.digest for each in new]))
-        answers, refs = self.predictor.classify(self._feedback.values(queue)), self._refs(scene)
-        names = store.classes.of_output
+        rows, names = [*waiting, *new][:n], store.classes.of_output
+        answers = self.predictor.classify(store.values(rows))
         return [
             ReviewItem(refs.shown(row.ref), names[x], confidence, row.worth, refs.id_of(row))
-            for row, x, confidence in zip(queue, *answers, strict=True)
+            for row, x, confidence in zip(rows, *answers, strict=True)
         ]
 
     def audit(self, n: int, *, number: int = 0) -> list[AuditItem]:
-        """Up to n rows, drawn at random among those whose answer adapting has changed.
+        """Return up to n rows, drawn at random among those whose answer adapting has changed.
 
         Their labels, given to `label`, measure `status().gain`. Unanswered rows come again first.
         `number` tells one audit of a whole fleet from the next.
         """
-        store, refs = self._feedback.store, self._refs(self._scene())
-        n = min(max(n, 0), self._parameters.labels.unanswered)
-        missing = n - len(store.view.audit_queue)
-        self._audit.draw(missing, number, lambda row: refs.name_of(row) == refs.shown(row.ref))
+        refs, n, items = self._refs(), min(max(n, 0), MOST_UNANSWERED), []
+        self._audit.draw(n, number, refs.reaches)
         self.follow_record()  # A drawn row may have a label already.
-        return [
-            AuditItem(refs.shown(row.ref), refs.id_of(row), self._audit.choices(row))
-            for row in store.view.audit_queue[:n]
-        ]
+        for row in self.store.view.audit_queue[:n]:
+            answers = map(self.store.classes.present, (row.draws[-1].served, row.draws[-1].source))
+            choices = tuple(sorted(answers, key=str))
+            items.append(AuditItem(refs.shown(row.ref), refs.id_of(row), choices))
+        return items
 
     def label(self, answers: Mapping[str, Label | None]) -> LabelResult:
         """Label rows by their refs or ids, and refit. None withdraws a label, or skips an offer."""
-        answers = dict(answers)  # A pandas Series has no `values()`.
-        refs = (ref or "" for ref in as_refs(list(answers), len(answers)))
-        plain = dict(zip(refs, as_labels(list(answers.values()), len(answers)), strict=True))
-        scene = self._scene()
-        result = self._feedback.label(plain, self._refs(scene), self._versions.current)
-        return self._refitted(result, scene)
+        answers, refs = dict(answers), self._refs()  # A pandas Series has no `values()`.
+        names = [ref or "" for ref in as_refs(list(answers), len(answers))]
+        labels = map(self.store.meant, as_labels(list(answers.values()), len(answers)))
+        given = dict(zip(names, labels, strict=True))
+        rows = {name: refs.find(name, label) for name, label in given.items()}
+        result = self._tell([(row, given[name]) for name, row in rows.items() if row])
+        return structs.replace(result, unknown_refs=[name for name in rows if not rows[name]])
 
     def teach(
         self, rows: ArrayLike, labels: ArrayLike, refs: ArrayLike | None = None
     ) -> LabelResult:
         """Learn from labelled rows that are not traffic, and refit."""
-        table, scene = self.model.checked(rows), self._scene()
+        table, store, finder = self.model.checked(rows), self.store, self._refs()
         taught = Rows.sent(table, [ref or "" for ref in as_refs(refs, len(table))])
-        names = as_labels(labels, len(table))
-        result = self._feedback.teach(taught, names, self._refs(scene), self._versions.current)
-        for ref in taught.refs if self._reused_refs else ():
+        names = map(store.meant, as_labels(labels, len(table)))
+        # A row that `labelled` gave out may have been rounded, so only its ref finds it again.
+        kept = {name(x): x for x in store.view.rows for name in (finder.name_of, finder.id_of)}
+        answers: list[Answer] = []
+        for row, label in zip(store.as_kept(taught, "taught"), names, strict=True):
+            twin = kept.get(row.ref)
+            if label is not None:
+                answers.append((twin if twin and store.are_near(twin, row) else row, label))
+        result = self._tell(answers)
+        for ref in taught.refs:
             (self._reused_refs or {}).pop(ref, None)  # The ref now means the taught row.
-        return self._refitted(result, scene)
+        return result
 
-    def _refitted(self, result: LabelResult, scene: Scene) -> LabelResult:
-        rows, before = scene.rows.values, self.predictor
+    def _tell(self, answers: list[Answer]) -> LabelResult:
+        rows, before = self._scene().rows.values, self.predictor
+        result = self.store.take_told(answers, self._models)
         self.follow_record()
         old, new = (each.logits(rows).argmax(1) for each in (before, self.predictor))
         return structs.replace(result, changed=int(np.sum(old != new)) / max(len(rows), 1))
 
     def labelled(self, *, set_aside: bool = True) -> LabelledRows:
-        """Every label that suits the source model's extractor, with its raw row and its ref.
+        """Return every label that suits the source model's extractor, with its raw row and its ref.
 
         Where a ref has come to mean another row, the row's id stands in its place. Without
         `set_aside`, the labels that a reset or a rollback put out of use are left out.
         """
-        store, refs = self._feedback.store, self._refs(self._scene())
-        rows = store.view.labelled if set_aside else store.view.standing
+        rows = self.store.view.labelled if set_aside else self.store.view.standing
         labels = [each.label for each in rows if each.label is not None]
-        return LabelledRows(self._feedback.values(rows), labels, list(map(refs.name_of, rows)))
+        names = list(map(self._refs().name_of, rows))
+        return LabelledRows(self.store.values(rows), labels, names)
 
     def labels(self) -> list[GivenLabel]:
-        """Every label in the record, oldest first, with when and how it was given."""
-        return self._feedback.listing(self._refs(self._scene()))
-
-    @property
-    def store(self) -> LabelStore:
-        """The record's rows under this source model. Call `follow_record` after a change."""
-        return self._feedback.store
+        """Return every label in the record, oldest first, with when and how it was given."""
+        refs, standing = self._refs(), {each.subject for each in self.store.view.standing}
+        return [
+            GivenLabel(
+                refs.shown(row.ref),
+                refs.id_of(row),
+                self.store.classes.present(row.label),
+                row.time,
+                row.key,
+                row.origin,
+                row.subject in standing,
+            )
+            for row in self.record.all_of(KeptRow)
+            if row.label is not None
+        ]
 
     def refs(self) -> list[str]:
-        """The refs of all rows that can still take a label."""
-        return self._refs(self._scene()).all()
+        """Return the refs of all rows that can still take a label."""
+        return self._refs().all()
 
     def missed_rows(self, other: "Adapter | None" = None) -> None:
-        """The camera has sent rows that this adapter has not seen, as before a crash.
+        """Note that the camera has sent rows that this adapter has not seen, as before a crash.
 
         If it reuses refs, any of them may have a newer row now, so only ids find the older rows.
         `other` is another copy of the stream, which has seen some of those rows.
         """
-        if self._reuses_refs(other._scene().rows if other else self._blocks.waiting()):
+        unseen = other._scene().rows if other else self._blocks.waiting()
+        rows = {*self._known_refs(), *zip(unseen.refs, unseen.digests.tolist(), strict=True)}
+        named = [ref for ref, _ in rows if ref]
+        if len(set(named)) < len(named) or self.record.get(RefsReused):
             self.record.add_once(RefsReused())
-            if len(self._blocks.waiting()):
+            if self._blocks.waiting():
                 self._end_block()
-            self._reused_refs = distrusted(self._known_refs())
+            self._reused_refs = distrusted(ref for ref, _ in self._known_refs())
 
     def sample(self, n: int) -> Matrix:
-        """Up to n distinct raw rows without labels, drawn at random from the present scene."""
+        """Return up to n distinct raw rows without labels, drawn at random from the scene."""
         rows, distinct = self._memory.held()
-        labelled = np.isin(rows.digests, [x.digest for x in self._feedback.store.view.labelled])
+        labelled = np.isin(rows.digests, [each.digest for each in self.store.view.labelled])
         rows = rows[distinct & ~labelled]
         return self.model.restore_units(rows.values[np.argsort(rows.digests)[: max(n, 0)]])
 
     def examples(self, model: SourceModel, n: int) -> Examples:
-        """For a refit of this model: up to n rows with a label, and as many with an answer."""
+        """Return up to n rows with a label and as many with an answer, to refit this model."""
         if not takes_rows_of(model, self.model):
             return Examples.refused("its rows are another extractor's")
         if self._feed.feed != "ok":
             return Examples.refused(f"its feed is {self._feed.feed}")
-        served, store = self._versions.current, self._feedback.store
-        return Examples.of(self.model, served, store, self.sample(n), n, self.status().health)
+        served, health = self._versions.current, self.status().health
+        return Examples.of(self.store, served, self.sample(n), n, health)
 
     def tuning_input(self) -> TuningInput | None:
         """Return what a trainer needs, or None while the stream cannot be tuned."""
+        source, refresher, schedule = self.model, self._refresher, self._refresher.state.schedule
         if not self._learning or self._feed.quiet or self._audit.loss:
             return None
-        source, refresher = self.model, self._refresher
-        (rows, labels, *_), schedule = self._feedback.stored(self._memory), refresher.schedule
+        rows, labels, *_ = Stored.of(self._memory, self.store)
         since = len(rows) if schedule.changed_at is None else schedule.rows - schedule.changed_at
         needed = TRAINING_ROWS if schedule.changed_at is None else ROWS_AFTER_CHANGE
-        if refresher.held_back or min(since, len(rows)) < needed:
+        if refresher.state.gate.closed or min(since, len(rows)) < needed:
             return None
         return TuningInput(
             scene=self._counts.scene,
@@ -190,33 +244,28 @@ class Adapter(Controlled):
 
     def offer(self, network: Network, scene: int) -> None:
         """Queue a tuned network for the guard. `scene` is that of the input it was trained on."""
-        if self._refresher.shadow:
+        if self._refresher.state.shadow:
             self._refuse_network("a newer one took its place")
         if stale := scene != self._counts.scene:
             self._refuse_network("the scene changed while it was trained")
-        self._refresher.shadow = None if stale else Trial(network)
+        self._refresher.state.shadow = None if stale else Trial(network)
 
     def carried_to(self, model: SourceModel) -> "Adapter":
-        """A new adapter for another source model, refitted to what this one has seen and been told.
-
-        This one stays as it is.
-        """
-        record = Record(self.record.entries())
-        new = Adapter(model, self.settings, record=record, parameters=self._parameters)
+        """Return a copy of the stream that is refitted to another source model."""
+        new = Adapter(model, self.settings, record=Record(self.record.entries()))
         new.take_over(self)
         return new
 
-    def _refs(self, scene: Scene) -> Refs:
-        at_hand = Rows.joined([self._raw(Rows.unpacked(*self._audit.stored_rows)), scene.rows])
-        return Refs(self._feedback.store, at_hand, self._reuse_after(self._blocks.waiting()))
+    def _refs(self) -> Refs:
+        pools = self._raw(Rows.unpacked(self._audit.drawing.rows, self._audit.latest.rows))
+        waiting = self._blocks.waiting()
+        at_hand = Rows.joined([pools, self._raw(self._memory.held()[0]), waiting])
+        reused = note_reuse(self._reused_refs or {}, self._known_refs(), waiting)
+        return Refs(self.store, at_hand, reused)
 
     def _scene(self) -> Scene:
-        memory, waiting, (held, distinct) = (
-            self._memory,
-            self._blocks.waiting(),
-            self._memory.held(),
-        )
-        marks = signatures(bounded(self.model, waiting.values))
+        memory, waiting = self._memory, self._blocks.waiting()
+        (held, distinct), marks = memory.held(), signatures(bounded(self.model, waiting.values))
         limit, older = self.model.reference.copy_distance, len(memory.older.digests)
         weights = np.concatenate([distinct, memory.which_distinct(marks, limit)], dtype=float)
         weights[:older] = max(memory.passed / max(older, 1), 1)

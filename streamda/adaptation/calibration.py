@@ -22,5 +22,8 @@ class Calibration(Struct, frozen=True):
     accuracy: Figures
 
     @classmethod
-    def load(cls, path: Path = CALIBRATION) -> "Calibration":
+    def load(cls, path: Path) -> "Calibration":
         return json.decode(path.read_bytes(), type=cls)
+
+
+SHIPPED = Calibration.load(CALIBRATION)

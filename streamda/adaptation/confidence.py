@@ -26,10 +26,6 @@ def accuracy_figures(
     }
 
 
-def likely_accuracy(figures: Figures, coefficients: Figures) -> float:
-    return sum(coefficients[name] * figures[name] for name in figures)
-
-
 def mean_confidence(logits: Matrix) -> float:
     return float(softmax(by_class(logits)).max(1).mean())
 

@@ -9,88 +9,62 @@ from copy import copy
 import numpy as np
 from msgspec import structs
 
-from streamda.adaptation.labels.feedback import takes_rows_of
-from streamda.adaptation.labels.scorecard import Scorecard
+from streamda.adaptation.labels.audit import Audit
+from streamda.adaptation.labels.store import LabelStore
+from streamda.adaptation.labels.view import takes_rows_of
 from streamda.adaptation.memory.blocks import Blocks
-from streamda.adaptation.memory.memory import Memory
-from streamda.adaptation.memory.rows import Rows
+from streamda.adaptation.memory.memory import Memory, packed_rows
+from streamda.adaptation.memory.rows import Rows, StoredRows
 from streamda.adaptation.pipeline import Pipeline
-from streamda.adaptation.state import AdapterState
-from streamda.adaptation.status import Status
-from streamda.model.predictor import LoadNetwork
+from streamda.adaptation.schedule import Schedule
+from streamda.adaptation.state import AdapterState, copied
+from streamda.adaptation.versions import Versions
 from streamda.monitoring.health import Health
 from streamda.records.entries import LossOverruled, NamedExtractor
 from streamda.records.record import Record
 
 
 class Controlled(Pipeline):
-    """A stream that an operator can inspect, freeze, reset, roll back or give another model."""
-
-    def status(self) -> Status:
-        versions, reason = self._versions, self._versions.reason
-        if self.settings.observe_only:
-            reason = f"observing only; version {versions.current.version} would serve: {reason}"
-        held_back = self._feed.trouble or self._refresher.held_back
-        classes, feed = self._feedback.store.classes.of_output, self._feed
-        return Status(
-            **structs.asdict(self._counts),
-            **self._feedback.figures(),
-            **self._feedback.scorecard.figures(classes, source_answers=self.settings.observe_only),
-            **self._audit.figures(),
-            **self._health.figures(classes, feed_ok=feed.feed == "ok", quiet=feed.quiet),
-            **self._refresher.figures(serving=versions.adapted),
-            serving=self.predictor.kind,
-            version=self.predictor.version,
-            reason=reason,
-            held_back="an operator froze the stream" if versions.frozen else held_back,
-            feed=self._feed.feed,
-            frozen=self.record.hold.frozen,
-            observe_only=self.settings.observe_only,
-            drift_score=self._drift.score,
-            mix_shift=self._drift.mix_shift,
-            decisions=versions.decisions,
-        )
+    """A stream that an operator can save, freeze, reset, roll back or give another model."""
 
     def state(self) -> AdapterState:
-        """A snapshot, which later learning does not change."""
-        return AdapterState(
-            counts=copy(self._counts),
+        """Return a snapshot, which later learning does not change."""
+        state = AdapterState(
+            counts=self._counts,
             blocks=self._blocks.state(),
-            memory=copy(self._memory),
-            reused_refs=copy(self._reused_refs),
+            memory=self._memory,
+            reused_refs=self._reused_refs,
             feed=self._feed.state(),
             drift=self._drift.state(),
             health=self._health.state(),
-            scorecard=self._feedback.scorecard.copy(),
+            scorecard=self.store.scorecard,
             pools=(self._audit.latest, self._audit.drawing),
-            refresher=self._refresher.state(),
+            refresher=self._refresher.state,
             versions=self._versions.state(),
             followed=self._followed,
-            scene_began=self._feedback.store.scene_began,
+            scene_began=self.store.scene_began,
             record=self.record.entries(),
         )
+        return copied(state)
 
-    def restore(
-        self, state: AdapterState, load_network: LoadNetwork, record: Record | None = None
-    ) -> None:
+    def restore(self, state: AdapterState, record: Record | None = None) -> None:
         """Restore a snapshot that was made with the same source model and setting.
 
         A `record` takes the place of the snapshot's own. Call `follow_record` if it may be newer.
         """
+        state = copied(state)
         self.record = Record(state.record) if record is None else record
-        self._followed, self._reused_refs = state.followed, copy(state.reused_refs)
-        self._counts = copy(state.counts)
+        self.store = LabelStore(self.model, self.classes, self.record)
+        self.store.scorecard, self.store.scene_began = state.scorecard, state.scene_began
+        self._audit = Audit(self.store, state.pools)
+        self._followed, self._reused_refs = state.followed, state.reused_refs
+        self._counts, self._memory = state.counts, state.memory
         self._blocks = Blocks(self.model, state.blocks)
-        self._memory = copy(state.memory)
-        self._start_feedback(state.scorecard.copy())
-        self._feedback.store.scene_began = state.scene_began
-        if state.pools:
-            self._audit.latest, self._audit.drawing = state.pools
         self._feed.restore(state.feed)
         self._drift.restore(state.drift)
         self._health = Health(self.model, len(self.classes), state.health)
-        self._versions.restore(state.versions, load_network)
-        self._refresher.restore(state.refresher, load_network)
+        self._versions = Versions(self._unadapted, state.versions)
+        self._refresher.state = state.refresher
 
     def freeze(self) -> None:
         """Keep the current model and stop learning. The feed and drift are still watched."""
@@ -119,37 +93,37 @@ class Controlled(Pipeline):
         """
         versions, later = self._versions, self._versions.label_stamp
         versions.roll_back(self._counts.rows)
-        undone = [
-            x for x in self._feedback.store.view.standing if versions.label_stamp < x.stamp <= later
-        ]
+        undone = [x for x in self.store.view.standing if versions.label_stamp < x.stamp <= later]
         self.record.roll_back(undone, to_source=not versions.adapted)
-        self._feedback.rescore()
         self._drop_networks("the stream was rolled back")
         self._mark_followed()
 
     def follow_record(self) -> None:
         """Bring the served model up to date with the labels and decisions in the record."""
         self._follow_reset()
-        hold, versions, now = self.record.hold, self._versions, self.record.summary()
-        relabelled = now.labels != self._followed.labels
-        decided = (now.hold, now.rollback) != (self._followed.hold, self._followed.rollback)
-        if relabelled:
-            self._feedback.rescore()
-        if decided:
-            was_frozen, versions.frozen = versions.frozen, False
-            in_use = self._feedback.store.view.in_use.values()
-            if now.rollback > self._followed.rollback:
-                self._drop_networks("the stream was rolled back")
-            if was_frozen and not hold.frozen:
+        hold, versions, in_use = self.record.hold, self._versions, self.store.view.in_use.values()
+        now, seen = self.record.summary(), self._followed
+        needs_fit = now.labels != seen.labels
+        decided = (now.hold, now.rollback) != (seen.hold, seen.rollback)
+        if now.rollback > seen.rollback:
+            self._drop_networks("the stream was rolled back")
+        if decided and versions.frozen:
+            versions.frozen = False
+            if hold.frozen:  # It has been resumed and frozen again.
+                needs_fit |= any(each.stamp > versions.label_stamp for each in in_use)
+            else:
                 self._resume_learning()
-                relabelled |= bool(in_use)
-            elif was_frozen:  # It has been resumed and frozen again.
-                relabelled |= any(each.stamp > versions.label_stamp for each in in_use)
-        if relabelled or self._lags_audit:
+                needs_fit |= bool(in_use)
+        # The audit's verdict can change without a new label.
+        if self._audit.loss:
+            needs_fit |= versions.adapted
+        else:
+            needs_fit |= self._audit.overruled > max(seen.hold, seen.reset)
+        if needs_fit:
             self._relabel()
         if decided and hold.frozen:
             if hold.to_source:
-                self._serve("control", "an operator rolled the stream back", None)
+                self._serve("control", "an operator rolled the stream back")
             versions.frozen = True
             versions.note(self._counts.rows, "control", "an operator froze the stream")
         self._mark_followed()
@@ -159,39 +133,27 @@ class Controlled(Pipeline):
         now, seen = self.record.summary(), self._followed
         return now.reset <= seen.reset and structs.replace(now, reset=seen.reset) == seen
 
-    @property
-    def _lags_audit(self) -> bool:
-        """Whether the audit's verdict has changed in a way that no label has caused."""
-        if self._audit.loss:
-            return self._versions.adapted
-        return self._audit.overruled > max(self._followed.hold, self._followed.reset)
-
     def _mark_followed(self) -> None:
         self._followed = structs.replace(self.record.summary(), reset=self._followed.reset)
 
     def _follow_reset(self) -> None:
-        if self.record.reset_stamp <= self._followed.reset:
+        if (reset := self.record.reset_stamp) <= self._followed.reset:
             return
         self._counts.rows_ignored += len(self._blocks.waiting()) + self._blocks.late
-        self._start_feedback(Scorecard())
         self._drop_networks("the stream was reset")
-        self._start_watching()
-        self._start_scene()
-        self._feedback.store.scene_began = self.record.reset_stamp
-        self._versions.frozen = False
-        self._serve("control", "an operator reset the stream", None)
+        self._start()
+        self.store.scene_began, self._versions.frozen = reset, False
+        self._serve("control", "an operator reset the stream")
         # Whatever was said after the reset has yet to be followed.
-        labels = 0 if self._feedback.store.view.in_use else self.record.summary().labels
-        self._followed = structs.replace(
-            self._followed, reset=self.record.reset_stamp, hold=0, labels=labels
-        )
+        labels = 0 if self.store.view.in_use else self.record.summary().labels
+        self._followed = structs.replace(self._followed, reset=reset, hold=0, labels=labels)
 
     def _resume_learning(self) -> None:
-        self._refresher.schedule.doubted()
-        if self._refresher.adapted and self._learning:
+        self._refresher.state.schedule.doubted()
+        if self._refresher.state.adapted and self._learning:
             self._versions.note(self._counts.rows, "control", "an operator resumed learning")
         else:  # The model that was kept may belong to a scene that has passed.
-            self._serve("control", "an operator resumed learning", None)
+            self._serve("control", "an operator resumed learning")
 
     def take_over(self, old: "Controlled", *, returning: bool = False) -> None:
         """Serve the stream that `old` has served under another source model, with one record.
@@ -200,69 +162,77 @@ class Controlled(Pipeline):
         """
         same_rows = takes_rows_of(self.model, old.model)
         if same_rows and old.model.extractor is None and self.model.extractor is not None:
-            self.record.add(NamedExtractor(kind=self._feedback.store.kind))
+            self.record.add(NamedExtractor(kind=self.store.kind))
         if returning and self._followed.reset >= self.record.reset_stamp:
             self._catch_up(old, same_rows=same_rows)
         else:
             self._refit(old, same_rows=same_rows)
+        self._audit = Audit(self.store)
+        if same_rows and self.classes == old.classes:
+            self._audit.latest, self._audit.drawing = (
+                structs.replace(pool, rows=packed_rows(self._rows_of(old, pool.rows)))
+                for pool in (old._audit.latest, old._audit.drawing)
+            )
         if same_rows:
             self._blocks = Blocks(self.model, old._blocks.state())
             self._reused_refs = copy(old._reused_refs)
-            self._feedback.store.scene_began = old._feedback.store.scene_began
-        self._audit.take_pools(old._audit, same_rows=same_rows)
+            self.store.scene_began = old.store.scene_began
         self._counts = structs.replace(old._counts, scene=old._counts.scene + 1)
-        self._feedback.scorecard.labelled_rows = old._feedback.scorecard.labelled_rows
+        self.store.scorecard.labelled_rows = old.store.scorecard.labelled_rows
 
     def _catch_up(self, old: "Controlled", *, same_rows: bool) -> None:
         """Serve as before, and remember the rows that came meanwhile for the next refresh."""
-        missed = old._rows_remembered - self._rows_remembered if same_rows else 0
+        now, then = (x._counts.rows_learned + x._counts.rows_sampled_out for x in (old, self))
         self._counts = copy(old._counts)
         self._versions.continue_from(old._versions)
         self._versions.note(self._counts.rows, "control", "an earlier source model took over again")
-        blocks: list[Rows] = []
-        for block in map(Rows.unpacked, reversed(old._memory.blocks)):
-            if sum(map(len, blocks)) < missed:
-                blocks.append(block)
-        for raw in map(old._raw, reversed(blocks)):
-            self._learn(raw.valued(self.model.standardise(raw.values)))
-            self._refresher.schedule.doubted()
+        later = sum(len(each.digests) for each in old._memory.blocks)
+        for block in old._memory.blocks if same_rows else ():
+            later -= len(block.digests)
+            if later < now - then:
+                self._learn(self._rows_of(old, block))
+                self._refresher.state.schedule.doubted()
         self.follow_record()
 
-    @property
-    def _rows_remembered(self) -> int:
-        return self._counts.rows_learned + self._counts.rows_sampled_out
-
     def _refit(self, old: "Controlled", *, same_rows: bool) -> None:
-        """Learn the old memory's blocks as if they came now, and refresh once, at the last."""
         self._follow_reset()
-        reason = "a new source model took over, and none of the rows: they are another extractor's"
         if same_rows:
-            older = old._raw(Rows.unpacked(old._memory.older))
-            older = older.valued(self.model.standardise(older.values))
-            self._memory = Memory.of(older, old._memory.passed)
-            blocks = list(map(Rows.unpacked, old._memory.blocks))
-            # After a quiet spell, the older rows are all that the new basis can learn from.
-            for part in np.array_split(older.values, 4):
-                self._refresher.learn(part, len(part), needed=True)
-            self._refresher.catch_up(old._refresher, [len(each) for each in blocks])
-            for block in blocks:
-                self._take(old._raw(block))
-        if self._feedback.store.view.in_use or self._audit.loss:
-            self._relabel()
-        if same_rows:
-            reason = f"a new source model took over the rows and labels; {self._versions.reason}"
-        hold, refitted = self.record.hold, self._versions.current
-        stays_on_source = hold.frozen and (hold.to_source or not old._versions.adapted)
-        if stays_on_source:
+            self._learn_memory_of(old)
+        self._relabel()
+        hold, refitted = self.record.hold, self._versions
+        reason = f"a new source model took over the rows and labels; {refitted.reason}"
+        if not same_rows:
+            reason = "a new source model took over, but the stream's rows are another extractor's"
+        model = refitted.current if refitted.adapted else None
+        if hold.frozen and (hold.to_source or not old._versions.adapted):
             reason = "a new source model took over, and the stream is frozen on the source model"
-        serves = self._versions.adapted and not stays_on_source
-        self._versions, self._counts = (
-            self._versions.started_after(old._versions),
-            copy(old._counts),
-        )
-        self._serve("control", reason, refitted if serves else None)
+            model = None
+        self._versions, self._counts = refitted.started_after(old._versions), copy(old._counts)
+        self._serve("control", reason, model)
         self._versions.frozen = hold.frozen
         self._mark_followed()
+
+    def _learn_memory_of(self, old: "Controlled") -> None:
+        """Learn the old memory's blocks as if they came now, without a refresh in between."""
+        older = self._rows_of(old, old._memory.older)
+        self._memory = Memory.of(older, old._memory.passed)
+        # After a quiet spell, the older rows are all that the new basis can learn from.
+        for part in np.array_split(older.values, 4):
+            self._refresher.learn(part, len(part), needed=True)
+        blocks = list(map(Rows.unpacked, old._memory.blocks))
+        then, rows = old._refresher.state.schedule, sum(map(len, blocks))
+        self._refresher.state.schedule = Schedule(
+            rows=max(then.rows - rows, 0),
+            rows_with_copies=then.rows_with_copies - rows,
+            changed_at=then.changed_at,
+        )
+        for block in blocks:
+            self._take(old._raw(block))
+
+    def _rows_of(self, old: "Controlled", stored: StoredRows) -> Rows:
+        """Return rows that another adapter has stored, standardised for this source model."""
+        raw = old._raw(Rows.unpacked(stored))
+        return raw.valued(self.model.standardise(raw.values))
 
     def _raw(self, rows: Rows) -> Rows:
         return rows.valued(self.model.restore_units(rows.values))

@@ -1,8 +1,7 @@
 """What one stream knows at a refresh. Every method fits its candidate to this alone."""
 
-from dataclasses import dataclass, replace
+from copy import copy
 from functools import cached_property
-from typing import NamedTuple
 
 import numpy as np
 
@@ -15,101 +14,59 @@ MOST_AXES = 48
 NEIGHBOURS = 10  # A row is linked to so many others, or to one in 16 of a small window.
 
 
-class Stored(NamedTuple):
-    """Standardised rows with their labels or −1. The `window` is the latest distinct rows."""
-
-    rows: Matrix  # first other labelled rows that fit the scene, and then the window
-    labels: Indices
-    window: slice
-    asked: float  # the share of the labels that answer a review, and so are not mere corrections
-
-
-@dataclass(frozen=True, eq=False)
 class Evidence:
     """A stream's distinct rows, standardised and oldest first, with its basis and its labels.
 
-    `labels` holds the number of each row's output, or −1 for a row without a label. The costly
-    parts are computed on first use, and shared by the method and the guard.
+    labels: the number of each row's output, or −1 for a row without a label.
+    is_open: whether the stream has the output "unknown" after the source's classes.
+    max_dims: the most axes that the eigengap rule permits.
+    axes: the stream's leading principal axes, with at most one for every three rows.
+    basis: the axes and the class directions, so that classes not yet seen stay separable.
+    alignment: the paper's matrix M, which carries source coordinates into `basis`.
+    class_covariance: the source's covariance within classes, aligned to `basis`.
+    points, scatter: the centred rows in `basis`, and their covariance scaled to a trace of 1.
+
+    The other parts need rows, and are computed on first use.
     """
 
-    reference: Reference
-    rows: Matrix
-    labels: Indices
-    pca: IncrementalPCA
-    is_open: bool = False  # whether the stream has the output "unknown" after the source's classes
-    max_dims: int = 0  # the most axes that the eigengap rule permits
+    def __init__(
+        self,
+        reference: Reference,
+        rows: Matrix,
+        labels: Indices,
+        pca: IncrementalPCA,
+        is_open: bool = False,
+        max_dims: int = 0,
+    ) -> None:
+        self.reference, self.rows, self.labels, self.pca = reference, rows, labels, pca
+        self.is_open, self.max_dims = is_open, max_dims
+        self.source_logits = reference.logits(rows)
+        self.source_answers: Indices = self.source_logits.argmax(1)
+        self.mean: Vector = rows.sum(0) / max(len(rows), 1)
+        self.centred = rows - self.mean
+        self.axes = reference.basis[:, :MOST_AXES]
+        if pca.effective_rows >= 2:
+            self.axes = pca.basis[:, : min(max(len(rows) // 3, 2), MOST_AXES)]
+        self.basis = reference.with_classes(self.axes)
+        self.alignment = reference.basis.T @ self.basis
+        self.class_covariance = self.alignment.T @ reference.covariance @ self.alignment
+        self.points = self.centred @ self.basis
+        self.scatter = self.points.T @ self.points
+        self.scatter /= self.scatter.trace() + 1e-20
 
     def with_labels(self, labels: Indices) -> "Evidence":
-        """The same evidence under other labels. What was computed of it is not computed again."""
-        other = replace(self, labels=labels)
-        vars(other).update(vars(self) | vars(other))
+        other = copy(self)
+        other.labels = labels
         return other
 
     @property
     def labelled(self) -> Mask:
         return self.labels >= 0
 
-    @cached_property
-    def mean(self) -> Vector:
-        mean: Vector = self.rows.mean(0)
-        return mean
-
-    @cached_property
-    def centred(self) -> Matrix:
-        return self.rows - self.mean
-
-    @cached_property
-    def axes(self) -> Matrix:
-        """The stream's leading principal axes, with at most one for every three rows."""
-        if self.pca.effective_rows < 2:
-            return self.reference.basis[:, :MOST_AXES]
-        return self.pca.basis[:, : min(max(len(self.rows) // 3, 2), MOST_AXES)]
-
-    @cached_property
-    def basis(self) -> Matrix:
-        """The axes and the class directions, so that classes not yet seen stay separable."""
-        return self.reference.with_classes(self.axes)
-
-    @cached_property
-    def alignment(self) -> Matrix:
-        """The paper's matrix M, which carries source coordinates into `basis`."""
-        return self.reference.basis.T @ self.basis
-
-    @cached_property
-    def class_covariance(self) -> Matrix:
-        """The source's covariance within classes, aligned to `basis`."""
-        return self.alignment.T @ self.reference.covariance @ self.alignment
-
-    @cached_property
-    def points(self) -> Matrix:
-        """The centred rows in `basis`."""
-        return self.centred @ self.basis
-
-    @cached_property
-    def scatter(self) -> Matrix:
-        """The covariance of `points`, scaled to a trace of 1."""
-        products: Matrix = self.points.T @ self.points
-        products /= products.trace() + 1e-20
-        return products
-
     @property
     def effective_dims(self) -> float:
         """In how many directions the rows vary: d, if they do so equally in d and in no others."""
         return 1 / max(float(np.vdot(self.scatter, self.scatter)), 1 / len(self.scatter))
-
-    @cached_property
-    def source_logits(self) -> Matrix:
-        return self.reference.logits(self.rows)
-
-    @cached_property
-    def source_answers(self) -> Indices:
-        answers: Indices = self.source_logits.argmax(1)
-        return answers
-
-    @cached_property
-    def class_cosines(self) -> Matrix:
-        """How like each class's mean each row is, where 1 is usual for a source row's own class."""
-        return self.reference.class_cosines(self.rows)
 
     def support(self, answers: Indices) -> list[float]:
         """The share of each of the two kinds of `votes` that goes to these answers."""

@@ -5,12 +5,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from streamda.adaptation.labels.store import LabelStore, newest_first
+from streamda.adaptation.labels.store import LabelStore
+from streamda.adaptation.labels.view import newest_first
 from streamda.arrays import Matrix
 from streamda.inputs import Label
 from streamda.model.predictor import Predictor
 from streamda.model.scores import top_logits
-from streamda.model.source import SourceModel
 
 MOST_EXAMPLES = 256  # A refit takes so many of a stream's rows with a label, and so many without.
 
@@ -26,18 +26,13 @@ class Examples(NamedTuple):
 
     @classmethod
     def of(
-        cls,
-        model: SourceModel,
-        served: Predictor,
-        store: LabelStore,
-        sample: Matrix,
-        n: int,
-        health: float | None,
+        cls, store: LabelStore, served: Predictor, sample: Matrix, n: int, health: float | None
     ) -> "Examples":
-        """A random n of the labels, and the sampled rows that are not answered as unknown.
+        """Return a random n of the labels, and the sampled rows that are not answered as unknown.
 
         The classes take turns among the labels, so that one that was just added is not missed.
         """
+        model = store.source
         classes = store.classes.of_output[: len(model.classes)]
         unknown = store.classes.of_output[len(classes) :]
         usable = (each for each in store.view.standing if each.label not in unknown)

@@ -3,8 +3,7 @@
 from dataclasses import replace
 from typing import Any
 
-from streamda.adaptation.calibration import Calibration
-from streamda.adaptation.confidence import accuracy_figures, likely_accuracy, sharpness
+from streamda.adaptation.confidence import accuracy_figures, sharpness
 from streamda.adaptation.evidence import Evidence
 from streamda.adaptation.memory.packing import rounded
 from streamda.adaptation.methods.method import Candidate
@@ -58,10 +57,10 @@ def as_predictor(source: SourceModel, model: Affine) -> Predictor:
 
 def with_outputs(
     source: SourceModel,
+    settings: AdapterSettings,
     evidence: Evidence,
     candidate: Candidate,
     share: float,
-    calibration: Calibration,
 ) -> Affine:
     """The source model with this share of the candidate, in the form in which it would serve."""
     model = classes = source.affine.blend(candidate.classes, share)
@@ -71,5 +70,5 @@ def with_outputs(
         return model
     served, proposed = (each.answers(evidence.rows) for each in (classes, candidate.classes))
     figures = accuracy_figures(evidence, served, proposed, candidate.confidence)
-    accuracy = likely_accuracy(figures, calibration.accuracy)
+    accuracy = sum(settings.calibration.accuracy[name] * figures[name] for name in figures)
     return model.scaled(sharpness(model.logits(evidence.rows), accuracy))

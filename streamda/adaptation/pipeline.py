@@ -7,16 +7,17 @@ import numpy as np
 from msgspec import structs
 from numpy.typing import ArrayLike, NDArray
 
+from streamda.adaptation.guard.guard import least_plausible
+from streamda.adaptation.guard.trials import SHADOW_ROWS
 from streamda.adaptation.labels.audit import Audit
-from streamda.adaptation.labels.feedback import Feedback
-from streamda.adaptation.labels.refs import note_reuse
-from streamda.adaptation.labels.scorecard import Scorecard
+from streamda.adaptation.labels.refs import Digests, note_reuse
+from streamda.adaptation.labels.relevance import Stored
+from streamda.adaptation.labels.store import MOST_SENT, LabelStore
 from streamda.adaptation.memory.blocks import Blocks
 from streamda.adaptation.memory.copies import STILL_COPY, signatures
 from streamda.adaptation.memory.memory import Memory
 from streamda.adaptation.memory.rows import Rows, refs_of
 from streamda.adaptation.outputs import labels_by_row, source_predictor, stream_classes
-from streamda.adaptation.parameters import Parameters
 from streamda.adaptation.refresher import Outcome, Refresher
 from streamda.adaptation.settings import AdapterSettings
 from streamda.adaptation.state import Counts
@@ -43,44 +44,32 @@ class Pipeline:
         settings: AdapterSettings | None = None,
         *,
         record: Record | None = None,
-        parameters: Parameters = Parameters(),
         **changes: Any,
     ) -> None:
-        self.model, self._parameters = model, parameters
-        self.settings = replace(settings or AdapterSettings(), **changes)
+        self.model, self.settings = model, replace(settings or AdapterSettings(), **changes)
         self.classes = stream_classes(model, self.settings)
-        is_open = self.settings.setting == "open"
-        self._names = np.array(self.classes, dtype=object) if is_open else model.classes
+        self.record = Record() if record is None else record
+        self.cameras = 1  # The more streams a daemon has, the fewer rows each keeps for an audit.
         self._unadapted = source_predictor(model, self.settings)
         self._counts, self._versions = Counts(), Versions(self._unadapted)
-        self.record = Record() if record is None else record
         # A reset from before this adapter began has nothing to undo here.
         self._followed = Summary(reset=self.record.latest)
         self._number_offset, self._ref_suffix = 0, ""
-        self.cameras = 1  # The more streams a daemon has, the fewer rows each keeps for an audit.
-        self._reused_refs: dict[str, int] | None = None
-        self._start_feedback(Scorecard())
-        self._start_watching()
-        self._start_scene()
-        self._feedback.store.scene_began = 0
+        self._reused_refs: Digests | None = None
+        self._start()
 
-    def _start_feedback(self, scorecard: Scorecard) -> None:
-        limits = self._parameters.labels
-        self._feedback = Feedback(
-            self.model, self._unadapted, self.classes, self.record, limits, scorecard
-        )
-        self._audit = Audit(self.model, self._feedback.store)
+    def _start(self) -> None:
+        """Forget all rows and scores, as at the stream's beginning or at a reset."""
+        self.store = LabelStore(self.model, self.classes, self.record)
+        self._audit, self._blocks = Audit(self.store), Blocks(self.model)
+        self._feed, self._drift = FeedChecks(self.model), DriftDetector(self.model)
+        self._start_scene(0)
 
-    def _start_watching(self) -> None:
-        self._blocks = Blocks(self.model)
-        self._feed = FeedChecks(self.model)
-        self._drift = DriftDetector(self.model)
-
-    def _start_scene(self) -> None:
-        self._feedback.store.scene_began = self.record.latest
+    def _start_scene(self, stamp: int) -> None:
+        self.store.scene_began = stamp
         self._memory = Memory.of(Rows.none(self.model.width))
         self._health = Health(self.model, len(self.classes))
-        self._refresher = Refresher(self.model, self.settings, self._parameters)
+        self._refresher = Refresher(self.model, self.settings)
 
     @property
     def predictor(self) -> Predictor:
@@ -93,11 +82,13 @@ class Pipeline:
         return self._blocks.room
 
     def predict_proba(self, rows: ArrayLike) -> Matrix:
-        """A row of probabilities for each row, in the order of `classes`. Nothing is learned."""
+        """Return each row's probabilities, in the order of `classes`. Nothing is learned."""
         return self.predictor.probabilities(self.model.checked(rows))
 
     def predict(self, rows: ArrayLike) -> NDArray[Any]:
-        labels: NDArray[Any] = self._names[self.predict_proba(rows).argmax(1)]
+        is_open = self.settings.setting == "open"
+        names = np.array(self.classes, dtype=object) if is_open else self.model.classes
+        labels: NDArray[Any] = names[self.predict_proba(rows).argmax(1)]
         return labels
 
     def partial_fit(
@@ -115,8 +106,7 @@ class Pipeline:
             places = [row for row in range(start, start + len(batch)) if row in given]
             known = np.array(places, np.int64) - start
             if places:
-                names = [given[row] for row in places]
-                self._feedback.take_sent(batch[known], names, self._versions.current)
+                self.store.take_sent(batch[known], [given[row] for row in places], self._models)
                 self._take_labels_as_followed()
             self._counts.rows += len(batch)
             self._blocks.add(batch, known)
@@ -128,67 +118,64 @@ class Pipeline:
         """Put the labels of some traffic in the record, and learn nothing."""
         sent, given = self._checked(rows, labels, refs)
         labelled = sent[np.array(list(given), np.int64)]
-        self._feedback.take_sent(labelled, list(given.values()), self.predictor)
-        self._feedback.store.trim()
-
-    def _checked(
-        self, rows: ArrayLike, labels: ArrayLike | None, refs: ArrayLike | None
-    ) -> tuple[Rows, dict[int, Label]]:
-        table = self.model.checked(rows)
-        names = labels_by_row(labels, self._feedback.store.classes, len(table))
-        given = enumerate(as_refs(refs, len(table)), self._counts.rows + self._number_offset)
-        return Rows.sent(table, [ref or f"{row}{self._ref_suffix}" for row, ref in given]), names
+        self.store.take_sent(labelled, list(given.values()), self._models)
+        self.store.trim()
 
     def number_rows(self, first: int, suffix: str) -> None:
         """Give the next row this number, and end default refs in the suffix of a numbering."""
         self._number_offset, self._ref_suffix = first - self._counts.rows, suffix
 
+    def _checked(
+        self, rows: ArrayLike, labels: ArrayLike | None, refs: ArrayLike | None
+    ) -> tuple[Rows, dict[int, Label]]:
+        table = self.model.checked(rows)
+        names = labels_by_row(labels, self.store.classes, len(table))
+        given = enumerate(as_refs(refs, len(table)), self._counts.rows + self._number_offset)
+        return Rows.sent(table, [ref or f"{row}{self._ref_suffix}" for row, ref in given]), names
+
+    @property
+    def _models(self) -> tuple[Predictor, Predictor]:
+        return self._versions.current, self._unadapted
+
+    @property
+    def _learning(self) -> bool:
+        return not self._versions.frozen and self._feed.feed != "foreign"
+
     def _take_labels_as_followed(self) -> None:
-        """Labels that come with traffic reach the model at a refresh, and not at once."""
+        """Let labels that came with traffic reach the model at a refresh, and not at once."""
         self._followed = structs.replace(self._followed, labels=self.record.summary().labels)
 
-    def _reuse_after(self, block: Rows) -> dict[str, int]:
-        return note_reuse(self._reused_refs or {}, self._known_refs(), block)
-
-    def _known_refs(self) -> list[str]:
-        kept = (each.ref for each in self._feedback.store.view.rows)
-        return [*refs_of(*self._audit.stored_rows), *self._memory.refs(), *kept]
-
-    def _note_reuse(self, block: Rows) -> None:
-        self._reused_refs = self._reuse_after(block)
-        if self._reused_refs and self._reuses_refs(block):
-            self.record.add_once(RefsReused())
-
-    def _reuses_refs(self, others: Rows) -> bool:
-        """Whether one ref names two rows, among these and the ones that the stream knows."""
-        if self.record.get(RefsReused):
-            return True
-        rows, _ = self._memory.held()
-        pairs = {(each.ref, each.digest) for each in self._feedback.store.view.rows}
-        for part in rows, others:
-            pairs.update(zip(part.refs.tolist(), part.digests.tolist(), strict=True))
-        named = [ref for ref, _ in pairs if ref]
-        return len(set(named)) < len(named)
+    def _known_refs(self) -> list[tuple[str, int]]:
+        """Return the ref and the digest of every row that a label could reach."""
+        pools, memory = (self._audit.drawing.rows, self._audit.latest.rows), self._memory
+        parts = *pools, memory.older, *memory.blocks
+        digests = np.concatenate([each.digests for each in parts]).tolist()
+        kept = ((each.ref, each.digest) for each in self.store.view.rows)
+        return [*zip(refs_of(*parts), digests, strict=True), *kept]
 
     def _end_block(self) -> None:
         if waiting := self._blocks.waiting():
             if self._reused_refs is not None:
-                self._note_reuse(waiting)
-            self._take(waiting)
+                self._reused_refs = note_reuse(self._reused_refs, self._known_refs(), waiting)
+            if self._reused_refs:
+                self.record.add_once(RefsReused())
+            if self._take(waiting):
+                self._refresh_if_due()
         if self._blocks.late:
             self._counts.rows_ignored += self._blocks.late
             self._relabel()
-        if self._feedback.store.trim():
+        if len(self.store.view.sent) > MOST_SENT:
+            self.store.trim()
             self._take_labels_as_followed()
-        self._blocks.begin_next(self._refresher.schedule.rows_with_copies)
+        self._blocks.begin_next(self._refresher.state.schedule.rows_with_copies)
 
-    def _take(self, sent: Rows) -> None:
-        """Pass a block through the feed checks, drift, the memory and any refresh that is due."""
+    def _take(self, sent: Rows) -> int:
+        """Pass a block through the feed checks and drift, and return how many rows it learned."""
         with np.errstate(over="ignore"):
             block = sent.valued(self.model.standardise(sent.values))
-        feed_before, raw = self._feed.feed, sent.values
-        resting = self._learning and not self._feed.quiet and not self._refresher.shadow
-        thorough = not resting or self._refresher.schedule.wants_checks(block.values)
+        feed_before, raw, state = self._feed.feed, sent.values, self._refresher.state
+        resting = self._learning and not self._feed.quiet and not state.shadow
+        thorough = not resting or state.schedule.wants_checks(block.values)
         usable = self._feed.update(block.values, thorough=thorough)
         if not usable.all():
             raw, block = raw[usable], block[usable]
@@ -210,7 +197,7 @@ class Pipeline:
             learned = self._learn(block, changed)
             self._counts.rows_learned += learned
             self._counts.rows_sampled_out += taken - learned
-            self._refresh_if_due()
+        return taken
 
     def _watch_answers(
         self, raw: Matrix, block: Rows, logits: Matrix, *, thorough: bool
@@ -233,57 +220,51 @@ class Pipeline:
             return None
         source = Answers.of(logits, classes)
         served = Answers.of(adapted, classes) if versions.adapted else source
-        self._feedback.scorecard.compare(served, source)
+        self.store.scorecard.compare(served, source)
         self._health.update(block.values, source if self.settings.observe_only else served)
-        changed: Mask = served.classes != source.classes
-        return changed
-
-    @property
-    def _learning(self) -> bool:
-        return not self._versions.frozen and self._feed.feed != "foreign"
+        return np.not_equal(served.classes, source.classes)
 
     def _learn(self, block: Rows, changed: Mask | None = None) -> int:
         """Remember a block, and return how many of its rows the basis has learned from."""
-        refresher, marks = self._refresher, signatures(block.values)
+        state, view, marks = self._refresher.state, self.store.view, signatures(block.values)
         limit, known = self.model.reference.copy_distance, self._memory.known
         if self._feed.still and len(known):  # One noisy picture varies far less than a scene.
             limit = max(limit, STILL_COPY * float(known.var(0).sum()))
         distinct = self._memory.which_distinct(marks, limit)
         self._memory.add(block, distinct, marks)
-        if changed is not None:
-            refresher.watch(changed[distinct])
-        view = self._feedback.store.view
+        if changed is not None and least_plausible(changed[distinct]) > state.changed:
+            state.schedule.objected()
         if has_labels := not view.in_use.keys().isdisjoint(block.digests.tolist()):
-            refresher.schedule.labelled(len(view.labelled))
+            state.schedule.labelled(len(view.labelled))
         rows = block.values if distinct.all() else block.values[distinct]
-        return len(rows) if refresher.learn(rows, len(block), needed=has_labels) else 0
+        return len(rows) if self._refresher.learn(rows, len(block), needed=has_labels) else 0
 
     def _refresh_if_due(self) -> None:
-        refresher = self._refresher
-        if refresher.shadow_due:  # Judge it before a refresh gives its rival the new labels.
-            self._follow_refresher(
-                refresher.judge_shadow(self._feedback.stored(self._memory), self._versions.current)
-            )
-        if refresher.schedule.due and not refresher.schedule.puts_off(self._memory):
-            outcome = refresher.refresh(self._feedback.stored(self._memory))
-            self._counts.refreshes += not refresher.held_back
-            if outcome:
-                self._follow_refresher(outcome)
+        refresher, state = self._refresher, self._refresher.state
+        # A network is judged before a refresh gives its rival the new labels.
+        if state.shadow and state.shadow.unseen >= SHADOW_ROWS:
+            trial, state.shadow, stored = state.shadow, None, Stored.of(self._memory, self.store)
+            self._follow_outcome(refresher.judge_shadow(trial, stored, self._versions.current))
+        if state.schedule.due and not state.schedule.puts_off(self._memory):
+            if outcome := refresher.refresh(Stored.of(self._memory, self.store)):
+                self._follow_outcome(outcome)
+            self._counts.refreshes += not state.gate.closed
 
     def _relabel(self) -> None:
         if self._learning:
-            self._follow_refresher(self._refresher.relabel(self._feedback.stored(self._memory)))
+            self._follow_outcome(self._refresher.relabel(Stored.of(self._memory, self.store)))
 
     def _follow_feed(self) -> None:
-        versions, row = self._versions, self._counts.rows
-        reason = self._feed.trouble or "the feed is back to normal"
-        (versions.note if versions.adapted else versions.keep_source)(row, "feed", reason)
+        versions, reason = self._versions, self._feed.trouble or "the feed is back to normal"
+        versions.note(self._counts.rows, "feed", reason)
+        if not versions.adapted:
+            versions.reason = reason
         if self._feed.feed == "foreign":  # Some foreign rows were learned before they were noticed.
             self._drop_networks("the feed changed")
-            self._start_scene()
+            self._start_scene(self.record.latest)
             if versions.adapted and not versions.frozen:
-                self._fall_back(reason)
-        self._refresher.schedule.doubted()
+                self._serve("fallback", reason)
+        self._refresher.state.schedule.doubted()
 
     def _follow_drift(self, change: Change, unlearned: int) -> None:
         """Drop tuned models at a change of scene, and at a large one all earlier rows too."""
@@ -291,47 +272,43 @@ class Pipeline:
         self._drop_networks("the scene changed")
         rows_ago = change.rows_ago - unlearned
         if change.large:
-            rows = Rows.unpacked(self._memory.older, *self._memory.blocks)
-            self._start_scene()
+            rows, _ = self._memory.held()
+            self._start_scene(self.record.latest)
             if rows_ago > 0 and rows and not self._versions.frozen:
                 self._learn(rows[-rows_ago:])
-        schedule = self._refresher.schedule
+        schedule = self._refresher.state.schedule
         schedule.doubted()
         schedule.changed_at = max(schedule.rows - rows_ago, 0)
         self._serve("scene", change.reason, self._refresher.without_network(self._versions.current))
 
-    def _follow_refresher(self, outcome: Outcome) -> None:
-        kind, reason, model = outcome
+    def _follow_outcome(self, outcome: Outcome) -> None:
+        versions, (kind, reason, model) = self._versions, outcome
         if loss := self._audit.loss:
             kind, reason, model = "fallback", loss, None
         if kind == "refuse":
             self._refuse_network(reason)
-        elif kind == "promote":
-            self._counts.promotions += 1
-            self._serve(kind, f"a tuned model passed the guard: {reason}", model)
-        elif model:
-            self._serve(kind, reason, model)
-        elif self._versions.adapted:
-            self._fall_back(reason)
-        else:
-            self._versions.keep_source(self._counts.rows, "refuse", reason)
+        elif model or versions.adapted:
+            self._serve(kind if model else "fallback", reason, model)
+        else:  # The source model stays. Repeated refusals are recorded once.
+            versions.reason = reason
+            if not versions.decisions or versions.decisions[-1].kind not in ("refuse", "fallback"):
+                versions.note(self._counts.rows, "refuse", reason)
         if blocks := self._memory.blocks:  # The scorecard needs the new version's confidences.
             raw = self.model.restore_units(Rows.unpacked(blocks[-1]).values)
-            self._feedback.scorecard.confidences = self._versions.current.probabilities(raw).max(1)
+            self.store.scorecard.confidences = versions.current.probabilities(raw).max(1)
 
-    def _serve(self, kind: DecisionKind, reason: str, model: Predictor | None) -> None:
+    def _serve(self, kind: DecisionKind, reason: str, model: Predictor | None = None) -> None:
+        self._counts.promotions += kind == "promote"
+        self._counts.fallbacks += kind == "fallback"
         self._versions.serve(self._counts.rows, kind, reason, model, self.record.used_until)
-
-    def _fall_back(self, reason: str) -> None:
-        self._counts.fallbacks += 1
-        self._serve("fallback", reason, None)
 
     def _drop_networks(self, why: str) -> None:
         """Drop tuned networks. The new scene number also refuses one that is in training."""
-        self._counts.scene += 1
-        if self._refresher.shadow:
+        state = self._refresher.state
+        if state.shadow:
             self._refuse_network(f"{why} while it waited")
-        self._refresher.shadow = self._refresher.promoted = None
+        state.shadow = state.promoted = None
+        self._counts.scene += 1
 
     def _refuse_network(self, why: str) -> None:
         self._counts.refusals += 1

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from typing import Literal, get_args
 
+from streamda.adaptation.calibration import SHIPPED, Calibration
 from streamda.adaptation.methods.method import Method
 from streamda.adaptation.methods.table import METHODS
 
@@ -19,6 +20,7 @@ class AdapterSettings:
     delta: the chance that the deviation bound does not hold.
     half_life: after this many rows, a row counts half in the stream's basis.
     sampling: a settled stream gives only a sample of its rows to its basis and costlier checks.
+    guarded, calibration: the benchmarks and the training vary these, and they may change.
     """
 
     setting: Setting = "closed"
@@ -28,6 +30,8 @@ class AdapterSettings:
     half_life: float = 2048.0
     sampling: bool = True
     method: str | Method = "learned"
+    guarded: bool = True
+    calibration: Calibration = SHIPPED
 
     @property
     def fitter(self) -> Method:

@@ -4,6 +4,9 @@ A field with a default may be added freely. Any other change needs a step in the
 `storage/upgrade.py`. Arrays are replaced and never written to, so a snapshot shares them.
 """
 
+from copy import copy
+from typing import TypeVar
+
 from msgspec import Struct
 
 from streamda.adaptation.labels.pool import Pool
@@ -17,6 +20,8 @@ from streamda.monitoring.feed.checks import FeedState
 from streamda.monitoring.health import HealthState
 from streamda.records.entries import Entry
 from streamda.records.record import Summary
+
+T = TypeVar("T")
 
 
 class Counts(Struct):
@@ -36,7 +41,7 @@ class Counts(Struct):
     scene: int = 0
 
 
-class AdapterState(Struct, frozen=True, kw_only=True):
+class AdapterState(Struct, kw_only=True):
     # What the camera has sent.
     counts: Counts
     blocks: BlocksState
@@ -54,3 +59,13 @@ class AdapterState(Struct, frozen=True, kw_only=True):
     followed: Summary
     scene_began: int = 0
     record: tuple[Entry, ...] = ()
+
+
+def copied(part: T) -> T:
+    """Return a copy that shares only what never changes: arrays, tuples and frozen structs."""
+    if isinstance(part, Struct) and not part.__struct_config__.frozen:
+        new = copy(part)
+        for name in part.__struct_fields__:
+            setattr(new, name, copied(getattr(part, name)))
+        return new
+    return copy(part) if isinstance(part, dict) else part

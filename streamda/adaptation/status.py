@@ -51,10 +51,10 @@ class Status(Struct, frozen=True, kw_only=True):
     confidence: float | None  # the mean confidence of recent answers
     class_shares: dict[str, float]  # the five commonest classes of those answers, the largest first
 
-    tdas: float | None  # target density around source; 1 is as close as the source's own rows
-    tdas_unaligned: float | None  # the same figure before alignment
-    hdh: float | None  # 0.5: corrected rows cannot be told from the source's; 1: they always can
-    angle: float | None  # between the two subspaces, in radians
+    tdas: float | None = None  # target density around source; the source's own rows have 1
+    tdas_unaligned: float | None = None  # the same figure before alignment
+    hdh: float | None = None  # how well corrected rows can be told from the source's, 0.5 to 1
+    angle: float | None = None  # between the two subspaces, in radians
 
     drift_score: float  # reaches 1 at a change of scene
     drift_events: int  # changes to a scene not seen before
@@ -67,11 +67,11 @@ class Status(Struct, frozen=True, kw_only=True):
     labels_set_aside: int  # those of them that were reset or rolled back, or are of a removed class
     labels_unembedded: int  # further labels, which lack a vector of this model's extractor
     to_review: int  # rows that were offered, and wait for an answer
-    accuracy: float | None  # of the served model, on random rows that it had not learned from
-    accuracy_low: float | None  # its 90% interval
-    accuracy_high: float | None
-    frozen_accuracy: float | None  # of the source model, on the same rows
-    adapted_accuracy: float | None  # of the adapted model, even if it is only observed
+    accuracy: float | None = None  # of the served model, on random rows before it learned them
+    accuracy_low: float | None = None  # its 90% interval
+    accuracy_high: float | None = None
+    frozen_accuracy: float | None = None  # of the source model, on the same rows
+    adapted_accuracy: float | None = None  # of the adapted model, even if it is only observed
 
     gain: float | None  # the accuracy of the audited answers, less that of the source model
     gain_low: float | None  # its 90% interval

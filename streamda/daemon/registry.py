@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from streamda.adaptation.labels.feedback import vector_kind
+from streamda.adaptation.labels.view import vector_kind
 from streamda.adaptation.outputs import source_predictor, stream_classes
 from streamda.adaptation.settings import AdapterSettings
 from streamda.daemon.plans import Plan

@@ -1,9 +1,8 @@
 """What serves a stream: an immutable map from raw rows to class probabilities."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from math import exp
-from typing import Literal, Protocol
+from typing import Literal, Protocol, runtime_checkable
 
 import numpy as np
 
@@ -15,6 +14,7 @@ _LARGEST_LOGIT = 1e30
 _FEW_OUTPUTS = 24  # up to here, Python's arithmetic on one row is quicker than calling numpy's
 
 
+@runtime_checkable
 class Network(Protocol):
     """A tuned network, from raw rows to logits. It serves only beside an affine model."""
 
@@ -22,9 +22,6 @@ class Network(Protocol):
     def onnx(self) -> bytes: ...
 
     def logits(self, rows: Matrix) -> Matrix: ...
-
-
-LoadNetwork = Callable[[bytes], Network]
 
 
 def softmax(logits: Matrix) -> Matrix:

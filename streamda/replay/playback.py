@@ -9,7 +9,6 @@ from numpy.typing import ArrayLike
 
 from streamda.adaptation.adapter import Adapter
 from streamda.adaptation.examples import Examples
-from streamda.adaptation.parameters import Parameters
 from streamda.adaptation.settings import AdapterSettings
 from streamda.adaptation.status import Decision, Status
 from streamda.arrays import Indices, Vector
@@ -33,7 +32,6 @@ class PlaybackSettings:
     adapter: AdapterSettings = field(default_factory=AdapterSettings)
     tuning: job.TuningSettings = field(default_factory=job.TuningSettings)
     tune_every: int | None = None
-    parameters: Parameters = field(default_factory=Parameters)
 
     def __post_init__(self) -> None:
         if self.tune_every is not None and not training.torch_installed():
@@ -74,7 +72,7 @@ def play(
     """
     settings = settings or PlaybackSettings()
     table = as_rows(rows, model.width)
-    adapter = Adapter(model, settings.adapter, parameters=settings.parameters)
+    adapter = Adapter(model, settings.adapter)
     tuned, tuned_at, tunings, failures = Mark(), 0, 0, []
 
     adapted, versions = np.empty((2, len(table)), dtype=np.int64)

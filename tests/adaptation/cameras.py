@@ -7,7 +7,7 @@ from msgspec.structs import asdict
 from streamda import Adapter
 from streamda.adaptation.state import AdapterState
 from streamda.daemon.storage.frames import pack_array, unpack_array
-from streamda.dann.runtime import OnnxNetwork
+from streamda.daemon.storage.schema import with_networks
 
 
 def offset(world, size=1.0, seed=7):
@@ -33,6 +33,8 @@ def leaves(state):
         return [(name, leaves(value)) for name, value in sorted(state.items())]
     if isinstance(state, list | tuple):
         return [leaves(value) for value in state]
+    if hasattr(state, "onnx"):
+        return state.onnx
     return state.tobytes() if isinstance(state, np.ndarray) else state
 
 
@@ -54,5 +56,7 @@ def restarted(adapter):
     """The adapter that comes back from the bytes of its state."""
     content = msgpack.encode(adapter.state(), enc_hook=pack_array)
     new = Adapter(adapter.model, adapter.settings)
-    new.restore(msgpack.decode(content, type=AdapterState, ext_hook=unpack_array), OnnxNetwork)
+    new.restore(
+        msgpack.decode(content, type=AdapterState, ext_hook=unpack_array, dec_hook=with_networks)
+    )
     return new

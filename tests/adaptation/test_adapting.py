@@ -6,7 +6,6 @@ from scipy.linalg import expm
 
 from harness.synthetic import World
 from streamda import Adapter, SourceModel
-from streamda.adaptation.parameters import Parameters
 from streamda.model.scores import unit
 from tests.adaptation.cameras import accuracy, adapted, offset
 
@@ -45,7 +44,7 @@ def test_a_rotated_subspace_is_followed_only_with_the_basis_and_its_alignment(rn
     rows = 1 + (rows - 1) @ expm(1.3 * (twist - twist.T))
 
     def after_learning(method):
-        adapter = Adapter(model, method=method, parameters=Parameters(guarded=False))
+        adapter = Adapter(model, method=method, guarded=False)
         return accuracy(adapter.partial_fit(rows[:1000]), rows[1000:], labels[1000:])
 
     assert (

@@ -77,5 +77,5 @@ def test_a_reset_clears_a_stuck_feed(world, model, rng):
 def test_restoring_into_a_used_adapter_leaves_nothing_of_its_past(world, model, rng):
     saved = adapted(world, model, rng, 300)
     used = Adapter(model).partial_fit(*world.draw(501, rng))
-    used.restore(saved.state(), load_network=None)
+    used.restore(saved.state())
     assert used.status() == saved.status()

@@ -9,7 +9,6 @@ from hypothesis import strategies as st
 
 from harness.synthetic import World
 from streamda import Adapter, SourceModel
-from streamda.dann.runtime import OnnxNetwork
 from tests.adaptation.cameras import accuracy, adapted, arrays, learned, offset
 
 SEEDED = settings(max_examples=20, deadline=None, derandomize=True, database=None)
@@ -78,7 +77,7 @@ def test_a_restored_adapter_goes_on_as_the_original(world, model, chosen, episod
     original = Adapter(model, **chosen).partial_fit(rows[:cut], labels[:cut])
     snapshot, restored = original.state(), Adapter(model, **chosen)
     original.partial_fit(rows[cut:], labels[cut:])
-    restored.restore(snapshot, OnnxNetwork)
+    restored.restore(snapshot)
     assert learned(restored.partial_fit(rows[cut:], labels[cut:])) == learned(original)
     assert np.array_equal(restored.predict_proba(rows), original.predict_proba(rows))
 

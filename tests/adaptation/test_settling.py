@@ -6,7 +6,6 @@ import pytest
 from harness.scenes import still
 from harness.synthetic import World
 from streamda import Adapter, SourceModel
-from streamda.dann.runtime import OnnxNetwork
 from tests.adaptation.cameras import accuracy, arrays, learned, offset, restarted
 
 ROWS = 5000
@@ -25,7 +24,7 @@ def site():
 @pytest.fixture
 def settled(site):
     adapter = Adapter(site[1].model)
-    adapter.restore(site[1].state(), OnnxNetwork)
+    adapter.restore(site[1].state())
     assert adapter.status().settled
     return adapter
 

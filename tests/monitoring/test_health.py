@@ -58,7 +58,7 @@ def test_a_blind_or_stuck_camera_ranks_below_one_that_honestly_sees_one_class(wo
 def test_health_lasts_across_a_restart(world, model, rng):
     first, later = np.split(world.draw(400, rng)[0], 2)
     original, restored = Adapter(model).partial_fit(first), Adapter(model)
-    restored.restore(original.state(), load_network=None)
+    restored.restore(original.state())
     assert restored.status().health == original.status().health > 0
     assert restored.partial_fit(later).status() == original.partial_fit(later).status()
 

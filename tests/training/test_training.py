@@ -11,7 +11,6 @@ import safetensors.numpy
 from streamda import Adapter
 from streamda.adaptation.calibration import Calibration
 from streamda.adaptation.methods.learned import WEIGHTS, LearnedAlignment
-from streamda.adaptation.parameters import Parameters
 from tests.adaptation.cameras import accuracy, offset
 
 pytest.importorskip("torch", reason="needs the train extra")
@@ -29,8 +28,8 @@ def test_it_makes_weights_that_fit_the_network_and_adapt(tmp_path, world, model,
     assert all(np.isfinite(each).all() for each in new.values())
     rows, labels = world.draw(1000, rng)
     rows += offset(world)
-    made = Parameters(calibration=Calibration.load(tmp_path / "calibration.json"))
-    adapter = Adapter(model, method=LearnedAlignment(output), parameters=made).partial_fit(
+    made = Calibration.load(tmp_path / "calibration.json")
+    adapter = Adapter(model, method=LearnedAlignment(output), calibration=made).partial_fit(
         rows[:400]
     )
     assert accuracy(adapter, rows, labels) > accuracy(model, rows, labels) + 0.05

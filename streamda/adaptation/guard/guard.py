@@ -35,27 +35,21 @@ def furthest(
 
 
 def within(allowed: float, changed: Mask, before: Indices) -> Verdict:
-    """Whether these changes to the answers `before`, oldest first, stay within an allowance."""
-    share, latest = float(changed.mean()), changed[-LATEST_ROWS:]
-    if share > allowed:
-        return Verdict(Cause.TOO_MANY, share, allowed)
-    if (of_a_class := _of_a_class(changed, before)) > allowed:
-        return Verdict(Cause.TOO_MANY_OF_A_CLASS, of_a_class, allowed)
-    if least_plausible(latest) > allowed:
-        return Verdict(Cause.TOO_MANY_LATELY, float(latest.mean()), allowed)
-    return Verdict(Cause.WITHIN_ALLOWANCE, share, allowed)
+    """Judge whether these changes to the answers `before`, oldest first, keep to an allowance."""
+    for cause, share in changed_shares(changed, before).items():
+        if share > allowed:
+            return Verdict(cause, share, allowed)
+    return Verdict(Cause.WITHIN_ALLOWANCE, float(changed.mean()), allowed)
 
 
-def least_allowance(changed: Mask, before: Indices) -> float:
-    """The smallest allowance that these changes are `within`."""
-    lately = least_plausible(changed[-LATEST_ROWS:])
-    return max(float(changed.mean()), _of_a_class(changed, before), lately)
-
-
-def _of_a_class(changed: Mask, before: Indices) -> float:
-    """The changed share of an average class's answers. Few changes can wipe out a rare class."""
+def changed_shares(changed: Mask, before: Indices) -> dict[Cause, float]:
+    """Return the shares that an allowance bounds, since few changes can wipe out a rare class."""
     weights = 1 / (np.bincount(before) + RARE_ROWS)[before]
-    return float(weights @ changed / weights.sum())
+    return {
+        Cause.TOO_MANY: float(changed.mean()),
+        Cause.TOO_MANY_OF_A_CLASS: float(weights @ changed / weights.sum()),
+        Cause.TOO_MANY_LATELY: least_plausible(changed[-LATEST_ROWS:]),
+    }
 
 
 def least_plausible(changed: Mask) -> float:

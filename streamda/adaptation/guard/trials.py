@@ -1,12 +1,10 @@
 """Judges a tuned network before it may serve, and again at each refresh while it serves."""
 
-from dataclasses import dataclass
-
 import numpy as np
 from msgspec import Struct
 
 from streamda.adaptation.evidence import Evidence
-from streamda.adaptation.guard.guard import furthest, least_allowance, on_labels, within
+from streamda.adaptation.guard.guard import changed_shares, furthest, on_labels, within
 from streamda.adaptation.guard.labelled import EACH_WITNESS
 from streamda.adaptation.guard.verdict import Cause, Verdict
 from streamda.arrays import Indices, Matrix
@@ -18,14 +16,7 @@ MOST_SHARE = 0.25  # A network gets at most this share of the logits.
 MARGIN = 0.02  # A network must be this much more consistent to be promoted, or less to be retired.
 
 
-class TrialState(Struct, frozen=True):
-    network: bytes  # ONNX
-    unseen: int
-    share: float
-
-
-@dataclass
-class Trial:
+class Trial(Struct):
     network: Network
     unseen: int = 0  # rows learned since it was offered
     share: float = 0.0
@@ -38,7 +29,7 @@ class Trial:
         before, source = theirs.argmax(1), evidence.source_answers
         classes, inconsistent = evidence.source_logits.shape[1], evidence.disagreement(before)
         # Labels may have taken the rival beyond what the evidence allows, and that stands.
-        used = least_allowance((before != source) & (before < classes), source)
+        used = max(changed_shares((before != source) & (before < classes), source).values())
         new = np.where(np.arange(len(raw)) >= len(raw) - self.unseen, evidence.labels, -1)
 
         def bounded(passed: Verdict, answers: Indices, earned: float) -> Verdict:

@@ -12,7 +12,7 @@ class Cause(Enum):
     TOO_MANY_OF_A_CLASS = (
         "would change {} of an average class's answers, where the evidence allows {}"
     )
-    TOO_MANY_LATELY = "would change {} of the latest answers, where the evidence allows {}"
+    TOO_MANY_LATELY = "would change over {} of the latest answers, where the evidence allows {}"
     WORSE_ON_LABELS = "did worse on labelled rows ({} right, against {} without it)"
     BETTER_ON_LABELS = "did better on new labelled rows ({} right, against {} without it)"
     MORE_CONSISTENT = "gave look-alike frames different answers less often ({} against {})"
@@ -42,9 +42,7 @@ class Verdict(NamedTuple):
         return self.cause.value.format(f"{self.figure:.{digits}%}", f"{self.limit:.{digits}%}")
 
 
-def of_adapting(verdict: Verdict | None) -> str:
-    if verdict is None:
-        return "not adapted to this camera yet"
+def of_adapting(verdict: Verdict) -> str:
     if verdict.passes:
         return f"adapted to this camera: the new model {verdict.words}"
     return f"kept the source model: the adapted one {verdict.words}"

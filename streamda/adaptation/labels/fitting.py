@@ -5,11 +5,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from streamda.adaptation.calibration import Calibration
 from streamda.adaptation.evidence import Evidence
 from streamda.adaptation.labels.correction import Corrector, folds_in_time
 from streamda.adaptation.methods.method import Candidate, Method, candidate_of
 from streamda.adaptation.outputs import with_outputs
+from streamda.adaptation.settings import AdapterSettings
 from streamda.arrays import Indices, Matrix
 from streamda.model.affine import Affine
 from streamda.model.predictor import softmax
@@ -35,11 +35,11 @@ class Proposal(NamedTuple):
 
 def propose(
     source: SourceModel,
+    settings: AdapterSettings,
     evidence: Evidence,
     method: Method | None,
     served: Affine,
     influence: float,
-    calibration: Calibration,
 ) -> Proposal:
     """Corrections of several starting points, averaged by how well they predict held-out labels.
 
@@ -47,10 +47,10 @@ def propose(
     the labels. `influence` is the method's share of what serves.
     """
     rows, labels = evidence.rows[evidence.labelled], evidence.labels[evidence.labelled]
-    unadapted = with_outputs(source, evidence, Candidate(source.affine), 0, calibration)
+    unadapted = with_outputs(source, settings, evidence, Candidate(source.affine), 0)
     starts = [Proposal(served, served.logits(rows), influence)]
     starts.append(Proposal(unadapted, unadapted.logits(rows), 0.0))
-    if method and (guided := _guided(source, evidence, method, calibration)):
+    if method and (guided := _guided(source, settings, evidence, method)):
         starts.append(guided)
 
     corrector, remembered = Corrector(evidence), _recall_of_source(source, evidence, served)
@@ -98,7 +98,7 @@ def _recall_of_source(
 
 
 def _guided(
-    source: SourceModel, evidence: Evidence, method: Method, calibration: Calibration
+    source: SourceModel, settings: AdapterSettings, evidence: Evidence, method: Method
 ) -> Proposal | None:
     """The method's fit to all labels, with held-out logits from its fits to some of them."""
     places = np.flatnonzero(evidence.labelled)
@@ -110,7 +110,7 @@ def _guided(
         labels[places[folds == fold]] = -1
         if not (candidate := candidate_of(method, source, evidence.with_labels(labels))):
             return None
-        models.append(with_outputs(source, evidence, candidate, 1, calibration))
+        models.append(with_outputs(source, settings, evidence, candidate, 1))
     logits = np.array([each.logits(evidence.rows[places]) for each in models])
     return Proposal(models[-1], logits[folds, np.arange(len(places))], 1.0)
 

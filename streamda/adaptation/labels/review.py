@@ -7,13 +7,12 @@ from typing import NamedTuple
 import numpy as np
 from msgspec.structs import replace
 
-from streamda.adaptation.labels.refs import as_kept
-from streamda.adaptation.labels.store import LabelStore, View
+from streamda.adaptation.labels.refs import Refs
+from streamda.adaptation.labels.store import LabelStore
 from streamda.adaptation.memory.rows import Rows, bounded
 from streamda.arrays import Mask, Matrix, Vector
 from streamda.model.predictor import Predictor
 from streamda.model.scores import unit
-from streamda.model.source import SourceModel
 from streamda.records.entries import KeptRow, Origin
 
 KNOWN_ROWS = 384  # Look-alikes of so many of the newest labels and offers are worth less.
@@ -29,25 +28,17 @@ class Scene(NamedTuple):
 
 
 def offers(
-    count: int,
-    scene: Scene,
-    store: LabelStore,
-    source: SourceModel,
-    served: Predictor,
-    reused: dict[str, int],
-    random_every: int,
+    count: int, scene: Scene, store: LabelStore, served: Predictor, refs: Refs
 ) -> list[KeptRow]:
     """Return up to `count` new offers. A smaller count gives the start of the same list."""
-    view = store.view
-    free = _free(scene.rows, view, reused)
-    if count < 1 or not free.any():
+    if count < 1:
         return []
-    distinct = scene.weights > 0
+    view, free, distinct = store.view, _free(scene.rows, store, refs), scene.weights > 0
     # Near-copies come last, and only because a scene that shows one picture has nothing else.
     copies = scene.rows[np.flatnonzero(free & ~distinct)[::-1][:count]]
     rows, weights, free = scene.rows[distinct], scene.weights[distinct], free[distinct]
     # Some rows are reserved for the draw, or it would get only what the choice left: easy rows.
-    reserved = rows.digests % random_every == 0
+    reserved = rows.digests % RANDOM_EVERY == 0
     by_lot = np.argsort(rows.digests)
     drawn = iter(by_lot[(free & reserved)[by_lot]].tolist())
 
@@ -56,35 +47,33 @@ def offers(
         known = [each.values for each in (*view.standing, *view.queue)][-KNOWN_ROWS:]
         raw, extra = np.vstack([rows.values, *known]), (0, len(known))
         chosen = choose(
-            bounded(source, raw),
+            bounded(store.source, raw),
             served.probabilities(raw),
             np.pad(weights, extra),
             np.arange(len(raw)) >= len(rows),
             np.pad(free & ~reserved, extra),
         )
         before = sum(bool(each.offered) for each in view.entries)
-        in_turn = islice(_in_turn(chosen, drawn, before, random_every), count)
-        found = [
-            replace(as_kept(rows[np.array([at])], origin, store.kind)[0], worth=worth)
-            for at, origin, worth in in_turn
-        ]
-    return [*found, *as_kept(copies, "chosen", store.kind)][:count]
+        for at, origin, worth in islice(_in_turn(chosen, drawn, before), count):
+            found.append(replace(store.as_kept(rows[at : at + 1], origin)[0], worth=worth))
+    return [*found, *store.as_kept(copies, "chosen")][:count]
 
 
-def _free(rows: Rows, view: View, reused: dict[str, int]) -> Mask:
-    """The rows that were never offered or labelled, and that a label for their ref would reach."""
+def _free(rows: Rows, store: LabelStore, refs: Refs) -> Mask:
+    """Return which rows were never offered or labelled, and are the latest of their ref."""
+    view = store.view
     waiting = (each.ref for each in (*view.queue, *view.audit_queue))
     taken: set[str | int] = {"", *waiting, *view.by_digest}
     free = []
     for ref, digest in zip(rows.refs[::-1], rows.digests[::-1].tolist(), strict=True):
-        is_latest = reused.get(ref, digest) == digest
+        is_latest = refs.reused.get(refs.shown(ref), digest) == digest
         free.append(is_latest and taken.isdisjoint((ref, digest)))
         taken.update((ref, digest) if is_latest else ())
     return np.array(free[::-1], np.bool_)
 
 
 def _in_turn(
-    chosen: Iterator[tuple[int, float]], drawn: Iterator[int], before: int, every: int
+    chosen: Iterator[tuple[int, float]], drawn: Iterator[int], before: int
 ) -> Iterator[tuple[int, Origin, float]]:
     """Put a drawn row among the chosen ones at every so many offers, `before` included.
 
@@ -93,7 +82,7 @@ def _in_turn(
     worth = 0.0
     for place, worth in chosen:
         before += 1
-        if before % every == 0 and (lot := next(drawn, None)) is not None:
+        if before % RANDOM_EVERY == 0 and (lot := next(drawn, None)) is not None:
             before += 1
             yield lot, "drawn", worth
         yield place, "chosen", worth

@@ -1,104 +1,171 @@
-"""The rows of a camera's record that suit one source model, and the limits on their number."""
+"""Writes labels and offers into a stream's record, and keeps their number within the limits."""
 
-import zlib
-from collections import Counter
-from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass
-from operator import attrgetter
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from functools import lru_cache
 
+import numpy as np
 from msgspec.structs import replace
 
-from streamda.arrays import Vector
+from streamda.adaptation.labels.records import LabelResult
+from streamda.adaptation.labels.scorecard import Score, Scorecard
+from streamda.adaptation.labels.view import View, key_of, newest_first, vector_kind
+from streamda.adaptation.memory.rows import Rows, bounded
+from streamda.arrays import Matrix, Vector
 from streamda.inputs import BadRows, Label
+from streamda.model.predictor import Predictor
+from streamda.model.source import SourceModel
 from streamda.records.classes import ClassList
-from streamda.records.entries import Embedding, KeptRow, NamedExtractor, VectorKind
+from streamda.records.entries import Embedding, KeptRow, Origin, VectorKind
 from streamda.records.record import Record
 
+MOST_TOLD = 4096  # A stream refuses more labels in use from `label` and `teach`.
+MOST_SENT = 512  # It keeps so many labels that came with traffic,
+MOST_UNANSWERED = 256  # so many rows without a label that can still take one,
+MOST_WITHDRAWALS = 65_536  # and so many withdrawn labels without their rows.
+SAME_ROW = 1e-3  # A standardised row that comes back from an export differs by far less.
+ROUNDED_ROW = 0.1  # The memory's copy of a row differs by far less.
 
-@dataclass(frozen=True)
-class LabelLimits:
-    told: int = 4096  # labels in use from `label` and `teach`, beyond which a call is refused
-    sent: int = 512  # labels that came with traffic
-    unanswered: int = 256  # rows without a label that can still take one
-    withdrawals: int = 65_536  # withdrawn labels that are remembered without their rows
+Answer = tuple[KeptRow, Label | None]
 
-
-class View:
-    """A record's rows as one source model sees them, oldest first, under present class names.
-
-    rows: the rows that can take a label.
-    unembedded: the rows that could take one if they had a vector of this model's extractor.
-    labelled: the rows with a label.
-    standing: the labels of known classes that no reset or rollback has set aside.
-    in_use: the standing labels by digest, without those that wait for a frozen stream to resume.
-    queue, audit_queue: the rows that a review or an audit has offered, and that await an answer.
-    drawn: all rows that an audit has drawn, whatever their extractor.
-    """
-
-    def __init__(self, record: Record, kind: VectorKind, classes: ClassList, since: int):
-        reset, used_until = record.reset_stamp, record.used_until
-        named = record.get(NamedExtractor)
-
-        def suits(rows: VectorKind) -> bool:
-            inherited = named and rows.extractor is None and named.kind.matches(rows)
-            return kind.matches(named.kind if named and inherited else rows)
-
-        self.entries: list[KeptRow] = []  # These include withdrawals that have lost their rows.
-        self.unembedded: list[KeptRow] = []
-        for row in (kept := record.all_of(KeptRow)):
-            if suited := [each.values for each in row.vectors if suits(each.kind)]:
-                label = None if row.label is None else classes.present(row.label)
-                is_same = label == row.label and not row.embeddings
-                self.entries.append(row if is_same else replace(row, values=suited[0], label=label))
-            elif len(row.values):
-                self.unembedded.append(row)
-        self.by_digest = {each.digest: each for each in self.entries}
-        self.rows = [each for each in self.entries if len(each.values)]
-        self.labelled = [each for each in self.rows if each.label is not None]
-        current = [each for each in self.rows if each.stamp > reset and not each.set_aside]
-        self.standing = [each for each in current if each.label in classes.meant]
-        self.in_use = {each.digest: each for each in self.standing if each.stamp <= used_until}
-        waiting = (x for x in current if x.label is None and x.offered > since)
-        self.queue = sorted((x for x in waiting if x.origin != "audit"), key=attrgetter("offered"))
-        self.drawn = [each for each in kept if each.draws]
-        # An audit's row waits through a change of scene, or recent rows would count for more.
-        drawn = (each for each in self.rows if each.draws and each.draws[-1].round > reset)
-        unanswered = (each for each in drawn if needs_answer(each, reset))
-        self.audit_queue = sorted(unanswered, key=lambda x: (x.draws[-1].round, x.draws[-1].lot))
+_shared_class_list = lru_cache(maxsize=8)(ClassList)
 
 
 class LabelStore:
-    """Reads the record for one source model, and keeps it within the limits.
+    """A camera's record under one source model, with the scores of the labels that it took."""
 
-    Rows of another extractor stay in the record. They show again under a model that suits them, or
-    once their pictures are embedded for this one.
-    """
-
-    def __init__(
-        self, record: Record, kind: VectorKind, outputs: Sequence[Label], limits: LabelLimits
-    ) -> None:
-        self.record, self.kind, self._limits = record, kind, limits
-        self._classes = ClassList(outputs, record.class_changes)
+    def __init__(self, source: SourceModel, outputs: Sequence[Label], record: Record) -> None:
+        self.source, self.outputs, self.record = source, tuple(outputs), record
+        self.kind, self.scorecard = vector_kind(source), Scorecard()
         self.scene_began = 0  # A row that was offered before this stamp is not offered again.
-        self._trimmed = record.revision
-        self._cached: tuple[tuple[int, int, ClassList], View] | None = None
-
-    @property
-    def classes(self) -> ClassList:
-        """The classes that a label may have, and the present name of each output."""
-        if self._classes.changes is not self.record.class_changes:
-            self._classes = ClassList(self._classes.outputs, self.record.class_changes)
-        return self._classes
+        self._viewed: object = None
 
     @property
     def view(self) -> View:
-        state = self.record.revision, self.scene_began, self.classes
-        if self._cached is None or self._cached[0] != state:
-            self._cached = state, View(self.record, self.kind, self.classes, self.scene_began)
-        return self._cached[1]
+        """The record's rows, which are read again only after a change."""
+        moment = self.record.revision, self.record.class_changes, self.scene_began
+        if moment != self._viewed:
+            classes = _shared_class_list(self.outputs, self.record.class_changes)
+            self._viewed, self._view = moment, View(self.record, self.kind, classes, moment[-1])
+        return self._view
+
+    @property
+    def classes(self) -> ClassList:
+        return self.view.classes
+
+    def as_kept(self, rows: Rows, origin: Origin) -> list[KeptRow]:
+        """Return raw rows as entries that are not yet in the record."""
+        return [
+            KeptRow(
+                ref=ref or f"row-{digest:08x}",
+                digest=digest,
+                values=row.copy(),
+                kind=self.kind,
+                origin=origin,
+            )
+            for ref, digest, row in zip(rows.refs, rows.digests.tolist(), rows.values, strict=True)
+        ]
+
+    def values(self, rows: list[KeptRow]) -> Matrix:
+        return np.array([each.values for each in rows], np.float32).reshape(-1, self.source.width)
+
+    def meant(self, label: Label | None) -> Label | None:
+        """Return the class that a label means. A file may hold a number as text."""
+        meant = self.classes.meant
+        if label is None or label in meant:
+            return meant.get(label)
+        return next((name for text, name in meant.items() if str(text) == str(label)), label)
+
+    def output(self, row: KeptRow) -> int:
+        """Return the output that a labelled row should get, or −1 if the model has none.
+
+        Of outputs that were merged, it is the row's likeliest. An added class is "unknown" to an
+        open stream.
+        """
+        source, outputs = self.source, self.classes.outputs_of.get(row.label, [])
+        if len(outputs) > 1 and len(row.values) == source.width:  # It may be another extractor's.
+            return outputs[source.predictor.logits(row.values[None])[0, outputs].argmax()]
+        is_open = len(self.outputs) > len(source.classes)
+        return outputs[0] if outputs else len(source.classes) if is_open else -1
+
+    def scores(self) -> Iterable[Score]:
+        """Yield the scorecard's scores under their rows' present labels, without withdrawn ones."""
+        view = self.view
+        for digest, score in self.scorecard.scores.items():
+            if (row := view.by_digest.get(digest)) is None:  # A limit has pushed the row out.
+                yield score
+            elif view.stands(row):
+                yield replace(score, label=self.output(row))
+
+    def take_sent(self, rows: Rows, labels: Sequence[Label], models: Sequence[Predictor]) -> None:
+        """Take raw rows that came as traffic with labels. They never overrule a person."""
+        answers = self._as_held(zip(self.as_kept(rows, "sent"), labels, strict=True))
+        self._write([x for x in answers if x[0].origin == "sent" or not x[0].answered], models)
+
+    def take_told(self, answers: list[Answer], models: Sequence[Predictor]) -> LabelResult:
+        """Take a person's answers. If they would pass the limit, raise BadRows and take none."""
+        known = {None, *self.classes.names}
+        unknown = {str(label): None for _, label in answers if label not in known}
+        accepted = [(row, label) for row, label in answers if label in known]
+        told = [
+            (replace(row, origin="taught") if row.origin == "sent" else row, label)
+            for row, label in self._as_held(accepted)
+        ]
+        held = {each.subject for each in self.view.standing if each.origin != "sent"}
+        new = {row.subject for row, label in told if label is not None} - held
+        withdrawn = {row.subject for row, label in told if label is None}
+        if new and len(held - withdrawn) + len(new) > MOST_TOLD:
+            raise BadRows(
+                "bad_labels",
+                f"a stream uses at most {MOST_TOLD:,} labels, and this one has {len(held):,}, so "
+                f"none of these {len(new):,} was taken; so many belong in a new source model",
+            )
+        self._write(told, models)
+        self.trim()
+        return LabelResult(len(accepted), [], list(unknown))
+
+    def _as_held(self, answers: Iterable[Answer]) -> list[Answer]:
+        """Return one answer for each row, with the record's entry for that row where it has one."""
+        held, latest = dict(self.view.by_digest), dict[str, Answer]()
+        for row, label in answers:
+            if not row.stamp:
+                twin = held.get(row.digest)
+                if twin and not len(twin.values):
+                    row = replace(twin, values=row.values)
+                elif twin and self.are_near(twin, row, ROUNDED_ROW):  # Two rows can share a digest.
+                    row = twin
+                else:
+                    held[row.digest] = row
+            latest[row.subject] = row, label
+        return list(latest.values())
+
+    def are_near(self, one: KeptRow, other: KeptRow, distance: float = SAME_ROW) -> bool:
+        both = bounded(self.source, self.values([one, other]))
+        return bool(np.ptp(both, axis=0).max() < distance * max(np.abs(both).max(), 1))
+
+    def _write(self, answers: list[Answer], models: Sequence[Predictor]) -> None:
+        """Record the answers, and score the served and the source `models` on new random rows."""
+        standing = {each.digest for each in self.view.standing}
+        waiting = {each.digest for each in self.view.queue if each.origin == "drawn"}
+        entries = []
+        for row, label in answers:
+            # None skips a row that has no label. An offer whose label is withdrawn waits again.
+            skipped = label is None and not (row.label is not None and row.offered)
+            answered = row.answered or label is not None
+            entries.append(entry := replace(row, label=label, answered=answered, set_aside=skipped))
+            if label is not None and row.digest not in standing:
+                self.scorecard.labelled_rows += 1
+                if row.origin == "sent" or (row.origin == "drawn" and row.digest in waiting):
+                    self.scorecard.score(entry, self.output(entry), *models)
+        for entry in entries:
+            self.record.add(entry)
+
+    def offer(self, rows: list[KeptRow]) -> None:
+        for row in rows:
+            self.record.add(replace(row, offered=self.record.next_stamp()))
+        self.trim()
 
     def embed(self, vectors: Mapping[str, Vector], held: Collection[VectorKind]) -> int:
-        """Give unembedded rows, by their keys, vectors of this extractor. Returns how many.
+        """Give unembedded rows, by their keys, vectors of this extractor, and return how many.
 
         A row keeps the vector that it was sent with, and those that a `held` model could use.
         """
@@ -111,64 +178,15 @@ class LabelStore:
         self.trim()
         return len(found)
 
-    def offer(self, rows: list[KeptRow]) -> None:
-        for row in rows:
-            self.record.add(replace(row, offered=self.record.next_stamp()))
-        self.trim()
-
-    def check_room(self, answers: list[KeptRow]) -> None:
-        """Raise BadRows if these answers, from `label` or `teach`, would pass the limit."""
-        told = {each.subject for each in self.view.standing if each.origin != "sent"}
-        new = {each.subject for each in answers if each.label is not None} - told
-        withdrawn = {each.subject for each in answers if each.label is None}
-        if new and len(told - withdrawn) + len(new) > self._limits.told:
-            raise BadRows(
-                "bad_labels",
-                f"a stream uses at most {self._limits.told:,} labels, and this one has "
-                f"{len(told):,}, so none of these {len(new):,} was taken; so many belong in a "
-                "new source model",
-            )
-
-    def trim(self) -> bool:
-        """Drop what is past the limits, but never a label that a person gave.
-
-        Returns False if the record has not changed since the last call.
-        """
-        if self._trimmed == self.record.revision:
-            return False
-        rows, limits, record = self.view, self._limits, self.record
-        waiting = set(map(id, [*rows.queue, *rows.audit_queue]))
-        unanswered = [each for each in rows.entries if each.label is None]
-        spare = sorted((x for x in unanswered if len(x.values)), key=lambda x: id(x) in waiting)
-        spare = spare[: -limits.unanswered]
-        lasting = [each for each in spare if each.answered or each.draws]
-        record.drop(each for each in spare if not (each.answered or each.draws))
-        record.merge(replace(x, values=x.values[:0].copy(), embeddings=()) for x in lasting)
-        record.drop([each for each in unanswered if not len(each.values)][: -limits.withdrawals])
-        sent = [each for each in rows.labelled if each.origin == "sent" and not each.draws]
-        if len(sent) > limits.sent:
-            standing = set(map(id, rows.standing))
-            by_worth = sorted(newest_first(sent), key=lambda each: id(each) not in standing)
-            record.drop(by_worth[limits.sent :])
-        self._trimmed = record.revision
-        return True
-
-
-def needs_answer(row: KeptRow, reset: int) -> bool:
-    """Whether a row was neither skipped nor given a label that still stands."""
-    return not row.set_aside if row.label is None else row.set_aside or row.stamp < reset
-
-
-def key_of(row: KeptRow) -> str:
-    """A short name for a row, which is the same in every copy of the record."""
-    return f"{row.digest:08x}{zlib.crc32(row.subject.encode()):08x}"
-
-
-def newest_first(rows: list[KeptRow]) -> list[KeptRow]:
-    """Sort rows with the classes taking turns, so that a common one cannot crowd out others."""
-    newer: Counter[object] = Counter()
-    turns: list[tuple[int, int, KeptRow]] = []
-    for row in reversed(rows):
-        turns.append((newer[row.label], len(turns), row))
-        newer[row.label] += 1
-    return [row for *_, row in sorted(turns)]
+    def trim(self) -> None:
+        """Drop what is past the limits, but never a label that a person gave."""
+        view, record = self.view, self.record
+        waiting = set(map(id, [*view.queue, *view.audit_queue]))
+        unanswered = [each for each in view.rows if each.label is None]
+        for row in sorted(unanswered, key=lambda each: id(each) in waiting)[:-MOST_UNANSWERED]:
+            if row.answered or row.draws:
+                record.merge([replace(row, values=row.values[:0].copy(), embeddings=())])
+            else:
+                record.drop([row])
+        record.drop([each for each in view.entries if not len(each.values)][:-MOST_WITHDRAWALS])
+        record.drop(sorted(newest_first(view.sent), key=view.stands, reverse=True)[MOST_SENT:])

@@ -17,7 +17,7 @@ def describe(evidence: Evidence, source_accuracy: float) -> tuple[Inputs, float]
     ridge = (0.5 + 8 / count**0.5) / dims * np.eye(dims, dtype=np.float32)
 
     logits = contrasts(evidence.source_logits) / reference.spread
-    cosines = evidence.class_cosines, reference.class_cosines(evidence.centred)
+    cosines = [reference.class_cosines(rows) for rows in (evidence.rows, evidence.centred)]
     classes = logits.shape[1]
     closeness, runs = evidence.closeness, evidence.runs
     row_figures = [

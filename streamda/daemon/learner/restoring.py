@@ -5,7 +5,7 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from streamda.adaptation.adapter import Adapter
-from streamda.adaptation.labels.feedback import takes_rows_of
+from streamda.adaptation.labels.view import takes_rows_of
 from streamda.adaptation.settings import AdapterSettings
 from streamda.daemon import logs
 from streamda.daemon.counters import LAST_SEEN

@@ -22,7 +22,6 @@ from streamda.daemon.learner.journal import Journal
 from streamda.daemon.link import Batch, Update
 from streamda.daemon.registry import Source
 from streamda.daemon.storage.schema import Progress, StoredCounts, StreamState
-from streamda.dann.trainer import open_network
 from streamda.inputs import BadRows
 from streamda.records.entries import CountLost, Entry, Numbering, RefsReused
 from streamda.records.record import Record
@@ -275,5 +274,5 @@ def adapter_for(source: Source, record: Record, state: StreamState | None = None
     """Return a new adapter that follows this record, or one that goes on from a snapshot."""
     adapter = Adapter(source.model, source.settings, record=record)
     if state is not None:
-        adapter.restore(state.adapter, open_network, record)
+        adapter.restore(state.adapter, record)
     return adapter

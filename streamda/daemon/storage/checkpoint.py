@@ -8,7 +8,7 @@ from msgspec import msgpack
 
 from streamda.daemon.storage.files import DAMAGED, stem_of
 from streamda.daemon.storage.frames import Damaged, digest, seal, unpack_array, unseal
-from streamda.daemon.storage.schema import Checkpoint, StreamState
+from streamda.daemon.storage.schema import Checkpoint, StreamState, with_networks
 from streamda.daemon.storage.upgrade import from_format_1, from_format_2
 
 log = logging.getLogger(__name__)
@@ -37,7 +37,9 @@ def decode(data: bytes, fingerprint: str | None, file: object) -> tuple[str, Str
         elif frame.format == 2:
             found = from_format_2(msgpack.decode(frame.body, ext_hook=unpack_array))
         else:
-            found = msgpack.decode(frame.body, type=Checkpoint, ext_hook=unpack_array)
+            found = msgpack.decode(
+                frame.body, type=Checkpoint, ext_hook=unpack_array, dec_hook=with_networks
+            )
     except Exception as error:  # Whatever is wrong with one file, the other streams must start.
         raise Damaged(f"its content cannot be decoded: {error!r:.200}") from error
     return found.stream, found.state

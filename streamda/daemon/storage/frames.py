@@ -67,6 +67,8 @@ def unseal(data: bytes, file: object, start: int = 0) -> Frame:
 def pack_array(value: Any) -> Any:
     if isinstance(value, np.generic):
         return value.item()
+    if hasattr(value, "logits"):  # A tuned network is stored as ONNX.
+        return value.onnx
     # The memory order is kept because it changes how later arithmetic rounds.
     order = "F" if value.ndim > 1 and value.strides[0] < value.strides[-1] else "C"
     fields = value.dtype.str, value.shape, order, value.tobytes(order)

@@ -1,6 +1,7 @@
 """What a checkpoint holds. A change here, or in the adapter's state, is a change of format."""
 
 import time
+from typing import Any
 
 from msgspec import Struct, field
 
@@ -8,6 +9,7 @@ from streamda.adaptation.settings import Setting
 from streamda.adaptation.state import AdapterState
 from streamda.arrays import State
 from streamda.dann.schedule import Mark
+from streamda.dann.trainer import open_network
 from streamda.records.history import HistoryEntry
 
 
@@ -55,3 +57,8 @@ class StreamState(Struct, frozen=True):
 class Checkpoint(Struct, frozen=True):
     stream: str
     state: StreamState
+
+
+def with_networks(_: type, value: Any) -> Any:
+    """The hook for msgspec that opens tuned networks, and passes arrays on as they are."""
+    return open_network(value) if isinstance(value, bytes) else value

@@ -15,7 +15,7 @@ from streamda.adaptation.memory.packing import Packed, unpack, unrounded
 from streamda.adaptation.memory.rows import Rows
 from streamda.adaptation.state import Counts
 from streamda.arrays import Indices, Matrix, State
-from streamda.daemon.storage.schema import Checkpoint
+from streamda.daemon.storage.schema import Checkpoint, with_networks
 from streamda.monitoring.feed.still import SKETCH, StillState
 
 
@@ -33,7 +33,7 @@ def from_format_2(checkpoint: State) -> Checkpoint:
         "progress": old | {"tuned": (old["tuned_rows"], old["tuned_scene"])},
         "earlier": earlier,
     }
-    return msgspec.convert(checkpoint | {"state": state}, Checkpoint)
+    return msgspec.convert(checkpoint | {"state": state}, Checkpoint, dec_hook=with_networks)
 
 
 def fitted_from_format_2(old: State) -> State:

@@ -8,7 +8,6 @@ import pytest
 from harness.synthetic import World
 from streamda import Adapter, SourceModel
 from streamda.adaptation.methods.method import Candidate
-from streamda.adaptation.parameters import Parameters
 from streamda.model.affine import Affine
 from tests.adaptation.cameras import accuracy, adapted, offset
 
@@ -40,8 +39,8 @@ def noisy(weights, bias):
 def test_whatever_a_method_proposes_few_answers_of_a_sound_camera_change(world, model, rng, change):
     rows, labels = world.draw(1500, rng)
     guarded, unguarded = (
-        Adapter(model, method=Reckless(change), parameters=each).partial_fit(rows[:512])
-        for each in (Parameters(), Parameters(guarded=False))
+        Adapter(model, method=Reckless(change), guarded=each).partial_fit(rows[:512])
+        for each in (True, False)
     )
     assert accuracy(unguarded, rows, labels) < 0.7
     assert np.mean(guarded.predict(rows) != model.predict(rows)) < 0.1

@@ -5,8 +5,6 @@ import pytest
 
 from harness.fleets import messages
 from streamda import Adapter, SourceModel
-from streamda.adaptation.labels.store import LabelLimits
-from streamda.adaptation.parameters import Parameters
 from streamda.records.classes import ClassChange
 from tests.adaptation.cameras import offset, restarted
 
@@ -140,8 +138,8 @@ def test_corrections_and_withdrawals_change_the_estimate(camera):
     assert camera.adapter.audit(5) == items[:5]
 
 
-def test_skipped_rows_widen_the_interval_for_good(world, model, rng):
-    camera = Played(world, model, rng, parameters=Parameters(labels=LabelLimits(unanswered=40)))
+def test_skipped_rows_widen_the_interval_for_good(camera, monkeypatch):
+    monkeypatch.setattr("streamda.adaptation.labels.store.MOST_UNANSWERED", 40)
     items = camera.adapter.audit(40)
     before = camera.answer(items[:20], camera.served)
     after = camera.answer(items[20:], [None] * 800)

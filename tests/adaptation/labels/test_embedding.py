@@ -5,7 +5,7 @@ from dataclasses import replace
 import pytest
 
 from streamda import Adapter
-from streamda.adaptation.labels.store import key_of
+from streamda.adaptation.labels.view import key_of
 from streamda.records.record import Record
 
 

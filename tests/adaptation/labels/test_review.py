@@ -7,8 +7,6 @@ import pytest
 from scipy.stats import binomtest
 
 from streamda import Adapter, SourceModel
-from streamda.adaptation.labels.store import LabelLimits
-from streamda.adaptation.parameters import Parameters
 from tests.adaptation.cameras import accuracy, learned, offset, restarted
 
 
@@ -72,9 +70,9 @@ def test_a_new_scene_gets_new_offers_and_the_old_can_still_be_answered(adapter, 
     assert adapter.label(truthful(old, camera[1])).accepted == 10
 
 
-def test_skipped_rows_are_not_offered_again_and_are_the_first_pushed_out(model, camera):
-    small = Parameters(labels=LabelLimits(unanswered=12))
-    adapter = Adapter(model, parameters=small).partial_fit(camera[0])
+def test_skipped_rows_are_not_offered_again_and_are_the_first_pushed_out(adapter, monkeypatch):
+    monkeypatch.setattr("streamda.adaptation.labels.store.MOST_UNANSWERED", 12)
+    monkeypatch.setattr("streamda.adaptation.adapter.MOST_UNANSWERED", 12)
     first = refs(adapter.review(10))
     adapter.label(dict.fromkeys(first[5:]))
     second = refs(adapter.review(50))
@@ -167,8 +165,11 @@ def test_taught_rows_are_not_traffic_and_count_once(adapter, world, rng):
     assert np.array_equal(adapter.labelled().rows, rows)
 
 
-def test_labels_past_the_bound_are_refused_and_none_is_pushed_out(model, camera):
-    adapter = Adapter(model, parameters=Parameters(labels=LabelLimits(told=10, sent=4)))
+def test_labels_past_the_bound_are_refused_and_none_is_pushed_out(model, camera, monkeypatch):
+    monkeypatch.setattr("streamda.adaptation.labels.store.MOST_TOLD", 10)
+    monkeypatch.setattr("streamda.adaptation.labels.store.MOST_SENT", 4)
+    monkeypatch.setattr("streamda.adaptation.pipeline.MOST_SENT", 4)
+    adapter = Adapter(model)
     adapter.teach(camera[0][:8], camera[1][:8])
     with pytest.raises(ValueError, match="at most 10 labels, and this one has 8"):
         adapter.teach(camera[0][8:11], camera[1][8:11])

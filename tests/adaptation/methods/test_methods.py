@@ -11,7 +11,6 @@ from streamda import Adapter, SourceModel
 from streamda.adaptation.methods.learned import WEIGHTS
 from streamda.adaptation.methods.method import Candidate
 from streamda.adaptation.methods.table import METHODS
-from streamda.adaptation.parameters import Parameters
 from streamda.model.affine import Affine
 from streamda.subspace.estimator import SubspaceAlignment
 from tests.adaptation.cameras import accuracy, offset, restarted
@@ -55,7 +54,7 @@ def test_unguarded_sa_answers_as_the_batch_estimator_does(rng):
     rows = rows * rng.uniform(0.3, 3, world.width) + 5 * rng.normal(size=world.width)
     model = SourceModel.fit(source, labels)
     rows = model.centre + (rows - rows.mean(0)) / rows.std() + offset(world)
-    adapter = Adapter(model, method="sa", parameters=Parameters(guarded=False)).partial_fit(rows)
+    adapter = Adapter(model, method="sa", guarded=False).partial_fit(rows)
     batch = SubspaceAlignment(adapter.status().dims).fit(source, labels, rows).predict(rows)
     assert accuracy(adapter, rows, batch) > 0.9 > accuracy(model, rows, batch) + 0.1
 

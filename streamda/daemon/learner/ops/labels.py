@@ -8,7 +8,7 @@ from msgspec.structs import asdict
 
 from streamda.adaptation.adapter import Adapter
 from streamda.adaptation.labels.records import LabelResult
-from streamda.adaptation.labels.store import key_of
+from streamda.adaptation.labels.view import key_of
 from streamda.arrays import Matrix
 from streamda.daemon.learner.ops.call import Call, Result
 from streamda.daemon.learner.stream import Stream
