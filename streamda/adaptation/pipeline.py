@@ -164,7 +164,8 @@ class Pipeline:
         if self._blocks.late:
             self._counts.rows_ignored += self._blocks.late
             self._relabel()
-        if len(self.store.view.sent) > MOST_SENT:
+        sent = self.store.view.sent  # An upgrade may bring more, which stay until new ones come.
+        if len(sent) > MOST_SENT and (self._blocks.late or sent[-1].digest in waiting.digests):
             self.store.trim()
             self._take_labels_as_followed()
         self._blocks.begin_next(self._refresher.state.schedule.rows_with_copies)
