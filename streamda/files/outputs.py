@@ -1,4 +1,4 @@
-"""Where a command will write: a check before the work starts, and who may read the result."""
+"""Checks a command's output files before the work starts, and writes files safely."""
 
 import os
 import re

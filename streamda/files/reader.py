@@ -1,6 +1,6 @@
 """Reads a feature file of any format into a `Recording`."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TypeAlias
@@ -34,23 +34,6 @@ class Layout:
     def __post_init__(self) -> None:
         if self.decimal not in (None, ".", ","):
             raise ValueError(f"--decimal takes '.' or ',', not {self.decimal!r}")
-
-
-def read_recordings(
-    paths: Sequence[Path], layout: Layout, width: int | None = None, columns: Names | None = None
-) -> Iterator[Recording]:
-    """Read each file in turn. Without a model, the first one sets the width and the columns."""
-    if layout.labels and Path(layout.labels).is_file() and len(paths) > 1:
-        raise ValueError(
-            f"{layout.labels} cannot label {len(paths)} recordings; put the labels of "
-            f"each beside it, as in {paths[0].with_suffix('.labels.txt')}"
-        )
-    has_model = width is not None
-    for path in paths:
-        recording = read_recording(path, layout, width, columns)
-        if not has_model:
-            width, columns = recording.features.shape[1], columns or recording.columns
-        yield recording
 
 
 def read_recording(

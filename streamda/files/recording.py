@@ -1,4 +1,4 @@
-"""A stream's recorded rows, how they meet a model's classes, and how they join into a source."""
+"""Matches a recording's labels with a model's classes, and joins recordings into a source."""
 
 from collections import Counter, defaultdict
 from collections.abc import Sequence
@@ -57,7 +57,7 @@ class Recording:
         )
 
     def _check_numbering(self, labels: list[Label], classes: Sequence[Label]) -> None:
-        """Labels 1 to k against classes 0 to k - 1 would nearly all match, and all be wrong."""
+        """Refuse labels 1 to k for classes 0 to k - 1: nearly all would match, and be wrong."""
         used = {label for label in labels if isinstance(label, int) and label >= 0}
         known = {int(str(value)) for value in classes if str(value).isdecimal()}
         one_apart = used and known and min(used) + min(known) == 1
@@ -151,7 +151,7 @@ def _meaning_none(counts: Counter[int | str], unlabelled: Sequence[str] | None) 
 
 
 def _commonest_spellings(counts: Counter[int | str], *, sure: bool) -> dict[Label, Label]:
-    """For each label that differs from a commoner one by letter case alone, that one."""
+    """Map each label to a commoner one that differs from it only by letter case."""
     spellings = defaultdict(list)
     for label, _ in counts.most_common():
         spellings[fold(str(label))].append(label)

@@ -20,7 +20,7 @@ SEARCHED_ROWS = 3000  # a larger class is searched in clusters of about this siz
 def assign_folds(
     rows: Matrix, labels: Indices, groups: Indices | None = None, folds: int = FOLDS
 ) -> Indices:
-    """Each row's fold, for rows in order of time. Labels and groups are numbers from 0.
+    """Return each row's fold, for rows in order of time. Labels and groups are numbers from 0.
 
     Groups stay whole, so there are fewer folds if there are fewer groups. Without two groups,
     each class is cut into stretches of time. So is a class that only one fold's groups have,
@@ -81,7 +81,7 @@ def _join_copies(rows: Matrix, members: Indices, assigned: Indices) -> None:
 
 
 def _copies(rows: Matrix, gap: float, step: int = 1) -> tuple[Indices, Indices]:
-    """Pairs of a row and a copy of it, for every `step`-th row."""
+    """Find pairs of a row and a copy of it, for every `step`-th row."""
     from sklearn.neighbors import NearestNeighbors
 
     count = min(MOST_COPIES, len(rows) // 2) + 1
@@ -93,7 +93,7 @@ def _copies(rows: Matrix, gap: float, step: int = 1) -> tuple[Indices, Indices]:
 
 
 def _deal_groups(labels: Indices, groups: Indices, folds: int) -> Indices:
-    """The largest group first, each to the fold that has the least of its classes so far."""
+    """Give each group, the largest first, to the fold that has least of its classes so far."""
     class_sizes = np.bincount(labels).clip(1)
     shares = np.zeros((folds, len(class_sizes)))
     assigned = np.zeros(len(labels), np.int64)
@@ -106,7 +106,7 @@ def _deal_groups(labels: Indices, groups: Indices, folds: int) -> Indices:
 
 
 def _cut_in_time(rows: Matrix, folds: int) -> Indices:
-    """Stretches of about equal length. A cut moves to the largest jump nearby, to spare a burst."""
+    """Cut rows into even stretches. A cut moves to the largest jump nearby, to spare a burst."""
     jumps = np.linalg.norm(np.diff(rows, axis=0).astype(np.float64), axis=1)
     reach = len(rows) // (3 * folds)
     cuts = []
@@ -117,6 +117,6 @@ def _cut_in_time(rows: Matrix, folds: int) -> Indices:
 
 
 def _members(numbers: Indices) -> list[Indices]:
-    """For each number that occurs, its places in rising order."""
+    """Return the places of each number that occurs, in rising order."""
     order = np.argsort(numbers, kind="stable")
     return np.split(order, np.flatnonzero(np.diff(numbers[order])) + 1)

@@ -79,7 +79,7 @@ class LinearLayer(NamedTuple):
 
 
 def providers() -> list[str]:
-    """The names of those that this build of onnxruntime has, such as CUDA and CPU."""
+    """Name the execution providers of this build of onnxruntime, such as CUDA and CPU."""
     return [x.removesuffix("ExecutionProvider") for x in onnxruntime.get_available_providers()]
 
 
@@ -103,7 +103,7 @@ def load(path: Path) -> onnx.ModelProto:
 
 
 def config_file(path: Path, name: str) -> Path:
-    """A model's file of that name. Hugging Face's repositories keep it above their folder onnx."""
+    """Locate a file beside a model. Hugging Face's repositories keep it above the folder onnx."""
     above = path.absolute().parent.name == "onnx" and not path.with_name(name).exists()
     return path.absolute().parent.with_name(name) if above else path.with_name(name)
 
@@ -113,7 +113,7 @@ def takes_pictures(model: onnx.ModelProto) -> bool:
 
 
 def last_linear_layer(model: onnx.ModelProto) -> LinearLayer | None:
-    """The last layer with weights, if it is a linear one."""
+    """Find the last layer with weights, if it is a linear one."""
     varying = {given.name for given in _inputs(model)}
     for node in model.graph.node:  # ONNX lists each node after those that feed it
         if varying.intersection(node.input) and node.op_type != "Shape":
@@ -146,7 +146,7 @@ def final_scores(model: onnx.ModelProto) -> str:
 
 
 def class_table(model: onnx.ModelProto) -> list[Any] | None:
-    """The classes in which it looks up its answer, if it does."""
+    """Return the list of classes in which the model looks up its answer, if it has one."""
     tables = {node.input[0] for node in model.graph.node if node.op_type == "ArrayFeatureExtractor"}
     found = (onnx.numpy_helper.to_array(t) for t in model.graph.initializer if t.name in tables)
     return next((classes.tolist() for classes in found), None)
@@ -155,7 +155,7 @@ def class_table(model: onnx.ModelProto) -> list[Any] | None:
 def cut(
     model: onnx.ModelProto, outputs: Sequence[str], start: str | None = None
 ) -> onnx.ModelProto:
-    """The nodes that give `outputs`, from the model's input or from the matrix `start`.
+    """Keep the nodes that give `outputs`, from the model's input or from the matrix `start`.
 
     onnx.utils does this only for tensors whose shapes it can infer.
     """

@@ -40,7 +40,7 @@ class Head(NamedTuple):
         return self._replace(weights=factor * self.weights, bias=factor * self.bias)
 
     def in_units_of(self, other: "Head") -> tuple[Matrix, Vector]:
-        """Its weights and bias for rows that the other head has standardised."""
+        """Return its weights and bias for rows that the other head has standardised."""
         return self.weights * (other.scale / self.scale)[:, None], self.logits(other.centre)
 
 
@@ -51,7 +51,7 @@ class Fitted(NamedTuple):
 
 
 def fit_head(features: Matrix, labels: Indices, folds: Indices) -> Fitted:
-    """A classifier whose confidence is calibrated on held-out folds."""
+    """Fit a classifier whose confidence is calibrated on held-out folds."""
     counts = np.bincount(labels)
     importance = 1 / counts[labels] / len(counts)
     if folds.max() < 0:  # With one row a class, nothing shows it to be better than chance.
@@ -79,7 +79,7 @@ def fit_head(features: Matrix, labels: Indices, folds: Indices) -> Fitted:
 
 
 def principal_axes(rows: Matrix, most: int) -> tuple[Matrix, Vector]:
-    """The leading axes along which the rows vary at all, and their variances."""
+    """Return the leading axes along which the rows vary at all, and their variances."""
     _, sizes, axes = randomized_svd(rows - rows.mean(0), min(most, *rows.shape), random_state=0)
     real = sizes > 1e-4 * sizes[0]
     return np.ascontiguousarray(axes[real].T), sizes[real] ** 2 / len(rows)
@@ -97,7 +97,7 @@ def fit_recipe(features: Matrix, labels: Indices, recipe: Recipe) -> Head:
 
 
 def feature_scale(features: Matrix, floor: float) -> Vector:
-    """Divisors that give centred rows a mean squared length of 1."""
+    """Return divisors that give centred rows a mean squared length of 1."""
     variance = features.var(0, dtype=np.float64)
     typical = variance.mean() or 1.0
     # A feature that is constant, up to rounding, must not blow up when a camera moves it.
@@ -141,7 +141,7 @@ def _prototypes(rows: Matrix, labels: Indices) -> Matrix:
 
 
 def calibration(logits: Matrix, labels: Indices, importance: Vector) -> float:
-    """The factor that calibrates held-out logits.
+    """Find the factor that calibrates held-out logits.
 
     As in Platt scaling, the targets allow for one error that the sample missed. Otherwise a source
     without errors would ask for infinite confidence.

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Sequence
+from itertools import chain
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -115,7 +116,8 @@ def _stand_ins(found: Affine, rows: Matrix, numbers: Indices) -> tuple[Matrix, I
     behind = logits.max(1, keepdims=True) - logits
     lacking = (FEWEST_CLASS_ROWS - np.bincount(numbers, minlength=len(classes))).clip(0)
     theirs = np.repeat(classes, lacking)
-    nearest = np.concatenate([np.resize(behind[:, x].argsort(), lacking[x]) for x in classes])
+    ranked = (np.resize(behind[:, x].argsort(), lacking[x]) for x in np.flatnonzero(lacking))
+    nearest = np.fromiter(chain.from_iterable(ranked), int)
     # Each of these steps raises one class's score by 1, and leaves the others as they are.
     steps = np.linalg.pinv(found.weights, rcond=1e-4)[theirs]
     moved = rows[nearest] + (behind[nearest, theirs] + margin)[:, None] * steps

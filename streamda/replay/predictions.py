@@ -1,4 +1,4 @@
-"""Every answer of a replay, as CSV."""
+"""Writes every answer of a replay as CSV."""
 
 import csv
 from collections.abc import Sequence

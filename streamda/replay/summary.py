@@ -31,7 +31,7 @@ _EFFECTS = {
 
 
 def summarise(replays: Sequence[Replay]) -> Figures:
-    """The means count each labelled stream once, whatever its length."""
+    """Compute every figure. The means count each labelled stream once, whatever its length."""
     streams = [_summarise_stream(replay) for replay in replays]
     means = "frozen_accuracy", "adapted_accuracy", "gain"
     return {
