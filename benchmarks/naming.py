@@ -47,7 +47,7 @@ class Cameras(NamedTuple):
 
 def lay_out(folders: list[Path], root: Path) -> Cameras:
     """A project whose crop store holds each camera's earlier pictures."""
-    project, truth, later = Project.create(root), {}, []
+    project, truth, later = Project(root), {}, []
     project.cameras_file.write_text("".join(f"cameras.'{x.name}'.source = '.'\n" for x in folders))
     for folder in folders:
         files = sorted(folder.glob("*/*.jpg"), key=lambda file: file.name)  # in order of time
@@ -110,7 +110,7 @@ def measure(cameras: Cameras, actions: int, network: bool) -> list[object]:
             found.append(accuracy(cameras, network))
         return f"{np.mean(found):.1f}" + ("" if network else f" ({min(found):.1f})")
 
-    labels = Labels(cameras.project, cameras.project.connect())
+    labels = Labels(cameras.project)
     spent, named = name_groups(cameras, labels, actions, 0), len(labels.given())
     shutil.rmtree(cameras.project.labelled)
     uses = ", ".join(str(spent[use]) for use in ("groups", "cards", "strays", "splits"))

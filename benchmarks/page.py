@@ -111,7 +111,7 @@ def lay_out(project, endpoint, rng):
     project.settings_file.write_text(f"bind = '{endpoint}'")
     frames = [simulated.draw(["car", "free", "car"], [n, n + 100, n + 200]) for n in range(40)]
     crops = [jpeg(each) for frame in frames for each in crop(frame, bays)]
-    states = {bay: RegionState("class 0", 0.9, time.time()) for bay in bays}
+    states = {bay: RegionState("class 0", 0.9) for bay in bays}
     for number, name in enumerate(NAMES):
         files = LiveFiles(project.live, name)
         files.write(Live(CameraReport(), states, simulated.SIZE))
@@ -160,7 +160,7 @@ def main(screenshots=None):
             client = stack.enter_context(LongLived(daemon.endpoint, 120))
             populate(client, world, folder, rng)
             lay_out(project, daemon.endpoint, rng)
-            link = stack.enter_context(serving_page(client, folder, ProjectViews(project, list)))
+            link = stack.enter_context(serving_page(client, folder, ProjectViews(project)))
             browser = stack.enter_context(running_browser())
             print("| view | median, s | slowest, s | median CPU, s | most CPU, s |")
             print("|---|---|---|---|---|")

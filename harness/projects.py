@@ -44,15 +44,15 @@ class Started:
         """The living processes of all that it has been seen to start."""
         with suppress(psutil.NoSuchProcess):
             self._family.update(psutil.Process(self.process.pid).children(recursive=True))
-        return [each for each in self._family if _command(each)]
+        return [each for each in self._family if command_of(each)]
 
     def part(self, word):
         """The oldest process with this word in its command, once there is one."""
-        found = wait_for(lambda: [x for x in self.family() if word in _command(x)])
+        found = wait_for(lambda: [x for x in self.family() if word in command_of(x)])
         return min(found, key=lambda each: (each.create_time(), each.pid))
 
 
-def _command(process):
+def command_of(process):
     with suppress(psutil.NoSuchProcess):
         return process.is_running() and " ".join(process.cmdline())
     return ""

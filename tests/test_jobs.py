@@ -3,6 +3,7 @@
 import os
 import signal
 import time
+from functools import partial
 from pathlib import Path
 
 import pytest
@@ -11,8 +12,9 @@ from harness.daemons import wait_for
 from streamda.jobs import ENDED_EARLY, Job
 
 
-def count(gate, *, progress):
-    progress.say("Began \udcff.")
+def count(gate, progress):
+    print("A library's own output.", flush=True)
+    progress.say("Began \udcff.", str(os.getpid()))
     with progress.counting("Counting", 2) as advance:
         while not Path(gate).exists():
             advance(1)
@@ -22,42 +24,45 @@ def count(gate, *, progress):
 
 
 @pytest.fixture
-def job(tmp_path, monkeypatch):
+def work(tmp_path, monkeypatch):
     monkeypatch.setenv("PYTHONPATH", str(Path(__file__).parents[1]))
-    job = Job(tmp_path / "jobs" / "job.json")
-    assert job.state().status == "idle"
-    job.start(count, tmp_path / "gate")
-    wait_for(lambda: job.state().done)
+    return partial(count, tmp_path / "gate")
+
+
+@pytest.fixture
+def job(work):
+    job = Job()
+    assert job.state.status == "idle"
+    job.start("count", work)
+    wait_for(lambda: job.state.done)
     yield job
     job.stop()
 
 
 def ended(job):
-    wait_for(lambda: job.state().status != "running")
-    return job.state()
+    wait_for(lambda: job.state.status != "running")
+    return job.state
 
 
-def test_another_process_sees_the_progress_and_then_the_end(job, tmp_path):
-    later = Job(tmp_path / "jobs" / "job.json")
-    state = later.state()
-    assert (state.status, state.name, state.step) == ("running", "count", "Counting")
-    assert (state.total, state.lines) == (2, ["Began \udcff."])
+def test_a_job_shows_its_progress_and_then_its_end_and_runs_alone(job, work, tmp_path):
+    assert (job.state.status, job.state.name, job.state.step) == ("running", "count", "Counting")
+    assert (job.state.total, job.state.lines[0]) == (2, "Began \udcff.")
     with pytest.raises(ValueError, match="running already"):
-        later.start(count, tmp_path / "gate")
+        job.start("count", work)
     (tmp_path / "gate").touch()
-    assert ended(later).status == "done"
+    assert ended(job).status == "done"
 
 
-def test_a_killed_job_has_failed_and_the_next_can_start_and_give_its_error(job, tmp_path):
-    os.kill(job.state().pid, signal.SIGKILL)
-    assert (ended(job).status, job.state().error) == ("failed", ENDED_EARLY)
+def test_a_killed_job_has_failed_and_the_next_can_start_and_give_its_error(job, work, tmp_path):
+    os.kill(int(job.state.lines[1]), signal.SIGKILL)
+    assert (ended(job).status, job.state.error) == ("failed", ENDED_EARLY)
     (tmp_path / "gate").write_text("no pictures")
-    job.start(count, tmp_path / "gate")
-    assert (ended(job).status, job.state().error) == ("failed", "no pictures")
+    job.start("count", work)
+    assert (ended(job).status, job.state.error) == ("failed", "no pictures")
 
 
-def test_a_job_can_be_stopped_even_as_it_starts(job, tmp_path):
+def test_a_job_can_be_stopped_even_as_it_starts(job, work):
     job.stop()
-    job.start(count, tmp_path / "gate")
+    job.start("count", work)
     job.stop()
-    assert job.state().status == "failed"
+    assert job.state.status == "failed"

@@ -2,19 +2,18 @@
 
 from typing import Annotated, Literal
 
-import typer
-
-from streamda.cli.options import connecting
+from streamda.cli.options import argument, connecting
 from streamda.cli.views.output import say, table
+
+Action = Literal["add", "rename", "merge", "split"]
 
 
 def classes(
     client: connecting.Connected,
     action: Annotated[
-        Literal["add", "rename", "merge", "split"] | None,
-        typer.Argument(metavar="[ACTION]", help="One of those above; else only list."),
+        Action | None, argument("[ACTION]", "One of those above; else only list.")
     ] = None,
-    names: Annotated[list[str] | None, typer.Argument(metavar="[NAME...]")] = None,
+    names: Annotated[list[str] | None, argument("[NAME...]", "The classes' names.")] = None,
     source: connecting.Source = None,
 ) -> None:
     """List, add, rename or merge classes. Every label is kept.

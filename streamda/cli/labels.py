@@ -51,7 +51,6 @@ def review(
     if not no_browser:
         typer.launch(server.launch_link + fragment)
     server.run()
-    models.job.stop()
 
 
 def _write_review(client: Client, id: str | None, n: int, output: Path, audit: bool) -> None:

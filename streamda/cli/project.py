@@ -2,18 +2,19 @@
 
 import os
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
-from streamda.cli.views.output import TERMINAL, say, table
-from streamda.daemon import require_posix
-
-if TYPE_CHECKING:
-    from streamda.project.folder import Project
+from streamda.cli.views.output import TERMINAL, say
+from streamda.pictures.folders import contents
+from streamda.pictures.names import crop_ref
+from streamda.project.cameras import Cameras
+from streamda.project.folder import Project
+from streamda.project.labels import Labels
+from streamda.project.training import train_first_model
 
 project = typer.Typer(
-    name="project",
     help="Do what the page of `streamda start` does, on its folder.",
     add_completion=False,
     no_args_is_help=True,
@@ -23,27 +24,18 @@ Pictures = Annotated[list[Path], typer.Argument(exists=True, help="Groups' folde
 
 
 @project.command()
-def add_camera(
-    folder: Folder,
-    camera: str,
-    source: Annotated[str, typer.Argument(help="An address, a video, a folder, or `simulated`.")],
-    replace: Annotated[bool, typer.Option("--replace", help="Change a camera's source.")] = False,
-) -> None:
-    """Add a camera, once it has given a picture. Write a password as ${VARIABLE}."""
-    from streamda.project import cameras
-
+def add_camera(folder: Folder, camera: str, source: str) -> None:
+    """Add an address, a video, a folder or `simulated`. Write a password as ${VARIABLE}."""
     if source != "simulated" and os.path.exists(source):  # noqa: PTH110, as Path's may quote it
         source = str(Path(source).absolute())
-    cameras.add_camera(_open(folder), camera, source, replace=replace)
+    Cameras(Project(folder)).add(camera, source)
     say(f"{camera} gives pictures.")
 
 
 @project.command()
 def remove_camera(folder: Folder, camera: str) -> None:
     """Stop watching a camera. Its crops and labels stay."""
-    from streamda.project import cameras
-
-    cameras.remove_camera(_open(folder), camera)
+    Cameras(Project(folder)).remove(camera)
 
 
 @project.command()
@@ -55,34 +47,13 @@ def set_region(
     was: Annotated[str | None, typer.Option(metavar="NAME", help="Its name until now.")] = None,
 ) -> None:
     """Add, move or rename a region. Its sides are pixels, or shares of the frame."""
-    from streamda.project import cameras
-
-    cameras.set_region(_open(folder), camera, region, box, was)
+    Cameras(Project(folder)).set_region(camera, region, box, was)
 
 
 @project.command()
 def remove_region(folder: Folder, camera: str, region: str) -> None:
     """Remove a region."""
-    from streamda.project import cameras
-
-    cameras.remove_region(_open(folder), camera, region)
-
-
-@project.command()
-def show(folder: Folder) -> None:
-    """List each region with the last state that `start` found."""
-    from streamda.project import cameras
-
-    opened = _open(folder)
-    rows = []
-    for name, camera in opened.cameras().items():
-        facts = cameras.describe(opened, name, camera)
-        cause = facts["report"] and facts["report"]["cause"]
-        for region in camera.regions or ["frame"]:
-            state = cause or facts["states"].get(region, {}).get("state", "-")
-            place = {"camera": name, "source": facts["source"], "region": region}
-            rows.append(place | {"state": state})
-    say(*table(rows))
+    Cameras(Project(folder)).remove_region(camera, region)
 
 
 @project.command()
@@ -92,15 +63,13 @@ def groups(
     split: Annotated[Path | None, typer.Option(metavar="GROUP", help="Split this one.")] = None,
 ) -> None:
     """Fill FOLDER/groups with links to look-alike crops. Delete strays there, then use `name`."""
-    from streamda.project.groups import Groups
-    from streamda.project.labels import Labels
+    from streamda.project.groups import Groups  # which takes a second to import
 
-    opened = _open(folder)
-    grouper, place = Groups(opened, Labels(opened, opened.connect())), opened.root / "groups"
+    opened = Project(folder)
+    grouper, place = Groups(opened, Labels(opened)), opened.root / "groups"
     found = grouper.split(_refs(opened, [split])) if split else grouper.ask(camera)
-    for link in (split or place).rglob("*"):  # A user's own files stay.
-        if link.is_symlink():
-            link.unlink()
+    for link in filter(Path.is_symlink, (split or place).rglob("*")):  # A user's own files stay.
+        link.unlink()
     for number, group in enumerate(found, 1):
         into = place / (f"{split.name}.{number}" if split else str(number))
         into.mkdir(parents=True, exist_ok=True)
@@ -115,10 +84,8 @@ def groups(
 @project.command()
 def name(folder: Folder, name: str, pictures: Pictures) -> None:
     """Give crops a class, which may be new. The name - takes their names back."""
-    from streamda.project.labels import Labels
-
-    opened = _open(folder)
-    labels, refs = Labels(opened, opened.connect()), _refs(opened, pictures)
+    opened = Project(folder)
+    labels, refs = Labels(opened), _refs(opened, pictures)
     if name == "-":
         labels.withdraw(refs)
     else:
@@ -128,32 +95,16 @@ def name(folder: Folder, name: str, pictures: Pictures) -> None:
 @project.command()
 def train(
     folder: Folder,
-    network: Annotated[
-        bool, typer.Option("--network", help="Train a pretrained network; needs torch.")
-    ] = False,
+    network: Annotated[bool, typer.Option("--network", help="Train one; needs torch.")] = False,
 ) -> None:
     """Train the first model on the named crops. A running `start` then serves it."""
-    from streamda.project.training import train_first_model
-
-    train_first_model(_open(folder), network, TERMINAL)
+    train_first_model(Project(folder), network, TERMINAL)
 
 
-def _open(folder: Path) -> "Project":
-    require_posix()
-    from streamda.project.folder import Project
-
-    return Project.create(folder)
-
-
-def _refs(opened: "Project", paths: list[Path]) -> list[str]:
+def _refs(opened: Project, paths: list[Path]) -> list[str]:
     """The refs of the crops at these paths, which may be links or copies under `labelled`."""
-    from streamda.pictures.folders import contents
-    from streamda.pictures.names import crop_ref
-
-    files = [path / x for path in paths for x in contents(path).files]
-    files = [path.resolve() for path in (*files, *filter(Path.is_file, paths))]
-    refs = []
-    for file in files:
+    files, refs = [path / x for path in paths for x in contents(path).files], []
+    for file in map(Path.resolve, (*files, *filter(Path.is_file, paths))):
         place = next(filter(file.is_relative_to, (opened.crops.resolve(), opened.labelled)), None)
         if not place:
             raise ValueError(f"{file} is no crop of {opened.root}")

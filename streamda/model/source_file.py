@@ -28,6 +28,19 @@ _IDENTIFYING_ARRAYS = (
 )
 
 
+class Comparison(msgspec.Struct, frozen=True):
+    """The accuracies of two models on the same rows, with all classes counted alike."""
+
+    rows: int
+    old: float
+    new: float
+    error: float  # the standard error of their difference
+
+    @property
+    def gain(self) -> float:
+        return self.new - self.old
+
+
 class RefitVerdict(msgspec.Struct, frozen=True):
     """How a refitted model compared with the model that it was refitted from."""
 
@@ -35,6 +48,7 @@ class RefitVerdict(msgspec.Struct, frozen=True):
     reason: str
     against: str  # the fingerprint of that model
     labels_until: float = 0.0  # the time of the newest label that its backbone was trained on
+    scores: dict[str, Comparison] = {}  # by the rows that each was measured on
 
 
 class SourcePictures(msgspec.Struct, frozen=True):

@@ -4,17 +4,20 @@ import os
 import signal
 import sys
 import time
-from collections.abc import Sequence
-from contextlib import suppress
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing, suppress
+from functools import partial
 from pathlib import Path
 from subprocess import DEVNULL, PIPE, Popen, TimeoutExpired
-from threading import Thread
+from threading import Event, Thread
 
 from streamda.daemon import logs
 from streamda.daemon.settings import Settings
 
 STOP_SECONDS = 60  # A daemon has so long to save its streams, and is then killed.
-FIRST_PAUSE, LONGEST_PAUSE = 0.5, 16  # seconds before a restart; each early death doubles it
+TICK_SECONDS = 0.25
+SETTLE_SECONDS = 8  # A part that has died twice within this time waits as long for its next start.
 
 # The keeper's input is a pipe from the parent, which the system closes however the parent ends.
 # Its output is the reading end of the child's log, which ends once all the child's processes have.
@@ -62,53 +65,53 @@ class Child:
 
 
 class Part:
-    """A child that is kept running. `trouble` says why it died, until it has run for a while."""
+    """A child that runs unless `inputs()` is None, and is restarted when it dies or they change.
 
-    def __init__(self, name: str, arguments: Sequence[str], folder: Path) -> None:
-        self.name, self._arguments, self._folder = name, arguments, folder
+    `trouble` says why it last died, until it has run for a while.
+    """
+
+    def __init__(
+        self, name: str, arguments: Sequence[str], folder: Path, inputs: Callable[[], object]
+    ) -> None:
+        self.name, self._start, self._inputs = name, partial(Child, arguments, folder), inputs
         self.trouble: str | None = None
-        self._child: Child | None = None
-        self._inputs: object = None
-        self._last_line = ""
-        self._began = self._due = 0.0
-        self._pause = FIRST_PAUSE
-
-    def keep(self, inputs: object) -> bool:
-        """Run the part unless `inputs` is None, and restart it if they change. Call this often.
-
-        Returns whether the part has died since the last call.
-        """
-        now = time.monotonic()
-        if inputs != self._inputs:
-            self.close()
-            self._inputs, self._due, self._pause, self.trouble = inputs, now, FIRST_PAUSE, None
-        if not self._child:
-            if inputs is not None and now >= self._due:
-                self._child, self._began = Child(self._arguments, self._folder), now
-                self._reader = Thread(target=self._forward_log, args=[self._child], daemon=True)
-                self._reader.start()
-        elif (status := self._child.process.poll()) is not None:
-            self.close()
-            if status:  # `watch` ends with 0 once it has played its video files.
-                cause = self._last_line.removeprefix("streamda: ")
-                self.trouble = cause if status > 0 else f"it was killed by signal {-status}"
-                logs.warning("part died", part=self.name, cause=self.trouble)
-            self._due = now + self._pause
-            self._pause = min(2 * self._pause, LONGEST_PAUSE) if status else FIRST_PAUSE
-            return bool(status)
-        elif now - self._began > LONGEST_PAUSE / 2:
-            self.trouble, self._pause = None, FIRST_PAUSE
-        return False
+        self._stopping, self._thread = Event(), Thread(target=self._keep_running, name=name)
+        self._thread.start()
 
     def close(self) -> None:
-        if self._child:
-            self._child.close()
-            self._reader.join(1)  # for its last words
-            self._child = None
+        self._stopping.set()
+        self._thread.join()
 
-    def _forward_log(self, child: Child) -> None:
-        with child.log:
-            for line in child.log:
-                self._last_line = line.decode(errors="replace").strip()
-                with suppress(OSError):  # The terminal may be gone.
-                    os.write(2, line)
+    def _keep_running(self) -> None:
+        while not self._stopping.wait(TICK_SECONDS):
+            try:
+                if (inputs := self._inputs()) is not None:
+                    self._run_child(inputs)
+                self.trouble = None
+            except OSError as error:  # The child has failed, or could not even be started.
+                logs.warning("part died", part=self.name, cause=str(error))
+                died_before, self.trouble = self.trouble, str(error)
+                self._stopping.wait(SETTLE_SECONDS if died_before else 0)
+
+    def _run_child(self, inputs: object) -> None:
+        settled = time.monotonic() + SETTLE_SECONDS
+        with ThreadPoolExecutor(1) as reader, closing(self._start()) as child:
+            last_line = reader.submit(_forward_log, child)
+            while (status := child.process.poll()) is None:
+                if self._stopping.wait(TICK_SECONDS) or self._inputs() != inputs:
+                    return
+                if time.monotonic() > settled:
+                    self.trouble = None
+        if status:  # `watch` ends with 0 once it has played its video files.
+            cause = last_line.result() if status > 0 else f"it was killed by signal {-status}"
+            raise ChildProcessError(cause.removeprefix("streamda: "))
+
+
+def _forward_log(child: Child) -> str:
+    """Copy the child's log to this process's until it ends, and return its last line."""
+    line = b"it wrote no log"
+    with child.log:
+        for line in child.log:
+            with suppress(OSError):  # The terminal may be gone.
+                os.write(2, line)
+    return line.decode(errors="replace").strip()

@@ -1,24 +1,24 @@
 """A bounded sample of a project's crops, gathered into groups of look-alikes."""
 
 import os
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from datetime import UTC, datetime
 from functools import lru_cache
 from glob import escape, glob
 from pathlib import Path
-from typing import NamedTuple
 from zlib import crc32
 
 import numpy as np
+from msgspec import Struct
 
 from streamda.arrays import Matrix, Vector
 from streamda.model.source import even_sample
 from streamda.pictures.backbone.builtin import SIDE, builtin
 from streamda.pictures.backbone.network import Backbone
+from streamda.pictures.cameras_file import Camera
 from streamda.pictures.names import CROP, crop_name, crop_ref, slug
 from streamda.pictures.raw import visible
-from streamda.pictures.regions import WHOLE_FRAME
 from streamda.pictures.stills import Unreadable, read_picture
 from streamda.project.folder import Project
 from streamda.project.grouping import halves, questions
@@ -28,7 +28,7 @@ WAITING_CROPS, NAMED_CROPS = 1000, 500  # At most so many are compared at once.
 HOURS = 48  # At most so many of a camera's hourly folders are listed.
 
 
-class Group(NamedTuple):
+class Group(Struct):
     refs: list[str]
     guess: str | None = None
     is_new: bool = False
@@ -40,18 +40,16 @@ class Groups:
         self._backbone = Backbone(*builtin())
         self._vector = lru_cache(4 * (WAITING_CROPS + NAMED_CROPS))(self._embed)
 
-    def ask(self, camera: str | None = None, skipped: Iterable[str] = ()) -> list[Group]:
+    def ask(self, camera: str | None = None, skipped: Sequence[str] = ()) -> list[Group]:
         """The groups and the single crops that are most worth a name, of one camera or of all."""
         project, sources = self._project, self._labels.source_files()
         given = dict(sorted(self._labels.given(sources).items()))
         cameras = {camera: project.camera(camera)} if camera else project.cameras()
         crops, passed = project.crops, {*given, *skipped}
         most = max(WAITING_CROPS // max(len(cameras), 1), 2)
-        refs = [
-            ref
-            for name, each in cameras.items()
-            for ref in _waiting(crops / slug(name), each.regions or WHOLE_FRAME, passed, most)
-        ]
+        refs = []
+        for name, each in cameras.items():
+            refs += _waiting(crops / slug(name), each, passed, most)
         names, numbers = np.unique(list(given.values()), return_inverse=True)
         if named := list(given):
             chosen = even_sample(numbers, NAMED_CROPS)
@@ -90,14 +88,14 @@ class Groups:
         return vector
 
 
-def _waiting(folder: Path, regions: Iterable[str], passed: set[str], most: int) -> list[str]:
-    """Some refs of a camera's crops that show its present regions, and are not among `passed`."""
+def _waiting(folder: Path, camera: Camera, passed: set[str], most: int) -> list[str]:
+    """Some refs of a camera's crops that are not among `passed`."""
     # Path objects would take most of the time in a large fleet.
     hours = _sample(glob(f"{escape(str(folder))}/*-*-*/??/"), min(most, HOURS))  # noqa: PTH207
     names = (name for hour in hours for name in os.listdir(hour) if CROP.fullmatch(name))  # noqa: PTH208
-    slugs = set(map(slug, regions))
-    shown = (name for name in names if name.partition("_")[2].rpartition(".")[0] in slugs)
-    refs = (crop_ref(folder.name, name) for name in shown)
+    if camera.regions and "frame" not in camera.regions:  # Whole frames were kept until then.
+        names = (name for name in names if "Z_frame." not in name)
+    refs = (crop_ref(folder.name, name) for name in names)
     return _sample([ref for ref in refs if ref not in passed], most)
 
 

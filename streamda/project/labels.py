@@ -4,12 +4,12 @@ Until there is a model, a named crop is copied into `labelled/CAMERA/CLASS/`, an
 source picture. From then on its label goes to the camera's record, where a review's labels are.
 """
 
+import os
 import shutil
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import NoReturn
 from unicodedata import normalize
 
 import numpy as np
@@ -19,19 +19,20 @@ from streamda.client.client import Client
 from streamda.files.labels import read_labels
 from streamda.files.outputs import replacing
 from streamda.files.table import Table, fold
-from streamda.inputs import Label
+from streamda.jobs import Job
 from streamda.pictures.names import CROP, crop_ref, is_crop, slug, under_camera
-from streamda.pictures.refs import PictureFolder
+from streamda.pictures.stills import read_picture
 from streamda.project.folder import Project
-from streamda.project.training import training_job
 from streamda.wire.messages import Refusal
 
 NAME_BYTES = 200  # of a class, whose name is a folder's
 
 
 class Labels:
-    def __init__(self, project: Project, client: Client) -> None:
-        self._project, self._client = project, client
+    """`training` is the job that trains the first model, during which no name may change."""
+
+    def __init__(self, project: Project) -> None:
+        self._project, self._client, self.training = project, Client(project.endpoint), Job()
         self._served: list[Served] = []  # the last one, so that its backbone is loaded once
 
     def source_files(self) -> dict[str, Path]:
@@ -102,7 +103,7 @@ class Labels:
 
     def rename(self, old: str, new: str) -> None:
         """Before the first model, rename a class. If `new` is another class, the two merge."""
-        if self._has_model():
+        if self._project.model.exists():
             raise ValueError("there is a model now, so use its classes: `streamda classes`")
         if not (refs := [ref for ref, name in self.given().items() if name == old]):
             raise ValueError(f"no crop is named {old!r}")
@@ -110,19 +111,15 @@ class Labels:
 
     def _has_model(self) -> bool:
         """Raises ValueError during the first training, since its model would miss the change."""
-        if training_job(self._project).state().status == "running":
+        if self.training.state.status == "running":
             raise ValueError("names cannot change during the first training; wait, or stop it")
         return self._project.model.exists()
 
     def _teach(self, refs: Sequence[str], name: str) -> None:
-        crops, client = PictureFolder(self._project.crops), self._client
-        by_camera = self._by_camera(refs)
-        pictures = {ref: crops.read("", ref) or _refuse(ref) for ref in refs}
-        classes = client.classes()
-        if name not in {str(each.name) for each in classes}:
-            is_number = name.isascii() and name.isdecimal() and isinstance(classes[0].name, int)
-            classes = client.change_classes("add", [int(name) if is_number else name])
-        label: Label = next((x.name for x in classes if str(x.name) == name), name)
+        crops, client, by_camera = self._project.crops, self._client, self._by_camera(refs)
+        pictures = {ref: read_picture(crop_file(crops, ref)) for ref in refs}
+        classes = client.change_classes("add", [name])  # which changes nothing if it is there
+        label = next((x.name for x in classes if str(x.name) == name), name)
         for camera, own in by_camera.items():
             self._served = [served_for(client, camera, self._served, None)]
             backbone = self._served[0].backbone
@@ -143,12 +140,8 @@ class Labels:
 def crop_file(crops: Path, ref: str) -> Path:
     file = (crops / ref).resolve()
     if not (is_crop(ref) and file.is_relative_to(crops.resolve()) and file.is_file()):
-        _refuse(ref)
+        raise ValueError(f"there is no crop {ref!r}; a full store may have deleted it")
     return file
-
-
-def _refuse(ref: str) -> NoReturn:
-    raise ValueError(f"there is no crop {ref!r}; a full store may have deleted it")
 
 
 def _check_folder_name(name: str) -> None:
@@ -164,5 +157,4 @@ def _check_folder_name(name: str) -> None:
 def _tidy(folder: Path) -> None:
     """Remove a class's folder, and then its camera's, if nothing is left in them."""
     with suppress(OSError):
-        folder.rmdir()
-        folder.parent.rmdir()
+        os.removedirs(folder)

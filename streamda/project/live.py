@@ -16,7 +16,6 @@ LONGEST_SIDE = 1280
 class RegionState(msgspec.Struct):
     state: str
     confidence: float
-    since: float  # a Unix time
 
 
 class Live(msgspec.Struct):
@@ -41,13 +40,6 @@ class LiveFiles:
     def write(self, live: Live) -> None:
         _replace(self._facts, msgspec.json.encode(live))
 
-    def forget(self) -> Live:
-        """Drop the states and the report of a `watch` that has ended, and return what is left."""
-        live = Live(size=self.read().size)
-        with suppress(OSError):
-            self.write(live)
-        return live
-
     def write_frame(self, picture: Image.Image) -> None:
         small, content = picture.copy(), BytesIO()
         small.thumbnail((LONGEST_SIDE, LONGEST_SIDE), Image.Resampling.BILINEAR)
@@ -55,14 +47,10 @@ class LiveFiles:
         self.wanted.unlink(missing_ok=True)
         _replace(self.frame, content.getvalue())
 
-    def delete(self) -> None:
-        for file in (self.frame, self.wanted, self._facts):
-            file.unlink(missing_ok=True)
-
 
 def _replace(file: Path, content: bytes) -> None:
     """In one step, but without waiting for the disk: these files need not outlast a power cut."""
-    file.parent.mkdir(mode=0o700, exist_ok=True)
     draft = file.with_name(f".{file.name}")
-    draft.write_bytes(content)
-    draft.replace(file)
+    with suppress(OSError):  # A full disk leaves the page stale, and stops no camera.
+        draft.write_bytes(content)
+        draft.replace(file)

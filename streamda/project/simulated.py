@@ -1,5 +1,6 @@
 """A drawn car park that stands in for a camera, for those who have none at hand."""
 
+import os
 import time
 from collections.abc import Sequence
 
@@ -18,18 +19,13 @@ PAINTS = ["#c0392b", "#2e6db4", "#e9ecef", "#1f2429", "#e0a526", "#2f8f6b", "#aa
 def save_frame(project: Project) -> None:
     """Save this second's frame. Cones appear only once there is a model, as a class it lacks."""
     second, folder = int(time.time()), project.root / SOURCE
-    if (file := folder / f"{second}.jpg").exists():
-        return
     stays = [3 * ((second + 3 * bay) // STAY_SECONDS) + bay for bay in range(len(BAYS))]
     states = ["free", "car", "car", "free", "cones" if project.model.exists() else "car"]
-    folder.mkdir(exist_ok=True)
     frame = draw([states[stay % len(states)] for stay in stays], stays)
     noise = Image.effect_noise(SIZE, 64).convert("RGB")  # Without any, a feed counts as frozen.
-    Image.blend(frame, noise, 0.04).save(folder / ".next", "JPEG")
-    (folder / ".next").replace(file)
-    for old in folder.glob("[0-9]" * 10 + ".jpg"):
-        if not 0 <= second - int(old.stem) < 5:
-            old.unlink()
+    folder.mkdir(exist_ok=True)
+    Image.blend(frame, noise, 0.04).save(draft := folder / f".{os.getpid()}", "JPEG")
+    draft.replace(folder / "latest.jpg")
 
 
 def draw(states: Sequence[str], seeds: Sequence[int]) -> Image.Image:

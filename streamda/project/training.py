@@ -1,13 +1,9 @@
 """A project's first model, from its named crops."""
 
-from streamda.jobs import Job, Progress
+from streamda.jobs import Progress
 from streamda.pictures.backbone import builtin
 from streamda.pictures.backbone.loading import Choice
 from streamda.project.folder import Project
-
-
-def training_job(project: Project) -> Job:
-    return Job(project.models / "first.json")
 
 
 def train_first_model(project: Project, network: bool, progress: Progress) -> None:

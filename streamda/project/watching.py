@@ -5,54 +5,52 @@ import sys
 import time
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from threading import Event, Thread
 
 from streamda.cameras import loop
 from streamda.cameras.feeds import Frame
 from streamda.cameras.outputs import Output, Result
+from streamda.client.client import Client
 from streamda.daemon import logs
-from streamda.pictures.cameras_file import Camera, Crops, read_outputs, resolved
+from streamda.pictures.cameras_file import Crops, read_outputs, resolved
 from streamda.pictures.raw import visible
+from streamda.project import simulated
 from streamda.project.folder import Project
-from streamda.project.live import LiveFiles, RegionState
+from streamda.project.live import Live, LiveFiles, RegionState
 from streamda.wire.cameras import CameraReport
 
 SELDOM_SECONDS = 5  # If frames come less often, each is saved, whether or not the page asks.
-RETRY_SECONDS = 3  # between two looks for a source that was missing
 
 
 class ToPage(Output):
-    """Writes what the page shows. A full disk leaves that stale, and stops no camera."""
+    """Writes what the page shows, and begins by forgetting the states of an earlier run."""
 
     def __init__(self, folder: Path, cameras: Iterable[str]) -> None:
         self._files = {name: LiveFiles(folder, name) for name in cameras}
-        self._live = {name: files.forget() for name, files in self._files.items()}
+        self._live = {name: Live(size=files.read().size) for name, files in self._files.items()}
         self._shown = dict.fromkeys(self._files, -float("inf"))
+        for name, files in self._files.items():
+            files.write(self._live[name])
 
     def show(self, camera: str, frame: Frame) -> None:
-        files, now = self._files[camera], time.monotonic()
+        files, live, now = self._files[camera], self._live[camera], time.monotonic()
         if now - self._shown[camera] > SELDOM_SECONDS or files.wanted.exists():
-            with suppress(OSError):
-                files.write_frame(visible(frame.picture))
+            live.size = frame.size
+            files.write_frame(visible(frame.picture))
+            files.write(live)
         self._shown[camera] = now
-        if self._live[camera].size != frame.size:
-            self._live[camera].size = frame.size
-            self._write(camera)
 
     def change(self, results: Sequence[Result]) -> None:
+        live = self._live[camera := results[0].camera]
         for x in results:
-            state = RegionState(x.state, x.confidence, x.since.timestamp())
-            self._live[x.camera].states[x.region] = state
-        self._write(results[0].camera)
+            live.states[x.region] = RegionState(x.state, x.confidence)
+        self._files[camera].write(live)
 
     def report(self, camera: str, report: CameraReport) -> None:
         self._live[camera].report = report
-        self._write(camera)
-
-    def _write(self, camera: str) -> None:
-        with suppress(OSError):
-            self._files[camera].write(self._live[camera])
+        self._files[camera].write(self._live[camera])
 
 
 def _watch(project: Project) -> None:
@@ -60,9 +58,10 @@ def _watch(project: Project) -> None:
     signal.signal(signal.SIGTERM, lambda *_: stopping.set())
     logs.configure("text")
     config, cameras = read_outputs(project.cameras_file), project.cameras()
-    config.crops = config.crops or Crops(str(project.crops))
+    config.crops, config.cameras = config.crops or Crops(str(project.crops)), {}
     page, missing = ToPage(project.live, cameras), []
-    config.cameras = {}
+    if is_simulated := any(camera.source == simulated.SOURCE for camera in cameras.values()):
+        simulated.save_frame(project)
     for name, camera in cameras.items():
         try:
             config.cameras[name] = resolved(camera, project.root)
@@ -70,22 +69,25 @@ def _watch(project: Project) -> None:
             logs.warning("camera offline", camera=name, cause=str(error))
             page.report(name, CameraReport("offline", str(error), time.time()))
             missing.append(camera)
-    Thread(target=_stop_once_found, args=[missing, project.root, stopping], daemon=True).start()
+
+    def tend_sources() -> None:
+        """Draw the simulated frames, and have this process restarted if a source appears."""
+        while not stopping.wait(1):
+            with suppress(OSError):  # The camera then reads as offline.
+                if is_simulated:
+                    simulated.save_frame(project)
+            for camera in missing:
+                with suppress(ValueError):
+                    resolved(camera, project.root)
+                    stopping.set()
+
+    Thread(target=tend_sources, daemon=True).start()
     if not config.cameras:
         stopping.wait()
     elif project.model.exists():
-        loop.watch(config, project.connect, None, stopping, [page])
+        loop.watch(config, partial(Client, project.endpoint), None, stopping, [page])
     else:
         loop.collect(config, stopping, [page])
-
-
-def _stop_once_found(missing: list[Camera], folder: Path, stopping: Event) -> None:
-    """End this process when a missing source appears. The supervisor then starts it again."""
-    while missing and not stopping.wait(RETRY_SECONDS):
-        for camera in missing:
-            with suppress(ValueError):
-                resolved(camera, folder)
-                stopping.set()
 
 
 if __name__ == "__main__":

@@ -12,15 +12,10 @@ from streamda.adaptation.adapter import Adapter
 from streamda.adaptation.examples import Examples
 from streamda.arrays import Indices
 from streamda.model.source import SourceModel
-from streamda.model.source_file import RefitVerdict
+from streamda.model.source_file import Comparison, RefitVerdict
 from streamda.records.classes import Changes, ClassList
+from streamda.refitting import judgement
 from streamda.refitting.fit import PoolHead, fit_pool, head_of, model_around
-from streamda.refitting.judgement import (
-    FEWEST_LABELS,
-    Comparison,
-    Judgement,
-    to_hold_out_apart,
-)
 from streamda.refitting.pool import SOURCE, Pool, pooled, quota
 from streamda.refitting.screening import left_out
 
@@ -30,11 +25,10 @@ FOLDS, MANY = 4, 64  # folds of cameras to judge by, but two for more labelled c
 
 class Refit(NamedTuple):
     model: SourceModel
-    judgement: Judgement
+    judgement: RefitVerdict  # which the model holds too
     cameras: int  # that it learned from
     labels: int
     left_out: dict[str, str]  # the other cameras, each with the reason
-    notes: tuple[str, ...] = ()  # for a user: what it has learned from, and what it has left out
 
 
 class NothingToLearn(ValueError):
@@ -44,13 +38,13 @@ class NothingToLearn(ValueError):
 def refit(model: SourceModel, adapters: Adapters) -> SourceModel:
     """The next source model, from what these cameras have seen and been told. None is changed.
 
-    It warns unless labels show the new model to be better. The model keeps that verdict as its
-    `refit_verdict`, which `streamda rollout` checks. `judged_refit` gives the figures.
+    It warns unless labels show the new model to be better. The model keeps that verdict and its
+    figures as `refit_verdict`, which `streamda rollout` checks.
     """
-    result = judged_refit(model, examples_of(model, adapters))
-    if (verdict := result.judgement.verdict) != "better":
-        warnings.warn(f"the new model is {verdict}: {result.judgement.reason}", stacklevel=2)
-    return result.model
+    new, judged, *_ = judged_refit(model, examples_of(model, adapters))
+    if judged.verdict != "better":
+        warnings.warn(f"the new model is {judged.verdict}: {judged.reason}", stacklevel=2)
+    return new
 
 
 def examples_of(model: SourceModel, adapters: Adapters) -> dict[str, Examples]:
@@ -75,38 +69,33 @@ def judged_refit(old: SourceModel, cameras: Mapping[str, Examples], changes: Cha
 
     before = PoolHead(head_of(old), np.array(classes.numbers(classes.outputs)))
     new, used = fit_pool(old, before.labels, pool)
-    lost = tuple(classes.names[label] for label in np.setdiff1d(before.labels, new.labels))
-    judgement = _judged(old, before, new, pool)._replace(lost=lost)
-    labels_until = old.refit_verdict.labels_until if old.refit_verdict else 0.0
-    verdict = RefitVerdict(judgement.verdict, judgement.reason, old.fingerprint, labels_until)
-    return Refit(
-        replace(model_around(new, old, used, classes.names), refit_verdict=verdict),
-        judgement,
-        cameras=len(cameras) - len(refused),
-        labels=int(np.sum(pool.told & (pool.cameras != SOURCE))),
-        left_out=refused,
-    )
+    lost = [classes.names[label] for label in np.setdiff1d(before.labels, new.labels)]
+    source, scores = pool.only(pool.cameras == SOURCE), _held_out_scores(old, before, pool)
+    rights = (head.answers(source) == source.labels for head in (before, new))
+    scores[judgement.ON_SOURCE] = judgement.compare(source.labels, *rights)
+    until = old.refit_verdict.labels_until if old.refit_verdict else 0.0
+    judged = RefitVerdict(*judgement.decide(scores, lost), old.fingerprint, until, scores)
+    model = replace(model_around(new, old, used, classes.names), refit_verdict=judged)
+    labels = int(np.sum(pool.told & (pool.cameras != SOURCE)))
+    return Refit(model, judged, len(cameras) - len(refused), labels, refused)
 
 
 def pickled_refit(job: Any) -> bytes:
-    """`judged_refit` as work for a trainer: a job is its arguments, and a result is bytes."""
+    """`judged_refit` as work for a cluster: a job is its arguments, and a result is bytes."""
     return pickle.dumps(judged_refit(*job))
 
 
-def _judged(old: SourceModel, before: PoolHead, new: PoolHead, pool: Pool) -> Judgement:
-    """Each label is scored by a head that was fitted without its fold."""
-    source, folds = pool.only(pool.cameras == SOURCE), _folds(pool)
-    rights = (each.answers(source) == source.labels for each in (before, new))
-    on_source, held = Comparison.of(source.labels, *rights), pool.told & (folds >= 0)
-    told, answers = pool.only(held), np.zeros_like(pool.labels)
-    if (known := np.isin(told.labels, before.labels)).sum() < FEWEST_LABELS:
-        return Judgement(on_source, None)
-    for fold in np.unique(folds[held]):
+def _held_out_scores(old: SourceModel, before: PoolHead, pool: Pool) -> dict[str, Comparison]:
+    """Score each label by a head that was fitted without its fold, if there are enough labels."""
+    folds, known = _folds(pool), np.isin(pool.labels, before.labels)
+    scored, answers = pool.told & (folds >= 0), np.zeros_like(pool.labels)
+    if np.sum(scored & known) < judgement.FEWEST_LABELS:
+        return {}
+    for fold in np.unique(folds[scored]):
         trial, _ = fit_pool(old, before.labels, pool.only(folds != fold))
         answers[folds == fold] = trial.answers(pool.only(folds == fold))
-    scored = told.labels, before.answers(told) == told.labels, answers[held] == told.labels
-    of_known, of_added = (Comparison.on(among, *scored) for among in (known, ~known))
-    return Judgement(on_source, Comparison.of(*scored), known=of_known, added=of_added)
+    rights = before.answers(pool) == pool.labels, answers == pool.labels
+    return judgement.compare_parts(pool.labels, *rights, {"held-out cameras": scored}, known)
 
 
 def _folds(pool: Pool) -> Indices:
@@ -117,5 +106,5 @@ def _folds(pool: Pool) -> Indices:
         labelled = np.unique(pool.cameras[fleet & pool.told])
         of_camera[labelled] = np.arange(len(labelled)) % (2 if len(labelled) > MANY else FOLDS)
     folds: Indices = of_camera[pool.cameras]
-    folds[to_hold_out_apart(folds, pool.labels, pool.beyond_source)] = FOLDS
+    folds[judgement.to_hold_out_apart(folds, pool.labels, pool.beyond_source)] = FOLDS
     return folds

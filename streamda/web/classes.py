@@ -2,44 +2,27 @@
 
 import json
 from dataclasses import dataclass
-from typing import Any
 
-import msgspec
-from flask import Blueprint, request
+from flask import Blueprint
 
 from streamda.client.client import Client
-from streamda.client.reports import Record
-from streamda.fleet.sources import source_choices
-from streamda.web.server import body
-
-
-class Change(msgspec.Struct):
-    """A change to the classes of a source, which a camera's name may stand for."""
-
-    action: str
-    names: list[str]
-    source: str | None = None
-    camera: str | None = None
+from streamda.fleet.sources import chosen_source, source_choices
+from streamda.web.server import Json, part
 
 
 @dataclass(frozen=True)
 class Classes:
+    """Each request is about the classes of a source, which a camera's name may stand for."""
+
     client: Client
 
     def routes(self) -> Blueprint:
-        routes = Blueprint("classes", __name__)
-        routes.get("/list")(self.listing)
-        routes.post("/change")(self.change)
-        return routes
+        return part("classes", reads=[self.listing], changes=[self.change])
 
-    def listing(self) -> dict[str, Any]:
-        report = self.client.status(request.args.get("camera"))
-        source = chosen_source(report, request.args.get("source"), request.args.get("camera"))
-        classes = [
-            x._asdict()
-            | {"name": json.dumps(x.name), "earlier_names": [*map(str, x.earlier_names)]}
-            for x in self.client.classes(source)
-        ]
+    def listing(self, source: str | None = None, camera: str | None = None) -> Json:
+        report = self.client.status(camera)
+        source = chosen_source(report, source, camera)
+        classes = [x._asdict() | {"name": json.dumps(x.name)} for x in self.client.classes(source)]
         return {
             "sources": source_choices(report),
             "source": source,
@@ -47,17 +30,8 @@ class Classes:
             "is_operator": report["daemon"].get("role") == "operator",
         }
 
-    def change(self) -> dict[str, Any]:
-        given = body(Change)
-        source = chosen_source(self.client.status(given.camera), given.source, given.camera)
-        self.client.change_classes(given.action, given.names, source)
-        return {}
-
-
-def chosen_source(report: Record, named: str | None, camera: str | None = None) -> str | None:
-    """The source of this camera, or the one that is named, or else the first of several."""
-    named, choices = (
-        report["streams"][camera]["source"] if camera else named,
-        source_choices(report),
-    )
-    return named if named in choices else min(choices, default=None)
+    def change(
+        self, action: str, names: list[str], source: str | None = None, camera: str | None = None
+    ) -> None:
+        source = chosen_source(self.client.status(camera), source, camera)
+        self.client.change_classes(action, names, source)

@@ -1,161 +1,97 @@
-"""The page's requests about models: it trains the next one, rolls it out, and goes back.
-
-Training and rollouts run as jobs. The next model and its verdict wait in a folder, so a reload of
-the page or a restart of its server loses neither.
-"""
+"""The page's requests about models: it trains the next one, rolls it out, and goes back."""
 
 import json
-import os
-import time
+from functools import partial
 from pathlib import Path
-from typing import Any
 
-import msgspec
-from flask import Blueprint, request
+from flask import Blueprint
 from platformdirs import user_state_path
 
 from streamda.client.client import Client
-from streamda.daemon.storage.files import stem_of, write_whole
+from streamda.daemon.storage.files import stem_of
 from streamda.dann.training import torch_installed
 from streamda.extras import PICTURES, install_command
+from streamda.fleet.refit import FleetSample
 from streamda.fleet.rollout import Rollout
-from streamda.fleet.sources import plans_of, source_choices, streams_of
-from streamda.jobs import Job, Progress
-from streamda.web.classes import chosen_source
-from streamda.web.server import body
-
-Json = dict[str, Any]
-
-
-class Order(msgspec.Struct):
-    source: str | None
-    backbone: bool = False  # whether a training includes it
-    back: bool = False  # whether a rollout goes back
-    doubts: list[str] = []  # of a rollout, which the user has read and overruled
+from streamda.fleet.sources import chosen_source, plans_of, source_choices, streams_of
+from streamda.jobs import Job, JobState, Progress
+from streamda.model.source import SourceModel
+from streamda.web.server import Json, part
 
 
 class Models:
-    """`folder` takes the next models and the job's state, and refs lead to pictures in `crops`.
+    """The next models wait in `folder`, so that a restart loses none. Refs lead into `crops`.
 
     Without a folder, each set of daemons has one in the user's state folder.
     """
 
     def __init__(self, client: Client, folder: Path | None, crops: Path | None) -> None:
         folder = folder or user_state_path("streamda-page") / stem_of(str(sorted(client.endpoints)))
-        self._client, self._folder = client, folder.absolute()
-        self._crops, self.job = crops.absolute() if crops else None, Job(folder / "job.json")
+        self._client, self._folder, self._crops, self._job = client, folder, crops, Job()
 
     def routes(self) -> Blueprint:
-        routes = Blueprint("models", __name__)
-        for view in (self.state, self.progress):
-            routes.get(f"/{view.__name__}")(view)
-        for action in (self.train, self.check, self.rollout, self.stop):
-            routes.post(f"/{action.__name__}")(action)
-        return routes
+        changes = self.train, self.check, self.rollout, self._job.stop
+        return part("models", reads=[self.state, self.progress], changes=changes)
 
-    def state(self) -> Json:
+    def state(self, source: str | None = None) -> Json:
         report = self._client.status()
-        source = chosen_source(report, request.args.get("source"))
-        plans, streams = (
-            list(plans_of(report, source).values()),
-            streams_of(report, source).values(),
-        )
-        classes, verdict = self._client.classes(source), self._file(source).with_suffix(".json")
-        served = {each["fingerprint"] for each in (*plans, *streams)}
+        source = chosen_source(report, source)
+        plans, streams = plans_of(report, source).values(), streams_of(report, source).values()
+        classes = self._client.classes(source)
         return {
             "sources": source_choices(report),
             "source": source,
-            "served": sorted(served),
+            "served": sorted({each["fingerprint"] for each in (*plans, *streams)}),
             "cameras": len(streams),
             "labels": sum(each.labels for each in classes),
             "classes": sum(each.in_model for each in classes),
             "added": [(json.dumps(x.name), x.labels) for x in classes if not x.in_model],
             "can_go_back": any(plan["previous"] or plan["exceptions"] for plan in plans),
-            "obstacle": _obstacle(report),
-            "backbone_obstacle": self._backbone_obstacle(plans[0]),
-            "next": json.loads(verdict.read_bytes()) if verdict.exists() else None,
+            "is_operator": report["daemon"].get("role") == "operator",
+            "backbone_obstacle": self._backbone_obstacle(next(iter(plans))),
+            "next": _summary(file) if (file := self._file(source)).exists() else None,
         }
 
-    def progress(self) -> Json:
-        return msgspec.structs.asdict(self.job.state())
+    def progress(self) -> JobState:
+        return self._job.state
 
-    def train(self) -> Json:
-        order = body(Order)
-        crops = self._crops if order.backbone else None
-        self.job.start(train, self._client, order.source, self._file(order.source), crops)
-        return {}
+    def train(self, source: str | None, backbone: bool) -> None:
+        self._folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+        crops = self._crops if backbone else None
+        self._job.start("train", partial(_train, self._client, source, self._file(source), crops))
 
-    def check(self) -> Json:
+    def check(self, source: str | None, back: bool) -> Json:
         """What a rollout would change, and the reasons against it."""
-        order = body(Order)
-        file = None if order.back else self._file(order.source)
-        checked = Rollout(self._client, file, order.source)
+        checked = Rollout(self._client, None if back else self._file(source), source)
         return {"changes": list(checked.changes()), "doubts": list(checked.doubts())}
 
-    def rollout(self) -> Json:
-        order = body(Order)
-        if order.back:
-            self.job.start(go_back, self._client, order, self._crops)
-        else:
-            self.job.start(roll_out, self._client, order, self._file(order.source), self._crops)
-        return {}
-
-    def stop(self) -> Json:
-        self.job.stop()
-        return {}
+    def rollout(self, source: str | None, back: bool, doubts: list[str]) -> None:
+        """`doubts` are those that the user has read and overruled."""
+        checked = Rollout(self._client, None if back else self._file(source), source)
+        if unread := [doubt for doubt in checked.doubts() if doubt not in doubts]:
+            raise ValueError(f"nothing was rolled out. {unread[0]}")
+        self._job.start("go_back" if back else "roll_out", checked.carry_out)
 
     def _file(self, source: str | None) -> Path:
         return self._folder / (f"next-{stem_of(source)}.sda" if source else "next.sda")
 
     def _backbone_obstacle(self, plan: Json) -> str | None:
-        if not plan.get("trainable"):
-            return "This needs a model that was fitted on pictures."
-        if not self._crops:
-            return "This needs the cameras' crops: start the page with --pictures DIR."
-        if not torch_installed():
-            return f"This needs torch: {install_command(*PICTURES)}"
-        return None
+        if not (plan["trainable"] and self._crops):
+            return "This needs a model that was fitted on pictures, and the crops: --pictures DIR."
+        return None if torch_installed() else f"This needs torch: {install_command(*PICTURES)}"
 
 
-def _obstacle(report: Json) -> str | None:
-    if os.name != "posix":
-        return "On Windows, use the commands refit and rollout."
-    if report["daemon"].get("role") != "operator":
-        return "Training and rollouts need an operator's key: start the page with --key."
-    if absent := ", ".join(report["unreachable"]):
-        return f"Training and rollouts need every daemon, and {absent} does not answer."
-    return None
+def _summary(file: Path) -> Json:
+    model = SourceModel.load(file)
+    time, judgement = file.stat().st_mtime, model.refit_verdict
+    return {"fingerprint": model.fingerprint, "time": time, "judgement": judgement}
 
 
-def train(
+def _train(
     client: Client, source: str | None, file: Path, crops: Path | None, progress: Progress
 ) -> None:
-    """Write the next model, and beside it the verdict that the page shows."""
-    from streamda.fleet.refit import BackboneTraining, FleetRefit
+    fleet = FleetSample(client, source, progress)
+    if crops:
+        from streamda.fleet.backbone import refit_backbone  # which needs the `watch` extra
 
-    refit = FleetRefit(client, source).run(progress, BackboneTraining(crops) if crops else None)
-    model, judgement = refit.model, refit.judgement
-    verdict = {
-        "fingerprint": model.fingerprint,
-        "time": time.time(),
-        "verdict": judgement.verdict,
-        "reason": judgement.reason,
-        "scores": [{"on": on, **each._asdict()} for on, each in judgement.comparisons.items()],
-        "notes": refit.notes,
-    }
-    file.with_suffix(".json").unlink(missing_ok=True)  # so that it never describes another model
-    model.save(file)
-    write_whole(file.with_suffix(".json"), [json.dumps(verdict).encode()])
-
-
-def roll_out(
-    client: Client, order: Order, file: Path, crops: Path | None, progress: Progress
-) -> None:
-    checked = Rollout(client, file, order.source)
-    if doubts := [doubt for doubt in checked.doubts() if doubt not in order.doubts]:
-        raise ValueError(f"nothing was rolled out. {doubts[0]}")
-    checked.carry_out(progress, crops)
-
-
-def go_back(client: Client, order: Order, crops: Path | None, progress: Progress) -> None:
-    Rollout(client, None, order.source).carry_out(progress, crops)
+    fleet.save(refit_backbone(fleet, crops) if crops else fleet.refit(), file)

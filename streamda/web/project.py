@@ -1,58 +1,31 @@
 """What the page of `streamda start` asks about its folder: cameras, regions, groups, training."""
 
-from collections.abc import Callable
+from collections.abc import Sequence
 from contextlib import suppress
+from functools import partial
 from threading import Thread
-from typing import Any
 
-import msgspec
-from flask import Blueprint, Response, abort, request
-from msgspec import Struct
+from flask import Blueprint, abort
 
 from streamda.dann.training import torch_installed
 from streamda.extras import PICTURES, install_command
-from streamda.pictures.names import slug
 from streamda.pictures.refs import PictureFolder
-from streamda.pictures.regions import Box
-from streamda.project import cameras
+from streamda.project.cameras import Cameras, missing_libraries
+from streamda.project.children import Part
 from streamda.project.folder import Project
 from streamda.project.groups import Groups
 from streamda.project.labels import Labels
 from streamda.project.live import LiveFiles
-from streamda.project.supervisor import missing_libraries
-from streamda.project.training import train_first_model, training_job
-from streamda.web.server import body
-
-Json = dict[str, Any]
-
-
-class CameraForm(Struct):
-    camera: str
-    source: str = ""
-    user: str = ""
-    password: str = ""
-    replace: bool = False
-
-
-class RegionForm(Struct):
-    camera: str
-    region: str
-    box: Box | None = None  # None removes the region
-    was: str | None = None
-
-
-class Crops(Struct):
-    refs: list[str] = []
-    name: str | None = None  # None takes their names back
-    camera: str | None = None
+from streamda.project.training import train_first_model
+from streamda.web.server import Json, part
 
 
 class ProjectViews:
-    """`troubles` returns a sentence on each process that has lately died."""
+    """`parts` are the project's processes, whose troubles the page shows."""
 
-    def __init__(self, project: Project, troubles: Callable[[], list[str]]) -> None:
-        self._project, self._troubles, self._job = project, troubles, training_job(project)
-        self._labels = Labels(project, project.connect())
+    def __init__(self, project: Project, parts: Sequence[Part] = ()) -> None:
+        self._project, self._parts, self._cameras = project, parts, Cameras(project)
+        self._labels = Labels(project)
         self._groups = Groups(project, self._labels)
         Thread(target=self._embed_crops, daemon=True).start()
 
@@ -62,113 +35,49 @@ class ProjectViews:
             self._groups.ask()
 
     def routes(self) -> Blueprint:
-        routes = Blueprint("project", __name__)
-        pictures = self.frame, self.moved, self.picture
-        for view in (*pictures, self.overview, self.named, self.training):
-            routes.get(f"/{view.__name__}")(view)
-        edits = self.add_camera, self.remove_camera, self.set_region, self.realign
-        naming = self.groups, self.split, self.name, self.rename
-        for edit in (*edits, *naming, self.train, self.stop_training):
-            routes.post(f"/{edit.__name__}")(edit)
-        return routes
+        cameras, groups, labels = self._cameras, self._groups, self._labels
+        reads = self.overview, self.frame, self.picture, self.named, self.training
+        edits = cameras.add, cameras.remove, cameras.set_region, cameras.remove_region
+        naming = groups.ask, groups.split, labels.name, labels.withdraw, labels.rename
+        return part("project", reads, [*edits, *naming, self.train, labels.training.stop])
 
-    def overview(self) -> Json:
+    def overview(self, camera: str | None = None) -> Json:
         """Every camera, or the one that is named."""
-        project, name = self._project, request.args.get("camera")
-        shown = {name: project.camera(name)} if name else project.cameras()
+        troubles = {each.name: trouble for each in self._parts if (trouble := each.trouble)}
         return {
-            "cameras": [cameras.describe(project, *each) for each in shown.items()],
-            "has_model": project.model.exists(),
+            "cameras": self._cameras.describe(camera, is_watched="cameras" not in troubles),
+            "has_model": self._project.model.exists(),
             "missing": missing_libraries(),
-            "troubles": self._troubles(),
+            "troubles": troubles,
         }
 
-    def frame(self) -> Response:
+    def frame(self, camera: str) -> bytes:
         """A camera's last saved frame. The request also makes `watch` save the next one."""
-        files = LiveFiles(self._project.live, request.args["camera"])
-        response = _jpeg(files.frame.read_bytes() if files.frame.exists() else None)
+        files = LiveFiles(self._project.live, camera)
         files.wanted.touch()
-        return response
+        return files.frame.read_bytes() if files.frame.exists() else abort(404)
 
-    def moved(self) -> Response:
-        """A moved camera's frame from "before" or "after", with its regions drawn on it."""
-        ref = f"{slug(request.args['camera'])}/moved-{request.args['when']}.jpg"
-        return _jpeg(PictureFolder(self._project.crops).jpeg("", ref, large=True))
-
-    def picture(self) -> Response:
+    def picture(self, ref: str, name: str | None = None) -> bytes:
         """A crop, or its copy among the source pictures if `name` gives its class."""
-        project, ref, name = self._project, request.args["ref"], request.args.get("name")
         copy = f"{ref.partition('/')[0]}/{name}/{ref.rpartition('/')[2]}"
-        folder, path = (project.labelled, copy) if name else (project.crops, ref)
-        return _jpeg(PictureFolder(folder).jpeg("", path, large=False))
+        folder, path = (self._project.labelled, copy) if name else (self._project.crops, ref)
+        return PictureFolder(folder).jpeg("", path, large=False) or abort(404)
 
-    def add_camera(self) -> Json:
-        form = body(CameraForm)
-        source = cameras.with_login(form.source.strip(), form.user, form.password)
-        cameras.add_camera(self._project, form.camera, source, replace=form.replace)
-        return {}
-
-    def remove_camera(self) -> Json:
-        cameras.remove_camera(self._project, body(CameraForm).camera)
-        return {}
-
-    def set_region(self) -> Json:
-        form = body(RegionForm)
-        if form.box:
-            cameras.set_region(self._project, form.camera, form.region, form.box, form.was)
-        else:
-            cameras.remove_region(self._project, form.camera, form.region)
-        return {}
-
-    def realign(self) -> Json:
-        cameras.realign(self._project, body(CameraForm).camera)
-        return {}
-
-    def groups(self) -> list[Json]:
-        """The refs in the request are those that the user has skipped."""
-        form = body(Crops)
-        return [group._asdict() for group in self._groups.ask(form.camera, form.refs)]
-
-    def split(self) -> list[Json]:
-        return [group._asdict() for group in self._groups.split(body(Crops).refs)]
-
-    def named(self) -> Json:
+    def named(self, name: str | None = None) -> Json:
         """Each class with its number of pictures, and the refs of the class `name`."""
-        name, classes = request.args.get("name"), self._labels.classes()
         given = self._labels.given() if name else {}
         return {
-            "classes": [{"name": x, "pictures": count} for x, count in classes.items()],
-            "refs": sorted(ref for ref, x in given.items() if x == name),
+            "classes": list(self._labels.classes().items()),
+            "refs": sorted(ref for ref in given if given[ref] == name),
             "has_model": self._project.model.exists(),
         }
 
-    def name(self) -> Json:
-        form = body(Crops)
-        if form.name is None:
-            self._labels.withdraw(form.refs)
-            return {}
-        return {"name": self._labels.name(form.refs, form.name)}
-
-    def rename(self) -> Json:
-        self._labels.rename(*body(tuple[str, str]))
-        return {}
-
     def training(self) -> Json:
-        needs = None if torch_installed() else install_command(*PICTURES)
-        facts = {"has_model": self._project.model.exists(), "network_needs": needs}
-        return facts | dict(msgspec.to_builtins(self._job.state()))
+        return {
+            "job": self._labels.training.state,
+            "has_model": self._project.model.exists(),
+            "network_needs": None if torch_installed() else install_command(*PICTURES),
+        }
 
-    def train(self) -> Json:
-        network = body(dict[str, bool]).get("network", False)
-        self._job.start(train_first_model, self._project, network)
-        return {}
-
-    def stop_training(self) -> Json:
-        self._job.stop()
-        return {}
-
-
-def _jpeg(content: bytes | None) -> Response:
-    if not content:
-        abort(404, "There is no such picture.")
-    return Response(content, mimetype="image/jpeg")
+    def train(self, network: bool) -> None:
+        self._labels.training.start("train", partial(train_first_model, self._project, network))

@@ -1,11 +1,14 @@
 """Serving the page on loopback, to whoever has its link and to nobody else."""
 
+import json
 import logging
 import mimetypes
 import secrets
 import socket
-from collections.abc import Iterable
-from typing import Any, TypeVar
+from collections.abc import Callable, Iterable
+from functools import partial
+from inspect import signature
+from typing import Any
 
 import msgspec
 from flask import Blueprint, Flask, Response, abort, redirect, request
@@ -13,7 +16,8 @@ from waitress.server import create_server
 from waitress.wasyncore import close_all
 from werkzeug.exceptions import HTTPException
 
-T = TypeVar("T")
+Json = dict[str, Any]
+View = Callable[..., object]
 
 HOST = "127.0.0.1"
 THREADS = 8  # a browser opens six connections, and a daemon that is away holds up two
@@ -70,9 +74,29 @@ class Server:
         self._server.trigger.pull_trigger(lambda: close_all(self._sockets))
 
 
-def body(shape: type[T]) -> T:
-    """The request's JSON body. Raises ValueError if it has another shape."""
-    return msgspec.json.decode(request.get_data(), type=shape)
+def part(name: str, reads: Iterable[View], changes: Iterable[View]) -> Blueprint:
+    """Answer at each function's name, with its result as JSON, or as a JPEG picture if it is bytes.
+
+    A read takes its arguments from a GET's query, and a change from a POST's JSON body.
+    """
+    routes = Blueprint(name, __name__)
+    for route, views in (routes.get, reads), (routes.post, changes):
+        for view in views:
+            route(f"/{view.__name__}", endpoint=view.__name__)(partial(_answer, view))
+    return routes
+
+
+def _answer(view: View) -> Response:
+    """Raises ValueError unless the request's arguments have the types that the view declares."""
+    is_post = request.method == "POST"
+    given = msgspec.json.decode(request.get_data(), type=Json) if is_post else request.args
+    arguments = {}
+    for name, parameter in signature(view).parameters.items():
+        if name in given or parameter.default is parameter.empty:
+            arguments[name] = msgspec.convert(given.get(name), parameter.annotation, strict=False)
+    if isinstance(answer := view(**arguments), bytes):
+        return Response(answer, mimetype="image/jpeg")
+    return Response(json.dumps(msgspec.to_builtins(answer)), mimetype="application/json")
 
 
 def _app(parts: Iterable[Blueprint]) -> Flask:

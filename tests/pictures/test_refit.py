@@ -41,7 +41,7 @@ def judge(tmp_path, rng):
             judge.shown.append({each.tobytes() for each in fleet.pixels})
             return perfect
 
-        return trained_refit(old, ClassList(old.classes.tolist()), examples, train)
+        return trained_refit(old, ClassList(old.classes.tolist()), examples, train)[:2]
 
     judge.example = example
     return judge
@@ -60,15 +60,16 @@ def test_each_label_is_scored_by_a_trial_that_saw_neither_it_nor_any_of_a_held_o
     assert all(sum(trials(each)) == 1 for each in labelled)
     assert [trials(each) for each in labelled + others if each.camera == "b"] == [[0, 1]] * 11
     assert [trials(each)[0] for each in labelled[:10]] == [False] * 5 + [True] * 5
-    assert (judgement.labels.rows, judgement.cameras.rows) == (40, 20)
-    assert (judgement.labels.old, judgement.labels.new) == pytest.approx((0, 1))
+    on_labels, on_cameras = (judgement.scores[f"held-out {x}"] for x in ("labels", "cameras"))
+    assert (on_labels.rows, on_cameras.rows) == (40, 20)
+    assert (on_labels.old, on_labels.new) == pytest.approx((0, 1))
     assert new.refit_verdict.verdict == "better"
 
     # The model that these labels have trained is not judged on them again.
     assert judge(labelled + others, old=new)[1].verdict == "unproven"
     later = [judge.example("a", n, was_right=True) for n in range(10, 30)]
     _, judgement = judge(labelled + later, old=new)
-    assert (judgement.labels.rows, judgement.verdict) == (20, "not better")
+    assert (judgement.scores["held-out labels"].rows, judgement.verdict) == (20, "not better")
 
 
 def test_a_gain_on_hard_rows_does_not_outweigh_a_loss_on_ordinary_ones(judge):
@@ -145,7 +146,7 @@ def test_a_nightly_refit_learns_odd_cameras_and_rolls_out_only_when_allowed_and_
 
         said = streamda(*nightly, "moved", "--new-labels", 20).out
         new = SourceModel.load("new.sda")
-        assert "Embedded the pictures of 29 label(s)" in said and "Rolled out" in said
+        assert "Rolled out" in said
         assert client.status()["daemon"]["fingerprint"] == new.fingerprint
         assert "is better" not in streamda(*rerun).out
         assert new.fingerprint == SourceModel.load("other.sda").fingerprint
@@ -185,7 +186,7 @@ def test_refit_says_what_it_needs_and_what_it_leaves_out(streamda, rng, monkeypa
         refit += "--timeout", 60
         assert "name that file with --backbone" in streamda(*refit).err
         said = streamda(*refit, "--backbone", backbone).out
-        assert "Wrote new.sda" in said and "Left out 1 label(s) that are `unknown`" in said
+        assert "Wrote new.sda" in said and "1 camera(s) and 1 of their labels" in said
         assert all(f"Skipped {Path('crops', ref).resolve()}: " in said for ref in refs[2:])
 
         monkeypatch.setattr(training, "torch_installed", lambda: False)
@@ -230,11 +231,5 @@ def test_a_backbone_learns_an_added_class_beside_a_renamed_one_and_going_back_ke
             == truth[33:]
         )
 
-        # These labels have no vector of the old backbone, whose file this account has no note of.
-        with Client(daemon.endpoint, 60, extractor=new.extractor) as later:
-            rows = trained.embed(list(map(trained.resize, frames[33:])))
-            later.teach("gate", rows, truth[33:], refs[33:])
-        monkeypatch.setenv("STREAMDA_CACHE", str(Path("other").absolute()))
-        said = streamda("rollout", "--back", "--backbone", file, *to).out
-        assert "Embedded the pictures of 3 label(s)" in said
-        assert client.labelled("gate").labels == truth
+        assert "Gone back" in streamda("rollout", "--back", *to[2:]).out
+        assert client.labelled("gate").labels == truth[:33]

@@ -1,13 +1,12 @@
 """Adding cameras and editing regions, in a file that a person may also edit."""
 
-import json
-
 import pytest
 
 pytest.importorskip("av", reason="needs the watch extra")
 
 from harness.cameras import jpeg, web_camera
-from streamda.project import cameras, simulated
+from streamda.project import simulated
+from streamda.project.cameras import Cameras
 from streamda.project.folder import Project, read_toml
 
 BY_HAND = """\
@@ -23,7 +22,7 @@ states.left.threshold = 0.9
 @pytest.fixture
 def project(tmp_path, monkeypatch):
     monkeypatch.setenv("STREAMDA_CACHE", str(tmp_path / "cache"))
-    project = Project.create(tmp_path / "folder")
+    project = Project(tmp_path / "folder")
     project.cameras_file.write_text(BY_HAND)
     return project
 
@@ -45,37 +44,22 @@ def test_edits_keep_comments_and_a_renamed_region_keeps_its_settings(project, st
     assert read_toml(project.cameras_file)["cameras"]["yard"]["states"] == {
         "van": {"threshold": 0.9}
     }
-    shown = run("show").out
-    assert "bay 2" in shown and "bay 1" not in shown and "hunter2" not in shown
+    assert list(project.camera("drawn").regions) == ["bay 2"]
     assert not run("remove-camera", "drawn").status
     assert list(project.cameras()) == ["yard"]
 
 
 def test_the_page_gets_boxes_as_shares_and_no_password(project):
-    described = cameras.describe(project, "yard", project.camera("yard"))
+    (described,) = Cameras(project).describe("yard", is_watched=True)
     assert described["regions"] == [{"name": "left", "box": (0, 0, 0.5, 0.5)}]
-    assert described["source"] == "rtsp://yard.example" and "hunter2" not in json.dumps(described)
-
-
-@pytest.mark.parametrize("source", ["rtsp://me:hun/ter2@host/x", "me:hunter2@host", "rtsp://[hun"])
-def test_a_mistyped_address_shows_none_of_its_password(project, source):
-    project.cameras_file.write_text(f"cameras.a.source = '{source}'")
-    assert cameras.describe(project, "a", project.camera("a"))["source"] == "…"
+    assert "hunter2" not in str(described)
 
 
 @pytest.mark.parametrize("source", ["${SECRET}", "~nobody-at-all/${SECRET}"])
 def test_an_error_does_not_quote_a_variable(project, monkeypatch, source):
     monkeypatch.setenv("SECRET", "hunter2")
     with pytest.raises(ValueError, match=r"no file or folder .*\$\{SECRET}$"):
-        cameras.add_camera(project, "new", source)
-
-
-def test_a_new_source_of_another_shape_keeps_each_region_as_a_share(project):
-    project.cameras_file.write_text(BY_HAND.replace("[200, 100]", "[200, 200]"))
-    cameras.add_camera(project, "yard", "simulated", replace=True)
-    yard = project.camera("yard")
-    assert yard.size == simulated.SIZE and yard.regions == {"left": (0, 0, 0.5, 0.25)}
-    assert "# the van's" in project.cameras_file.read_text()
+        Cameras(project).add("new", source)
 
 
 def test_a_camera_is_added_only_once_it_gives_a_picture(project):
@@ -85,7 +69,7 @@ def test_a_camera_is_added_only_once_it_gives_a_picture(project):
 
     with web_camera(answer) as address:
         with pytest.raises(ValueError, match=r"gave no picture.*password"):
-            cameras.add_camera(project, "web", cameras.with_login(address, "me", "wrong"))
+            Cameras(project).add("web", address, "me", "wrong")
         assert project.cameras_file.read_text() == BY_HAND
-        cameras.add_camera(project, "web", cameras.with_login(address, "me", "p@ss/w#rd?"))
+        Cameras(project).add("web", address, "me", "p@ss/w#rd?")
     assert project.camera("web").size == simulated.SIZE

@@ -11,6 +11,7 @@ from harness.daemons import wait_for
 from harness.live import PASSWORD, USER, RtspCamera, find_program, rtsp_server
 from harness.pictures import write_video
 from harness.projects import running_start
+from streamda import Client
 from streamda.pictures.cameras_editing import editing
 from streamda.pictures.stills import read_picture
 from streamda.project import simulated
@@ -75,10 +76,11 @@ def wait_for_states(browser, *states):
     wait_for(lambda: browser.each(".editor .tag strong") == list(states), timeout=180)
 
 
-def test_from_an_empty_folder_to_live_answers_a_new_class_and_back(browser, tmp_path):
+def test_from_an_empty_folder_to_live_answers_a_new_class_and_back(browser, tmp_path, monkeypatch):
     # Only distinct crops are kept, so the film has many times as many scenes as are needed.
     mixed = [["car", "free", "free"], ["free", "car", "free"]] * 60
     busy, steady = film(tmp_path / "busy.mp4", mixed, 0), mixed[:1] * 8
+    monkeypatch.setenv("STREAMDA_CACHE", str(tmp_path / "cache"))
     project = Project(tmp_path / "folder")
     with rtsp_server(tmp_path) as port, running_start(project.root) as started:
         browser.open(started.link)
@@ -151,7 +153,7 @@ def test_from_an_empty_folder_to_live_answers_a_new_class_and_back(browser, tmp_
             browser.wait_for_text("#view", "Gone back", timeout=180)
             wait_for(lambda: started.states().get("left", "cones") != "cones")
 
-        with project.connect() as client:
+        with Client(project.endpoint) as client:
             assert sum(x.label == "cones" for x in client.labels("gate <b>")) >= 5
         shown = str(started.get("overview")) + started.log + browser.driver.page_source
     assert "s3cret" in project.cameras_file.read_text() and "s3cret" not in shown

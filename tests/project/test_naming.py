@@ -9,7 +9,7 @@ import pytest
 
 from harness.projects import store_crops
 from streamda import SourceModel
-from streamda.project import cameras
+from streamda.project.cameras import Cameras
 from streamda.project.folder import Project
 from streamda.project.grouping import CARDS, GROUPS, halves, questions
 from streamda.project.groups import Groups
@@ -19,15 +19,14 @@ from streamda.project.labels import Labels
 @pytest.fixture
 def project(tmp_path, monkeypatch):
     monkeypatch.setenv("STREAMDA_CACHE", str(tmp_path / "cache"))
-    project = Project.create(tmp_path / "folder")
+    project = Project(tmp_path / "folder")
     project.cameras_file.write_text("[cameras.gate]\nsource = '.'\n")
     return project
 
 
 @pytest.fixture
 def labels(project):
-    with project.connect() as client:
-        yield Labels(project, client)
+    return Labels(project)
 
 
 def blobs(rng, centres, each=40):
@@ -79,7 +78,7 @@ def test_a_single_crop_of_a_class_that_the_model_never_saw_comes_first(project, 
     assert [[later[ref] for ref in x.refs] for x in groups.ask() if x.is_new] == [["cones"]]
 
 
-def test_only_crops_of_present_regions_are_grouped_and_a_damaged_one_is_left_out(project, labels):
+def test_whole_frames_from_before_the_regions_and_damaged_crops_are_not_grouped(project, labels):
     project.cameras_file.write_text("[cameras.gate]\nsource = '.'\nregions.'é_1' = [0, 0, 1, 1]")
     store_crops(project, "gate", ["car"] * 3, region="frame")
     damaged, *good = store_crops(project, "gate", ["car"] * 3, region="é_1")
@@ -89,10 +88,10 @@ def test_only_crops_of_present_regions_are_grouped_and_a_damaged_one_is_left_out
 
 def test_a_renamed_region_keeps_its_names_and_its_waiting_crops(project, labels):
     pytest.importorskip("tomlkit", reason="needs the watch extra")
-    cameras.set_region(project, "gate", "a/b", (0, 0, 1, 1))
+    Cameras(project).set_region("gate", "a/b", (0, 0, 1, 1))
     named, *waiting = store_crops(project, "gate", ["car"] * 4, region="a/b")
     labels.name([named], "car")
-    cameras.set_region(project, "gate", "door", (0, 0, 1, 1), was="a/b")
+    Cameras(project).set_region("gate", "door", (0, 0, 1, 1), was="a/b")
     assert sum(len(group.refs) for group in Groups(project, labels).ask()) == len(waiting)
     assert labels.given() == {named: "car"}
 

@@ -4,26 +4,25 @@ import signal
 import socket
 import subprocess
 import sys
+from contextlib import closing
 
 import pytest
 
 from harness.daemons import wait_for
 from harness.projects import running_start, store_crops
+from streamda.project.cameras import missing_libraries
 from streamda.project.children import Part
 from streamda.project.folder import Project
-from streamda.project.supervisor import claiming, missing_libraries
+from streamda.project.supervisor import claiming
 
 
 def test_a_part_that_fails_says_why_and_is_started_again(tmp_path):
-    part = Part("daemon", ["json.tool", "input.json", "output.json"], tmp_path)
     (tmp_path / "input.json").write_text("{")
-    try:
-        wait_for(lambda: part.keep("same") or part.trouble)
-        assert "Expecting property name" in part.trouble
+    command = ["json.tool", "input.json", "output.json"]
+    with closing(Part("daemon", command, tmp_path, lambda: "same")) as part:
+        assert "Expecting property name" in wait_for(lambda: part.trouble)
         (tmp_path / "input.json").write_text("[]")
-        wait_for(lambda: part.keep("same") or (tmp_path / "output.json").exists())
-    finally:
-        part.close()
+        wait_for((tmp_path / "output.json").exists)
 
 
 def test_an_empty_folder_gets_a_page_and_a_second_start_is_refused(tmp_path):
@@ -42,7 +41,7 @@ def test_the_page_keeps_its_port_unless_another_program_has_taken_it(tmp_path, m
             return claimed
 
     monkeypatch.setenv("STREAMDA_CACHE", str(tmp_path / "cache"))
-    project = Project.create(tmp_path / "folder")
+    project = Project(tmp_path / "folder")
     first = port()
     assert port() == first
     with socket.create_server(("127.0.0.1", first)):
@@ -71,28 +70,29 @@ def test_a_missing_source_stops_no_other_camera_and_a_dead_watch_is_not_online(t
 
 
 @pytest.mark.skipif(bool(missing_libraries()), reason="needs the watch extra")
-def test_no_kill_loses_a_region_or_a_name_or_leaves_an_orphan(tmp_path):
+def test_no_kill_loses_a_region_or_a_name_or_leaves_an_orphan(tmp_path, monkeypatch):
     def counts():
-        return {each["name"]: each["pictures"] for each in started.get("named")["classes"]}
+        return dict(started.get("named")["classes"])
 
     def answers_anew():
         """The states' file is written only by a `watch` that a daemon answers."""
         (project.live / "lot.json").unlink(missing_ok=True)
         wait_for(lambda: set(started.states().values()) & {"car", "free"}, timeout=180)
 
+    monkeypatch.setenv("STREAMDA_CACHE", str(tmp_path / "cache"))
     project = Project(tmp_path / "folder")
     truth = store_crops(project, "lot", ["car", "free"] * 10 + ["cones"], region="bay 1")
     with running_start(project.root) as started:
-        started.post("add_camera", camera="lot", source="simulated")
+        started.post("add", camera="lot", source="simulated")
         started.post("set_region", camera="lot", region="third", box=[0.66, 0.2, 0.94, 0.92])
         for name in ("car", "free"):
             started.post("name", name=name, refs=[ref for ref in truth if truth[ref] == name])
         started.part("watching")
         started.post("train", network=False)
         started.part("streamda.jobs").kill()
-        wait_for(lambda: started.get("training")["status"] == "failed")
+        wait_for(lambda: started.get("training")["job"]["status"] == "failed")
         started.post("train", network=False)
-        wait_for(lambda: started.get("training")["status"] == "done", timeout=180)
+        wait_for(lambda: started.get("training")["job"]["status"] == "done", timeout=180)
         answers_anew()
         started.post("name", name="cones", refs=list(truth)[-1:])
         for word in ("serve", "watching"):

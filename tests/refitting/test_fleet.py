@@ -54,7 +54,7 @@ def test_labels_judge_it_on_cameras_that_it_has_not_seen(model, cameras, result,
     for number in range(4):
         others = examples_of(model, cameras[:number] + cameras[number + 1 :])
         answers += list(judged_refit(model, others).model.predict(rows[50 * number :][:50]))
-    scores = result.judgement.cameras
+    scores = result.judgement.scores["held-out cameras"]
     assert scores.old == pytest.approx(balanced_accuracy_score(truth, model.predict(rows)))
     assert scores.new == pytest.approx(balanced_accuracy_score(truth, answers))
     assert (result.judgement.verdict, result.cameras, result.labels) == ("better", 4, 200)
@@ -186,8 +186,8 @@ def test_an_added_class_is_learned_even_from_one_camera_and_again_by_the_next_re
     new, judgement, *_ = judged_refit(lacking, cameras, changes)
     assert new.classes.tolist() == [0, 1, 2, 3, 4]
     assert np.mean(new.predict(shifted.rows[800:])[shifted.labels[800:] == 4] == 4) > 0.6
-    assert (judgement.verdict, judgement.added.old) == ("better", 0)
-    assert judgement.added.new > 0.5
+    added = judgement.scores["the added classes"]
+    assert (judgement.verdict, added.old) == ("better", 0) and added.new > 0.5
 
     again = judged_refit(new, *changed_cameras(new, shifted, [], [100, 50, 50], truth))
     assert again.model.classes.tolist() == [0, 1, 2, 3, 4]
@@ -202,7 +202,8 @@ def test_an_added_class_does_not_hide_a_loss_on_the_others(world, model, rng):
     truth = np.where((labels == 0) & (rng.random(800) < 0.5), 9, labels)
     stream = SimpleNamespace(rows=rows, labels=truth)
     judgement = judged_refit(model, *changed_cameras(model, stream, [("add", 9)], [150] * 4))[1]
-    assert judgement.cameras.gain > -judgement.cameras.error
+    overall = judgement.scores["held-out cameras"]
+    assert overall.gain > -overall.error
     assert judgement.verdict == "not better" and "both models have" in judgement.reason
 
 
@@ -221,7 +222,7 @@ def test_the_old_model_is_scored_under_the_merged_and_renamed_classes(model, shi
     told, merged = np.flatnonzero(np.arange(800) % 200 < 50), np.array([0, 0, 2, 3, 4])
     answers = merged[model.predict(shifted.rows[told])]
     expected = balanced_accuracy_score(merged[shifted.labels[told]], answers)
-    assert judgement.cameras.old == pytest.approx(expected)
+    assert judgement.scores["held-out cameras"].old == pytest.approx(expected)
     assert new.classes.tolist() == ["0", "two", "3", "4"]
     names = np.array(["0", "0", "two", "3", "4"])[shifted.labels[800:]]
     assert np.mean(new.predict(shifted.rows[800:]) == names) > expected

@@ -1,4 +1,5 @@
 import numpy as np
+import pytest
 
 from harness.synthetic import World
 from streamda import Adapter, SourceModel
@@ -22,8 +23,9 @@ def reviewed_camera(seed, separation, labels):
     return model, Examples(rows[np.r_[told, rest]], names, labels, None)
 
 
-def test_right_labels_of_an_added_class_do_not_make_a_camera_look_arbitrary():
-    assert not any(is_arbitrary(*reviewed_camera(x, 1.5, 20), WITH_A_THIRD) for x in range(10))
+@pytest.mark.parametrize("labels", [20, 40])
+def test_right_labels_of_an_added_class_do_not_make_a_camera_look_arbitrary(labels):
+    assert not any(is_arbitrary(*reviewed_camera(x, 1.5, labels), WITH_A_THIRD) for x in range(10))
 
 
 def test_shuffled_labels_are_still_found_beside_an_added_class():

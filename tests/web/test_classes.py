@@ -1,14 +1,12 @@
 """The views of classes and of the model, in a real browser."""
 
-import json
-import os
-import signal
-
 import numpy as np
+import psutil
 import pytest
 
 from harness.browser import serving_page
 from harness.daemons import wait_for
+from harness.projects import command_of
 from harness.synthetic import World
 from tests.web.operating import ENTER, TAB, running_review, serving
 
@@ -62,9 +60,7 @@ def test_classes_change_by_keyboard_and_every_label_is_kept(site, browser, rng):
         browser.wait_for_text(".empty", "No class matches")
 
 
-def test_a_model_is_trained_rolled_out_and_undone_although_processes_are_killed(
-    site, browser, rng, tmp_path
-):
+def test_a_model_is_trained_rolled_out_and_undone_although_processes_are_killed(site, browser, rng):
     client, learner = site.client, site.daemon.processes()["learner"]
     client.change_classes("add", ["bike"])
     with running_review(site.daemon, "--timeout", 60) as link:
@@ -78,8 +74,10 @@ def test_a_model_is_trained_rolled_out_and_undone_although_processes_are_killed(
         browser.wait_for_text("main", "Nothing changes until you roll out")
         learner.suspend()  # so that no training ends before its time
         browser.click_text("Train the next model")
-        (file,) = wait_for(lambda: list(tmp_path.glob("home/*/*/job.json")))
-        os.kill(wait_for(lambda: json.loads(file.read_text())["pid"]), signal.SIGKILL)
+        browser.wait_for_text(".job", "Training the next model")
+        family = psutil.Process().children(recursive=True)
+        (job,) = (each for each in family if "streamda.jobs" in command_of(each))
+        job.kill()
         browser.wait_for_text(".job", "The training failed")
         press_by_keys(browser, "Train the next model")
         browser.wait_for_text(".job", "Training the next model")
@@ -87,7 +85,7 @@ def test_a_model_is_trained_rolled_out_and_undone_although_processes_are_killed(
 
     with running_review(site.daemon, "--timeout", 60) as link, browser.phone():
         browser.open(f"{link}#view=models")
-        browser.wait_for_text("main", "Classes added: bike.")
+        browser.wait_for_text("main", "the added classes")
         assert "better" in browser.each("h2 .badge.good")
         browser.check_layout()
         press_by_keys(browser, "Roll out…")

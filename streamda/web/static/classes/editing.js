@@ -63,7 +63,7 @@ export async function renameClass(owner, label) {
 export async function mergeClass(owner, label) {
   const old = nameOf(label);
   /** @type {{classes: {name: string}[]}} */
-  const { classes } = await get("classes/list", queryOf(owner));
+  const { classes } = await get("classes/listing", queryOf(owner));
   const others = classes.filter((each) => each.name !== label).map((each) => nameOf(each.name));
   const options = others.sort(alphabetical).map((value) => el("option", { value }, value));
   const prompt = el("option", { value: "" }, "Choose a class");

@@ -23,7 +23,7 @@ import {
 } from "../shell/index.js";
 import { addClass, mergeClass, renameClass, sourceMenu, splitClass } from "./editing.js";
 
-/** @typedef {{name: string, labels: number, in_model: boolean, earlier_names: string[]}} Class */
+/** @typedef {{name: string, labels: number, in_model: boolean, earlier_names: (string | number)[]}} Class */
 /** @typedef {{sources: string[], source: string | null, classes: Class[], is_operator: boolean}} Listing */
 
 stylesheet(new URL("classes.css", import.meta.url));
@@ -43,7 +43,7 @@ function open(page) {
   const noMatch = empty("No class matches", "Check the spelling, or add the class.");
   const add = button("Add a class…", askForClass, { className: "primary" });
   page.root.append(heading("Classes", summary, menu, filter, add), hint, classes, noMatch);
-  const refresh = page.watch(() => get("classes/list", { source: page.params.source }), show);
+  const refresh = page.watch(() => get("classes/listing", { source: page.params.source }), show);
 
   async function askForClass() {
     await askText({
@@ -107,9 +107,9 @@ function open(page) {
   /** @param {Class} each */
   function row({ name: label, labels, in_model, earlier_names }) {
     const [owner, shown] = [{ source: listing.source }, nameOf(label)];
-    const earlier = earlier_names.map((old) =>
-      changing(old, `Split off ${old}`, () => splitClass(owner, old, label)),
-    );
+    const earlier = earlier_names
+      .map(String)
+      .map((old) => changing(old, `Split off ${old}`, () => splitClass(owner, old, label)));
     const title = el(
       "th",
       { scope: "row" },

@@ -28,10 +28,14 @@ import { jobPanel } from "./job.js";
  * @typedef {object} Next
  * @property {string} fingerprint
  * @property {number} time
+ * @property {Judgement} judgement
+ */
+
+/**
+ * @typedef {object} Judgement
  * @property {"better" | "not better" | "unproven"} verdict
  * @property {string} reason
- * @property {{on: string, rows: number, old: number, new: number}[]} scores
- * @property {string[]} notes
+ * @property {Record<string, {rows: number, old: number, new: number}>} scores
  */
 
 /**
@@ -44,7 +48,7 @@ import { jobPanel } from "./job.js";
  * @property {number} classes
  * @property {[string, number][]} added the classes that the model lacks, with their labels
  * @property {boolean} can_go_back
- * @property {string | null} obstacle
+ * @property {boolean} is_operator
  * @property {string | null} backbone_obstacle
  * @property {Next | null} next
  */
@@ -55,7 +59,7 @@ const JOBS = {
   roll_out: ["Rolling out", "Rolled out", "The rollout did not finish"],
   go_back: ["Going back", "Gone back", "Going back did not finish"],
 };
-/** @type {Record<Next["verdict"], "good" | "bad" | "poor">} */
+/** @type {Record<Judgement["verdict"], "good" | "bad" | "poor">} */
 const TONES = { better: "good", "not better": "bad", unproven: "poor" };
 
 /** @param {string} fingerprint */
@@ -133,7 +137,10 @@ function open(page) {
    * @param {{className?: string, disabled?: boolean}} [props]
    */
   function control(text, action, { className = "", disabled = false } = {}) {
-    return button(text, action, { className, disabled: disabled || running || !!state?.obstacle });
+    return button(text, action, {
+      className,
+      disabled: disabled || running || !state?.is_operator,
+    });
   }
 
   /** @param {State} loaded */
@@ -142,9 +149,8 @@ function open(page) {
     fill(menu, sourceMenu("models", state));
     const aside = el("div", { className: "stack" }, inUse(state));
     const main = el("div", { className: "stack" }, nextModel(state), training(state));
-    const obstacle =
-      state.obstacle &&
-      el("p", { className: "callout poor" }, el("span", {}, ...withCode(state.obstacle)));
+    const needsKey = "Training and rollouts need an operator's key: start the page with --key.";
+    const obstacle = !state.is_operator && el("p", { className: "callout poor" }, needsKey);
     fill(content, obstacle, el("div", { className: "columns" }, main, aside));
   }
 
@@ -174,25 +180,25 @@ function open(page) {
       const advice = "Label about 20 pictures of each camera, so that a training can be judged.";
       return empty("There is no next model yet", advice);
     }
-    const rows = next.scores.map((each) => {
+    const { judgement } = next;
+    const rows = Object.entries(judgement.scores).map(([on, each]) => {
       const labels = el("td", { className: "number wide" }, each.rows.toLocaleString("en"));
-      const title = el("th", { scope: "row" }, each.on);
+      const title = el("th", { scope: "row" }, on);
       return el("tr", {}, title, labels, figure(each.old), figure(each.new));
     });
     /** @type {Parameters<typeof table>[0]} */
     const headings = ["Accuracy on", ["Rows", "number wide"], ["Old", "number"], ["New", "number"]];
     const isServed = served.length === 1 && served[0] === next.fingerprint;
-    const verdict = badge(next.verdict, TONES[next.verdict]);
-    const className = next.verdict === "better" ? "primary" : "";
+    const verdict = badge(judgement.verdict, TONES[judgement.verdict]);
+    const className = judgement.verdict === "better" ? "primary" : "";
     return panel(
       el("span", { className: "row" }, isServed ? "The last training" : "The next model", verdict),
-      el("p", { className: "verdict" }, ...withCode(sentence(next.reason))),
+      el("p", { className: "verdict" }, ...withCode(sentence(judgement.reason))),
       table(headings, el("tbody", {}, ...rows)),
       el(
         "div",
         { className: "quiet" },
         el("p", {}, "The scores are from before adaptation, with all classes counted alike."),
-        ...next.notes.map((note) => el("p", {}, note)),
         el("p", {}, "Model ", short(next.fingerprint), `, trained ${moment(next.time)}.`),
       ),
       isServed

@@ -17,9 +17,12 @@ export const banner = (tone, ...children) =>
 
 /** @param {Overview} overview */
 export const troubles = ({ missing, troubles }) =>
-  (missing ? [missing] : troubles).map((text) =>
+  (missing ? [missing] : Object.entries(troubles).map(stopped)).map((text) =>
     banner("bad", el("p", {}, ...withCode(sentence(text)))),
   );
+
+/** @param {[string, string]} trouble */
+const stopped = ([part, cause]) => `the ${part} stopped, and will be started again: ${cause}`;
 
 /**
  * A link that looks like the button to press next.
@@ -44,7 +47,7 @@ export function newClassBanner(page, hasModel) {
     let groups = [];
     // The view itself reports a server or a daemon that does not answer.
     if (hasModel() && !document.hidden)
-      groups = await post("project/groups", { camera }).catch(() => []);
+      groups = await post("project/ask", { camera }).catch(() => []);
     const refs = groups.filter((group) => group.is_new).flatMap((group) => group.refs);
     const text = `${count(refs.length, "picture")} unlike any so far. Is this a new class?`;
     node.hidden = !refs.length;

@@ -122,7 +122,10 @@ export class Editor {
   async #save(change) {
     const end = this.#beginEdit();
     const saved = this.#saving.then(() =>
-      post("project/set_region", { camera: this.camera, ...change }),
+      post(change.box ? "project/set_region" : "project/remove_region", {
+        camera: this.camera,
+        ...change,
+      }),
     );
     this.#saving = saved.catch(() => {});
     await saved.finally(() => (end(), this.refresh()));

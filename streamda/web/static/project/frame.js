@@ -4,16 +4,15 @@ import { badge, el, fill, name, urlOf } from "../shell/index.js";
 
 /**
  * @typedef {[number, number, number, number]} Box left, top, right and bottom, as shares
- * @typedef {{state: string, confidence: number, since: number}} State
+ * @typedef {{state: string, confidence: number}} State
  * @typedef {object} Camera
  * @property {string} name
- * @property {string} source without any password
  * @property {{name: string, box: Box}[]} regions
  * @property {Record<string, State>} states
- * @property {[number, number] | null} size
+ * @property {[number, number]} size
  * @property {{problem: string | null, cause: string | null, since: number | null,
  *   moved: {since: number} | null} | null} report
- * @typedef {{cameras: Camera[], has_model: boolean, missing: string | null, troubles: string[]}} Overview
+ * @typedef {{cameras: Camera[], has_model: boolean, missing: string | null, troubles: Record<string, string>}} Overview
  */
 
 /** @type {Box} */
@@ -42,7 +41,7 @@ export function liveFrame(camera, every) {
  * @param {Camera} camera
  */
 export function shape(stage, { size }) {
-  stage.style.setProperty("--shape", String(size ? size[0] / size[1] : 16 / 9));
+  stage.style.setProperty("--shape", String(size[0] / size[1]));
 }
 
 /**

@@ -22,7 +22,7 @@ import { trainingPanel } from "./training.js";
 
 /** @import { Page } from "../shell/index.js" */
 /** @import { Group } from "./group.js" */
-/** @typedef {{classes: {name: string, pictures: number}[], refs: string[], has_model: boolean}} Named */
+/** @typedef {{classes: [string, number][], refs: string[], has_model: boolean}} Named */
 
 const HOW = "Click any picture that does not belong in its group, and then name the rest.";
 const SHOWN = 120; // of a class's pictures, the latest
@@ -101,11 +101,11 @@ export function openNaming(page) {
   /** @param {Group} group */
   function build(group) {
     return groupPanel(group, {
-      classes: () => named.classes.map((each) => each.name),
+      classes: () => named.classes.map(([label]) => label),
       async name(refs, label) {
         const saved = await post("project/name", { refs, name: label });
         given.push({ group, refs });
-        toast(`Named ${count(refs.length, "picture")} “${saved.name}”`);
+        toast(`Named ${count(refs.length, "picture")} “${saved}”`);
         await refreshClasses();
         await replace([group]);
       },
@@ -116,7 +116,7 @@ export function openNaming(page) {
 
   async function undoLast() {
     const { group, refs } = given[given.length - 1];
-    await post("project/name", { refs, name: null });
+    await post("project/withdraw", { refs });
     given.pop();
     show([group, ...groups.filter((each) => !each.refs.some((ref) => group.refs.includes(ref)))]);
     await refreshClasses();
@@ -126,7 +126,7 @@ export function openNaming(page) {
     async () =>
       groups.length
         ? null
-        : { found: await post("project/groups", { camera, refs: skipped }), at: Date.now() },
+        : { found: await post("project/ask", { camera, skipped }), at: Date.now() },
     (data) => data && !groups.length && show(data.found),
     { every: 2000, into: content },
   );
@@ -134,7 +134,7 @@ export function openNaming(page) {
     () => get("project/named"),
     (/** @type {Named} */ data) => {
       named = data;
-      const rows = data.classes.map(({ name: label, pictures }) => {
+      const rows = data.classes.map(([label, pictures]) => {
         const title = data.has_model
           ? name(label)
           : button(name(label), () => editClass(label).then(refreshClasses));
@@ -165,7 +165,7 @@ async function editClass(label) {
       label: "Name",
       value: label,
       confirm: "Rename",
-      action: (text) => post("project/rename", [label, text]),
+      action: (text) => post("project/rename", { old: label, new: text }),
     });
     if (renamed) rename.closest("dialog")?.close();
   });
@@ -174,6 +174,6 @@ async function editClass(label) {
     text: "Click the pictures that do not show this class.",
     fields: [grid.node, rename],
     confirm: "Take their name back",
-    action: () => post("project/name", { refs: grid.among(true), name: null }),
+    action: () => post("project/withdraw", { refs: grid.among(true) }),
   });
 }

@@ -6,11 +6,7 @@ import { nextStep } from "./advice.js";
 /** @import { Page } from "../shell/index.js" */
 /**
  * @typedef {object} Training
- * @property {"idle" | "running" | "done" | "failed"} status
- * @property {string} step
- * @property {number} done
- * @property {number | null} total
- * @property {string | null} error
+ * @property {import("../models/job.js").Job} job
  * @property {boolean} has_model
  * @property {string | null} network_needs the command that installs what a network needs
  */
@@ -35,14 +31,14 @@ export function trainingPanel(page) {
   }
 
   /** @param {Training} training */
-  function parts({ status, step, done, total, error, has_model, network_needs }) {
+  function parts({ job: { status, step, done, total, error }, has_model, network_needs }) {
     if (status === "running") {
       hasTrained = true;
       const bar = el("progress", {
         ariaLabel: "Training",
         ...(total ? { max: total, value: done } : {}),
       });
-      const stop = button("Stop", () => post("project/stop_training").then(refresh));
+      const stop = button("Stop", () => post("project/stop").then(refresh));
       return [
         el(
           "p",
