@@ -1,6 +1,5 @@
 """The Python client. It loads only zmq, msgspec and numpy."""
 
-import time
 import weakref
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
@@ -9,6 +8,7 @@ from hashlib import sha256
 from math import inf
 from operator import index
 from pathlib import Path
+from time import time
 from typing import Any, SupportsFloat
 from uuid import uuid4
 
@@ -100,9 +100,8 @@ class Client:
         After a time-out, it is safe to call again with the same rows: they are learned once.
         With `probabilities`, the answer also holds each row's probability of every class.
         """
-        packed = self._pack(
-            "predict", stream, rows, labels, refs, probabilities=bool(probabilities)
-        )
+        probabilities = bool(probabilities)
+        packed = self._pack("predict", stream, rows, labels, refs, probabilities=probabilities)
         earlier = self._timed_out.pop(stream, None)
         if earlier and list(map(_content, earlier)) == list(map(_content, packed)):
             for (request, _), (tried, _) in zip(packed, earlier, strict=True):
@@ -174,9 +173,7 @@ class Client:
         Raises ConnectionError if it missed the stream's home, to which the stream will return,
         or if `forget` missed any daemon, since each may hold rows.
         """
-        holders, missed = self._ask_holders(
-            "control", stream, action=action, decided_at=time.time()
-        )
+        holders, missed = self._ask_holders("control", stream, action=action, decided_at=time())
         message: str = next(iter(holders.values())).header["message"]
         if action == "forget":
             self._daemons.rows_sent[stream] = 0
@@ -234,10 +231,9 @@ class Client:
             items = self.ask_holder("review", name, n=count, keep=keep).header["items"]
             return [from_fields(records.ReviewItem, item, stream=name) for item in items]
 
-        n = _row_count(n)
-        return (
-            reviews.fleet_review(self.status(), n, offers) if stream is None else offers(stream, n)
-        )
+        if stream is None:
+            return reviews.fleet_review(self.status(), _row_count(n), offers)
+        return offers(stream, _row_count(n))
 
     def audit(self, stream: str | None = None, n: int = 20) -> list[records.AuditItem]:
         """Return up to n rows, drawn at random among those whose answer adapting has changed.
@@ -250,8 +246,9 @@ class Client:
             items = self.ask_holder("audit", name, n=count, number=number).header["items"]
             return [records.AuditItem(name, x["ref"], x["id"], tuple(x["choices"])) for x in items]
 
-        n = _row_count(n)
-        return reviews.fleet_audit(self.status(), n, draw) if stream is None else draw(stream, n)
+        if stream is None:
+            return reviews.fleet_audit(self.status(), _row_count(n), draw)
+        return draw(stream, _row_count(n))
 
     def label(self, stream: str, answers: Mapping[Any, Label | None]) -> records.LabelResult:
         """Label rows by their refs or ids; None withdraws. It returns once they are on disk."""

@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable, Iterator
+from math import inf
 from shlex import quote
 from typing import Any, NamedTuple
 
@@ -22,14 +23,11 @@ def merged(replies: dict[str, Record], unreachable: dict[str, str]) -> Record:
         if reply["daemon"]["version"] == "0.1.0":  # as 0.2.0 also says
             raise ValueError(f"the daemon at {endpoint} is older than 0.3.0: upgrade it first")
         for name, record in reply["streams"].items():
-            if (
-                name in streams
-                and streams[name]["last_seen_seconds"] <= record["last_seen_seconds"]
-            ):
-                continue
-            streams[name] = record | {"endpoint": endpoint}
-            if unreachable and rank([*replies, *unreachable], name)[0] in unreachable:
-                streams[name]["stand_in"] = True
+            age = streams[name]["last_seen_seconds"] if name in streams else inf
+            if record["last_seen_seconds"] < age:
+                home = rank([*replies, *unreachable], name)[0] if unreachable else None
+                stand_in = record["stand_in"] or home in unreachable
+                streams[name] = record | {"endpoint": endpoint, "stand_in": stand_in}
     return {
         "streams": streams,
         "gain": pooled(audits(streams)).figures(),

@@ -43,9 +43,9 @@ class Counters:
     def stream(self, slot: int) -> Counts:
         return self._streams[slot * _PER_STREAM : (slot + 1) * _PER_STREAM]
 
-    def count_reply(self, seconds: float) -> None:
-        self.replies[bisect_left(REPLY_BOUNDS, seconds)] += 1
-        self.daemon[REPLY_SECONDS] += seconds
+    def count_replies(self, replies: int, seconds: float) -> None:
+        self.replies[bisect_left(REPLY_BOUNDS, seconds)] += replies
+        self.daemon[REPLY_SECONDS] += replies * seconds
 
     def count_rejection(self, code: str) -> None:
         self.rejections[CODES.index(code if code in CODES else "internal")] += 1

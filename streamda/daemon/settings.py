@@ -111,8 +111,14 @@ class Settings(BaseSettings):
 
 
 def read_settings(config: Path | None, flags: dict[str, Any]) -> Settings:
-    """Merge the three sources. A flag that is None was not given."""
-    from_file = {} if config is None else _read_toml(config)
+    """Merge the file, the variables and the flags. A flag that is None was not given."""
+    try:
+        from_file = tomllib.loads(config.read_text(encoding="utf-8-sig")) if config else {}
+    except (tomllib.TOMLDecodeError, UnicodeDecodeError) as error:
+        raise ValueError(f"{config} is not valid TOML: {error}") from None
+    if unknown := sorted(from_file.keys() - Settings.model_fields.keys()):
+        known = f"the settings are {', '.join(Settings.model_fields)}"
+        raise ValueError(f"{config}: there is no setting called {unknown[0]!r}; {known}")
     variables = EnvSettingsSource(Settings)()
     given = {name: value for name, value in flags.items() if value is not None}
     try:
@@ -130,16 +136,3 @@ def read_settings(config: Path | None, flags: dict[str, Any]) -> Settings:
         raise ValueError("--http-tls-key needs its certificate, in --http-tls-cert")
     settings.adaptation()  # which checks its own ranges
     return settings
-
-
-def _read_toml(path: Path) -> dict[str, Any]:
-    try:
-        values = tomllib.loads(path.read_text(encoding="utf-8-sig"))
-    except (tomllib.TOMLDecodeError, UnicodeDecodeError) as error:
-        raise ValueError(f"{path} is not valid TOML: {error}") from None
-    if unknown := sorted(values.keys() - Settings.model_fields.keys()):
-        raise ValueError(
-            f"{path}: there is no setting called {unknown[0]!r}; "
-            f"the settings are {', '.join(Settings.model_fields)}"
-        )
-    return values

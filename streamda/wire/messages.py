@@ -169,10 +169,8 @@ def decode(body: Frames) -> tuple[Request, Rows]:
 
 def _header(body: Frames) -> Request:
     if len(body) != 2:
-        frames = "a JSON header and a payload (which may be empty)"
-        raise Refusal(
-            "bad_frames", f"a message ends in {frames}; this one has {len(body)} frame(s)"
-        )
+        frames = "two frames, a JSON header and a payload (which may be empty)"
+        raise Refusal("bad_frames", f"a message ends in {frames}; this one has {len(body)}")
     if len(body[0]) > MAX_HEADER_BYTES:
         raise Refusal("too_large", f"the header is past the limit of {MAX_HEADER_BYTES:,} bytes")
     try:
@@ -183,9 +181,7 @@ def _header(body: Frames) -> Request:
         if (version := _loosely(body[0]).get("v", VERSION)) == VERSION:
             raise Refusal("bad_header", f"the header is not a valid request: {error}") from None
     if version != VERSION:
-        raise Refusal(
-            "bad_version", f'"v" is {version!a:.60}; this daemon speaks version {VERSION}'
-        )
+        raise Refusal("bad_version", f'"v" is {version!a:.60}, but this daemon speaks {VERSION}')
     return request
 
 

@@ -124,9 +124,7 @@ def _rows(request: Request, tensor: Input, binary: memoryview | None) -> Rows:
         try:
             binary = memoryview(array("f", values)).cast("B")  # numpy would also take text
         except TypeError:
-            raise Refusal(
-                "bad_payload", f'"data" must be numbers of shape {tensor.shape}'
-            ) from None
+            raise Refusal("bad_payload", '"data" must hold the numbers of its shape') from None
     return messages.rows_of(request, binary)
 
 

@@ -123,10 +123,9 @@ class Backlog:
         if queue.spared or queue.turns:
             self._line[queue] = monotonic()
         answers, queue.answers = queue.answers, {}
+        rows = b"".join(turn.rows)
         origin = queue.source.fingerprint, turn.first, answers, queue.stand_in
-        return Batch(
-            queue.name, b"".join(turn.rows), turn.labels, queue.receipts, turn.refs, *origin
-        )
+        return Batch(queue.name, rows, turn.labels, queue.receipts, turn.refs, *origin)
 
     def _shed(self) -> None:
         # Of equally large queues, the one furthest from its turn loses first. Freeing an eighth of

@@ -1,6 +1,6 @@
 """The server's end of its link to the HTTP front."""
 
-from collections import deque
+from contextlib import suppress
 from typing import Any
 
 from streamda.daemon.link import Link
@@ -13,19 +13,20 @@ class Front:
 
     def __init__(self, link: Link) -> None:
         self.link, self.has_ended = link, False
-        self._requests: deque[Incoming] = deque()
 
-    def next(self) -> Incoming | None:
-        """What the server has no time for yet stays with the front, which bounds it."""
+    def take(self) -> list[Incoming]:
+        """Send the queued replies, and return the requests that have arrived."""
         try:
-            if not self._requests:
-                self.link.flush()
-                self._requests += self.link.receive()
-        except BlockingIOError:
-            pass
-        except ConnectionError:
-            self.has_ended = True
-        return self._requests.popleft() if self._requests else None
+            self.link.flush()
+            return self.link.receive()
+        except (BlockingIOError, ConnectionError) as error:
+            self.has_ended = isinstance(error, ConnectionError)
+            return []
+
+    def close(self) -> None:
+        """Close the link, on which the front refuses what is under way, and leaves."""
+        with self.link.connection, suppress(ConnectionError):
+            self.link.flush()
 
     def public_key(self, envelope: Frames, body: Frames) -> Any:
         return envelope[0]

@@ -13,6 +13,7 @@ from streamda.daemon.server.router import LIMIT_BYTES, QUEUED_REQUESTS, Budget, 
 from streamda.wire.messages import INBOX_FULL, Frames, Refusal, readable_id, split
 
 SMALL_BYTES = 8 << 10  # To refuse such a request would take almost as long as to answer it.
+BURST_REQUESTS, BURST_BYTES = 32, 128 << 10  # A burst takes under a millisecond to answer.
 MOST_WAITING = 8192  # requests in the inbox, refused ones included
 
 # A request's envelope and body. A refusal in place of the body is sent when its turn comes.
@@ -27,23 +28,27 @@ class Inbox:
         # The largest request of each peer since ZeroMQ's queues were last empty.
         self._largest: dict[bytes, int] = {}
 
-    def next(self) -> Incoming | None:
-        """Return the next request in the order of arrival, or None if there is none."""
-        if self._waiting:
-            request, size = self._waiting.popleft()
-            if not isinstance(request[1], Refusal):
-                self._budget.remove(request[0][0], size)
-        elif frames := self._receive():
-            request, size = split(frames), len(frames[-2]) + len(frames[-1])
-        else:
-            self._largest.clear()
-            return None
-        # ZeroMQ may hold a full queue of such requests from this peer.
-        if size > SMALL_BYTES and size > self._largest.get(peer := request[0][0], 0):
-            self._largest[peer] = size
-            if sum(self._largest.values()) * QUEUED_REQUESTS > LIMIT_BYTES:
-                self._empty_queues()
-        return request
+    def take(self) -> list[Incoming]:
+        """Return a burst of requests in the order of arrival, or none if none is waiting."""
+        burst, burst_bytes = list[Incoming](), 0
+        while len(burst) < BURST_REQUESTS and burst_bytes < BURST_BYTES:
+            if self._waiting:
+                request, size = self._waiting.popleft()
+                if not isinstance(request[1], Refusal):
+                    self._budget.remove(request[0][0], size)
+            elif frames := self._receive():
+                request, size = split(frames), len(frames[-2]) + len(frames[-1])
+            else:
+                self._largest.clear()
+                break
+            burst.append(request)
+            burst_bytes += size
+            # ZeroMQ may hold a full queue of such requests from this peer.
+            if size > SMALL_BYTES and size > self._largest.get(peer := request[0][0], 0):
+                self._largest[peer] = size
+                if sum(self._largest.values()) * QUEUED_REQUESTS > LIMIT_BYTES:
+                    self._empty_queues()
+        return burst
 
     def public_key(self, envelope: Frames, body: Frames) -> Any:
         """The key that the request's sender proved in the CURVE handshake."""

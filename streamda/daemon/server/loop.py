@@ -15,9 +15,9 @@ from streamda.daemon.server.front import Front
 from streamda.daemon.server.inbox import Inbox
 from streamda.daemon.server.router import Router
 from streamda.wire import messages
-from streamda.wire.messages import Frames, Refusal, RequestId
+from streamda.wire.messages import Frames, Refusal, Request, RequestId, Rows
 
-BURST_SECONDS = 0.001  # of answering, before the learner gets a look
+ANSWER_SECONDS = 0.001  # of answering at one door, before the other and the learner get a look
 HAND_OVERS_AHEAD = 2  # The learner holds a second one, so that it need not pause for the next.
 IDLE_SECONDS = 0.25  # the longest wait before a signal is noticed
 LAST_REQUESTS_SECONDS = 0.2  # A stop answers what has arrived, but a flood must not hold it up.
@@ -25,12 +25,12 @@ LOG_REFUSALS_SECONDS = 60
 STALLED_SECONDS = 30  # without a sign of life from the learner, after which a stop gives up
 
 Door = Inbox | Front  # where a request comes in, and its reply goes out
-# A door, an envelope, a header and a payload; and for a prediction, when its request was read.
-Reply = tuple[Door, Frames, bytes, bytes, float | None]
+Decoded = tuple[Request, Rows] | Exception
+Reply = tuple[Door, Frames, bytes, bytes]  # with its envelope, its header and its payload
 
 
 class Server:
-    """Each message is answered on its own, so no reply depends on what arrived beside it."""
+    """Each message's answer is worked out on its own, so none depends on what arrived beside it."""
 
     def __init__(
         self, keyring: Keyring | None, fleet: Fleet, counts: counters.Counters, link: Link
@@ -51,24 +51,21 @@ class Server:
 
     def run(self, router: Router, front: Front | None) -> None:
         """Serve until a signal comes or the front ends, and then until all rows are learned."""
-        inbox, self._front = Inbox(router), front
-
-        def answer_bursts() -> bool:
-            """ZeroMQ and HTTP take turns, so neither waits for more than one burst of the other."""
-            more = self._answer_burst(inbox)
-            return (front is not None and self._answer_burst(front)) or more
-
+        doors: list[Door] = [Inbox(router), front] if front else [Inbox(router)]
+        self._front = front
         self._poller.register(router.descriptor, select.POLLIN)
         self._counters.daemon[counters.SERVING] = 1
         while not (self._signals or (front and front.has_ended)):
-            self._turn(0 if answer_bursts() else IDLE_SECONDS)
+            more = [self._answer_bursts(door) for door in doors]  # Each door has its turn.
+            self._turn(0 if any(more) else IDLE_SECONDS)
         self._counters.daemon[counters.SERVING] = 0
         deadline = time.monotonic() + LAST_REQUESTS_SECONDS
-        while answer_bursts() and time.monotonic() < deadline:
-            pass
+        for door in doors:
+            while self._answer_bursts(door) and time.monotonic() < deadline:
+                pass
         self._poller, self._front = select.poll(), None
         if front:
-            front.link.connection.close()  # on which it refuses what is under way, and leaves
+            front.close()
 
         logs.info("stopping", queued_rows=self._fleet.backlog.rows)
         while self._fleet.backlog.rows or self._hand_overs or self._commands.unanswered:
@@ -133,70 +130,64 @@ class Server:
         else:
             self._outcome = message
 
-    def _answer_burst(self, door: Door) -> bool:
+    def _answer_bursts(self, door: Door) -> bool:
         """Answer the requests that have arrived, and return whether more may be waiting.
 
-        The first reply leaves at once. The others leave together, since waking ZeroMQ's thread
-        for each would cost more than working them out.
+        Each step is done for a whole burst before the next. Its code then stays in the processor's
+        caches, which saves a quarter of the time, and ZeroMQ's thread is woken only once.
         """
-        until = 0.0
-        while (request := door.next()) is not None:
+        until = time.perf_counter() + ANSWER_SECONDS
+        while burst := door.take():
             started = time.perf_counter()
-            self._answer(door, *request, started)
-            if not until:
-                self._send_replies()
-                until = started + BURST_SECONDS
-            elif started > until:
-                break
-        # Sending may use up the socket's signal, so it has to be followed by another look.
-        more = request is not None or bool(self._outbox)
-        self._send_replies()
-        return more
+            requests = [_decoded(body) for _, body in burst]
+            predictions = 0
+            for (envelope, body), request in zip(burst, requests, strict=True):
+                predictions += self._answer(door, envelope, body, request)
+            self._send_replies()
+            ended = time.perf_counter()
+            self._counters.count_replies(predictions, ended - started)
+            if ended > until:
+                return True
+        return False
 
-    def _answer(self, door: Door, envelope: Frames, body: Frames | Refusal, started: float) -> None:
+    def _answer(self, door: Door, envelope: Frames, body: Any, decoded: Decoded) -> bool:
+        """Answer a request or pass it on to the learner. Return whether it got a prediction."""
         id = key = None
         try:
-            if isinstance(body, Refusal):
-                raise body
-            request, rows = messages.decode(body)
+            if isinstance(decoded, Exception):
+                raise decoded
+            request, rows = decoded
             id, op = request.id, request.op
             if self._keyring:
                 key = self._keyring.authorise(door.public_key(envelope, body), op, request.stream)
                 if key.source is not None:
                     self._fleet.confine(request, key.source)
-            if op == "predict":
+            if op in ("predict", "learn"):
                 header, payload = self._fleet.accept(request, rows, key)
-                self._outbox.append((door, envelope, header, payload, started))
-            elif op == "learn":
-                header, _ = self._fleet.accept(request, rows, key)
-                if id is not None:
-                    self._respond(door, envelope, id, header)
-            elif op == "hello":
-                header = messages.ok(id, hello=self._fleet.registry.hello())
-                self._respond(door, envelope, id, header)
+                if op == "predict" or id is not None:
+                    self._outbox.append((door, envelope, header, payload))
+                return op == "predict"
+            respond = partial(self._respond, door, envelope, id)
+            if op == "hello":
+                respond(messages.ok(id, hello=self._fleet.registry.hello()), b"")
             else:
-                respond = partial(self._respond, door, envelope, id)
                 self._commands.add(request, rows, body, key, respond)
         except ConnectionError:
             raise
         except Exception as error:  # A fault in one request must not take every camera down.
-            self._respond(door, envelope, id, error)
+            self._respond(door, envelope, id, error, b"")
+        return False
 
     def _respond(
-        self,
-        door: Door,
-        envelope: Frames,
-        id: RequestId | None,
-        reply: bytes | Exception,
-        payload: bytes = b"",
+        self, door: Door, envelope: Frames, id: Any, reply: bytes | Exception, payload: bytes
     ) -> None:
         """Queue a reply's header and payload, or the refusal that an error amounts to."""
         try:
             header = self._refused(id, reply) if isinstance(reply, Exception) else reply
             # A wrong type must show now, and not once half of the reply has been sent.
-            self._outbox.append((door, envelope, bytes(header), bytes(payload), None))
+            self._outbox.append((door, envelope, bytes(header), bytes(payload)))
         except Exception as error:
-            self._outbox.append((door, envelope, self._refused(id, error), b"", None))
+            self._outbox.append((door, envelope, self._refused(id, error), b""))
 
     def _refused(self, id: RequestId | None, error: Exception) -> bytes:
         """Return the header of an error reply. The refusal is counted, and logged now and then."""
@@ -213,9 +204,14 @@ class Server:
         return header
 
     def _send_replies(self) -> None:
-        for door, envelope, header, payload, started in self._outbox:
+        for door, envelope, header, payload in self._outbox:
             if not door.send(envelope, header, payload):
                 self._counters.daemon[counters.DROPPED_REPLIES] += 1
-            if started is not None:
-                self._counters.count_reply(time.perf_counter() - started)
         self._outbox.clear()
+
+
+def _decoded(body: Frames | Refusal) -> Decoded:
+    try:
+        return body if isinstance(body, Refusal) else messages.decode(body)
+    except Exception as error:
+        return error
