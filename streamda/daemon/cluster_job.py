@@ -5,7 +5,7 @@ from typing import Any
 
 from streamda.daemon.settings import read_settings
 from streamda.dann.cluster import DaskTrainer
-from streamda.dann.trainer import TrainerError, Work
+from streamda.dann.trainer import Work
 
 CLUSTER_SECONDS = 1800
 
@@ -15,7 +15,4 @@ def on_cluster(address: str, work: Work, job: Any) -> bytes:
     settings = read_settings(None, {})
     tls = settings.dask_tls_ca, settings.dask_tls_cert, settings.dask_tls_key
     with closing(DaskTrainer(address, CLUSTER_SECONDS, *tls, work=work)) as cluster:
-        try:
-            return cluster.submit(job).result()
-        except TrainerError as error:
-            raise ValueError(str(error)) from None
+        return cluster.submit(job).result()

@@ -3,7 +3,8 @@
 The learner begins with `Ready` and its restored streams, or with the error that kept it from
 starting. From then on the server gives orders. The learner carries out each stream's in order,
 though a `status` goes first and an `Answer` may wait for the disk. It sends the `Registry` or a
-stream's `Update` whenever that has changed.
+stream's `Update` whenever that has changed. A list of batches is a hand-over, which the learner
+answers with None once it has learned them.
 
 The HTTP front sends wire messages, whose envelope is the sender's public key, and refusals of its
 own to be counted. It gets the two frames of each reply, and the `Registry`.
@@ -59,7 +60,6 @@ class Batch(Struct):
     stand_in: bool = False  # whether the sender would rather use another daemon
 
 
-HandOver = list[Batch]  # for some streams. It is answered with None, once all are learned.
 # The server is about to take rows, or the learner is to save and leave. Either is answered with
 # True, or with the error that left a stream unsaved.
 Phase = Literal["begin", "stop"]

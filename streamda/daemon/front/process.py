@@ -67,6 +67,9 @@ def limited_server(
         def reserve(size: int) -> None:
             nonlocal held, held_by_all
             held, held_by_all = held + size, held_by_all + size
+            if held > LIMIT_BYTES:
+                advice = 'send fewer rows, or leave "probabilities" out of "outputs"'
+                raise Refusal("too_large", f"the reply would be too large; {advice}")
             if held_by_all > LIMIT_BYTES and held > SHARE_BYTES:
                 raise Refusal("busy", "too many large requests are under way; try again shortly")
 

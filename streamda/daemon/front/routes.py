@@ -32,7 +32,6 @@ from streamda.wire.messages import (
 )
 
 MAX_BODY_BYTES = MAX_PAYLOAD_BYTES + MAX_HEADER_BYTES
-MAX_REPLY_BYTES = 128 << 20
 # A larger request reaches the server in parts, between which it answers its other cameras.
 PART_ROWS, PART_BYTES = 512, 256 << 10
 # After its first parts, a huge request pauses so many times as long as each part took.
@@ -125,13 +124,7 @@ class Routes:
     ) -> web.Response:
         content = await _content(request, reserve)
         inference = tensors.read_request(source, content, request.headers.get(JSON_LENGTH))
-        if (size := inference.reply_bytes(source)) > MAX_REPLY_BYTES:
-            raise Refusal(
-                "too_large",
-                f"the probabilities would take over {MAX_REPLY_BYTES >> 20} MiB; "
-                'send fewer rows, or leave them out of "outputs"',
-            )
-        reserve(size)
+        reserve(inference.reply_bytes(source))
         answer = await self._predict(inference, source, key.public_key if key else None)
         text, *binaries = tensors.write_response(inference, answer, source)
         if not binaries:
@@ -150,7 +143,7 @@ class Routes:
         as_rows(rows, source.width if rows[0].nbytes > PART_BYTES else None)
         replies = []
         async with self._one_at_a_time:
-            for part in in_parts(pack(request, rows, None, request.refs, PART_ROWS, PART_BYTES)):
+            for part in in_parts(pack(request, rows, None, None, PART_ROWS, PART_BYTES)):
                 started = monotonic()
                 replies.append(await self._backend.ask(part, public_key))
                 if part.request.more and len(replies) >= QUICK_PARTS:

@@ -12,7 +12,7 @@ from msgspec import Meta, Struct
 from streamda.client.records import Prediction
 from streamda.daemon.registry import Source
 from streamda.wire import messages
-from streamda.wire.messages import DTYPES, Count, Label, Ref, Refusal, Request, Rows, encode
+from streamda.wire.messages import DTYPES, Count, Label, Refusal, Request, Rows, encode
 
 OutputName = Literal["labels", "confidence", "probabilities"]
 Text = Annotated[str, Meta(max_length=4096)]
@@ -20,17 +20,16 @@ Text = Annotated[str, Meta(max_length=4096)]
 OUTPUTS = get_args(OutputName)
 DATATYPES = {name.upper().replace("FLOAT", "FP"): name for name in DTYPES}
 JSON_NUMBER_BYTES = 24  # at most
-MAX_VALUES = messages.MAX_PAYLOAD_BYTES // 4 + messages.MAX_ROWS + 1024  # numbers, refs and fields
+MAX_VALUES = messages.MAX_PAYLOAD_BYTES // 4 + 1024  # in the JSON: numbers, and some fields
 
 
 class Parameters(Struct, frozen=True):
-    """The parameters of a request, of an input and of an output. Any others are ignored."""
+    """The parameters of a request and of an output. Any others are ignored."""
 
     stream: str | None = None
     extractor: Text | None = None
     learn: bool = True
     binary_data_output: bool = False
-    binary_data_size: Count | None = None
     binary_data: bool | None = None
 
 
@@ -38,8 +37,7 @@ class Input(Struct):
     name: str
     shape: Annotated[list[Count], Meta(min_length=1, max_length=2)]
     datatype: str
-    parameters: Parameters | None = None
-    data: list[float | str | list[float]] = []
+    data: list[float | list[float]] = []
 
 
 class Output(Struct):
@@ -73,34 +71,21 @@ _parse_body = msgspec.json.Decoder(Body).decode
 
 
 def read_request(source: Source, content: bytes, json_bytes: str | None) -> Inference:
-    """Check an inference request. With binary tensors, `json_bytes` says where they begin."""
+    """Check an inference request. With a binary tensor, `json_bytes` says where that begins."""
     try:
-        return _read_request(source, content, int(json_bytes or len(content)))
-    except Refusal:
-        raise
+        end = int(json_bytes or len(content))
+        # A value of two bytes takes thirty once it is parsed, so the values are counted first.
+        if end > MAX_VALUES and content.count(b",", 0, end) > MAX_VALUES:
+            raise Refusal("too_large", "the request holds too many numbers; send fewer rows")
+        body = _parse_body(content[:end].removeprefix(codecs.BOM_UTF8))
     except (ValueError, RecursionError, msgspec.DecodeError) as error:
-        raise Refusal("bad_header", f"this is no valid inference request: {error}") from None
-
-
-def _read_request(source: Source, content: bytes, offset: int) -> Inference:
-    # A value of two bytes takes thirty once it is parsed, so the values are counted first.
-    if offset > MAX_VALUES and content.count(b",", 0, offset) > MAX_VALUES:
-        raise Refusal("too_large", "the request holds too many numbers; send fewer rows at a time")
-    body = _parse_body(content[:offset].removeprefix(codecs.BOM_UTF8))
+        code = error.code if isinstance(error, Refusal) else "bad_header"
+        raise Refusal(code, f"this is no valid inference request: {error}") from None
     parameters = body.parameters or _NONE
     if parameters.stream is None:
         raise Refusal("bad_stream", 'name the camera, as in "parameters": {"stream": "gate-3"}')
-    if sorted(tensor.name for tensor in body.inputs) not in (["rows"], ["refs", "rows"]):
-        raise Refusal("bad_header", 'give one input named "rows", and optionally one named "refs"')
-    inputs: dict[str, tuple[Input, memoryview | None]] = {}
-    for tensor in body.inputs:
-        size = (tensor.parameters or _NONE).binary_data_size
-        binary = None if size is None else memoryview(content)[offset : offset + size]
-        inputs[tensor.name], offset = (tensor, binary), offset + (size or 0)
-    if offset != len(content):
-        sizes = f"its JSON and each binary_data_size add up to {offset:,}"
-        raise Refusal("bad_payload", f"the body has {len(content):,} bytes, but {sizes}")
-
+    if [tensor.name for tensor in body.inputs] != ["rows"]:
+        raise Refusal("bad_header", 'give one input, named "rows"')
     outputs: dict[str, bool] = {}
     for output in body.outputs or map(Output, OUTPUTS):
         is_binary = (output.parameters or _NONE).binary_data
@@ -108,35 +93,22 @@ def _read_request(source: Source, content: bytes, offset: int) -> Inference:
     request = Request(messages.VERSION, "predict", parameters.stream, source=source.name)
     request.learn, request.extractor = parameters.learn, parameters.extractor
     request.probabilities = "probabilities" in outputs
-    request.refs = _refs(*inputs["refs"]) if "refs" in inputs else None
-    return Inference(request, _rows(request, *inputs["rows"]), outputs, body.id)
+    return Inference(request, _rows(request, body.inputs[0], content[end:]), outputs, body.id)
 
 
-def _rows(request: Request, tensor: Input, binary: memoryview | None) -> Rows:
+def _rows(request: Request, tensor: Input, binary: bytes) -> Rows:
+    """Return the rows from the tensor's binary data, or else from its JSON."""
     if tensor.datatype not in DATATYPES:
         raise Refusal("bad_dtype", f'"rows" needs one of the datatypes {", ".join(DATATYPES)}')
     _, width = request.shape = ([1, *tensor.shape][-2], tensor.shape[-1])
-    request.dtype = "float32" if binary is None else DATATYPES[tensor.datatype]
-    if binary is None:
-        values: Any = tensor.data
-        if all(isinstance(line, list) and len(line) == width for line in values):
-            values = chain.from_iterable(values)
-        try:
-            binary = memoryview(array("f", values)).cast("B")  # numpy would also take text
-        except TypeError:
-            raise Refusal("bad_payload", '"data" must hold the numbers of its shape') from None
-    return messages.rows_of(request, binary)
-
-
-def _refs(tensor: Input, binary: memoryview | None) -> list[Any]:
-    texts = list(tensor.data)
-    while binary and len(texts) <= messages.MAX_ROWS:  # Each text comes after its length.
-        end = 4 + int.from_bytes(binary[:4], "little")
-        texts.append(str(binary[4:end], "utf-8"))
-        binary = binary[end:]
-    if tensor.datatype != "BYTES":
-        raise Refusal("bad_labels", '"refs" must be of datatype BYTES')
-    return msgspec.convert(texts, list[Ref])
+    request.dtype = DATATYPES[tensor.datatype] if binary else "float32"
+    values: Any = tensor.data
+    if all(isinstance(line, list) and len(line) == width for line in values):
+        values = chain.from_iterable(values)
+    try:
+        return messages.rows_of(request, binary or array("f", values).tobytes())
+    except TypeError:
+        raise Refusal("bad_payload", '"data" must hold the numbers of its shape') from None
 
 
 def write_response(inference: Inference, answer: Prediction, source: Source) -> list[bytes]:

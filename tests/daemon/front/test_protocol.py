@@ -68,10 +68,8 @@ def test_tritonclient_infers(
 ):
     from tritonclient.utils import triton_to_np_dtype
 
-    rows, refs = shifted.rows[:3, :8].astype(triton_to_np_dtype(datatype)), ["a.jpg", "ü", "c"]
-    inputs = [triton.InferInput("refs", [3], "BYTES"), triton.InferInput("rows", [3, 8], datatype)]
-    for tensor, values in zip(inputs, [np.array(refs, object), rows], strict=True):
-        tensor.set_data_from_numpy(values, is_binary)
+    rows = shifted.rows[:3, :8].astype(triton_to_np_dtype(datatype))
+    inputs = [triton.InferInput("rows", [3, 8], datatype).set_data_from_numpy(rows, is_binary)]
     wanted = [triton.InferRequestedOutput(x, False) for x in ("probabilities", "labels")]
     result = server.infer(
         "named one",
@@ -90,8 +88,7 @@ def test_tritonclient_infers(
     assert json.loads(classes) == daemon.named.classes.tolist()
     assert (result.as_numpy("confidence") is not None) == is_binary
     assert result.get_response()["id"] == "frame 7"
-    client.sync(name)
-    assert sorted(client.refs(name)) == sorted(refs)
+    assert record(client, name)["rows"] == 3
 
 
 def test_tritonclient_raises_the_cause_of_a_refusal(triton, server):
@@ -155,13 +152,13 @@ def test_a_bad_request_gets_the_protocols_error_and_changes_nothing(daemon, clie
         (400, "the payload has", INFER, inference(name, rows, shape=[3, model.width])),
         (400, "numbers of its shape", INFER, inference(name, rows, data=rows.T.tolist())),
         (400, "the payload has", INFER, inference(name, rows, parameters={})),
-        (400, "numbers of its shape", INFER, inference(name, [["1"] * model.width])),
+        (400, "got `str`", INFER, inference(name, [["1"] * model.width])),
         (400, "too large for float32", INFER, inference(name, rows.astype(float) * 1e300)),
         (400, "the model takes", INFER, inference(name, rows[:, :3])),
         (400, "the model takes", INFER, *binary(name, np.ones((1, 1 << 20), np.float32))),
         (400, "row 5000", INFER, *binary(name, late_nan)),
-        (400, "add up to", INFER, content[:-1], length),
-        (400, "add up to", INFER, content + b"\0", length),
+        (400, "the payload has", INFER, content[:-1], length),
+        (400, "the payload has", INFER, content + b"\0", length),
         (400, "the payload has", INFER, *binary(name, rows, datatype="FP64")),
         (400, "no valid inference request", INFER, content, dict.fromkeys(length, "many")),
         (400, "compression", INFER, b"no gzip at all", zipped),
