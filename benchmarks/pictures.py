@@ -43,6 +43,13 @@ BACKBONES = (DEFAULT, replace(DEFAULT, size="56"), Choice("microsoft/resnet-50")
 FRAMES_A_SECOND, SCENE_SECONDS, SCENES = 10, 2, 60
 OUTAGE = (40, 70)  # seconds, for the first camera
 BITS, BIT_SIZE = 11, (13, 5)  # a frame's number, along the top of its first region
+# Adds so many seconds to the backbone's work on each picture.
+SLOWED = """
+import time
+from streamda.pictures.backbone.network import Backbone
+embed = Backbone.embed
+Backbone.embed = lambda self, pictures: time.sleep({} * len(pictures)) or embed(self, pictures)
+"""
 
 
 def streamda(*arguments: object) -> str:
@@ -162,9 +169,8 @@ def run_watch(pictures: Path, arguments: argparse.Namespace) -> None:
         messages = stack.enter_context(live.subscriber(broker))
         daemon = stack.enter_context(running_daemon(model))
         configure(port, broker, arguments.rate)
-        watch = stack.enter_context(
-            live.running_watch(config, daemon.endpoint, arguments.slowed, keep_copies=True)
-        )
+        prelude = live.KEEPING_COPIES + SLOWED.format(arguments.slowed)
+        watch = stack.enter_context(live.running_watch(config, daemon.endpoint, prelude))
         process = psutil.Process(watch.pid)
         began = time.time() + 10
         cameras = [live.RtspCamera(video, port, video.stem, began) for video in videos]

@@ -20,15 +20,8 @@ from paho.mqtt.enums import CallbackAPIVersion
 from harness.daemons import wait_for
 
 USER, PASSWORD = "viewer", "s3cret@Pass"
-_KEEPING_COPIES = "import streamda.cameras.crops as crops; crops.COPIES = 10**9"
-_SLOWED = """
-import time
-from streamda.cli.main import main
-from streamda.pictures.backbone.network import Backbone
-embed = Backbone.embed
-Backbone.embed = lambda self, pictures: time.sleep({} * len(pictures)) or embed(self, pictures)
-main()
-"""
+# A prelude for `running_watch`, after which every result's crop stays in the store.
+KEEPING_COPIES = "import streamda.cameras.crops as crops; crops.COPIES = 10**9\n"
 
 
 @contextmanager
@@ -181,14 +174,13 @@ def subscriber(port):
 
 
 @contextmanager
-def running_watch(config, endpoint, slowed=0, keep_copies=False):
+def running_watch(config, endpoint, prelude=""):
     """Yields the process. Its log is beside the cameras' file, as watch.log.
 
-    `slowed` adds that many seconds to the backbone's work on each picture. With `keep_copies`,
-    every result's crop stays in the store.
+    `prelude` is Python code that the process runs first.
     """
-    script = _KEEPING_COPIES * keep_copies + _SLOWED.format(slowed)
-    program = ["-c", script] if slowed or keep_copies else ["-m", "streamda"]
+    script = f"{prelude}\nimport runpy; runpy.run_module('streamda', run_name='__main__')"
+    program = ["-c", script] if prelude else ["-m", "streamda"]
     command = [sys.executable, *program, "watch", config, "--to", endpoint]
     environment = os.environ | {"PYTHONPATH": str(Path(__file__).parents[1])}
     with (
