@@ -198,7 +198,7 @@ def measure_live(pictures: Path, model: Path, _: argparse.Namespace) -> None:
         running_daemon(model, "--observe-only") as daemon,
         Client(daemon.endpoint, 60) as client,
         live.filling_folders({pictures / "live" / x: frames[x] for x in frames}, 1 / RATE),
-        live.running_watch(config, daemon.endpoint, keep_copies=True),
+        live.running_watch(config, daemon.endpoint, live.KEEPING_COPIES),
     ):
         streams = lambda: client.status()["streams"].values()  # noqa: E731
         wait_for(lambda: sum(x["rows"] >= LIVE_PICTURES for x in streams()) == len(files), 300)

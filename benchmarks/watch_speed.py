@@ -1,6 +1,6 @@
 """Regions that one CPU-second answers: `watch` and its daemon, against a hand-written loop.
 
-python -m benchmarks.watch_speed DATA_FOLDER [--keep FOLDER] [--regions 10] [--streams 1080p]
+python -m benchmarks.watch_speed DATA_FOLDER [--keep FOLDER] [--regions 10] [--key-seconds 1]
 
 `watch` reads several cameras from mediamtx in real time. The loops read the same video from its
 file, which spares them the network's cost.
@@ -37,7 +37,7 @@ from harness.films import parking_lot
 from harness.mobilenet import SIDE, write_mobilenet
 from harness.pictures import tile, write_video
 
-FRAME_RATE, KEY_EVERY, SECONDS = 25, 50, 20  # of each video. One frame a second gets answers.
+FRAME_RATE, SECONDS = 25, 20  # of each video. One frame a second gets answers.
 STREAMS = {"1080p": ((1920, 1080), "4M"), "360p": ((640, 360), "512k")}  # size, and bits a second
 COLUMNS, ROWS = 5, 6  # of the slots in a frame
 ARRIVAL, DEPARTURE = 4.5, 15.5  # the seconds at which the quiet video's first slot changes
@@ -109,9 +109,8 @@ class MotionTest:
 
     def moving(self, frame: av.VideoFrame, boxes: list) -> list:
         plane, step = frame.planes[0], frame.height // MOTION_HEIGHT
-        luma = Image.frombuffer(
-            "L", (frame.width, frame.height), plane, "raw", "L", plane.line_size
-        )
+        size = frame.width, frame.height
+        luma = Image.frombuffer("L", size, plane, "raw", "L", plane.line_size, 1)
         last, self._last = self._last, np.asarray(luma.reduce(step), np.int16)
         if last is None:
             return []
@@ -204,7 +203,7 @@ def describe(cost: Cost, plain: Cost, gated: Cost, regions: int) -> list[str]:
         f"{cost.runs / cost.answers:.0%}",
         f"{own:,.0f}",
         *(f"{own / peer:.1f}" for peer in peers),
-        f"{2 * own / regions:.0f}",
+        f"{2 * cost.camera_seconds / cost.seconds:.0f}",
         f"{cost.decoding / cost.seconds:.0%}",
     ]
 
@@ -214,6 +213,7 @@ def main() -> None:
     parser.add_argument("data", type=Path)
     parser.add_argument("--streams", nargs="+", default=list(STREAMS), choices=STREAMS)
     parser.add_argument("--videos", nargs="+", default=["quiet", "changing"])
+    parser.add_argument("--key-seconds", type=int, default=2, help="between two key frames")
     parser.add_argument("--regions", type=int, default=COLUMNS * ROWS, help="of each camera")
     parser.add_argument("--cameras", type=int, default=4, help="that `watch` reads at once")
     parser.add_argument("--seconds", type=int, default=2 * SECONDS, help="for which it is measured")
@@ -227,10 +227,10 @@ def main() -> None:
             streamda("fit", pictures / SOURCE, "-o", model)
         classify = classifier(write_mobilenet(Path(scratch, "mobilenet.onnx")))
         for stream, kind in product(arguments.streams, arguments.videos):
-            size, bits = STREAMS[stream]
-            if not (video := kept / f"{stream}-{kind}.mp4").exists():
+            (size, bits), key_every = STREAMS[stream], arguments.key_seconds * FRAME_RATE
+            if not (video := kept / f"{stream}-{kind}-{key_every}.mp4").exists():
                 options = {"crf": "23", "maxrate": bits, "bufsize": bits, "sc_threshold": "0"}
-                write_video(video, film(pictures, size, kind), FRAME_RATE, KEY_EVERY, **options)
+                write_video(video, film(pictures, size, kind), FRAME_RATE, key_every, **options)
             boxes = slots(size)[: arguments.regions]
             plain = run_loop(video, boxes, classify, None)
             gated = run_loop(video, boxes, classify, MotionTest())
