@@ -31,9 +31,7 @@ from harness.daemons import running_daemon
 from harness.films import Lot, bumped, noisy, parking_lot
 from harness.pictures import write_video
 from streamda import Client
-from streamda.cameras.answers import Tracker, embed
-from streamda.cameras.cameras import Shot
-from streamda.cameras.feeds import Frame
+from streamda.cameras.answers import Shot, Tracker
 from streamda.cameras.following import Follower
 from streamda.cameras.moves import MoveDetector
 from streamda.pictures.cameras_file import read_config
@@ -163,21 +161,20 @@ def play_fast(
     ):
         follower.start(Event())
         for name, camera in config.cameras.items():
-            tracker, moves, own = Tracker(camera), MoveDetector(camera, folder / name), seen[name]
+            tracker, moves = Tracker(name, camera), MoveDetector(camera, folder / name)
+            own, boxes = seen[name], lots[name.split("-")[0]].boxes
             with av.open(camera.source) as file:
                 for decoded in file.decode(video=0):
-                    frame = Frame(
-                        Shown(decoded), now := decoded.time, lots[name.split("-")[0]].boxes
-                    )
-                    had_moved = moves.view.move
+                    frame, had_moved = Shown(decoded), moves.view.move
+                    frame.arrived = now = decoded.time
                     if camera.fixed:
-                        moves.look(frame, now)
+                        moves.look(frame, boxes, now)
                     if moves.view.move and not had_moved:
                         own.moves.append(now)
-                    crops = {x: frame.crop(x) for x in tracker.select(frame, follower.served[name])}
-                    shot = Shot(name, frame, datetime.fromtimestamp(now, UTC), crops)
-                    rows, refs = embed([shot], {name: tracker})[name], [f"{x}-{now}" for x in crops]
-                    results, changes = tracker.answer(shot, rows, refs, client, follower)
+                    crops = tracker.look(frame, boxes, follower.served[name])
+                    refs = {region: f"{region}-{now}" for region in crops}
+                    shot = Shot(frame, datetime.fromtimestamp(now, UTC), crops, refs)
+                    results, changes = tracker.answer(shot, client, follower)
                     client.sync(name)
                     for result in results:
                         own.raw[result.region].append((now, result.label))

@@ -1,110 +1,123 @@
 """Gets each frame its answers and steady states, and runs the backbone only where it must."""
 
 import time
-from collections import defaultdict
 from datetime import datetime, timedelta
+from typing import NamedTuple
 
 import numpy as np
 from msgspec.structs import replace
+from PIL import Image
 
 from streamda.arrays import Matrix
-from streamda.cameras.cameras import Shot
 from streamda.cameras.changes import ChangeDetector
-from streamda.cameras.feeds import Frame
 from streamda.cameras.following import Follower, Served
 from streamda.cameras.outputs import Result
 from streamda.cameras.steady import SteadyState
 from streamda.client.client import Client
 from streamda.inputs import Label
-from streamda.pictures.backbone.network import Backbone
 from streamda.pictures.cameras_file import Camera
-from streamda.pictures.regions import WHOLE_FRAME, in_shares
+from streamda.pictures.decoding import Frame
+from streamda.pictures.regions import WHOLE_FRAME, Pixels, in_shares
+from streamda.wire.messages import Refusal
 
 # Kept vectors go to the daemon again so often. That shows a new model, and a daemon that is away.
 ASK_SECONDS = 0.5
 
 
+class Shot(NamedTuple):
+    """A frame, with the crops and refs of the regions that need a new answer."""
+
+    frame: Frame
+    time: datetime
+    crops: dict[str, Image.Image]
+    refs: dict[str, str]
+
+
 class Tracker:
     """One camera's regions, each with its last vector, that vector's answer, and its state."""
 
-    def __init__(self, camera: Camera) -> None:
-        settings = {name: camera.state_of(name) for name in camera.regions or WHOLE_FRAME}
-        self._max_ages = [each.max_age for each in settings.values()]
-        self._states = {name: SteadyState(each) for name, each in settings.items()}
+    def __init__(self, name: str, camera: Camera) -> None:
+        settings = {region: camera.state_of(region) for region in camera.regions or WHOLE_FRAME}
+        self._name, self._max_ages = name, [each.max_age for each in settings.values()]
+        self._states = {region: SteadyState(each) for region, each in settings.items()}
         self._since: dict[str, datetime] = {}
-        self._layout: object = None  # for which the detector was made
+        self._layout: object = None  # for which the change detector was made
         self._vectors: dict[str, Matrix] = {}
         self._refs: dict[str, str] = {}
         self._answers: dict[str, tuple[Label, float, int]] = {}
         self._asked_at = -np.inf
         self.served: Served | None = None
 
-    def select(self, frame: Frame, served: Served | None = None) -> list[str]:
-        """Return the regions that need a new vector. `served` is the model that will answer.
+    @property
+    def is_calm(self) -> bool:
+        """Whether no region changed in the last frame, and no state is about to change."""
+        return self._changes.is_calm and not any(x.in_doubt for x in self._states.values())
+
+    def look(
+        self, frame: Frame, boxes: dict[str, Pixels], served: Served | None
+    ) -> dict[str, Image.Image]:
+        """Return the crops that need a new vector, and embed them for the model that is `served`.
 
         A region whose state is in doubt needs one too, since noise may be all that changed.
         """
-        layout = frame.size, frame.boxes, served and served.backbone
+        layout = frame.size, boxes, served and served.backbone
         if layout != self._layout:
-            boxes = [in_shares(frame.boxes[name], frame.size) for name in self._states]
-            self._layout, self._changes = layout, ChangeDetector(boxes, self._max_ages)
+            shares = [in_shares(boxes[region], frame.size) for region in self._states]
+            self._layout, self._changes = layout, ChangeDetector(shares, self._max_ages)
         self.served, doubts = served, [each.in_doubt for each in self._states.values()]
-        due = self._changes.due(frame.planes, frame.arrived, doubts)
-        return [name for name, is_due in zip(self._states, due, strict=True) if is_due]
+        due = zip(self._states, self._changes.due(frame.planes, frame.arrived, doubts), strict=True)
+        crops = {region: frame.crop(boxes[region]) for region, is_due in due if is_due}
+        if served and crops:
+            vectors = served.backbone.embed([served.backbone.resize(x) for x in crops.values()])
+            self._vectors.update(zip(crops, vectors, strict=True))
+        return crops
 
     def start_over(self) -> None:
-        """Select every region of the next frame, because this one got no answers."""
+        """Crop every region of the next frame, because this one got no answers."""
         self._layout = None
 
     def answer(
-        self, shot: Shot, rows: Matrix, refs: list[str], client: Client, follower: Follower
+        self, shot: Shot, client: Client, follower: Follower
     ) -> tuple[list[Result], list[Result]]:
-        """Return every region's result, and the new states of the regions whose state changed.
-
-        `rows` and `refs` belong to the shot's crops. The daemon learns only from those.
-        """
-
-        def ask(names: list[str], refs: list[str] | None) -> None:
-            assert self.served is not None
-            vectors = np.stack([self._vectors[name] for name in names])
-            answer = follower.predict(client, self.served, shot.camera, vectors, refs)
-            for name, label, confidence in zip(
-                names, answer.labels, answer.confidence, strict=True
-            ):
-                self._answers[name] = label, confidence, answer.model
-
-        self._vectors.update(zip(shot.crops, rows, strict=True))
-        self._refs.update(zip(shot.crops, refs, strict=True))
-        now, kept = shot.frame.arrived, [name for name in self._states if name not in shot.crops]
+        """Return every region's result, and the new states of the regions whose state changed."""
+        self._refs |= shot.refs
+        now, kept = shot.frame.arrived, [x for x in self._states if x not in shot.crops]
         if shot.crops:
-            ask(list(shot.crops), refs)
+            self._ask(client, follower, list(shot.crops), list(shot.refs.values()))
         versions = {version for _, _, version in self._answers.values()}
         if kept and (len(versions) > 1 or now - self._asked_at >= ASK_SECONDS):
-            ask(kept, None)
+            self._ask(client, follower, kept)
             self._asked_at = now
 
         results, changes, lag = [], [], round(time.monotonic() - now, 3)
-        for name, steady in self._states.items():
-            label, confidence, model = self._answers[name]
+        for region, steady in self._states.items():
+            label, confidence, model = self._answers[region]
             if has_changed := steady.update(label, confidence, now):
-                self._since[name] = shot.time - timedelta(seconds=now - steady.since)
-            answer = label, round(confidence, 4), model, self._refs[name], lag
-            state = str(steady.state), self._since[name], name not in shot.crops
-            results.append(Result(shot.time, shot.camera, name, *answer, *state))
+                self._since[region] = shot.time - timedelta(seconds=now - steady.since)
+            answer = label, round(confidence, 4), model, self._refs[region], lag
+            state = str(steady.state), self._since[region], region not in shot.crops
+            results.append(Result(shot.time, self._name, region, *answer, *state))
             if has_changed:
                 changes.append(replace(results[-1], label=steady.state))
         return results, changes
 
-
-def embed(shots: list[Shot], trackers: dict[str, Tracker]) -> dict[str, Matrix]:
-    """Return each camera's rows, from one batch for each backbone. They differ in a rollout."""
-    groups: dict[Backbone, list[Shot]] = defaultdict(list)
-    for shot in shots:
-        if shot.crops and (served := trackers[shot.camera].served):
-            groups[served.backbone].append(shot)
-    rows = {shot.camera: np.zeros((0, 0), np.float32) for shot in shots}
-    for backbone, group in groups.items():
-        vectors = backbone.embed([backbone.resize(c) for x in group for c in x.crops.values()])
-        parts = np.split(vectors, np.cumsum([len(shot.crops) for shot in group])[:-1])
-        rows.update(zip((shot.camera for shot in group), parts, strict=True))
-    return rows
+    def _ask(
+        self, client: Client, follower: Follower, regions: list[str], refs: list[str] | None = None
+    ) -> None:
+        """Have the daemon answer these regions' vectors, and learn from them if they have refs."""
+        assert self.served is not None
+        rows = np.stack([self._vectors[region] for region in regions])
+        client.extractor = str(self.served.backbone.extractor)
+        try:
+            if refs:
+                answer = client.predict(self._name, rows, refs=refs)
+            else:
+                answer = client.predict_with(None, self._name, rows)
+        except Refusal as refusal:
+            if refusal.code not in ("wrong_extractor", "wrong_width"):
+                raise
+            # Until the new backbone has arrived, the model that matches the old one answers.
+            follower.look_soon()
+            answer = client.predict_with(self.served.fingerprint, self._name, rows)
+        for region, label, own in zip(regions, answer.labels, answer.confidence, strict=True):
+            self._answers[region] = label, own, answer.model

@@ -1,174 +1,160 @@
-"""Takes each camera's frames at its rate, in turn if the machine is slow, and keeps its report."""
+"""Takes each camera's frames, in turn if the machine is slow, and keeps the camera's report."""
 
 import time
-from bisect import bisect_right
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Generator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
-from itertools import accumulate
 from threading import Event
-from typing import Any, NamedTuple
 
 from msgspec.structs import replace
-from PIL import Image
 
-from streamda.cameras.feeds import Feed, Frame, open_feed
+from streamda.cameras.answers import Shot, Tracker
+from streamda.cameras.feeds import open_feed
+from streamda.cameras.following import Served
 from streamda.cameras.moves import MoveDetector
 from streamda.cameras.outputs import Output
-from streamda.cameras.views import view_folder
+from streamda.cameras.views import place_regions, view_folder
 from streamda.daemon import logs
-from streamda.pictures.backbone.network import BATCH, Backbone, cores
-from streamda.pictures.cameras_file import Camera, Config
+from streamda.inputs import REF_CHARACTERS
+from streamda.pictures.backbone.network import cores
+from streamda.pictures.cameras_file import Config
+from streamda.pictures.decoding import Frame, Still
+from streamda.pictures.names import crop_name
+from streamda.pictures.raw import is_raw
+from streamda.pictures.regions import Pixels, fragment
 from streamda.pictures.stills import Unreadable
 from streamda.wire.cameras import WORDS_CHARACTERS, CameraReport, Problem
 
-GLANCE_SECONDS = 0.2  # how often an idle loop looks whether it should stop
-
-Select = Callable[[str, Frame], list[str]]  # the regions of a camera's frame that are to be cropped
-
-
-class Shot(NamedTuple):
-    """One frame of one camera, with the crops of the regions that were selected."""
-
-    camera: str
-    frame: Frame
-    time: datetime
-    crops: dict[str, Image.Image]
+GLANCE_SECONDS = 0.25  # how often an idle loop looks for silent cameras, and for a stop
+ENDED = "its video has ended"
 
 
-@dataclass
-class _Watched:
-    name: str
-    settings: Camera
-    feed: Feed
-    moves: MoveDetector | None
-    due: float = 0.0
-    dropped: int = 0  # frames that the outputs have been told of
-    report: CameraReport | None = None
+class Watched:
+    """One camera, with its feed, its regions and its report."""
 
+    def __init__(self, name: str, config: Config, outputs: Sequence[Output], news: Event) -> None:
+        camera = self._camera = replace(config.cameras[name])
+        self.name, self.tracker, self.feed = name, Tracker(name, camera), open_feed(camera, news)
+        self.report: CameraReport | None = None
+        self._config, self._outputs = config, outputs
+        self._moves = MoveDetector(camera, view_folder(config, name)) if camera.fixed else None
+        self._fault: str | None = None  # why its last frame could not be cut into crops
+        self._dropped = 0  # frames that the outputs have been told of
 
-class Cameras:
-    """`select` is called on other threads, but only while the caller waits for the next round."""
+    def shoot(self, served: Served | None) -> Shot | None:
+        """Take the newest frame, and crop and embed the regions that need a new answer."""
+        try:
+            return self._shoot(served)
+        except Exception as error:  # Whatever it is, it must not stop the other cameras.
+            self._fault = str(error) if isinstance(error, Unreadable) else repr(error)
+            self.tracker.start_over()
+            return None
 
-    def __init__(self, config: Config, select: Select, outputs: Sequence[Output] = ()) -> None:
-        self._select, self._outputs, self._news = select, outputs, Event()
-        self._watched: dict[str, _Watched] = {}
-        for name, camera in config.cameras.items():
-            moves = MoveDetector(camera, view_folder(config, name)) if camera.fixed else None
-            self._watched[name] = _Watched(name, camera, open_feed(camera, self._news), moves)
-        self._pool = ThreadPoolExecutor(cores())
-        self.failed: set[str] = set()  # the cameras that have a problem
-
-    def close(self) -> None:
-        for camera in self._watched.values():
-            camera.feed.stop()
-        self._pool.shutdown()
-
-    def rounds(self, stopping: Event) -> Iterator[list[Shot]]:
-        """Frames for about one batch at a time, each taken only when the caller is ready for it.
-
-        It ends when all sources have, which only files do.
-        """
-        cameras = self._watched.values()
-        while not stopping.is_set():
-            self._news.clear()
-            over = all(camera.feed.ended for camera in cameras)
-            for camera in cameras:
-                self._check_feed(camera)
-            waiting = sorted((c for c in cameras if c.feed.fresh), key=lambda c: c.due)
-            now = time.monotonic()
-            if due := [camera for camera in waiting if camera.due <= now or camera.feed.ended]:
-                yield self._shoot(_first_batch(due))
-            elif over:
-                return
-            else:
-                self._news.wait(min(waiting[0].due - now if waiting else 1, GLANCE_SECONDS))
-
-    def answered(self, name: str, backbone: Backbone | None = None) -> None:
-        """Note that a camera's frame has got its answers, or was collected."""
-        facts = {"provider": backbone.provider} if backbone else {}
-        if backbone and backbone.provider_failure:
-            facts["provider_failure"] = backbone.provider_failure[:WORDS_CHARACTERS]
-        if not self._watched[name].feed.trouble:
-            self._report(self._watched[name], None, None, **facts)
-
-    def unanswered(self, name: str | None, cause: str) -> None:
-        """Note why a camera's frame has got no answers. Without a name, no camera's would."""
-        for camera in self._watched.values():
-            is_online = camera.report and not camera.report.problem
-            if camera.name == name or (name is None and is_online):
-                self._report(camera, "unanswered", cause)
-
-    def _check_feed(self, camera: _Watched) -> None:
-        feed = camera.feed
-        if frames := feed.dropped - camera.dropped:
-            camera.dropped += frames
+    def check(self) -> None:
+        """Tell the outputs of dropped frames, and of a camera that gives no good ones."""
+        if frames := self.feed.dropped - self._dropped:
+            self._dropped += frames
             for output in self._outputs:
-                output.count_dropped(camera.name, frames)
-        if trouble := feed.trouble:
-            self._report(camera, "offline", trouble)
-        elif feed.ended and not feed.fresh and camera.name not in self.failed:
-            self._report(camera, "offline", "its video has ended")
-            self.failed.remove(camera.name)
+                output.count_dropped(self.name, frames)
+        if trouble := self.feed.trouble or self._fault:
+            self._report("offline", trouble)
+        elif self.feed.ended and not self.feed.fresh and not (self.report and self.report.problem):
+            self._report("offline", ENDED)
 
-    def _report(
-        self, camera: _Watched, problem: Problem | None, cause: str | None, **facts: Any
-    ) -> None:
-        """Log what has changed in a camera's report, and pass the report on if anything has."""
-        old, moved = camera.report or CameraReport(), camera.moves and camera.moves.view.move
-        cause = cause and cause[:WORDS_CHARACTERS]
-        since = old.since if camera.report and problem == old.problem else time.time()
-        new = replace(old, problem=problem, cause=cause, since=since, moved=moved, **facts)
-        (self.failed.add if problem else self.failed.discard)(camera.name)
-        if new == camera.report:
+    def answered(self) -> None:
+        """Note that the last frame has got its answers, or was collected."""
+        self.feed.is_calm = self.tracker.is_calm
+        if not self.feed.trouble:
+            self._report(None, None)
+
+    def unanswered(self, cause: str) -> None:
+        self.tracker.start_over()
+        self._report("unanswered", cause)
+
+    def _shoot(self, served: Served | None) -> Shot | None:
+        if self._moves and (moved := self._moves.realigned()):
+            regions = {name: moved.get(name, box) for name, box in self._camera.regions.items()}
+            self._camera = replace(self._config.cameras[self.name], regions=regions)
+        if not (frame := self.feed.take()):
+            return None
+        boxes, self._fault = place_regions(self._camera, frame.size), None
+        moment = datetime.now(UTC) - timedelta(seconds=time.monotonic() - frame.arrived)
+        if self._moves:
+            self._moves.look(frame, boxes, moment.timestamp())
+        crops, refs = self.tracker.look(frame, boxes, served), {}
+        for region, crop in crops.items():
+            own = None if self._config.crops else _folder_ref(frame, boxes[region])
+            refs[region] = own or crop_name(self.name, region, moment, is_raw(crop))
+        return Shot(frame, moment, crops, refs)
+
+    def _report(self, problem: Problem | None, cause: str | None) -> None:
+        """Log what has changed in the report, and pass the report on if anything has."""
+        old, moved = self.report or CameraReport(), self._moves and self._moves.view.move
+        since = old.since if self.report and problem == old.problem else time.time()
+        new = CameraReport(problem, cause and cause[:WORDS_CHARACTERS], since, moved)
+        if served := self.tracker.served:
+            provider, failure = served.backbone.provider, served.backbone.provider_failure
+            failure = failure and failure[:WORDS_CHARACTERS]
+            new = replace(new, provider=provider, provider_failure=failure)
+        if new == self.report:
             return
-        if problem and cause != old.cause:
-            logs.warning(f"camera {problem}", camera=camera.name, cause=cause)
+        if problem and new.cause != old.cause:
+            logs.warning(f"camera {problem}", camera=self.name, cause=new.cause)
         elif not problem and since != old.since:
-            logs.info("camera online", camera=camera.name)
+            logs.info("camera online", camera=self.name)
         if moved and not old.moved:
             pictures = {"before": moved.before, "after": moved.after}
-            logs.warning("camera moved", camera=camera.name, cause=str(moved), **pictures)
+            logs.warning("camera moved", camera=self.name, cause=str(moved), **pictures)
         elif old.moved and not moved:
-            logs.info("camera in place", camera=camera.name)
-        camera.report = new
+            logs.info("camera in place", camera=self.name)
+        self.report = new
         for output in self._outputs:
-            output.report(camera.name, new)
-
-    def _shoot(self, cameras: list[_Watched]) -> list[Shot]:
-        shots, now = [], time.monotonic()
-        for camera, job in [(camera, self._pool.submit(self._shot, camera)) for camera in cameras]:
-            try:
-                if not (shot := job.result()):
-                    continue
-            except Exception as error:  # whatever it is, it stays this camera's own
-                cause = str(error) if isinstance(error, Unreadable) else type(error).__name__
-                self._report(camera, "offline", cause)
-            else:
-                shots.append(shot)
-                for output in self._outputs:
-                    output.show(camera.name, shot.frame)
-            # A late camera keeps its beat, but does not make up for turns that it has missed.
-            on_time = camera.due + (interval := 1 / camera.settings.rate)
-            camera.due = on_time if on_time > now else now + interval
-        return shots
-
-    def _shot(self, camera: _Watched) -> Shot | None:
-        if camera.moves and (moved := camera.moves.realigned()):
-            regions = {name: moved.get(name, box) for name, box in camera.settings.regions.items()}
-            camera.settings = replace(camera.settings, regions=regions)
-            camera.feed.set_regions(camera.settings)
-        if not (frame := camera.feed.take()):
-            return None
-        moment = datetime.now(UTC) - timedelta(seconds=time.monotonic() - frame.arrived)
-        if camera.moves:
-            camera.moves.look(frame, moment.timestamp())
-        crops = {region: frame.crop(region) for region in self._select(camera.name, frame)}
-        return Shot(camera.name, frame, moment, crops)
+            output.report(self.name, new)
 
 
-def _first_batch(due: list[_Watched]) -> list[_Watched]:
-    """As many of the cameras as fit in one batch, and at least one."""
-    rows = list(accumulate(len(camera.settings.regions) or 1 for camera in due))
-    return due[: max(bisect_right(rows, BATCH), 1)]
+def _folder_ref(frame: Frame, box: Pixels) -> str | None:
+    """Name a region within the camera's own folder, or return None if no ref can.
+
+    The checksum keeps a review from showing a later picture of the same name.
+    """
+    if not (isinstance(frame, Still) and frame.path):
+        return None
+    part = "" if box == (0, 0, *frame.size) else f"{fragment(box)}&"
+    ref = f"{frame.path}#{part}crc={frame.checksum}"
+    return ref if len(ref) <= REF_CHARACTERS and ref.isprintable() else None
+
+
+def take_shots(
+    config: Config, served: Mapping[str, Served], outputs: Sequence[Output], stopping: Event
+) -> Generator[tuple[Watched, Shot]]:
+    """Yield the cameras' frames until `stopping` is set, or until all are files that have ended.
+
+    A frame is taken only when a core is free for it, so a slow machine adds no lag. `served` holds
+    each camera's model, and may change.
+    """
+    news = Event()
+    cameras = [Watched(name, config, outputs, news) for name in config.cameras]
+    pool = ThreadPoolExecutor(cores())
+    try:
+        while not stopping.is_set():
+            news.clear()
+            is_over = all(camera.feed.ended and not camera.feed.fresh for camera in cameras)
+            for camera in cameras:
+                camera.check()
+            if is_over:
+                failed = [x.name for x in cameras if x.report and x.report.cause != ENDED]
+                if failed:
+                    raise ValueError(f"ended without answers for {', '.join(failed)}")
+                return
+            waiting = [camera for camera in cameras if camera.feed.fresh]
+            shots = pool.map(lambda camera: camera.shoot(served.get(camera.name)), waiting)
+            for camera, shot in zip(waiting, shots, strict=True):
+                if shot:
+                    for output in outputs:
+                        output.show(camera.name, shot.frame)
+                    yield camera, shot
+            news.wait(GLANCE_SECONDS)
+    finally:
+        for camera in cameras:
+            camera.feed.stop()
+        pool.shutdown(cancel_futures=True)

@@ -38,6 +38,11 @@ class ChangeDetector:
         self._due_at = np.zeros(len(boxes))
         self._quiet = np.full(len(boxes), np.inf)  # the frames since each region last changed
 
+    @property
+    def is_calm(self) -> bool:
+        """Whether every region may skip frames, and none has changed in the last one."""
+        return bool(self._quiet.all() and self._max_age.all())
+
     def due(
         self, planes: Sequence[NDArray[Any]], now: float, forced: Sequence[bool] | bool = False
     ) -> Mask:

@@ -3,13 +3,9 @@
 import os
 import re
 import time
-from collections import defaultdict
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import suppress
-from functools import partial
-from heapq import nsmallest
 from io import BytesIO
-from math import ceil
 from pathlib import Path
 from queue import Full, Queue
 from stat import S_IWUSR
@@ -20,9 +16,12 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image, ImageOps
 
+from streamda.client.client import Client
 from streamda.daemon import logs
 from streamda.pictures import raw
+from streamda.pictures.cameras_file import Crops
 from streamda.pictures.names import CROP, is_crop, slug, under_camera
+from streamda.wire.messages import Refusal
 
 LONGEST_SIDE = 640
 WAITING_FRAMES = 32  # for a slow disk, after which crops are dropped
@@ -30,40 +29,26 @@ LEFT_BY_A_SWEEP = 0.9  # of a camera's share
 THUMBNAIL, REMEMBERED = (8, 8), 256  # A crop is compared with so many of its region's thumbnails.
 COPY_LEVELS = 12  # If no pixel of one differs by so many grey levels, the crop is a copy.
 COPIES = 128  # that are written before the daemon is asked which of them it still needs
-BLOCK = 4096  # a file takes up whole blocks of the disk
+BLOCK = 4096  # A file takes up whole blocks of the disk.
 QUIET_SECONDS = 60  # between two warnings
 WRITABLE, LABELLED = 0o640, 0o440  # The folder may be open to all. Its group may review.
 
-# The refs of a camera's labelled crops, and of those that a review may still ask for.
-Ask = Callable[[str], tuple[Collection[str], Collection[str]]]
-
 
 class CropStore:
-    """Each camera has an equal share, from which its least distinct crops go first.
+    """Gives each camera an equal share of a folder, which a thread writes to.
 
-    A crop's novelty is its distance from the nearest earlier crop of its region, and is written in
-    its file. A copy of an earlier crop is kept only while a review may ask for it. Labelled crops
-    are never deleted, and do not count against the share. While `ask` raises OSError, a full store
-    takes no crops and deletes none. A thread does the writing, and it deletes only files with a
-    crop's name.
+    `client` says which crops have labels. Without its answer, a full share takes no more crops.
     """
 
-    def __init__(self, folder: Path, megabytes: float, cameras: Collection[str], ask: Ask) -> None:
+    def __init__(self, settings: Crops, cameras: Collection[str], client: Client | None) -> None:
+        folder, size = Path(settings.folder), settings.megabytes * 1e6 / len(cameras)
         folder.mkdir(mode=0o700, parents=True, exist_ok=True)
         if not os.access(folder, os.W_OK):
             raise PermissionError(f"cannot write crops to {folder}")
-        self._folder, self._ask = folder, ask
-        self._share = megabytes * 1e6 / len(cameras)
-        self._held: dict[str, int] = {}  # bytes, by camera
-        self._seen: dict[tuple[str, str], NDArray[Any]] = {}  # thumbnails, by region
-        self._ranges: dict[str, raw.Range] = {}  # of all raw crops so far, by camera
-        self._copies: dict[str, list[Path]] = defaultdict(list)  # by camera
-        self._copies_allowed: dict[str, int] = defaultdict(lambda: COPIES)
-        self._waiting: Queue[tuple[str, dict[str, Image.Image], bool] | None] = Queue(
-            WAITING_FRAMES
-        )
-        self._thread = Thread(target=self._run, daemon=True)
+        self._shares = {camera: _Share(folder, camera, size, client) for camera in cameras}
+        self._waiting: Queue[Any] = Queue(WAITING_FRAMES)
         self._warned_at = -float("inf")
+        self._thread = Thread(target=self._run, daemon=True)
         self._thread.start()
 
     def close(self) -> None:
@@ -72,12 +57,11 @@ class CropStore:
             self._thread.join(10)
 
     def add(
-        self, camera: str, refs: Sequence[str], crops: Iterable[Image.Image], *, sent: bool = True
+        self, camera: str, refs: Iterable[str], crops: Iterable[Image.Image], *, sent: bool = True
     ) -> None:
         """Unless their refs were `sent` to a daemon, only distinct crops are written."""
         try:
-            if refs:
-                small = dict(zip(refs, map(_small, crops), strict=True))
+            if small := dict(zip(refs, map(_small, crops), strict=True)):
                 self._waiting.put_nowait((camera, small, sent))
         except Full:
             self._warn("the disk does not keep up")
@@ -85,20 +69,53 @@ class CropStore:
     def _run(self) -> None:
         for camera, crops, sent in iter(self._waiting.get, None):
             try:
-                for ref, crop in crops.items():
-                    if (novelty := self._novelty(camera, ref, crop)) or sent:
-                        self._write(camera, self._folder / ref, crop, novelty)
-                if len(self._copies[camera]) >= self._copies_allowed[camera]:
-                    self._drop_copies(camera)
-            except OSError as error:
+                self._shares[camera].add(crops, sent)
+            except (OSError, Refusal) as error:
                 self._warn(str(error))
 
-    def _novelty(self, camera: str, ref: str, crop: Image.Image) -> int:
-        """The grey levels by which it differs from the most similar crop, or 0 for a copy."""
-        region = camera, ref.rpartition("/")[2].partition("_")[2]
+    def _warn(self, cause: str) -> None:
+        if time.monotonic() - self._warned_at > QUIET_SECONDS:
+            self._warned_at = time.monotonic()
+            logs.warning("crops not kept", cause=cause)
+
+
+class _Share:
+    """One camera's crops, of which the least distinct go first.
+
+    A crop's novelty is its distance from the nearest earlier crop of its region, and is written in
+    its file. A copy of an earlier crop is kept only while a review may ask for it. Labelled crops
+    are never deleted, and do not count against the size.
+    """
+
+    def __init__(self, folder: Path, camera: str, size: float, client: Client | None) -> None:
+        self._folder, self._camera, self._size, self._client = folder, camera, size, client
+        self._held = float("inf")  # bytes; the first crop has them counted
+        self._seen: dict[str, NDArray[Any]] = {}  # thumbnails, by region
+        self._range: raw.Range | None = None  # of all raw crops so far, since no model may give one
+        self._copies: list[Path] = []
+        self._new_copies = 0
+
+    def add(self, crops: dict[str, Image.Image], sent: bool) -> None:
+        for ref, crop in crops.items():
+            if (novelty := self._novelty(ref, crop)) or sent:
+                self._write(self._folder / ref, crop, novelty)
+        if self._new_copies >= COPIES:
+            self._new_copies, wanted = 0, self._wanted()
+            for path in self._copies:
+                if path.name not in wanted and (size := _unlabelled_size(path)):
+                    delete_crop(path)
+                    self._held -= size
+            self._copies = [path for path in self._copies if path.name in wanted]
+
+    def _novelty(self, ref: str, crop: Image.Image) -> int:
+        """Return the grey levels by which it differs from the most similar crop, 0 for a copy."""
+        if raw.is_raw(crop) and (own := raw.measure([crop])):
+            low, high = self._range or own
+            self._range = min(low, own[0]), max(high, own[1])
+        low, high = self._range or raw.full_range(crop) if raw.is_raw(crop) else (0, 255)
+        region = Path(ref).name.partition("_")[2]
         thumbnail = np.nan_to_num(np.asarray(crop.resize(THUMBNAIL, Image.Resampling.BOX))).ravel()
         seen = self._seen.get(region, np.zeros((0, thumbnail.size), thumbnail.dtype))
-        low, high = self._widen_range(camera, crop) if raw.is_raw(crop) else (0, 255)
         levels = np.abs(seen - thumbnail.astype(np.float32)) * (255 / (high - low))
         novelty = int(levels.max(1).min(initial=255))
         if novelty < COPY_LEVELS:
@@ -106,69 +123,56 @@ class CropStore:
         self._seen[region] = np.vstack([seen[-REMEMBERED:], thumbnail])
         return novelty
 
-    def _widen_range(self, camera: str, crop: Image.Image) -> raw.Range:
-        """There may be no model yet, so raw crops are compared in the range of their camera."""
-        if own := raw.measure([crop]):
-            low, high = self._ranges.get(camera, own)
-            self._ranges[camera] = min(low, own[0]), max(high, own[1])
-        return self._ranges.get(camera) or raw.full_range(crop)
-
-    def _write(self, camera: str, path: Path, crop: Image.Image, novelty: int) -> None:
+    def _write(self, path: Path, crop: Image.Image, novelty: int) -> None:
         content, note = BytesIO(), f"novelty={novelty};"
         if raw.is_raw(crop):  # It keeps its values, since the next model may have another range.
-            raw.save(crop, content, self._widen_range(camera, crop), note)
+            raw.save(crop, content, self._range or raw.full_range(crop), note)
         else:
             crop.save(content, "JPEG", quality=90, comment=note)
-        size = _on_disk(content.tell())
-        if camera not in self._held or self._held[camera] + size > self._share:
-            self._sweep(camera, size)
-        if size > self._share:
+        if (size := _on_disk(content.tell())) > self._size:
             raise OSError("one crop is larger than the camera's share; raise `megabytes`")
+        if self._held + size > self._size:
+            self._sweep(size)
         path.parent.mkdir(parents=True, exist_ok=True)
-        self._held[camera] += size
         write_picture(path, content.getvalue())
+        self._held += size
         if not novelty:
-            self._copies[camera].append(path)
+            self._copies.append(path)
+            self._new_copies += 1
 
-    def _drop_copies(self, camera: str) -> None:
-        copies = self._copies[camera]
-        self._copies_allowed[camera] = len(copies) + COPIES  # in case the daemon does not answer
-        needed = set.union(*self._needed(camera))
-        for path in copies:
-            with suppress(FileNotFoundError):
-                if path.name not in needed and (status := path.stat()).st_mode & S_IWUSR:
-                    delete_crop(path)
-                    self._held[camera] -= _on_disk(status.st_size)
-        self._copies[camera] = [path for path in copies if path.name in needed]
-        self._copies_allowed[camera] = len(self._copies[camera]) + COPIES
-
-    def _sweep(self, camera: str, room: int) -> None:
-        """It counts afresh, since people take crops away to sort them into classes."""
-        crops = partial(stored_crops, self._folder / slug(camera), labelled=False)
-        held = self._held[camera] = sum(size for _, size in crops())
-        if held + room <= self._share:
+    def _sweep(self, room: int) -> None:
+        """Make room. The crops are counted afresh, since people take some away to sort them."""
+        folder = self._folder / slug(self._camera)
+        self._held = sum(map(_unlabelled_size, stored_crops(folder)))
+        if self._held + room <= self._size:
             return
-        labelled, wanted = self._needed(camera)
-        self._held[camera] = sum(size for path, size in crops() if path.name not in labelled)
-        target = LEFT_BY_A_SWEEP * self._share - room
-        ranked = (
-            (path.name in wanted, _written_novelty(path), path.name, path, size)
-            for path, size in crops()
-            if path.name not in labelled
+        wanted = self._wanted()
+        ranked = sorted(
+            (path.name in wanted, _written_novelty(path), str(path), size)
+            for path in stored_crops(folder)
+            if not wanted.get(path.name) and (size := _unlabelled_size(path))
         )
-        for *_, path, size in nsmallest(ceil((self._held[camera] - target) / BLOCK), ranked):
-            if self._held[camera] > target:
-                delete_crop(path)
-                self._held[camera] -= size
+        self._held = sum(size for *_, size in ranked)
+        for *_, name, size in ranked:
+            if self._held + room > LEFT_BY_A_SWEEP * self._size:
+                delete_crop(Path(name))
+                self._held -= size
 
-    def _needed(self, camera: str) -> list[set[str]]:
-        """By the file's name alone, since a ref may begin with an earlier name of the camera."""
-        return [{ref.rpartition("/")[2] for ref in refs} for refs in self._ask(camera)]
+    def _wanted(self) -> dict[str, bool]:
+        """Return the names of the crops that the daemon may ask for, and whether each has a label.
 
-    def _warn(self, cause: str) -> None:
-        if time.monotonic() - self._warned_at > QUIET_SECONDS:
-            self._warned_at = time.monotonic()
-            logs.warning("crops not kept", cause=cause)
+        Only the file's name counts, since a ref may begin with an earlier name of the camera.
+        """
+        if not self._client:  # Any crop may have a label, so none may be deleted.
+            raise OSError(f"{self._camera}'s share is full; take crops away, or raise `megabytes`")
+        try:
+            at_hand, kept = self._client.refs(self._camera), self._client.kept(self._camera)
+        except Refusal as refusal:
+            if refusal.code == "unknown_stream":
+                return {}
+            raise
+        wanted = {Path(ref).name: False for ref in (*at_hand, *(row.ref for row in kept))}
+        return wanted | {Path(row.ref).name: True for row in kept if row.labelled}
 
 
 def mark_labelled(folder: Path, camera: str, labelled: Mapping[str, bool]) -> None:
@@ -183,19 +187,16 @@ def mark_labelled(folder: Path, camera: str, labelled: Mapping[str, bool]) -> No
                 path.chmod(LABELLED if labelled[ref] else WRITABLE)
 
 
-def stored_crops(folder: Path, labelled: bool = True) -> Iterator[tuple[Path, int]]:
-    """One camera's crops with their sizes, oldest first. No list of all of them is held."""
-    for hour in sorted(folder.glob("[0-9]*-*-*/[0-9][0-9]/")):
-        for name in sorted(filter(CROP.fullmatch, os.listdir(hour))):  # noqa: PTH208
-            with suppress(FileNotFoundError):
-                if (status := (hour / name).stat()).st_mode & S_IWUSR or labelled:
-                    yield hour / name, _on_disk(status.st_size)
+def stored_crops(folder: Path) -> Iterator[Path]:
+    """Yield one camera's crops, and none of the files that people have put beside them."""
+    paths = folder.glob("[0-9]*-*-*/[0-9][0-9]/*")
+    return (path for path in paths if CROP.fullmatch(path.name))
 
 
 def delete_crop(path: Path) -> None:
-    """Its hour's and its day's folders go with the last crop in them."""
+    """Delete a crop, and its hour's and its day's folders if it was the last in them."""
     path.unlink(missing_ok=True)
-    with suppress(OSError):  # they still hold something
+    with suppress(OSError):
         path.parent.rmdir()
         path.parent.parent.rmdir()
 
@@ -203,6 +204,14 @@ def delete_crop(path: Path) -> None:
 def write_picture(path: Path, content: bytes) -> None:
     path.touch(WRITABLE)
     path.write_bytes(content)
+
+
+def _unlabelled_size(path: Path) -> int:
+    """Return the bytes that a crop takes up, or 0 if it is gone or is marked as labelled."""
+    with suppress(FileNotFoundError):
+        if (status := path.stat()).st_mode & S_IWUSR:
+            return _on_disk(status.st_size)
+    return 0
 
 
 def _written_novelty(path: Path) -> int:
@@ -213,10 +222,9 @@ def _written_novelty(path: Path) -> int:
 
 
 def _small(crop: Image.Image) -> Image.Image:
-    if max(crop.size) <= LONGEST_SIDE:
-        return crop
-    return ImageOps.contain(crop, (LONGEST_SIDE, LONGEST_SIDE))
+    is_small = max(crop.size) <= LONGEST_SIDE
+    return crop if is_small else ImageOps.contain(crop, (LONGEST_SIDE, LONGEST_SIDE))
 
 
 def _on_disk(size: int) -> int:
-    return -(-size // BLOCK) * BLOCK
+    return max(-(-size // BLOCK), 1) * BLOCK

@@ -1,12 +1,9 @@
 """Each camera's regions on one of its frames, for a person to check."""
 
-from collections.abc import Iterator, Mapping
-from concurrent.futures import ThreadPoolExecutor
-from functools import partial
 from pathlib import Path
 
 from streamda.cameras.feeds import first_frame
-from streamda.cameras.feeds.frame import Layout
+from streamda.cameras.views import place_regions
 from streamda.files.outputs import private
 from streamda.pictures.cameras_file import Camera
 from streamda.pictures.names import slug
@@ -14,21 +11,15 @@ from streamda.pictures.regions import draw
 from streamda.pictures.stills import Unreadable
 
 
-def draw_regions(cameras: Mapping[str, Camera], folder: Path) -> Iterator[tuple[str, bool]]:
-    """Write a picture for each camera. Yield a line about it, and whether all is well."""
-    folder.mkdir(parents=True, exist_ok=True)
-    with ThreadPoolExecutor(len(cameras)) as pool:
-        yield from pool.map(partial(_draw, folder), cameras, cameras.values())
-
-
-def _draw(folder: Path, name: str, camera: Camera) -> tuple[str, bool]:
+def draw_regions(folder: Path, name: str, camera: Camera) -> tuple[str, bool]:
+    """Write a camera's picture into the folder. Return a line about it, and whether all is well."""
     try:
         picture = first_frame(camera).picture
     except Unreadable as error:
         return f"{name}: no frame, since {error}", False
     path = private(folder / f"{slug(name)}.regions.jpg")
     try:
-        boxes = Layout(camera).boxes(picture.size)
+        boxes = place_regions(camera, picture.size)
     except Unreadable as error:
         draw(picture, camera.regions).save(path, quality=90)
         return f"{name}: {path}, but {error}", False

@@ -1,5 +1,6 @@
-"""Keeps each camera on its model's backbone, and its labels usable under that backbone."""
+"""Keeps each camera on its model's backbone, its labels usable, and its status in the daemon."""
 
+import time
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from functools import partial
@@ -8,20 +9,20 @@ from pathlib import Path
 from threading import Event, Thread
 from typing import NamedTuple
 
-from streamda.arrays import Matrix
 from streamda.cameras.crops import mark_labelled
+from streamda.cameras.outputs import Output
 from streamda.client.client import Client
-from streamda.client.records import KeptPicture, Prediction
+from streamda.client.records import KeptPicture
 from streamda.client.transfers import download
 from streamda.daemon import logs
 from streamda.pictures.backbone.loading import backbone_for
 from streamda.pictures.backbone.network import Backbone
 from streamda.pictures.cameras_file import Config
 from streamda.pictures.refs import PictureFolder
+from streamda.wire.cameras import REPEAT_SECONDS, CameraReport
 from streamda.wire.messages import Refusal
 
-LOOK_SECONDS = 30  # between two looks at all cameras, unless one is refused
-SOONEST_SECONDS, RETRY_SECONDS = 1, 10  # between two looks then, and after a failure
+PAUSE_SECONDS, RETRY_SECONDS = 0.5, 10  # at least, between two looks and after one that failed
 AT_ONCE = 256  # pictures that are embedded again; the stream is refitted after each such message
 
 
@@ -61,15 +62,17 @@ def embed_again(
     return missing
 
 
-class Follower:
-    """A thread fetches backbones and embeds labels, so that no frame waits for either."""
+class Follower(Output):
+    """A thread does all the talking to the daemon for which no frame should wait."""
 
     def __init__(self, config: Config, client: Client) -> None:
         self._config, self._client = config, client
         self.served: dict[str, Served] = {}  # by camera
+        self._reports: dict[str, CameraReport] = {}
+        self._sent: dict[str, CameraReport] = {}
         self._said: dict[tuple[str, str], str] = {}
-        self._wake, self._closed = Event(), Event()
-        self._thread = Thread(target=self._run, name="follower", daemon=True)
+        self._look_at = self._retry_at = 0.0  # the next look at the models, and the earliest one
+        self._closed, self._thread = Event(), Thread(target=self._run, daemon=True)
 
     def start(self, stopping: Event) -> None:
         """Wait for the daemon, and raise unless there is a backbone for some camera."""
@@ -89,51 +92,34 @@ class Follower:
             raise errors[0]
         self._thread.start()
 
-    def predict(
-        self, client: Client, served: Served, camera: str, rows: Matrix, refs: list[str] | None
-    ) -> Prediction:
-        """Answer rows, which are learned if they have refs.
+    def report(self, camera: str, report: CameraReport) -> None:
+        self._reports[camera] = report
 
-        Until a new backbone has arrived, the model that matches the old one goes on answering.
-        """
-        client.extractor = str(served.backbone.extractor)
-        try:
-            if refs:
-                return client.predict(camera, rows, refs=refs)
-            return client.predict_with(None, camera, rows)
-        except Refusal as refusal:
-            if refusal.code not in ("wrong_extractor", "wrong_width"):
-                raise
-        self._wake.set()
-        return client.predict_with(served.fingerprint, camera, rows)
+    def look_soon(self) -> None:
+        self._look_at = self._retry_at
 
     def close(self) -> None:
         self._closed.set()
-        self._wake.set()
         if self._thread.is_alive():
             self._thread.join(10)
 
     def _run(self) -> None:
-        while True:
-            self._wake.clear()
-            followed = self._for_each_camera(self._follow_model, "backbone not changed")
-            self._for_each_camera(self._follow_labels, "labels not embedded")
-            if self._closed.wait(SOONEST_SECONDS if followed else RETRY_SECONDS):
-                return
-            self._wake.wait(LOOK_SECONDS)
+        while not self._closed.wait(PAUSE_SECONDS):
+            if time.monotonic() >= self._look_at:
+                self._look_at, self._sent = time.monotonic() + REPEAT_SECONDS, {}
+                self._for_each_camera(self._follow_model, "backbone not changed")
+                self._for_each_camera(self._follow_labels, "labels not embedded")
+            self._for_each_camera(self._send_report, "status not sent")
 
-    def _for_each_camera(self, step: Callable[[str], None], failure: str) -> bool:
-        """False if the step failed for some camera."""
-        all_well = True
+    def _for_each_camera(self, step: Callable[[str], None], failure: str) -> None:
         for camera in takewhile(lambda _: not self._closed.is_set(), self._config.cameras):
             try:
                 with suppress(TimeoutError):  # The camera's own frames report an absent daemon.
                     step(camera)
-            except Exception as error:  # whatever it is, the thread must go on
+            except Exception as error:  # Whatever it is, the thread must go on.
                 if getattr(error, "code", None) != "unknown_stream":  # It has sent no frame yet.
                     self._warn(failure, camera, str(error))
-                    all_well = False
-        return all_well
+                    self._retry_at = time.monotonic() + RETRY_SECONDS
 
     def _follow_model(self, camera: str) -> None:
         served = served_for(self._client, camera, self.served.values(), self._config.backbone)
@@ -152,8 +138,13 @@ class Follower:
             cause = f"{len(missing):,} are kept, but this backbone cannot use them"
             self._warn("labels without a picture", camera, cause if missing else "")
 
+    def _send_report(self, camera: str) -> None:
+        if (report := self._reports.get(camera)) and report != self._sent.get(camera):
+            self._sent[camera] = report
+            self._client.ask_serving("report", camera, camera=report)
+
     def _warn(self, event: str, camera: str, cause: str) -> None:
-        """Only a change is logged."""
+        """Log a warning, unless it is the same as the last one of its kind."""
         if cause and self._said.get((event, camera)) != cause:
             logs.warning(event, **({"camera": camera} if camera else {}), cause=cause)
         self._said[event, camera] = cause

@@ -1,6 +1,6 @@
 """What `watch` has written of a camera that was retired or renamed: crops, results and topics."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
@@ -11,24 +11,22 @@ from streamda.cameras.mqtt import clear_topics
 from streamda.cameras.views import VIEW, delete_view, view_folder
 from streamda.files.outputs import replacing
 from streamda.pictures.cameras_file import Config
-from streamda.pictures.names import slug
 
 
 def forget(config: Config, camera: str) -> Iterator[str]:
     """Delete all of it. Yields a line about each step, and can be repeated after a failure."""
-    delete_view(view_folder(config, camera))
+    delete_view(folder := view_folder(config, camera))
     if config.crops:
-        folder, deleted = Path(config.crops.folder, slug(camera)), 0
-        for path, _ in stored_crops(folder):
+        crops = list(stored_crops(folder))
+        for path in crops:
             delete_crop(path)
-            deleted += 1
         with suppress(OSError):  # it is not there, or it holds someone's own files
             folder.rmdir()
-        yield f"Deleted {deleted:,} crop(s) from {folder}."
+        yield f"Deleted {len(crops):,} crop(s) from {folder}."
         if folder.exists():
             yield f"{folder} stays, because it holds files that streamda did not put there."
     if config.results:
-        count = _rewrite_results(Path(config.results), camera, lambda line: b"")
+        count = _rewrite_results(Path(config.results), camera, None)
         yield f"Deleted {count:,} result(s) from {config.results}, but none from rotated copies."
     yield from _clear_topics(config, camera)
 
@@ -37,10 +35,6 @@ def rename(config: Config, old: str, new: str) -> Iterator[str]:
     """Move all of it to the new name. Its topics are deleted, since `watch` sends new ones."""
     if old == new:
         raise ValueError(f"the camera is called {new!r} already")
-
-    def renamed(line: bytes) -> bytes:
-        return msgspec.json.encode(msgspec.json.decode(line) | {"camera": new}) + b"\n"
-
     folder, target = view_folder(config, old), view_folder(config, new)
     if (target / VIEW).exists():  # The camera already runs under its new name.
         delete_view(folder)
@@ -50,7 +44,7 @@ def rename(config: Config, old: str, new: str) -> Iterator[str]:
     if folder.exists():
         yield f"Some files stay in {folder}, because {target} has files of the same names."
     if config.results:
-        count = _rewrite_results(Path(config.results), old, renamed)
+        count = _rewrite_results(Path(config.results), old, new)
         yield f"Renamed the camera in {count:,} result(s) of {config.results}."
     yield from _clear_topics(config, old)
 
@@ -72,23 +66,17 @@ def _merge(folder: Path, target: Path) -> None:
             folder.rmdir()
 
 
-class _Named(msgspec.Struct):
-    camera: str
-
-
-def _rewrite_results(path: Path, camera: str, change: Callable[[bytes], bytes]) -> int:
-    """Change one camera's lines, while `watch` may be appending others. Returns how many."""
+def _rewrite_results(path: Path, camera: str, new: str | None) -> int:
+    """Rename or delete a camera's lines, while `watch` may be appending others. Return how many."""
     if not path.is_file():
         return 0
+    field, new_field = (b'"camera":%s,' % msgspec.json.encode(name) for name in (camera, new))
     count = 0
 
     def rewritten(line: bytes) -> bytes:
         nonlocal count
-        with suppress(msgspec.DecodeError, UnicodeDecodeError):  # a full disk may have cut a line
-            if msgspec.json.decode(line, type=_Named).camera == camera:
-                count += 1
-                return change(line)
-        return line
+        count += field in line
+        return b"" if field in line and not new else line.replace(field, new_field)
 
     with path.open("rb") as old:
         with replacing(path) as draft, draft.open("wb") as file:

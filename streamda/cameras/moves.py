@@ -10,13 +10,13 @@ from PIL import Image
 
 from streamda.cameras.changes import ChangeDetector
 from streamda.cameras.crops import write_picture
-from streamda.cameras.feeds import Frame
 from streamda.cameras.registration import Match, Motion, match, working_size
 from streamda.cameras.views import AFTER, BEFORE, Reference, View, load_view
 from streamda.daemon import logs
 from streamda.pictures.cache import key_of
 from streamda.pictures.cameras_file import Camera
-from streamda.pictures.regions import WHOLE_FRAME, Box, Size, draw, in_shares
+from streamda.pictures.decoding import Frame
+from streamda.pictures.regions import WHOLE_FRAME, Box, Pixels, Size, draw, in_shares
 from streamda.wire.cameras import WORDS_CHARACTERS, Move
 
 # How far a region may slide at once, and in all, since a camera on a pole sways from day to day.
@@ -34,10 +34,7 @@ class MoveDetector:
 
     def __init__(self, camera: Camera, folder: Path) -> None:
         self._folder, self._changes = folder, ChangeDetector([(0, 0, 1, 1)], QUIET_SECONDS)
-        source = (
-            camera.source_without_secrets if camera.is_address else Path(camera.source).resolve()
-        )
-        self.view = View(key_of(str(source)), camera.regions)
+        self.view = View(key_of(camera.identity), camera.regions)
         if (old := load_view(folder)) and old.source == self.view.source:
             same = dict(old.regions.items() & camera.regions.items())
             if same or old.regions == camera.regions:  # Otherwise all were drawn on a new view.
@@ -55,7 +52,7 @@ class MoveDetector:
                 return saved.regions
         return None
 
-    def look(self, frame: Frame, now: float) -> None:
+    def look(self, frame: Frame, boxes: dict[str, Pixels], now: float) -> None:
         """Compare a frame with earlier ones, if that is worth its cost. `now` is a Unix time.
 
         The last frame that was looked at is the most alike, so it shows a bump best. The view's
@@ -63,9 +60,7 @@ class MoveDetector:
         """
         self._frames_to_skip -= 1
         is_calm = self._last and not self._sightings
-        if is_calm and (
-            self._frames_to_skip > 0 or not self._changes.due(frame.planes[:1], frame.arrived)[0]
-        ):
+        if is_calm and (self._frames_to_skip > 0 or not self._changes.due(frame.planes[:1], now)):
             return
         view, self._frames_to_skip = self.view, EVERY_FRAMES
         view.working_size = view.working_size or working_size(*frame.size)
@@ -90,25 +85,27 @@ class MoveDetector:
             self._sightings = [x for x in self._sightings if x.distance(motion) < STEP] + [motion]
             if len(self._sightings) < SIGHTINGS:
                 return
-            self._believe(motion, reference, frame, now)
+            view.size, view.shares = frame.size, {x: in_shares(boxes[x], frame.size) for x in boxes}
+            self._believe(motion, reference, _shown(frame, boxes), now)
         elif not view.references or (is_time and not is_known):
             if len(view.references) == REFERENCES:
                 view.references.remove(min(view.references[1:], key=lambda each: each.matched))
-            view.references.append(Reference(grey.tobytes(), _shown(frame), view.motion, now))
+            shown = _shown(frame, boxes)
+            view.references.append(Reference(grey.tobytes(), shown, view.motion, now))
             self._save({})
         if reference and is_known:
             reference.matched = now
         shown = max(view.references, key=lambda each: each.matched).picture
         self._last, self._sightings = Reference(grey.tobytes(), shown, view.motion, now), []
 
-    def _believe(self, motion: Motion, reference: Reference, frame: Frame, now: float) -> None:
+    def _believe(self, motion: Motion, reference: Reference, shown: bytes, now: float) -> None:
+        """Take the new motion as true, and report a move if the regions have slid too far."""
         view, earlier = self.view, self.view.move
         if reference in view.references:  # Later ones may date from after a move that went unseen.
             del view.references[view.references.index(reference) + 1 :]
-        view.motion, view.move, view.size = motion, None, frame.size
-        view.shares = {name: in_shares(box, frame.size) for name, box in frame.boxes.items()}
+        view.motion, view.move = motion, None
         boxes = [view.shares[name] for name in view.regions or WHOLE_FRAME]
-        stretch, pictures = (frame.size[0] / frame.size[1]) ** 0.5, {}
+        stretch, pictures = (view.size[0] / view.size[1]) ** 0.5, {}
 
         def farthest(since: Motion) -> float:
             slides = (view.slide(box, since) for box in boxes)
@@ -121,7 +118,7 @@ class MoveDetector:
             paths = (str(self._folder.absolute() / x)[-WORDS_CHARACTERS:] for x in (BEFORE, AFTER))
             since = earlier.since if earlier else now
             view.move = Move(slide.real, slide.imag, slid, since, *paths)
-            pictures = {AFTER: _shown(frame)} | ({} if earlier else {BEFORE: reference.picture})
+            pictures = {AFTER: shown} | ({} if earlier else {BEFORE: reference.picture})
         self._save(pictures)
 
     def _save(self, pictures: dict[str, bytes]) -> None:
@@ -151,8 +148,8 @@ def _grey(frame: Frame, size: Size) -> NDArray[np.uint8]:
     return np.asarray(np.interp(grey, np.quantile(grey, (0.001, 0.999)), (0, 255)), np.uint8)
 
 
-def _shown(frame: Frame) -> bytes:
-    picture, content = draw(frame.picture, frame.boxes), BytesIO()
+def _shown(frame: Frame, boxes: dict[str, Pixels]) -> bytes:
+    picture, content = draw(frame.picture, boxes), BytesIO()
     picture.thumbnail((SHOWN_SIDE, SHOWN_SIDE))
     picture.save(content, "JPEG", quality=85)
     return content.getvalue()

@@ -2,19 +2,16 @@
 
 import sys
 from collections.abc import Collection, Sequence
-from contextlib import suppress
 from datetime import datetime
 from pathlib import Path
-from threading import Event, Thread
 from typing import Any
 
 import msgspec
 from prometheus_client import CollectorRegistry, Counter, Gauge, start_http_server
 
-from streamda.cameras.feeds import Frame
-from streamda.client.client import Client
 from streamda.daemon import logs
-from streamda.wire.cameras import REPEAT_SECONDS, CameraReport
+from streamda.pictures.decoding import Frame
+from streamda.wire.cameras import CameraReport
 
 
 class Result(msgspec.Struct):
@@ -74,35 +71,6 @@ class JsonLines(Output):
             if not self._failing:
                 logs.warning("results not written", cause=str(error))
             self._failing = True
-
-
-class DaemonStatus(Output):
-    """A thread passes the cameras' reports on to the daemon, for `streamda status`."""
-
-    def __init__(self, client: Client) -> None:
-        self._client, self._news, self._is_closed = client, Event(), False
-        self._reports: dict[str, CameraReport] = {}
-        self._thread = Thread(target=self._run, name="reports", daemon=True)
-        self._thread.start()
-
-    def close(self) -> None:
-        self._is_closed = True
-        self._news.set()
-        self._thread.join(10)
-
-    def report(self, camera: str, report: CameraReport) -> None:
-        self._reports[camera] = report
-        self._news.set()
-
-    def _run(self) -> None:
-        while not self._is_closed:
-            self._news.wait(REPEAT_SECONDS)
-            self._news.clear()
-            # The cameras' own frames show a daemon that is away, or that refuses them.
-            with suppress(OSError):
-                for camera in list(self._reports):
-                    with suppress(ValueError):
-                        self._client.ask_serving("report", camera, camera=self._reports[camera])
 
 
 class Metrics(Output):

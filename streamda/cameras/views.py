@@ -12,11 +12,11 @@ from msgspec import Struct
 
 from streamda.cameras.registration import Motion
 from streamda.files.outputs import replacing
-from streamda.pictures.cache import cache_folder
+from streamda.pictures.cache import cache_folder, key_of
 from streamda.pictures.cameras_editing import editing
-from streamda.pictures.cameras_file import Config, read_cameras, read_outputs
+from streamda.pictures.cameras_file import Camera, Config, read_cameras, read_outputs
 from streamda.pictures.names import slug
-from streamda.pictures.regions import Box, Size, in_pixels
+from streamda.pictures.regions import WHOLE_FRAME, Box, Pixels, Size, in_pixels, place
 from streamda.wire.cameras import Move
 
 FILES = VIEW, BEFORE, AFTER = "view", "moved-before.jpg", "moved-after.jpg"
@@ -51,6 +51,28 @@ class View(Struct):
     def save(self, folder: Path) -> None:
         with replacing(folder / VIEW) as draft:
             draft.write_bytes(msgspec.msgpack.encode(self, enc_hook=lambda z: (z.real, z.imag)))
+
+
+def place_regions(camera: Camera, size: Size) -> dict[str, Pixels]:
+    """Return each region's pixels in a frame of this size, or raise `Unreadable`.
+
+    A camera without a `size` gets that of the first frame in which its regions fit. The cache keeps
+    it, so that it outlasts a restart until the regions change.
+    """
+    if not camera.regions:
+        return place(WHOLE_FRAME, size)
+    if not camera.size:
+        key = key_of(camera.identity, sorted(camera.regions.items()))
+        file = cache_folder() / "frame-sizes" / key.hex()
+        try:
+            camera.size = msgspec.json.decode(file.read_bytes(), type=Size)
+        except (OSError, msgspec.DecodeError):
+            place(camera.regions, size)
+            camera.size = size
+            with suppress(OSError):
+                file.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+                file.write_bytes(msgspec.json.encode(size))
+    return place(camera.regions, size, camera.size)
 
 
 def load_view(folder: Path) -> View | None:

@@ -1,6 +1,7 @@
 """`streamda watch`: classify the regions of live cameras."""
 
 import signal
+from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
 from threading import Event
@@ -69,11 +70,13 @@ def watch(
     logs.configure(log_format)
     config = read_config(file)
     if draw:
-        all_well = True
-        for line, well in drawing.draw_regions(config.cameras, draw):
-            say(line, style="" if well else "red")
-            all_well &= well
-        raise typer.Exit(0 if all_well else 1)
+        draw.mkdir(parents=True, exist_ok=True)
+        with ThreadPoolExecutor(len(config.cameras)) as pool:
+            draw_one = partial(drawing.draw_regions, draw)
+            outcomes = list(pool.map(draw_one, config.cameras, config.cameras.values()))
+        for line, is_well in outcomes:
+            say(line, style="" if is_well else "red")
+        raise typer.Exit(0 if all(is_well for _, is_well in outcomes) else 1)
     if collect:
         loop.collect(config, stopping)
     else:

@@ -4,11 +4,11 @@ import os
 import re
 import ssl
 import tomllib
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Annotated, Any, NamedTuple
-from urllib.parse import quote, unquote, urlsplit
+from typing import Annotated, Any
+from urllib.parse import SplitResult, quote, urlsplit
 
 import msgspec
 
@@ -16,7 +16,7 @@ from streamda.pictures.regions import WHOLE_FRAME, Box, check_box
 from streamda.wire.messages import check_stream_name
 
 MAX_REGIONS = 1024  # of one camera
-TIMEOUT = 10.0
+TIMEOUT = 10.0  # seconds without a good frame, after which a camera is offline
 SCHEMES = ("rtsp", "rtsps", "rtmp", "rtmps", "http", "https")
 PORTS = {"mqtt": 1883, "mqtts": 8883}
 
@@ -37,9 +37,7 @@ class Camera(msgspec.Struct, forbid_unknown_fields=True):
     rate: Annotated[float, msgspec.Meta(ge=1e-5, le=1000)] = 1.0  # frames a second, at most
     regions: dict[str, Box] = {}
     size: tuple[Side, Side] | None = None  # of the frame on which the regions were drawn
-    timeout: Annotated[float, msgspec.Meta(ge=0.1, le=1e6)] = (
-        TIMEOUT  # seconds without a good frame
-    )
+    timeout: Annotated[float, msgspec.Meta(ge=0.1, le=1e6)] = TIMEOUT
     ca: Text | None = None  # a PEM file with the CAs to trust in place of the system's
     certificate: Text | None = None  # a PEM file with the camera's own certificate
     fixed: bool = True  # If so, it is reported when it has moved.
@@ -55,18 +53,11 @@ class Camera(msgspec.Struct, forbid_unknown_fields=True):
         return self.source.partition("://")[0].lower() in SCHEMES
 
     @property
-    def source_without_secrets(self) -> str:
+    def identity(self) -> str:
         """The source without its login and its query's values, except a channel's number."""
-        secrets = r"(?<=://)[^/]*@|=(?!\d{1,3}(&|$))[^&]*"
-        return re.sub(secrets, "", self.source) if self.is_address else self.source
-
-
-class Broker(NamedTuple):
-    host: str
-    port: int
-    user: str | None
-    password: str | None
-    tls: bool
+        if not self.is_address:
+            return str(Path(self.source).resolve())
+        return re.sub(r"(?<=://)[^/]*@|=(?!\d{1,3}(&|$))[^&]*", "", self.source)
 
 
 class Mqtt(msgspec.Struct, forbid_unknown_fields=True):
@@ -76,14 +67,13 @@ class Mqtt(msgspec.Struct, forbid_unknown_fields=True):
     raw: bool = False  # whether every frame's results are published too
     ca: Text | None = None  # a PEM file with the CAs to trust in place of the system's
 
-    def address(self) -> Broker:
+    @property
+    def url(self) -> SplitResult:
         with suppress(ValueError):
             url = urlsplit(self.broker if "://" in self.broker else f"mqtt://{self.broker}")
             beyond_host = url.path.strip("/") or url.query or url.fragment
-            if url.scheme in PORTS and url.hostname and not beyond_host:
-                user, password = (text and unquote(text) for text in (url.username, url.password))
-                port = url.port or PORTS[url.scheme]
-                return Broker(url.hostname, port, user, password, tls=url.scheme == "mqtts")
+            if url.scheme in PORTS and url.hostname and url.port != 0 and not beyond_host:
+                return url
         raise ValueError("the broker is mqtt://USER:PASSWORD@HOST:PORT, or mqtts:// for TLS")
 
 
@@ -111,10 +101,10 @@ def read_config(path: Path) -> Config:
     return config
 
 
-def resolved(camera: Camera, folder: Path, variables: Mapping[str, str] = os.environ) -> Camera:
+def resolved(camera: Camera, folder: Path) -> Camera:
     """Return a checked copy, with its variables filled in and its paths taken from `folder`."""
     written = camera.source
-    camera = msgspec.structs.replace(camera, source=_fill_in(written, variables))
+    camera = msgspec.structs.replace(camera, source=_fill_in(written))
     if camera.is_address:
         _check_address(camera.source)
     else:
@@ -135,8 +125,9 @@ def read_outputs(path: Path) -> Config:
     with _naming(path):
         config = msgspec.convert({"cameras": {}} | document, Config)
         if config.mqtt:
-            config.mqtt.broker = _fill_in(config.mqtt.broker, os.environ)
-            config.mqtt.ca = _certificates(path.parent, config.mqtt.ca, config.mqtt.address().tls)
+            config.mqtt.broker = _fill_in(config.mqtt.broker)
+            has_tls = config.mqtt.url.scheme == "mqtts"
+            config.mqtt.ca = _certificates(path.parent, config.mqtt.ca, has_tls)
     if config.backbone and Path(_within(path.parent, config.backbone)).exists():
         config.backbone = _within(path.parent, config.backbone)
     if config.crops:
@@ -209,16 +200,15 @@ def _check_regions(regions: dict[str, Any]) -> None:
             check_box(msgspec.convert(box, Box))
 
 
-def _fill_in(address: str, variables: Mapping[str, str]) -> str:
+def _fill_in(address: str) -> str:
     """Replace each `${NAME}`. It is escaped where a password stands: in the login, or after `=`."""
     filled, *parts = re.split(r"\$\{(\w+)\}", address)
     for index in range(0, len(parts), 2):
         name, after = parts[index], "".join(parts[index + 1 :])
-        if name not in variables:
+        if (value := os.environ.get(name)) is None:
             raise ValueError(f"the variable {name} is not set")
         in_login = re.search(r"://[^/]*$", filled) and re.match(r"[^/]*@", after)
         in_query = re.search(r"://.*=[^&/]*$", filled)
-        value = variables[name]
         filled += quote(os.fsencode(value), safe="") if in_login or in_query else value
         filled += parts[index + 1]
     return filled

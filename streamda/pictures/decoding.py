@@ -35,8 +35,11 @@ _OPTIONS = {"h264": {**LIMITS, "err_detect": "aggressive"}, "mpeg4": LIMITS}
 class Still:
     """A picture file's content, decoded. Raises `Unreadable` if it is damaged or cut short."""
 
-    def __init__(self, content: bytes) -> None:
+    arrived = 0.0  # on the monotonic clock, if it comes from a camera
+
+    def __init__(self, content: bytes, path: str | None = None) -> None:
         self.picture, self.checksum = read_picture(content), checksum(content)
+        self.path = path  # within the camera's folder, if it has one
         self.size, self.crop = self.picture.size, self.picture.crop
         if content.startswith(b"\xff\xd8"):  # Pillow silently fills a JPEG's holes with grey.
             decoder = av.CodecContext.create("mjpeg", "r")
@@ -53,7 +56,12 @@ class Still:
 
 
 class Shown:
-    """A frame of video, turned and mirrored by its display matrix, and with square pixels."""
+    """A frame of video, turned and mirrored by its display matrix, and with square pixels.
+
+    It is converted to RGB only when `picture` or `crop` asks for that.
+    """
+
+    arrived = 0.0  # on the monotonic clock, less the time by which its stream had fallen behind
 
     def __init__(self, frame: av.VideoFrame, pixel_aspect: float = 1, held_for: float = 0) -> None:
         self.frame = frame
@@ -72,6 +80,7 @@ class Shown:
 
     @cached_property
     def planes(self) -> list[NDArray[Any]]:
+        """The upright Y, U and V, or a raw frame's one channel. Each covers the whole frame."""
         frame = self.frame
         if self._is_raw:
             return [self._pixels]
@@ -100,6 +109,9 @@ class Shown:
     def _upright(self, pixels: NDArray[Any]) -> NDArray[Any]:
         down, across = self._steps
         return (pixels.swapaxes(0, 1) if self._is_turned else pixels)[::down, ::across]
+
+
+Frame: TypeAlias = Shown | Still
 
 
 class Decoder:

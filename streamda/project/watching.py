@@ -10,11 +10,11 @@ from pathlib import Path
 from threading import Event, Thread
 
 from streamda.cameras import loop
-from streamda.cameras.feeds import Frame
 from streamda.cameras.outputs import Output, Result
 from streamda.client.client import Client
 from streamda.daemon import logs
 from streamda.pictures.cameras_file import Crops, read_outputs, resolved
+from streamda.pictures.decoding import Frame
 from streamda.pictures.raw import visible
 from streamda.project import simulated
 from streamda.project.folder import Project

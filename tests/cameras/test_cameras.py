@@ -1,31 +1,105 @@
-from contextlib import closing
+from contextlib import ExitStack, closing
 from threading import Event
 
+import numpy as np
+import pytest
 from PIL import Image
 
 from harness.daemons import wait_for
 from harness.pictures import write_video
-from streamda.cameras.cameras import Cameras
-from streamda.pictures.cameras_file import Camera, Config
+from streamda.cameras.cameras import Watched, take_shots
+from streamda.cameras.views import place_regions
+from streamda.pictures.cameras_file import Camera, Config, StateSettings
+from streamda.pictures.refs import PictureFolder
+from tests.cameras.test_feeds import grey, save
 
 
-def grey(level):
-    return Image.new("RGB", (32, 32), (level,) * 3)
+@pytest.fixture
+def watched():
+    def start(source, **settings):
+        config = Config({"gate": Camera(str(source), rate=50, **settings)})
+        camera = Watched("gate", config, [], Event())
+        stack.callback(camera.feed.stop)
+        return camera
+
+    with ExitStack() as stack:
+        yield start
 
 
-def test_cameras_take_turns_when_each_fills_a_batch(tmp_path):
-    path = write_video(tmp_path / "a.mp4", [grey(99)] * 600, rate=100)
-    regions = {str(n): (0, 0, 8, 8) for n in range(12)}
-    settings = {name: Camera(str(path), 1000, regions) for name in "abc"}
+def next_shot(camera):
+    wait_for(lambda: camera.feed.fresh)
+    return camera.shoot(None)
+
+
+def test_cameras_take_turns_with_a_slow_reader_and_one_that_fails_is_named_at_the_end(tmp_path):
+    path = write_video(tmp_path / "a.mp4", [Image.new("RGB", (32, 32))] * 200, rate=100)
+    settings = {name: Camera(str(path), 1000) for name in "abc"}
     settings["outside"] = Camera(str(path), 1000, {"far": (0, 0, 99, 99)})
     turns = []
 
-    with closing(Cameras(Config(settings), lambda _, frame: list(frame.boxes))) as cameras:
-        for shots in cameras.rounds(Event()):
-            turns += [shot.camera for shot in shots]
-            wait_for(lambda: all(c.feed.fresh for c in cameras._watched.values()))
-            if len(turns) >= 18:
-                break
+    with (
+        closing(take_shots(Config(settings), {}, [], Event())) as shots,
+        pytest.raises(ValueError, match=r"without answers for outside$"),
+    ):
+        for camera, _ in shots:
+            turns.append(camera.name)
+            wait_for(lambda: camera.feed.fresh or camera.feed.ended)  # noqa: B023
 
-    assert all(turns.count(name) >= 5 for name in "abc")
-    assert cameras.failed == {"outside"}
+    counts = [turns.count(name) for name in "abc"]
+    assert min(counts) > max(counts) / 2
+
+
+@pytest.mark.parametrize("max_age", [0, 20])
+def test_a_camera_is_calm_only_while_its_regions_may_be_skipped(tmp_path, watched, max_age):
+    camera, calm = watched(tmp_path, state=StateSettings(max_age=max_age), fixed=False), []
+    for level in 50, 50, 200, 200:
+        save(grey(level), tmp_path / "latest.png")
+        next_shot(camera)
+        camera.answered()
+        calm.append(camera.feed.is_calm)
+
+    assert calm[1:] == ([True, False, True] if max_age else [False] * 3)
+
+
+def test_two_channels_of_one_recorder_have_a_frame_size_each():
+    def boxes(channel, size):
+        source = f"rtsp://recorder.example/cam?channel={channel}&key=secret"
+        return place_regions(Camera(source, regions={"door": (0, 0, 50, 50)}), size)
+
+    assert boxes(1, (640, 480)) == boxes(2, (1280, 960))
+
+
+@pytest.mark.parametrize("regions", [{}, {"bay": (8, 8, 40, 40)}])
+def test_a_ref_never_leads_to_a_later_picture_of_the_same_name(tmp_path, watched, regions):
+    camera, folder, refs = watched(tmp_path, regions=regions), PictureFolder(tmp_path), []
+    for level in 50, 200:
+        save(grey(level), tmp_path / "latest.png")
+        shot = next_shot(camera)
+        refs += shot.refs.values()
+
+    assert folder.read("gate", refs[0]) is None
+    assert [folder.read("gate", refs[1]).tobytes()] == [x.tobytes() for x in shot.crops.values()]
+
+
+def test_regions_follow_the_resolution_across_a_restart_and_stop_at_another_shape(
+    tmp_path, watched
+):
+    def show(camera, size):
+        picture = grey(50, size)
+        picture.paste((200,) * 3, (size[0] // 2, 0, *size))
+        save(picture, folder / "latest.png")
+        return next_shot(camera)
+
+    (folder := tmp_path / "frames").mkdir()
+    regions = {"bay": (34, 2, 62, 46)}
+    camera = watched(folder, regions=regions)
+    for size in (64, 48), (128, 96), (32, 24):
+        assert np.min(show(camera, size).crops["bay"]) == 200
+
+    assert show(camera, (128, 72)) is None
+    camera.check()
+    assert "128 x 72, and its regions were drawn on another shape" in camera.report.cause
+    save(picture := grey(9, (640, 480)), folder / "latest.png")
+    for size, box in (None, (340, 20, 620, 460)), ((320, 240), (68, 4, 124, 92)):
+        crop = next_shot(watched(folder, regions=regions, size=size)).crops["bay"]
+        assert np.array_equal(crop, picture.crop(box))

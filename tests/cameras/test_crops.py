@@ -1,5 +1,6 @@
 from contextlib import closing
 from datetime import UTC, datetime, timedelta
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -8,6 +9,7 @@ from PIL import Image
 from harness.films import noisy
 from harness.pictures import picture
 from streamda.cameras.crops import BLOCK, COPIES, CropStore, mark_labelled
+from streamda.pictures.cameras_file import Crops
 from streamda.pictures.names import crop_name, slug
 from streamda.pictures.stills import read_picture
 
@@ -19,8 +21,15 @@ def refs(camera, count, start=0):
     return [crop_name(camera, "../door", time) for time in times]
 
 
-def fill(folder, rng, crops, ask=lambda _: ((), ())):
-    store = CropStore(folder, 2 * ROOM * BLOCK / 1e6, ["gate", "yard"], ask)
+def daemon_with(labelled=(), at_hand=()):
+    """Stands in for the client of a daemon that knows these refs."""
+    kept = [SimpleNamespace(ref=ref, labelled=True) for ref in labelled]
+    return SimpleNamespace(refs=lambda _: at_hand, kept=lambda _: kept)
+
+
+def fill(folder, rng, crops, client=None):
+    settings = Crops(str(folder), 2 * ROOM * BLOCK / 1e6)
+    store = CropStore(settings, ["gate", "yard"], client or daemon_with())
     with closing(store):
         for camera, names in crops.items():
             store.add(camera, names, [picture("busy", rng) for _ in names])
@@ -33,7 +42,7 @@ def test_the_store_stays_bounded_and_drops_only_a_busy_cameras_crops(tmp_path, r
     mine = (tmp_path / gate[0]).with_name("mine.jpg")
     mine.touch()
 
-    kept = fill(tmp_path, rng, {"gate": gate[15:]}, lambda _: ((), gate[2:4]))
+    kept = fill(tmp_path, rng, {"gate": gate[15:]}, daemon_with(at_hand=gate[2:4]))
 
     assert {*yard, *gate[2:4], gate[-1]} <= kept
     assert len(kept & set(gate)) <= ROOM
@@ -45,7 +54,7 @@ def test_the_store_stays_bounded_and_drops_only_a_busy_cameras_crops(tmp_path, r
 def test_the_bound_holds_even_if_every_crop_is_wanted(tmp_path, rng):
     gate = refs("gate", 50)
 
-    assert len(fill(tmp_path, rng, {"gate": gate}, lambda _: ((), gate))) <= ROOM
+    assert len(fill(tmp_path, rng, {"gate": gate}, daemon_with(at_hand=gate))) <= ROOM
 
 
 def test_labelled_crops_outlast_a_full_store_with_or_without_a_daemon(tmp_path, rng):
@@ -54,10 +63,10 @@ def test_labelled_crops_outlast_a_full_store_with_or_without_a_daemon(tmp_path, 
 
     gate = refs("gate", 120)
     labelled = gate[: ROOM + 5]
-    kept = fill(tmp_path, rng, {"gate": gate[:70]}, lambda _: (labelled, gate))
+    kept = fill(tmp_path, rng, {"gate": gate[:70]}, daemon_with(labelled, gate))
     assert {*labelled, gate[69]} <= kept and len(kept) <= len(labelled) + ROOM
 
-    assert fill(tmp_path, rng, {"gate": gate[70:75]}, away) == kept
+    assert fill(tmp_path, rng, {"gate": gate[70:75]}, SimpleNamespace(refs=away)) == kept
 
     mark_labelled(tmp_path, "gate", dict.fromkeys(labelled, True))
     mark_labelled(tmp_path, "gate", {(withdrawn := labelled.pop()): False})
@@ -79,10 +88,9 @@ def test_a_rare_old_crop_outlasts_many_later_ones_that_resemble_each_other(tmp_p
         Image.fromarray(np.uint8((usual + rng.integers(-15, 15, 3)).clip(0, 255))) for _ in gate
     ]
     crops[3] = picture("free", rng)
+    settings = Crops(str(tmp_path), ROOM * BLOCK / 1e6)
     for part in (slice(50), slice(50, 100)):  # with a restart in between
-        with closing(
-            CropStore(tmp_path, ROOM * BLOCK / 1e6, ["gate"], lambda _: ((), ()))
-        ) as store:
+        with closing(CropStore(settings, ["gate"], daemon_with())) as store:
             store.add("gate", gate[part], crops[part])
 
     assert (tmp_path / gate[3]).exists() and len(list(tmp_path.rglob("*.jpg"))) <= ROOM
@@ -92,7 +100,8 @@ def test_a_rare_old_crop_outlasts_many_later_ones_that_resemble_each_other(tmp_p
 def test_copies_are_kept_only_while_a_review_may_ask_for_them(tmp_path, rng, sent):
     gate, still = refs("gate", COPIES + 2), picture("busy", rng)
     crops = [noisy(still, rng, 6) for _ in gate[1:]] + [picture("free", rng)]
-    with closing(CropStore(tmp_path, 1000, ["gate"], lambda _: ([gate[5]], [gate[7]]))) as store:
+    client = daemon_with([gate[5]], [gate[7]])
+    with closing(CropStore(Crops(str(tmp_path)), ["gate"], client)) as store:
         store.add("gate", gate, crops, sent=sent)
 
     kept = {path.relative_to(tmp_path).as_posix() for path in tmp_path.rglob("*.jpg")}

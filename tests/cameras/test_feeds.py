@@ -19,14 +19,12 @@ from harness import live
 from harness.cameras import certificate, encoded, jpeg, web_camera
 from harness.daemons import wait_for
 from harness.pictures import write_video
+from streamda.cameras.feeds import connecting, first_frame, open_feed
 from streamda.cameras.feeds import feed as feed_module
-from streamda.cameras.feeds import first_frame, open_feed, tls
-from streamda.cameras.feeds.frame import Layout
-from streamda.cameras.feeds.timing import Timing
+from streamda.cameras.feeds.timing import Timing, Turns
 from streamda.pictures import folders
 from streamda.pictures.cameras_file import Camera, resolved
 from streamda.pictures.decoding import Decoder
-from streamda.pictures.refs import PictureFolder
 from streamda.pictures.stills import Unreadable
 
 AWKWARD = "p%40d/ #?&=+$x:@'\"\\é"
@@ -116,6 +114,29 @@ def test_frames_between_key_frames_are_not_decoded_if_those_suffice(tmp_path, st
 
     assert taken >= 4
     assert len(decoded) < 250
+
+
+@pytest.mark.parametrize("is_calm", [False, True])
+@pytest.mark.parametrize("key_every", [1, 12, 25, 37, 50, 100, 10**6])
+@pytest.mark.parametrize("rate", [0.2, 0.5, 1, 2, 10, 20])
+def test_turns_never_exceed_the_rate_and_wait_for_a_key_frame_only_briefly(
+    rate, key_every, is_calm
+):
+    turns, moments = Turns(rate), np.arange(5000) / 25
+
+    taken = [x for n, x in enumerate(moments) if turns.is_due(x, n % key_every == 0, is_calm)]
+
+    assert len(taken) <= 200 * rate + 3
+    assert np.diff([*taken, 200]).max() <= 2 / rate + 0.5 * is_calm
+
+
+@pytest.mark.parametrize(("is_calm", "expected"), [(False, [0, 23]), (True, [0])])
+def test_turns_leave_the_frames_before_a_key_frame_undecoded(is_calm, expected):
+    turns = Turns(rate=1)
+
+    taken = [n for n in range(1000) if turns.is_due(n / 25, n % 50 == 0, is_calm)]
+
+    assert taken[-len(expected) :] == pytest.approx(950 + np.array(expected), abs=1)
 
 
 @pytest.mark.parametrize("has_length", [True, False])
@@ -361,50 +382,8 @@ def test_a_picture_that_is_archived_or_given_other_rights_is_not_new(
     assert feed.take() is None
 
 
-def test_two_channels_of_one_recorder_have_a_frame_size_each():
-    def boxes(channel, size):
-        source = f"rtsp://recorder.example/cam?channel={channel}&key=secret"
-        return Layout(Camera(source, regions={"door": (0, 0, 50, 50)})).boxes(size)
-
-    assert boxes(1, (640, 480)) == boxes(2, (1280, 960))
-
-
-@pytest.mark.parametrize("regions", [{}, {"bay": (8, 8, 40, 40)}])
-def test_a_ref_never_leads_to_a_later_picture_of_the_same_name(tmp_path, started, regions):
-    feed, folder, refs = started(tmp_path, rate=50, regions=regions), PictureFolder(tmp_path), []
-    for level in 50, 200:
-        save(grey(level), tmp_path / "latest.png")
-        frame = wait_for(feed.take)
-        refs.append(frame.ref(*frame.boxes))
-
-    assert folder.read("gate", refs[0]) is None
-    assert folder.read("gate", refs[1]).tobytes() == frame.crop(*frame.boxes).tobytes()
-
-
-def test_regions_follow_the_resolution_across_a_restart_and_stop_at_another_shape(
-    tmp_path, started
-):
-    def show(feed, size):
-        picture = grey(50, size)
-        picture.paste((200,) * 3, (size[0] // 2, 0, *size))
-        save(picture, folder / "latest.png")
-        return wait_for(lambda: feed.take() or feed.trouble)
-
-    (folder := tmp_path / "frames").mkdir()
-    settings = {"rate": 50, "regions": {"bay": (34, 2, 62, 46)}}
-    feed = started(folder, **settings)
-    for size in (64, 48), (128, 96), (32, 24):
-        assert np.min(show(feed, size).crop("bay")) == 200
-
-    assert "128 x 72, and its regions were drawn on another shape" in show(feed, (128, 72))
-    save(grey(9, (640, 480)), folder / "latest.png")
-    assert wait_for(started(folder, **settings).take).boxes == {"bay": (340, 20, 620, 460)}
-    stated = started(folder, **settings, size=(320, 240))
-    assert wait_for(stated.take).boxes == {"bay": (68, 4, 124, 92)}
-
-
 @pytest.mark.parametrize("kind", ["Basic", "MD5", "SHA-256", "query"])
-def test_any_password_works_over_http_and_stays_out_of_the_log(tmp_path, kind, caplog):
+def test_any_password_works_over_http_and_stays_out_of_the_log(tmp_path, kind, caplog, monkeypatch):
     def answer(request):
         if kind == "query":
             is_right = parse_qs(urlsplit(request.path).query) == {"key": [AWKWARD], "n": ["1"]}
@@ -413,11 +392,12 @@ def test_any_password_works_over_http_and_stays_out_of_the_log(tmp_path, kind, c
         if is_right:
             request.reply(jpeg(grey(90)))
 
+    monkeypatch.setenv("P", AWKWARD)
     caplog.set_level(logging.INFO)
     with web_camera(answer) as address:
         source = address.replace("//", "//me:${P}@") + "/a.jpg"
         source = address + "/a.jpg?key=${P}&n=1" if kind == "query" else source
-        assert level_of(first_frame(resolved(Camera(source), tmp_path, {"P": AWKWARD}))) == 90
+        assert level_of(first_frame(resolved(Camera(source), tmp_path))) == 90
 
     assert "a.jpg" not in caplog.text
 
@@ -533,10 +513,10 @@ def test_a_certificate_must_come_from_a_trusted_ca_or_be_the_pinned_one(
 @needs_mediamtx
 def test_ffmpeg_refuses_another_certificate_than_the_one_that_was_checked(tmp_path, monkeypatch):
     pinned, other = certificate(tmp_path, "pinned"), certificate(tmp_path, "other")
-    options = tls.ffmpeg_options
+    options = connecting.tls_options
     with web_camera(print, pinned) as honest, camera_with_tls("rtsps", tmp_path, other) as address:
         port = urlsplit(honest).port
-        monkeypatch.setattr(tls, "ffmpeg_options", lambda c, host, _: options(c, host, port))
+        monkeypatch.setattr(connecting, "tls_options", lambda c, host, _: options(c, host, port))
         with pytest.raises(Unreadable, match="Input/output error"):
             first_frame(Camera(address, certificate=str(pinned)))
 
@@ -554,8 +534,11 @@ def test_the_parts_of_a_playlist_are_checked_too(tmp_path):
 
 @needs_mediamtx
 @pytest.mark.parametrize("method", ["basic", "digest"])
-def test_a_real_rtsp_server_takes_an_awkward_password_and_names_a_wrong_path(tmp_path, method):
+def test_a_real_rtsp_server_takes_an_awkward_password_and_names_a_wrong_path(
+    tmp_path, method, monkeypatch
+):
     password = "a@d!$()*+;<=>[]^{}#&" * 2  # mediamtx allows no other signs
+    monkeypatch.setenv("P", password)
     users = [
         {"user": "any", "permissions": [{"action": "publish"}]},
         {"user": "me", "pass": password, "permissions": [{"action": "read"}]},
@@ -568,7 +551,7 @@ def test_a_real_rtsp_server_takes_an_awkward_password_and_names_a_wrong_path(tmp
 
         def frame_at(path):
             camera = Camera(f"rtsp://me:${{P}}@127.0.0.1:{port}/{path}")
-            return first_frame(resolved(camera, tmp_path, {"P": password}))
+            return first_frame(resolved(camera, tmp_path))
 
         assert level_of(frame_at("a")) == 90
         with pytest.raises(Unreadable, match="no stream at that path"):

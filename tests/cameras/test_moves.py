@@ -3,7 +3,6 @@ import pytest
 from PIL import Image, ImageDraw
 
 from harness.films import bumped, noisy
-from streamda.cameras.feeds import Frame
 from streamda.cameras.moves import MoveDetector
 from streamda.cameras.views import realign, view_folder
 from streamda.pictures.cameras_file import read_cameras, read_outputs
@@ -51,7 +50,7 @@ def play(path):
                 camera.regions or WHOLE_FRAME, picture.size, (320, 180) if camera.regions else None
             )
             clock.append(now := clock[-1] + seconds)
-            detector.look(Frame(Shown(picture), now, boxes), now)
+            detector.look(Shown(picture), boxes, now)
             moves.append(detector.view.move)
         return moves
 

@@ -2,6 +2,7 @@
 
 import json
 import socket
+import subprocess
 from contextlib import ExitStack, closing, suppress
 from getpass import getuser
 from threading import Thread
@@ -42,6 +43,15 @@ def test_a_broker_that_comes_late_gets_the_newest_messages(tmp_path):
         with live.broker(tmp_path, port), live.subscriber(port) as messages:
             wait_for(lambda: last(messages, "streamda/gate/availability") == "online")
             assert last(messages, sensor("gate", "door"))
+
+
+@needs("mosquitto_passwd")
+def test_a_broker_takes_a_password_with_any_signs(tmp_path):
+    subprocess.run(["mosquitto_passwd", "-cb", tmp_path / "users", "me", "p@ss/#1"], check=True)
+    settings = f"user {getuser()}\nallow_anonymous false\npassword_file users\n"
+
+    with live.broker(tmp_path, settings=settings) as port:
+        assert clear_topics(Mqtt(f"mqtt://me:p%40ss%2F%231@127.0.0.1:{port}"), "gate") == 0
 
 
 def test_cameras_are_offline_once_watch_has_stopped(port):

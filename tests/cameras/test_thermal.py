@@ -12,6 +12,7 @@ from harness import live
 from harness.daemons import running_daemon, wait_for
 from streamda import Client
 from streamda.cameras.crops import CropStore, stored_crops
+from streamda.pictures.cameras_file import Crops
 from streamda.pictures.names import crop_name
 from streamda.pictures.refs import PictureFolder
 from streamda.pictures.stills import read_picture
@@ -31,10 +32,10 @@ def test_collected_crops_keep_their_values_and_differ_by_their_warmth(tmp_path, 
     refs = [crop_name("shed", "door", time, raw=True) for time in times]
     crops = [frame(counts, rng) for counts in (7900, 8300, 7900, 8100)]
 
-    with closing(CropStore(tmp_path, 1, ["shed"], lambda _: ((), ()))) as store:
+    with closing(CropStore(Crops(str(tmp_path), 1), ["shed"], None)) as store:
         store.add("shed", refs, crops, sent=False)
 
-    kept = [path for path, _ in stored_crops(tmp_path / "shed")]
+    kept = sorted(stored_crops(tmp_path / "shed"))
     assert kept == [tmp_path / refs[n] for n in (0, 1, 3)]
     assert np.array_equal(read_picture(kept[1]), crops[1])
     hot, warm = (grey(PictureFolder(tmp_path).jpeg("shed", refs[n], large=False)) for n in (1, 3))

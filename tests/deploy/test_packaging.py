@@ -8,6 +8,7 @@ import sys
 import tomllib
 from contextlib import suppress
 from pathlib import Path
+from urllib.parse import unquote
 
 import pytest
 import yaml
@@ -152,7 +153,7 @@ def test_every_setting_of_the_example_works_under_the_unit_and_compose(tmp_path,
 
     config = cameras_file.read_config(tmp_path / "watch/cameras.toml")
 
-    assert config.mqtt.address().password == password
+    assert unquote(config.mqtt.url.password) == password
     (writable,) = (mount["target"] for mount in watch["volumes"] if not mount.get("read_only"))
     for path in config.results, config.crops.folder, os.environ["STREAMDA_CACHE"]:
         assert Path(path).is_relative_to(writable)

@@ -25,7 +25,7 @@ def test_paths_start_at_the_file_and_a_password_may_come_from_a_variable(tmp_pat
     assert config.crops.folder == str(tmp_path / "crops")
     assert config.cameras["yard"].source == str(tmp_path / "inbox")
     assert config.cameras["gate"].source == "rtsp://me:p%40ss%2F%231@127.0.0.1/main"
-    assert config.mqtt.address() == ("127.0.0.1", 8883, "me", "p@ss/#1", True)
+    assert config.mqtt.broker == "mqtts://me:p%40ss%2F%231@127.0.0.1"
 
 
 @pytest.mark.parametrize(
@@ -40,10 +40,12 @@ def test_paths_start_at_the_file_and_a_password_may_come_from_a_variable(tmp_pat
         ("${WHOLE}&pwd=${P}", "http://127.0.0.1/a?n=1&pwd=a%26b%2F%40"),
     ],
 )
-def test_a_variable_is_escaped_only_where_a_password_stands(tmp_path, source, filled):
+def test_a_variable_is_escaped_only_where_a_password_stands(tmp_path, source, filled, monkeypatch):
     variables = {"P": "a&b/@", "HOST": "127.0.0.1:81", "WHOLE": "http://127.0.0.1/a?n=1"}
+    for name, value in variables.items():
+        monkeypatch.setenv(name, value)
 
-    assert resolved(Camera(source), tmp_path, variables).source == filled
+    assert resolved(Camera(source), tmp_path).source == filled
 
 
 @pytest.mark.parametrize(

@@ -1,6 +1,5 @@
 """The feed of a video stream, a snapshot's address, a device or a video file."""
 
-import math
 import time
 from contextlib import AbstractContextManager
 from functools import cached_property
@@ -12,12 +11,11 @@ from av.container import InputContainer
 
 from streamda.cameras.feeds.connecting import open_stream
 from streamda.cameras.feeds.feed import RETRY_SECONDS, TOO_LATE, Feed
-from streamda.cameras.feeds.frame import Frame
-from streamda.cameras.feeds.timing import Timing
-from streamda.cameras.feeds.web import WebSource
+from streamda.cameras.feeds.timing import Timing, Turns
+from streamda.cameras.feeds.web import Snapshot, WebSource
 from streamda.pictures import video
 from streamda.pictures.cameras_file import Camera
-from streamda.pictures.decoding import LIMITS, Decoder, Packet, Still
+from streamda.pictures.decoding import LIMITS, Decoder, Frame, Packet, Still
 from streamda.pictures.stills import Unreadable
 
 STALE_SECONDS = 3.0  # the age at which a frame of a live stream is no longer worth an answer
@@ -27,7 +25,7 @@ HELD_PACKETS = 256  # without a key frame, after which they are decoded whether 
 _TIMED_FORMATS = ("rtsp", "mpegts", "flv", "live_flv")  # in which the camera stamps each packet
 _OPTIONS = {
     **LIMITS,
-    "rtsp_transport": "tcp",  # UDP loses packets, and each loss costs the frames up to a key frame
+    "rtsp_transport": "tcp",  # UDP loses packets, and each loss costs the frames up to a key frame.
     "allowed_media_types": "video",
     "analyzeduration": "500000",
     "fpsprobesize": "0",
@@ -38,50 +36,50 @@ _OPTIONS = {
 class StreamFeed(Feed):
     """Its thread reads packets, and keeps those since the last key frame.
 
-    Decoding waits until a frame is wanted. So a busy machine drops whole stretches of video at no
-    cost, where a thread that decoded it all would fall behind and leave them in the socket. If key
-    frames come as often as frames are wanted, the feed offers a frame only right after one of them,
-    and the frames between are never decoded.
+    Decoding waits until a frame is taken. So a busy machine drops whole stretches of video at no
+    cost, where a thread that decoded it all would fall behind and leave them in the socket.
     """
 
     def __init__(self, camera: Camera, news: Event) -> None:
         super().__init__(camera, news)
         self._is_file = not camera.is_address and Path(camera.source).is_file()
         self._is_live = False  # whether it is a stream, rather than a file or snapshots
+        self._turns, self._is_owed = Turns(camera.rate), False  # whether a turn lacks its frame
         self._holding, self._decoding = Lock(), Lock()
         self._packets: list[tuple[Packet, float]] = []
         self._skipped = False  # whether packets before those were never decoded
         self._decoder: Decoder | None = None
-        self._taken_at = self._key_at = -math.inf
-        self._key_interval = math.inf
-        self._snapshot: str | None = None  # the last one's checksum
-        self._changed_at = time.monotonic()  # when that checksum last changed
 
     def take(self) -> Frame | None:
+        self._catch_up()
         if frame := super().take():
-            self._taken_at = time.monotonic()
+            self._is_owed = False
         return frame
 
-    def _is_stale(self, age: float) -> bool:
-        return super()._is_stale(age) or (self._is_live and age > STALE_SECONDS)
+    def _is_stale(self, frame: Frame) -> bool:
+        is_late = self._is_live and time.monotonic() - frame.arrived > STALE_SECONDS
+        return is_late or super()._is_stale(frame)
 
     @cached_property
     def _web(self) -> WebSource:
         return WebSource(self._camera)
 
-    def _open(self) -> AbstractContextManager[bytes | InputContainer]:
+    def _open(self) -> AbstractContextManager[Snapshot | InputContainer]:
+        camera = self._camera
         if self._is_file:
-            return video.open_file(Path(self._camera.source))
-        if self._camera.is_address and self._camera.source.lower().startswith("http"):
+            return video.open_file(Path(camera.source))
+        if not camera.is_address:
+            return video.open_container(camera.source, _OPTIONS, timeout=camera.timeout)
+        if camera.source.lower().startswith("http"):
             return self._web.open(_OPTIONS)
-        return open_stream(self._camera, _OPTIONS)
+        return open_stream(camera, _OPTIONS)
 
     def _read(self) -> None:
         began = next_call = time.monotonic()
         try:
             with self._open() as source:
-                self._is_live = not (self._is_file or isinstance(source, bytes))
-                if isinstance(source, bytes):
+                self._is_live = not (self._is_file or isinstance(source, Snapshot))
+                if isinstance(source, Snapshot):
                     next_call += self._read_snapshot(source, began)
                 else:
                     self._read_stream(source)
@@ -92,27 +90,19 @@ class StreamFeed(Feed):
         self.ended = self._is_file
         self._stopping.wait(next_call - time.monotonic())
 
-    def _read_snapshot(self, content: bytes, asked_at: float) -> float:
+    def _read_snapshot(self, snapshot: Snapshot, asked_at: float) -> float:
         """Return the seconds from this request to the next."""
         interval = 1 / self._camera.rate
         self._patience = max(self._camera.timeout, 2 * interval)
         try:
-            still = Still(content)
+            if snapshot.age > self._patience:
+                self._good_at = min(self._good_at, snapshot.changed_at)
+                raise Unreadable(f"its picture is from {snapshot.date}")
+            self._keep(Still(snapshot.content), asked_at)
         except Unreadable as error:
             self._drop(str(error))
             return min(interval, RETRY_SECONDS)
-        has_changed = self._snapshot not in (None, still.checksum)
-        self._snapshot = still.checksum
-        # A server may go on sending a dead camera's last picture. Its date alone does not prove
-        # that, because some cameras send the same date with every picture.
-        if has_changed:
-            self._changed_at = asked_at
-        elif self._web.age > self._patience:
-            self._good_at = min(self._good_at, self._changed_at)
-            self._drop(f"its picture is from {self._web.modified}", 0)
-            return min(interval, RETRY_SECONDS)
-        self._keep(still, asked_at)
-        self._announce()
+        self._offer()
         return interval
 
     def _read_stream(self, container: InputContainer) -> None:
@@ -124,7 +114,7 @@ class StreamFeed(Feed):
         finally:
             with self._decoding:
                 self._decoder, self._packets = None, []
-        self._announce()
+        self._offer()
 
     def _play(self, container: InputContainer, stream: av.VideoStream) -> None:
         """Play a file at its own pace, as a camera would send it."""
@@ -135,12 +125,12 @@ class StreamFeed(Feed):
                 return
             due += float((packet.duration or 0) * (packet.time_base or 0)) or usual
             self._hold(packet, time.monotonic())
-            self._offer()
 
     def _receive(self, container: InputContainer, stream: av.VideoStream) -> None:
         """Receive a live stream. Return when it should be opened again at once."""
         timing, is_timed = Timing(), container.format.name in _TIMED_FORMATS
         opened_at = heard_at = time.monotonic()
+        opening = 0 if container.format.name == "hls" else OPENING_SECONDS
         after_gap: tuple[Packet, float] | None = None
         for packet in container.demux():  # Sound too, or it would hide that the video has died.
             now = time.monotonic()
@@ -155,6 +145,8 @@ class StreamFeed(Feed):
             heard_at = now
             if is_timed and packet.dts is not None and packet.time_base:
                 timing.update(float(packet.dts * packet.time_base), now)
+            if timing.delay > STALE_SECONDS:
+                self._drop(TOO_LATE)
             if timing.stays_behind:
                 return
             # Frame numbers start again at each key frame, and so can hide a loss. A gap in time
@@ -166,32 +158,25 @@ class StreamFeed(Feed):
             if timing.has_gap and not packet.is_keyframe:
                 after_gap = packet, now - timing.delay
             else:
-                self._hold(packet, now - timing.delay)
-            if timing.delay > STALE_SECONDS:
-                self._drop(TOO_LATE)
-            if now - opened_at > OPENING_SECONDS or container.format.name == "hls":
-                self._offer()
+                self._hold(packet, now - timing.delay, may_offer=now - opened_at >= opening)
         raise Unreadable("it ended the stream")
 
-    def _hold(self, packet: Packet, arrived: float) -> None:
-        now = time.monotonic()
+    def _hold(self, packet: Packet, arrived: float, *, may_offer: bool = True) -> None:
         with self._holding:
             if packet.is_keyframe:
-                self._key_interval, self._key_at = now - self._key_at, now
                 self._packets, self._skipped = [], self._skipped or bool(self._packets)
             self._packets.append((packet, arrived))
         # Even if nobody takes frames, one is decoded now and then to see that they are good.
         check_after = self._patience / (4 if packet.is_keyframe else 2)
-        if now - self._good_at > check_after or len(self._packets) > HELD_PACKETS:
+        if time.monotonic() - self._good_at > check_after or len(self._packets) > HELD_PACKETS:
             self._catch_up()
-
-    def _offer(self) -> None:
-        now, interval = time.monotonic(), 1 / self._camera.rate
-        keys_suffice = max(self._key_interval, now - self._key_at) < 1.2 * interval
-        if not keys_suffice or self._key_at - self._taken_at > interval - self._key_interval / 2:
-            self._announce()
+        if self._turns.is_due(arrived, packet.is_keyframe, self.is_calm):
+            self._is_owed = True
+        if self._is_owed and may_offer:
+            self._offer()
 
     def _catch_up(self) -> None:
+        """Decode the packets that are held."""
         with self._decoding:
             with self._holding:
                 packets, skipped = self._packets, self._skipped

@@ -11,14 +11,15 @@ from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
 from email.utils import parsedate_to_datetime
 from io import BytesIO
+from typing import NamedTuple
 from urllib.parse import unquote_to_bytes, urlsplit
 
 import av
 import httpx2
 from av.container import InputContainer
 
-from streamda.cameras.feeds import tls
-from streamda.cameras.feeds.causes import PerhapsRefused, Refused
+from streamda.cameras.feeds.connecting import tls_context
+from streamda.cameras.feeds.feed import PerhapsRefused, Refused
 from streamda.pictures import video
 from streamda.pictures.cameras_file import Camera
 from streamda.pictures.stills import Unreadable
@@ -30,6 +31,13 @@ _PICTURE = re.compile(
 )
 
 logging.getLogger("httpx2").setLevel(logging.WARNING)  # It logs addresses, with their queries.
+
+
+class Snapshot(NamedTuple):
+    content: bytes
+    changed_at: float  # when the camera last sent another picture than the one before
+    date: str = ""  # as its server gives it
+    age: float = 0  # in seconds, by its server's clock
 
 
 class _Body:
@@ -61,9 +69,9 @@ class WebSource:
         self._camera, self._address = camera, url._replace(netloc=host).geturl()
         self._login = unquote_to_bytes(login).partition(b":")[::2] if login else None
         self._auth: httpx2.Auth | None = None  # of the kind that the camera has asked for
-        self.modified, self.age = "", 0.0  # the last snapshot's date and seconds, by its server
+        self._last = Snapshot(b"", time.monotonic())
         self._client = httpx2.Client(
-            verify=tls.context_for(camera),
+            verify=tls_context(camera),
             timeout=camera.timeout,
             headers={"Connection": "close", "Cache-Control": "no-cache"},
             follow_redirects=True,
@@ -71,8 +79,8 @@ class WebSource:
         )
 
     @contextmanager
-    def open(self, options: dict[str, str]) -> Iterator[bytes | InputContainer]:
-        """Yield a snapshot's bytes, or a stream."""
+    def open(self, options: dict[str, str]) -> Iterator[Snapshot | InputContainer]:
+        """Yield a snapshot, or a stream."""
         with closing(self._get(self._address)) as body:
             start, kind = body.peek(12), body.headers.get("content-type", "").lower()
             if _PICTURE.match(start) and not kind.startswith(("video/", "multipart/")):
@@ -101,19 +109,25 @@ class WebSource:
                 if body.error:
                     raise body.error
 
-    def _snapshot(self, body: _Body) -> bytes:
+    def _snapshot(self, body: _Body) -> Snapshot:
         """Return what arrives, and leave it to the decoder to say whether that is whole."""
         content, deadline = bytearray(), time.monotonic() + self._camera.timeout
         has_length = "content-length" in body.headers
-        self.modified, self.age = body.headers.get("last-modified", ""), 0
-        with suppress(ValueError, TypeError):
-            now = parsedate_to_datetime(body.headers.get("date", ""))
-            self.age = (now - parsedate_to_datetime(self.modified)).total_seconds()
         while time.monotonic() < deadline and (chunk := body.read(SNAPSHOT_BYTES - len(content))):
             content += chunk
             if not has_length and content[-4:].rstrip(b"\r\n").endswith(b"\xff\xd9"):
                 break  # A JPEG ends here, and some cameras keep the connection open after it.
-        return bytes(content)
+        # A server may go on sending a dead camera's last picture. Its date alone does not prove
+        # that, because some cameras send the same date with every picture.
+        if self._last.content not in (b"", content):
+            self._last = Snapshot(bytes(content), time.monotonic())
+            return self._last
+        date, age = body.headers.get("last-modified", ""), 0.0
+        with suppress(ValueError, TypeError):
+            now = parsedate_to_datetime(body.headers.get("date", ""))
+            age = (now - parsedate_to_datetime(date)).total_seconds()
+        self._last = Snapshot(bytes(content), self._last.changed_at, date, age)
+        return self._last
 
     def _part(self, address: str, playlist: _Body) -> _Body | BytesIO:
         """Fetch a part of a playlist. After a failure, FFmpeg gets nothing, and so gives up."""
