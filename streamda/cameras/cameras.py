@@ -89,7 +89,7 @@ class Watched:
 
     def _report(self, problem: Problem | None, cause: str | None) -> None:
         """Log what has changed in the report, and pass the report on if anything has."""
-        old, moved = self.report or CameraReport(), self._moves and self._moves.view.move
+        old, moved = self.report or CameraReport(), self._moves.view.move if self._moves else None
         since = old.since if self.report and problem == old.problem else time.time()
         new = CameraReport(problem, cause and cause[:WORDS_CHARACTERS], since, moved)
         if served := self.tracker.served:

@@ -42,12 +42,14 @@ def test_a_broker_that_comes_late_gets_the_newest_messages(tmp_path):
         publisher.report("gate", CameraReport())
         with live.broker(tmp_path, port), live.subscriber(port) as messages:
             wait_for(lambda: last(messages, "streamda/gate/availability") == "online")
-            assert last(messages, sensor("gate", "door"))
+            assert wait_for(lambda: last(messages, sensor("gate", "door")))
 
 
 @needs("mosquitto_passwd")
 def test_a_broker_takes_a_password_with_any_signs(tmp_path):
-    subprocess.run(["mosquitto_passwd", "-cb", tmp_path / "users", "me", "p@ss/#1"], check=True)
+    subprocess.run(
+        ["mosquitto_passwd", "-c", "-b", tmp_path / "users", "me", "p@ss/#1"], check=True
+    )
     settings = f"user {getuser()}\nallow_anonymous false\npassword_file users\n"
 
     with live.broker(tmp_path, settings=settings) as port:
