@@ -1,6 +1,8 @@
 """The feed of a video stream, a snapshot's address, a device or a video file."""
 
+import math
 import time
+from bisect import bisect_right
 from contextlib import AbstractContextManager
 from functools import cached_property
 from pathlib import Path
@@ -19,6 +21,7 @@ from streamda.pictures.decoding import LIMITS, Decoder, Frame, Packet, Still
 from streamda.pictures.stills import Unreadable
 
 STALE_SECONDS = 3.0  # the age at which a frame of a live stream is no longer worth an answer
+LATE_SECONDS = 0.5  # For so long, the frame of a turn serves, and newer ones need no decoding.
 OPENING_SECONDS = 0.2  # in which a server may send old frames, back to its last key frame
 HELD_PACKETS = 256  # without a key frame, after which they are decoded whether wanted or not
 
@@ -44,16 +47,18 @@ class StreamFeed(Feed):
         super().__init__(camera, news)
         self._is_file = not camera.is_address and Path(camera.source).is_file()
         self._is_live = False  # whether it is a stream, rather than a file or snapshots
-        self._turns, self._is_owed = Turns(camera.rate), False  # whether a turn lacks its frame
+        self._turns, self._turn_at = Turns(camera.rate), math.inf  # of a turn that lacks its frame
         self._holding, self._decoding = Lock(), Lock()
         self._packets: list[tuple[Packet, float]] = []
         self._skipped = False  # whether packets before those were never decoded
         self._decoder: Decoder | None = None
 
     def take(self) -> Frame | None:
-        self._catch_up()
+        self._catch_up(until=max(self._turn_at, time.monotonic() - LATE_SECONDS))
+        if self._good_at < self._turn_at:  # The turn's own frame is damaged, or is held back.
+            self._catch_up()
         if frame := super().take():
-            self._is_owed = False
+            self._turn_at = math.inf
         return frame
 
     def _is_stale(self, frame: Frame) -> bool:
@@ -171,16 +176,17 @@ class StreamFeed(Feed):
         if time.monotonic() - self._good_at > check_after or len(self._packets) > HELD_PACKETS:
             self._catch_up()
         if self._turns.is_due(arrived, packet.is_keyframe, self.is_calm):
-            self._is_owed = True
-        if self._is_owed and may_offer:
+            self._turn_at = arrived
+        if self._turn_at < math.inf and may_offer:
             self._offer()
 
-    def _catch_up(self) -> None:
-        """Decode the packets that are held."""
+    def _catch_up(self, until: float = math.inf) -> None:
+        """Decode the packets that are held, if they had arrived by that time."""
         with self._decoding:
             with self._holding:
-                packets, skipped = self._packets, self._skipped
-                self._packets, self._skipped = [], False
+                count = bisect_right(self._packets, until, key=lambda held: held[1])
+                packets, skipped = self._packets[:count], self._skipped
+                self._packets, self._skipped = self._packets[count:], False
             if not (decoder := self._decoder):
                 return
             if skipped:
