@@ -9,13 +9,6 @@ from numpy.typing import ArrayLike
 from streamda.adaptation.control import Controlled
 from streamda.adaptation.examples import Examples
 from streamda.adaptation.guard.trials import Trial
-from streamda.adaptation.labels.records import (
-    AuditItem,
-    GivenLabel,
-    LabelledRows,
-    LabelResult,
-    ReviewItem,
-)
 from streamda.adaptation.labels.refs import Refs, distrusted, note_reuse
 from streamda.adaptation.labels.relevance import Stored
 from streamda.adaptation.labels.review import Scene, offers
@@ -28,6 +21,13 @@ from streamda.adaptation.status import Status
 from streamda.adaptation.tuning_input import ROWS_AFTER_CHANGE, TRAINING_ROWS, TuningInput
 from streamda.arrays import Matrix
 from streamda.inputs import Label, as_labels, as_refs
+from streamda.labelling import (
+    AuditItem,
+    GivenLabel,
+    LabelledRows,
+    LabelResult,
+    ReviewItem,
+)
 from streamda.model.predictor import Network
 from streamda.model.source import SourceModel
 from streamda.records.entries import KeptRow, RefsReused
@@ -100,7 +100,7 @@ class Adapter(Controlled):
         rows, names = [*waiting, *new][:n], store.classes.of_output
         answers = self.predictor.classify(store.values(rows))
         return [
-            ReviewItem(refs.shown(row.ref), names[x], confidence, row.worth, refs.id_of(row))
+            ReviewItem("", refs.shown(row.ref), names[x], confidence, row.worth, refs.id_of(row))
             for row, x, confidence in zip(rows, *answers, strict=True)
         ]
 
@@ -116,7 +116,7 @@ class Adapter(Controlled):
         for row in self.store.view.audit_queue[:n]:
             answers = map(self.store.classes.present, (row.draws[-1].served, row.draws[-1].source))
             choices = tuple(sorted(answers, key=str))
-            items.append(AuditItem(refs.shown(row.ref), refs.id_of(row), choices))
+            items.append(AuditItem("", refs.shown(row.ref), refs.id_of(row), choices))
         return items
 
     def label(self, answers: Mapping[str, Label | None]) -> LabelResult:
@@ -127,7 +127,7 @@ class Adapter(Controlled):
         given = dict(zip(names, labels, strict=True))
         rows = {name: refs.find(name, label) for name, label in given.items()}
         result = self._tell([(row, given[name]) for name, row in rows.items() if row])
-        return structs.replace(result, unknown_refs=[name for name in rows if not rows[name]])
+        return result._replace(unknown_refs=[name for name in rows if not rows[name]])
 
     def teach(
         self, rows: ArrayLike, labels: ArrayLike, refs: ArrayLike | None = None
@@ -153,7 +153,7 @@ class Adapter(Controlled):
         result = self.store.take_told(answers, self._models)
         self.follow_record()
         old, new = (each.logits(rows).argmax(1) for each in (before, self.predictor))
-        return structs.replace(result, changed=int(np.sum(old != new)) / max(len(rows), 1))
+        return result._replace(changed=int(np.sum(old != new)) / max(len(rows), 1))
 
     def labelled(self, *, set_aside: bool = True) -> LabelledRows:
         """Return every label that suits the source model's extractor, with its raw row and its ref.
@@ -171,6 +171,7 @@ class Adapter(Controlled):
         refs, standing = self._refs(), {each.subject for each in self.store.view.standing}
         return [
             GivenLabel(
+                "",
                 refs.shown(row.ref),
                 refs.id_of(row),
                 self.store.classes.present(row.label),

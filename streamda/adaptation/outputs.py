@@ -1,6 +1,7 @@
 """A stream's outputs: the source's classes, the open setting's "unknown", and their confidence."""
 
 from dataclasses import replace
+from functools import lru_cache
 from typing import Any
 
 from streamda.adaptation.confidence import accuracy_figures, sharpness
@@ -39,10 +40,13 @@ def labels_by_row(labels: Any, classes: ClassList, rows: int) -> dict[int, Label
 
 
 def source_predictor(source: SourceModel, settings: AdapterSettings) -> Predictor:
-    """What answers a stream before anything is learned."""
+    """Return what answers a stream before anything is learned. All streams share it."""
+    return _open_predictor(source) if settings.setting == "open" else source.predictor
+
+
+@lru_cache(maxsize=8)
+def _open_predictor(source: SourceModel) -> Predictor:
     closed = source.predictor
-    if settings.setting != "open":
-        return closed
     weights, bias = with_bar(Affine(closed.weights, closed.bias), source.bar.unknown)
     return replace(closed, weights=weights, bias=bias)
 

@@ -20,8 +20,7 @@ from streamda.adaptation.memory.rows import Rows, refs_of
 from streamda.adaptation.outputs import labels_by_row, source_predictor, stream_classes
 from streamda.adaptation.refresher import Outcome, Refresher
 from streamda.adaptation.settings import AdapterSettings
-from streamda.adaptation.state import Counts
-from streamda.adaptation.status import DecisionKind
+from streamda.adaptation.status import Counts, DecisionKind
 from streamda.adaptation.versions import Versions
 from streamda.arrays import Mask, Matrix
 from streamda.inputs import Label, as_refs

@@ -188,11 +188,8 @@ class Refresher:
             verdict, served = self._tried(state.promoted, evidence, served)
             state.promoted = state.promoted if verdict.passes else None
             reason += f"; {words.of_tuned(verdict)}"
-        if self._is_open and served and len(evidence.rows):
-            raw, unknown = source.restore_units(evidence.rows), len(source.classes)
-            both = served, source_predictor(source, self._settings)
-            shares = (float(np.mean(each.logits(raw).argmax(1) == unknown)) for each in both)
-            reason += f"; {words.of_unknown(*shares)}"
+        if self._is_open and served:
+            reason += '; the bar for "unknown" is this camera\'s own'
         self._expect(evidence, served)
         return Outcome("refresh", reason, served)
 

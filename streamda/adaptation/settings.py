@@ -1,11 +1,12 @@
 """What a user may change about adaptation."""
 
 from dataclasses import dataclass
-from typing import Literal, get_args
+from typing import TYPE_CHECKING, Literal, get_args
 
 from streamda.adaptation.calibration import SHIPPED, Calibration
-from streamda.adaptation.methods.method import Method
-from streamda.adaptation.methods.table import METHODS
+
+if TYPE_CHECKING:
+    from streamda.adaptation.methods.method import Method
 
 Setting = Literal["closed", "partial", "open"]
 
@@ -29,19 +30,23 @@ class AdapterSettings:
     delta: float = 0.1
     half_life: float = 2048.0
     sampling: bool = True
-    method: str | Method = "learned"
+    method: "str | Method" = "learned"
     guarded: bool = True
     calibration: Calibration = SHIPPED
 
     @property
-    def fitter(self) -> Method:
+    def fitter(self) -> "Method":
+        """The method itself. It needs scipy, which a command's `--help` should not wait for."""
+        from streamda.adaptation.methods.table import METHODS
+
+        if isinstance(self.method, str) and self.method not in METHODS:
+            raise ValueError(f"method is {self.method!r}; choose one of {', '.join(METHODS)}")
         return METHODS[self.method] if isinstance(self.method, str) else self.method
 
     def __post_init__(self) -> None:
+        _ = self.fitter  # It refuses an unknown name.
         if self.setting not in get_args(Setting):
             raise ValueError(f"setting is {self.setting!r}; choose closed, partial or open")
-        if isinstance(self.method, str) and self.method not in METHODS:
-            raise ValueError(f"method is {self.method!r}; choose one of {', '.join(METHODS)}")
         if not self.gamma > 0:
             raise ValueError(f"gamma is {self.gamma}; it must be above 0")
         if not 0 < self.delta < 1:

@@ -14,6 +14,7 @@ from streamda.adaptation.labels.scorecard import Scorecard
 from streamda.adaptation.memory.blocks import BlocksState
 from streamda.adaptation.memory.memory import Memory
 from streamda.adaptation.refresher import RefresherState
+from streamda.adaptation.status import Counts
 from streamda.adaptation.versions import VersionsState
 from streamda.monitoring.drift.detector import DriftState
 from streamda.monitoring.feed.checks import FeedState
@@ -22,23 +23,6 @@ from streamda.records.entries import Entry
 from streamda.records.record import Summary
 
 T = TypeVar("T")
-
-
-class Counts(Struct):
-    """A stream's counters, which never go down. `Status` describes each."""
-
-    rows: int = 0
-    rows_learned: int = 0
-    rows_sampled_out: int = 0
-    rows_ignored: int = 0
-    rows_compared: int = 0
-    rows_changed: int = 0
-    refreshes: int = 0
-    fallbacks: int = 0
-    promotions: int = 0
-    refusals: int = 0
-    drift_events: int = 0
-    scene: int = 0
 
 
 class AdapterState(Struct, kw_only=True):

@@ -21,8 +21,25 @@ class Decision(Struct, frozen=True):
     reason: str
 
 
-class Status(Struct, frozen=True, kw_only=True):
-    """One stream at one moment. A figure that is not known yet is None."""
+class Counts(Struct):
+    """A stream's counters, which never go down."""
+
+    rows: int = 0  # received, including those that wait to fill a block
+    rows_learned: int = 0
+    rows_sampled_out: int = 0  # left out of the basis, as near-copies or in a settled scene
+    rows_ignored: int = 0  # repeated, wild or foreign, or sent while frozen
+    rows_compared: int = 0  # usable rows, whose answers were compared with the source model's
+    rows_changed: int = 0  # those of them that were answered differently
+    refreshes: int = 0  # alignments fitted
+    fallbacks: int = 0  # returns to the source model
+    promotions: int = 0  # tuned models that passed the guard
+    refusals: int = 0  # tuned models that did not pass it
+    drift_events: int = 0  # changes to a scene not seen before
+    scene: int = 0  # a number that rises whenever tuned models are dropped
+
+
+class Status(Counts, frozen=True, kw_only=True):  # type: ignore[misc]  # msgspec allows it
+    """One stream at one moment, with its counters. A figure that is not known yet is None."""
 
     serving: Kind
     version: int  # the number of the model that serves, which is 0 for the source model
@@ -32,20 +49,11 @@ class Status(Struct, frozen=True, kw_only=True):
     frozen: bool  # whether an operator has paused learning
     observe_only: bool  # whether the source model answers, whatever is learned
 
-    rows: int  # received, including those that wait to fill a block
-    rows_learned: int
-    rows_sampled_out: int  # left out of the basis, as near-copies or in a settled scene
-    rows_ignored: int  # repeated, wild or foreign, or sent while frozen
-    rows_compared: int  # usable rows, whose answers were compared with the source model's
-    rows_changed: int  # those of them that were answered differently
-
     settled: bool  # whether refits change so little that they are rare, and rows may be sampled
     dims: int  # axes of the stream that the last fit used
     max_dims: int  # axes that the eigengap rule certifies; only the method "sa" keeps to them
     bound: float | None  # the deviation bound at `max_dims`, to compare with gamma
-    refreshes: int  # alignments fitted
     influence: float  # the adapted model's weight in the served logits, from 0 to 1
-    fallbacks: int  # returns to the source model
 
     health: float | None  # 0 to 1, to rank cameras by, and not accuracy; 0 unless the feed is "ok"
     confidence: float | None  # the mean confidence of recent answers
@@ -57,9 +65,7 @@ class Status(Struct, frozen=True, kw_only=True):
     angle: float | None = None  # between the two subspaces, in radians
 
     drift_score: float  # reaches 1 at a change of scene
-    drift_events: int  # changes to a scene not seen before
     mix_shift: float  # from 0 to 1, how far the mix of classes has changed lately
-    scene: int  # a number that rises whenever tuned models are dropped
 
     agreement: float | None  # the share of recent rows that both models answered alike
     labelled_rows: int  # labels received since the last reset
@@ -82,7 +88,5 @@ class Status(Struct, frozen=True, kw_only=True):
     audit: CameraAudit  # what `streamda.gain` needs to pool the cameras of a fleet
 
     in_shadow: bool  # whether a tuned model waits for the guard's verdict
-    promotions: int  # tuned models that passed the guard
-    refusals: int  # tuned models that did not
 
     decisions: tuple[Decision, ...]  # the latest, oldest first

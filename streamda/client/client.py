@@ -14,6 +14,7 @@ from uuid import uuid4
 
 import numpy as np
 
+from streamda import labelling
 from streamda.client import records, reports, reviews, transfers
 from streamda.client.failover import Failover
 from streamda.client.packing import in_parts, new_request, pack, pack_answers, unpack
@@ -221,53 +222,55 @@ class Client:
         self.ask(min(headers), "classes", source=source or self.source, action=action, names=names)
         return self.classes(source)
 
-    def review(self, stream: str | None = None, n: int = 20) -> list[records.ReviewItem]:
+    def review(self, stream: str | None = None, n: int = 20) -> list[labelling.ReviewItem]:
         """Return up to n rows that are most worth a label. They are kept until they are answered.
 
         Without a stream, they come from the least healthy streams of the daemons that answer.
         """
 
-        def offers(name: str, count: int, keep: bool = True) -> list[records.ReviewItem]:
+        def offers(name: str, count: int, keep: bool = True) -> list[labelling.ReviewItem]:
             items = self.ask_holder("review", name, n=count, keep=keep).header["items"]
-            return [from_fields(records.ReviewItem, item, stream=name) for item in items]
+            return [from_fields(labelling.ReviewItem, item, stream=name) for item in items]
 
         if stream is None:
             return reviews.fleet_review(self.status(), _row_count(n), offers)
         return offers(stream, _row_count(n))
 
-    def audit(self, stream: str | None = None, n: int = 20) -> list[records.AuditItem]:
+    def audit(self, stream: str | None = None, n: int = 20) -> list[labelling.AuditItem]:
         """Return up to n rows, drawn at random among those whose answer adapting has changed.
 
         Their labels measure the gain that `status` shows. Without a stream, they come from the
         whole fleet, and any first part of the list is a fair sample. Unanswered rows come again.
         """
 
-        def draw(name: str, count: int, number: int = 0) -> list[records.AuditItem]:
+        def draw(name: str, count: int, number: int = 0) -> list[labelling.AuditItem]:
             items = self.ask_holder("audit", name, n=count, number=number).header["items"]
-            return [records.AuditItem(name, x["ref"], x["id"], tuple(x["choices"])) for x in items]
+            return [
+                labelling.AuditItem(name, x["ref"], x["id"], tuple(x["choices"])) for x in items
+            ]
 
         if stream is None:
             return reviews.fleet_audit(self.status(), _row_count(n), draw)
         return draw(stream, _row_count(n))
 
-    def label(self, stream: str, answers: Mapping[Any, Label | None]) -> records.LabelResult:
+    def label(self, stream: str, answers: Mapping[Any, Label | None]) -> labelling.LabelResult:
         """Label rows by their refs or ids; None withdraws. It returns once they are on disk."""
         return self._tell(pack_answers(new_request("label", stream), dict(answers)))
 
-    def teach(self, stream: str, rows: Any, labels: Any, refs: Any = None) -> records.LabelResult:
+    def teach(self, stream: str, rows: Any, labels: Any, refs: Any = None) -> labelling.LabelResult:
         """Give labelled rows that are not traffic. It returns once they are on disk."""
         return self._tell(self._pack("teach", stream, rows, labels, refs))
 
-    def labelled(self, stream: str, *, set_aside: bool = True) -> records.LabelledRows:
+    def labelled(self, stream: str, *, set_aside: bool = True) -> labelling.LabelledRows:
         """Return every label that suits the stream's extractor, with its row and its ref."""
         header, payload, _ = self.ask_holder("labelled", stream, set_aside=set_aside)
         rows = np.frombuffer(payload, "<f4").reshape(header["shape"]).astype(np.float32)
-        return records.LabelledRows(rows, header["labels"], header["refs"])
+        return labelling.LabelledRows(rows, header["labels"], header["refs"])
 
-    def labels(self, stream: str) -> list[records.GivenLabel]:
+    def labels(self, stream: str) -> list[labelling.GivenLabel]:
         """List the labels in the stream's record, oldest first, with when and how each came."""
         listed = self.ask_holder("labels", stream).header["labels"]
-        return [from_fields(records.GivenLabel, each, stream=stream) for each in listed]
+        return [from_fields(labelling.GivenLabel, each, stream=stream) for each in listed]
 
     def refs(self, stream: str) -> list[str]:
         """List the refs that can still take a label, apart from rows that overload holds up."""
@@ -330,9 +333,9 @@ class Client:
         sender = {"client": self._name, "extractor": self.extractor, "source": self.source} | fields
         return list(pack(new_request(op, stream, **sender), rows, labels, refs))
 
-    def _tell(self, parts: Iterable[Message]) -> records.LabelResult:
+    def _tell(self, parts: Iterable[Message]) -> labelling.LabelResult:
         replies = [self._at_holder(message) for message in in_parts(parts)]
-        return from_fields(records.LabelResult, replies[-1].header)
+        return from_fields(labelling.LabelResult, replies[-1].header)
 
     def _class_lists(self, source: str | None) -> dict[str, dict[str, Any]]:
         """Return the reply of each daemon that answers, once it has the others' changes."""

@@ -76,46 +76,6 @@ class Export(NamedTuple):
     content: bytes
 
 
-class ReviewItem(NamedTuple):
-    """A row that is worth a label, with the answer that it gets now."""
-
-    stream: str
-    ref: str
-    label: Label
-    confidence: float
-    worth: float
-    id: str = ""  # `label` takes it in place of the ref, and it can mean no other row
-
-
-class AuditItem(NamedTuple):
-    """A row that the served model and the source model answered differently."""
-
-    stream: str
-    ref: str
-    id: str  # `label` takes it in place of the ref, and it can mean no other row
-    choices: tuple[Label, ...]  # the two answers, in an order that does not tell whose each is
-
-
-class LabelResult(NamedTuple):
-    accepted: int
-    unknown_refs: list[str]  # each names no row, or could mean more than one
-    unknown_classes: list[str]
-    changed: float  # the share of the stream's stored rows whose answer changed
-
-
-class GivenLabel(NamedTuple):
-    """A label in a camera's record, with where it came from."""
-
-    stream: str
-    ref: str
-    id: str
-    label: Label
-    time: float | None  # a Unix time; None for a label that was given to 0.2.0 or earlier
-    key: str | None  # the name of the key that gave it
-    origin: str  # "drawn" or "chosen" by a review, "audit", "taught" by ref, or "sent" with rows
-    in_use: bool  # False after a reset or a rollback, or if it does not suit the source model
-
-
 class ClassInfo(NamedTuple):
     """A class that a label may have."""
 
@@ -136,9 +96,3 @@ class KeptPicture(NamedTuple):
     label: Label | None  # None too if it is set aside, and for a camera's key
     embedded: bool  # whether it has a vector of the extractor that the stream now takes
     ref_reused: bool  # whether the camera is known to give one ref to several rows
-
-
-class LabelledRows(NamedTuple):
-    rows: Matrix
-    labels: list[Label]
-    refs: list[str]

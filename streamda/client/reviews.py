@@ -7,9 +7,9 @@ from itertools import islice
 from math import inf
 from typing import TypeVar
 
-from streamda.client.records import AuditItem, ReviewItem
 from streamda.client.reports import Record, audits
 from streamda.gain import audit_order, next_audit
+from streamda.labelling import AuditItem, ReviewItem
 from streamda.wire.routing import rank
 
 FLEET_REVIEW_STREAMS = 64  # the least healthy, whose rows a review of the fleet compares

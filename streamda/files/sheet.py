@@ -10,9 +10,9 @@ from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
 
-from streamda.client.records import AuditItem, GivenLabel, ReviewItem
 from streamda.files.table import Unreadable, blaming, fold
 from streamda.inputs import REF_CHARACTERS, Label
+from streamda.labelling import AuditItem, GivenLabel, ReviewItem
 
 WITHDRAW = "-"
 MAX_BYTES = 64 << 20

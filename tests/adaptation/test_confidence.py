@@ -49,7 +49,7 @@ def test_a_camera_that_has_not_moved_finds_new_classes_even_if_they_are_most_row
     before = np.mean(adapter.predict(rows[labels == 4]) == "unknown")
     after = np.mean(adapter.partial_fit(rows).predict(rows[labels == 4]) == "unknown")
     assert after > before - 0.1 > 0.6
-    assert "of rows are called unknown" in adapter.status().reason
+    assert "is this camera's own" in adapter.status().reason
 
 
 def test_a_moved_camera_is_recognised_also_if_one_class_is_most_of_the_source(rng):

@@ -2,8 +2,8 @@ import csv
 
 import pytest
 
-from streamda.client.records import ReviewItem
 from streamda.files.sheet import class_meant, read_sheet, write_sheet
+from streamda.labelling import ReviewItem
 
 CHANGED = ["=1+1", "+x", "-x", "@x", "\t=x", "'x", "007", "1e5", "1-2", "Mar-1", "TRUE", "1" * 16]
 PLAIN = ["17", "2024/001.jpg", 'a,"b";c', "Süd 北门", "NA", "two\nlines", "mar" * 60 + "1x"]

@@ -57,13 +57,6 @@ def of_labels(verdict: Verdict, labels: int, changed: float, right: int, before:
     )
 
 
-def of_unknown(share: float, before: float) -> str:
-    return (
-        f"with this camera's own bar, {share:.0%} of rows are called unknown, "
-        f"against {before:.0%} by the source model"
-    )
-
-
 def of_tuned(verdict: Verdict) -> str:
     """The verdict in words, for a network that was serving already."""
     return "the tuned model " + (

@@ -30,7 +30,7 @@ def note_reuse(reused: Digests, rows: Iterable[tuple[str, int]], block: Rows) ->
     known = dict(rows)
     reused = {ref: digest for ref, digest in reused.items() if ref in known}
     for ref, digest in zip(block.refs.tolist(), block.digests.tolist(), strict=True):
-        if known.setdefault(ref, digest) != digest or ref in reused:
+        if ref and (known.setdefault(ref, digest) != digest or ref in reused):
             reused[ref] = digest
     return reused
 

@@ -6,12 +6,12 @@ from functools import lru_cache
 import numpy as np
 from msgspec.structs import replace
 
-from streamda.adaptation.labels.records import LabelResult
 from streamda.adaptation.labels.scorecard import Score, Scorecard
 from streamda.adaptation.labels.view import View, key_of, newest_first, vector_kind
 from streamda.adaptation.memory.rows import Rows, bounded
 from streamda.arrays import Matrix, Vector
 from streamda.inputs import BadRows, Label
+from streamda.labelling import LabelResult
 from streamda.model.predictor import Predictor
 from streamda.model.source import SourceModel
 from streamda.records.classes import ClassList

@@ -13,7 +13,7 @@ import safetensors.numpy
 from streamda.adaptation.memory.copies import signatures
 from streamda.adaptation.memory.packing import Packed, unpack, unrounded
 from streamda.adaptation.memory.rows import Rows
-from streamda.adaptation.state import Counts
+from streamda.adaptation.status import Counts
 from streamda.arrays import Indices, Matrix, State
 from streamda.daemon.storage.schema import Checkpoint, with_networks
 from streamda.monitoring.feed.still import SKETCH, StillState

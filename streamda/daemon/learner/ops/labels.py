@@ -4,14 +4,13 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-from msgspec.structs import asdict
 
 from streamda.adaptation.adapter import Adapter
-from streamda.adaptation.labels.records import LabelResult
 from streamda.adaptation.labels.view import key_of
 from streamda.arrays import Matrix
 from streamda.daemon.learner.ops.call import Call, Result
 from streamda.daemon.learner.stream import Stream
+from streamda.labelling import LabelResult
 from streamda.records.entries import KeptRow, RefsReused
 from streamda.wire.messages import Refusal
 
@@ -21,7 +20,7 @@ def refs(call: Call) -> Result:
 
 
 def labels(call: Call) -> Result:
-    return Result({"labels": call.stream.ask(Adapter.labels)})
+    return Result({"labels": _named(call, call.stream.ask(Adapter.labels))})
 
 
 def labelled(call: Call) -> Result:
@@ -33,15 +32,20 @@ def labelled(call: Call) -> Result:
 def review(call: Call) -> Result:
     stream, n = call.stream, call.request.n
     if not call.request.keep:
-        return Result({"items": stream.ask(lambda adapter: adapter.review(n, keep=False))})
-    return Result({"items": stream.tell(lambda x: x.review(n), call.key)}, saved=[stream])
+        return Result({"items": _named(call, stream.ask(lambda x: x.review(n, keep=False)))})
+    items = stream.tell(lambda adapter: adapter.review(n), call.key)
+    return Result({"items": _named(call, items)}, saved=[stream])
 
 
 def audit(call: Call) -> Result:
     stream, request = call.stream, call.request
     items = stream.tell(lambda adapter: adapter.audit(request.n, number=request.number), call.key)
     call.fleet.saver.soon[stream] = True
-    return Result({"items": items}, saved=[stream])
+    return Result({"items": _named(call, items)}, saved=[stream])
+
+
+def _named(call: Call, items: list[Any]) -> list[dict[str, Any]]:
+    return [item._asdict() | {"stream": call.stream.name} for item in items]
 
 
 def label(call: Call) -> Result:
@@ -59,7 +63,7 @@ def _spare_unseen(stream: Stream, answers: Any, seen: dict[str, list[Any]]) -> d
             if answers[id] is None and set(seen[id]) - {None}:
                 del answers[id]  # To withdraw a label that never arrived would skip its row.
         elif held[id].label not in map(present, (answers[id], *seen[id])):
-            clashes.append(held[id])
+            clashes.append(held[id]._asdict())
             del answers[id]
         elif held[id].label not in map(present, seen[id]):
             agreed.append(id)
@@ -76,7 +80,7 @@ def _told(call: Call, change: Callable[[Adapter], LabelResult]) -> dict[str, Any
         reason = f"{result.accepted:,} label(s) changed {result.changed:.1%} of the answers"
         call.stream.note("labels", reason, call.key)
         call.fleet.saver.soon[call.stream] = True  # The improved model is worth a checkpoint.
-    return asdict(result)
+    return result._asdict()
 
 
 def kept(call: Call) -> Result:
