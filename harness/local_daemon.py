@@ -7,7 +7,7 @@ from streamda.daemon.counters import RECEIVED, Counters
 from streamda.daemon.learner.commands import carry_out
 from streamda.daemon.learner.fleet import Fleet
 from streamda.daemon.learner.restoring import open_registry, restore
-from streamda.daemon.learner.tunings import Tunings
+from streamda.daemon.learner.rollouts import switch_next
 from streamda.daemon.link import Batch, Command, Open
 from streamda.daemon.settings import Settings
 from streamda.daemon.storage.store import Store
@@ -28,8 +28,7 @@ class LocalDaemon:
         settings = Settings(state=self._state, tune_every=0, max_streams=STREAMS)
         store = Store(self._state)
         registry, _ = open_registry(store, {"source": self._model_path}, settings.adaptation())
-        tunings = Tunings(None, "off", settings, lambda: None)
-        self.fleet = Fleet(registry, settings, Counters(STREAMS), store, tunings, lambda: None)
+        self.fleet = Fleet(store, registry, settings, Counters(STREAMS), lambda: None)
         restore(self.fleet)
         for stream in self.fleet.streams.values():
             stream.update()
@@ -52,7 +51,8 @@ class LocalDaemon:
             return {}, b""
         names = [stream] if stream else list(fleet.streams)
         answer = carry_out(fleet, Command(0, request, names, payload)).result()
-        fleet.rollouts.finish()
+        while fleet.to_switch:
+            switch_next(fleet)
         fleet.saver.finish()
         fleet.saver.advance()
         fleet.saver.finish()

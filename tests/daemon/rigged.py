@@ -12,8 +12,7 @@ from pathlib import Path
 
 from streamda import Adapter
 from streamda.cli.main import main
-from streamda.daemon.learner import commands, web
-from streamda.daemon.learner import loop as learner
+from streamda.daemon.learner import commands, tunings, web
 from streamda.daemon.learner.ops.call import Result
 from streamda.daemon.server import loop as server
 from streamda.wire.messages import Refusal
@@ -81,5 +80,5 @@ if __name__ == "__main__":
 
         cluster.Client.start = start
     if "NETWORK" in os.environ:
-        learner.open_trainer = lambda settings: (FileTrainer(), "from a file")
+        tunings.open_trainer = lambda settings: (FileTrainer(), "from a file")
     main()

@@ -31,8 +31,9 @@ def trainer():
 
 
 @pytest.fixture
-def tunings(trainer):
-    return Tunings(trainer, "on", Settings(tune_every=PERIOD), wake=lambda: None)
+def tunings(trainer, monkeypatch):
+    monkeypatch.setattr("streamda.daemon.learner.tunings.open_trainer", lambda _: (trainer, "on"))
+    return Tunings(Settings(tune_every=PERIOD), wake=lambda: None)
 
 
 @pytest.fixture

@@ -5,7 +5,7 @@ from concurrent.futures import Future
 
 from streamda.daemon import logs
 from streamda.daemon.learner.fleet import Fleet
-from streamda.daemon.learner.ops import classes, labels, models, moves, reports, streams
+from streamda.daemon.learner.ops import classes, control, labels, models, moves, reports
 from streamda.daemon.learner.ops.call import Call, Result
 from streamda.daemon.learner.parts import joined
 from streamda.daemon.link import Answer, Command
@@ -15,7 +15,7 @@ from streamda.wire.messages import Refusal, as_refusal, ok
 HANDLERS: dict[str, Callable[[Call], Result]] = {
     handler.__name__: handler
     for handlers in (
-        (reports.status, reports.history, reports.report, streams.export, streams.control),
+        (reports.status, reports.history, reports.report, models.export, control.control),
         (labels.refs, labels.review, labels.audit, labels.label, labels.teach, labels.sync),
         (labels.labelled, labels.labels, labels.kept, labels.embed, moves.checkpoint, moves.adopt),
         (models.source, models.backbone, models.examples, models.rollout, classes.classes),

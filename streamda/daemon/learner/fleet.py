@@ -1,17 +1,16 @@
 """The learner's streams: which there are, and who has to hear when one has changed."""
 
-from collections.abc import Callable
 from contextlib import suppress
 from uuid import uuid4
 
 from streamda.adaptation.adapter import Adapter
 from streamda.daemon import logs
 from streamda.daemon.counters import RECEIVED, Counters
-from streamda.daemon.learner.rollouts import Rollouts
-from streamda.daemon.learner.saving import Saver
+from streamda.daemon.learner.saving import Saver, Wake
 from streamda.daemon.learner.stream import Stream
 from streamda.daemon.learner.tunings import Tunings
 from streamda.daemon.link import Command, Open, Update
+from streamda.daemon.plans import Plan
 from streamda.daemon.registry import Registry
 from streamda.daemon.settings import Settings
 from streamda.daemon.storage.store import Store
@@ -21,22 +20,17 @@ class Fleet:
     """The streams, and all that works on them. Other threads call `wake` when they finish a job."""
 
     def __init__(
-        self,
-        registry: Registry,
-        settings: Settings,
-        counters: Counters,
-        store: Store,
-        tunings: Tunings,
-        wake: Callable[[], None],
+        self, store: Store, registry: Registry, settings: Settings, counters: Counters, wake: Wake
     ) -> None:
-        self.registry, self.settings, self.counters = registry, settings, counters
-        self.store, self.tunings = store, tunings
+        self.store, self.registry = store, registry
+        self.settings, self.counters = settings, counters
         self.saver = Saver(store, settings.checkpoint_every, wake)
-        self.rollouts = Rollouts(registry, store, self.saver, tunings)
+        self.tunings = Tunings(settings, wake)
         # Under two spellings of its endpoint, a daemon would adopt its own stream and forget it.
         self.identity = uuid4().hex
         self.streams: dict[str, Stream] = {}
         self.arriving: dict[str, Stream] = {}  # These are created, and wait to be opened.
+        self.to_switch: dict[Stream, None] = {}  # These are not on their planned model.
         self.unfinished: dict[object, list[Command]] = {}  # the first parts of calls, oldest first
         self._changed: dict[Stream, None] = {}  # since the server last heard
         self._announced = registry.plans
@@ -61,7 +55,23 @@ class Fleet:
         self.streams[stream.name] = stream
         self.arriving.pop(stream.name, None)
         self.saver.soon[stream] = False
-        self.rollouts.consider(stream)
+        self.check_model(stream)
+
+    def check_model(self, stream: Stream) -> None:
+        """Queue the stream for a switch, unless it is on the model that its plan names."""
+        if self.registry.target(stream.source.name, stream.name) is stream.source:
+            self.to_switch.pop(stream, None)
+        else:
+            self.to_switch[stream] = None
+
+    def pending(self, source: str) -> int:
+        """Return how many of the source's streams have yet to switch. Any thread may call this."""
+        return sum(stream.source.name == source for stream in list(self.to_switch))
+
+    def save_plan(self, plan: Plan) -> None:
+        stored = self.store.load_plans()
+        self.store.save_plans([plan if x.served and x.name == plan.name else x for x in stored])
+        self.registry.plans = self.registry.plans | {plan.name: plan}  # A scrape may read the old.
 
     def changed(self, stream: Stream) -> None:
         self._changed[stream] = None
@@ -113,6 +123,6 @@ class Fleet:
         if stream := self.streams.pop(name, None):
             self.saver.abandon(stream)
             self.tunings.abandon(stream)
-            self.rollouts.due.pop(stream, None)
+            self.to_switch.pop(stream, None)
             self._changed.pop(stream, None)
         return stream is not None

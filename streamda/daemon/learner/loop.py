@@ -18,8 +18,8 @@ from streamda.daemon.learner.commands import carry_out
 from streamda.daemon.learner.fleet import Fleet
 from streamda.daemon.learner.metrics import scrape
 from streamda.daemon.learner.restoring import open_registry, restore
+from streamda.daemon.learner.rollouts import switch_next
 from streamda.daemon.learner.stream import Stream
-from streamda.daemon.learner.tunings import Tunings, open_trainer
 from streamda.daemon.learner.web import serve_metrics
 from streamda.daemon.link import Batch, Command, Link, Notice, Open, Ready, Restored
 from streamda.daemon.settings import Settings
@@ -40,19 +40,21 @@ def learn(link: Link, files: dict[str, Path], settings: Settings, counters: Coun
     try:
         store = Store(settings.state)
         registry, replaced = open_registry(store, files, settings.adaptation())
-        tunings = Tunings(*open_trainer(settings), settings, learner.wake)
-        fleet = learner.fleet = Fleet(registry, settings, counters, store, tunings, learner.wake)
+        fleet = learner.fleet = Fleet(store, registry, settings, counters, learner.wake)
         url = serve_metrics(settings.metrics, partial(scrape, fleet), counters)
         restore(fleet)
-        if replaced:  # Whoever starts with a new file expects no answer from the old one.
-            fleet.rollouts.finish()
+        while replaced and fleet.to_switch:  # A start with a new file gives no old answers.
+            switch_next(fleet)
     except (ValueError, OSError) as error:
         link.send(error)
         return
     gc.freeze()  # A full collection would walk over every stream's objects.
     learner.beat()
-    with closing(tunings), suppress(ConnectionError):  # The server has given up, and said why.
-        link.send(Ready(len(fleet.streams), url, tunings.words, registry))
+    with (
+        closing(fleet.tunings),
+        suppress(ConnectionError),
+    ):  # The server has given up, and said why.
+        link.send(Ready(len(fleet.streams), url, fleet.tunings.words, registry))
         for slot, stream in enumerate(fleet.streams.values()):
             opened = Open(stream.name, stream.source.fingerprint, slot)
             link.send(Restored(opened, stream.progress.receipts, stream.update()))
@@ -71,7 +73,7 @@ class Learner:
         self._link, self._sending = link, threading.RLock()
         self._orders = queue.SimpleQueue[Any]()  # None says that another thread has finished a job.
         self._line: deque[Stream | None] = deque()  # streams with rows to learn; None ends a turn
-        self._trimmed = time.monotonic()
+        self._trimmed = self._next_switch = time.monotonic()
         threading.Thread(target=self._read, name="link", daemon=True).start()
 
     def beat(self) -> None:
@@ -93,8 +95,7 @@ class Learner:
                     break
             self.beat()
             fleet.tunings.advance(fleet.streams.values())
-            busy = bool(self._line or fleet.counters.daemon[QUEUED_ROWS] or self._orders.qsize())
-            wait = min(fleet.saver.advance(), fleet.rollouts.advance(busy=busy), IDLE_SECONDS)
+            wait = min(self._roll_out(), fleet.saver.advance(), IDLE_SECONDS)
             self._publish()
             order = None
             with suppress(queue.Empty):
@@ -102,6 +103,17 @@ class Learner:
                 while order is None:  # Word of a finished job must not cost a command a block.
                     order = self._orders.get_nowait()
         self._publish(fleet.save_all() or True)
+
+    def _roll_out(self) -> float:
+        """Switch a stream's model if it is time, and return the seconds until the next is due."""
+        busy = self._line or self.fleet.counters.daemon[QUEUED_ROWS] or not self._orders.empty()
+        if not self.fleet.to_switch:
+            return IDLE_SECONDS
+        if (now := time.monotonic()) < self._next_switch and busy:
+            return self._next_switch - now
+        switch_next(self.fleet, self._publish)
+        self._next_switch = 2 * time.monotonic() - now  # Waiting rows get as long as this took.
+        return 0
 
     def _obey(self, order: object) -> None:
         fleet, streams = self.fleet, self.fleet.streams

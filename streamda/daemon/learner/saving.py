@@ -12,6 +12,7 @@ from streamda.daemon.storage.store import Store
 QUIET_PERIODS = 6
 WRITERS_AT_ONCE = 8  # Most of a write is a wait for the disk, which takes several at once.
 
+Wake = Callable[[], None]
 Write = Future[str | None]  # Its result says what went wrong, if anything did.
 
 
@@ -23,7 +24,7 @@ class Saver:
     are queued only while `thread` is idle, so one that a client waits for is never far behind.
     """
 
-    def __init__(self, store: Store, every: float, wake: Callable[[], None]) -> None:
+    def __init__(self, store: Store, every: float, wake: Wake) -> None:
         self._store, self._every, self._wake = store, every, wake
         self.thread = ThreadPoolExecutor(1, thread_name_prefix="saving")
         self._last: Write | None = None

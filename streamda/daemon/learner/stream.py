@@ -31,6 +31,7 @@ from streamda.wire.messages import Refusal
 DISPOSABLE_ROWS = 64  # A stream that has learned more is worth keeping, even if never aligned.
 
 T = TypeVar("T")
+Listener = Callable[["Stream"], None]
 
 
 class Stream:
@@ -45,12 +46,7 @@ class Stream:
     """
 
     def __init__(
-        self,
-        name: str,
-        source: Source,
-        counts: Counts,
-        verdicts: Counter[str],
-        on_change: Callable[["Stream"], None],
+        self, name: str, source: Source, counts: Counts, verdicts: Counter[str], on_change: Listener
     ) -> None:
         self.name, self.source, self.counts = name, source, counts
         self._verdicts, self.on_change = verdicts, on_change
@@ -83,6 +79,10 @@ class Stream:
         status = self.status
         learned = status.version or status.refreshes or status.rows_learned > DISPOSABLE_ROWS
         return not (learned or self.record.has_been_told or self.error)
+
+    @property
+    def drift_acknowledged(self) -> bool | None:
+        return True if self.status.drift_events and self.progress.drifted_at is None else None
 
     @property
     def has_unsaved_record(self) -> bool:

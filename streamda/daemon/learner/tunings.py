@@ -40,10 +40,9 @@ def open_trainer(settings: Settings) -> tuple[Trainer | None, str]:
 class Tunings:
     """Keeps the trainer's slots filled. `wake` is called from its thread when a job has ended."""
 
-    def __init__(
-        self, trainer: Trainer | None, words: str, settings: Settings, wake: Callable[[], None]
-    ) -> None:
-        self._trainer, self.words, self._settings, self._wake = trainer, words, settings, wake
+    def __init__(self, settings: Settings, wake: Callable[[], None]) -> None:
+        self._settings, self._wake = settings, wake
+        self._trainer, self.words = open_trainer(settings)
         self._states: dict[Stream, str] = {}  # WAITING, TRAINING, or why the last tuning failed
         self._jobs: dict[Stream, tuple[Future[bytes], int]] = {}  # each with its scene's number
         self._next_look = 0.0
@@ -53,13 +52,8 @@ class Tunings:
         if self._trainer is None:
             raise Refusal("not_possible", f"tuning is {self.words}")
         if stream.ask(Adapter.tuning_input) is None:
-            if stream.status.frozen:
-                cause = "it is frozen; resume it first"
-            elif stream.status.feed != "ok":
-                cause = f"its feed is {stream.status.feed}"
-            else:
-                cause = "it has not learned from enough rows yet"
-            raise Refusal("not_possible", f"this stream cannot be tuned now: {cause}")
+            needs = "it needs a feed that is ok and enough rows; if it is frozen, resume it first"
+            raise Refusal("not_possible", f"this stream cannot be tuned now: {needs}")
         if self._states.get(stream) != TRAINING:
             self._states[stream], self._next_look = WAITING, 0
 

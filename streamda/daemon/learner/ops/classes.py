@@ -51,7 +51,7 @@ def take_changes(fleet: Fleet, name: str, changes: Changes) -> None:
         return
     if len(changes) > MOST_CHANGES:
         raise Refusal("not_possible", f"a source's classes can change {MOST_CHANGES:,} times")
-    fleet.rollouts.save_plan(replace(plan, class_changes=changes))
+    fleet.save_plan(replace(plan, class_changes=changes))
     for source in fleet.registry.sources.values():
         if source.name == name:
             source.follow(changes)

@@ -1,5 +1,6 @@
-"""The ops that hand out what a refit starts from, and that take the model for a rollout."""
+"""The ops that hand out models and what a refit starts from, and take the model for a rollout."""
 
+from hashlib import sha256
 from pathlib import Path
 from tempfile import NamedTemporaryFile
 
@@ -10,10 +11,27 @@ from streamda.adaptation.examples import MOST_EXAMPLES, Examples
 from streamda.daemon import logs
 from streamda.daemon.learner.fleet import Fleet
 from streamda.daemon.learner.ops.call import Call, Result
+from streamda.daemon.learner.rollouts import start_rollout
 from streamda.daemon.learner.stream import Stream
 from streamda.daemon.registry import Source
 from streamda.model.source import SourceModel
 from streamda.wire.messages import PART_BYTES, Refusal
+
+
+def export(call: Call) -> Result:
+    from streamda.dann.export import to_arrays, to_onnx  # Importing ONNX would slow every start.
+
+    predictor, source = call.stream.predictor, call.stream.source
+    if call.request.format == "onnx":
+        origin = {"extractor": source.model.extractor, "source": source.fingerprint}
+        file = to_onnx(predictor, source.class_list.of_output, stream=call.stream.name, **origin)
+    else:
+        try:
+            file = to_arrays(predictor, source.class_list.of_output)
+        except ValueError as error:
+            raise Refusal("not_possible", str(error)) from None
+    fields = {"model": predictor.version, "kind": predictor.kind}
+    return Result(fields, b"" if call.request.have == sha256(file).hexdigest() else file)
 
 
 def source(call: Call) -> Result:
@@ -65,7 +83,7 @@ def rollout(call: Call) -> Result:
         scores = {each.name: _scores(each, new) for each in heirs if each.status.labels}
         classes = fleet.registry.target(name).classes, new.classes
         return Result(fields | {"scores": scores, "classes": classes})
-    fleet.rollouts.start(new, file, request.streams, fleet.streams.values())
+    start_rollout(fleet, new, file, request.streams)
     logs.info("rollout started", source=name, model=new.fingerprint[:16], streams=len(streams))
     return Result(fields)
 

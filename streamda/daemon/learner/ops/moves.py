@@ -14,7 +14,7 @@ from streamda.daemon.storage.schema import StreamState
 from streamda.records import history
 from streamda.records.classes import ClassChange
 from streamda.records.record import Record
-from streamda.wire.messages import Refusal
+from streamda.wire.messages import Refusal, unknown_stream
 
 
 def checkpoint(call: Call) -> Result:
@@ -23,7 +23,7 @@ def checkpoint(call: Call) -> Result:
     past = history.merged(stream.journal.history(call.fleet.store.records))
     file = encode(stream.name, replace(_state(stream), history=tuple(past)), source.fingerprint)
     fields = {"fingerprint": source.fingerprint, "changes": source.class_list.changes, "left": []}
-    return Result(fields | {"daemon": call.fleet.identity, "have": record_digest(stream)}, file)
+    return Result(fields | {"daemon": call.fleet.identity, "have": _digest(stream)}, file)
 
 
 def adopt(call: Call) -> Result:
@@ -46,8 +46,9 @@ def adopt(call: Call) -> Result:
         raise Refusal("wrong_source", "here, a stream of this name is for other vectors")
 
     take_changes(fleet, source.name, tuple(ClassChange(*each) for each in request.changes or ()))
-    if old_name != stream.name:
-        fleet.rollouts.pass_on_exception(old_name, stream.name)
+    plan = fleet.registry.plans[source.name]
+    if model := plan.exceptions.get(old_name):  # The stream alone was given this model.
+        fleet.save_plan(replace(plan, exceptions=plan.exceptions | {stream.name: model}))
     stream.record.merge(state.adapter.record)
     stream.journal.unsaved += state.history
     if not stream.counts[RECEIVED]:
@@ -62,7 +63,7 @@ def adopt(call: Call) -> Result:
     if other.status().rows:  # `other` is the copy that does not go on.
         stream.change(lambda adapter: adapter.missed_rows(other))
     fleet.changed(stream)
-    fleet.rollouts.consider(stream)
+    fleet.check_model(stream)
     if old_name == stream.name:
         stream.note("move", "moved to another daemon", call.key)
     else:
@@ -71,8 +72,24 @@ def adopt(call: Call) -> Result:
     return Result({}, saved=[stream], checkpoint=True)
 
 
-def record_digest(stream: Stream) -> str:
-    """Return a text that changes with the record, so that no label is deleted with an old copy."""
+def forget(call: Call) -> Result:
+    """Delete a stream. One that has moved is deleted only if its record is as it was copied."""
+    name, has_moved = call.names[0], call.request.have is not None
+    if has_moved and call.request.have != _digest(call.stream):
+        problem = "the stream was given labels while it was copied, or a command"
+        raise Refusal("busy", f"{problem}; move it again")
+    if not call.fleet.forget(name, moved=has_moved):
+        raise unknown_stream(name)
+    for plan in call.fleet.registry.plans.values():
+        # A stream that has only moved may come back, and keeps any model that it alone was given.
+        if name in plan.exceptions and (call.request.old_name or not has_moved):
+            others = {each: model for each, model in plan.exceptions.items() if each != name}
+            call.fleet.save_plan(replace(plan, exceptions=others))
+    logs.info("stream forgotten", stream=name)
+    return Result({"message": "forgotten: its rows, labels, history and metrics are deleted"})
+
+
+def _digest(stream: Stream) -> str:
     ranks = sorted((each.subject, each.rank) for each in stream.record.entries())
     return sha256(repr(ranks).encode()).hexdigest()
 

@@ -24,7 +24,7 @@ def status(call: Call) -> Result:
         | {
             "previous": plan.previous,
             "exceptions": {n: x for n, x in plan.exceptions.items() if n in call.names},
-            "pending": fleet.rollouts.pending(name),
+            "pending": fleet.pending(name),
         }
         for name, plan in registry.plans.items()
         if request.source in (None, name)
