@@ -30,7 +30,7 @@ from streamda.labelling import (
 )
 from streamda.model.predictor import Network
 from streamda.model.source import SourceModel
-from streamda.records.entries import KeptRow, RefsReused
+from streamda.records.entries import KeptRow
 from streamda.records.record import Record
 
 
@@ -197,8 +197,8 @@ class Adapter(Controlled):
         unseen = other._scene().rows if other else self._blocks.waiting()
         rows = {*self._known_refs(), *zip(unseen.refs, unseen.digests.tolist(), strict=True)}
         named = [ref for ref, _ in rows if ref]
-        if len(set(named)) < len(named) or self.record.get(RefsReused):
-            self.record.add_once(RefsReused())
+        if len(set(named)) < len(named) or self.record.stamp_of("refs reused"):
+            self.record.note_once("refs reused")
             if self._blocks.waiting():
                 self._end_block()
             self._reused_refs = distrusted(ref for ref, _ in self._known_refs())

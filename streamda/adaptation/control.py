@@ -20,7 +20,7 @@ from streamda.adaptation.schedule import Schedule
 from streamda.adaptation.state import AdapterState, copied
 from streamda.adaptation.versions import Versions
 from streamda.monitoring.health import Health
-from streamda.records.entries import LossOverruled, NamedExtractor
+from streamda.records.entries import NamedExtractor, Noted
 from streamda.records.record import Record
 
 
@@ -77,7 +77,7 @@ class Controlled(Pipeline):
         A stream that is not frozen, but has gone back because of an audit, may adapt again.
         """
         if self._audit.loss and not self.record.hold.frozen:
-            self.record.add(LossOverruled())
+            self.record.add(Noted("loss overruled"))
         self.record.resume()
         self.follow_record()
 
@@ -137,7 +137,7 @@ class Controlled(Pipeline):
         self._followed = structs.replace(self.record.summary(), reset=self._followed.reset)
 
     def _follow_reset(self) -> None:
-        if (reset := self.record.reset_stamp) <= self._followed.reset:
+        if (reset := self.record.stamp_of("reset")) <= self._followed.reset:
             return
         self._counts.rows_ignored += len(self._blocks.waiting()) + self._blocks.late
         self._drop_networks("the stream was reset")
@@ -163,7 +163,7 @@ class Controlled(Pipeline):
         same_rows = takes_rows_of(self.model, old.model)
         if same_rows and old.model.extractor is None and self.model.extractor is not None:
             self.record.add(NamedExtractor(kind=self.store.kind))
-        if returning and self._followed.reset >= self.record.reset_stamp:
+        if returning and self._followed.reset >= self.record.stamp_of("reset"):
             self._catch_up(old, same_rows=same_rows)
         else:
             self._refit(old, same_rows=same_rows)

@@ -30,7 +30,6 @@ from streamda.model.source import SourceModel
 from streamda.monitoring.drift.detector import Change, DriftDetector
 from streamda.monitoring.feed.checks import FeedChecks
 from streamda.monitoring.health import Health
-from streamda.records.entries import RefsReused
 from streamda.records.record import Record, Summary
 
 
@@ -157,7 +156,7 @@ class Pipeline:
             if self._reused_refs is not None:
                 self._reused_refs = note_reuse(self._reused_refs, self._known_refs(), waiting)
             if self._reused_refs:
-                self.record.add_once(RefsReused())
+                self.record.note_once("refs reused")
             if self._take(waiting):
                 self._refresh_if_due()
         if self._blocks.late:

@@ -13,6 +13,13 @@ from streamda.inputs import Label
 # among the changed answers. A person can also name a row ("taught"), and a camera can send a label
 # with its traffic ("sent").
 Origin = Literal["chosen", "drawn", "audit", "taught", "sent"]
+Fact = Literal[
+    "resume",
+    "reset",  # Earlier labels are kept, but are out of use.
+    "loss overruled",  # An operator let the stream adapt again, although an audit showed a loss.
+    "count lost",  # Rows may have gone uncounted, as in a crash, so no later ref is a plain number.
+    "refs reused",  # One ref was given to two rows, so after a gap no older ref can be trusted.
+]
 
 
 class VectorKind(Struct, frozen=True, array_like=True):
@@ -112,7 +119,7 @@ class KeptRow(BaseEntry, frozen=True, kw_only=True):
 
 
 class Freeze(BaseEntry, frozen=True, kw_only=True):
-    """An operator froze the stream, or rolled it back. It counts until a later `Resume`."""
+    """An operator froze the stream, or rolled it back. It counts until a later resume."""
 
     rollback: bool = False
     to_source: bool = False  # the rollback ended on the source model, so no model may be adapted
@@ -122,23 +129,18 @@ class Freeze(BaseEntry, frozen=True, kw_only=True):
         return f"Freeze {self.stamp}"
 
 
-class Resume(BaseEntry, frozen=True, kw_only=True):
-    """The operator's latest resume."""
+class Noted(BaseEntry, frozen=True):
+    """The latest time that a fact was noted."""
 
+    fact: Fact
 
-class Reset(BaseEntry, frozen=True, kw_only=True):
-    """The operator's latest reset. Earlier labels are kept, but are out of use."""
-
-
-class LossOverruled(BaseEntry, frozen=True, kw_only=True):
-    """The operator let the stream adapt again, although an audit had shown a loss."""
+    @property
+    def subject(self) -> str:
+        return self.fact
 
 
 class Numbering(BaseEntry, frozen=True, kw_only=True):
-    """A daemon began to number the camera's rows from 0, with this suffix on each default ref.
-
-    Only the earliest numbering can be the camera's own count.
-    """
+    """A daemon began to number the camera's rows from 0, with this suffix on each default ref."""
 
     suffix: str
     source: str  # the fingerprint of the source model that the stream began with
@@ -148,28 +150,10 @@ class Numbering(BaseEntry, frozen=True, kw_only=True):
         return f"Numbering {self.suffix}"
 
 
-class CountLost(BaseEntry, frozen=True, kw_only=True):
-    """Rows may have gone uncounted, as after a crash, so no later ref is a plain number."""
-
-
-class RefsReused(BaseEntry, frozen=True, kw_only=True):
-    """The camera has given one ref to two rows, so after a gap no older ref can be trusted."""
-
-
 class NamedExtractor(BaseEntry, frozen=True, kw_only=True):
     """A model that names its extractor took over from one that did not, and so named its rows."""
 
     kind: VectorKind
 
 
-Entry = (
-    KeptRow
-    | Freeze
-    | Resume
-    | Reset
-    | LossOverruled
-    | Numbering
-    | CountLost
-    | RefsReused
-    | NamedExtractor
-)
+Entry = KeptRow | Freeze | Noted | Numbering | NamedExtractor

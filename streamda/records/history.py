@@ -41,7 +41,7 @@ class Event(Struct, frozen=True, array_like=True, tag=1):
 
 
 HistoryEntry = Hour | Event
-Naming = Callable[[Label], Label]
+Naming = Callable[[Label], Label]  # gives a class its present name
 
 
 def merged(entries: Collection[HistoryEntry]) -> list[HistoryEntry]:

@@ -7,18 +7,8 @@ from typing import TypeVar, cast
 from msgspec import Struct, msgpack
 from msgspec.structs import replace
 
-from streamda.inputs import Label
 from streamda.records.classes import Changes
-from streamda.records.entries import (
-    BaseEntry,
-    CountLost,
-    Entry,
-    Freeze,
-    KeptRow,
-    Numbering,
-    Reset,
-    Resume,
-)
+from streamda.records.entries import BaseEntry, Entry, Fact, Freeze, KeptRow, Noted, Numbering
 
 E = TypeVar("E", bound=BaseEntry)
 
@@ -60,55 +50,54 @@ class Record:
 
     def __init__(self, entries: Iterable[Entry] = (), clock: Callable[[], float] | None = None):
         self._entries: dict[str, Entry] = {}
-        self._clock = clock
-        self.key: str | None = None  # of whoever is acting
+        self._now: Callable[[], float | None] = clock or (lambda: None)
+        self._key: str | None = None  # of whoever is acting
         self._decided_at: float | None = None
-        self._labels_checksum = 0
         self.hold = Hold()
+        self.numberings: list[Numbering] = []  # Only the first can be the camera's own count.
         self.class_changes: Changes = ()  # of its source, which a daemon keeps for all cameras
         self.latest = 0  # the highest stamp
         self.revision = 0  # rises with every change
-        self.plain_suffix: str | None = None  # that of the earliest numbering
-        self.is_certain = False  # whether the rows' numbers are the camera's own count
         self.merge(entries)
 
     def entries(self) -> tuple[Entry, ...]:
         return tuple(self._entries.values())
 
     def all_of(self, kind: type[E]) -> list[E]:
-        """The entries of one type, oldest first."""
+        """Return the entries of one type, oldest first."""
         found = [(x.stamp, name, x) for name, x in self._entries.items() if isinstance(x, kind)]
         return [entry for *_, entry in sorted(found)]
 
-    def get(self, kind: type[E]) -> E | None:
-        """The entry of a type of which a record holds just one."""
-        found = self._entries.get(kind.__name__)
-        return found if isinstance(found, kind) else None
+    def stamp_of(self, fact: Fact) -> int:
+        """Return the stamp at which this fact was last noted, or 0 if it never was."""
+        return self._entries[fact].stamp if fact in self._entries else 0
 
     def stored(self, row: KeptRow) -> KeptRow:
-        """The entry for a row of a view, whose label has its class's present name."""
+        """Return the entry for a row of a view, whose label has its class's present name."""
         return cast(KeptRow, self._entries.get(row.subject, row))
 
     def merge(self, entries: Iterable[Entry]) -> None:
         """Take each entry that outranks the one held for its subject."""
         for entry in entries:
-            held = self._entries.get(subject := entry.subject)
-            if held is None or outranks(entry, held):
-                self._replace(subject, entry)
+            if (held := self._entries.get(entry.subject)) is None or _outranks(entry, held):
+                self._put(entry)
 
     def add(self, entry: Entry) -> None:
         """Add an entry, stamped with the present time and key."""
-        stamped = replace(entry, stamp=self.next_stamp(), time=self._time(), key=self.key)
-        self._replace(stamped.subject, stamped)
+        self._put(replace(entry, stamp=self.next_stamp(), time=self._now(), key=self._key))
+
+    def note_once(self, fact: Fact) -> None:
+        if not self.stamp_of(fact):
+            self.add(Noted(fact))
 
     def drop(self, entries: Iterable[Entry]) -> None:
         """Delete entries that are past a limit. Unlike a withdrawal, a merge can undo this."""
         for entry in entries:
-            self._replace(entry.subject, None)
+            self._entries.pop(entry.subject, None)
+            self.revision += 1
 
     def next_stamp(self) -> int:
-        now = self._time() if self._decided_at is None else self._decided_at
-        return max(int(1e6 * (now or 0)), self.latest + 1)
+        return max(int(1e6 * (self._decided_at or self._now() or 0)), self.latest + 1)
 
     @contextmanager
     def acting_for(self, key: str | None, decided_at: float | None = None) -> Iterator[None]:
@@ -117,16 +106,12 @@ class Record:
         A decision that reaches several copies gets one stamp if each is given its `decided_at`,
         provided that the operator's clock agrees with this one.
         """
-        is_timely = abs((decided_at or 0) - (self._time() or 0)) < CLOCK_TOLERANCE_SECONDS
-        self.key, self._decided_at = key, decided_at if is_timely else None
+        is_timely = abs((decided_at or 0) - (self._now() or 0)) < CLOCK_TOLERANCE_SECONDS
+        self._key, self._decided_at = key, decided_at if is_timely else None
         try:
             yield
         finally:
-            self.key = self._decided_at = None
-
-    @property
-    def reset_stamp(self) -> int:
-        return found.stamp if (found := self.get(Reset)) else 0
+            self._key = self._decided_at = None
 
     @property
     def used_until(self) -> int:
@@ -138,14 +123,15 @@ class Record:
         """Whether the record holds anything that a person has done, or has been asked to do."""
         return self.hold.frozen or any(isinstance(x, KeptRow) for x in self._entries.values())
 
-    def standing_labels(self) -> list[Label]:
-        """The labels that no reset or rollback has set aside, under the names that they got."""
-        reset = self.reset_stamp
-        rows = (x for x in self.entries() if isinstance(x, KeptRow) and x.stamp > reset)
-        return [row.label for row in rows if row.label is not None and not row.set_aside]
+    def standing(self) -> list[KeptRow]:
+        """Return the rows with a label that no reset or rollback has set aside, in any order."""
+        reset = self.stamp_of("reset")
+        rows = (x for x in self._entries.values() if isinstance(x, KeptRow) and x.stamp > reset)
+        return [row for row in rows if row.label is not None and not row.set_aside]
 
     def summary(self) -> Summary:
-        return Summary(self.reset_stamp, self.hold.since, self.hold.rollback, self._labels_checksum)
+        labels = sum((row.stamp + row.embedded) * (2 * row.digest + 1) for row in self.standing())
+        return Summary(self.stamp_of("reset"), self.hold.since, self.hold.rollback, labels % 2**63)
 
     def freeze(self) -> None:
         """Add a freeze. The first stays, and the last too in case another copy has resumed."""
@@ -153,58 +139,35 @@ class Record:
         self.add(Freeze())
 
     def resume(self) -> None:
-        self.add(Resume())
+        self.add(Noted("resume"))
         self.drop(self.all_of(Freeze))
 
     def reset(self) -> None:
         self.resume()
-        self.add(Reset())
+        self.add(Noted("reset"))
 
     def roll_back(self, labels: Iterable[KeptRow], *, to_source: bool) -> None:
         """Freeze, and keep these labels out of use until they are given again."""
         self.merge([replace(self.stored(each), set_aside=True) for each in labels])
         self.add(Freeze(rollback=True, to_source=to_source))
 
-    def add_once(self, entry: Entry) -> None:
-        if entry.subject not in self._entries:
-            self.add(entry)
-
     def _freezes(self) -> list[Freeze]:
-        resumed = self.get(Resume) or Resume()
-        return [each for each in self.all_of(Freeze) if each.stamp > resumed.stamp]
+        return [each for each in self.all_of(Freeze) if each.stamp > self.stamp_of("resume")]
 
-    def _work_out_hold(self) -> Hold:
-        if not (freezes := self._freezes()):
-            return Hold(since=(self.get(Resume) or Resume()).stamp)
-        last = [Freeze(), *(each for each in freezes if each.rollback)][-1]
-        return Hold(True, freezes[0].stamp, last.stamp, last.to_source)
-
-    def _time(self) -> float | None:
-        return self._clock() if self._clock else None
-
-    def _replace(self, subject: str, entry: Entry | None) -> None:
-        change = _checksum(entry) - _checksum(self._entries.pop(subject, None))
-        self._labels_checksum = (self._labels_checksum + change) % 2**63
-        if entry is not None:
-            self._entries[subject] = entry
-            self.latest = max(self.latest, entry.stamp)
-        if isinstance(entry, Numbering | CountLost) and (numberings := self.all_of(Numbering)):
-            self.plain_suffix = numberings[0].suffix
-            self.is_certain = len(numberings) == 1 and not self.get(CountLost)
-        elif isinstance(entry, Freeze | Resume):
-            self.hold = self._work_out_hold()
-        self.revision += 1
+    def _put(self, entry: Entry) -> None:
+        self._entries[entry.subject] = entry
+        self.latest, self.revision = max(self.latest, entry.stamp), self.revision + 1
+        if isinstance(entry, KeptRow):
+            return
+        self.numberings, self.hold = self.all_of(Numbering), Hold(since=self.stamp_of("resume"))
+        if freezes := self._freezes():
+            last = [Freeze(), *(each for each in freezes if each.rollback)][-1]
+            self.hold = Hold(True, freezes[0].stamp, last.stamp, last.to_source)
 
 
-def outranks(entry: BaseEntry, other: BaseEntry) -> bool:
-    """Whether an entry replaces another. Content breaks a tie, so that all copies agree."""
+def _outranks(entry: BaseEntry, other: BaseEntry) -> bool:
+    """Return whether an entry replaces another. Content breaks a tie, so that all copies agree."""
     if entry.rank != other.rank:
         return entry.rank > other.rank
     ours, theirs = (msgpack.encode(x, enc_hook=lambda x: x.tobytes()) for x in (entry, other))
     return ours > theirs
-
-
-def _checksum(entry: Entry | None) -> int:
-    if isinstance(entry, KeptRow) and entry.label is not None and not entry.set_aside:
-        return (entry.stamp + entry.embedded) * (2 * entry.digest + 1)
-    return 0

@@ -304,8 +304,8 @@ def test_a_label_keeps_its_time_its_key_and_how_its_row_was_picked(
             assert "porter drawn yes" in " ".join(streamda("labelled", *to).out.split())
 
             assert streamda("labelled", "-o", "all.csv", *to).status == 0
-            sheet = Path("all.csv").read_text().replace('"3",""', '"3","-"')
-            Path("all.csv").write_text(sheet.replace('"1",""', '"1","2"', 1))
+            sheet = Path("all.csv").read_text().replace(',3,""', ',3,"-"')
+            Path("all.csv").write_text(sheet.replace(',1,""', ',1,"2"', 1))
             assert "unsent labels" in streamda("labelled", "-o", "all.csv", *to).err
             assert streamda("label", "all.csv", *to).status == 0
             assert [each.label for each in porter.labels("gate")] == [1, 1, 1, 1, 2]

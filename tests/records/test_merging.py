@@ -7,7 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from streamda.records import history
-from streamda.records.entries import KeptRow, Resume, VectorKind
+from streamda.records.entries import KeptRow, Noted, VectorKind
 from streamda.records.history import HOUR, Event, Hour
 from streamda.records.record import Record
 from tests.adaptation.cameras import leaves
@@ -69,7 +69,7 @@ def test_the_later_decision_wins_even_if_the_clock_was_put_back():
     earlier, times[0] = record.entries(), 5.0
     record.resume()
     record.merge(earlier)
-    assert (record.hold.frozen, record.get(Resume).time) == (False, 5.0)
+    assert (record.hold.frozen, record.all_of(Noted)[0].time) == (False, 5.0)
 
 
 def test_the_hours_of_two_daemons_add_up_and_a_repeated_copy_counts_once():

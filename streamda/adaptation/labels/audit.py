@@ -19,7 +19,7 @@ from streamda.adaptation.memory.rows import Rows
 from streamda.arrays import Indices
 from streamda.gain import DATED, CameraAudit, Tally, shows_loss
 from streamda.records.classes import UNKNOWN
-from streamda.records.entries import Draw, KeptRow, LossOverruled
+from streamda.records.entries import Draw, KeptRow
 
 # The cameras of one daemon share DAEMON_ROWS for their pools, since a large fleet's audit asks each
 # for a row or two. A camera whose own audits need more gets ROWS_A_DRAW for each row drawn so far.
@@ -101,7 +101,7 @@ class Audit:
     @property
     def overruled(self) -> int:
         """The stamp at which an operator overruled a loss. Only later rounds can show another."""
-        return (self._store.record.get(LossOverruled) or LossOverruled()).stamp
+        return self._store.record.stamp_of("loss overruled")
 
     @property
     def loss(self) -> str | None:
@@ -139,7 +139,7 @@ class Audit:
     @property
     def _rounds(self) -> list[Round]:
         if self._tallied[0] is not (view := self._store.view):
-            self._tallied = view, list(_tally(view, self._store.record.reset_stamp))
+            self._tallied = view, list(_tally(view, self._store.record.stamp_of("reset")))
         return self._tallied[1]
 
 

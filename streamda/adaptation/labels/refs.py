@@ -12,7 +12,7 @@ from collections.abc import Iterable
 from streamda.adaptation.labels.store import LabelStore
 from streamda.adaptation.memory.rows import Rows
 from streamda.inputs import REF_CHARACTERS, Label
-from streamda.records.entries import KeptRow, Numbering
+from streamda.records.entries import KeptRow
 
 _ID = re.compile(r"(.*)#([0-9a-f]{8})", re.DOTALL)
 _DEFAULT_REF = re.compile(r"\d+~[0-9a-f]{8}")
@@ -45,7 +45,7 @@ class Refs:
 
     def __init__(self, store: LabelStore, at_hand: Rows, reused: Digests) -> None:
         self._store, self._at_hand, view = store, at_hand, store.view
-        self._suffix = store.record.plain_suffix or ""
+        self._suffix = next((each.suffix for each in store.record.numberings), "")
         self.reused = {self.shown(ref): digest for ref, digest in reused.items()}
         self._places = {self.shown(ref): place for place, ref in enumerate(at_hand.refs) if ref}
         self._by_digest = {each.digest: each for each in (*view.unembedded, *view.rows)}
@@ -53,7 +53,7 @@ class Refs:
         for row in view.rows:
             self._kept[self.shown(row.ref)].append(row)
         # Until the copies merged, a later numbering showed its rows under plain numbers too.
-        later = tuple(each.suffix for each in store.record.all_of(Numbering)[1:] if each.suffix)
+        later = tuple(each.suffix for each in store.record.numberings[1:] if each.suffix)
         self._contested = {x.ref.rpartition("~")[0] for x in view.rows if x.ref.endswith(later)}
         self._waiting = set(map(id, [*view.queue, *view.audit_queue]))
 

@@ -39,8 +39,8 @@ class View:
     """
 
     def __init__(self, record: Record, kind: VectorKind, classes: ClassList, scene_began: int):
-        self.classes, self._reset = classes, record.reset_stamp
-        named, kept = record.get(NamedExtractor), record.all_of(KeptRow)
+        self.classes, self._reset = classes, record.stamp_of("reset")
+        named, kept = next(iter(record.all_of(NamedExtractor)), None), record.all_of(KeptRow)
 
         def suits(rows: VectorKind) -> bool:
             inherited = named and rows.extractor is None and named.kind.matches(rows)

@@ -17,7 +17,6 @@ from streamda.daemon.registry import Registry, Source
 from streamda.daemon.storage.earlier_labels import upgrade
 from streamda.daemon.storage.store import Store
 from streamda.model.source import SourceModel
-from streamda.records.entries import Numbering
 from streamda.records.record import Record
 
 _UNCERTAIN = "the daemon did not stop cleanly, or its state was copied"
@@ -90,7 +89,7 @@ def restore(fleet: Fleet) -> None:
 
 def _restore_from_record(fleet: Fleet, name: str, record: Record) -> None:
     """This stream had no checkpoint yet at a crash, or else its source is not served now."""
-    began = {each.source for each in record.all_of(Numbering)}
+    began = {each.source for each in record.numberings}
     if plans := [plan for plan in fleet.registry.plans.values() if began & set(plan.history)]:
         source = fleet.registry.target(plans[0].name, name)
         if record.has_been_told:

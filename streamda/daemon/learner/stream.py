@@ -23,7 +23,7 @@ from streamda.daemon.link import Batch, Update
 from streamda.daemon.registry import Source
 from streamda.daemon.storage.schema import Progress, StoredCounts, StreamState
 from streamda.inputs import BadRows
-from streamda.records.entries import CountLost, Entry, Numbering, RefsReused
+from streamda.records.entries import Entry, Numbering
 from streamda.records.record import Record
 from streamda.wire.cameras import VALID_SECONDS, CameraReport
 from streamda.wire.messages import Refusal
@@ -98,7 +98,7 @@ class Stream:
         """Take the camera's record from the disk, or begin one, before the stream is used."""
         self.record.class_changes = self.source.class_list.changes
         self.record.merge(saved)
-        if self.record.plain_suffix is None:
+        if not self.record.numberings:
             self.record.add(Numbering(suffix=f"~{token_hex(4)}", source=self.source.fingerprint))
 
     def hold(self, batch: Batch, cameras: int = 1) -> None:
@@ -143,15 +143,17 @@ class Stream:
 
     @property
     def _ref_suffix(self) -> str:
-        """The suffix of new rows' default refs, which users see unless the count is certain."""
-        return self.record.plain_suffix or "" if self.record.is_certain else f"~{self.journal.run}"
+        """The suffix of new rows' default refs. Users do not see that of the first numbering."""
+        first, *later = self.record.numberings
+        is_in_doubt = later or self.record.stamp_of("count lost")
+        return f"~{self.journal.run}" if is_in_doubt else first.suffix
 
     def lose_count(self, cause: str) -> None:
         """Note that rows may have gone unseen, so that no later default ref is a plain number."""
-        if self.record.is_certain:
+        if self._ref_suffix == self.record.numberings[0].suffix:
             self.note("refs", f"default refs now have a suffix: {cause}")
-        self.record.add_once(CountLost())
-        if self.record.get(RefsReused):
+        self.record.note_once("count lost")
+        if self.record.stamp_of("refs reused"):
             self.change(Adapter.missed_rows)
 
     def note(self, kind: str, reason: str, key: str | None = None) -> None:

@@ -4,7 +4,7 @@ import errno
 import logging
 from pathlib import Path
 
-from msgspec import msgpack
+from msgspec import convert, msgpack
 
 from streamda.daemon.storage.files import DAMAGED, stem_of
 from streamda.daemon.storage.frames import Damaged, digest, seal, unpack_array, unseal
@@ -33,13 +33,11 @@ def decode(data: bytes, fingerprint: str | None, file: object) -> tuple[str, Str
         raise ValueError(f"{file} was learned with another source model; move it out of its folder")
     try:
         if frame.format == 1:
-            found = from_format_1(bytes(frame.body), bytes(frame.tensors))
-        elif frame.format == 2:
-            found = from_format_2(msgpack.decode(frame.body, ext_hook=unpack_array))
+            tree = from_format_1(bytes(frame.body), bytes(frame.tensors))
         else:
-            found = msgpack.decode(
-                frame.body, type=Checkpoint, ext_hook=unpack_array, dec_hook=with_networks
-            )
+            tree = msgpack.decode(frame.body, ext_hook=unpack_array)
+        tree = from_format_2(tree) if frame.format < 3 else tree
+        found = convert(tree, Checkpoint, dec_hook=with_networks)
     except Exception as error:  # Whatever is wrong with one file, the other streams must start.
         raise Damaged(f"its content cannot be decoded: {error!r:.200}") from error
     return found.stream, found.state

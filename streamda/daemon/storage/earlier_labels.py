@@ -4,8 +4,10 @@ The same checkpoint always gives the same entries, and any later entry outranks 
 that is killed halfway can simply be done again.
 """
 
+import zlib
 from collections.abc import Iterator
 
+import numpy as np
 from msgspec import convert
 from msgspec.structs import replace
 
@@ -48,7 +50,7 @@ def upgrade(store: Store, name: str, states: dict[Source, StreamState]) -> None:
 
 def _record_of(state: StreamState, source: Source, earlier: State) -> Record:
     # Of two copies of a stream, the one that was last given labels wins, as it did in 0.2.0.
-    first = max(int(1e6 * earlier["told_at"]) - ROWS_STAMPED, 2)
+    first = max(int(1e6 * (earlier["told_at"] or 0)) - ROWS_STAMPED, 2)
     entries: list[Entry] = [Numbering(stamp=1, suffix="", source=source.fingerprint)]
     for stamp, fields in enumerate(_rows(earlier, source), first):
         row = convert(fields | {"stamp": stamp, "kind": source.kind}, KeptRow)
@@ -66,9 +68,12 @@ def _record_of(state: StreamState, source: Source, earlier: State) -> Record:
 
 def _rows(earlier: State, source: Source) -> Iterator[State]:
     """Yield each labelled or offered row. Only its source model can read one of format 1."""
-    for rows, is_standardised, digests, outputs in earlier["numbered"]:
-        raw = source.model.restore_units(rows) if is_standardised else rows
-        for values, digest, output in zip(raw, digests.tolist(), outputs, strict=True):
-            row = {"ref": f"row-{digest:08x}", "digest": digest, "values": values}
-            yield row | {"origin": "sent", "label": source.class_list.outputs[output]}
-    yield from earlier["kept"]
+    if "numbered" in earlier:
+        standardised, raw, outputs = earlier["numbered"]
+        rows = np.concatenate([source.model.restore_units(standardised), raw])
+        for values, stored, output in zip(rows, [*standardised, *raw], outputs, strict=True):
+            if output >= 0:
+                digest, label = zlib.crc32(stored.tobytes()), source.class_list.outputs[output]
+                row = {"ref": f"row-{digest:08x}", "digest": digest, "values": values}
+                yield row | {"origin": "sent", "label": label}
+    yield from earlier.get("kept", ())

@@ -2,6 +2,7 @@
 
 import time
 from collections import Counter
+from typing import Any
 
 from msgspec.structs import replace
 
@@ -25,7 +26,7 @@ def classes(call: Call) -> Result:
     streams = (
         x for x in map(call.fleet.streams.get, call.names) if x and x.source.name == plan.name
     )
-    labels = [label for stream in streams for label in stream.record.standing_labels()]
+    labels: list[Any] = [row.label for stream in streams for row in stream.record.standing()]
     given = [ClassChange(*each) for each in request.changes or ()]
     try:
         if call.role == "labeller":

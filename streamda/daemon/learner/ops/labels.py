@@ -11,7 +11,7 @@ from streamda.arrays import Matrix
 from streamda.daemon.learner.ops.call import Call, Result
 from streamda.daemon.learner.stream import Stream
 from streamda.labelling import LabelResult
-from streamda.records.entries import KeptRow, RefsReused
+from streamda.records.entries import KeptRow
 from streamda.wire.messages import Refusal
 
 
@@ -88,7 +88,7 @@ def kept(call: Call) -> Result:
     store, record = call.stream.ask(lambda adapter: adapter.store), call.stream.record
 
     def described(row: KeptRow, embedded: bool) -> dict[str, Any]:
-        stands = row.stamp > record.reset_stamp and not row.set_aside
+        stands = row.stamp > record.stamp_of("reset") and not row.set_aside
         label = None if row.label is None else store.classes.present(row.label)
         return {
             "key": key_of(row),
@@ -98,7 +98,7 @@ def kept(call: Call) -> Result:
             "labelled": row.label is not None,
             "label": label if stands and call.role != "camera" else None,
             "embedded": embedded,
-            "ref_reused": record.get(RefsReused) is not None,
+            "ref_reused": record.stamp_of("refs reused") > 0,
         }
 
     rows = [described(row, False) for row in store.view.unembedded]

@@ -96,7 +96,7 @@ def _digest(stream: Stream) -> str:
 
 def _merit(state: StreamState, record: Record) -> tuple[int, ...]:
     """Rank a fitted state first by the operator's decisions that it follows, then by its rows."""
-    adapter, follows_reset = state.adapter, state.adapter.followed.reset >= record.reset_stamp
+    adapter, follows_reset = state.adapter, state.adapter.followed.reset >= record.stamp_of("reset")
     stays_frozen = record.hold.frozen and adapter.versions.frozen
     same_freeze = stays_frozen and adapter.followed.hold == record.hold.since
     return same_freeze, stays_frozen, follows_reset, adapter.counts.rows
