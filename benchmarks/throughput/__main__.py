@@ -21,7 +21,7 @@ def main() -> None:
     parser.add_argument("parts", nargs="*", default=PARTS, help=f"of {', '.join(PARTS)}")
     parser.add_argument("--width", type=int, default=768, help="of a row")
     parser.add_argument("--streams", type=int, nargs="+", default=[1, 100, 1000], help="to race")
-    parser.add_argument("--fleet", type=int, default=3000, help="cameras in the larger fleet")
+    parser.add_argument("--fleet", type=int, default=5000, help="cameras in the larger fleet")
     parser.add_argument("--seconds", type=float, default=1, help="the unit of every measurement")
     parser.add_argument("--plot", type=Path, help="draw the race into this picture")
     options = parser.parse_args()

@@ -1,5 +1,6 @@
 """Predicts one stream's rows, and learns from them."""
 
+from collections.abc import Callable
 from dataclasses import replace
 from typing import Any, Self
 
@@ -78,6 +79,10 @@ class Pipeline:
     def room(self) -> int:
         """How many rows the present block still lacks. Learning waits until it is full."""
         return self._blocks.room
+
+    def shelve_rows(self, put: Callable[[Any], Any]) -> None:
+        """Let a daemon keep the remembered rows elsewhere. See `Memory.shelve`."""
+        self._memory.shelve(put)
 
     def predict_proba(self, rows: ArrayLike) -> Matrix:
         """Return each row's probabilities, in the order of `classes`. Nothing is learned."""

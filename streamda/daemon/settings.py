@@ -69,7 +69,7 @@ class Settings(BaseSettings):
 
     state: Place = _running(user_state_path("streamda"), "DIR", "Where checkpoints go.")
     checkpoint_every: PositiveFloat = _running(300, "SECONDS", "How long a change stays unsaved.")
-    max_streams: StreamCount = _running(4000, "N", "New streams past this many are refused.")
+    max_streams: StreamCount = _running(6000, "N", "New streams past this many are refused.")
     queue_memory: PositiveFloat = _running(256, "MB", "For rows that wait to be learned.")
     stale_after: PositiveFloat = _running(
         300, "SECONDS", "A stream this long silent loses its gauges, and may be evicted if empty."

@@ -13,7 +13,10 @@ from streamda.daemon.link import Command, Open, Update
 from streamda.daemon.plans import Plan
 from streamda.daemon.registry import Registry
 from streamda.daemon.settings import Settings
+from streamda.daemon.storage.shelf import Shelf
 from streamda.daemon.storage.store import Store
+
+LARGE_FLEET = 2500  # With so many streams, half of their memory moves to the disk.
 
 
 class Fleet:
@@ -34,6 +37,7 @@ class Fleet:
         self.unfinished: dict[object, list[Command]] = {}  # the first parts of calls, oldest first
         self._changed: dict[Stream, None] = {}  # since the server last heard
         self._announced = registry.plans
+        self._shelf = Shelf(store.folder)
 
     def create(self, order: Open) -> Stream:
         """Return a stream that is not yet of the fleet. Any thread may call this."""
@@ -56,6 +60,9 @@ class Fleet:
         self.arriving.pop(stream.name, None)
         self.saver.soon[stream] = False
         self.check_model(stream)
+        if len(self.streams) >= LARGE_FLEET:
+            for each in self.streams.values() if len(self.streams) == LARGE_FLEET else [stream]:
+                each.save_memory(self._shelf)
 
     def check_model(self, stream: Stream) -> None:
         """Queue the stream for a switch, unless it is on the model that its plan names."""

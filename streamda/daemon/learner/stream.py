@@ -22,6 +22,7 @@ from streamda.daemon.learner.journal import Journal
 from streamda.daemon.link import Batch, Update
 from streamda.daemon.registry import Source
 from streamda.daemon.storage.schema import Progress, StoredCounts, StreamState
+from streamda.daemon.storage.shelf import Shelf
 from streamda.inputs import BadRows
 from streamda.records.entries import Entry, Numbering
 from streamda.records.record import Record
@@ -29,6 +30,7 @@ from streamda.wire.cameras import VALID_SECONDS, CameraReport
 from streamda.wire.messages import Refusal
 
 DISPOSABLE_ROWS = 64  # A stream that has learned more is worth keeping, even if never aligned.
+HELD_ROWS = 32  # A stream that saves memory holds so many rows, before its adapter packs them.
 
 T = TypeVar("T")
 Listener = Callable[["Stream"], None]
@@ -55,15 +57,14 @@ class Stream:
         self.progress, self._held = Progress(since=time.time()), HeldRows()
         self.error: str | None = None
         self.stand_in = False
+        self._shelf: Shelf | None = None
         self.reported: tuple[CameraReport | None, float] = None, 0.0  # with its time
         self._adapter = adapter_for(source, self.record)
         self._publish()
         # A status reply describes the stream as of its last `update`.
         self.shown: tuple[Status, Source, str | None] = self.status, source, None
-        self._sent = (
-            self.predictor,
-            True,
-        )  # what the server has, and whether it may evict the stream
+        # The server knows this predictor, and whether it may evict the stream.
+        self._sent = self.predictor, True
 
     @property
     def camera(self) -> CameraReport | None:
@@ -92,7 +93,13 @@ class Stream:
     def is_due(self) -> bool:
         """Whether the held rows fill the adapter's block, or cannot wait for that."""
         room = 1 if self.error else self._adapter.room
-        return self._held.count >= room or self._held.has_labels
+        most = min(room, HELD_ROWS) if self._shelf else room
+        return self._held.count >= most or self._held.has_labels
+
+    def save_memory(self, shelf: Shelf) -> None:
+        """Keep the rows that the adapter remembers on this shelf from now on."""
+        self._shelf = shelf
+        self._adapter.shelve_rows(shelf.put)
 
     def load_record(self, saved: Iterable[Entry]) -> None:
         """Take the camera's record from the disk, or begin one, before the stream is used."""
@@ -268,6 +275,8 @@ class Stream:
     def _publish(self) -> None:
         self.status, self.predictor = self._adapter.status(), self._adapter.predictor
         self.rows = self.status.rows + self._held.count
+        if self._shelf:
+            self._adapter.shelve_rows(self._shelf.put)
         if self.error is not None:
             self.status = structs.replace(self.status, reason="an error stopped learning")
 

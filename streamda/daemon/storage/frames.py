@@ -69,6 +69,7 @@ def pack_array(value: Any) -> Any:
         return value.item()
     if hasattr(value, "logits"):  # A tuned network is stored as ONNX.
         return value.onnx
+    value = np.asarray(value)  # It may be on the shelf.
     # The memory order is kept because it changes how later arithmetic rounds.
     order = "F" if value.ndim > 1 and value.strides[0] < value.strides[-1] else "C"
     fields = value.dtype.str, value.shape, order, value.tobytes(order)
