@@ -44,6 +44,7 @@ SAMPLE_SECONDS, PATIENCE = 0.05, 1800
 ROWS, PICTURES, STREAMS, CAMERAS, RECORDINGS, SECONDS = 1500, 200, 30, 2, 2, 3
 LABELS = 5  # for each stream
 SHORT_ROWS, VIDEO_SECONDS = 500, 10
+REGION = "new", 0, 0, 100, 100
 
 
 class Cost(NamedTuple):
@@ -264,6 +265,17 @@ def start(inputs: Inputs) -> Cost:
         return command.until(lambda log: log.count("stream opened") >= CAMERAS * inputs.scale)
 
 
+def project_edit(command: str, *arguments: object) -> Callable[[Inputs], Cost]:
+    """Return the measurement of a command on a folder that holds only the cameras' file."""
+
+    def measure(inputs: Inputs) -> Cost:
+        folder = Path(mkdtemp(dir="."))
+        shutil.copyfile(inputs.cameras_file, folder / "cameras.toml")
+        return run("project", command, folder, *arguments)
+
+    return measure
+
+
 def project_name(inputs: Inputs) -> Cost:
     folder, crops = inputs.project()
     return run("project", "name", folder, "busy", *crops["busy"], *crops["free"])
@@ -334,6 +346,8 @@ CASES = (
     Case("embed video", VIDEO_SECONDS, "seconds", embed_video),
     Case("replay --report", ROWS, "rows", lambda x: run("replay", x.model, x.npz, "--report", "r")),
     Case("replay files", RECORDINGS, "files", lambda x: run("replay", x.model, *x.recordings)),
+    Case("project add-camera", CAMERAS, "cameras", project_edit("add-camera", "new", "live.mp4")),
+    Case("project set-region", CAMERAS, "cameras", project_edit("set-region", "live-0", *REGION)),
     Case("project groups", PICTURES, "crops", lambda x: run("project", "groups", x.project()[0])),
     Case("project name", PICTURES, "crops", project_name),
     Case("project train", PICTURES, "crops", project_train),
