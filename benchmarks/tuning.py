@@ -24,7 +24,7 @@ from streamda import Adapter, SourceModel
 from streamda.adaptation.settings import Setting
 from streamda.arrays import Indices, Matrix
 from streamda.dann.job import Job, TuningSettings
-from streamda.dann.training import run
+from streamda.dann.trainer import run
 from streamda.replay.playback import PlaybackSettings, play
 
 DEFAULT = TuningSettings()

@@ -16,6 +16,11 @@ WATCH_MODULES = ("av", "httpx2", "paho", "tomlkit")  # The names under which tho
 PICTURES = (*TRAIN, *WATCH, "transformers>=5.0")
 
 
+def torch_installed() -> bool:
+    """Whether training can work here, found out without importing torch."""
+    return find_spec("torch") is not None
+
+
 def install_command(*requirements: str) -> str:
     if find_spec("pip"):
         return shlex.join([sys.executable, "-m", "pip", "install", *requirements])

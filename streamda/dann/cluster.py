@@ -2,14 +2,13 @@
 
 import asyncio
 import threading
+from collections.abc import Callable
 from concurrent.futures import Future
 from functools import cache
 from pathlib import Path
 from typing import Any
 
-from streamda.dann.job import Job
-from streamda.dann.trainer import ProcessTrainer, TrainerError, Work
-from streamda.dann.training import run
+from streamda.dann.trainer import ProcessTrainer, TrainerError
 from streamda.extras import DASK, install_command
 
 try:
@@ -30,15 +29,13 @@ class DaskTrainer:
 
     slots = 4
 
-    def __init__(
-        self, address: str, time_limit: float = 120, *tls: Path | None, work: Work = run
-    ) -> None:
-        self._address, self._time_limit, self._work = address, time_limit, work
+    def __init__(self, address: str, time_limit: float = 120, *tls: Path | None) -> None:
+        self._address, self._time_limit = address, time_limit
         self._security = _security(address, tls)
         self._loop = asyncio.new_event_loop()
         threading.Thread(target=self._run_loop, name="trainer", daemon=True).start()
 
-    def submit(self, job: Job) -> Future[bytes]:
+    def submit(self, job: Callable[[], Any]) -> Future[Any]:
         return asyncio.run_coroutine_threadsafe(self._train(job), self._loop)
 
     def close(self) -> None:
@@ -48,7 +45,7 @@ class DaskTrainer:
         with asyncio.Runner(loop_factory=lambda: self._loop):  # which cancels the jobs at its end
             self._loop.run_forever()
 
-    async def _train(self, job: Job) -> bytes:
+    async def _train(self, job: Callable[[], Any]) -> Any:
         cluster, limit = f"the cluster at {self._address}", self._time_limit
         try:
             async with Client(
@@ -59,8 +56,8 @@ class DaskTrainer:
                 set_as_default=False,
                 direct_to_workers=False,  # Only the scheduler need be reachable from the edge.
             ) as client:
-                task = client.submit(_on_worker, self._work, job, limit, pure=False)
-                return bytes(await task.result(timeout=limit))
+                task = client.submit(_on_worker, job, limit, pure=False)
+                return await task.result(timeout=limit)
         except TimeoutError:
             raise TimeoutError(f"{cluster} gave no result within {limit:g} s") from None
         except Exception as error:
@@ -84,11 +81,11 @@ def _security(address: str, files: tuple[Path | None, ...]) -> Any:
     return security
 
 
-def _on_worker(work: Work, job: Job, time_limit: float) -> bytes:
+def _on_worker(job: Callable[[], Any], time_limit: float) -> Any:
     """Run a job in a child of the worker, since Dask cannot stop a task that hangs."""
-    return _trainer_of(threading.get_ident(), work, time_limit).submit(job).result()
+    return _trainer_of(threading.get_ident(), time_limit).submit(job).result()
 
 
 @cache
-def _trainer_of(thread: int, work: Work, time_limit: float) -> ProcessTrainer:
-    return ProcessTrainer(time_limit, cpu_share=1, work=work)
+def _trainer_of(thread: int, time_limit: float) -> ProcessTrainer:
+    return ProcessTrainer(time_limit, cpu_share=1)

@@ -1,4 +1,4 @@
-"""The trainer that runs jobs in a child process on this machine."""
+"""Running a training on this machine: in this process, or in a child."""
 
 import logging
 import os
@@ -11,13 +11,17 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from multiprocessing import Pipe
 from typing import IO, Any, Protocol
 
-from streamda.dann.job import Job
-from streamda.dann.training import run
+from streamda.dann.job import BackboneJob, Job
 from streamda.model.predictor import Network
 
 IDLE_SECONDS = 60  # after which the child is ended, so that its memory is free again
 
-Work = Callable[[Any], bytes]  # takes a job, such as a `Job` or a `BackboneJob`
+
+def run(job: Job | BackboneJob, report: Callable[[int], object] = lambda steps: None) -> bytes:
+    """Train in this process, and return the network as ONNX. Raises ValueError if it diverges."""
+    from streamda.dann import backbone, vectors  # here, so that only a trainer pays for torch
+
+    return vectors.tune(job) if isinstance(job, Job) else backbone.train_backbone(job, report)
 
 
 def open_network(onnx: bytes) -> Network:
@@ -32,12 +36,12 @@ class TrainerError(ValueError):
 
 
 class Trainer(Protocol):
-    """Runs jobs away from the caller's process."""
+    """Runs jobs away from the caller's process. A job is any function that pickles."""
 
     slots: int  # the number of jobs that a caller should submit at once
 
-    def submit(self, job: Job) -> Future[bytes]:
-        """Return at once, with a future of the ONNX network or of the error that ended the job."""
+    def submit(self, job: Callable[[], Any]) -> Future[Any]:
+        """Return at once, with a future of what the job returns, or of the error that ended it."""
 
     def close(self) -> None:
         """Abandon the jobs that are left."""
@@ -53,21 +57,21 @@ class ProcessTrainer:
 
     slots = 1
 
-    def __init__(self, time_limit: float = 120, cpu_share: float = 0.5, work: Work = run) -> None:
-        self._time_limit, self._cpu_share, self._work = time_limit, cpu_share, work
+    def __init__(self, time_limit: float = 120, cpu_share: float = 0.5) -> None:
+        self._time_limit, self._cpu_share = time_limit, cpu_share
         self._runner = ThreadPoolExecutor(self.slots, thread_name_prefix="trainer")
         self._child: subprocess.Popen[str] | None = None
         self._closed = False
         self._end_child_after(0)
 
-    def submit(self, job: Job) -> Future[bytes]:
+    def submit(self, job: Callable[[], Any]) -> Future[Any]:
         return self._runner.submit(self._train, job)
 
     def close(self) -> None:
         self._closed = True
         self._end_child()
 
-    def _train(self, job: Job) -> bytes:
+    def _train(self, job: Callable[[], Any]) -> Any:
         self._timer.cancel()
         self._timer.join()
         if self._child is None or self._child.poll() is not None:
@@ -75,20 +79,20 @@ class ProcessTrainer:
         started = time.monotonic()
         self._end_child_after(0 if self._closed else self._time_limit)
         try:
-            self._connection.send((self._work, job))
-            answer: bytes | str = self._connection.recv()
+            self._connection.send(job)
+            result, failure = self._connection.recv()
         except (EOFError, OSError):
             code = self._child.wait()
             if time.monotonic() - started >= (limit := self._time_limit):
                 raise TimeoutError(f"the job was stopped at its limit of {limit:g} s") from None
             cause = f"was killed by signal {-code}" if code < 0 else f"exited with status {code}"
-            answer = f"the training process {cause}"
+            failure = f"the training process {cause}"
         finally:
             self._timer.cancel()
             self._end_child_after(IDLE_SECONDS)
-        if isinstance(answer, str):
-            raise TrainerError(answer)
-        return answer
+        if failure:
+            raise TrainerError(failure)
+        return result
 
     def _start_child(self) -> subprocess.Popen[str]:
         self._connection, theirs = Pipe()

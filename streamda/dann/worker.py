@@ -36,13 +36,13 @@ def exit_with(parent: int) -> None:
 
 
 def serve(connection: Connection) -> None:
-    """Answer each job with its network, or with the reason why there is none."""
+    """Answer each job with a pair: its result, or else the reason why there is none."""
     while True:
-        work, job = connection.recv()
+        job = connection.recv()
         try:
-            answer = work(job)
+            answer: object = job(), None
         except Exception as error:
-            answer = f"{type(error).__name__}: {error}"
+            answer = None, f"{type(error).__name__}: {error}"
         connection.send(answer)
 
 

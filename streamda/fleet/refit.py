@@ -1,21 +1,21 @@
 """The next source model, from what the streams of running daemons have seen and been told."""
 
-import pickle
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from tempfile import NamedTemporaryFile
-from typing import cast
 
 import numpy as np
 
 from streamda.adaptation.examples import Examples
 from streamda.client.client import Client
+from streamda.daemon.cluster_job import on_cluster
 from streamda.files.table import listing
 from streamda.fleet.sources import one_source, plans_of, streams_of, whole_fleet
 from streamda.jobs import Progress
 from streamda.model.source import SourceModel
 from streamda.records.classes import ClassChange, ClassList
-from streamda.refitting.fleet import Refit, judged_refit, pickled_refit
+from streamda.refitting.fleet import Refit, judged_refit
 from streamda.refitting.pool import FEWEST_OF_CLASS, quota
 
 
@@ -53,9 +53,9 @@ class FleetSample:
 
     def refit(self, dask: str | None = None) -> Refit:
         """Fit and judge the next classifier, here or on the cluster of the `dask` scheduler."""
-        job = self.model, self.cameras, self.classes.changes
+        job = partial(judged_refit, self.model, self.cameras, self.classes.changes)
         with self.progress.counting("Fitting"):
-            return on_cluster(dask, *job) if dask else judged_refit(*job)
+            return on_cluster(dask, job) if dask else job()
 
     def save(self, refit: Refit, file: Path) -> None:
         """Write the next model, and say what it has learned from and what it has left out."""
@@ -70,10 +70,3 @@ class FleetSample:
             say(f"Classes added: {listing(added)}.")
         if waiting := [name for name in classes.names if name not in learned]:
             say(f"Not learned, with under {FEWEST_OF_CLASS} usable labels: {listing(waiting)}.")
-
-
-def on_cluster(address: str, *job: object) -> Refit:
-    """`judged_refit` with the arguments `job`, on the cluster of this Dask scheduler."""
-    from streamda.daemon import cluster_job
-
-    return cast(Refit, pickle.loads(cluster_job.on_cluster(address, pickled_refit, job)))

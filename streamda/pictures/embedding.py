@@ -2,8 +2,9 @@
 
 import hashlib
 import math
+import os
 from collections.abc import Iterable, Iterator
-from concurrent.futures import Executor, Future, ThreadPoolExecutor, wait
+from concurrent.futures import Executor, Future, ThreadPoolExecutor
 from contextlib import closing, suppress
 from dataclasses import replace
 from functools import partial
@@ -70,10 +71,10 @@ def embed_files(
     videos = (Video(folder / file, sampling.rate) for file in filter(is_video, files))
     frames = len(files) + sum(video.expected_frames() - 1 for video in videos)
     boxes = list((sampling.regions or WHOLE_FRAME).values())
-    report(0, frames * len(boxes))
+    report(0, total := frames * len(boxes))
     recipe = str(backbone.extractor), sampling.rate, sampling.regions and boxes
     vectors, refs, paths, notes, reused = bytearray(), [], [], [], 0
-    step = math.ceil(2 * BATCH * cores() / len(boxes))
+    step = math.ceil(2 * BATCH * cores() * len(files) / total)  # files that fill two batches
     with closing(Cache()) as cache, ThreadPoolExecutor(cores()) as pool:
         for start in range(0, len(files), step):
             part = [folder / file for file in files[start : start + step]]
@@ -111,7 +112,7 @@ def _key(recipe: object, path: Path) -> bytes:
     """A file's key in the cache. It rests on the content, so that moving a file costs nothing."""
     with suppress(OSError), path.open("rb") as file:  # The cause is named when it is decoded.
         return key_of(hashlib.file_digest(file, "sha256").digest(), recipe)
-    return b""
+    return os.urandom(16)
 
 
 def _embed(
@@ -131,7 +132,8 @@ def _embed(
     decoded = pool.map(lambda x: list(resized(x)) if is_picture(x) else resized(x), paths)
     pixels, running = chain.from_iterable(decoded), list[Future[Matrix]]()
     while batch := list(islice(pixels, BATCH * cores())):
-        wait(running[-1:])
+        if running:
+            running[-1].result()  # so that decoding stays only one batch ahead
         running.append(pool.submit(backbone.embed, batch))
         report(len(batch))
     vectors = chain.from_iterable(each.result() for each in running)

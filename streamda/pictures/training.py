@@ -2,15 +2,17 @@
 
 import os
 from dataclasses import replace
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from streamda.adaptation.settings import Setting
+from streamda.daemon.cluster_job import on_cluster
 from streamda.dann.job import BackboneJob, Examples
-from streamda.dann.training import run_backbone, torch_installed
+from streamda.dann.trainer import run
 from streamda.dann.worker import NICENESS
-from streamda.extras import PICTURES, install_command
+from streamda.extras import PICTURES, install_command, torch_installed
 from streamda.jobs import Advance
 from streamda.model.bar import Bar
 from streamda.model.graphs import cut
@@ -26,10 +28,12 @@ TEST_STEPS, STEPS = 100, 200  # before `fit`'s test, and after it
 
 
 class Training(NamedTuple):
+    """The user's options for training a backbone."""
+
     seed: int = 0
     dask: str | None = None  # the address of a scheduler on whose cluster to train
     setting: Setting = "closed"  # which classes the cameras' pictures may show
-    report: Advance = lambda step, total: None
+    report: Advance = lambda *progress: None
 
 
 def lower_priority() -> None:
@@ -47,7 +51,7 @@ def check_torch(how: str = "with `fit --no-train`") -> None:
 
 
 def starting_backbone(model: SourceModel, given: str | None = None) -> Backbone:
-    """The pretrained backbone from which this model's next one is trained."""
+    """Open the pretrained backbone from which this model's next one is trained."""
     if not model.pictures:
         raise ValueError(
             "the source model does not record its source pictures; fit it on them again with "
@@ -97,7 +101,7 @@ def fitted(
     earlier: bytes | None = None,
     final: bool = False,
 ) -> tuple[SourceModel, Backbone]:
-    """A trained backbone, and a model on it whose accuracy and confidence are still too high."""
+    """Train a backbone, and fit on it a model whose accuracy and confidence are still too high."""
     fleet = fleet or Pictures(source.pixels[:0], [], [])
     pixels, cameras = np.concatenate([source.pixels, fleet.pixels]), source.cameras + fleet.cameras
     classes = sorted(set[Any](source.labels + fleet.labels) - {None})
@@ -110,7 +114,9 @@ def fitted(
     graph = earlier or cut(load_onnx(str(start.path), None)[0], [start.output]).SerializeToString()
     if steps or final:
         job = BackboneJob(graph, preprocessing.statistics, examples, steps, final, training.seed)
-        graph = _run(job, training)
+        training.report(0, steps)
+        dask = training.dask
+        graph = on_cluster(dask, partial(run, job)) if dask else run(job, training.report)
     extractor = str(Extractor.of_trained(graph, preprocessing))
     backbone, known = backbone_for(extractor, carried=graph), np.flatnonzero(labels >= 0)
     vectors = backbone.embed([pixels[row] for row in known])
@@ -121,11 +127,3 @@ def fitted(
         first = model.standardise(vectors[own]).astype(np.float16)
         model = replace(model, first_sample=first, first_labels=labels[own])
     return replace(model, backbone=graph), backbone
-
-
-def _run(job: BackboneJob, training: Training) -> bytes:
-    if not training.dask:
-        return run_backbone(job, lambda done: training.report(done, job.steps))
-    from streamda.daemon.cluster_job import on_cluster
-
-    return on_cluster(training.dask, run_backbone, job)

@@ -1,10 +1,9 @@
 """A refit from start to end: screen the cameras, pool their rows, fit, and judge."""
 
-import pickle
 import warnings
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -78,11 +77,6 @@ def judged_refit(old: SourceModel, cameras: Mapping[str, Examples], changes: Cha
     model = replace(model_around(new, old, used, classes.names), refit_verdict=judged)
     labels = int(np.sum(pool.told & (pool.cameras != SOURCE)))
     return Refit(model, judged, len(cameras) - len(refused), labels, refused)
-
-
-def pickled_refit(job: Any) -> bytes:
-    """`judged_refit` as work for a cluster: a job is its arguments, and a result is bytes."""
-    return pickle.dumps(judged_refit(*job))
 
 
 def _held_out_scores(old: SourceModel, before: PoolHead, pool: Pool) -> dict[str, Comparison]:

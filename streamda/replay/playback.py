@@ -12,10 +12,10 @@ from streamda.adaptation.examples import Examples
 from streamda.adaptation.settings import AdapterSettings
 from streamda.adaptation.status import Decision, Status
 from streamda.arrays import Indices, Vector
-from streamda.dann import job, training
+from streamda.dann.job import Job, TuningSettings
 from streamda.dann.schedule import Mark, is_due
-from streamda.dann.trainer import open_network
-from streamda.extras import TRAIN, install_command
+from streamda.dann.trainer import open_network, run
+from streamda.extras import TRAIN, install_command, torch_installed
 from streamda.inputs import as_rows
 from streamda.model.source import SourceModel
 
@@ -30,11 +30,11 @@ class PlaybackSettings:
     """`tune_every` is the number of rows between tunings, or None for no tuning."""
 
     adapter: AdapterSettings = field(default_factory=AdapterSettings)
-    tuning: job.TuningSettings = field(default_factory=job.TuningSettings)
+    tuning: TuningSettings = field(default_factory=TuningSettings)
     tune_every: int | None = None
 
     def __post_init__(self) -> None:
-        if self.tune_every is not None and not training.torch_installed():
+        if self.tune_every is not None and not torch_installed():
             raise ValueError(f"tuning needs torch: {install_command(*TRAIN)}")
 
 
@@ -102,7 +102,7 @@ def play(
         if due and (material := adapter.tuning_input()) is not None:
             tuned, tuned_at, tunings = tuned.next(status), status.rows, tunings + 1
             try:
-                network = training.run(job.Job(material, settings.tuning, seed=status.rows_learned))
+                network = run(Job(material, settings.tuning, seed=status.rows_learned))
             except ValueError as error:
                 failures.append(f"the tuning at row {status.rows:,} failed: {error}")
             else:

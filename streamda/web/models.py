@@ -9,8 +9,7 @@ from platformdirs import user_state_path
 
 from streamda.client.client import Client
 from streamda.daemon.storage.files import stem_of
-from streamda.dann.training import torch_installed
-from streamda.extras import PICTURES, install_command
+from streamda.extras import PICTURES, install_command, torch_installed
 from streamda.fleet.refit import FleetSample
 from streamda.fleet.rollout import Rollout
 from streamda.fleet.sources import chosen_source, plans_of, source_choices, streams_of

@@ -7,8 +7,7 @@ from threading import Thread
 
 from flask import Blueprint, abort
 
-from streamda.dann.training import torch_installed
-from streamda.extras import PICTURES, install_command
+from streamda.extras import PICTURES, install_command, torch_installed
 from streamda.pictures.refs import PictureFolder
 from streamda.project.cameras import Cameras, missing_libraries
 from streamda.project.children import Part

@@ -11,7 +11,7 @@ import zmq
 from harness.daemons import running_daemon, wait_for
 from streamda import Client
 from streamda.dann.graph import INPUT, Graph
-from streamda.dann.training import torch_installed
+from streamda.extras import torch_installed
 from streamda.wire.messages import Refusal
 from tests.daemon import rigged
 from tests.daemon.requests import exported, record

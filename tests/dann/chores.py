@@ -1,13 +1,18 @@
-"""Work for a trainer's process that needs no torch. Each takes whatever stands in for the job."""
+"""Jobs for a trainer's process that need no torch."""
 
 import os
 import signal
 import time
+from functools import partial
 from pathlib import Path
 
 
 def own_pid(_):
     return str(os.getpid()).encode()
+
+
+def chore(order):
+    return partial(obey, order)
 
 
 def obey(order):

@@ -4,7 +4,7 @@ import pytest
 from streamda import Adapter
 from streamda.dann.job import Job, TuningSettings
 from streamda.dann.runtime import OnnxNetwork
-from streamda.dann.training import run
+from streamda.dann.trainer import run
 from tests.dann.cameras import shifted
 
 

@@ -7,7 +7,7 @@ import onnx
 import pytest
 
 from streamda.dann.job import BackboneJob, Examples
-from streamda.dann.training import run_backbone
+from streamda.dann.trainer import run
 from streamda.model.graphs import Session
 
 torch = pytest.importorskip("torch", reason="needs the train extra")
@@ -47,16 +47,16 @@ def separation(graph, job):
 
 
 def test_the_trained_weights_reach_the_onnx(job):
-    assert separation(run_backbone(job), job) > 2 * separation(job.graph, job)
+    assert separation(run(job), job) > 2 * separation(job.graph, job)
 
 
 @pytest.mark.parametrize(("allowed", "quantised"), [(0.5, True), (-0.5, False)])
 def test_int8_is_kept_only_if_it_costs_little(job, monkeypatch, allowed, quantised):
     monkeypatch.setattr("streamda.dann.backbone.INT8_COST", allowed)
-    assert (b"QuantizeLinear" in run_backbone(job._replace(int8=True))) == quantised
+    assert (b"QuantizeLinear" in run(job._replace(int8=True))) == quantised
 
 
 def test_a_layer_that_torch_would_compute_differently_is_refused(job):
     graph = exported(torch.nn.MaxPool2d(2, 1, 1, dilation=2))
     with pytest.raises(ValueError, match="unusual layer"):
-        run_backbone(job._replace(graph=graph))
+        run(job._replace(graph=graph))

@@ -7,13 +7,14 @@ import ssl
 import subprocess
 import threading
 from contextlib import closing, suppress
+from functools import partial
 
 import psutil
 import pytest
 
 from harness.daemons import wait_for
-from streamda.dann.trainer import TrainerError
-from tests.dann.chores import obey
+from streamda.dann.trainer import TrainerError, run
+from tests.dann.chores import chore
 
 distributed = pytest.importorskip("distributed", reason="needs the dask extra")
 
@@ -43,7 +44,7 @@ def cluster():
 
 @pytest.fixture
 def trainer(cluster):
-    with closing(DaskTrainer(cluster.scheduler_address, work=obey)) as trainer:
+    with closing(DaskTrainer(cluster.scheduler_address)) as trainer:
         yield trainer
 
 
@@ -91,13 +92,13 @@ def tls_address(cluster, certificates):
 
 def test_a_job_on_the_cluster_gives_the_network_that_it_gives_here(cluster, job, network):
     with closing(DaskTrainer(cluster.scheduler_address, time_limit=PATIENCE)) as trainer:
-        remote = trainer.submit(job).result()
+        remote = trainer.submit(partial(run, job)).result()
     rows = job.input.target_rows * job.input.scale + job.input.centre
     assert type(network)(remote).logits(rows) == pytest.approx(network.logits(rows), abs=1e-2)
 
 
 def test_a_job_whose_worker_is_killed_is_finished_by_another(trainer, tmp_path):
-    future = trainer.submit(tmp_path / "pid")
+    future = trainer.submit(chore(tmp_path / "pid"))
     wait_for((tmp_path / "pid").exists)
     first = psutil.Process(int((tmp_path / "pid").read_text()))
     worker = first.parent()
@@ -109,14 +110,14 @@ def test_a_job_whose_worker_is_killed_is_finished_by_another(trainer, tmp_path):
 
 def test_a_crash_costs_that_job_only_and_the_cluster_keeps_no_rows(cluster, trainer):
     with pytest.raises(TrainerError, match="killed by signal 9"):
-        trainer.submit("crash").result(PATIENCE)
-    assert int(trainer.submit("succeed").result(PATIENCE)) > 0
+        trainer.submit(chore("crash")).result(PATIENCE)
+    assert int(trainer.submit(chore("succeed")).result(PATIENCE)) > 0
     wait_for(lambda: not cluster.scheduler.tasks)
 
 
 def test_a_hung_job_is_stopped_on_its_worker_too(cluster, tmp_path):
-    with closing(DaskTrainer(cluster.scheduler_address, time_limit=4, work=obey)) as trainer:
-        assert isinstance(trainer.submit(tmp_path / "pid").exception(PATIENCE), TimeoutError)
+    with closing(DaskTrainer(cluster.scheduler_address, time_limit=4)) as trainer:
+        assert isinstance(trainer.submit(chore(tmp_path / "pid")).exception(PATIENCE), TimeoutError)
     with distributed.Client(cluster, set_as_default=False) as client:
         busy = lambda dask_worker: len(dask_worker.active_threads)  # noqa: E731
         wait_for(lambda: not any(client.run(busy).values()))
@@ -126,15 +127,15 @@ def test_a_cluster_that_is_away_costs_only_the_jobs_of_that_time(monkeypatch):
     monkeypatch.setattr(dask_trainer, "CONNECT_LIMIT", 1)
     with socket.create_server(("127.0.0.1", 0)) as probe:
         port = probe.getsockname()[1]
-    with closing(DaskTrainer(f"tcp://127.0.0.1:{port}", work=obey)) as trainer:
+    with closing(DaskTrainer(f"tcp://127.0.0.1:{port}")) as trainer:
         with pytest.raises(TrainerError, match=str(port)):
-            trainer.submit("succeed").result(PATIENCE)
+            trainer.submit(chore("succeed")).result(PATIENCE)
         with start_cluster(workers=0, port=port) as cluster:
-            stranded = trainer.submit("succeed")
+            stranded = trainer.submit(chore("succeed"))
             wait_for(lambda: cluster.scheduler.tasks)
         assert isinstance(stranded.exception(PATIENCE), TrainerError)
         with start_cluster(workers=1, port=port):
-            assert int(trainer.submit("succeed").result(PATIENCE)) > 0
+            assert int(trainer.submit(chore("succeed")).result(PATIENCE)) > 0
 
 
 def test_jobs_travel_over_tls_only_between_trusted_certificates(
@@ -142,12 +143,12 @@ def test_jobs_travel_over_tls_only_between_trusted_certificates(
 ):
     authority, *identity = certificates["fleet"]
     other_authority, *other_identity = certificates["stranger"]
-    with closing(DaskTrainer(tls_address, PATIENCE, authority, *identity, work=obey)) as trainer:
-        assert int(trainer.submit("succeed").result()) > 0
+    with closing(DaskTrainer(tls_address, PATIENCE, authority, *identity)) as trainer:
+        assert int(trainer.submit(chore("succeed")).result()) > 0
     monkeypatch.setattr(dask_trainer, "CONNECT_LIMIT", 1)
     for files in ([authority, *other_identity], [other_authority, *identity]):
-        with closing(DaskTrainer(tls_address, PATIENCE, *files, work=obey)) as trainer:
-            assert isinstance(trainer.submit("succeed").exception(), TrainerError)
+        with closing(DaskTrainer(tls_address, PATIENCE, *files)) as trainer:
+            assert isinstance(trainer.submit(chore("succeed")).exception(), TrainerError)
 
 
 def test_tls_that_is_half_set_up_is_refused_at_once(tmp_path):
@@ -163,13 +164,13 @@ def test_tls_that_is_half_set_up_is_refused_at_once(tmp_path):
 def test_a_scheduler_that_is_down_costs_no_threads_or_descriptors(monkeypatch):
     def held_after(failures):
         for _ in range(failures):
-            assert isinstance(trainer.submit("succeed").exception(PATIENCE), Exception)
+            assert isinstance(trainer.submit(chore("succeed")).exception(PATIENCE), Exception)
         return threading.active_count() + psutil.Process().num_fds()
 
     monkeypatch.setattr(dask_trainer, "CONNECT_LIMIT", 0.001)
     with socket.socket() as nobody:
         nobody.bind(("127.0.0.1", 0))
         address = f"tcp://127.0.0.1:{nobody.getsockname()[1]}"
-        with closing(DaskTrainer(address, work=obey)) as trainer:
+        with closing(DaskTrainer(address)) as trainer:
             before = held_after(3)
             assert held_after(50) <= before + 4

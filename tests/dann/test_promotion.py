@@ -10,7 +10,7 @@ from streamda import Adapter, SourceModel
 from streamda.dann.graph import INPUT, Graph
 from streamda.dann.job import Job
 from streamda.dann.runtime import OnnxNetwork
-from streamda.dann.training import run
+from streamda.dann.trainer import run
 from tests.dann.cameras import clumps
 
 pytest.importorskip("torch", reason="needs the train extra")

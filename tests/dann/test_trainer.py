@@ -3,13 +3,14 @@ import signal
 import subprocess
 import sys
 from contextlib import closing, suppress
+from functools import partial
 
 import psutil
 import pytest
 
 from harness.daemons import wait_for
 from streamda.dann.trainer import ProcessTrainer, TrainerError
-from tests.dann.chores import obey, share_of_a_core
+from tests.dann.chores import chore, share_of_a_core
 
 PATIENCE = 120
 
@@ -21,12 +22,12 @@ def is_gone(pid):
 
 
 def pid_of(trainer):
-    return int(trainer.submit("succeed").result(PATIENCE))
+    return int(trainer.submit(chore("succeed")).result(PATIENCE))
 
 
 @pytest.fixture
 def trainer():
-    with closing(ProcessTrainer(cpu_share=1, work=obey)) as trainer:
+    with closing(ProcessTrainer(cpu_share=1)) as trainer:
         yield trainer
 
 
@@ -41,7 +42,7 @@ def test_jobs_share_one_child_of_lower_priority(trainer):
     ("order", "reason"), [("raise", "the loss is not finite"), ("crash", "killed by signal 9")]
 )
 def test_a_failure_costs_that_job_only(trainer, order, reason):
-    failed, queued = trainer.submit(order), trainer.submit("succeed")
+    failed, queued = trainer.submit(chore(order)), trainer.submit(chore("succeed"))
     with pytest.raises(TrainerError, match=reason):
         failed.result(PATIENCE)
     assert int(queued.result(PATIENCE)) > 0
@@ -56,8 +57,8 @@ def test_a_child_killed_between_jobs_costs_nothing(trainer):
 
 def test_a_job_is_killed_at_its_time_limit_even_if_the_child_never_reads_it():
     before = set(psutil.Process().children())
-    with closing(ProcessTrainer(time_limit=1, work=obey)) as trainer:
-        stuck = trainer.submit(bytes(20_000_000))
+    with closing(ProcessTrainer(time_limit=1)) as trainer:
+        stuck = trainer.submit(chore(bytes(20_000_000)))
         wait_for(lambda: set(psutil.Process().children()) - before)
         (child,) = set(psutil.Process().children()) - before
         child.suspend()
@@ -66,32 +67,32 @@ def test_a_job_is_killed_at_its_time_limit_even_if_the_child_never_reads_it():
 
 
 def test_the_child_keeps_to_its_share_of_a_core():
-    with closing(ProcessTrainer(cpu_share=0.4, work=share_of_a_core)) as trainer:
-        assert float(trainer.submit(0.5).result(PATIENCE)) < 0.5
+    with closing(ProcessTrainer(cpu_share=0.4)) as trainer:
+        assert float(trainer.submit(partial(share_of_a_core, 0.5)).result(PATIENCE)) < 0.5
 
 
 def test_an_idle_child_is_let_go_and_another_takes_the_next_job(monkeypatch):
     monkeypatch.setattr("streamda.dann.trainer.IDLE_SECONDS", 0.1)
-    with closing(ProcessTrainer(cpu_share=1, work=obey)) as trainer:
+    with closing(ProcessTrainer(cpu_share=1)) as trainer:
         pid = pid_of(trainer)
         wait_for(lambda: not psutil.pid_exists(pid))
         assert pid_of(trainer) != pid
 
 
 def test_closing_ends_the_running_job_and_fails_the_rest(trainer, tmp_path):
-    running, queued = trainer.submit(tmp_path / "pid"), trainer.submit("succeed")
+    running, queued = trainer.submit(chore(tmp_path / "pid")), trainer.submit(chore("succeed"))
     wait_for((tmp_path / "pid").exists)
     trainer.close()
     assert is_gone(int((tmp_path / "pid").read_text()))
-    for future in (running, queued, trainer.submit("succeed")):
+    for future in (running, queued, trainer.submit(chore("succeed"))):
         assert isinstance(future.exception(PATIENCE), TrainerError)
 
 
 def test_the_child_dies_with_a_parent_that_is_killed(tmp_path):
     script = (
         "import pathlib, sys; from streamda.dann.trainer import ProcessTrainer;"
-        "from tests.dann.chores import obey;"
-        "ProcessTrainer(cpu_share=1, work=obey).submit(pathlib.Path(sys.argv[1])).result()"
+        "from tests.dann.chores import chore;"
+        "ProcessTrainer(cpu_share=1).submit(chore(pathlib.Path(sys.argv[1]))).result()"
     )
     environment = os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)}
     with subprocess.Popen(

@@ -8,7 +8,7 @@ from streamda import Adapter, SourceModel
 from streamda.adaptation.guard.trials import MOST_SHARE
 from streamda.dann.job import Job
 from streamda.dann.runtime import OnnxNetwork
-from streamda.dann.training import run
+from streamda.dann.trainer import run
 from tests.dann.cameras import clumps
 
 torch = pytest.importorskip("torch", reason="needs the train extra")

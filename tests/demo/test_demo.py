@@ -16,9 +16,9 @@ from harness.daemons import fetch, wait_for
 from harness.fleets import answers
 from streamda import Adapter, Client, SourceModel
 from streamda.cli.demo import standings
-from streamda.dann.training import torch_installed
 from streamda.demo.cameras import CAMERAS, Digits, play_cameras
 from streamda.demo.daemon import temporary_daemon
+from streamda.extras import torch_installed
 
 
 @pytest.fixture(scope="module")

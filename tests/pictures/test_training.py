@@ -50,11 +50,9 @@ def fit(streamda, backbone_path, monkeypatch, rng):
 @pytest.fixture
 def jobs(monkeypatch):
     """What is sent to be trained, when the test prefers training."""
-    seen, run = [], training.run_backbone
+    seen, run = [], training.run
     monkeypatch.setattr(comparison, "choose", lambda *_, **__: "trained")
-    monkeypatch.setattr(
-        training, "run_backbone", lambda job, report: seen.append(job) or run(job, report)
-    )
+    monkeypatch.setattr(training, "run", lambda job, report: seen.append(job) or run(job, report))
     return seen
 
 

@@ -4,10 +4,11 @@ import numpy as np
 import pytest
 
 from streamda import Adapter
-from streamda.dann import job, training
+from streamda.dann import job
+from streamda.extras import torch_installed
 from streamda.replay.playback import MOMENTS, PlaybackSettings, play
 
-needs_torch = pytest.mark.skipif(not training.torch_installed(), reason="needs torch")
+needs_torch = pytest.mark.skipif(not torch_installed(), reason="needs torch")
 
 
 def test_each_batch_is_answered_before_it_is_learned_from(model, shifted):
@@ -47,14 +48,14 @@ def test_a_failed_tuning_is_reported_and_changes_no_answer(model, shifted, monke
     def diverge(_):
         raise ValueError("training diverged")
 
-    monkeypatch.setattr(training, "torch_installed", lambda: True)
-    monkeypatch.setattr(training, "run", diverge)
+    monkeypatch.setattr("streamda.replay.playback.torch_installed", lambda: True)
+    monkeypatch.setattr("streamda.replay.playback.run", diverge)
     played = play(model, shifted.rows, PlaybackSettings(tune_every=600))
     assert played.failed_tunings == ["the tuning at row 600 failed: training diverged"]
     np.testing.assert_array_equal(played.adapted, play(model, shifted.rows).adapted)
 
 
 def test_tuning_without_torch_says_what_to_install(monkeypatch):
-    monkeypatch.setattr(training, "torch_installed", lambda: False)
+    monkeypatch.setattr("streamda.replay.playback.torch_installed", lambda: False)
     with pytest.raises(ValueError, match=r"pip install .torch"):
         PlaybackSettings(tune_every=500)

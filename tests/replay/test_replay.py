@@ -10,7 +10,7 @@ import pytest
 from sklearn.metrics import balanced_accuracy_score, recall_score
 
 from streamda import Adapter, SourceModel, refit
-from streamda.dann.training import torch_installed
+from streamda.extras import torch_installed
 from streamda.replay.playback import play
 from streamda.replay.report import Plot, rolling_mean
 

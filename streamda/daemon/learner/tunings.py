@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Callable, Collection
 from concurrent.futures import Future
 from contextlib import suppress
+from functools import partial
 
 from streamda.adaptation.adapter import Adapter
 from streamda.daemon import logs
@@ -12,9 +13,8 @@ from streamda.daemon.learner.stream import Stream
 from streamda.daemon.settings import Settings
 from streamda.dann.job import Job
 from streamda.dann.schedule import is_due
-from streamda.dann.trainer import ProcessTrainer, Trainer, open_network
-from streamda.dann.training import torch_installed
-from streamda.extras import TRAIN, install_command
+from streamda.dann.trainer import ProcessTrainer, Trainer, open_network, run
+from streamda.extras import TRAIN, install_command, torch_installed
 from streamda.wire.messages import Refusal
 
 LOOKS_A_SECOND = 100  # The streams are searched for a due one at this rate, so idling costs little.
@@ -93,7 +93,8 @@ class Tunings:
     def _submit(self, trainer: Trainer, stream: Stream) -> None:
         self.abandon(stream)
         if rows := stream.ask(Adapter.tuning_input):
-            job = trainer.submit(Job(rows, self._settings.tuning(), stream.status.rows_learned))
+            tuning = Job(rows, self._settings.tuning(), stream.status.rows_learned)
+            job = trainer.submit(partial(run, tuning))
             self._jobs[stream], self._states[stream] = (job, rows.scene), TRAINING
             job.add_done_callback(lambda _: self._wake())
             stream.progress.tuned = stream.progress.tuned.next(stream.status)
