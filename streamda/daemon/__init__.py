@@ -6,7 +6,7 @@ third if HTTP is served. The files beside them start these, or are used by sever
 
 
 def require_posix() -> None:
-    """Call it before importing `service`."""
+    """Raise an error in plain words if `service` cannot be imported on this system."""
     try:
         import fcntl  # noqa: F401
         import resource  # noqa: F401

@@ -47,7 +47,7 @@ class Registry:
         self.plans, self.sources = plans, sources  # by name, and by fingerprint
 
     def plan(self, name: str | None) -> Plan:
-        """Without a name, the only one."""
+        """Return the plan of the named source, or without a name that of the only source."""
         if name is None and len(self.plans) == 1:
             (name,) = self.plans
         if name not in self.plans:
@@ -61,7 +61,7 @@ class Registry:
         return self.sources[plan.exceptions.get(stream or "", plan.model)]
 
     def for_new_stream(self, request: Request) -> Source:
-        """That of the source which it names, or else the only one that its rows can be for."""
+        """Return the model of the source that a request names, or the only one for its rows."""
         if request.source is None and request.shape:
             suited = [
                 source

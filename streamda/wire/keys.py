@@ -91,7 +91,7 @@ def public_key_of_token(token: str) -> str:
 
 
 def read(path: Path | str) -> Key:
-    """Either file of a pair."""
+    """Read the public or the secret file of a pair."""
     with Path(path).open("rb") as file:
         content = file.read(MAX_FILE_BYTES + 1)
     if len(content) > MAX_FILE_BYTES:
@@ -114,6 +114,6 @@ def wear(socket: zmq.Socket[Any], secret_file: Path | str) -> None:
 def secure_client(
     socket: zmq.Socket[Any], key_file: Path | str, server_key_file: Path | str
 ) -> None:
-    """Before connecting: encrypt, prove who we are, and accept only that daemon."""
+    """Make an unconnected socket encrypt, prove its key, and accept only that daemon."""
     wear(socket, key_file)
     socket.curve_serverkey = read(server_key_file).public_key.encode()

@@ -31,6 +31,8 @@ class Waiting(NamedTuple):
 
 
 class Commands:
+    """Holds each command until its stream's earlier rows have gone, and until it is answered."""
+
     def __init__(self, fleet: Fleet, link: Link) -> None:
         self._fleet, self._link = fleet, link
         self._numbers, self._bytes = count(), 0
@@ -40,6 +42,7 @@ class Commands:
     def add(
         self, request: Request, rows: Rows, body: Frames, key: Key | None, respond: Respond
     ) -> None:
+        """Take a request for the learner. `respond` is called with its answer."""
         if len(self.unanswered) >= MAX_COMMANDS or self._bytes > MAX_BYTES:
             raise Refusal("busy", "too many commands are waiting already; try again shortly")
         fleet, op = self._fleet, OPS[request.op]

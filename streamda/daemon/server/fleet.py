@@ -21,7 +21,7 @@ SEARCH_PAUSE_SECONDS = (
 
 
 class Fleet:
-    """Every check comes before the first change, so a refused request leaves no trace."""
+    """The streams by name. A request is checked before it changes anything."""
 
     def __init__(
         self, settings: Settings, counters: Counters, link: Link, registry: Registry

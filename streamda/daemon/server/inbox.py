@@ -21,17 +21,21 @@ Incoming = tuple[Frames, Frames | Refusal]
 
 
 class Inbox:
+    """Gives the server the requests that come through a `Router`, in bursts."""
+
     def __init__(self, router: Router) -> None:
         self._receive, self.send = router.receive, router.send
         self._waiting: deque[tuple[Incoming, int]] = deque()  # each with the bytes that it holds
         self._budget = Budget(messages_per_peer=1)
         # The largest request of each peer since ZeroMQ's queues were last empty.
         self._largest: dict[bytes, int] = {}
+        self._was_idle = True
 
     def take(self) -> list[Incoming]:
         """Return a burst of requests in the order of arrival, or none if none is waiting."""
         burst, burst_bytes = list[Incoming](), 0
-        while len(burst) < BURST_REQUESTS and burst_bytes < BURST_BYTES:
+        # After a pause, the first request does not wait for a look that would find no second.
+        while len(burst) < (1 if self._was_idle else BURST_REQUESTS) and burst_bytes < BURST_BYTES:
             if self._waiting:
                 request, size = self._waiting.popleft()
                 if not isinstance(request[1], Refusal):
@@ -48,6 +52,7 @@ class Inbox:
                 self._largest[peer] = size
                 if sum(self._largest.values()) * QUEUED_REQUESTS > LIMIT_BYTES:
                     self._empty_queues()
+        self._was_idle = not burst
         return burst
 
     def public_key(self, envelope: Frames, body: Frames) -> Any:

@@ -58,9 +58,10 @@ class Budget:
 
 
 class Router:
-    """Wait for `descriptor` to be readable only straight after `receive` has returned None.
+    """Receives and sends messages. `closing` closes its socket.
 
-    It signals changes, not waiting messages, and any other call may use up the signal.
+    Wait for `descriptor` to be readable only straight after `receive` has returned None. It signals
+    changes, not waiting messages, and any other call may use up the signal.
     """
 
     def __init__(self, endpoint: str, keyring: Keyring | None, closing: ExitStack) -> None:
@@ -102,7 +103,7 @@ class Router:
                 return frames
 
     def send(self, envelope: Frames, header: bytes, payload: bytes) -> bool:
-        """False if the peer has gone or does not read."""
+        """Send a reply, or return False if the peer has gone or does not read."""
         send, peer, size = self._send, envelope[0], len(header) + len(payload)
         if size >= LARGE_REPLY_BYTES and not self._has_room(peer):
             return False

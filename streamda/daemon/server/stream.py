@@ -19,6 +19,8 @@ MAX_CLIENTS = 32  # whose retries a stream recognises; the one longest unheard m
 
 
 class Stream(Queue):
+    """A stream's waiting rows, with the model that answers them."""
+
     def __init__(
         self, name: str, source: Source, slot: int, counts: Counts, receipts: Receipts
     ) -> None:
