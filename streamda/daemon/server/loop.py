@@ -152,12 +152,12 @@ class Server:
 
     def _answer(self, door: Door, envelope: Frames, body: Any, decoded: Decoded) -> bool:
         """Answer a request or pass it on to the learner. Return whether it got a prediction."""
-        id = key = None
+        if isinstance(decoded, Exception):
+            self._respond(door, envelope, None, decoded, b"")
+            return False
+        request, rows = decoded
+        id, op, key = request.id, request.op, None
         try:
-            if isinstance(decoded, Exception):
-                raise decoded
-            request, rows = decoded
-            id, op = request.id, request.op
             if self._keyring:
                 key = self._keyring.authorise(door.public_key(envelope, body), op, request.stream)
                 if key.source is not None:
@@ -213,5 +213,7 @@ class Server:
 def _decoded(body: Frames | Refusal) -> Decoded:
     try:
         return body if isinstance(body, Refusal) else messages.decode(body)
+    except Refusal as refusal:  # Its traceback would keep the whole burst in memory.
+        return Refusal(*refusal.args)
     except Exception as error:
         return error
