@@ -13,9 +13,9 @@ import re
 import signal
 import time
 import zipfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
-from itertools import product
+from itertools import pairwise, product
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import NamedTuple
@@ -67,6 +67,7 @@ class Cost(NamedTuple):
     seconds: float  # of CPU time
     decoding: float  # the part of those seconds
     camera_seconds: float  # of video
+    delays: Sequence[float] = ()  # the seconds after which each change of the first slot showed
 
 
 def film(pictures: Path, size: tuple[int, int], kind: str) -> Iterator[Image.Image]:
@@ -173,11 +174,12 @@ def run_watch(video: Path, boxes: list, model: Path, cameras: int, seconds: int)
     with ExitStack() as stack:
         folder = Path(stack.enter_context(TemporaryDirectory()))
         port, lines = stack.enter_context(live.rtsp_server(folder)), ['results = "results.jsonl"']
-        for number in range(cameras):  # They are out of step, as real ones are.
-            began = time.time() - number * SECONDS / (cameras + 0.3)
-            stack.enter_context(live.RtspCamera(video, port, f"lot{number}", began))
-            address = f"rtsp://{live.USER}:${{PASSWORD}}@127.0.0.1:{port}/lot{number}"
-            lines += [f"[cameras.lot{number}]", f'source = "{address}"']
+        # The cameras are out of step, as real ones are.
+        starts = {f"lot{n}": time.time() - n * SECONDS / (cameras + 0.3) for n in range(cameras)}
+        for name, began in starts.items():
+            stack.enter_context(live.RtspCamera(video, port, name, began))
+            address = f"rtsp://{live.USER}:${{PASSWORD}}@127.0.0.1:{port}/{name}"
+            lines += [f"[cameras.{name}]", f'source = "{address}"']
             lines += [f"regions.slot{slot} = {list(box)}" for slot, box in enumerate(boxes)]
         (config := folder / "cameras.toml").write_text("\n".join(lines))
         (results := folder / "results.jsonl").touch()
@@ -193,7 +195,18 @@ def run_watch(video: Path, boxes: list, model: Path, cameras: int, seconds: int)
         written = map(json.loads, results.read_text().split("\n")[:-1])
         own = [each for each in written if first[0] <= seconds_of(each["time"]) < last[0]]
     elapsed, spent, decoding = last - first
-    return Cost(len(own), sum(not each["kept"] for each in own), spent, decoding, cameras * elapsed)
+    runs = sum(not each["kept"] for each in own)
+    return Cost(len(own), runs, spent, decoding, cameras * elapsed, list(delays(own, starts)))
+
+
+def delays(results: list[dict], starts: dict[str, float]) -> Iterator[float]:
+    """Yield the seconds from each arrival or departure of the quiet video's car to its state."""
+    for name, began in starts.items():
+        own = (x for x in results if (x["camera"], x["region"]) == (name, "slot0"))
+        for before, after in pairwise(own):
+            if before["state"] != after["state"] != "unsure":
+                happened = began + (ARRIVAL if after["state"] == "busy" else DEPARTURE)
+                yield (seconds_of(after["time"]) + after["lag"] - happened) % SECONDS
 
 
 def describe(cost: Cost, plain: Cost, gated: Cost, regions: int) -> list[str]:
@@ -235,6 +248,10 @@ def main() -> None:
             plain = run_loop(video, boxes, classify, None)
             gated = run_loop(video, boxes, classify, MotionTest())
             own = run_watch(video, boxes, model, arguments.cameras, arguments.seconds)
+            if kind == "quiet":
+                true = 2 * arguments.cameras * arguments.seconds // SECONDS
+                shown = f"{len(own.delays)} of {true} changes of state"
+                print(f"{stream}: {shown}, after at most {max(own.delays, default=np.nan):.1f} s")
             for way, cost in {"plain loop": plain, "gated loop": gated, "`watch`": own}.items():
                 rows.append([f"{stream}, {kind}", way, *describe(cost, plain, gated, len(boxes))])
     heads = "frames a second", "network runs", "regions a CPU-second", "× plain", "× gated"

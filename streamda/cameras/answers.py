@@ -20,9 +20,6 @@ from streamda.pictures.decoding import Frame
 from streamda.pictures.regions import WHOLE_FRAME, Pixels, in_shares
 from streamda.wire.messages import Refusal
 
-# Kept vectors go to the daemon again so often. That shows a new model, and a daemon that is away.
-ASK_SECONDS = 0.5
-
 
 class Shot(NamedTuple):
     """A frame, with the crops and refs of the regions that need a new answer."""
@@ -34,7 +31,7 @@ class Shot(NamedTuple):
 
 
 class Tracker:
-    """One camera's regions, each with its last vector, that vector's answer, and its state."""
+    """One camera's regions, each with its last vector and its steady state."""
 
     def __init__(self, name: str, camera: Camera) -> None:
         settings = {region: camera.state_of(region) for region in camera.regions or WHOLE_FRAME}
@@ -44,8 +41,6 @@ class Tracker:
         self._layout: object = None  # for which the change detector was made
         self._vectors: dict[str, Matrix] = {}
         self._refs: dict[str, str] = {}
-        self._answers: dict[str, tuple[Label, float, int]] = {}
-        self._asked_at = -np.inf
         self.served: Served | None = None
 
     @property
@@ -81,17 +76,17 @@ class Tracker:
     ) -> tuple[list[Result], list[Result]]:
         """Return every region's result, and the new states of the regions whose state changed."""
         self._refs |= shot.refs
-        now, kept = shot.frame.arrived, [x for x in self._states if x not in shot.crops]
+        answers = {}
         if shot.crops:
-            self._ask(client, follower, list(shot.crops), list(shot.refs.values()))
-        versions = {version for _, _, version in self._answers.values()}
-        if kept and (len(versions) > 1 or now - self._asked_at >= ASK_SECONDS):
-            self._ask(client, follower, kept)
-            self._asked_at = now
+            answers |= self._ask(client, follower, list(shot.crops), list(shot.refs.values()))
+        # Kept vectors go to the daemon too. That shows a new model, and a daemon that is away.
+        if kept := [region for region in self._states if region not in shot.crops]:
+            answers |= self._ask(client, follower, kept)
 
+        now = shot.frame.arrived
         results, changes, lag = [], [], round(time.monotonic() - now, 3)
         for region, steady in self._states.items():
-            label, confidence, model = self._answers[region]
+            label, confidence, model = answers[region]
             if has_changed := steady.update(label, confidence, now):
                 self._since[region] = shot.time - timedelta(seconds=now - steady.since)
             answer = label, round(confidence, 4), model, self._refs[region], lag
@@ -103,8 +98,8 @@ class Tracker:
 
     def _ask(
         self, client: Client, follower: Follower, regions: list[str], refs: list[str] | None = None
-    ) -> None:
-        """Have the daemon answer these regions' vectors, and learn from them if they have refs."""
+    ) -> dict[str, tuple[Label, float, int]]:
+        """Return each region's label, confidence and model. With refs, the daemon also learns."""
         assert self.served is not None
         rows = np.stack([self._vectors[region] for region in regions])
         client.extractor = str(self.served.backbone.extractor)
@@ -119,5 +114,5 @@ class Tracker:
             # Until the new backbone has arrived, the model that matches the old one answers.
             follower.look_soon()
             answer = client.predict_with(self.served.fingerprint, self._name, rows)
-        for region, label, own in zip(regions, answer.labels, answer.confidence, strict=True):
-            self._answers[region] = label, own, answer.model
+        each = zip(regions, answer.labels, answer.confidence, strict=True)
+        return {region: (label, confidence, answer.model) for region, label, confidence in each}

@@ -71,7 +71,7 @@ class ChangeDetector:
 
 
 def _noise_limit(difference: Matrix) -> Matrix:
-    """The largest difference that noise explains, going by the spread of the region's cells."""
+    """Return the largest difference that noise explains, going by the spread of the cells."""
     middle = slice(GRID**2 // 2, GRID**2 // 2 + 1)
     spread = np.sort(np.abs(difference - np.sort(difference)[..., middle]))[..., middle]
     limit: Matrix = np.clip(NOISE_FACTOR * spread, LEAST, MOST)

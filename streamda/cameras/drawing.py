@@ -1,5 +1,7 @@
 """Each camera's regions on one of its frames, for a person to check."""
 
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
 
 from streamda.cameras.feeds import first_frame
@@ -11,8 +13,14 @@ from streamda.pictures.regions import draw
 from streamda.pictures.stills import Unreadable
 
 
-def draw_regions(folder: Path, name: str, camera: Camera) -> tuple[str, bool]:
-    """Write a camera's picture into the folder. Return a line about it, and whether all is well."""
+def draw_regions(cameras: dict[str, Camera], folder: Path) -> list[tuple[str, bool]]:
+    """Write a picture for each camera. Return a line about each, and whether all is well."""
+    folder.mkdir(parents=True, exist_ok=True)
+    with ThreadPoolExecutor(len(cameras)) as pool:
+        return list(pool.map(partial(_draw, folder), cameras, cameras.values()))
+
+
+def _draw(folder: Path, name: str, camera: Camera) -> tuple[str, bool]:
     try:
         picture = first_frame(camera).picture
     except Unreadable as error:

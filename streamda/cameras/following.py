@@ -1,7 +1,7 @@
 """Keeps each camera on its model's backbone, its labels usable, and its status in the daemon."""
 
 import time
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from functools import partial
 from itertools import takewhile
@@ -12,7 +12,6 @@ from typing import NamedTuple
 from streamda.cameras.crops import mark_labelled
 from streamda.cameras.outputs import Output
 from streamda.client.client import Client
-from streamda.client.records import KeptPicture
 from streamda.client.transfers import download
 from streamda.daemon import logs
 from streamda.pictures.backbone.loading import backbone_for
@@ -35,31 +34,13 @@ class Served(NamedTuple):
 
 
 def served_for(client: Client, stream: str, known: Iterable[Served], given: str | None) -> Served:
-    """The stream's model. Its backbone is fetched and loaded, unless it is among those `known`."""
+    """Return the stream's model. Its backbone is fetched, unless it is among those `known`."""
     ask = partial(client.ask_serving, "backbone", stream)
     header, _ = ask()
     if not (backbone := {x.extractor: x.backbone for x in known}.get(header["extractor"])):
         header, carried = download(ask)
         backbone = backbone_for(header["extractor"], given, carried)
     return Served(header["fingerprint"], header["extractor"], backbone)
-
-
-def embed_again(
-    client: Client, stream: str, kept: Sequence[KeptPicture], backbone: Backbone, folder: Path
-) -> list[str]:
-    """Send vectors for the rows that lack them. Returns the refs of labels without a picture."""
-    waiting, missing = [row for row in kept if not row.embedded], []
-    for start in range(0, len(waiting), AT_ONCE):
-        found = {}
-        for row in waiting[start : start + AT_ONCE]:
-            if picture := PictureFolder(folder).read_kept(stream, row):
-                found[row.key] = backbone.resize(picture)
-            elif row.labelled:
-                missing.append(row.ref)
-        if found:
-            rows = backbone.embed(list(found.values()))
-            client.embed(stream, rows, list(found), str(backbone.extractor))
-    return missing
 
 
 class Follower(Output):
@@ -128,15 +109,27 @@ class Follower(Output):
         self.served[camera] = served
 
     def _follow_labels(self, camera: str) -> None:
+        """Protect the labelled crops, and send vectors for those that a new backbone lacks."""
         kept, crops = self._client.kept(camera, withdrawn=True), self._config.crops
         folder = Path(crops.folder if crops else self._config.cameras[camera].source)
         if crops:
             labelled = {row.ref for row in kept if row.labelled}
             mark_labelled(folder, camera, {row.ref: row.ref in labelled for row in kept})
-        if served := self.served.get(camera):
-            missing = embed_again(self._client, camera, kept, served.backbone, folder)
-            cause = f"{len(missing):,} are kept, but this backbone cannot use them"
-            self._warn("labels without a picture", camera, cause if missing else "")
+        if not (served := self.served.get(camera)):
+            return
+        waiting, missing = [row for row in kept if not row.embedded], 0
+        for start in range(0, len(waiting), AT_ONCE):
+            found = {}
+            for row in waiting[start : start + AT_ONCE]:
+                if picture := PictureFolder(folder).read_kept(camera, row):
+                    found[row.key] = served.backbone.resize(picture)
+                elif row.labelled:
+                    missing += 1
+            if found:
+                rows = served.backbone.embed(list(found.values()))
+                self._client.embed(camera, rows, list(found), str(served.backbone.extractor))
+        cause = f"{missing:,} are kept, but this backbone cannot use them"
+        self._warn("labels without a picture", camera, cause if missing else "")
 
     def _send_report(self, camera: str) -> None:
         if (report := self._reports.get(camera)) and report != self._sent.get(camera):

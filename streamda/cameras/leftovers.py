@@ -11,48 +11,42 @@ from streamda.cameras.mqtt import clear_topics
 from streamda.cameras.views import VIEW, delete_view, view_folder
 from streamda.files.outputs import replacing
 from streamda.pictures.cameras_file import Config
+from streamda.wire.messages import check_stream_name
 
 
-def forget(config: Config, camera: str) -> Iterator[str]:
-    """Delete all of it. Yields a line about each step, and can be repeated after a failure."""
-    delete_view(folder := view_folder(config, camera))
-    if config.crops:
+def tidy(config: Config, camera: str, new: str | None) -> Iterator[str]:
+    """Move all of it to the `new` name, or delete it. It can be repeated after a failure.
+
+    Yields a line about each step. Topics are deleted either way, since `watch` sends new ones.
+    """
+    folder = view_folder(config, check_stream_name(camera))
+    if new is None:
         crops = list(stored_crops(folder))
         for path in crops:
             delete_crop(path)
-        with suppress(OSError):  # it is not there, or it holds someone's own files
-            folder.rmdir()
-        yield f"Deleted {len(crops):,} crop(s) from {folder}."
-        if folder.exists():
-            yield f"{folder} stays, because it holds files that streamda did not put there."
-    if config.results:
-        count = _rewrite_results(Path(config.results), camera, None)
-        yield f"Deleted {count:,} result(s) from {config.results}, but none from rotated copies."
-    yield from _clear_topics(config, camera)
-
-
-def rename(config: Config, old: str, new: str) -> Iterator[str]:
-    """Move all of it to the new name. Its topics are deleted, since `watch` sends new ones."""
-    if old == new:
-        raise ValueError(f"the camera is called {new!r} already")
-    folder, target = view_folder(config, old), view_folder(config, new)
-    if (target / VIEW).exists():  # The camera already runs under its new name.
         delete_view(folder)
-    if folder.exists():
+        with suppress(OSError):  # It is not there, or it holds someone's own files.
+            folder.rmdir()
+        yield f"Deleted its view and {len(crops):,} crop(s) from {folder}."
+    elif check_stream_name(new) == camera:
+        raise ValueError(f"the camera is called {new!r} already")
+    elif folder.exists():
+        target = view_folder(config, new)
+        if (target / VIEW).exists():  # The camera already runs under its new name.
+            delete_view(folder)
         _merge(folder, target)
         yield f"Moved the pictures from {folder} to {target}."
     if folder.exists():
-        yield f"Some files stay in {folder}, because {target} has files of the same names."
+        yield f"{folder} stays: its files are someone's own, or their new paths are taken."
     if config.results:
-        count = _rewrite_results(Path(config.results), old, new)
-        yield f"Renamed the camera in {count:,} result(s) of {config.results}."
-    yield from _clear_topics(config, old)
-
-
-def _clear_topics(config: Config, camera: str) -> Iterator[str]:
+        count = _rewrite_results(Path(config.results), camera, new)
+        done = "Renamed the camera in" if new else "Deleted"
+        yield f"{done} {count:,} result(s) of {config.results}. Its rotated copies are unchanged."
     if config.mqtt:
         count = clear_topics(config.mqtt, camera)
         yield f"Deleted {count:,} retained topic(s) and Home Assistant sensor(s) from the broker."
+    if camera in config.cameras:
+        yield "The file still names this camera, so `watch` will write of it again."
 
 
 def _merge(folder: Path, target: Path) -> None:

@@ -132,7 +132,7 @@ class MoveDetector:
 
 
 def _locate(grey: NDArray[np.uint8], reference: Reference | None) -> Match:
-    """The scene's motion since the regions were drawn, going by this reference."""
+    """Return the scene's motion since the regions were drawn, going by this reference."""
     if not reference:
         return Match()
     before = np.frombuffer(reference.grey, np.uint8).reshape(grey.shape)
@@ -141,7 +141,7 @@ def _locate(grey: NDArray[np.uint8], reference: Reference | None) -> Match:
 
 
 def _grey(frame: Frame, size: Size) -> NDArray[np.uint8]:
-    """The frame's first plane, stretched from black to white, since a raw one has no such range."""
+    """Return the first plane, stretched from black to white, since a raw one has no such range."""
     plane = frame.planes[0]
     whole = Image.fromarray(plane if plane.dtype == np.uint8 else np.nan_to_num(plane).astype("f"))
     grey = np.asarray(whole.resize(size, Image.Resampling.BOX), float)

@@ -37,7 +37,7 @@ class Motion(NamedTuple):
         return Motion(other.turn * self.turn, other.turn * self.shift + other.shift)
 
     def distance(self, other: "Motion") -> float:
-        """At most how far apart the two take a point within half a width of the middle."""
+        """Return how far apart, at most, the two take a point within half a width of the middle."""
         return abs(self.shift - other.shift) + abs(self.turn - other.turn) / 2
 
 
@@ -72,7 +72,7 @@ def match(before: Matrix, after: Matrix) -> Match:
 
 
 def _tracks(before: Matrix, after: Matrix, offset: complex) -> tuple[Points, Points, int]:
-    """Where the patches that were found start and end, and the number of all patches.
+    """Return where the patches that were found start and end, and the number of all patches.
 
     Each patch is looked for around the place to which `offset` takes it.
     """
@@ -87,13 +87,13 @@ def _tracks(before: Matrix, after: Matrix, offset: complex) -> tuple[Points, Poi
 
 
 def _corners(length: int, offset: int) -> NDArray[np.int_]:
-    """Where patches begin along one side, so that they lie in both pictures."""
+    """Return where patches begin along one side, so that they lie in both pictures."""
     first, last = max(-offset, 0), length - PATCH - max(offset, 0)
     return np.linspace(first, last, round(length / GRID) if last >= first else 0, dtype=int)
 
 
 def _correlate(before: Matrix, after: Matrix) -> tuple[Matrix, Points]:
-    """A row of correlations for each pair of pictures, and the shift that each column is for."""
+    """Return a row of correlations for each pair of pictures, and the shift of each column."""
     count, height, width = before.shape
     window, band, shifts = _weights(height, width)
     old, new = (np.fft.rfft2((x - x.mean((1, 2), keepdims=True)) * window) for x in (before, after))
@@ -103,7 +103,7 @@ def _correlate(before: Matrix, after: Matrix) -> tuple[Matrix, Points]:
 
 
 def _peaks(surfaces: Matrix, shifts: Points) -> tuple[Points, Matrix]:
-    """Each row's shift, and the height of its peak in standard deviations."""
+    """Return each row's shift, and the height of its peak in standard deviations."""
     highest = surfaces.max(1, keepdims=True)
     # The centre of the peak is finer than a pixel.
     near = np.abs(shifts - shifts[surfaces.argmax(1), None]) < 2
@@ -113,7 +113,7 @@ def _peaks(surfaces: Matrix, shifts: Points) -> tuple[Points, Matrix]:
 
 @cache
 def _weights(height: int, width: int) -> tuple[Matrix, Matrix, Points]:
-    """The window, the weight of each frequency, and the shift that each correlation stands for."""
+    """Return the window, the weight of each frequency, and the shift of each correlation."""
     window = np.sqrt(np.outer(np.hanning(height), np.hanning(width)))
     down, across = np.fft.fftfreq(height)[:, None], np.fft.fftfreq(width)
     band = np.exp(-8 * (down**2 + np.fft.rfftfreq(width) ** 2))  # The finest detail is noise.

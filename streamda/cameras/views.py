@@ -19,7 +19,7 @@ from streamda.pictures.names import slug
 from streamda.pictures.regions import WHOLE_FRAME, Box, Pixels, Size, in_pixels, place
 from streamda.wire.cameras import Move
 
-FILES = VIEW, BEFORE, AFTER = "view", "moved-before.jpg", "moved-after.jpg"
+VIEW, BEFORE, AFTER = "view", "moved-before.jpg", "moved-after.jpg"
 
 
 class Reference(Struct):
@@ -41,7 +41,7 @@ class View(Struct):
     move: Move | None = None
 
     def slide(self, box: Box, since: Motion = Motion()) -> complex:
-        """How far the scene under a box's middle has slid, right and down, in shares."""
+        """Return how far the scene under a box's middle has slid, right and down, in shares."""
         left, top, right, bottom = box
         aspect = self.size[1] / self.size[0]
         middle = complex(left + right - 1, (top + bottom - 1) * aspect) / 2
@@ -87,7 +87,7 @@ def view_folder(config: Config, camera: str) -> Path:
 
 
 def delete_view(folder: Path) -> None:
-    for name in FILES:
+    for name in (VIEW, BEFORE, AFTER):
         (folder / name).unlink(missing_ok=True)
 
 
@@ -108,14 +108,13 @@ def realign(path: Path, name: str) -> Move:
             moved[region] = in_pixels(shares, camera.size or view.size) if max(box) > 1 else shares
     with editing(path) as file:
         file.set_camera(name, regions={region: list(box) for region, box in moved.items()})
+    delete_view(folder)
     View(view.source, camera.regions | moved).save(folder)
-    for picture in (BEFORE, AFTER):
-        (folder / picture).unlink(missing_ok=True)
     return view.move
 
 
 def _followed(view: View, region: str) -> Box:
-    """Where the region's scene is now, in shares. What lies outside the frame is cut off."""
+    """Return where the region's scene is now, in shares, and cut off at the frame's edges."""
     corners, slide = np.reshape(view.shares[region], (2, 2)), view.slide(view.shares[region])
     middle = corners.mean(0) + np.array([slide.real, slide.imag])
     if middle.min() <= 0 or middle.max() >= 1:

@@ -11,7 +11,6 @@ from tomlkit.exceptions import TOMLKitError
 
 from streamda.files.outputs import replacing
 from streamda.pictures.cameras_file import read_cameras
-from streamda.pictures.regions import Box
 
 
 class CamerasFile:
@@ -37,15 +36,6 @@ class CamerasFile:
     def set_camera(self, camera: str, **settings: object) -> None:
         """Add a camera, or change the given settings of one."""
         self.set(("cameras", camera), settings)
-
-    def remove_camera(self, camera: str) -> None:
-        self.set(("cameras", camera), None)
-
-    def set_region(self, camera: str, region: str, box: Box) -> None:
-        self.set_camera(camera, regions={region: list(box)})
-
-    def remove_region(self, camera: str, region: str) -> None:
-        self.set_camera(camera, regions={region: None}, states={region: None})
 
 
 @contextmanager

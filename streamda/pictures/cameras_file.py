@@ -92,12 +92,11 @@ class Config(msgspec.Struct, forbid_unknown_fields=True):
 
 
 def read_config(path: Path) -> Config:
-    """With variables filled in, and paths taken from the file's own folder."""
-    cameras, config = read_cameras(path), read_outputs(path)
-    for name, camera in cameras.items():
-        with _naming(path), _naming(f"camera {name!r}"):
-            cameras[name] = resolved(camera, path.parent)
-    config.cameras = cameras
+    """Read the whole file. Variables are filled in, and paths start at the file's folder."""
+    config = read_outputs(path)
+    for name, camera in read_cameras(path).items():
+        with _naming(f"{path}: camera {name!r}"):
+            config.cameras[name] = resolved(camera, path.parent)
     return config
 
 
@@ -118,7 +117,7 @@ def resolved(camera: Camera, folder: Path) -> Camera:
 
 
 def read_outputs(path: Path) -> Config:
-    """For where `watch` writes. The file need not name a camera, and its cameras go unchecked."""
+    """Read where `watch` writes. The file need not name a camera, and its cameras go unchecked."""
     document = _read(path)
     if metrics := os.environ.get("STREAMDA_WATCH_METRICS"):
         document["metrics"] = metrics
@@ -137,12 +136,12 @@ def read_outputs(path: Path) -> Config:
 
 
 def read_cameras(path: Path) -> dict[str, Camera]:
-    """For their rates and regions alone: no source has to exist."""
+    """Read the cameras' settings as they are written. Their sources need not exist."""
     tables, cameras = _read(path).get("cameras"), {}
     if not tables or not isinstance(tables, dict):
         raise ValueError(f"{path} names no camera; each is a table [cameras.NAME] with a `source`")
     for name, table in tables.items():
-        with _naming(path), _naming(f"camera {name!r}"):
+        with _naming(f"{path}: camera {name!r}"):
             if isinstance(table, dict) and isinstance(table.get("regions"), dict):
                 _check_regions(table["regions"])
             camera = cameras[check_stream_name(name)] = msgspec.convert(table, Camera)
@@ -227,7 +226,7 @@ def _check_address(address: str) -> None:
 
 
 def _existing(folder: Path, source: str, written: str) -> str:
-    """The file or folder that a source names. Errors quote it as `written`, with its variables."""
+    """Return the path that a source names. Errors quote it as `written`, with its variables."""
     if os.path.exists(found := _within(folder, source)):  # noqa: PTH110, as Path's may quote the name
         return found
     if re.search(r"[:@=?]", source):  # perhaps a mistyped address

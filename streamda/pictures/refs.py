@@ -41,7 +41,7 @@ class PictureFolder:
     def read(
         self, stream: str, ref: str, side: int | None = None, before: float = inf
     ) -> Image.Image | None:
-        """None if there is no such picture, or if its file has changed since the time `before`.
+        """Return the picture, or None if there is none or its file has changed since `before`.
 
         With `side`, a large picture may be decoded at a smaller size, of at least that.
         """
@@ -74,7 +74,7 @@ class PictureFolder:
     def jpeg(
         self, stream: str, ref: str, *, large: bool, extractor: Callable[[], str | None] = str
     ) -> bytes | None:
-        """It is always decoded and encoded anew, so nothing but pixels can leave.
+        """Return the picture for the page. It is encoded anew, so nothing but pixels can leave.
 
         A raw frame is shown in the range of the stream's `extractor`, which is asked only then.
         """
@@ -87,7 +87,7 @@ class PictureFolder:
         return content.getvalue() or None
 
     def why_missing(self, stream: str, ref: str) -> str:
-        """Why `jpeg` has just given nothing."""
+        """Say why `jpeg` has just given nothing."""
         path = _parts(ref)["path"]
         try:
             file = self._find(stream, path)
@@ -123,7 +123,7 @@ def _region(frame: Image.Image, xywh: str, in_percent: bool) -> Image.Image:
 
 
 def _video_frame(file: Path, seconds: float) -> Image.Image:
-    """The frame at that time or none, since a neighbour could be given the wrong label."""
+    """Return the frame of exactly that time, since a neighbour could be given the wrong label."""
     from av import FFmpegError, time_base
 
     from streamda.pictures import video

@@ -44,13 +44,13 @@ def test_edits_keep_comments_variables_line_endings_and_the_mode(tmp_path, layou
     path.chmod(0o640)
 
     with editing(path) as file:
-        file.set_region("gate", "a", (2, 3, 31, 41))
-        file.set_region("gate", 'bay "1".x', (0.1, 0.1, 0.5, 0.5))
-        file.remove_region("gate", "b")
-        file.set_region("yard", "tür", (0, 0, 9, 9))
+        file.set_camera("gate", regions={"a": [2, 3, 31, 41]})
+        file.set_camera("gate", regions={'bay "1".x': [0.1, 0.1, 0.5, 0.5]})
+        file.set_camera("gate", regions={"b": None}, states={"b": None})
+        file.set_camera("yard", regions={"tür": [0, 0, 9, 9]})
         file.set_camera("gate", rate=3)
         file.set_camera("new one", source="new", rate=0.5)
-        file.set_region("new one", "c", (0, 0, 5, 5))
+        file.set_camera("new one", regions={"c": [0, 0, 5, 5]})
         file.set(("crops", "folder"), "crops")
 
     cameras, text = read_cameras(path), path.read_bytes().decode()
@@ -65,7 +65,7 @@ def test_edits_keep_comments_variables_line_endings_and_the_mode(tmp_path, layou
     assert path.stat().st_mode & 0o777 == 0o640
 
     with editing(path) as file:
-        file.remove_camera("gate")
+        file.set(("cameras", "gate"), None)
     assert set(read_cameras(path)) == {"yard", "new one"}
 
 
@@ -76,7 +76,7 @@ def test_an_invalid_edit_changes_nothing(tmp_path):
     before = path.read_text()
 
     with pytest.raises(ValueError, match=f"^{path}: camera 'gate'"), editing(path) as file:
-        file.set_region("gate", "upside down", (9, 9, 2, 2))
+        file.set_camera("gate", regions={"upside down": [9, 9, 2, 2]})
 
     assert path.read_text() == before and list(tmp_path.glob("*")) == [path]
 

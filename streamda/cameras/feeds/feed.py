@@ -17,7 +17,6 @@ RETRY_SECONDS = 2.0
 REFUSED_SECONDS = (60.0, 300.0, 1800.0)
 TOO_LATE = "its frames come too late"
 
-_OUTDATED = (9, 10)  # OpenSSL's codes for a certificate that is not yet valid, or has expired
 _CAUSES: dict[type[BaseException], str] = {
     socket.gaierror: "its host name is not known",
     ConnectionRefusedError: "it refuses the connection; check the port, and that the camera is on",
@@ -127,8 +126,7 @@ def _explain(error: BaseException, timeout: float) -> str:
     if isinstance(error, av.ExitError | TimeoutError):
         return f"it sent nothing for {timeout:g} s"
     if isinstance(error, ssl.SSLCertVerificationError):
-        is_outdated = error.verify_code in _OUTDATED
-        advice = "renew it" if is_outdated else "name its `ca`, or pin its `certificate`"
+        advice = "renew it, name its `ca`, or pin its `certificate`"
         return f"its certificate is not trusted ({error.verify_message.rstrip('.')}); {advice}"
     for kind, cause in _CAUSES.items():
         if isinstance(error, kind):
