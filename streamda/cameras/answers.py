@@ -76,9 +76,8 @@ class Tracker:
     ) -> tuple[list[Result], list[Result]]:
         """Return every region's result, and the new states of the regions whose state changed."""
         self._refs |= shot.refs
-        answers = {}
-        if shot.crops:
-            answers |= self._ask(client, follower, list(shot.crops), list(shot.refs.values()))
+        refs = list(shot.refs.values())
+        answers = self._ask(client, follower, list(shot.crops), refs) if refs else {}
         # Kept vectors go to the daemon too. That shows a new model, and a daemon that is away.
         if kept := [region for region in self._states if region not in shot.crops]:
             answers |= self._ask(client, follower, kept)

@@ -1,7 +1,7 @@
 """Tells which regions of a frame look different from when they were last used.
 
 Each region is summed up by the mean colours of a grid of cells. The means come from a fixed sample
-of the decoder's own planes, so the cost does not grow with the frame, and no frame becomes RGB.
+of the decoder's own planes, so no frame has to be converted to RGB.
 """
 
 from collections.abc import Sequence
@@ -33,7 +33,7 @@ class ChangeDetector:
 
     def __init__(self, boxes: Sequence[Box], max_age: ArrayLike) -> None:
         self._boxes, self._max_age = np.array(boxes, float), np.asarray(max_age)
-        self._places: dict[tuple[int, ...], tuple[NDArray[np.int32], ...]] = {}  # by plane's shape
+        self._places: dict[tuple[int, ...], NDArray[np.int32]] = {}  # by the plane's shape
         self._cells: Matrix = np.zeros(0, np.float32)
         self._due_at = np.zeros(len(boxes))
         self._quiet = np.full(len(boxes), np.inf)  # the frames since each region last changed
@@ -63,10 +63,11 @@ class ChangeDetector:
     def _sample(self, plane: NDArray[Any]) -> Matrix:
         if plane.shape not in self._places:
             left, top, right, bottom = self._boxes.T[..., None, None]
-            rows = (top + (bottom - top) * _DOWN) * plane.shape[0]
-            columns = (left + (right - left) * _ACROSS) * plane.shape[1]
-            self._places[plane.shape] = rows.astype(np.int32), columns.astype(np.int32)
-        cells: Matrix = plane[self._places[plane.shape]].sum(2, np.float32) / SAMPLES
+            rows = np.floor((top + (bottom - top) * _DOWN) * plane.shape[0])
+            columns = np.floor((left + (right - left) * _ACROSS) * plane.shape[1])
+            self._places[plane.shape] = (rows * plane.shape[1] + columns).astype(np.int32)
+        samples = plane.take(self._places[plane.shape]).astype(np.float32)
+        cells: Matrix = samples @ np.full(SAMPLES, 1 / SAMPLES, np.float32)  # faster than `mean`
         return cells
 
 

@@ -188,6 +188,7 @@ def _delete_retained(settings: Mqtt, choose: Callable[[dict[str, bytes]], set[st
     client, deleted = _new_client(settings), set[str]()
     try:
         client.reconnect()
+        _wait(client, client.is_connected, "it does not answer")
         # A broker may refuse a message without a word, so only the next list shows success.
         while chosen := choose(_retained(client, settings)):
             if chosen <= deleted:
@@ -210,13 +211,17 @@ def _retained(client: Client, settings: Mqtt) -> dict[str, bytes]:
     patterns = f"{own}/+/state", f"{own}/availability", f"{_sensors(settings)}/+/+/config", end
     client.subscribe([(pattern, 0) for pattern in patterns])
     client.publish(end)
+    _wait(client, lambda: (end, False) in received, f"this user may not read {own}")
+    return {topic: content for (topic, is_retained), content in received.items() if is_retained}
+
+
+def _wait(client: Client, is_done: Callable[[], bool], cause_of_silence: str) -> None:
     deadline = time.monotonic() + ANSWER_SECONDS
-    while (end, False) not in received:
+    while not is_done():
         if failure := client.loop(0.1):
             raise ConnectionError(error_string(failure))
         if time.monotonic() > deadline:
-            raise TimeoutError(f"it does not answer, or this user may not read {own}")
-    return {topic: content for (topic, is_retained), content in received.items() if is_retained}
+            raise TimeoutError(cause_of_silence)
 
 
 def _new_client(settings: Mqtt) -> Client:

@@ -126,8 +126,17 @@ def test_turns_never_exceed_the_rate_and_wait_for_a_key_frame_only_briefly(
 
     taken = [x for n, x in enumerate(moments) if turns.is_due(x, n % key_every == 0, is_calm)]
 
-    assert len(taken) <= 200 * rate + 3
+    assert len(taken) <= 200.2 * rate + 1
     assert np.diff([*taken, 200]).max() <= 2 / rate + 0.5 * is_calm
+
+
+@pytest.mark.parametrize("first", range(25))
+def test_turns_settle_on_the_key_frames_wherever_they_begin(first):
+    turns = Turns(rate=1)
+
+    taken = [n for n in range(first, 500) if turns.is_due(n / 25, n % 25 == 0, is_calm=False)]
+
+    assert taken[-10:] == list(range(250, 500, 25))
 
 
 @pytest.mark.parametrize(("is_calm", "expected"), [(False, [0, 23]), (True, [0])])

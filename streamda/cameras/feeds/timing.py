@@ -57,7 +57,7 @@ class Turns:
             self._key_at, self._next_key_at = moment, 2 * moment - self._key_at
         elif -SLACK_SECONDS < self._next_key_at - moment < wait:
             return False
-        if moment < self._due - is_key * SLACK_SECONDS:
+        if moment < self._due - is_key * 2 * SLACK_SECONDS:
             return False
         self._due = max(self._due, moment - SLACK_SECONDS) + self._interval
         return True
