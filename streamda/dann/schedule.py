@@ -26,9 +26,9 @@ class Mark(NamedTuple):
 
 
 def is_due(status: Status, last: Mark, periods: float) -> bool:
-    """True given enough new rows, once enough `periods` have passed or the scene has changed.
+    """Whether a stream has enough new rows, and has waited enough `periods` or has a new scene.
 
-    One miss may be chance. Each further one doubles the wait.
+    One tuning that gains nothing may be chance. Each further one doubles the wait.
     """
     if status.frozen or status.feed != "ok" or status.in_shadow:
         return False

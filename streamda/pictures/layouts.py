@@ -64,17 +64,15 @@ def _depth_by_layout(path: Path, chains: set[tuple[str, ...]], depth: int = 1) -
     if len(names) < 2 and packaging == names:
         return 0
 
-    # The folders further down that are no splits, by the folder at this depth that holds them.
-    inner = {
-        (chain[depth - 1], name): at
-        for chain in chains
-        for at, name in enumerate(chain[depth:], depth + 1)
-        if not is_packaging(name)
-    }
+    # For a folder at this depth and the first one below it that is no split: how deep that lies.
+    inner: dict[tuple[str, str], int] = {}
+    for chain in chains:
+        plain = [at for at in range(depth, len(chain)) if not is_packaging(chain[at])]
+        inner |= {(chain[depth - 1], chain[at]): at + 1 for at in plain[:1]}
     holders, within = {holder for holder, _ in inner}, {name for _, name in inner}
-    is_sorted_within = len(names) == 1 or (holders != names and _may_be_classes(within))
+    is_uneven = len(names) == 1 or (holders != names and _may_be_classes(within))
     reading = f"{path}: its classes may be the folders {listing(sorted(names))}, or those"
-    if len(within) < len(inner) or holders & packaging or (is_sorted_within and len(within) > 1):
+    if len(within) < len(inner) or holders & packaging or (is_uneven and len(holders) < len(inner)):
         raise ValueError(
             f"{reading} within them, {listing(sorted(within))}; say which with --labels {depth} "
             f"or --labels {min(inner.values())}, or --labels 0 for neither"

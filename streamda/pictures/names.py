@@ -9,7 +9,7 @@ CROP = re.compile(r"\d{4}-\d\d-\d\dT\d{6}\.\d{3}Z_[\w-]+\.(?:jpg|tif)")
 
 
 def slug(name: str) -> str:
-    """The name itself if it is plain and short. Otherwise a hash tells it from its like."""
+    """Return a plain, short name as it is. Any other is made plain, and unique by a hash."""
     plain = re.sub(r"[^A-Za-z0-9_-]", "_", name)[:48]
     return plain if plain == name else f"{plain}-{hashlib.sha256(name.encode()).hexdigest()[:8]}"
 

@@ -26,7 +26,7 @@ def is_raw(picture: Image.Image) -> bool:
 
 
 def visible(picture: Image.Image, range: Range | None = None) -> Image.Image:
-    """A decoded picture in RGB. A raw one without a range, given or saved, takes its own."""
+    """Return a picture in RGB. A raw one is scaled by `range`, its saved range, or its own."""
     if not is_raw(picture):
         return picture
     low, high = range or picture.info.get("range") or measure([picture]) or full_range(picture)
@@ -42,7 +42,7 @@ def save(picture: Image.Image, file: IO[bytes], range: Range, note: str) -> None
 
 
 def decoded(picture: Image.Image) -> Image.Image:
-    """A raw picture that Pillow has read, in mode I or F, and with the range that `save` wrote."""
+    """Convert a raw picture that Pillow has read to mode I or F, with the range from `save`."""
     description = getattr(picture, "tag_v2", {}).get(ExifTags.Base.ImageDescription)
     picture = picture.convert("F" if picture.mode == "F" else "I")
     if found := re.search(r" range=(\S+);", str(description)):

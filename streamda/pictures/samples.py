@@ -34,7 +34,7 @@ class Pictures(NamedTuple):
 
 
 class Row(NamedTuple):
-    """Where to find a picture again."""
+    """One row of a recording, with what it takes to read its picture again."""
 
     file: Path
     place: int  # among the file's rows: each region of each frame
@@ -95,7 +95,7 @@ def source_classes(model: SourceModel, classes: ClassList) -> set[Label]:
 def source_pictures(
     model: SourceModel, classes: ClassList, start: Backbone, folders: Sequence[Path] = ()
 ) -> Pictures:
-    """The pictures that a model was fitted on, from where they were or else from `folders`.
+    """Read the pictures that a model was fitted on, from where they were or else from `folders`.
 
     Their folders keep the names that the classes had then.
     """

@@ -27,7 +27,7 @@ class Unreadable(ValueError):
 
 
 def read_picture(file: Path | bytes, least_side: int | None = None) -> Image.Image:
-    """With `least_side`, a large JPEG may be decoded at a fraction of its size, which is faster."""
+    """Decode a picture. A large JPEG may come out as small as `least_side`, which is faster."""
     with _opened(file) as opened:
         picture = _repeated_counts(file, opened) or opened
         if least_side:
@@ -51,7 +51,7 @@ def checksum(content: bytes) -> str:
 
 
 def time_taken(path: Path) -> datetime | None:
-    """From EXIF, on the camera's own clock."""
+    """The time in a picture's EXIF data, on the camera's own clock, if it has one."""
     with suppress(Unreadable), _opened(path) as picture:
         # Asked for EXIF that its header lacks, a PNG would be decoded in full.
         if picture.format == "PNG" and "exif" not in picture.info:

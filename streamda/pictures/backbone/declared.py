@@ -18,7 +18,7 @@ _OTHER_STEPS = ("do_pad", "do_thumbnail", "do_color_quantize", "keep_aspect_rati
 
 
 def of_onnx(path: Path, metadata: Mapping[str, str]) -> Preprocessing:
-    """What an ONNX file's metadata says, or else a file beside it. Otherwise the most usual."""
+    """Read an ONNX file's preprocessing from its metadata or a file beside it, or assume it."""
     if metadata.get("task", "classify") != "classify" and "imgsz" in metadata:
         raise ValueError(
             f"{path} is an Ultralytics model for the task '{metadata['task']}', which gives no "
@@ -52,7 +52,7 @@ def of_timm(config: Mapping[str, Any]) -> Preprocessing:
 
 
 def of_hugging_face(config: Mapping[str, Any]) -> Preprocessing:
-    """From preprocessor_config.json, whose keys mean different things to different processors."""
+    """Read preprocessor_config.json, whose keys mean different things to different processors."""
     if timm := config.get("data_config"):
         return of_timm(timm)
     if steps := [step for step in _OTHER_STEPS if config.get(step)]:
@@ -74,7 +74,7 @@ def of_hugging_face(config: Mapping[str, Any]) -> Preprocessing:
 
 
 def _pixels(config: Mapping[str, Any], kind: str) -> str:
-    """All of a processor's steps on a pixel's value, as one mean and one deviation."""
+    """Combine all of a processor's steps on a pixel's value into one mean and one deviation."""
     scale = 255 * (config.get("rescale_factor", 1 / 255) if config.get("do_rescale", True) else 1)
     mean, deviation = np.full(3, 1.0 if config.get("rescale_offset") else 0.0), np.ones(3)
     if kind != "MobileViT" and config.get("do_normalize", True):
@@ -86,7 +86,7 @@ def _pixels(config: Mapping[str, Any], kind: str) -> str:
 
 
 def _share(kept: int, resized: int) -> float:
-    """With the six digits that an extractor spells, and rounded down, so that no pixel is lost."""
+    """The share that is kept, rounded down to an extractor's six digits, so no pixel is lost."""
     digits = 10**6 if kept < resized else 10**5
     return kept * digits // resized / digits
 

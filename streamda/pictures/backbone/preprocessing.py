@@ -75,7 +75,7 @@ class Preprocessing:
         return PIXELS.get(self.pixels, self.pixels).endswith("/bgr")
 
     def normalise(self, batch: NDArray[np.uint8]) -> Matrix:
-        """From pictures × channels × height × width bytes. One channel stands for grey."""
+        """Scale a batch of pictures × channels × height × width bytes. One channel means grey."""
         mean, deviation = self.statistics[:, : batch.shape[1], None, None]
         scaled: Matrix = (batch[:, ::-1] if self.blue_first else batch).astype(np.float32)
         scaled -= 255 * mean
@@ -90,7 +90,7 @@ def read_size(text: str) -> Size:
 
 
 def read_pixels(text: str) -> str:
-    """The one spelling of a scaling, so that equal ones compare as equal."""
+    """Check a value of --pixels, and spell it so that equal scalings have the same text."""
     mean, deviation = _statistics(text)
     return text if text in PIXELS else spell_pixels(mean, deviation, text.endswith("/bgr"))
 
