@@ -1,5 +1,6 @@
 """One stream: predicts its rows, learns from them, and says what it is doing."""
 
+import sys
 from collections.abc import Mapping
 
 import numpy as np
@@ -224,10 +225,12 @@ class Adapter(Controlled):
         source, refresher, schedule = self.model, self._refresher, self._refresher.state.schedule
         if not self._learning or self._feed.quiet or self._audit.loss:
             return None
-        rows, labels, *_ = Stored.of(self._memory, self.store)
-        since = len(rows) if schedule.changed_at is None else schedule.rows - schedule.changed_at
+        since = sys.maxsize if schedule.changed_at is None else schedule.rows - schedule.changed_at
         needed = TRAINING_ROWS if schedule.changed_at is None else ROWS_AFTER_CHANGE
-        if refresher.state.gate.closed or min(since, len(rows)) < needed:
+        if refresher.state.gate.closed or since < needed:  # Unpacking the rows costs far more.
+            return None
+        rows, labels, *_ = Stored.of(self._memory, self.store)
+        if len(rows) < needed:
             return None
         return TuningInput(
             scene=self._counts.scene,

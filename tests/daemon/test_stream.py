@@ -128,3 +128,18 @@ def test_a_rollback_with_nothing_to_go_back_to_is_refused_and_is_no_error(daemon
     with pytest.raises(Refusal, match="no earlier version"):
         daemon.ask("control", "new", action="rollback")
     assert daemon.fleet.streams["new"].error is None
+
+
+def test_a_stream_that_was_evicted_gives_no_number_to_a_second_row(daemon, model, shifted):
+    daemon.fleet.evict("gate", model.fingerprint, had_rows=True)
+    for name in "gate", "lobby":
+        daemon.ask("predict", name, shifted.rows[0].tobytes(), shape=(1, 48))
+    assert daemon.ask("refs", "gate")[0]["refs"][0].startswith("0~")
+    assert daemon.ask("refs", "lobby")[0]["refs"] == ["0"]
+
+
+def test_rows_that_wait_when_the_count_is_lost_keep_their_plain_refs(model, shifted):
+    feed(stream := lone_stream(model), Batch("", shifted.rows[:2].tobytes(), None, {}))
+    stream.lose_count("the sender is ahead")
+    feed(stream, Batch("", shifted.rows[2].tobytes(), None, {}, first=2))
+    assert stream.ask(Adapter.refs) == ["0", "1", f"2~{stream.journal.run}"]

@@ -3,22 +3,26 @@
 from collections.abc import Callable
 from concurrent.futures import Future
 
+from msgspec.structs import replace
+
 from streamda.daemon import logs
 from streamda.daemon.learner.fleet import Fleet
-from streamda.daemon.learner.ops import classes, control, labels, models, moves, reports
+from streamda.daemon.learner.ops import classes, labels, models, reports, streams
 from streamda.daemon.learner.ops.call import Call, Result
-from streamda.daemon.learner.parts import joined
 from streamda.daemon.link import Answer, Command
-from streamda.wire.messages import Refusal, as_refusal, ok
+from streamda.wire.messages import MAX_HEADER_BYTES, Refusal, as_refusal, ok
+
+MOST_BYTES = 256 << 20  # of all unfinished calls, in which each header counts at its limit
 
 # To add an op, list a function of its name here, and give it a line in `wire/ops.py`.
 HANDLERS: dict[str, Callable[[Call], Result]] = {
     handler.__name__: handler
     for handlers in (
-        (reports.status, reports.history, reports.report, models.export, control.control),
+        (reports.status, reports.history, reports.report, classes.classes),
         (labels.refs, labels.review, labels.audit, labels.label, labels.teach, labels.sync),
-        (labels.labelled, labels.labels, labels.kept, labels.embed, moves.checkpoint, moves.adopt),
-        (models.source, models.backbone, models.examples, models.rollout, classes.classes),
+        (labels.labelled, labels.labels, labels.kept, labels.embed),
+        (models.source, models.backbone, models.examples, models.rollout, models.export),
+        (streams.control, streams.checkpoint, streams.adopt),
     )
     for handler in handlers
 }
@@ -28,7 +32,7 @@ def carry_out(fleet: Fleet, command: Command) -> Future[Answer]:
     """Return the answer, which may have to wait for the disk. A fault costs only this command."""
     request, answer = command.request, Future[Answer]()
     try:
-        whole = joined(command, fleet.unfinished)
+        whole = _joined(command, fleet.unfinished)
         result = HANDLERS[request.op](Call(fleet, whole)) if whole else Result({})
         header, payload = ok(request.id, **result.fields), bytes(result.payload)
         writes = [
@@ -55,3 +59,38 @@ def carry_out(fleet: Fleet, command: Command) -> Future[Answer]:
         return fleet.saver.thread.submit(confirm)
     answer.set_result(confirm())
     return answer
+
+
+def _joined(command: Command, unfinished: dict[object, list[Command]]) -> Command | None:
+    """Return a call of many messages as one command, so that it is taken or refused whole.
+
+    While more messages are to come, this one is kept in `unfinished` and None is returned.
+    """
+    last = command.request
+    if not (last.part or last.more):
+        return command
+    call = last.op, last.stream, last.client, command.key
+    parts = [*unfinished.pop(call, [])[: last.part], command]
+    if len(parts) <= last.part:
+        raise Refusal("busy", "the first messages of this call are not here; call again")
+    if _size(parts) > MOST_BYTES:
+        raise Refusal("too_large", f"a call may carry {MOST_BYTES >> 20} MiB, so none was taken")
+    if last.more:
+        unfinished[call] = parts
+        while sum(map(_size, unfinished.values())) > MOST_BYTES:
+            del unfinished[next(iter(unfinished))]
+        return None
+    requests = [part.request for part in parts]
+    whole = replace(
+        last,
+        fingerprint=requests[0].fingerprint,
+        labels=[label for each in requests for label in each.labels or ()],
+        refs=[ref for each in requests for ref in each.refs or [None] * len(each.labels or ())],
+        answers={ref: x for each in requests for ref, x in (each.answers or {}).items()},
+        seen={ref: x for each in requests for ref, x in (each.seen or {}).items()},
+    )
+    return replace(command, request=whole, payload=b"".join(part.payload for part in parts))
+
+
+def _size(parts: list[Command]) -> int:
+    return sum(MAX_HEADER_BYTES + len(each.payload) for each in parts)

@@ -50,10 +50,7 @@ def learn(link: Link, files: dict[str, Path], settings: Settings, counters: Coun
         return
     gc.freeze()  # A full collection would walk over every stream's objects.
     learner.beat()
-    with (
-        closing(fleet.tunings),
-        suppress(ConnectionError),
-    ):  # The server has given up, and said why.
+    with closing(fleet.tunings), suppress(ConnectionError):  # The server says why it gave up.
         link.send(Ready(len(fleet.streams), url, fleet.tunings.words, registry))
         for slot, stream in enumerate(fleet.streams.values()):
             opened = Open(stream.name, stream.source.fingerprint, slot)
@@ -72,7 +69,7 @@ class Learner:
     def __init__(self, link: Link) -> None:
         self._link, self._sending = link, threading.RLock()
         self._orders = queue.SimpleQueue[Any]()  # None says that another thread has finished a job.
-        self._line: deque[Stream | None] = deque()  # streams with rows to learn; None ends a turn
+        self._line: deque[Stream | None] = deque()  # These have rows due; None ends a hand-over.
         self._trimmed = self._next_switch = time.monotonic()
         threading.Thread(target=self._read, name="link", daemon=True).start()
 

@@ -157,6 +157,7 @@ class Stream:
 
     def lose_count(self, cause: str) -> None:
         """Note that rows may have gone unseen, so that no later default ref is a plain number."""
+        self.learn_held()  # The numbers of the rows before the gap are still certain.
         if self._ref_suffix == self.record.numberings[0].suffix:
             self.note("refs", f"default refs now have a suffix: {cause}")
         self.record.note_once("count lost")

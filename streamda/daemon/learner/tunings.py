@@ -88,7 +88,7 @@ class Tunings:
 
     def _is_due(self, stream: Stream) -> bool:
         periods = (time.time() - stream.progress.tuned_at) / self._settings.tune_every
-        return not stream.status.held_back and is_due(stream.status, stream.progress.tuned, periods)
+        return is_due(stream.status, stream.progress.tuned, periods)
 
     def _submit(self, trainer: Trainer, stream: Stream) -> None:
         self.abandon(stream)

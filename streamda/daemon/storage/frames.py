@@ -77,5 +77,6 @@ def pack_array(value: Any) -> Any:
 
 
 def unpack_array(_: int, data: memoryview) -> Any:
-    dtype, shape, order, values = msgpack.decode(data, type=tuple[str, list[int], Any, bytearray])
-    return np.frombuffer(values, dtype).reshape(shape, order=order)
+    dtype, shape, order, values = msgpack.decode(data, type=tuple[str, list[int], Any, memoryview])
+    # A view would keep four more objects alive, which adds up to a twentieth of a stream's memory.
+    return np.frombuffer(values, dtype).reshape(shape, order=order).copy(order)

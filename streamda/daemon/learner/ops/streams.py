@@ -1,9 +1,13 @@
-"""Moves a stream to another daemon or name: `checkpoint` here, `adopt` there, `forget` here."""
+"""The ops by which an operator controls, deletes and moves a whole stream.
+
+A move to another daemon or name is a `checkpoint` here, an `adopt` there, and a `forget` here.
+"""
 
 from hashlib import sha256
 
 from msgspec.structs import replace
 
+from streamda.adaptation.adapter import Adapter
 from streamda.daemon import logs
 from streamda.daemon.counters import LAST_SEEN, RECEIVED
 from streamda.daemon.learner.ops.call import Call, Result
@@ -15,6 +19,42 @@ from streamda.records import history
 from streamda.records.classes import ClassChange
 from streamda.records.record import Record
 from streamda.wire.messages import Refusal, unknown_stream
+
+
+def _roll_back(adapter: Adapter) -> None:
+    try:
+        adapter.rollback()
+    except ValueError as error:
+        raise Refusal("not_possible", str(error)) from None
+
+
+_ACTIONS = {
+    "freeze": (Adapter.freeze, "frozen: model {} goes on answering, and nothing is learned"),
+    "resume": (Adapter.resume, "learning again"),
+    "reset": (Adapter.reset, "reset: the source model answers, and learning starts afresh"),
+    "rollback": (_roll_back, "rolled back to model {}, and frozen until it is resumed"),
+}
+
+
+def control(call: Call) -> Result:
+    if call.request.action == "forget":
+        return _forget(call)
+    stream, tunings = call.stream, call.fleet.tunings
+    stream.learn_held()
+    if call.request.action == "reset":
+        tunings.abandon(stream)
+        stream.error = stream.progress.drifted_at = None
+    elif stream.error is not None:
+        raise Refusal("not_possible", stream.error)
+    if call.request.action == "tune":
+        tunings.request(stream)
+        return Result({"message": "queued for tuning"})
+    (action, done), aside = _ACTIONS[str(call.request.action)], stream.status.labels_set_aside
+    stream.tell(action, call.key, call.request.decided_at)
+    message = done.format(stream.status.version)
+    if (aside := stream.status.labels_set_aside - aside) > 0:
+        message += f"; {aside:,} label(s) are set aside until they are given again"
+    return Result({"message": message}, saved=[stream], checkpoint=True)
 
 
 def checkpoint(call: Call) -> Result:
@@ -59,7 +99,7 @@ def adopt(call: Call) -> Result:
         stream.restore(source, state)
         stream.progress.supersede(here.progress.since)
     else:
-        stream.change(lambda adapter: adapter.follow_record())
+        stream.change(Adapter.follow_record)
     if other.status().rows:  # `other` is the copy that does not go on.
         stream.change(lambda adapter: adapter.missed_rows(other))
     fleet.changed(stream)
@@ -72,7 +112,7 @@ def adopt(call: Call) -> Result:
     return Result({}, saved=[stream], checkpoint=True)
 
 
-def forget(call: Call) -> Result:
+def _forget(call: Call) -> Result:
     """Delete a stream. One that has moved is deleted only if its record is as it was copied."""
     name, has_moved = call.names[0], call.request.have is not None
     if has_moved and call.request.have != _digest(call.stream):
