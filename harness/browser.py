@@ -64,16 +64,28 @@ def serving_page(client, pictures=None, *more_parts):
     from streamda.web.classes import Classes
     from streamda.web.fleet import Fleet
     from streamda.web.models import Models
-    from streamda.web.server import Server
 
     fleet = Fleet(client, pictures and PictureFolder(pictures))
     parts = fleet, Classes(client), Models(client, None, pictures), *more_parts
+    with running_server(*parts) as link:
+        yield link
+
+
+@contextmanager
+def running_server(*parts):
+    """Yields the link of a page with these parts, and afterwards ends its threads and sockets."""
+    from waitress.wasyncore import close_all
+
+    from streamda.web.server import Server
+
     server = Server([part.routes() for part in parts], 0)
     Thread(target=server.run, daemon=True).start()
     try:
         yield server.link
     finally:
-        server.close()
+        waitress = server._server
+        waitress.task_dispatcher.shutdown()
+        waitress.trigger.pull_trigger(lambda: close_all(waitress._map))
 
 
 class Browser:

@@ -7,7 +7,6 @@ from streamda.cli.options import argument, connecting, embedding, option, output
 from streamda.cli.rollout import rollout
 from streamda.cli.views.output import TERMINAL, say
 from streamda.files.outputs import check_outputs
-from streamda.fleet.refit import FleetSample
 
 
 def refit(
@@ -24,6 +23,8 @@ def refit(
     dask: embedding.Dask = None,
 ) -> None:
     """Fit the next source model to all cameras. With --pictures, train its backbone too."""
+    from streamda.fleet.refit import FleetSample
+
     check_outputs({"source model": output})
     if (folders or backbone) and not pictures:
         raise ValueError("training a backbone also needs the cameras' crops; add --pictures DIR")

@@ -18,7 +18,6 @@ from streamda.project.supervisor import claiming, running_parts
 from streamda.web.classes import Classes
 from streamda.web.fleet import Fleet
 from streamda.web.models import Models
-from streamda.web.project import ProjectViews
 from streamda.web.server import Server
 
 
@@ -30,6 +29,8 @@ def start(
     """Go from a camera's address to live answers, on a page in the browser."""
     for stop in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
         signal.signal(stop, lambda *_: sys.exit(0))
+    from streamda.web.project import ProjectViews  # which takes a second to import
+
     logs.configure("text")
     threadpool_limits(1)  # A second BLAS thread would only take a core from the cameras.
     project = Project(folder)

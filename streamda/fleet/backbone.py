@@ -29,13 +29,8 @@ def refit_backbone(
     if not how.dask:
         training.check_torch("by leaving out --pictures")
     training.lower_priority()
-    old, classes, progress, folder = (
-        fleet.model,
-        fleet.classes,
-        fleet.progress,
-        PictureFolder(crops),
-    )
-    start = training.starting_backbone(old, backbone)
+    old, classes, progress = fleet.model, fleet.classes, fleet.progress
+    start, folder = training.starting_backbone(old, backbone), PictureFolder(crops)
     is_frozen = old.extractor == str(start.extractor)  # Its file may be known only to `start`.
     served = start if is_frozen else backbone_for(old.extractor, carried=old.backbone)
     source = samples.source_pictures(old, classes, start, folders)

@@ -38,11 +38,10 @@ class FleetSample:
         changes = tuple(ClassChange(*each) for each in header["changes"])
         self.classes = ClassList(self.model.classes.tolist(), changes)
         self.cameras: dict[str, Examples] = {}
+        n = quota(len(streams))
         with progress.counting("Sampling", len(streams)) as advance:
             for name, stream in streams.items():
-                header, payload = client.ask(
-                    stream["endpoint"], "examples", name, n=quota(len(streams))
-                )
+                header, payload = client.ask(stream["endpoint"], "examples", name, n=n)
                 rows = np.frombuffer(payload, "<f4").reshape(header["shape"])
                 self.cameras[name] = Examples(rows, *(header[x] for x in Examples._fields[1:]))
                 advance(1)

@@ -51,8 +51,6 @@ def one_source(report: Record, named: Collection[str]) -> str | None:
 
 def chosen_source(report: Record, named: str | None, camera: str | None = None) -> str | None:
     """The source of this camera, or the one that is named, or else the first of several."""
-    choices, named = (
-        source_choices(report),
-        report["streams"][camera]["source"] if camera else named,
-    )
+    choices = source_choices(report)
+    named = report["streams"][camera]["source"] if camera else named
     return named if named in choices else min(choices, default=None)

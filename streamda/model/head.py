@@ -89,7 +89,9 @@ def fit_recipe(features: Matrix, labels: Indices, recipe: Recipe) -> Head:
     centre = class_means(features, labels).mean(0)  # so that a large class does not own the origin
     scale = feature_scale(features, recipe.floor)
     rows = (features - centre) / scale
-    weights, bias = _logistic(rows, labels, steadied=recipe.prototypes)
+    strength = np.full(len(rows), 3.0 if recipe.prototypes else 100.0)
+    how = {"fit_intercept": not recipe.prototypes, "class_weight": "balanced"}
+    weights, bias = logistic(rows, labels, strength, **how)
     if recipe.prototypes:
         prototypes = _prototypes(rows, labels)
         weights = weights / spread(rows @ weights) + prototypes / spread(rows @ prototypes)
@@ -107,17 +109,13 @@ def feature_scale(features: Matrix, floor: float) -> Vector:
     return scale
 
 
-def _logistic(rows: Matrix, labels: Indices, *, steadied: bool) -> tuple[Matrix, Vector]:
-    regression = LogisticRegression(
-        fit_intercept=not steadied, class_weight="balanced", max_iter=200
-    )
+def logistic(rows: Matrix, labels: Indices, weights: Vector, **how: Any) -> tuple[Matrix, Vector]:
+    """A logistic regression's weights and bias. The rows' weights do what scikit-learn's C does."""
     with warnings.catch_warnings():
         # Cross-validation judges the result, converged or not, and few rows a class are allowed.
         warnings.simplefilter("ignore", ConvergenceWarning)
         warnings.filterwarnings("ignore", "The number of unique classes")
-        # Weighting every row alike does what C does, and scikit-learn is renaming C.
-        regression.fit(rows, labels, np.full(len(rows), 3.0 if steadied else 100.0))
-    return linear_map(regression)
+        return linear_map(LogisticRegression(max_iter=200, **how).fit(rows, labels, weights))
 
 
 def linear_map(regression: Any) -> tuple[Matrix, Vector]:

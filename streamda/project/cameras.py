@@ -1,12 +1,13 @@
 """Adding cameras to a project, editing their regions, and telling what each one sees."""
 
 import fcntl
-import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from importlib.util import find_spec
 from typing import Any
 from urllib.parse import quote
+
+from msgspec.structs import asdict
 
 from streamda.extras import WATCH, WATCH_MODULES, install_command
 from streamda.pictures.cameras_file import Camera, resolved
@@ -15,7 +16,7 @@ from streamda.pictures.regions import Box, in_shares, place
 from streamda.pictures.stills import Unreadable
 from streamda.project import simulated
 from streamda.project.folder import CROPS, Project, read_toml
-from streamda.project.live import LiveFiles
+from streamda.project.live import Live, LiveFiles
 from streamda.wire.messages import check_stream_name
 
 
@@ -89,12 +90,9 @@ class Cameras:
         for name, camera in ({only: project.camera(only)} if only else project.cameras()).items():
             live = LiveFiles(project.live, name).read()
             size = camera.size or live.size or (16, 9)
-            report, states = (live.report, live.states) if is_watched else (None, {})
-            regions = [
-                {"name": x, "box": in_shares(box, size)} for x, box in camera.regions.items()
-            ]
-            facts = {"name": name, "size": size, "regions": regions}
-            found.append(facts | {"report": report, "states": states})
+            boxes = [{"name": x, "box": in_shares(box, size)} for x, box in camera.regions.items()]
+            facts = {"name": name, "size": size, "regions": boxes}
+            found.append(asdict(live if is_watched else Live()) | facts)
         return found
 
     @contextmanager
@@ -102,13 +100,10 @@ class Cameras:
         """One edit at a time, across the page's threads and any commands."""
         from streamda.pictures.cameras_editing import editing
 
-        descriptor = os.open(self._project.root, os.O_RDONLY)
-        try:
-            fcntl.flock(descriptor, fcntl.LOCK_EX)
+        with self._project.settings_file.open() as lock:  # An edit replaces the cameras' own file.
+            fcntl.flock(lock, fcntl.LOCK_EX)
             with editing(self._project.cameras_file) as file:
                 yield file
-        finally:
-            os.close(descriptor)
 
 
 def _with_login(source: str, user: str, password: str) -> str:

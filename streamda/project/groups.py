@@ -52,8 +52,7 @@ class Groups:
             refs += _waiting(crops / slug(name), each, passed, most)
         names, numbers = np.unique(list(given.values()), return_inverse=True)
         if named := list(given):
-            chosen = even_sample(numbers, NAMED_CROPS)
-            refs += [named[number] for number in chosen]
+            refs += [named[number] for number in even_sample(numbers, NAMED_CROPS)]
         refs, vectors = self._vectors({ref: sources.get(ref) or crops / ref for ref in refs})
         number_of = dict(zip(given, numbers, strict=True))
         classes, known = np.array([number_of.get(ref, -1) for ref in refs], int), None

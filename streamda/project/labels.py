@@ -10,11 +10,11 @@ from collections import Counter, defaultdict
 from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
+from typing import Any
 from unicodedata import normalize
 
 import numpy as np
 
-from streamda.cameras.following import Served, served_for
 from streamda.client.client import Client
 from streamda.files.labels import read_labels
 from streamda.files.outputs import replacing
@@ -23,7 +23,6 @@ from streamda.jobs import Job
 from streamda.pictures.names import CROP, crop_ref, is_crop, slug, under_camera
 from streamda.pictures.stills import read_picture
 from streamda.project.folder import Project
-from streamda.wire.messages import Refusal
 
 NAME_BYTES = 200  # of a class, whose name is a folder's
 
@@ -33,7 +32,7 @@ class Labels:
 
     def __init__(self, project: Project) -> None:
         self._project, self._client, self.training = project, Client(project.endpoint), Job()
-        self._served: list[Served] = []  # the last one, so that its backbone is loaded once
+        self._served: list[Any] = []  # the last one, so that its backbone is loaded once
 
     def source_files(self) -> dict[str, Path]:
         """The crops among the source pictures, by ref."""
@@ -47,8 +46,8 @@ class Labels:
             return given
         now = {str(old): str(x.name) for x in self._client.classes() for old in x.earlier_names}
         given = {ref: now.get(name, name) for ref, name in given.items()}
-        for camera in self._project.cameras():
-            with suppress(Refusal):  # It has sent no frame yet.
+        for camera, status in self._client.status()["streams"].items():
+            if status["labels"]:  # A camera without any needs no request.
                 rows = (row for row in self._client.labels(camera) if is_crop(row.ref))
                 given |= {under_camera(row.ref, camera): str(row.label) for row in rows}
         return given
@@ -79,8 +78,7 @@ class Labels:
             folder = self._project.labelled / ref.partition("/")[0] / name
             folder.mkdir(parents=True, exist_ok=True)
             if ref in earlier:
-                file.replace(folder / Path(ref).name)
-                _tidy(file.parent)
+                os.renames(file, folder / file.name)  # which removes a folder that it leaves empty
             else:
                 with replacing(folder / Path(ref).name) as draft:
                     shutil.copyfile(file, draft)
@@ -99,15 +97,14 @@ class Labels:
             return
         for file in filter(None, map(self.source_files().get, refs)):
             file.unlink(missing_ok=True)
-            _tidy(file.parent)
+            with suppress(OSError):  # The folder still holds other pictures.
+                os.removedirs(file.parent)
 
     def rename(self, old: str, new: str) -> None:
         """Before the first model, rename a class. If `new` is another class, the two merge."""
-        if self._project.model.exists():
+        if self._has_model():
             raise ValueError("there is a model now, so use its classes: `streamda classes`")
-        if not (refs := [ref for ref, name in self.given().items() if name == old]):
-            raise ValueError(f"no crop is named {old!r}")
-        self.name(refs, new, instead_of=old)
+        self.name([ref for ref, name in self.given().items() if name == old], new, instead_of=old)
 
     def _has_model(self) -> bool:
         """Raises ValueError during the first training, since its model would miss the change."""
@@ -116,6 +113,8 @@ class Labels:
         return self._project.model.exists()
 
     def _teach(self, refs: Sequence[str], name: str) -> None:
+        from streamda.cameras.following import served_for  # which takes a second to import
+
         crops, client, by_camera = self._project.crops, self._client, self._by_camera(refs)
         pictures = {ref: read_picture(crop_file(crops, ref)) for ref in refs}
         classes = client.change_classes("add", [name])  # which changes nothing if it is there
@@ -152,9 +151,3 @@ def _check_folder_name(name: str) -> None:
             f"{name!r} cannot name a folder, and each class is a folder until the first training; "
             "choose another name now, and rename the class afterwards"
         )
-
-
-def _tidy(folder: Path) -> None:
-    """Remove a class's folder, and then its camera's, if nothing is left in them."""
-    with suppress(OSError):
-        os.removedirs(folder)

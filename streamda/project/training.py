@@ -1,14 +1,13 @@
 """A project's first model, from its named crops."""
 
 from streamda.jobs import Progress
-from streamda.pictures.backbone import builtin
-from streamda.pictures.backbone.loading import Choice
 from streamda.project.folder import Project
 
 
 def train_first_model(project: Project, network: bool, progress: Progress) -> None:
     """Fit on the built-in backbone, or with `network` as `streamda fit` does, which needs torch."""
     # The page starts without the `watch` extra, which these need.
+    from streamda.pictures.backbone import builtin, loading
     from streamda.pictures.fitting import fit_folders
     from streamda.pictures.training import lower_priority
 
@@ -21,7 +20,7 @@ def train_first_model(project: Project, network: bool, progress: Progress) -> No
     if network:
         lower_priority()
     folders = sorted({file.parents[1] for file in files})
-    choice = Choice(None if network else builtin.NAME)
+    choice = loading.Choice(None if network else builtin.NAME)
     model = fit_folders(folders, choice=choice, progress=progress, train=network)
     if lost := classes - set(map(str, model.classes)):
         raise ValueError(f"the name {min(lost)!r} is not read as a class beside the others")

@@ -1,18 +1,15 @@
 """The pooled linear fit, and the source model around it."""
 
-import warnings
 from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
-from sklearn.exceptions import ConvergenceWarning
-from sklearn.linear_model import LogisticRegression
 
 from streamda.arrays import Indices, Matrix, Vector
 from streamda.inputs import Label
 from streamda.model.affine import Affine
 from streamda.model.bar import Bar
-from streamda.model.head import Head, feature_scale, linear_map, principal_axes
+from streamda.model.head import Head, feature_scale, logistic, principal_axes
 from streamda.model.scores import contrasts, spread
 from streamda.model.source import AXES, SAMPLE_ROWS, SourceModel, even_sample
 from streamda.refitting.pool import SOURCE, Pool, capped
@@ -63,7 +60,9 @@ def _pooled_head(old: SourceModel, outputs: Indices, pool: Pool) -> PoolHead:
     centre, scale = means.mean(0), feature_scale(pool.rows, FLOOR)
     rows, means = (pool.rows - centre) / scale, (means - centre) / scale
 
-    weights, bias = _logistic(rows, labels, STRENGTH * importance)
+    mass = np.bincount(labels, importance)
+    balanced = STRENGTH * importance * mass.mean() / mass[labels]
+    weights, bias = logistic(rows, labels, balanced, fit_intercept=False)
     prototypes = _prototypes(rows - means[labels], means, importance)
     size = spread(rows @ weights + bias)
     weights, bias = weights / size + prototypes / spread(rows @ prototypes), bias / size
@@ -90,15 +89,6 @@ def _old_share(old: SourceModel, pool: Pool, importance: Vector) -> float:
 def _class_means(rows: Matrix, labels: Indices, importance: Vector) -> Matrix:
     members = (labels == label for label in range(labels.max() + 1))
     return np.array([np.average(rows[each], 0, importance[each]) for each in members], np.float32)
-
-
-def _logistic(rows: Matrix, labels: Indices, importance: Vector) -> tuple[Matrix, Vector]:
-    mass = np.bincount(labels, importance)
-    regression = LogisticRegression(fit_intercept=False, max_iter=200)
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore", ConvergenceWarning)
-        warnings.filterwarnings("ignore", "The number of unique classes")
-        return linear_map(regression.fit(rows, labels, importance * mass.mean() / mass[labels]))
 
 
 def _prototypes(residuals: Matrix, means: Matrix, importance: Vector) -> Matrix:

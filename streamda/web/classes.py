@@ -23,12 +23,7 @@ class Classes:
         report = self.client.status(camera)
         source = chosen_source(report, source, camera)
         classes = [x._asdict() | {"name": json.dumps(x.name)} for x in self.client.classes(source)]
-        return {
-            "sources": source_choices(report),
-            "source": source,
-            "classes": classes,
-            "is_operator": report["daemon"].get("role") == "operator",
-        }
+        return {"sources": source_choices(report), "source": source, "classes": classes}
 
     def change(
         self, action: str, names: list[str], source: str | None = None, camera: str | None = None

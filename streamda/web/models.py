@@ -9,8 +9,6 @@ from platformdirs import user_state_path
 
 from streamda.client.client import Client
 from streamda.daemon.storage.files import stem_of
-from streamda.extras import PICTURES, install_command, torch_installed
-from streamda.fleet.refit import FleetSample
 from streamda.fleet.rollout import Rollout
 from streamda.fleet.sources import chosen_source, plans_of, source_choices, streams_of
 from streamda.jobs import Job, JobState, Progress
@@ -46,8 +44,6 @@ class Models:
             "classes": sum(each.in_model for each in classes),
             "added": [(json.dumps(x.name), x.labels) for x in classes if not x.in_model],
             "can_go_back": any(plan["previous"] or plan["exceptions"] for plan in plans),
-            "is_operator": report["daemon"].get("role") == "operator",
-            "backbone_obstacle": self._backbone_obstacle(next(iter(plans))),
             "next": _summary(file) if (file := self._file(source)).exists() else None,
         }
 
@@ -55,6 +51,8 @@ class Models:
         return self._job.state
 
     def train(self, source: str | None, backbone: bool) -> None:
+        if backbone and not self._crops:
+            raise ValueError("this needs the cameras' crops: start the page with --pictures DIR")
         self._folder.mkdir(mode=0o700, parents=True, exist_ok=True)
         crops = self._crops if backbone else None
         self._job.start("train", partial(_train, self._client, source, self._file(source), crops))
@@ -74,21 +72,17 @@ class Models:
     def _file(self, source: str | None) -> Path:
         return self._folder / (f"next-{stem_of(source)}.sda" if source else "next.sda")
 
-    def _backbone_obstacle(self, plan: Json) -> str | None:
-        if not (plan["trainable"] and self._crops):
-            return "This needs a model that was fitted on pictures, and the crops: --pictures DIR."
-        return None if torch_installed() else f"This needs torch: {install_command(*PICTURES)}"
-
 
 def _summary(file: Path) -> Json:
-    model = SourceModel.load(file)
-    time, judgement = file.stat().st_mtime, model.refit_verdict
-    return {"fingerprint": model.fingerprint, "time": time, "judgement": judgement}
+    model, time = SourceModel.load(file), file.stat().st_mtime
+    return {"fingerprint": model.fingerprint, "time": time, "judgement": model.refit_verdict}
 
 
 def _train(
     client: Client, source: str | None, file: Path, crops: Path | None, progress: Progress
 ) -> None:
+    from streamda.fleet.refit import FleetSample  # which takes a second to import
+
     fleet = FleetSample(client, source, progress)
     if crops:
         from streamda.fleet.backbone import refit_backbone  # which needs the `watch` extra

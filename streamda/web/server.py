@@ -13,7 +13,6 @@ from typing import Any
 import msgspec
 from flask import Blueprint, Flask, Response, abort, redirect, request
 from waitress.server import create_server
-from waitress.wasyncore import close_all
 from werkzeug.exceptions import HTTPException
 
 Json = dict[str, Any]
@@ -55,23 +54,13 @@ class Server:
         logging.getLogger("waitress.queue").disabled = True  # pictures always queue
         app = _app(parts)
         _restrict(app, token, {ticket})
-        self._sockets: dict[int, Any] = {}
-        self._server: Any = create_server(
-            app,
-            self._sockets,
-            sockets=[listener],
-            threads=THREADS,
-            max_request_body_size=MAX_REQUEST_BYTES,
+        self._server = create_server(
+            app, sockets=[listener], threads=THREADS, max_request_body_size=MAX_REQUEST_BYTES
         )
 
     def run(self) -> None:
         """Serve until Ctrl-C."""
         self._server.run()
-
-    def close(self) -> None:
-        """Finish the requests under way, and end `run` in another thread."""
-        self._server.task_dispatcher.shutdown()
-        self._server.trigger.pull_trigger(lambda: close_all(self._sockets))
 
 
 def part(name: str, reads: Iterable[View], changes: Iterable[View]) -> Blueprint:

@@ -1,11 +1,10 @@
 """The page's views of a project, by keyboard, by touch and on a phone. No camera runs."""
 
-from threading import Thread
-
 import pytest
 
 pytest.importorskip("av", reason="needs the watch extra")
 
+from harness.browser import running_server
 from harness.daemons import wait_for
 from harness.projects import store_crops
 from streamda.project import simulated
@@ -13,7 +12,6 @@ from streamda.project.cameras import Cameras
 from streamda.project.folder import Project
 from streamda.project.live import Live, LiveFiles
 from streamda.web.project import ProjectViews
-from streamda.web.server import Server
 from streamda.wire.cameras import CameraReport, Move
 
 ENTER, TAB, SHIFT, DELETE, RIGHT, DOWN = "\ue007", "\ue004", "\ue008", "\ue017", "\ue014", "\ue015"
@@ -24,14 +22,12 @@ def project(tmp_path, monkeypatch, browser):
     monkeypatch.setenv("STREAMDA_CACHE", str(tmp_path / "cache"))
     project = Project(tmp_path / "folder")
     Cameras(project).add("lot", simulated.SOURCE)
-    server = Server([ProjectViews(project).routes()], 0)
-    Thread(target=server.run, daemon=True).start()
-    browser.open(f"{server.link}#view=live&camera=lot")
-    browser.wait_for_text(".regions", "bay 2")
-    yield project
-    browser.check_layout()
-    browser.open("about:blank")
-    server.close()
+    with running_server(ProjectViews(project)) as link:
+        browser.open(f"{link}#view=live&camera=lot")
+        browser.wait_for_text(".regions", "bay 2")
+        yield project
+        browser.check_layout()
+        browser.open("about:blank")
 
 
 def wait_for_box(project, region, box):

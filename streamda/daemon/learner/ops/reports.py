@@ -32,7 +32,6 @@ def status(call: Call) -> Result:
     first = registry.target(request.source or next(iter(sources)))
     daemon = _source_fields(streams[0].source if request.stream else first) | {
         "version": __version__,
-        "role": call.role,
         "sources": sources,
         "tuning": fleet.tunings.words,
         "stale_after": fleet.settings.stale_after,
@@ -95,7 +94,6 @@ def _source_fields(source: Source) -> dict[str, Any]:
         "renamed_classes": source.class_list.renamed(),
         "columns": source.columns,
         "extractor": source.extractor,
-        "trainable": source.model.pictures is not None,
         "fingerprint": source.fingerprint,
     }
 

@@ -24,7 +24,7 @@ import {
 import { addClass, mergeClass, renameClass, sourceMenu, splitClass } from "./editing.js";
 
 /** @typedef {{name: string, labels: number, in_model: boolean, earlier_names: (string | number)[]}} Class */
-/** @typedef {{sources: string[], source: string | null, classes: Class[], is_operator: boolean}} Listing */
+/** @typedef {{sources: string[], source: string | null, classes: Class[]}} Listing */
 
 stylesheet(new URL("classes.css", import.meta.url));
 
@@ -75,7 +75,6 @@ function open(page) {
       hint,
       waits &&
         el("span", {}, "To teach an added class, label a few of its pictures and ", train, ". "),
-      !listing.is_operator && "To rename or merge, start the page with an operator's key.",
     );
     hint.hidden = !hint.textContent;
     showRows();
@@ -101,7 +100,7 @@ function open(page) {
       await refresh();
       if (document.activeElement === document.body) filter.focus();
     }
-    return button(text, run, { ariaLabel, disabled: !listing.is_operator });
+    return button(text, run, { ariaLabel });
   }
 
   /** @param {Class} each */

@@ -48,8 +48,6 @@ import { jobPanel } from "./job.js";
  * @property {number} classes
  * @property {[string, number][]} added the classes that the model lacks, with their labels
  * @property {boolean} can_go_back
- * @property {boolean} is_operator
- * @property {string | null} backbone_obstacle
  * @property {Next | null} next
  */
 
@@ -139,7 +137,7 @@ function open(page) {
   function control(text, action, { className = "", disabled = false } = {}) {
     return button(text, action, {
       className,
-      disabled: disabled || running || !state?.is_operator,
+      disabled: disabled || running,
     });
   }
 
@@ -149,9 +147,7 @@ function open(page) {
     fill(menu, sourceMenu("models", state));
     const aside = el("div", { className: "stack" }, inUse(state));
     const main = el("div", { className: "stack" }, nextModel(state), training(state));
-    const needsKey = "Training and rollouts need an operator's key: start the page with --key.";
-    const obstacle = !state.is_operator && el("p", { className: "callout poor" }, needsKey);
-    fill(content, obstacle, el("div", { className: "columns" }, main, aside));
+    fill(content, el("div", { className: "columns" }, main, aside));
   }
 
   /** @param {State} state */
@@ -208,10 +204,10 @@ function open(page) {
   }
 
   /** @param {State} state */
-  function training({ next, cameras, backbone_obstacle }) {
+  function training({ next, cameras }) {
     const quick = "Fits the classifier to all cameras and their labels, which takes seconds.";
     const slow =
-      "Also trains the backbone on the cameras' pictures. It takes minutes, and gains more.";
+      "Also trains the backbone on the cameras' pictures. It needs torch, takes minutes, and gains more.";
     const className = next ? "" : "primary";
     return panel(
       "Train",
@@ -219,9 +215,9 @@ function open(page) {
       control("Train the next model", () => train(false), { className, disabled: !cameras }),
       el("p", { className: "quiet" }, quick),
       control("Train with the backbone", () => train(true), {
-        disabled: !cameras || !!backbone_obstacle,
+        disabled: !cameras,
       }),
-      el("p", { className: "quiet" }, ...withCode(backbone_obstacle ?? slow)),
+      el("p", { className: "quiet" }, slow),
     );
   }
 }
