@@ -17,6 +17,7 @@ FEWEST_TESTED = 16  # labels of a camera, before they can be said to be arbitrar
 # Agreement is measured in standard deviations of the agreement that chance gives.
 SIGNIFICANT = 1.5
 GROWTH = 1 / 3  # or this many times √labels: many can do more harm, and can show more
+CLEARLY = 1.0  # by so much, arbitrary labels fall short of half of the best possible agreement
 ARBITRARY = "its labels fit neither the model nor each other"
 
 
@@ -40,7 +41,7 @@ def is_arbitrary(model: SourceModel, examples: Examples, classes: ClassList) -> 
     """Whether a camera's labels look shuffled: they fit neither the model nor each other.
 
     Labels that only disagree with the model are kept, since that camera has most to teach. So are
-    labels too few to tell: their agreement must also fall clearly short of half of the possible.
+    labels that are too few, or too one-sided, to show much agreement even if they were right.
     """
     told, labels = examples.told, np.array(classes.numbers(examples.labels))
     if told < FEWEST_TESTED:
@@ -52,7 +53,7 @@ def is_arbitrary(model: SourceModel, examples: Examples, classes: ClassList) -> 
     answers = np.array(classes.numbers(model.predict(examples.rows[:told]).tolist()))
     opinions = answers, labels[similarity.argmax(1)]
     agreements, bests = zip(*(_agreement(labels[:told], x) for x in opinions), strict=True)
-    needed = min(max(SIGNIFICANT, GROWTH * told**0.5), max(bests) / 2 - 1)
+    needed = min(max(SIGNIFICANT, GROWTH * told**0.5), max(bests) / 2 - CLEARLY)
     return bool(max(*agreements, _cohesion(points[:told], labels[:told])) < needed)
 
 
