@@ -63,6 +63,15 @@ def play(client: Client, camera: str, files: list[Path], model: SourceModel) -> 
     return np.array(answers, str) == classes_of(files)
 
 
+def embed_labels(client: Client, crops: Path, model: SourceModel) -> None:
+    """Embed the labelled pictures with a new backbone, as `watch` does after a rollout."""
+    embed = embedder(model)
+    for camera in client.status()["streams"]:
+        if kept := [row for row in client.kept(camera) if not row.embedded]:
+            rows = embed(read_picture(crops / camera / row.ref) for row in kept)
+            client.embed(camera, rows, [row.key for row in kept], model.extractor)
+
+
 def measure_refit(pictures: Path, model: Path, arguments: argparse.Namespace) -> None:
     """Everything learns from each camera's earlier pictures, and is scored on its later ones."""
     earlier, later, scores = {}, {}, {}
@@ -83,11 +92,12 @@ def measure_refit(pictures: Path, model: Path, arguments: argparse.Namespace) ->
                 client.label(camera, {item.ref: item.ref.partition("/")[0] for item in offered})
             if refit:
                 new, began = pictures / "next.sda", sum(os.times()[2:4])
-                flags = "--pictures", pictures / "cameras", "--to", daemon.endpoint, "--timeout", 60
-                streamda("refit", "-o", new, "--seed", arguments.seed, *flags)
+                crops, to = pictures / "cameras", ("--to", daemon.endpoint, "--timeout", 60)
+                streamda("refit", "-o", new, "--seed", arguments.seed, "--pictures", crops, *to)
                 print(f"The refit took {sum(os.times()[2:4]) - began:.0f} CPU-seconds.")
-                streamda("rollout", new, "--force", *flags)  # whatever the verdict, it is scored
+                streamda("rollout", new, "--force", *to)  # whatever the verdict, it is scored
                 served = SourceModel.load(new)
+                embed_labels(client, crops, served)
             scores[name] = [play(client, camera, files, served) for camera, files in later.items()]
     if arguments.peers:
         rng = np.random.default_rng(arguments.seed)
