@@ -29,8 +29,8 @@ from streamda.files.reader import Layout
 from streamda.files.recording import Recording, join
 from streamda.pictures import samples
 from streamda.pictures.backbone.loading import DEFAULT, SMALL, backbone_for, open_backbone
-from streamda.pictures.comparison import compare
 from streamda.pictures.embedding import Sampling
+from streamda.pictures.fitting import compare
 from streamda.pictures.recordings import read_pictures
 from streamda.pictures.training import STEPS, Training, train_model
 

@@ -9,8 +9,8 @@ from scipy import sparse
 from harness.suites import Domain
 from streamda.adaptation.evidence import Evidence
 from streamda.adaptation.gate import RANK
-from streamda.adaptation.memory.copies import are_distinct, signatures
-from streamda.adaptation.methods.inputs import describe
+from streamda.adaptation.memory.memory import are_distinct, signatures
+from streamda.adaptation.methods.learned import describe
 from streamda.adaptation.methods.network import Inputs
 from streamda.arrays import Indices, Matrix
 from streamda.model.head import RECIPES, Head, fit_recipe, principal_axes

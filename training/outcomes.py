@@ -10,12 +10,12 @@ from harness.fleets import ORDERS, SCORED_CLASS_ROWS, fleets, messages
 from harness.suites import SUITES
 from streamda import Adapter, SourceModel
 from streamda.adaptation.calibration import Figures
-from streamda.adaptation.confidence import accuracy_figures
 from streamda.adaptation.evidence import Evidence
 from streamda.adaptation.guard.allowance import hard_limit, room, undoes_an_offset
 from streamda.adaptation.guard.guard import STEPS, changed_shares
 from streamda.adaptation.methods.learned import LearnedAlignment
 from streamda.adaptation.methods.method import Candidate
+from streamda.adaptation.outputs import accuracy_figures
 from streamda.arrays import Indices, Matrix, Vector
 from streamda.model.source import even_sample
 from training.episodes import stream_order

@@ -16,7 +16,7 @@ from streamda.adaptation.labels.review import Scene, offers
 from streamda.adaptation.labels.scorecard import accuracies
 from streamda.adaptation.labels.store import MOST_UNANSWERED, Answer
 from streamda.adaptation.labels.view import takes_rows_of
-from streamda.adaptation.memory.copies import signatures
+from streamda.adaptation.memory.memory import signatures
 from streamda.adaptation.memory.rows import Rows, bounded
 from streamda.adaptation.status import Status
 from streamda.adaptation.tuning_input import ROWS_AFTER_CHANGE, TRAINING_ROWS, TuningInput

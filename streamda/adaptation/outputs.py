@@ -1,18 +1,26 @@
-"""A stream's outputs: the source's classes, the open setting's "unknown", and their confidence."""
+"""A stream's outputs: the source's classes, the open setting's "unknown", and their confidence.
+
+The logits are scaled so that their mean confidence equals a guess at the stream's accuracy.
+"""
 
 from dataclasses import replace
 from functools import lru_cache
 from typing import Any
 
-from streamda.adaptation.confidence import accuracy_figures, sharpness
+import numpy as np
+from scipy.optimize import brentq
+
+from streamda.adaptation.calibration import Figures
 from streamda.adaptation.evidence import Evidence
 from streamda.adaptation.memory.packing import rounded
 from streamda.adaptation.methods.method import Candidate
 from streamda.adaptation.settings import AdapterSettings
 from streamda.adaptation.unknown import with_bar, with_unknown
+from streamda.arrays import Indices, Matrix
 from streamda.inputs import BadRows, Label, as_labels
 from streamda.model.affine import Affine
-from streamda.model.predictor import Predictor
+from streamda.model.predictor import Predictor, softmax
+from streamda.model.scores import by_class
 from streamda.model.source import SourceModel
 from streamda.records.classes import UNKNOWN, ClassList
 
@@ -76,3 +84,38 @@ def with_outputs(
     figures = accuracy_figures(evidence, served, proposed, candidate.confidence)
     accuracy = sum(settings.calibration.accuracy[name] * figures[name] for name in figures)
     return model.scaled(sharpness(model.logits(evidence.rows), accuracy))
+
+
+def accuracy_figures(
+    evidence: Evidence, served: Indices, proposed: Indices, confidence: float
+) -> Figures:
+    """The signs of how often the `served` answers are right.
+
+    `proposed` are the method's answers, of which the guard may have let only some through, and
+    `confidence` is the method's guess at their accuracy.
+    """
+    return {
+        "confidence": confidence,
+        "source_confidence": mean_confidence(evidence.source_logits),
+        "votes": max(evidence.support(served)),
+        "held_back": float(np.mean(served != proposed)),
+    }
+
+
+def mean_confidence(logits: Matrix) -> float:
+    return float(softmax(by_class(logits)).max(1).mean())
+
+
+def sharpness(logits: Matrix, accuracy: float) -> float:
+    """The factor for these logits at which their mean confidence equals the accuracy."""
+    # No guess is good enough to call a model certain, or no better than chance.
+    chance: float = 1 / logits.shape[1]
+    accuracy = chance + (1 - chance) * float(np.clip((accuracy - chance) / (1 - chance), 0.1, 0.99))
+
+    def excess(log_factor: float) -> float:
+        return mean_confidence(2**log_factor * logits) - accuracy
+
+    low, high = -6.0, 6.0
+    if excess(low) >= 0 or excess(high) <= 0:
+        return float(np.exp2(low if excess(low) >= 0 else high))
+    return float(2 ** brentq(excess, low, high, xtol=0.02))

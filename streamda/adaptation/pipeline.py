@@ -15,8 +15,7 @@ from streamda.adaptation.labels.refs import Digests, note_reuse
 from streamda.adaptation.labels.relevance import Stored
 from streamda.adaptation.labels.store import MOST_SENT, LabelStore
 from streamda.adaptation.memory.blocks import Blocks
-from streamda.adaptation.memory.copies import STILL_COPY, signatures
-from streamda.adaptation.memory.memory import Memory
+from streamda.adaptation.memory.memory import STILL_COPY, Memory, signatures
 from streamda.adaptation.memory.rows import Rows, refs_of
 from streamda.adaptation.outputs import labels_by_row, source_predictor, stream_classes
 from streamda.adaptation.refresher import Outcome, Refresher

@@ -9,7 +9,7 @@ from typing import TypeVar
 
 from msgspec import Struct
 
-from streamda.adaptation.labels.pool import Pool
+from streamda.adaptation.labels.audit import Pool
 from streamda.adaptation.labels.scorecard import Scorecard
 from streamda.adaptation.memory.blocks import BlocksState
 from streamda.adaptation.memory.memory import Memory

@@ -49,9 +49,8 @@ def replay(
     from streamda.model.source import SourceModel
     from streamda.refitting.pool import quota
     from streamda.replay.playback import PlaybackSettings
-    from streamda.replay.predictions import write_predictions
     from streamda.replay.recordings import Replay, leave_out_in_turn, replay_recording
-    from streamda.replay.report import write_report
+    from streamda.replay.report import write_predictions, write_report
     from streamda.replay.summary import describe, summarise
 
     if refit and len(files) < 2:

@@ -30,7 +30,7 @@ from streamda.daemon.keyring import Keyring
 from streamda.daemon.learner.loop import learn
 from streamda.daemon.link import BUFFER_BYTES, Link
 from streamda.daemon.server.fleet import Fleet
-from streamda.daemon.server.front import Front
+from streamda.daemon.server.inbox import Front
 from streamda.daemon.server.loop import Server
 from streamda.daemon.server.router import Router
 from streamda.daemon.settings import Settings

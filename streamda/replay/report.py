@@ -1,5 +1,6 @@
-"""Writes a replay as one HTML page that needs no other file, no script and no network."""
+"""Writes a replay's files: an HTML page that needs no script or network, and a CSV of answers."""
 
+import csv
 from collections.abc import Sequence
 from math import floor, inf
 from pathlib import Path
@@ -9,6 +10,7 @@ import numpy as np
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from streamda.arrays import Mask, Vector
+from streamda.files.labels import Label
 from streamda.files.recording import UNLABELLED
 from streamda.replay import summary as figures
 from streamda.replay.playback import MOMENTS
@@ -101,3 +103,23 @@ def rolling_mean(hits: Mask, window: int) -> Vector:
     counts[window:] -= counts[:-window]
     counts /= np.arange(1, len(hits) + 1).clip(max=window)
     return counts
+
+
+def write_predictions(path: Path, replays: Sequence[Replay]) -> None:
+    with path.open("w", encoding="utf-8", errors="backslashreplace", newline="") as file:
+        # Text is always quoted, so that a spreadsheet which splits at semicolons keeps it whole.
+        writer = csv.writer(file, quoting=csv.QUOTE_NONNUMERIC)
+        writer.writerow(["stream", "row", "label", "frozen", "adapted", "confidence", "model"])
+        for replay in replays:
+            stream, classes = _inert(replay.name), [_inert(name) for name in replay.classes]
+            for row, label in enumerate(replay.labels):
+                answers = classes[replay.frozen[row]], classes[replay.adapted[row]]
+                figures = round(float(replay.confidence[row]), 4), int(replay.versions[row])
+                writer.writerow([stream, row + 1, _inert(label), *answers, *figures])
+
+
+def _inert(value: Label) -> Label:
+    """Text that a spreadsheet would run as a formula gets the apostrophe that marks it as text."""
+    if isinstance(value, str) and value.lstrip().startswith(("=", "+", "-", "@")):
+        return f"'{value}"
+    return value

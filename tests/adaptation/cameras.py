@@ -6,8 +6,8 @@ from msgspec.structs import asdict
 
 from streamda import Adapter
 from streamda.adaptation.state import AdapterState
+from streamda.daemon.storage.checkpoint import with_networks
 from streamda.daemon.storage.frames import pack_array, unpack_array
-from streamda.daemon.storage.schema import with_networks
 
 
 def offset(world, size=1.0, seed=7):

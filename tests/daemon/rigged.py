@@ -12,7 +12,7 @@ from pathlib import Path
 
 from streamda import Adapter
 from streamda.cli.main import main
-from streamda.daemon.learner import commands, tunings, web
+from streamda.daemon.learner import commands, metrics, tunings
 from streamda.daemon.learner.ops.call import Result
 from streamda.daemon.server import loop as server
 from streamda.wire.messages import Refusal
@@ -67,7 +67,7 @@ class FileTrainer:
 if __name__ == "__main__":
     Adapter.partial_fit = partial_fit
     commands.HANDLERS["source"] = source
-    web.HUNG_SECONDS = 2
+    metrics.HUNG_SECONDS = 2
     server.STALLED_SECONDS = int(os.environ.get("STALLED", server.STALLED_SECONDS))
     if "--dask" in sys.argv:
         from streamda.dann import cluster

@@ -19,7 +19,7 @@ from harness.states import feed, lone_stream
 from streamda import SourceModel
 from streamda.daemon.link import Batch
 from streamda.daemon.storage import checkpoint, frames
-from streamda.daemon.storage.schema import Progress
+from streamda.daemon.storage.checkpoint import Progress
 from streamda.daemon.storage.store import Store
 
 MODEL, OTHER_MODEL = "ab" * 32, "cd" * 32

@@ -11,9 +11,9 @@ from harness.daemons import running_daemon
 from harness.pictures import COLOURS, picture, tiny_backbone, trainable_backbone, write_folder
 from streamda import Client, SourceModel
 from streamda.client.records import KeptPicture
+from streamda.fleet.backbone import Example, trained_refit
 from streamda.pictures import training
 from streamda.pictures.backbone.loading import Choice, backbone_for, open_backbone
-from streamda.pictures.refit import Example, trained_refit
 from streamda.pictures.refs import PictureFolder
 from streamda.records.classes import ClassList
 from streamda.refitting.pool import pooled

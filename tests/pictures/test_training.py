@@ -16,7 +16,7 @@ from PIL import Image
 from harness.pictures import picture, tile, trainable_backbone, write_model, write_video
 from streamda import SourceModel
 from streamda.jobs import Progress
-from streamda.pictures import comparison, samples, training
+from streamda.pictures import fitting, samples, training
 from streamda.pictures.backbone import loading
 from streamda.pictures.fitting import fit_folders
 from streamda.records.classes import ClassList
@@ -39,7 +39,7 @@ def write_stripes(folder, count, rng):
 def fit(streamda, backbone_path, monkeypatch, rng):
     monkeypatch.setattr(loading, "DEFAULT", loading.Choice(str(backbone_path)))
     monkeypatch.setattr(loading, "SMALL", loading.Choice(trainable_backbone("small.onnx")))
-    monkeypatch.setattr(comparison, "TEST_STEPS", 60)
+    monkeypatch.setattr(fitting, "TEST_STEPS", 60)
     monkeypatch.setattr(training, "TEST_STEPS", 20)
     monkeypatch.setattr(training, "STEPS", 20)
     for camera in ("gate", "yard"):
@@ -51,7 +51,7 @@ def fit(streamda, backbone_path, monkeypatch, rng):
 def jobs(monkeypatch):
     """What is sent to be trained, when the test prefers training."""
     seen, run = [], training.run
-    monkeypatch.setattr(comparison, "choose", lambda *_, **__: "trained")
+    monkeypatch.setattr(fitting, "choose", lambda *_, **__: "trained")
     monkeypatch.setattr(training, "run", lambda job, report: seen.append(job) or run(job, report))
     return seen
 
@@ -115,13 +115,13 @@ def test_the_frozen_backbone_stays_where_it_tests_better(fit, streamda, monkeypa
 def test_training_must_clearly_win_and_the_worst_is_never_chosen(right, same_camera, choice):
     """Three more right answers in a hundred are 1.7 standard errors."""
     credit = {name: (np.arange(100) < count) / 100 for name, count in right.items()}
-    assert comparison.choose(credit, same_camera) == choice
+    assert fitting.choose(credit, same_camera) == choice
 
 
 def test_a_few_pictures_are_no_reason_to_prefer_the_untrained_backbone():
     right = {"trained": 12, "untrained": 12, "frozen": 11}
     credit = {name: (np.arange(13) < count) / 13 for name, count in right.items()}
-    assert comparison.choose(credit, same_camera=True) == "frozen"
+    assert fitting.choose(credit, same_camera=True) == "frozen"
 
 
 def test_a_tiny_camera_is_not_the_whole_test(fit, streamda, rng):

@@ -6,14 +6,16 @@ from typing import Any
 import numpy as np
 from msgspec import Struct
 
-from streamda.adaptation.memory.copies import are_distinct, signatures
 from streamda.adaptation.memory.packing import WIDE, Packed, pack
 from streamda.adaptation.memory.rows import Rows, StoredRows, joined_stored, refs_of
 from streamda.arrays import Indices, Mask, Matrix
+from streamda.monitoring.feed.repeats import directions
 
 ROWS = 512  # So many of the latest rows can be labelled, and a fit uses so many distinct ones.
 SAMPLE_ROWS = 128  # So many older distinct rows are kept, as a random sample.
 ROUNDING = 1e-3  # Wide rows may lose this share of their variance to save a byte a value.
+SIGNATURE = 24  # So many random projections of a row keep squared distances to about 30%.
+STILL_COPY = 0.35  # In a still feed, copies lie within this share of the scene's variance.
 
 
 class Memory(Struct):
@@ -109,3 +111,27 @@ def _narrowed(rows: StoredRows) -> StoredRows:
     if multiples.itemsize == 1 or np.abs(multiples).max() > np.iinfo(np.int8).max:
         return rows
     return StoredRows(Packed(multiples.astype(np.int8), rows.values.steps), rows.digests, rows.refs)
+
+
+def signatures(rows: Matrix) -> Matrix:
+    width = rows.shape[1]
+    return rows if width <= SIGNATURE else rows @ directions(width, SIGNATURE) / SIGNATURE**0.5
+
+
+def are_distinct(new: Matrix, known: Matrix, limit: float) -> Mask:
+    """Which new signatures are over this squared distance from the known and from earlier ones."""
+    if not len(new):
+        return np.zeros(0, np.bool_)
+    # Distances are taken from a point nearby, or a large offset would cancel their digits.
+    points = np.concatenate([known, new]) - new[0]
+    halves = np.vecdot(points, points)[:, None] / 2
+    # With two more columns, one product gives half of each pair's squared distance.
+    left = np.concatenate([-points, np.ones_like(halves), halves], axis=1)[len(known) :]
+    apart = np.concatenate([points, halves, np.ones_like(halves)], axis=1) @ left.T
+    from_known, among_new = apart[: len(known)], apart[len(known) :]
+    np.fill_diagonal(among_new, np.inf)
+    distinct: Mask = from_known.min(0, initial=np.inf) > limit / 2
+    for place in np.flatnonzero(distinct & (among_new.min(0) <= limit / 2)):
+        if distinct[place]:
+            distinct[place + 1 :] &= among_new[place, place + 1 :] > limit / 2
+    return distinct

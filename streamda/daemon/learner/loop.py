@@ -16,11 +16,10 @@ from typing import Any
 from streamda.daemon.counters import LEARNER_HEARTBEAT, QUEUED_ROWS, Counters
 from streamda.daemon.learner.commands import carry_out
 from streamda.daemon.learner.fleet import Fleet
-from streamda.daemon.learner.metrics import scrape
+from streamda.daemon.learner.metrics import scrape, serve_metrics
 from streamda.daemon.learner.restoring import open_registry, restore
 from streamda.daemon.learner.rollouts import switch_next
 from streamda.daemon.learner.stream import Stream
-from streamda.daemon.learner.web import serve_metrics
 from streamda.daemon.link import Batch, Command, Link, Notice, Open, Ready, Restored
 from streamda.daemon.settings import Settings
 from streamda.daemon.storage.store import Store

@@ -1,19 +1,33 @@
-"""Prometheus metrics, built at each scrape from the streams' status and the counters.
+"""Serves /metrics, which is built at each scrape from statuses and counters, and the two probes.
 
 The text is written here, since prometheus_client takes ten times as long over a fleet's series.
 """
 
+import gzip
 import os
+import threading
 import time
 from collections.abc import Callable, Iterable, Iterator
+from http import HTTPStatus
 from itertools import accumulate
 from operator import attrgetter
 
+from flask import Flask, Response, request
 from prometheus_client import ProcessCollector
+from waitress.server import create_server
 
 from streamda import __version__
-from streamda.daemon import counters
-from streamda.daemon.counters import LAST_SEEN, RECEIVED, UNKNOWN
+from streamda.daemon import counters, logs
+from streamda.daemon.access import listen
+from streamda.daemon.counters import (
+    LAST_SEEN,
+    LEARNER_HEARTBEAT,
+    RECEIVED,
+    SERVER_HEARTBEAT,
+    SERVING,
+    UNKNOWN,
+    Counters,
+)
 from streamda.daemon.learner.fleet import Fleet
 from streamda.daemon.learner.stream import Stream
 from streamda.gain import pooled
@@ -71,6 +85,7 @@ _PROCESSES = {
     'process="server"': ProcessCollector(pid=os.getppid, registry=None),
     'process="learner"': ProcessCollector(registry=None),
 }
+HUNG_SECONDS = 60
 
 
 def scrape(fleet: Fleet) -> bytes:
@@ -161,3 +176,33 @@ def _family(
 def _label(name: str, value: str) -> str:
     escaped = value.replace("\\", r"\\").replace("\n", r"\n").replace('"', r"\"")
     return f'{name}="{escaped}"'
+
+
+def serve_metrics(address: tuple[str, int], scrape: Callable[[], bytes], counters: Counters) -> str:
+    """Serve from other threads until the process ends, and return the URL of the metrics."""
+    app = Flask(__name__, static_folder=None)
+
+    @app.get("/metrics")
+    def metrics() -> Response:
+        try:
+            body = scrape()
+        except Exception as error:
+            logs.error("scrape failed", error)
+            return Response(status=HTTPStatus.INTERNAL_SERVER_ERROR)
+        headers = {"Content-Type": "text/plain; version=0.0.4; charset=utf-8"}
+        if request.accept_encodings["gzip"]:  # the default level takes longer than the scrape
+            body, headers["Content-Encoding"] = gzip.compress(body, compresslevel=1), "gzip"
+        return Response(body, headers=headers)
+
+    @app.get("/<any(healthz, readyz):name>")
+    def probe(name: str) -> Response:
+        """Both fail once either process's loop has hung. Starting may take its time."""
+        silence = max(map(counters.seconds_since, (SERVER_HEARTBEAT, LEARNER_HEARTBEAT)))
+        passes = silence < HUNG_SECONDS if counters.daemon[SERVING] else name == "healthz"
+        status = HTTPStatus.OK if passes else HTTPStatus.SERVICE_UNAVAILABLE
+        return Response(f"{status.phrase}\n", status, mimetype="text/plain")
+
+    listener, place = listen(address, "metrics", "--metrics")
+    server = create_server(app, sockets=[listener], channel_timeout=10)
+    threading.Thread(target=server.run, name="web", daemon=True).start()
+    return f"http://{place}/metrics"

@@ -21,7 +21,7 @@ from streamda.daemon.learner.batches import HeldRows, Run
 from streamda.daemon.learner.journal import Journal
 from streamda.daemon.link import Batch, Update
 from streamda.daemon.registry import Source
-from streamda.daemon.storage.schema import Progress, StoredCounts, StreamState
+from streamda.daemon.storage.checkpoint import Progress, StoredCounts, StreamState
 from streamda.daemon.storage.shelf import Shelf
 from streamda.inputs import BadRows
 from streamda.records.entries import Entry, Numbering

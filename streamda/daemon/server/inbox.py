@@ -1,14 +1,16 @@
-"""ZeroMQ's requests that wait for their answer, bounded in bytes.
+"""The two ways by which requests reach the server: ZeroMQ's inbox, and the HTTP front's link.
 
 ZeroMQ limits each peer's queue by the number of messages, whatever their size, and cannot be told
 to stop reading. A short queue would double the cost of a single row, and changing the length of a
 live queue can block it for good. So whenever the queues could hold too many bytes, they are
-emptied into this inbox, which keeps what fits its budget and refuses the rest.
+emptied into the inbox, which keeps what fits its budget and refuses the rest.
 """
 
 from collections import deque
+from contextlib import suppress
 from typing import Any
 
+from streamda.daemon.link import Link
 from streamda.daemon.server.router import LIMIT_BYTES, QUEUED_REQUESTS, Budget, Router
 from streamda.wire.messages import INBOX_FULL, Frames, Refusal, readable_id, split
 
@@ -69,3 +71,31 @@ class Inbox:
                 refusal = Refusal("busy", INBOX_FULL, readable_id(body))
                 self._waiting.append(((list(map(bytes, envelope)), refusal), 0))
         self._largest.clear()
+
+
+class Front:
+    """Gives the server HTTP's requests, as an `Inbox` gives it ZeroMQ's."""
+
+    def __init__(self, link: Link) -> None:
+        self.link, self.has_ended = link, False
+
+    def take(self) -> list[Incoming]:
+        """Send the queued replies, and return the requests that have arrived."""
+        try:
+            self.link.flush()
+            return self.link.receive()
+        except (BlockingIOError, ConnectionError) as error:
+            self.has_ended = isinstance(error, ConnectionError)
+            return []
+
+    def close(self) -> None:
+        """Close the link, on which the front refuses what is under way, and leaves."""
+        with self.link.connection, suppress(ConnectionError):
+            self.link.flush()
+
+    def public_key(self, envelope: Frames, body: Frames) -> Any:
+        return envelope[0]
+
+    def send(self, envelope: Frames, header: bytes, payload: bytes) -> bool:
+        self.link.queue([header, payload])
+        return True

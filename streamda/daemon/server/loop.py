@@ -11,8 +11,7 @@ from streamda.daemon.link import Answer, Link, Phase, Update
 from streamda.daemon.registry import Registry
 from streamda.daemon.server.commands import Commands
 from streamda.daemon.server.fleet import Fleet
-from streamda.daemon.server.front import Front
-from streamda.daemon.server.inbox import Inbox
+from streamda.daemon.server.inbox import Front, Inbox
 from streamda.daemon.server.router import Router
 from streamda.wire import messages
 from streamda.wire.messages import Frames, Refusal, Request, RequestId, Rows

@@ -13,7 +13,7 @@ from msgspec.structs import replace
 
 from streamda.arrays import State
 from streamda.daemon.registry import Source
-from streamda.daemon.storage.schema import StreamState
+from streamda.daemon.storage.checkpoint import StreamState
 from streamda.daemon.storage.store import Store
 from streamda.records.entries import Entry, Freeze, KeptRow, Numbering
 from streamda.records.record import Record

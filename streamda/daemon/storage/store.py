@@ -14,6 +14,7 @@ from msgspec.structs import replace
 
 from streamda.daemon.plans import Plan
 from streamda.daemon.storage import checkpoint
+from streamda.daemon.storage.checkpoint import StreamState
 from streamda.daemon.storage.files import (
     DAMAGED,
     PARTIAL,
@@ -24,7 +25,6 @@ from streamda.daemon.storage.files import (
     write_whole,
 )
 from streamda.daemon.storage.records import RecordFolder
-from streamda.daemon.storage.schema import StreamState
 from streamda.model.source import SourceModel
 
 log = logging.getLogger(__name__)

@@ -12,7 +12,7 @@ import numpy as np
 import safetensors.numpy
 from msgspec import convert
 
-from streamda.adaptation.memory.copies import signatures
+from streamda.adaptation.memory.memory import signatures
 from streamda.adaptation.memory.packing import Packed, pack, unrounded
 from streamda.adaptation.memory.rows import Rows, StoredRows
 from streamda.arrays import Matrix, State

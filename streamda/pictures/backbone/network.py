@@ -1,10 +1,15 @@
-"""Running an ONNX image model on pictures."""
+"""Runs an ONNX image model on pictures, on a GPU if there is one, with the CPU in reserve."""
 
+import logging
 import os
+import sys
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import redirect_stdout
 from dataclasses import replace
 from pathlib import Path
+from threading import Lock
+from typing import Any
 
 import numpy as np
 import onnx
@@ -16,8 +21,12 @@ from streamda.model import graphs
 from streamda.model.scores import unit
 from streamda.pictures import raw
 from streamda.pictures.backbone.extractor import TRAINED, Extractor
-from streamda.pictures.backbone.providers import Runner, log
 
+# TensorRT and CoreML are used only by name. They compile for minutes, and for each batch size.
+PREFERRED = ("CUDA", "MIGraphX", "ROCM", "OpenVINO", "CPU")
+TOLERANCE = 0.1  # of the output's length. Half precision and int8 stay well within it.
+
+log = logging.getLogger("streamda.pictures")
 # Pictures in one call of the model. Fewer cost more for each, and more only take memory.
 LEAST_BATCH, BATCH = 4, 16
 POOLED_OUTPUTS = ("pooler_output", "image_embeds")
@@ -25,6 +34,54 @@ FEWEST_GREYS = 4  # A raw frame that is scaled to fewer levels shows nothing.
 
 _FLAT = "A raw frame is one flat grey in the model's range. Fit on its camera, or with --range."
 _LUMA = np.array([[0.299], [0.587], [0.114]], np.float32)
+
+
+class Runner:
+    """Runs a model on the provider that STREAMDA_PROVIDER names, or on the best one installed.
+
+    If that provider cannot load the model, raises an error, or does not give the CPU's answer to
+    the first batch, the CPU takes over for good, and `provider_failure` says why.
+    """
+
+    def __init__(self, model: onnx.ModelProto) -> None:
+        self._cpu, self._is_checked, self._lock = graphs.Session(model), False, Lock()
+        installed = {name.lower(): name for name in graphs.providers()}
+        wanted = os.environ.get("STREAMDA_PROVIDER", "").removesuffix("ExecutionProvider")
+        wanted = wanted or next(name for name in PREFERRED if name.lower() in installed)
+        self.provider = installed.get(wanted.lower(), wanted)
+        self.provider_failure: str | None = None
+        if wanted.lower() not in installed:
+            self._fall_back(f"this onnxruntime has only {', '.join(installed.values())}")
+        elif self.provider != "CPU":
+            import onnxruntime  # after `graphs`, which turns telemetry off
+
+            # Without this, it misses the CUDA libraries that come with torch.
+            if self.provider in ("CUDA", "Tensorrt") and hasattr(onnxruntime, "preload_dlls"):
+                with redirect_stdout(sys.stderr):
+                    onnxruntime.preload_dlls()
+            try:
+                self._session = graphs.Session(model, self.provider)
+            except ValueError as error:
+                self._fall_back(error)
+
+    def _run(self, batch: NDArray[Any], output: str) -> NDArray[Any]:
+        with self._lock:  # A device takes one batch at a time.
+            try:
+                if self.provider != "CPU":
+                    found = self._session.run(batch, output).astype(np.float32)
+                    expected = found if self._is_checked else self._cpu.run(batch, output)
+                    if not np.linalg.norm(found - expected) <= TOLERANCE * np.linalg.norm(found):
+                        raise ValueError("its vectors are not finite, or differ from the CPU's")
+                    self._is_checked = True
+                    return found
+            except ValueError as error:
+                self._fall_back(error)
+        return self._cpu.run(batch, output)
+
+    def _fall_back(self, cause: object) -> None:
+        self.provider_failure = f"{self.provider} failed: {' '.join(str(cause).split())[:300]}"
+        self.provider = "CPU"
+        log.warning("%s. The backbone runs on the CPU instead.", self.provider_failure.rstrip("."))
 
 
 class Backbone(Runner):

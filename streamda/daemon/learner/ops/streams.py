@@ -13,8 +13,7 @@ from streamda.daemon.counters import LAST_SEEN, RECEIVED
 from streamda.daemon.learner.ops.call import Call, Result
 from streamda.daemon.learner.ops.classes import take_changes
 from streamda.daemon.learner.stream import Stream, adapter_for
-from streamda.daemon.storage.checkpoint import decode, encode
-from streamda.daemon.storage.schema import StreamState
+from streamda.daemon.storage.checkpoint import StreamState, decode, encode
 from streamda.records import history
 from streamda.records.classes import ClassChange
 from streamda.records.record import Record
