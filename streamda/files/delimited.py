@@ -1,80 +1,142 @@
-"""Reads CSV and its relatives. The csv module splits the cells, and this finds the table."""
+"""Reads CSV and its relatives: finds the table among a file's lines, and has pyarrow split it."""
 
 import csv
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from io import BytesIO
 from itertools import chain, dropwhile, islice
 from pathlib import Path
 from statistics import mode
+from typing import Any
 
 import numpy as np
 
 from streamda.files.columns import LABELS, repeats
 from streamda.files.numbers import holds_numbers, is_number, is_value, parse
-from streamda.files.table import Column, Table, Unreadable, fold, squeeze
+from streamda.files.table import TEXT, Column, Table, Unreadable, fold, squeeze
 
 _HEAD = 40  # rows that decide the separator and the width
 _TOTALS, _MEANS = {"total", "totals", "grand total", "sum"}, {"mean", "average"}
 _AXIS = 8  # so many measurements stand in order once in 20,000 rows
+# These stand between a row's cells, and for a line break within a cell. Both count as white space.
+_GAP, _BREAK = "\x1f", "\x1e"
 
 
 def read_delimited(path: Path, header: bool | None, separators: str) -> Table:
-    """Read a text file's table. Every cell stays text until its column's role is known."""
-    separator = max(separators, key=lambda candidate: _sense(path, candidate))
-    head = [row for _, row in islice(_split(path, separator), _HEAD)]
-    width = mode(map(len, [row for row in head if any(map(is_value, row))] or head or [[]]))
-    rows = dropwhile(lambda numbered: _is_remark(numbered[1], width), _split(path, separator))
-    top, first = next(rows, (0, []))
-    if not first:
-        raise Unreadable("it is empty")
-    lines = [top]
-
-    def later_rows() -> Iterator[list[str]]:
-        for number, row in rows:
-            if row[0].startswith("#") and _is_remark(row, width):
-                continue
-            if len(row) < len(first) or any(row[len(first) :]):
-                raise Unreadable(f"{len(row)} values, but row {top} has {len(first)}", number)
-            lines.append(number)
-            yield row[: len(first)]
-
-    cells = np.fromiter(chain(first, chain.from_iterable(later_rows())), "T")
-    cells = cells.reshape(-1, len(first))
-    others = (cells != cells[0]).any(1)  # a header recurs in files that were joined
-    body = cells[1:] if others[1:].all() else cells[others]
-    named = _is_header(cells[0], body, top) if header is None else header
-    if named:
-        cells, lines = body, np.array(lines)[others].tolist()
-    if not lines:
-        raise Unreadable("it has no rows of numbers")
-
-    table = Table({}, named, lines, semicolons=separator == ";")
-    for place, (name, column) in enumerate(zip(first, cells.T, strict=True), 1):
-        summary = fold(column[-1]) in _TOTALS or (fold(column[-1]) in _MEANS and _is_mean(cells))
-        if summary and column[-1] not in column[:-1]:
-            raise Unreadable(f"{column[-1]!r} is a summary; delete the row", lines[-1])
-        if name or any(column):  # a separator at the end of each line leaves an empty column
-            key = (name.removeprefix("# ") or f"unnamed column {place}") if named else str(place)
-            if key in table.columns:
-                raise Unreadable(f"two columns are called {key!r:.60}; rename one")
-            table.columns[key] = column
-    if top > 1:
-        table.notes.append(f"the table begins at row {top}")
+    """Read a text file's table. `header` and `separators` are as `read_table` has them."""
+    table, names, content = _find_table(path, header, separators)
+    _fill(table, names, content)
+    _refuse_summary(table)
     return table
 
 
-def _split(path: Path, separator: str) -> Iterator[tuple[int, list[str]]]:
-    """Yield the rows that are not blank, with their numbers. A quoted cell may span many lines."""
-    with path.open(encoding="utf-8-sig") as file:
-        lines = (line.removeprefix("# ").strip() for line in file) if separator == " " else file
-        reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
+def _find_table(path: Path, header: bool | None, separators: str) -> tuple[Table, list[str], bytes]:
+    """Return a table without columns, the cells of the first row, and the rows for `_split`."""
+    separator = max(separators, key=lambda candidate: _sense(path, candidate))
+    head = _head(path, separator)
+    width = mode(map(len, [row for row in head if any(map(is_value, row))] or head or [[]]))
+    rows = dropwhile(lambda row: _is_remark(_cells(row[1]), width), _rows(path, separator))
+    top, first = next(rows, (0, ""))
+    if not first:
+        raise Unreadable("it is empty")
+    names, lines = _cells(first), {}
+    for number, row in chain([(top, first)], rows):
+        if number > top and row.lstrip(" ").startswith("#") and _is_remark(_cells(row), width):
+            continue
+        # A row may end in any number of empty cells.
+        count, filled = row.count(_GAP) + 1, row.rstrip()
+        used = count - row.count(_GAP, len(filled))
+        if not used <= len(names) <= count:
+            raise Unreadable(f"{count} values, but row {top} has {len(names)}", number)
+        lines[number] = f"{filled}{_GAP * (len(names) - used)}\n".encode()
+
+    # A header recurs in files that were joined.
+    body = {number: row for number, row in lines.items() if row != lines[top]}
+    named = _is_header(np.array(names, TEXT), [*body.values()], top) if header is None else header
+    if not (lines := body if named else lines):
+        raise Unreadable("it has no rows of numbers")
+    table = Table({}, named, list(lines), semicolons=separator == ";")
+    if top > 1:
+        table.notes.append(f"the table begins at row {top}")
+    return table, names, b"".join(lines.values())
+
+
+def _fill(table: Table, header: list[str], content: bytes) -> None:
+    """Give a table its columns: numbers where each cell is a finite one, and otherwise text."""
+    columns = dict(enumerate(map(_converted, _split(content, len(header)))))
+    others = [place for place, column in columns.items() if column is None]
+    columns |= zip(others, _texts(content, len(header), others), strict=True)
+    places: dict[str, int] = {}
+    for place, column in columns.items():
+        if header[place] or column.dtype != TEXT or any(column):  # not after a trailing separator
+            name = header[place].removeprefix("# ") or f"unnamed column {place + 1}"
+            name = name if table.named else str(place + 1)
+            if places.setdefault(name, place) != place:
+                raise Unreadable(f"two columns are called {name!r:.60}; rename one")
+            table.columns[name] = column
+    table.texts = lambda names: _texts(content, len(header), [places[name] for name in names])
+
+
+def _rows(path: Path, separator: str) -> Iterator[tuple[int, str]]:
+    """Yield each row that is not blank, with its number, unquoted and with `_GAP` between cells."""
+    with path.open(encoding="utf-8") as file:
+        lines = (line.removeprefix("\ufeff") for line in file)  # Joined files have a mark each.
+        if separator == " ":
+            lines = (line.removeprefix("# ").strip() for line in lines)
         number = 1
-        try:
-            for row in reader:
-                if any(cells := list(map(str.strip, row))):
-                    yield number, cells
-                number = reader.line_num + 1
-        except csv.Error as error:
-            raise Unreadable(f"{error}; is a quotation mark left open?", number) from None
+        for line in lines:
+            reader = csv.reader(chain([line], lines), delimiter=separator, skipinitialspace=True)
+            # A quoted cell may span many lines, and a run of spaces is one separator.
+            is_plain = '"' not in line and not (separator == " " and "  " in line)
+            try:
+                row = line.replace(separator, _GAP) if is_plain else _GAP.join(next(reader))
+            except csv.Error as error:
+                raise Unreadable(f"{error}; is a quotation mark left open?", number) from None
+            if row.lstrip():
+                yield number, row.rstrip("\n").replace("\n", _BREAK)
+            number += reader.line_num or 1
+
+
+def _cells(row: str) -> list[str]:
+    return list(map(_text, row.split(_GAP)))
+
+
+def _text(cell: str) -> str:
+    return cell.strip().replace(_BREAK, "\n")
+
+
+def _head(path: Path, separator: str) -> list[list[str]]:
+    return [_cells(row) for _, row in islice(_rows(path, separator), _HEAD)]
+
+
+def _split(content: bytes, width: int, as_text: Sequence[int] = ()) -> Any:
+    """Have pyarrow read every column in the type that fits it, or only some columns as text."""
+    import pyarrow.csv
+
+    # A block must hold the longest row. Larger ones are slower.
+    block = min(2**22 + max(map(len, BytesIO(content))), 2**30)
+    names, chosen = list(map(str, range(width))), dict.fromkeys(map(str, as_text), "string")
+    return pyarrow.csv.read_csv(
+        pyarrow.BufferReader(content),
+        pyarrow.csv.ReadOptions(column_names=names, block_size=block, use_threads=False),
+        pyarrow.csv.ParseOptions(delimiter=_GAP, quote_char=False),
+        pyarrow.csv.ConvertOptions(column_types=chosen, include_columns=chosen, null_values=[]),
+        memory_pool=pyarrow.system_memory_pool(),  # so that numpy can use what pyarrow has freed
+    ).columns
+
+
+def _converted(column: Any) -> Any:
+    """Return pyarrow's column as numpy's, or None if it is neither text nor finite numbers."""
+    if column.type == "string":
+        return np.fromiter(map(_text, column.to_pylist()), "T")
+    if column.type not in ("double", "int64"):
+        return None
+    # Unlike to_numpy(), this does not import pandas, which takes as long as a large file does.
+    numbers = np.concatenate(list(map(np.from_dlpack, column.chunks)), dtype=float)
+    return numbers if np.isfinite(numbers).all() else None
+
+
+def _texts(content: bytes, width: int, places: Sequence[int]) -> list[Column]:
+    return list(map(_converted, _split(content, width, places))) if places else []
 
 
 def _sense(path: Path, separator: str) -> tuple[int, int]:
@@ -83,7 +145,7 @@ def _sense(path: Path, separator: str) -> tuple[int, int]:
     csv.Sniffer counts separators instead, and so takes decimal commas for them.
     """
     try:
-        cells = [c for _, row in islice(_split(path, separator), _HEAD) if row[1:] for c in row]
+        cells = [cell for row in _head(path, separator) if row[1:] for cell in row]
     except Unreadable:
         return 0, 0
     return sum(len(cell) for cell in cells if is_value(cell)), len(cells) * (separator != " ")
@@ -97,19 +159,29 @@ def _is_remark(row: list[str], width: int) -> bool:
     return (2 * len(filled) < width or lone or comment) and not all(map(is_value, filled))
 
 
-def _is_mean(cells: Column) -> bool:
+def _refuse_summary(table: Table) -> None:
+    """Stop at a last row of totals or means, unless earlier rows have that word as their class."""
+    for column in table.columns.values():
+        word = str(column[-1])
+        is_summary = fold(word) in _TOTALS or (fold(word) in _MEANS and _ends_in_means(table))
+        if is_summary and word not in column[:-1]:
+            raise Unreadable(f"{word!r} is a summary; delete the row", table.lines[-1])
+
+
+def _ends_in_means(table: Table) -> bool:
     """Whether most of the last row is the mean of the others, give or take its rounding."""
-    values = parse(cells)
-    values = values[:, np.isfinite(values).all(0)]
-    return bool(2 * np.sum(abs(values[-1] - values.mean(0)) <= values.std(0) / 10) > len(values.T))
+    columns = [x for x in map(parse, table.columns.values()) if np.isfinite(x).all()]
+    return 2 * sum(abs(x[-1] - x.mean()) <= x.std() / 10 for x in columns) > len(columns)
 
 
-def _is_header(first: Column, body: Column, line: int) -> bool:
+def _is_header(first: Column, body: list[bytes], line: int) -> bool:
     """Whether the first row names the columns, perhaps by number: 0, 1, 2, or wavelengths."""
     words = {place: cell for place, cell in enumerate(first) if cell and not is_value(cell)}
-    if not any(map(is_value, first)) and (not len(body) or any(map(is_value, body[0]))):
+    second = np.array(_cells(body[0].decode()), TEXT) if body else first
+    if not any(map(is_value, first)) and (not body or any(map(is_value, second))):
         return True
-    if any(word in body[:, place] for place, word in words.items()):
+    under = _texts(b"".join(body), len(first), list(words)) if body else []
+    if any(word in column for word, column in zip(words.values(), under, strict=False)):
         return False  # later rows have this class too
     numeric = [is_number(cell) for cell in first]
     numbers = parse(first[numeric])
@@ -119,10 +191,10 @@ def _is_header(first: Column, body: Column, line: int) -> bool:
     if counting or any(squeeze(word) in names for word in words.values() for names in LABELS):
         return True
     in_order = len(set(np.sign(np.diff(numbers)))) < 2
-    below = parse(body[:1, numeric])
+    below = parse(second[numeric])
     whole_above_fractions = (numbers == numbers.round()).all() and (below != below.round()).any()
     like_names = (in_order or whole_above_fractions) and len(set(numbers)) == len(numbers)
-    odd_word = any(holds_numbers(body[:, place]) or repeats(body[:, place]) for place in words)
+    odd_word = any(holds_numbers(column) or repeats(column) for column in under)
     if like_names and (odd_word or len(numbers) >= _AXIS):
         raise Unreadable("it may be a header or data; say which with --header or --no-header", line)
     return False

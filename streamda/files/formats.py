@@ -18,7 +18,6 @@ from streamda.files.delimited import read_delimited
 from streamda.files.table import TEXT, Column, Table, Unreadable, check_size, squeeze
 
 _LIBSVM_LINE = re.compile(rb"[-+.\d]+( +\d+:[-+.\de]+)+ *\r?\n")
-_NONE = np.array(None)
 _PICKLED = "Python objects, which are unsafe to load; save text with .astype(str)"
 
 
@@ -56,9 +55,9 @@ def _column(cells: Column) -> Column:
         kinds = set(map(type, cells))
         if kinds & {list, np.ndarray}:
             return cells
-        cells = (
-            cells.astype(float) if kinds == {float} else np.where(np.equal(cells, _NONE), "", cells)
-        )
+        if kinds == {float}:
+            return cells.astype(float)
+        cells = np.where(np.equal(cells, np.array(None)), "", cells)
     return cells if cells.dtype.kind in "fiubcV" else cells.astype(TEXT)
 
 
@@ -112,7 +111,7 @@ def _mat_variables(path: Path) -> dict[str, Column]:
 
 
 def _read_parquet(path: Path) -> Table:
-    from pyarrow import parquet
+    from pyarrow import parquet, types
 
     file = parquet.ParquetFile(path)
     groups = [file.metadata.row_group(number) for number in range(file.num_row_groups)]
@@ -122,9 +121,9 @@ def _read_parquet(path: Path) -> Table:
     content.validate(full=True)
     table = Table({})
     for name, cells in zip(content.column_names, content.columns, strict=True):
-        # to_numpy() is fast, but gives a categorical's nulls the value of its last category.
-        values = np.fromiter(cells.to_pylist(), object) if cells.null_count else cells.to_numpy()
-        table.columns[name] = values
+        # to_numpy() is fast, but drops a time's zone, and gives a categorical's nulls a category.
+        plain = not cells.null_count and not types.is_temporal(cells.type)
+        table.columns[name] = cells.to_numpy() if plain else np.fromiter(cells.to_pylist(), object)
     return table
 
 

@@ -70,7 +70,7 @@ def read_labels_file(path: Path, rows: int) -> list[Label]:
             names = label_column(table) if table.named else repeating
         if len(names) != 1:
             raise Unreadable("no column is clearly the label; give that one the header `label`")
-        return read_labels(table.columns[names[0]], table)
+        return read_labels(table.take(names[0]), table)
 
 
 def _has_columns(lines: list[str]) -> bool:
@@ -79,8 +79,11 @@ def _has_columns(lines: list[str]) -> bool:
     # A comma in a name has a space after it, and one that a program wrote between columns has not.
     if all(re.search("\t|,(?! )", line) for line in lines):
         return True
+    separated = list(filter(_SEPARATOR.search, lines))
+    if len(separated) < len(lines) and all(", " in line for line in separated):
+        return False
     # Labels recur, but a table's rows each have a name or a number of their own.
-    return all(map(_SEPARATOR.search, lines)) and 2 * len(set(lines)) > len(lines)
+    return 2 * len(set(separated)) > len(lines)
 
 
 def name_labels(

@@ -27,6 +27,13 @@ def read_named_labels(path: Path, files: Sequence[Path], required: bool = True) 
     def meant(cell: object) -> Path | None:
         return next((named[tail] for tail in _tails(cell) if tail in named), None)
 
+    def likeness(name: str) -> tuple[bool, int, bool]:
+        """Rank a column as that of the names. Row numbers and classes may match 1.jpg too."""
+        cells = set(map(str, table.columns[name]))
+        is_other = _is_index(name) or squeeze(name) in LABELS[0]
+        has_endings = any("." in cell and meant(cell) for cell in cells)
+        return has_endings, len(set(map(meant, cells)) - {None}), not is_other
+
     with blaming(path):
         try:
             table = read_table(path, True, _SEPARATORS)
@@ -36,14 +43,9 @@ def read_named_labels(path: Path, files: Sequence[Path], required: bool = True) 
             if required:
                 raise
             return {}
-        # The row numbers that pandas saves, and labels that are numbers, may match 1.jpg too.
-        table.columns = {name: x for name, x in table.columns.items() if not _is_index(name)}
-        others = [name for name in table.columns if squeeze(name) not in LABELS[0]]
-        matches = {name: len(set(map(meant, table.columns[name])) - {None}) for name in others}
-        pictures, labels = [], []
-        if any(matches.values()):
-            pictures = list(map(meant, table.columns.pop(max(others, key=matches.__getitem__))))
-            labels = _labels(table, required)
+        table.columns = dict(zip(table.columns, table.as_written(*table.columns), strict=True))
+        pictures = list(map(meant, table.take(max(table.columns, key=likeness))))
+        labels = _labels(table, required) if any(pictures) else []
         if required and not labels:
             raise Unreadable(
                 "it needs a column with the pictures' names, and either one called `label` or one "
@@ -64,19 +66,20 @@ def _tails(path: object) -> list[str]:
 
 
 def _is_index(name: str) -> bool:
+    """Whether a column may hold the row numbers that pandas saves."""
     return fold(name) == "index" or fold(name).startswith("unnamed")
 
 
 def _labels(table: Table, required: bool) -> list[str]:
     """Read the labels from one column, or from a column of zeros and ones for each class."""
-    values = {name: parse(cells) for name, cells in table.columns.items()}
+    values = {name: parse(cells) for name, cells in table.columns.items() if not _is_index(name)}
     flags = [name for name, x in values.items() if set() < set(x[~np.isnan(x)]) <= {0, 1}]
     marks = {name: values[name] == 1 for name in flags}
     # Among columns for classes, `target` and `Y` are classes too.
     only_classes = len(marks) == len(values) > 1 and LABELS[0].isdisjoint(map(squeeze, marks))
     column = [] if only_classes else label_column(table)
     if column or (required and len(values) == 1):
-        return list(map(str, table.columns[(column or list(values))[0]]))
+        return list(map(str, table.take((column or list(values))[0])))
     if len(marks) < 2 or (len(marks) < len(values) and not required):
         return []
     marks.pop("Unlabeled", None)  # Roboflow's column for pictures that have no class

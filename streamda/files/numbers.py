@@ -13,6 +13,7 @@ from streamda.files.table import TEXT, Column, Table, Unreadable
 # What spreadsheets, databases and `.astype(str)` write for a missing value.
 MISSING = {"", "nan", "NaN", "NAN", "NaT", "<NA>", "N/A", "n/a", "#N/A", "?", "\\N"}
 MAYBE_MISSING = {"NA", "None", "NULL", "null", "-1"}  # each is also some data set's class
+_VOTING_ROWS = 16  # that decide whether a column holds numbers, and with which decimal mark
 _THOUSANDS = {".": ", '\u00a0\u202f", ",": ". '\u00a0\u202f"}  # for each decimal mark
 _NUMBER = {
     mark: re.compile(
@@ -47,7 +48,7 @@ def _mostly(test: Callable[[object], bool], column: Column) -> bool:
     """Let the first cells vote, so that a bad one is reported and does not hide its column."""
     blank = (MISSING | MAYBE_MISSING) - {"-1"}
     filled = (c for c in column if c is not None and not (isinstance(c, str) and c in blank))
-    votes = [test(cell) for cell in islice(filled, 16)]
+    votes = [test(cell) for cell in islice(filled, _VOTING_ROWS)]
     return 2 * sum(votes) >= len(votes) > 0
 
 
@@ -72,8 +73,11 @@ def from_columns(table: Table, names: list[str], decimal: str | None) -> Matrix:
         raise Unreadable("the features must be one array of vectors, or columns of equal length")
     if not (decimal or table.semicolons):
         with suppress(ValueError, TypeError):  # unless a cell has a comma, no mark is in doubt
-            return _finite(np.array([column.astype(float) for column in columns]).T, table, names)
-    readings = [np.array([parse(column, mark) for column in columns]).T for mark in decimal or ".,"]
+            return _finite(np.array(columns, float).T, table, names)
+    columns = table.as_written(*names)
+    marks, head = decimal or ".,", [column[:_VOTING_ROWS] for column in columns]
+    fitting = [mark for mark in marks if np.isfinite(_read(head, mark)).all()] or marks
+    readings = [_read(columns, mark) for mark in fitting]
     values, other = readings[0], readings[-1]
     if np.isfinite(values + other).all() and (values != other).any():
         index, place = np.argwhere(values != other)[0]
@@ -83,6 +87,10 @@ def from_columns(table: Table, names: list[str], decimal: str | None) -> Matrix:
             table.row_number(index),
         )
     return _finite(min(readings, key=lambda each: np.isnan(each).sum()), table, names)
+
+
+def _read(columns: list[Column], mark: str) -> Column:
+    return np.array([parse(column, mark) for column in columns]).T
 
 
 def from_vectors(table: Table, name: str, width: int | None) -> Matrix:
@@ -126,7 +134,7 @@ def _finite(values: Column, table: Table, names: Sequence[str] = ()) -> Matrix:
         return features
     index, place = divmod(int(np.isfinite(features).argmin()), features.shape[1])
     where = f"column {names[place]}" if names else f"value {place + 1}"
-    cell = str(table.columns[names[place]][index] if names else values[index, place])
+    cell = str(table.as_written(names[place])[0][index] if names else values[index, place])
     kind = "a float32 with the file's decimal mark" if is_number(cell) else "a number"
     problem = f"holds {cell!r:.40}, which is not {kind}" if cell else "is empty"
     raise Unreadable(f"{where} {problem}; correct it or delete the row", table.row_number(index))

@@ -54,7 +54,7 @@ def read_recording(
             raise Unreadable(f"it mixes the extractors {listing(sorted(extractors))}; split it")
         classes = layout.classes.split(",") if layout.classes else _take_classes(table)
         place = _find_labels(path, table, layout, columns or ())
-        labels = read_labels(table.columns.pop(place), table) if isinstance(place, str) else []
+        labels = read_labels(table.take(place), table) if isinstance(place, str) else []
 
         chosen = feature_columns(table, layout.features or (), width, columns or ())
         if whole := len(chosen) == 1 and holds_vectors(table.columns[chosen[0]]):
@@ -96,7 +96,7 @@ def read_recording(
 
 def _take_texts(table: Table, wanted: str) -> list[str] | None:
     found = matching([wanted], table.columns)
-    return list(map(str, table.columns.pop(found[0]))) if found else None
+    return list(map(str, table.take(found[0]))) if found else None
 
 
 def _take_groups(table: Table, wanted: str) -> list[str]:

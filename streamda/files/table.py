@@ -3,7 +3,7 @@
 import math
 import re
 import unicodedata
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
@@ -48,6 +48,19 @@ class Table:
     semicolons: bool = False  # the separator of countries where a point may mark thousands
     counts_from: int = 0  # the format's number for a first class
     notes: list[str] = field(default_factory=list)
+    texts: Callable[[Sequence[str]], list[Column]] | None = None  # reads a text file's columns
+
+    def as_written(self, *names: str) -> list[Column]:
+        """Return columns as the file spells them: as text, 007 is not 7, and 1.234 may be 1234."""
+        columns = [self.columns[name] for name in names]
+        is_converted = any(column.dtype != TEXT for column in columns)
+        return self.texts(names) if self.texts and is_converted else columns
+
+    def take(self, name: str) -> Column:
+        """Remove a column that is no feature, and return it as it is written."""
+        (column,) = self.as_written(name)
+        del self.columns[name]
+        return column
 
     def row_number(self, index: int) -> int:
         """The number under which an editor or a spreadsheet shows this row."""

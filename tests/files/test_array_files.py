@@ -136,6 +136,19 @@ def test_a_line_is_one_label_commas_and_all(tmp_path, name, header, labels):
     assert read_recording(tmp_path / "gate.npy").labels == labels
 
 
+def test_a_time_in_parquet_keeps_its_zone_as_a_ref(tmp_path):
+    times = pd.date_range("2024-03-01", periods=4, tz="Europe/Paris")
+    pd.DataFrame({"emb": list(VALUES), "refs": times}).to_parquet(tmp_path / "gate.parquet")
+    assert read_recording(tmp_path / "gate.parquet").refs[0] == "2024-03-01 00:00:00+01:00"
+
+
+def test_a_table_of_labels_with_a_short_line_is_not_read_as_one_label_a_line(tmp_path):
+    np.save(tmp_path / "gate.npy", VALUES)
+    (tmp_path / "gate.labels.csv").write_text("a.jpg,busy\nb.jpg,free\nc.jpg\nd.jpg,free\n")
+    with pytest.raises(ValueError, match="row 3: 1 values, but row 1 has 2"):
+        read_recording(tmp_path / "gate.npy")
+
+
 def test_an_empty_column_of_labels_does_not_make_labels_of_the_names_beside_it(tmp_path):
     np.save(tmp_path / "gate.npy", VALUES)
     (tmp_path / "gate.labels.csv").write_text("file,label\na.jpg,\nb.jpg,\nc.jpg,\nd.jpg,\n")

@@ -53,6 +53,9 @@ SAME = {
     "excel's separator line": "sep=;\n" + GERMAN,
     "comments": "# exported on Monday\n" + HEADER + FIRST + "# lunch\n" + "".join(REST),
     "two files joined": HEADER + FIRST + HEADER + "".join(REST),
+    "two marked files joined": "\ufeff" + HEADER + FIRST + "\ufeff" + HEADER + "".join(REST),
+    "separators at the end of some lines": HEADER + FIRST.replace("\n", ",,\n") + "".join(REST),
+    "quoted after a space": cells(lambda row: [f' "{cell}"' for cell in row]),
     "capitals": HEADER.upper() + FIRST + "".join(REST),
     "columns reversed": cells(reversed),
     "separator at the end of each line": CSV.replace("\n", ",\n"),
@@ -199,6 +202,7 @@ def test_a_short_row_without_a_header_is_held_against_the_model(read):
         (["busy", " Busy", "busy", "none"], ["busy", "Busy", "busy", "none"]),
         (["cafe\u0301", "caf\u00e9"], ["caf\u00e9", "caf\u00e9"]),
         (["red\u00a0van", "red van"], ["red van", "red van"]),
+        (['"two\nlines"', "one"], ["two\nlines", "one"]),
         (["007", "010"], ["007", "010"]),
     ],
 )
@@ -332,6 +336,12 @@ def test_a_header_of_whole_numbers_in_no_order_is_not_taken_for_a_row(read, fram
 def test_an_unsorted_clock_is_not_taken_for_a_feature(read, frame, rng):
     with pytest.raises(ValueError, match="column 1 may be a feature"):
         read(frame.set_axis(rng.uniform(1.7e9, 1.8e9, 40)).to_csv(header=False))
+
+
+def test_refs_and_groups_that_look_like_numbers_or_dates_keep_their_spelling(read):
+    text = "refs,site,a,b\n2024-03-01T10:00,1.10,0.5,1.5\n2024-03-01T10:05,1.1,0.25,2.5\n"
+    recording = read(text, groups="site")
+    assert (recording.refs[0], recording.groups) == ("2024-03-01T10:00", ["1.10", "1.1"])
 
 
 def test_refs_and_groups_are_columns_too(read):

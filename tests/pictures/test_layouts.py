@@ -67,6 +67,8 @@ def test_folders_that_may_be_read_in_two_ways_stop_with_both(folders, readings):
         "file_name,label,weather\nimages/a.jpg,busy,rain\nC:\\set\\images\\b.jpg,free,sun\n",
         "id,state\na,busy\nb,free\n",
         "a.jpg,busy\nb.jpg,free\n",
+        ",label\na.jpg,busy\nb.jpg,free\n",
+        "index,label\na,busy\nb,free\n",
     ],
 )
 def test_a_table_gives_labels_by_the_pictures_names(tmp_path, text):
