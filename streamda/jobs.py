@@ -1,6 +1,5 @@
 """Long work, such as a training: how it reports its progress, and how it runs in the background."""
 
-import atexit
 import json
 import os
 import pickle
@@ -46,11 +45,13 @@ class JobState(msgspec.Struct):
 
 
 class Job:
-    """Runs one function at a time in a child process, which prints each change of `state`."""
+    """Runs one function at a time in a child process, which prints each change of `state`.
+
+    The child ends with this process, so a restarted page never has a job that it cannot see.
+    """
 
     def __init__(self) -> None:
         self.state, self._turn = JobState(), Lock()
-        atexit.register(self.stop)
 
     def start(self, name: str, work: Callable[[Progress], object]) -> None:
         """Call `work`, which must pickle, in the child."""
@@ -74,7 +75,7 @@ class Job:
         with suppress(BrokenPipeError, json.JSONDecodeError), self._child as child:
             assert child.stdin and child.stdout
             pickle.dump(work, child.stdin)
-            child.stdin.close()
+            child.stdin.flush()  # The pipe stays open for as long as this process lives.
             for line in child.stdout:
                 self.state = msgspec.structs.replace(self.state, **json.loads(line))
         error = self.state.error or (ENDED_EARLY if self._child.returncode else None)
@@ -83,7 +84,7 @@ class Job:
 
 
 class _Reporter(Progress):
-    """The child's side. If the parent is killed, the work goes on to its end unseen."""
+    """Sends the child's progress to its parent."""
 
     def __init__(self) -> None:
         self._pipe, self._lines = os.dup(1), list[str]()
@@ -110,11 +111,19 @@ class _Reporter(Progress):
         yield advance
 
 
+def _end_with_parent() -> None:
+    os.read(0, 1)  # This returns once the parent has ended, even by a kill -9.
+    os._exit(1)
+
+
 if __name__ == "__main__":
     signal.signal(signal.SIGINT, signal.SIG_DFL)  # Ctrl-C ends it with its parent, and quietly.
     reporter = _Reporter()
     try:
-        pickle.load(sys.stdin.buffer)(reporter)
+        work = pickle.load(sys.stdin.buffer)
+        if os.name == "posix":  # On Windows, a pending read of the input can block imports.
+            Thread(target=_end_with_parent, daemon=True).start()
+        work(reporter)
     except (ValueError, OSError) as error:
         reporter.report(error=str(error))
     except Exception as error:  # A fault that is not the user's also leaves its traceback.

@@ -2,6 +2,8 @@
 
 import os
 import signal
+import subprocess
+import sys
 import time
 from functools import partial
 from pathlib import Path
@@ -59,6 +61,21 @@ def test_a_killed_job_has_failed_and_the_next_can_start_and_give_its_error(job, 
     (tmp_path / "gate").write_text("no pictures")
     job.start("count", work)
     assert (ended(job).status, job.state.error) == ("failed", "no pictures")
+
+
+def test_a_job_ends_with_a_page_that_is_killed(work):
+    page = f"""
+import functools, os, time
+from streamda.jobs import Job
+from {__name__} import count
+(job := Job()).start("count", functools.partial(count, {str(work.args[0])!r}))
+while not job.state.done:
+    time.sleep(0.01)
+os.kill(os.getpid(), 9)
+"""
+    # The job shares the page's standard error, so that pipe closes only once both have ended.
+    ended = subprocess.run([sys.executable, "-c", page], capture_output=True, timeout=60)
+    assert ended.returncode == -signal.SIGKILL
 
 
 def test_a_job_can_be_stopped_even_as_it_starts(job, work):

@@ -72,4 +72,4 @@ def standings(cameras: list[dict[str, Any]], progress: str) -> str:
 def _accuracies(cameras: list[dict[str, Any]]) -> dict[str, str]:
     source, adapted = (100 * fmean(x[key] for x in cameras) for key in ("source", "adapted"))
     gain = adapted - source
-    return {"source": f"{source:5.1f}%", "adapted": f"{adapted:5.1f}%", "gain": f"{gain:+z5.1f}"}
+    return {"source": f"{source:.1f}%", "adapted": f"{adapted:.1f}%", "gain": f"{gain:+z.1f}"}

@@ -123,5 +123,6 @@ def fit(
     else:
         how = "cross-validated" + (" on held-out groups" if len(sizes) > 1 else "")
         how = "in the test" if model.backbone else how
-        headed("Accuracy", f"{model.accuracy:.1%} {how}, all classes counted alike")
+        chance = f"chance: {1 / len(counts):.1%}"
+        headed("Accuracy", f"{model.accuracy:.1%} {how}, all classes counted alike ({chance})")
     headed("Wrote", f"{output} ({output.stat().st_size / 1e6:.1f} MB)")

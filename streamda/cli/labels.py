@@ -131,9 +131,15 @@ def _send(client: Client, stream: str, lines: list[sheet.Line]) -> list[str]:
     if record["audit_loss"] and record["serving"] == "source":
         say(f"{stream}: {record['reason']}.")
     problems, unknown_refs = [], set(result.unknown_refs)
+    ambiguous = unknown_refs.intersection(client.refs(stream) if unknown_refs else ())
     for number, _, ref, text, id in lines:
-        if id in unknown_refs:
-            problems.append(f"row {number}: {stream} holds no row with the ref {ref!r}, or several")
+        if id in ambiguous:
+            problems.append(
+                f"row {number}: the ref {ref!r} has named several rows of {stream}; "
+                "`streamda labelled` and `streamda review` write files that tell them apart"
+            )
+        elif id in unknown_refs:
+            problems.append(f"row {number}: {stream} holds no row with the ref {ref!r}")
         elif text in result.unknown_classes:
             problems.append(f"row {number}: {text!r:.80} is none of the classes {listing(classes)}")
     return problems

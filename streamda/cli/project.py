@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from streamda.cli.views.output import TERMINAL, say
+from streamda.cli.views.output import TERMINAL, say, table
 from streamda.pictures.folders import contents
 from streamda.pictures.names import crop_ref
 from streamda.project.cameras import Cameras
@@ -24,11 +24,16 @@ Pictures = Annotated[list[Path], typer.Argument(exists=True, help="Groups' folde
 
 
 @project.command()
-def add_camera(folder: Folder, camera: str, source: str) -> None:
+def add_camera(
+    folder: Folder,
+    camera: str,
+    source: str,
+    replace: Annotated[bool, typer.Option("--replace", help="Change a camera's source.")] = False,
+) -> None:
     """Add an address, a video, a folder or `simulated`. Write a password as ${VARIABLE}."""
     if source != "simulated" and os.path.exists(source):  # noqa: PTH110, as Path's may quote it
         source = str(Path(source).absolute())
-    Cameras(Project(folder)).add(camera, source)
+    Cameras(Project(folder)).add(camera, source, replace=replace)
     say(f"{camera} gives pictures.")
 
 
@@ -54,6 +59,19 @@ def set_region(
 def remove_region(folder: Folder, camera: str, region: str) -> None:
     """Remove a region."""
     Cameras(Project(folder)).remove_region(camera, region)
+
+
+@project.command()
+def show(folder: Folder) -> None:
+    """List each region with the last state that `start` found."""
+    rows = []
+    for camera in Cameras(Project(folder)).describe(None, is_watched=True):
+        cause, states = camera["report"] and camera["report"].cause, camera["states"]
+        for region in [each["name"] for each in camera["regions"]] or ["frame"]:
+            state = cause or (states[region].state if region in states else "-")
+            place = {"camera": camera["name"], "source": camera["source"], "region": region}
+            rows.append(place | {"state": state})
+    say(*table(rows) or ["There are no cameras yet. `streamda project add-camera` adds one."])
 
 
 @project.command()

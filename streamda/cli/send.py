@@ -62,3 +62,6 @@ def send(
         say(f"Accuracy {sum(hits) / len(hits):.1%} on {len(hits):,} labelled rows; {use}.")
     if unknown := sum(label is not None for label in recording.labels) - len(hits):
         say(f"Not scored: {unknown:,} rows whose label is no class of the model.")
+    record = client.status(stream)["streams"][stream]
+    why = record["error"] or record["reason"]
+    say(f"The {record['serving']} model serves (version {record['version']}): {why}")

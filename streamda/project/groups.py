@@ -19,6 +19,7 @@ from streamda.pictures.backbone.network import Backbone
 from streamda.pictures.cameras_file import Camera
 from streamda.pictures.names import CROP, crop_name, crop_ref, slug
 from streamda.pictures.raw import visible
+from streamda.pictures.regions import WHOLE_FRAME
 from streamda.pictures.stills import Unreadable, read_picture
 from streamda.project.folder import Project
 from streamda.project.grouping import halves, questions
@@ -88,12 +89,12 @@ class Groups:
 
 
 def _waiting(folder: Path, camera: Camera, passed: set[str], most: int) -> list[str]:
-    """Some refs of a camera's crops that are not among `passed`."""
+    """Return a sample of the refs of a camera's present regions, without those in `passed`."""
     # Path objects would take most of the time in a large fleet.
     hours = _sample(glob(f"{escape(str(folder))}/*-*-*/??/"), min(most, HOURS))  # noqa: PTH207
     names = (name for hour in hours for name in os.listdir(hour) if CROP.fullmatch(name))  # noqa: PTH208
-    if camera.regions and "frame" not in camera.regions:  # Whole frames were kept until then.
-        names = (name for name in names if "Z_frame." not in name)
+    regions = set(map(slug, camera.regions or WHOLE_FRAME))
+    names = (name for name in names if name.partition("_")[2].rpartition(".")[0] in regions)
     refs = (crop_ref(folder.name, name) for name in names)
     return _sample([ref for ref in refs if ref not in passed], most)
 

@@ -53,8 +53,12 @@ def is_arbitrary(model: SourceModel, examples: Examples, classes: ClassList) -> 
     answers = np.array(classes.numbers(model.predict(examples.rows[:told]).tolist()))
     opinions = answers, labels[similarity.argmax(1)]
     agreements, bests = zip(*(_agreement(labels[:told], x) for x in opinions), strict=True)
-    needed = min(max(SIGNIFICANT, GROWTH * told**0.5), max(bests) / 2 - CLEARLY)
-    return bool(max(*agreements, _cohesion(points[:told], labels[:told])) < needed)
+    needed, half = max(SIGNIFICANT, GROWTH * told**0.5), max(bests) / 2
+    # No answer of the model can agree with a label of an added class, so those need the next test.
+    if labels[:told].max() < len(classes.answers) and max(agreements) < needed < half:
+        return True
+    best = max(*agreements, _cohesion(points[:told], labels[:told]))
+    return bool(best < min(needed, half - CLEARLY))
 
 
 def _agreement(labels: Indices, others: Indices) -> tuple[float, float]:

@@ -9,6 +9,7 @@ from platformdirs import user_state_path
 
 from streamda.client.client import Client
 from streamda.daemon.storage.files import stem_of
+from streamda.extras import PICTURES, install_command, torch_installed
 from streamda.fleet.rollout import Rollout
 from streamda.fleet.sources import chosen_source, plans_of, source_choices, streams_of
 from streamda.jobs import Job, JobState, Progress
@@ -44,6 +45,7 @@ class Models:
             "classes": sum(each.in_model for each in classes),
             "added": [(json.dumps(x.name), x.labels) for x in classes if not x.in_model],
             "can_go_back": any(plan["previous"] or plan["exceptions"] for plan in plans),
+            "backbone_needs": self._backbone_needs(),
             "next": _summary(file) if (file := self._file(source)).exists() else None,
         }
 
@@ -51,8 +53,8 @@ class Models:
         return self._job.state
 
     def train(self, source: str | None, backbone: bool) -> None:
-        if backbone and not self._crops:
-            raise ValueError("this needs the cameras' crops: start the page with --pictures DIR")
+        if backbone and (needs := self._backbone_needs()):
+            raise ValueError(needs)
         self._folder.mkdir(mode=0o700, parents=True, exist_ok=True)
         crops = self._crops if backbone else None
         self._job.start("train", partial(_train, self._client, source, self._file(source), crops))
@@ -68,6 +70,11 @@ class Models:
         if unread := [doubt for doubt in checked.doubts() if doubt not in doubts]:
             raise ValueError(f"nothing was rolled out. {unread[0]}")
         self._job.start("go_back" if back else "roll_out", checked.carry_out)
+
+    def _backbone_needs(self) -> str | None:
+        if not self._crops:
+            return "This needs the cameras' crops: start the page with `--pictures DIR`."
+        return None if torch_installed() else f"This needs torch: `{install_command(*PICTURES)}`"
 
     def _file(self, source: str | None) -> Path:
         return self._folder / (f"next-{stem_of(source)}.sda" if source else "next.sda")

@@ -4,10 +4,12 @@ from collections.abc import Sequence
 from contextlib import suppress
 from functools import partial
 from threading import Thread
+from typing import Literal
 
 from flask import Blueprint, abort
 
 from streamda.extras import PICTURES, install_command, torch_installed
+from streamda.pictures.names import slug
 from streamda.pictures.refs import PictureFolder
 from streamda.project.cameras import Cameras, missing_libraries
 from streamda.project.children import Part
@@ -35,8 +37,9 @@ class ProjectViews:
 
     def routes(self) -> Blueprint:
         cameras, groups, labels = self._cameras, self._groups, self._labels
-        reads = self.overview, self.frame, self.picture, self.named, self.training
-        edits = cameras.add, cameras.remove, cameras.set_region, cameras.remove_region
+        reads = self.overview, self.frame, self.moved, self.picture, self.named, self.training
+        regions = cameras.set_region, cameras.remove_region, cameras.realign
+        edits = cameras.add, cameras.remove, *regions
         naming = groups.ask, groups.split, labels.name, labels.withdraw, labels.rename
         return part("project", reads, [*edits, *naming, self.train, labels.training.stop])
 
@@ -55,6 +58,11 @@ class ProjectViews:
         files = LiveFiles(self._project.live, camera)
         files.wanted.touch()
         return files.frame.read_bytes() if files.frame.exists() else abort(404)
+
+    def moved(self, camera: str, when: Literal["before", "after"]) -> bytes:
+        """Return a frame from before or after a camera moved, with its regions drawn on it."""
+        ref = f"{slug(camera)}/moved-{when}.jpg"
+        return PictureFolder(self._project.crops).jpeg("", ref, large=True) or abort(404)
 
     def picture(self, ref: str, name: str | None = None) -> bytes:
         """A crop, or its copy among the source pictures if `name` gives its class."""

@@ -157,7 +157,7 @@ def test_status_of_one_stream_gives_its_hours_and_its_events_newest_first(
     )
     page = " ".join(streamda("status", "[/red]").split())
     assert page.startswith("[/red] ")
-    assert "hour rows changed health answers" in page
+    assert "period rows changed health answers" in page
     assert earlier[:20] in page.partition("newest first")[2].partition(latest)[2]
 
 

@@ -4,9 +4,10 @@ import subprocess
 import sys
 
 import pytest
+from rich.console import Console
 
 from streamda.cli.main import COMMANDS
-from streamda.cli.views.output import table
+from streamda.cli.views import output
 
 
 @pytest.mark.parametrize("command", COMMANDS)
@@ -31,5 +32,13 @@ def test_a_misspelt_command_gets_a_suggestion(streamda):
 
 def test_a_table_aligns_wide_letters_and_spells_out_control_characters():
     rows = [{"stream": "門", "rows": 1}, {"stream": "a\x1b[0m", "rows": 20}, {"stream": "mean"}]
-    lines = ["stream    rows", "--------  ----", "門        1", "a\\x1b[0m  20", "mean"]
-    assert table(rows) == lines
+    lines = ["stream    rows", "--------  ----", "門           1", "a\\x1b[0m    20", "mean"]
+    assert output.table(rows) == lines
+
+
+def test_a_terminal_gets_the_last_column_folded_and_a_pipe_does_not(monkeypatch):
+    rows = [{"event": "scene", "why": "a sudden change " * 4}]
+    assert len(output.table(rows)) == 3
+    monkeypatch.setattr(output, "console", Console(force_terminal=True, width=39))
+    half = "a sudden change a sudden change"
+    assert output.table(rows)[1:] == [f"-----  {'-' * 32}", f"scene  {half}", f"       {half}"]

@@ -44,7 +44,8 @@ def test_edits_keep_comments_and_a_renamed_region_keeps_its_settings(project, st
     assert read_toml(project.cameras_file)["cameras"]["yard"]["states"] == {
         "van": {"threshold": 0.9}
     }
-    assert list(project.camera("drawn").regions) == ["bay 2"]
+    shown = run("show").out
+    assert "bay 2" in shown and "bay 1" not in shown and "hunter2" not in shown
     assert not run("remove-camera", "drawn").status
     assert list(project.cameras()) == ["yard"]
 
@@ -52,7 +53,21 @@ def test_edits_keep_comments_and_a_renamed_region_keeps_its_settings(project, st
 def test_the_page_gets_boxes_as_shares_and_no_password(project):
     (described,) = Cameras(project).describe("yard", is_watched=True)
     assert described["regions"] == [{"name": "left", "box": (0, 0, 0.5, 0.5)}]
-    assert "hunter2" not in str(described)
+    assert described["source"] == "rtsp://yard.example" and "hunter2" not in str(described)
+
+
+@pytest.mark.parametrize("source", ["rtsp://me:hun/ter2@host/x", "me:hunter2@host", "rtsp://[hun"])
+def test_a_mistyped_address_shows_none_of_its_password(project, source):
+    project.cameras_file.write_text(f"cameras.a.source = '{source}'")
+    assert Cameras(project).describe("a", is_watched=True)[0]["source"] == "…"
+
+
+def test_a_new_source_of_another_shape_keeps_each_region_as_a_share(project):
+    project.cameras_file.write_text(BY_HAND.replace("[200, 100]", "[200, 200]"))
+    Cameras(project).add("yard", "simulated", replace=True)
+    yard = project.camera("yard")
+    assert yard.size == simulated.SIZE and yard.regions == {"left": (0, 0, 0.5, 0.25)}
+    assert "# the van's" in project.cameras_file.read_text()
 
 
 @pytest.mark.parametrize("source", ["${SECRET}", "~nobody-at-all/${SECRET}"])

@@ -7,6 +7,8 @@ pytest.importorskip("av", reason="needs the watch extra")
 from harness.browser import running_server
 from harness.daemons import wait_for
 from harness.projects import store_crops
+from streamda.cameras.registration import Motion
+from streamda.cameras.views import AFTER, BEFORE, View
 from streamda.project import simulated
 from streamda.project.cameras import Cameras
 from streamda.project.folder import Project
@@ -69,9 +71,21 @@ def test_a_finger_draws_moves_and_resizes_a_region_on_a_phone(project, browser):
         browser.check_layout()
 
 
-def test_a_moved_or_offline_camera_and_a_broken_file_say_why(project, browser):
-    LiveFiles(project.live, "lot").write(Live(CameraReport(moved=Move(0.05, 0, 0.05, since=1))))
-    browser.wait_for_text(".banner", "--realign 'lot'")
+def test_a_moved_camera_shows_before_and_after_and_a_button_moves_its_regions(project, browser):
+    regions, move = project.camera("lot").regions, Move(0.05, 0, 0.05, since=1)
+    (folder := project.crops / "lot").mkdir(parents=True)
+    View(b"", regions, regions, simulated.SIZE, motion=Motion(shift=0.05 + 0j), move=move).save(
+        folder
+    )
+    for name in (BEFORE, AFTER):
+        simulated.draw(["car"] * 3, [0, 1, 2]).save(folder / name)
+    LiveFiles(project.live, "lot").write(Live(CameraReport(moved=move)))
+    wait_for(lambda: browser.each(".before-after img", "node.naturalWidth") == [960, 960])
+    browser.click_text("Move the regions")
+    wait_for_box(project, "bay 1", (0.11, 0.2, 0.39, 0.92))
+
+
+def test_an_offline_camera_and_a_broken_file_say_why(project, browser):
     LiveFiles(project.live, "lot").write(Live(CameraReport("offline", "it refused the login", 1)))
     browser.wait_for_text(".banner", "It refused the login")
     project.cameras_file.write_text("[cameras")

@@ -78,9 +78,10 @@ def test_a_single_crop_of_a_class_that_the_model_never_saw_comes_first(project, 
     assert [[later[ref] for ref in x.refs] for x in groups.ask() if x.is_new] == [["cones"]]
 
 
-def test_whole_frames_from_before_the_regions_and_damaged_crops_are_not_grouped(project, labels):
+def test_only_crops_of_present_regions_are_grouped_and_a_damaged_one_is_left_out(project, labels):
     project.cameras_file.write_text("[cameras.gate]\nsource = '.'\nregions.'é_1' = [0, 0, 1, 1]")
     store_crops(project, "gate", ["car"] * 3, region="frame")
+    store_crops(project, "gate", ["car"] * 3, region="removed")
     damaged, *good = store_crops(project, "gate", ["car"] * 3, region="é_1")
     (project.crops / damaged).write_bytes(b"\xff\xd8")
     assert {ref for group in Groups(project, labels).ask() for ref in group.refs} == set(good)

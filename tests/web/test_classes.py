@@ -67,6 +67,7 @@ def test_a_model_is_trained_rolled_out_and_undone_although_processes_are_killed(
         browser.open(f"{link}#view=models")
         browser.wait_for_text("main", "No camera has sent rows yet")
         browser.wait_for_text("main", "There is no next model yet")
+        browser.wait_for_text("main", "This needs the cameras' crops")
         for camera in "gate", "lobby":
             rows, labels = WORLD.draw(40, rng)
             client.teach(camera, rows, NAMES[labels])

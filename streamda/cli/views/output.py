@@ -1,5 +1,7 @@
 """Printing to a terminal, where a stream's or a file's name must stay plain text."""
 
+import re
+import textwrap
 import time
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -15,14 +17,20 @@ from streamda import jobs
 
 LOG_SECONDS = 10  # between two lines of progress, where there is no terminal for a bar
 WIDEST = 48  # A longer cell shifts the rest of its own line, and does not widen its column.
+NARROWEST = 20  # Text is not folded into fewer columns than this.
+FIGURE = re.compile(r"[-+]?[\d.,]*[%smhd]?")
 
 console = Console(highlight=False)
 errors = Console(highlight=False, stderr=True)
 
 
+def printable(text: object) -> str:
+    return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in str(text))
+
+
 def plain(text: object, style: str = "") -> Text:
     """Return text that rich does not read as markup, with control characters spelled out."""
-    return Text("".join(c if c.isprintable() else ascii(c)[1:-1] for c in str(text)), style=style)
+    return Text(printable(text), style=style)
 
 
 def say(*lines: object, to: Console = console, style: str = "") -> None:
@@ -31,18 +39,35 @@ def say(*lines: object, to: Console = console, style: str = "") -> None:
 
 
 def headed(heading: str, *lines: str) -> None:
-    say(*(f"{'' if number else heading:<9} {line}" for number, line in enumerate(lines)))
+    for number, line in enumerate(lines):
+        say(*folded(f"{'' if number else heading:<9} ", line))
+
+
+def folded(start: str, text: str) -> list[str]:
+    """Join the two, with the text folded to a terminal's width. A pipe gets a single line."""
+    room, indent = console.width - cell_len(start), " " * cell_len(start)
+    if not console.is_terminal or room < NARROWEST or len(text) <= room:
+        return [(start + text).rstrip()]
+    lines = textwrap.wrap(printable(text), room, break_long_words=False, break_on_hyphens=False)
+    return [(indent if number else start) + line for number, line in enumerate(lines)]
 
 
 def table(rows: Sequence[Mapping[str, object]]) -> list[str]:
-    """Return the headings, a rule and a line for each row. rich's tables are slow for a fleet."""
+    """Return the headings, a rule and the rows' lines. rich's own tables are slow for a fleet.
+
+    Figures are aligned to the right, and long text in the last column is folded.
+    """
     columns = []
     for heading in rows[0] if rows else ():
-        cells = [str(plain(row.get(heading, ""))) for row in rows]
+        cells = [printable(row.get(heading, "")) for row in rows]
         width = min(max(map(cell_len, [heading, *cells])), WIDEST)
+        align = str.rjust if all(map(FIGURE.fullmatch, cells)) else str.ljust
         cells = [heading, "-" * width, *cells]
-        columns.append([cell + " " * (width - cell_len(cell)) for cell in cells])
-    return ["  ".join(line).rstrip() for line in zip(*columns, strict=True)]
+        columns.append([align(cell, width + len(cell) - cell_len(cell)) for cell in cells])
+    lines = []
+    for *first, last in zip(*columns, strict=True):
+        lines += folded("".join(f"{cell}  " for cell in first), last.rstrip())
+    return [line[: console.width] if number == 1 else line for number, line in enumerate(lines)]
 
 
 def figure(value: float | None, form: str = ".2f") -> str:
@@ -68,7 +93,7 @@ def counting(title: str, total: int | None = None) -> Iterator[jobs.Advance]:
             say(f"{title}: {task.completed:,} of {task.total:,}{left}", to=errors)
 
     with Progress(console=errors, transient=True, disable=not errors.is_terminal) as bar:
-        bar.add_task(escape(str(plain(title))), total=total)
+        bar.add_task(escape(printable(title)), total=total)
         (task,) = bar.tasks
         yield advance
 

@@ -48,6 +48,7 @@ import { jobPanel } from "./job.js";
  * @property {number} classes
  * @property {[string, number][]} added the classes that the model lacks, with their labels
  * @property {boolean} can_go_back
+ * @property {string | null} backbone_needs why the backbone cannot be trained
  * @property {Next | null} next
  */
 
@@ -135,10 +136,7 @@ function open(page) {
    * @param {{className?: string, disabled?: boolean}} [props]
    */
   function control(text, action, { className = "", disabled = false } = {}) {
-    return button(text, action, {
-      className,
-      disabled: disabled || running,
-    });
+    return button(text, action, { className, disabled: disabled || running });
   }
 
   /** @param {State} loaded */
@@ -204,10 +202,10 @@ function open(page) {
   }
 
   /** @param {State} state */
-  function training({ next, cameras }) {
+  function training({ next, cameras, backbone_needs }) {
     const quick = "Fits the classifier to all cameras and their labels, which takes seconds.";
     const slow =
-      "Also trains the backbone on the cameras' pictures. It needs torch, takes minutes, and gains more.";
+      "Also trains the backbone on the cameras' pictures. It takes minutes, and gains more.";
     const className = next ? "" : "primary";
     return panel(
       "Train",
@@ -215,9 +213,9 @@ function open(page) {
       control("Train the next model", () => train(false), { className, disabled: !cameras }),
       el("p", { className: "quiet" }, quick),
       control("Train with the backbone", () => train(true), {
-        disabled: !cameras,
+        disabled: !cameras || !!backbone_needs,
       }),
-      el("p", { className: "quiet" }, slow),
+      el("p", { className: "quiet" }, ...withCode(backbone_needs ?? slow)),
     );
   }
 }

@@ -7,6 +7,7 @@ import { badge, el, fill, name, urlOf } from "../shell/index.js";
  * @typedef {{state: string, confidence: number}} State
  * @typedef {object} Camera
  * @property {string} name
+ * @property {string} source without any password
  * @property {{name: string, box: Box}[]} regions
  * @property {Record<string, State>} states
  * @property {[number, number]} size

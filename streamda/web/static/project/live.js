@@ -15,10 +15,13 @@ import {
   percent,
   post,
   sentence,
+  toast,
+  urlOf,
 } from "../shell/index.js";
 import { banner, newClassBanner, nextStep, troubles } from "./advice.js";
 import { Editor } from "./editor.js";
 import { stateOf, statusBadge } from "./frame.js";
+import { askForSource } from "./source.js";
 
 /** @import { Page } from "../shell/index.js" */
 /** @import { Camera, Overview } from "./frame.js" */
@@ -31,7 +34,10 @@ export function openLive(page) {
   const { camera } = page.params;
   let hasModel = false;
   const editor = new Editor(camera, () => refresh());
-  const advice = el("div", { className: "stack advice" });
+  const [advice, move] = [
+    el("div", { className: "stack advice" }),
+    el("div", { className: "advice" }),
+  ];
   const regions = el("ul", { className: "regions" });
   const none = el(
     "p",
@@ -65,6 +71,7 @@ export function openLive(page) {
       el(
         "div",
         { className: "row" },
+        button("Change address…", () => askForSource(camera)),
         button("Remove…", () => removeCamera(camera), {
           className: "danger",
           ariaLabel: "Remove the camera",
@@ -73,7 +80,7 @@ export function openLive(page) {
     ),
   );
   const how = el("p", { className: "quiet" }, HOW);
-  const main = el("div", { className: "stack" }, advice, editor.stage, how);
+  const main = el("div", { className: "stack" }, advice, move, editor.stage, how);
   page.root.append(el("div", { className: "columns" }, main, aside));
 
   const refresh = page.watch(
@@ -86,8 +93,9 @@ export function openLive(page) {
       editor.show(shown, data.version);
       const since = report?.since ? ` It began ${ago(report.since)}.` : "";
       const cause = report?.cause && banner("bad", el("p", {}, sentence(report.cause) + since));
-      fill(advice, cause, report?.moved && movedBanner(camera), ...troubles(data));
-      fill(about, statusBadge(shown));
+      fill(advice, cause, ...troubles(data));
+      list(move, report?.moved ? [report.moved.since] : [], String, (at) => movedPanel(camera, at));
+      fill(about, statusBadge(shown), el("span", { className: "quiet" }, name(shown.source)));
       list(
         regions,
         rowsOf(shown),
@@ -124,11 +132,31 @@ function regionRow({ region, state, detail }, editor) {
   return el("li", {}, title, rename, remove);
 }
 
-/** @param {string} camera */
-function movedBanner(camera) {
-  const text = "This camera has moved. Turn it back, or in the project's folder run ";
-  const command = `streamda watch cameras.toml --realign '${camera.replaceAll("'", "'\\''")}'`;
-  return banner("bad", el("p", {}, text, el("code", {}, command)));
+/**
+ * @param {string} camera
+ * @param {number} since
+ */
+function movedPanel(camera, since) {
+  const figures = ["before", "after"].map((when) => {
+    const src = urlOf("project/moved", { camera, when, since });
+    const text = when === "before" ? "Before" : "Now";
+    return el(
+      "figure",
+      {},
+      el("img", { src, alt: `${text}, with the regions` }),
+      el("figcaption", { className: "quiet" }, text),
+    );
+  });
+  async function realign() {
+    await post("project/realign", { camera });
+    toast("The regions now follow the scene");
+  }
+  return panel(
+    "This camera has moved",
+    el("p", {}, "Its regions no longer show what they were drawn on. Turn it back, or move them."),
+    el("div", { className: "tiles before-after" }, ...figures),
+    button("Move the regions", realign, { className: "primary" }),
+  );
 }
 
 /** @param {string} camera */

@@ -1,8 +1,9 @@
-// The dialog that adds a camera.
+// The dialog that adds a camera, or changes its address.
 
 import { ask, el, field, go, post } from "../shell/index.js";
 
-export async function askForSource() {
+/** @param {string} [camera] the camera whose address changes; without it, one is added */
+export async function askForSource(camera) {
   const plain = {
     autocomplete: /** @type {const} */ ("off"),
     autocapitalize: "off",
@@ -13,11 +14,11 @@ export async function askForSource() {
   const user = el("input", { ...plain, name: "user" });
   const password = el("input", { name: "password", type: "password", autocomplete: "off" });
   source.placeholder = "rtsp://192.168.1.20:554/stream";
-  const chosen = () => name.value.trim();
+  const chosen = () => camera ?? name.value.trim();
   const isDone = await ask({
-    title: "Add a camera",
+    title: camera ? "Change the camera's address" : "Add a camera",
     fields: [
-      field("Name", name),
+      !camera && field("Name", name),
       field("Address", source, "RTSP or HTTP, or the path of a video, a folder or a device."),
       field("User, if it needs one", user),
       field("Password", password, "It is saved in cameras.toml, and never shown again."),
@@ -29,12 +30,13 @@ export async function askForSource() {
         source: source.value,
         user: user.value,
         password: password.value,
+        replace: Boolean(camera),
       }),
   });
   if (isDone) go("live", { camera: chosen() });
 }
 
 export async function addSimulatedCamera() {
-  await post("project/add", { camera: "simulated", source: "simulated" });
+  await post("project/add", { camera: "simulated", source: "simulated", replace: true });
   go("live", { camera: "simulated" });
 }
