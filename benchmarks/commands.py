@@ -34,8 +34,12 @@ from harness.states import seed_state
 from harness.suites import domains
 from streamda import Client, SourceModel
 from streamda.cli.main import COMMANDS
+from streamda.jobs import Progress
+from streamda.pictures.backbone.loading import Choice, backbone_for
 from streamda.pictures.cache import cache_folder
+from streamda.pictures.fitting import fit_folders
 from streamda.pictures.names import crop_name
+from streamda.pictures.stills import read_picture
 from streamda.wire import keys
 
 PROGRAM = [sys.executable, "-u", "-m", "streamda"]
@@ -44,6 +48,7 @@ SAMPLE_SECONDS, PATIENCE = 0.05, 1800
 ROWS, PICTURES, STREAMS, CAMERAS, RECORDINGS, SECONDS = 1500, 200, 30, 2, 2, 3
 LABELS = 5  # for each stream
 SHORT_ROWS, VIDEO_SECONDS = 500, 10
+EXPORT_LABELS = "labelled", "-o", "labels.npz"
 REGION = "new", 0, 0, 100, 100
 
 
@@ -172,7 +177,8 @@ class Inputs:
     @cached_property
     def picture_model(self) -> str:
         """A model on the built-in backbone, so that a network's time hides none of streamda's."""
-        run("fit", self.archive / "cameraB", "--backbone", "builtin", "-o", "builtin.sda")
+        folders, choice = [self.archive / "cameraB"], Choice("builtin")
+        fit_folders(folders, choice=choice, progress=Progress(), train=False).save("builtin.sda")
         return "builtin.sda"
 
     def film(self, name: str, seconds: int) -> dict[str, list[int]]:
@@ -234,6 +240,12 @@ class Inputs:
         """Run a command on that daemon, once its streams have their labels."""
         assert self.labelling
         return self.ask(*arguments)
+
+    @cached_property
+    def rolling_out(self) -> Cost:
+        """Roll another model out to that daemon, once, and return what that took."""
+        SourceModel.fit(self.rows[-ROWS:], self.labels[-ROWS:]).save("other.sda")
+        return self.ask_labelled("rollout", "other.sda", "--force")
 
 
 def keygen(inputs: Inputs) -> Cost:
@@ -313,9 +325,36 @@ def send(inputs: Inputs) -> Cost:
         return run("send", inputs.npz, "--stream", "gate", "--to", daemon.endpoint)
 
 
-def rollout(inputs: Inputs) -> Cost:
-    SourceModel.fit(inputs.rows[-ROWS:], inputs.labels[-ROWS:]).save("other.sda")
-    return inputs.ask_labelled("rollout", "other.sda", "--force")
+def roll_back(inputs: Inputs) -> Cost:
+    assert inputs.rolling_out
+    return inputs.ask("rollout", "--back")
+
+
+def refit_pictures(inputs: Inputs) -> Cost:
+    """Train the next backbone on four cameras' pictures, with enough labels for both trials."""
+    model = SourceModel.load(inputs.picture_model)
+    backbone = backbone_for(model.extractor, carried=model.backbone)
+    with running_daemon(inputs.picture_model) as daemon, Client(daemon.endpoint, 60) as client:
+        for camera in inputs.pictures:
+            files = sorted(camera.glob("*/*.jpg"), key=lambda file: file.name)
+            rows = backbone.embed([backbone.resize(read_picture(file)) for file in files])
+            client.predict(camera.name, rows, refs=[f"{x.parent.name}/{x.name}" for x in files])
+            client.sync()
+            refs = [item.ref for item in client.review(camera.name, 2 * LABELS)]
+            client.label(camera.name, {ref: ref.partition("/")[0] for ref in refs})
+        return run("refit", "--pictures", "pictures", "-o", "trained.sda", "--to", daemon.endpoint)
+
+
+def replay_pictures(inputs: Inputs) -> Cost:
+    return run("replay", inputs.picture_model, *inputs.pictures)
+
+
+def fit_classifier(inputs: Inputs) -> Cost:
+    """Take over a classifier that is given as one embedding for each class."""
+    classes = np.unique(inputs.labels)
+    means = [inputs.rows[inputs.labels == each].mean(0) for each in classes]
+    np.savez("classes.npz", features=means, labels=classes)
+    return run("fit", inputs.npz, "--classifier", "classes.npz", "-o", "own.sda")
 
 
 def rebalance(inputs: Inputs) -> Cost:
@@ -341,13 +380,18 @@ CASES = (
     Case("demo", SECONDS, "seconds", lambda x: run("demo", "--seconds", SECONDS * x.scale)),
     Case("fit .npz", ROWS, "rows", lambda x: run("fit", x.npz, "-o", "npz.sda")),
     Case("fit .csv", ROWS, "rows", lambda x: run("fit", x.csv, "-o", "csv.sda")),
+    Case("fit --classifier", ROWS, "rows", fit_classifier),
     Case("fit pictures", PICTURES, "pictures", lambda x: run("fit", *x.pictures, "-o", "p.sda")),
     Case("embed pictures", PICTURES, "pictures", embed_pictures),
     Case("embed video", VIDEO_SECONDS, "seconds", embed_video),
     Case("replay --report", ROWS, "rows", lambda x: run("replay", x.model, x.npz, "--report", "r")),
     Case("replay files", RECORDINGS, "files", lambda x: run("replay", x.model, *x.recordings)),
+    Case("replay pictures", PICTURES, "pictures", replay_pictures),
+    Case("refit --pictures", PICTURES, "pictures", refit_pictures),
     Case("project add-camera", CAMERAS, "cameras", project_edit("add-camera", "new", "live.mp4")),
     Case("project set-region", CAMERAS, "cameras", project_edit("set-region", "live-0", *REGION)),
+    Case("project remove-camera", CAMERAS, "cameras", project_edit("remove-camera", "live-0")),
+    Case("project show", CAMERAS, "cameras", project_edit("show")),
     Case("project groups", PICTURES, "crops", lambda x: run("project", "groups", x.project()[0])),
     Case("project name", PICTURES, "crops", project_name),
     Case("project train", PICTURES, "crops", project_train),
@@ -365,10 +409,13 @@ CASES = (
     Case("review --audit", STREAMS, "streams", lambda x: x.ask("review", "--audit", "-o", "a.csv")),
     Case("label", LABELS * STREAMS, "labels", lambda x: x.labelling),
     Case("labelled", LABELS * STREAMS, "labels", lambda x: x.ask_labelled("labelled")),
+    Case("labelled -o", LABELS * STREAMS, "labels", lambda x: x.ask_labelled(*EXPORT_LABELS)),
     Case("classes add", STREAMS, "streams", lambda x: x.ask_labelled("classes", "add", "2")),
     Case("refit", STREAMS, "streams", lambda x: x.ask_labelled("refit", "-o", "next.sda")),
-    Case("rollout", STREAMS, "streams", rollout),
+    Case("rollout", STREAMS, "streams", lambda x: x.rolling_out),
+    Case("rollout --back", STREAMS, "streams", roll_back),
     Case("stream freeze", STREAMS, "streams", lambda x: x.ask("stream", "freeze", *x.streams)),
+    Case("stream forget", STREAMS, "streams", lambda x: x.ask("stream", "forget", *x.streams)),
 )
 
 

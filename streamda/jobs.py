@@ -4,16 +4,19 @@ import json
 import os
 import pickle
 import signal
+import subprocess
 import sys
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
-from subprocess import PIPE, Popen
+from pathlib import Path
+from tempfile import TemporaryFile
 from threading import Lock, Thread
-from typing import Any, Literal
+from typing import IO, Literal
 
 import msgspec
 
+SAVE_SECONDS = 0.25  # between two writes of a job's count
 ENDED_EARLY = "it was stopped, or its process was killed, before it had finished"
 
 Advance = Callable[..., None]  # takes the steps just done and, if it has become known, the total
@@ -42,90 +45,123 @@ class JobState(msgspec.Struct):
     total: int | None = None
     lines: list[str] = []
     error: str | None = None
+    pid: int = 0
 
 
 class Job:
-    """Runs one function at a time in a child process, which prints each change of `state`.
+    """Runs one function at a time in a child process, whose state any process can read from `file`.
 
-    The child ends with this process, so a restarted page never has a job that it cannot see.
+    The child holds a lock on a second file, which the kernel releases however the child ends. So
+    a job outlives the process that started it, and one that was killed reads as failed.
     """
 
-    def __init__(self) -> None:
-        self.state, self._turn = JobState(), Lock()
+    def __init__(self, file: Path) -> None:
+        self._file = file.absolute()
+        self._turn = Lock()  # While `state` holds the file's lock, `start` must not try it.
 
     def start(self, name: str, work: Callable[[Progress], object]) -> None:
         """Call `work`, which must pickle, in the child."""
-        with self._turn:
-            if self.state.status == "running":
+        if os.name != "posix":
+            raise ValueError("on Windows, use `streamda refit` and `streamda rollout` for this")
+        self._file.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+        with self._turn, self._lock_file() as lock, TemporaryFile() as call:
+            if not _take(lock):
                 raise ValueError("a job is running already; wait for it, or stop it")
-            self._child = Popen([sys.executable, "-P", "-m", __name__], stdin=PIPE, stdout=PIPE)
-            self.state = JobState("running", name, time.time())
-            self._follower = Thread(target=self._follow, args=[work], daemon=True)
-            self._follower.start()
+            pickle.dump(work, call)
+            call.seek(0)
+            _save(self._file, JobState("running", name, time.time()))
+            command = sys.executable, "-P", "-m", __name__, self._file
+            child = subprocess.Popen(command, stdin=call, pass_fds=[lock.fileno()])
+        Thread(target=child.wait, daemon=True).start()
+
+    def state(self) -> JobState:
+        if not self._file.exists():
+            return JobState()
+        with self._turn, self._lock_file() as lock:
+            has_ended, state = _take(lock, shared=True), _load(self._file)
+        if not has_ended:  # It counts as running until it has exited, and the next can start.
+            state.status = "running"
+        elif state.status == "running":
+            state.status, state.error = "failed", ENDED_EARLY
+        return state
 
     def stop(self) -> None:
         """End the job if it is running, and wait until it has ended."""
-        with self._turn:
-            if self.state.status == "running":
-                self._child.kill()
-                self._follower.join()
+        while (state := self.state()).status == "running":
+            if state.pid:  # A child that has only just started has not yet given its id.
+                with suppress(ProcessLookupError):
+                    os.kill(state.pid, signal.SIGKILL)
+            time.sleep(0.05)
 
-    def _follow(self, work: Callable[[Progress], object]) -> None:
-        # The child may be killed before it has read its work, or in the middle of a line.
-        with suppress(BrokenPipeError, json.JSONDecodeError), self._child as child:
-            assert child.stdin and child.stdout
-            pickle.dump(work, child.stdin)
-            child.stdin.flush()  # The pipe stays open for as long as this process lives.
-            for line in child.stdout:
-                self.state = msgspec.structs.replace(self.state, **json.loads(line))
-        error = self.state.error or (ENDED_EARLY if self._child.returncode else None)
-        status = "failed" if error else "done"
-        self.state = msgspec.structs.replace(self.state, status=status, error=error)
+    def _lock_file(self) -> IO[str]:
+        return self._file.with_suffix(".lock").open("a")
 
 
-class _Reporter(Progress):
-    """Sends the child's progress to its parent."""
-
-    def __init__(self) -> None:
-        self._pipe, self._lines = os.dup(1), list[str]()
-        os.dup2(2, 1)  # so that what a library prints is not taken for a report
-
-    def report(self, **changes: Any) -> None:
-        with suppress(BrokenPipeError):
-            os.write(self._pipe, f"{json.dumps(changes)}\n".encode())
+class _SavedProgress(Progress):
+    def __init__(self, file: Path, state: JobState) -> None:
+        self._file, self._state = file, state
 
     def say(self, *lines: str) -> None:
-        self._lines += lines
-        self.report(lines=self._lines)
+        self._state.lines += lines
+        _save(self._file, self._state)
 
     @contextmanager
     def counting(self, title: str, total: int | None = None) -> Iterator[Advance]:
-        done, known_total = 0, total
+        state, saved = self._state, time.monotonic()
 
         def advance(steps: int, total: int | None = None) -> None:
-            nonlocal done, known_total
-            done, known_total = done + steps, total or known_total
-            self.report(step=title, done=done, total=known_total)
+            nonlocal saved
+            state.done, state.total = state.done + steps, total or state.total
+            if time.monotonic() > saved + SAVE_SECONDS:
+                saved = time.monotonic()
+                _save(self._file, state)
 
-        advance(0)
+        state.step, state.done, state.total = title, 0, total
+        _save(self._file, state)
         yield advance
 
 
-def _end_with_parent() -> None:
-    os.read(0, 1)  # This returns once the parent has ended, even by a kill -9.
-    os._exit(1)
+def _take(lock: IO[str], shared: bool = False) -> bool:
+    """Try to take the lock. Readers take it as `shared`, so that none seems to be a job."""
+    import fcntl  # Windows lacks it, and there `fit` and `replay` still need `Progress`.
+
+    try:
+        fcntl.flock(lock, (fcntl.LOCK_SH if shared else fcntl.LOCK_EX) | fcntl.LOCK_NB)
+    except BlockingIOError:
+        return False
+    return True
+
+
+def _load(file: Path) -> JobState:
+    try:
+        return JobState(**json.loads(file.read_bytes()))
+    except ValueError:  # A power cut can leave the file empty.
+        return JobState("failed", error=ENDED_EARLY)
+
+
+def _save(file: Path, state: JobState) -> None:
+    draft = file.with_suffix(".partial")
+    draft.write_text(json.dumps(msgspec.structs.asdict(state)))  # msgspec refuses some file names
+    draft.replace(file)
+
+
+def _run(file: Path) -> None:
+    """Do the work in the child. A fault of streamda's own also leaves its traceback on stderr."""
+    signal.signal(signal.SIGINT, signal.SIG_DFL)  # Ctrl-C ends it with its parent, and quietly.
+    state = _load(file)
+    state.pid = os.getpid()
+    _save(file, state)
+    try:
+        pickle.load(sys.stdin.buffer)(_SavedProgress(file, state))
+        state.status = "done"
+    except (ValueError, OSError) as error:
+        state.status, state.error = "failed", str(error)
+    except Exception as error:
+        state.status, state.error = "failed", f"it failed on {error!r}"
+        raise
+    finally:
+        _save(file, state)
 
 
 if __name__ == "__main__":
-    signal.signal(signal.SIGINT, signal.SIG_DFL)  # Ctrl-C ends it with its parent, and quietly.
-    reporter = _Reporter()
-    try:
-        work = pickle.load(sys.stdin.buffer)
-        if os.name == "posix":  # On Windows, a pending read of the input can block imports.
-            Thread(target=_end_with_parent, daemon=True).start()
-        work(reporter)
-    except (ValueError, OSError) as error:
-        reporter.report(error=str(error))
-    except Exception as error:  # A fault that is not the user's also leaves its traceback.
-        reporter.report(error=f"it failed on {error!r}")
-        raise
+    _run(Path(sys.argv[1]))

@@ -2,8 +2,6 @@
 
 import os
 import signal
-import subprocess
-import sys
 import time
 from functools import partial
 from pathlib import Path
@@ -15,8 +13,7 @@ from streamda.jobs import ENDED_EARLY, Job
 
 
 def count(gate, progress):
-    print("A library's own output.", flush=True)
-    progress.say("Began \udcff.", str(os.getpid()))
+    progress.say("Began \udcff.")
     with progress.counting("Counting", 2) as advance:
         while not Path(gate).exists():
             advance(1)
@@ -26,60 +23,42 @@ def count(gate, progress):
 
 
 @pytest.fixture
-def work(tmp_path, monkeypatch):
+def job(tmp_path, monkeypatch):
     monkeypatch.setenv("PYTHONPATH", str(Path(__file__).parents[1]))
-    return partial(count, tmp_path / "gate")
-
-
-@pytest.fixture
-def job(work):
-    job = Job()
-    assert job.state.status == "idle"
-    job.start("count", work)
-    wait_for(lambda: job.state.done)
+    job = Job(tmp_path / "jobs" / "job.json")
+    assert job.state().status == "idle"
+    job.start("count", partial(count, tmp_path / "gate"))
+    wait_for(lambda: job.state().done)
     yield job
     job.stop()
 
 
 def ended(job):
-    wait_for(lambda: job.state.status != "running")
-    return job.state
+    wait_for(lambda: job.state().status != "running")
+    return job.state()
 
 
-def test_a_job_shows_its_progress_and_then_its_end_and_runs_alone(job, work, tmp_path):
-    assert (job.state.status, job.state.name, job.state.step) == ("running", "count", "Counting")
-    assert (job.state.total, job.state.lines[0]) == (2, "Began \udcff.")
+def test_another_process_sees_the_progress_and_then_the_end(job, tmp_path):
+    later = Job(tmp_path / "jobs" / "job.json")
+    state = later.state()
+    assert (state.status, state.name, state.step) == ("running", "count", "Counting")
+    assert (state.total, state.lines) == (2, ["Began \udcff."])
     with pytest.raises(ValueError, match="running already"):
-        job.start("count", work)
+        later.start("count", partial(count, tmp_path / "gate"))
     (tmp_path / "gate").touch()
-    assert ended(job).status == "done"
+    assert ended(later).status == "done"
 
 
-def test_a_killed_job_has_failed_and_the_next_can_start_and_give_its_error(job, work, tmp_path):
-    os.kill(int(job.state.lines[1]), signal.SIGKILL)
-    assert (ended(job).status, job.state.error) == ("failed", ENDED_EARLY)
+def test_a_killed_job_has_failed_and_the_next_can_start_and_give_its_error(job, tmp_path):
+    os.kill(job.state().pid, signal.SIGKILL)
+    assert (ended(job).status, job.state().error) == ("failed", ENDED_EARLY)
     (tmp_path / "gate").write_text("no pictures")
-    job.start("count", work)
-    assert (ended(job).status, job.state.error) == ("failed", "no pictures")
+    job.start("count", partial(count, tmp_path / "gate"))
+    assert (ended(job).status, job.state().error) == ("failed", "no pictures")
 
 
-def test_a_job_ends_with_a_page_that_is_killed(work):
-    page = f"""
-import functools, os, time
-from streamda.jobs import Job
-from {__name__} import count
-(job := Job()).start("count", functools.partial(count, {str(work.args[0])!r}))
-while not job.state.done:
-    time.sleep(0.01)
-os.kill(os.getpid(), 9)
-"""
-    # The job shares the page's standard error, so that pipe closes only once both have ended.
-    ended = subprocess.run([sys.executable, "-c", page], capture_output=True, timeout=60)
-    assert ended.returncode == -signal.SIGKILL
-
-
-def test_a_job_can_be_stopped_even_as_it_starts(job, work):
+def test_a_job_can_be_stopped_even_as_it_starts(job, tmp_path):
     job.stop()
-    job.start("count", work)
+    job.start("count", partial(count, tmp_path / "gate"))
     job.stop()
-    assert job.state.status == "failed"
+    assert job.state().status == "failed"

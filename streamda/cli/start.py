@@ -37,7 +37,7 @@ def start(
     with claiming(project, port) as (port, token), running_parts(project) as parts:
         client, crops = Client(project.endpoint), project.crops
         fleet = Fleet(client, PictureFolder(crops), name=str(project.root))
-        models = Models(client, project.root / "models", crops)
+        models = Models(client, project.models, crops)
         views = ProjectViews(project, parts), fleet, Classes(client), models
         server = Server([each.routes() for each in views], port, token)
         say(f"The page is at {server.link}")

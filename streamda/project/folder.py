@@ -35,6 +35,7 @@ class Project:
         self.root = root = folder.resolve()
         self.cameras_file, self.settings_file = root / "cameras.toml", root / "streamda.toml"
         self.model = root / "model.sda"  # the first one; the daemon's state has the later ones
+        self.models = root / "models"  # the next model until its rollout, and trainings' progress
         self.labelled = root / "labelled"  # that model's source pictures, as CAMERA/CLASS/NAME.jpg
         self.live = root / "live"  # each camera's last frame and states, for the page
         root.mkdir(mode=0o700, parents=True, exist_ok=True)

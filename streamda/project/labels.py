@@ -31,7 +31,8 @@ class Labels:
     """`training` is the job that trains the first model, during which no name may change."""
 
     def __init__(self, project: Project) -> None:
-        self._project, self._client, self.training = project, Client(project.endpoint), Job()
+        self._project, self._client = project, Client(project.endpoint)
+        self.training = Job(project.models / "first-job.json")
         self._served: list[Any] = []  # the last one, so that its backbone is loaded once
 
     def source_files(self) -> dict[str, Path]:
@@ -108,7 +109,7 @@ class Labels:
 
     def _has_model(self) -> bool:
         """Raises ValueError during the first training, since its model would miss the change."""
-        if self.training.state.status == "running":
+        if self.training.state().status == "running":
             raise ValueError("names cannot change during the first training; wait, or stop it")
         return self._project.model.exists()
 

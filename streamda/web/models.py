@@ -1,5 +1,6 @@
 """The page's requests about models: it trains the next one, rolls it out, and goes back."""
 
+import atexit
 import json
 from functools import partial
 from pathlib import Path
@@ -18,14 +19,16 @@ from streamda.web.server import Json, part
 
 
 class Models:
-    """The next models wait in `folder`, so that a restart loses none. Refs lead into `crops`.
+    """`folder` keeps the next models and the job's state over a restart. Refs lead into `crops`.
 
     Without a folder, each set of daemons has one in the user's state folder.
     """
 
     def __init__(self, client: Client, folder: Path | None, crops: Path | None) -> None:
         folder = folder or user_state_path("streamda-page") / stem_of(str(sorted(client.endpoints)))
-        self._client, self._folder, self._crops, self._job = client, folder, crops, Job()
+        self._client, self._folder, self._crops = client, folder, crops
+        self._job = Job(folder / "job.json")
+        atexit.register(self._job.stop)
 
     def routes(self) -> Blueprint:
         changes = self.train, self.check, self.rollout, self._job.stop
@@ -50,12 +53,11 @@ class Models:
         }
 
     def progress(self) -> JobState:
-        return self._job.state
+        return self._job.state()
 
     def train(self, source: str | None, backbone: bool) -> None:
         if backbone and (needs := self._backbone_needs()):
             raise ValueError(needs)
-        self._folder.mkdir(mode=0o700, parents=True, exist_ok=True)
         crops = self._crops if backbone else None
         self._job.start("train", partial(_train, self._client, source, self._file(source), crops))
 

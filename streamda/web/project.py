@@ -1,5 +1,6 @@
 """What the page of `streamda start` asks about its folder: cameras, regions, groups, training."""
 
+import atexit
 from collections.abc import Sequence
 from contextlib import suppress
 from functools import partial
@@ -28,6 +29,7 @@ class ProjectViews:
         self._project, self._parts, self._cameras = project, parts, Cameras(project)
         self._labels = Labels(project)
         self._groups = Groups(project, self._labels)
+        atexit.register(self._labels.training.stop)
         Thread(target=self._embed_crops, daemon=True).start()
 
     def _embed_crops(self) -> None:
@@ -81,7 +83,7 @@ class ProjectViews:
 
     def training(self) -> Json:
         return {
-            "job": self._labels.training.state,
+            "job": self._labels.training.state(),
             "has_model": self._project.model.exists(),
             "network_needs": None if torch_installed() else install_command(*PICTURES),
         }

@@ -87,6 +87,7 @@ def test_a_model_is_trained_rolled_out_and_undone_although_processes_are_killed(
     with running_review(site.daemon, "--timeout", 60) as link, browser.phone():
         browser.open(f"{link}#view=models")
         browser.wait_for_text("main", "the added classes")
+        browser.wait_for_text(".job", "Classes added: bike.")
         assert "better" in browser.each("h2 .badge.good")
         browser.check_layout()
         press_by_keys(browser, "Roll out…")
