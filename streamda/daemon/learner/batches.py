@@ -25,6 +25,7 @@ class HeldRows:
 
     def __init__(self) -> None:
         self._batches: list[Batch] = []
+        self._parts: list[list[bytes]] = []  # each batch's rows, which are joined only once
         self._next = 0  # the number of the row that would follow the last
         self.count = 0
 
@@ -36,15 +37,17 @@ class HeldRows:
         """Add a batch of `size` rows. One without labels is joined to the last, if they agree."""
         last = self._batches[-1] if self._batches and batch.first == self._next else None
         if last and not (last.labels or batch.labels) and bool(last.refs) == bool(batch.refs):
-            last.rows += batch.rows
+            self._parts[-1].append(batch.rows)
             last.refs = last.refs and batch.refs and last.refs + batch.refs
         else:
             self._batches.append(batch)
+            self._parts.append([batch.rows])
         self._next, self.count = batch.first + size, self.count + size
 
     def pop(self, most: int, source: Source, suffix: str) -> Run:
         """Remove up to `most` of the oldest rows. `suffix` is that of default refs."""
         batch, row_bytes = self._batches.pop(0), 4 * source.width
+        batch = replace(batch, rows=b"".join(self._parts.pop(0)))
         labels, refs = batch.labels or [], batch.refs or []
         keys = {at: told[1] for at, told in enumerate(labels[:most]) if told}
         key = next(iter(keys.values()), None)
@@ -53,6 +56,7 @@ class HeldRows:
         if rest := batch.rows[size * row_bytes :]:
             later = replace(batch, rows=rest, labels=labels[size:], refs=refs[size:])
             self._batches.insert(0, replace(later, first=batch.first + size))
+            self._parts.insert(0, [rest])
         return Run(
             batch.first,
             np.frombuffer(batch.rows, np.float32, size * source.width).reshape(size, -1),
