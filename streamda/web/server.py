@@ -96,7 +96,8 @@ def _app(parts: Iterable[Blueprint]) -> Flask:
     for part in parts:
         app.register_blueprint(part, url_prefix=f"/<token>/api/{part.name}")
     app.register_error_handler(HTTPException, lambda error: _text(error.description, error.code))
-    app.register_error_handler(ValueError, lambda error: _text(error, 422))
+    for mistake in (ValueError, msgspec.DecodeError):  # In older msgspec, it is no ValueError.
+        app.register_error_handler(mistake, lambda error: _text(error, 422))
     app.register_error_handler(OSError, lambda error: _text(error, 503))
     return app
 
