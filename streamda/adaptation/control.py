@@ -34,9 +34,9 @@ class Controlled(Pipeline):
             blocks=self._blocks.state(),
             memory=self._memory,
             reused_refs=self._reused_refs,
-            feed=self._feed.state(),
-            drift=self._drift.state(),
-            health=self._health.state(),
+            feed=self._feed.state,
+            drift=self._drift.state,
+            health=self._health.state,
             scorecard=self.store.scorecard,
             pools=(self._audit.latest, self._audit.drawing),
             refresher=self._refresher.state,
@@ -60,8 +60,8 @@ class Controlled(Pipeline):
         self._followed, self._reused_refs = state.followed, state.reused_refs
         self._counts, self._memory = state.counts, state.memory
         self._blocks = Blocks(self.model, state.blocks)
-        self._feed.restore(state.feed)
-        self._drift.restore(state.drift)
+        self._feed.state = state.feed
+        self._drift.state = state.drift
         self._health = Health(self.model, len(self.classes), state.health)
         self._versions = Versions(self._unadapted, state.versions)
         self._refresher.state = state.refresher

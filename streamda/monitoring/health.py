@@ -38,13 +38,13 @@ class Health:
     def __init__(self, source: SourceModel, outputs: int, state: HealthState | None = None) -> None:
         self._outputs = outputs
         self._directions, self._own_cosines = _classes(source)
-        self._sums = state or HealthState(np.zeros(outputs), 0.0, 0.0, 0.0)
+        self.state = state or HealthState(np.zeros(outputs), 0.0, 0.0, 0.0)
 
     def update(self, rows: Matrix, answers: Answers) -> None:
         """Take usable, standardised rows, and what they were answered."""
-        old, kept = self._sums, float(np.exp(-len(rows) / RECENT_ROWS))
+        old, kept = self.state, float(np.exp(-len(rows) / RECENT_ROWS))
         nearest = answers.classes  # "unknown" has no direction
-        self._sums = HealthState(
+        self.state = HealthState(
             kept * old.answers + np.bincount(answers.outputs, minlength=self._outputs),
             kept * old.confidence + float(answers.confidence.sum()),
             kept * old.cosine + float(_cosines(rows, self._directions, nearest).sum()),
@@ -53,7 +53,7 @@ class Health:
 
     def figures(self, classes: list[Any], *, feed_ok: bool, quiet: bool) -> dict[str, Any]:
         """Its fields of a `Status`. `classes` names each output, and may name several alike."""
-        sums, rows = self._sums, float(self._sums.answers.sum())
+        sums, rows = self.state, float(self.state.answers.sum())
         if rows < FEWEST_ROWS:
             return {"health": None if feed_ok else 0.0, "confidence": None, "class_shares": {}}
         confidence, shares = min(sums.confidence / rows, 1.0), sums.answers / rows
@@ -72,9 +72,6 @@ class Health:
             "confidence": confidence,
             "class_shares": dict(commonest),
         }
-
-    def state(self) -> HealthState:
-        return self._sums
 
 
 def _cosines(rows: Matrix, directions: Matrix, classes: Indices) -> Vector:

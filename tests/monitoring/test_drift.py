@@ -10,6 +10,7 @@ from harness.scenes import fogged, parked, splice, swing
 from harness.suites import domains
 from harness.synthetic import World
 from streamda import Adapter, SourceModel
+from streamda.adaptation.state import copied
 from streamda.monitoring.drift.detector import DriftDetector
 
 BLOCK = 64
@@ -76,12 +77,12 @@ def test_the_score_stays_low_on_a_still_camera_and_reaches_one_with_a_change(wor
     detector, scores = DriftDetector(model), []
     for _ in range(100):
         watch(model, world.draw(BLOCK, rng)[0], detector)
-        scores.append(detector.score)
+        scores.append(detector.state.score)
     assert 0 < np.median(scores) < 0.15
     assert max(scores) < 0.6
 
     assert watch(model, world.draw(128, rng)[0] + knock(model, 1, rng), detector, block=128)
-    assert detector.score >= 1
+    assert detector.state.score >= 1
 
 
 @pytest.mark.parametrize(("size", "large"), [(0.05, False), (0.3, True), (3, True)])
@@ -124,11 +125,11 @@ def test_a_swing_of_the_class_mix_is_measured_and_is_no_change(world, model, rng
     after, _ = world.draw(2048, rng, [0.1, 0.9, 0, 0, 0])
 
     assert not watch(model, before + camera, detector)
-    assert detector.mix_shift < 0.1
+    assert detector.state.mix_shift < 0.1
     assert not watch(model, after[:128] + camera, detector)
-    assert detector.mix_shift > 0.5
+    assert detector.state.mix_shift > 0.5
     assert not watch(model, after[128:] + camera, detector)
-    assert detector.mix_shift < 0.1
+    assert detector.state.mix_shift < 0.1
 
 
 def test_runs_of_unseen_classes_are_seldom_a_change_under_a_weak_model(rng):
@@ -200,27 +201,27 @@ def test_a_restored_detector_carries_on_as_the_original_does(world, model, rng):
 
     detector, found = DriftDetector(model), []
     for part in parts:
-        saved, detector = detector.state(), DriftDetector(model)
-        detector.restore(saved)
+        saved, detector = copied(detector.state), DriftDetector(model)
+        detector.state = saved
         found += watch(model, part, detector, block=50).values()
     assert found == expected
-    assert plain(detector.state()) == plain(whole.state())
+    assert plain(detector.state) == plain(whole.state)
 
 
 def test_a_snapshot_is_not_changed_by_later_rows(world, model, rng):
     detector = DriftDetector(model)
     watch(model, world.draw(1000, rng)[0], detector)
-    snapshot = detector.state()
-    copied = plain(snapshot)
+    snapshot = copied(detector.state)
+    before = plain(snapshot)
     assert watch(model, world.draw(1000, rng)[0] + knock(model, 1, rng), detector)
-    assert plain(snapshot) == copied
+    assert plain(snapshot) == before
 
 
 def test_the_state_stops_growing_however_many_scenes_pass(world, model, rng):
     detector, sizes = DriftDetector(model), []
     for _ in range(60):
         watch(model, world.draw(512, rng)[0] + knock(model, 1, rng), detector)
-        sizes.append(len(pickle.dumps(detector.state())))
+        sizes.append(len(pickle.dumps(detector.state)))
     assert max(sizes[40:]) < 1.05 * max(sizes[:20])
 
 

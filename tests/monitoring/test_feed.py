@@ -6,6 +6,7 @@ from harness.scenes import parked, still
 from harness.suites import ALL_SUITES
 from harness.synthetic import World
 from streamda import Adapter, SourceModel
+from streamda.adaptation.state import copied
 from streamda.model.scores import unit
 from streamda.monitoring.feed.checks import FeedChecks
 
@@ -116,8 +117,8 @@ def test_restored_checks_carry_on_as_the_original_does(site, rng, fault):
     bad = still(rows, 3 * rows[0], 160, rng) if fault == "blind" else rows[:160, ::-1]
     whole, checks, seen = FeedChecks(model), FeedChecks(model), set()
     for block in np.split(model.standardise(np.r_[bad, rows[:160]].astype(np.float32)), 20):
-        saved, checks = checks.state(), FeedChecks(model)
-        checks.restore(saved)
+        saved, checks = copied(checks.state), FeedChecks(model)
+        checks.state = saved
         assert np.array_equal(checks.update(block), whole.update(block))
         assert (checks.trouble, checks.copies) == (whole.trouble, whole.copies)
         seen.add(checks.feed)

@@ -1,6 +1,5 @@
 """Tells when a camera has changed, as opposed to what passes in front of it."""
 
-from copy import copy
 from typing import NamedTuple
 
 import numpy as np
@@ -29,8 +28,8 @@ class Change(NamedTuple):
 
 class DriftState(Struct):
     history: History
-    score: float = 0.0
-    mix_shift: float = 0.0
+    score: float = 0.0  # near 0 on a stationary stream, and at least 1 with a `Change`
+    mix_shift: float = 0.0  # the recent change in class mix, from 0 to 1, which raises no alarm
     copies: float = 0.0  # the most of late
     untested: int = 0  # cells since the last test
     anchor: Level | None = None  # the start of the scene
@@ -47,17 +46,7 @@ class DriftDetector:
 
     def __init__(self, source: SourceModel) -> None:
         self._sketch = sketch_of(source)
-        self._state = DriftState(History.empty(self._sketch))
-
-    @property
-    def score(self) -> float:
-        """Near 0 on a stationary stream, and at least 1 with a `Change`."""
-        return self._state.score
-
-    @property
-    def mix_shift(self) -> float:
-        """The recent change in class mix, from 0 to 1. It never raises an alarm by itself."""
-        return self._state.mix_shift
+        self.state = DriftState(History.empty(self._sketch))
 
     def update(
         self, rows: Matrix, probabilities: Matrix, copies: float = 0.0, *, test: bool = True
@@ -67,7 +56,7 @@ class DriftDetector:
         `copies` is the chance that two recent rows show the same object. Without `test` the rows
         only join the history, and the next test covers them.
         """
-        state = self._state
+        state = self.state
         state.untested += (len(state.history.waiting_rows) + len(rows)) // CELL
         state.history = history = state.history.extended(rows, probabilities, self._sketch)
         # What repeated a moment ago is still in the history.
@@ -86,7 +75,7 @@ class DriftDetector:
         return self._step(significance) or self._slow_drift(significance, now, periods)
 
     def _step(self, test: SignificanceTest) -> Change | None:
-        state, step = self._state, test.step
+        state, step = self.state, test.step
         before, after = state.history.level(0, step), state.history.level(step)
         if after.cells < SHORTEST_SCENE:
             return None
@@ -104,7 +93,7 @@ class DriftDetector:
 
     def _slow_drift(self, test: SignificanceTest, now: Level, periods: int) -> Change | None:
         """Passing spells take a camera from where its scene began too, but do not keep it there."""
-        state = self._state
+        state = self.state
         if state.history.cells < CELLS:
             return None
         state.anchor = anchor = state.anchor or state.history.level(0)
@@ -122,7 +111,7 @@ class DriftDetector:
 
     def _leave(self, old: Level, now: Level, test: SignificanceTest, cause: str) -> Change:
         """Remember both scenes, and start afresh in the present one."""
-        state, size = self._state, test.size(old, now)
+        state, size = self.state, test.size(old, now)
         self._remember(old, test, size)
         new = self._remember(now, test, size)
         state.history, state.anchor, state.distances = state.history.last(now.cells), None, None
@@ -133,7 +122,7 @@ class DriftDetector:
 
     def _remember(self, level: Level, test: SignificanceTest, size: float) -> bool:
         """Keep a scene if it is new: neither at a known one, nor between two as dusk is."""
-        state = self._state
+        state = self.state
         if state.scenes:
             nearest = self._nearest_blend(level)
             near = test.size(nearest, level) <= SAME_SCENE * size
@@ -144,7 +133,7 @@ class DriftDetector:
 
     def _nearest_blend(self, level: Level) -> Level:
         """The point nearest to `level` on any line that joins two known scenes."""
-        sketch, scenes = self._sketch, self._state.scenes
+        sketch, scenes = self._sketch, self.state.scenes
         moves = np.array([level.offset(sketch) - scene.offset(sketch) for scene in scenes])[:, None]
         lines = moves - moves[:, 0]
         shares = np.clip(np.vecdot(moves, lines) / (np.vecdot(lines, lines) + TINY), 0, 1)
@@ -156,12 +145,6 @@ class DriftDetector:
             first.mix + share * (second.mix - first.mix),
             round(1 / ((1 - share) ** 2 / first.cells + share**2 / second.cells)),  # as precise
         )
-
-    def state(self) -> DriftState:
-        return copy(self._state)
-
-    def restore(self, state: DriftState) -> None:
-        self._state = copy(state)
 
 
 def is_lasting(distances: Vector) -> bool:

@@ -1,6 +1,5 @@
 """Says which rows are usable, and what is wrong with a feed."""
 
-from copy import copy
 from typing import Literal
 
 import numpy as np
@@ -32,7 +31,7 @@ class FeedChecks:
 
     def __init__(self, source: SourceModel) -> None:
         self._source = source
-        self._state = FeedState(
+        self.state = FeedState(
             RepeatsState(np.zeros((0, SIGNATURE))),
             StillState(False, False, 0.0, np.zeros((0, SKETCH), np.float32)),
             ForeignState(None, False, np.zeros((0, source.width), np.float16)),
@@ -44,7 +43,7 @@ class FeedChecks:
 
         Unless `thorough`, only repeats and wild rows are looked for.
         """
-        state, source = self._state, self._source
+        state, source = self.state, self._source
         # A block in which the feed recovers begins with rows from before that.
         was_foreign = self.feed == "foreign"
         state.repeats, usable = check_repeats(state.repeats, rows)
@@ -61,17 +60,17 @@ class FeedChecks:
     @property
     def still(self) -> bool:
         """Whether the latest rows only repeat earlier ones, exactly or apart from noise."""
-        return self._state.repeats.stuck or self._state.still.still
+        return self.state.repeats.stuck or self.state.still.still
 
     @property
     def quiet(self) -> bool:
         """Whether over a quarter of recent rows were `still`, which would mislead a fit to them."""
-        return self.still or self._state.quiet_share > 1 / 4
+        return self.still or self.state.quiet_share > 1 / 4
 
     @property
     def copies(self) -> float:
         """The chance that two recent rows show the same object, apart from noise."""
-        return self._state.still.copies
+        return self.state.still.copies
 
     @property
     def feed(self) -> Feed:
@@ -83,7 +82,7 @@ class FeedChecks:
         return self._diagnosis()[1]
 
     def _diagnosis(self) -> tuple[Feed, str | None]:
-        state = self._state
+        state = self.state
         if state.foreign.rescaled:  # first, since rows that have shrunk look like one picture too
             return "foreign", _FOREIGN + state.foreign.rescaled
         if state.repeats.stuck:
@@ -104,9 +103,3 @@ class FeedChecks:
                 "extractor?"
             )
         return "ok", None
-
-    def state(self) -> FeedState:
-        return copy(self._state)
-
-    def restore(self, state: FeedState) -> None:
-        self._state = copy(state)
