@@ -7,7 +7,7 @@ from streamda.daemon.counters import RECEIVED, Counters
 from streamda.daemon.learner.commands import carry_out
 from streamda.daemon.learner.fleet import Fleet
 from streamda.daemon.learner.restoring import open_registry, restore
-from streamda.daemon.learner.rollouts import switch_next
+from streamda.daemon.learner.rollouts import switch_all
 from streamda.daemon.link import Batch, Command, Open
 from streamda.daemon.settings import Settings
 from streamda.daemon.storage.store import Store
@@ -51,8 +51,7 @@ class LocalDaemon:
             return {}, b""
         names = [stream] if stream else list(fleet.streams)
         answer = carry_out(fleet, Command(0, request, names, payload)).result()
-        while fleet.to_switch:
-            switch_next(fleet)
+        switch_all(fleet)
         fleet.saver.finish()
         fleet.saver.advance()
         fleet.saver.finish()

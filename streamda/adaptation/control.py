@@ -12,7 +12,7 @@ from msgspec import structs
 from streamda.adaptation.labels.audit import Audit
 from streamda.adaptation.labels.store import LabelStore
 from streamda.adaptation.labels.view import takes_rows_of
-from streamda.adaptation.memory.blocks import Blocks
+from streamda.adaptation.memory.blocks import LARGEST, Blocks
 from streamda.adaptation.memory.memory import Memory, packed_rows
 from streamda.adaptation.memory.rows import Rows, StoredRows
 from streamda.adaptation.pipeline import Pipeline
@@ -226,8 +226,15 @@ class Controlled(Pipeline):
             rows_with_copies=then.rows_with_copies - rows,
             changed_at=then.changed_at,
         )
-        for block in blocks:
-            self._take(old._raw(block))
+        # A young stream's blocks are small and each costs as much as a large one, so they are
+        # joined. The first ones stay small, because the gate tests each on the rows before it.
+        learned = len(older)
+        while blocks:
+            joined = blocks.pop(0)
+            while blocks and len(joined) + len(blocks[0]) <= min(learned, LARGEST):
+                joined = Rows.joined([joined, blocks.pop(0)])
+            self._take(old._raw(joined))
+            learned += len(joined)
 
     def _rows_of(self, old: "Controlled", stored: StoredRows) -> Rows:
         """Return rows that another adapter has stored, standardised for this source model."""

@@ -121,7 +121,7 @@ class Pipeline:
         sent, given = self._checked(rows, labels, refs)
         labelled = sent[np.array(list(given), np.int64)]
         self.store.take_sent(labelled, list(given.values()), self._models)
-        self.store.trim()
+        self.store.trim_sent()
 
     def number_rows(self, first: int, suffix: str) -> None:
         """Give the next row this number, and end default refs in the suffix of a numbering."""
@@ -166,9 +166,9 @@ class Pipeline:
         if self._blocks.late:
             self._counts.rows_ignored += self._blocks.late
             self._relabel()
-        sent = self.store.view.sent  # An upgrade may bring more, which stay until new ones come.
+        sent = self.store.view.sent
         if len(sent) > MOST_SENT and (self._blocks.late or sent[-1].digest in waiting.digests):
-            self.store.trim()
+            self.store.trim_sent()
             self._take_labels_as_followed()
         self._blocks.begin_next(self._refresher.state.schedule.rows_with_copies)
 

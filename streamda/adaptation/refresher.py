@@ -127,8 +127,10 @@ class Refresher:
             last.weights, last.bias = pack(moved.weights), moved.bias
         differs = earlier.answers(rows) != self._fitted().answers(rows)
         state.schedule.refreshed(rows, float(differs.mean()))
-        if stored.labels.max() >= 0:
+        if len(stored.rows) > len(rows):  # Some labelled rows are older than the window.
             evidence = self._evidence(stored.rows, stored.labels, pca)
+        elif stored.labels.max() >= 0:
+            evidence = evidence.with_labels(stored.labels)
         elif not (candidate or state.adapted or state.fit.bias is not None):
             return None
         return self._approved(evidence, stored.asked)

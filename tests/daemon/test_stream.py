@@ -81,7 +81,8 @@ def test_rows_that_are_held_back_show_in_status_and_change_nothing_that_is_learn
         refs = [f"{number}.jpg"] if number % 7 == 0 else None
         feed(stream, Batch("", row.tobytes(), unsigned(labels), {}, refs, first=number))
         adapter.partial_fit(row, labels, refs)
-        assert (stream.rows, stream.status.version) == (number + 1, adapter.predictor.version)
+        stream.update()
+        assert (stream.shown.rows, stream.status.version) == (number + 1, adapter.predictor.version)
     assert stream.status.rows < 699
     assert stream.state().adapter.counts.rows == 699
     assert (stream.status, stream.ask(Adapter.refs)) == (adapter.status(), adapter.refs())
@@ -143,3 +144,33 @@ def test_rows_that_wait_when_the_count_is_lost_keep_their_plain_refs(model, shif
     stream.lose_count("the sender is ahead")
     feed(stream, Batch("", shifted.rows[2].tobytes(), None, {}, first=2))
     assert stream.ask(Adapter.refs) == ["0", "1", f"2~{stream.journal.run}"]
+
+
+def test_status_counts_rows_only_once_their_whole_blocks_are_learned(model, batch):
+    (stream := lone_stream(model)).hold(batch)
+    while stream.is_due:
+        stream.update()
+        assert stream.shown.rows < 200
+        stream.learn_block()
+    stream.update()
+    assert stream.shown.rows == 200
+
+
+def test_a_stand_in_is_dated_from_its_first_row_though_that_is_held(model, shifted):
+    stream = lone_stream(model)
+    for is_stand_in in True, False:
+        feed(stream, Batch("", shifted.rows[0].tobytes(), None, {}, stand_in=is_stand_in))
+        assert ("stand-in" in stream.journal.times) == is_stand_in
+
+
+def test_the_streams_of_a_fleet_share_a_budget_for_their_held_rows(model, shifted, monkeypatch):
+    monkeypatch.setattr("streamda.daemon.learner.stream.FEWEST_HELD_ROWS", 2)
+    stream, rows = lone_stream(model), Batch("", shifted.rows[:2].tobytes(), None, {})
+    for cameras, is_due in (100, False), (10**6, True):
+        stream.hold(rows, cameras)
+        assert stream.is_due == is_due
+
+
+def test_a_command_that_takes_one_message_is_carried_out_whatever_it_says_of_parts(daemon):
+    daemon.ask("control", "gate", action="forget", more=True)
+    assert not daemon.fleet.streams

@@ -107,11 +107,12 @@ def _guided(
     places = np.flatnonzero(evidence.labelled)
     if len(places) < METHOD_FOLDS:
         return None
-    folds, models = folds_in_time(len(places), METHOD_FOLDS), []
+    folds, models, partial = folds_in_time(len(places), METHOD_FOLDS), [], evidence
     for fold in range(METHOD_FOLDS + 1):  # The last fit hides no label.
         labels = evidence.labels.copy()
         labels[places[folds == fold]] = -1
-        if not (candidate := candidate_of(method, source, evidence.with_labels(labels))):
+        partial = partial.with_labels(labels)  # It keeps what the last fit computed of the rows.
+        if not (candidate := candidate_of(method, source, partial)):
             return None
         models.append(with_outputs(source, settings, evidence, candidate, 1))
     logits = np.array([each.logits(evidence.rows[places]) for each in models])

@@ -179,7 +179,7 @@ class LabelStore:
         return len(found)
 
     def trim(self) -> None:
-        """Drop what is past the limits, but never a label that a person gave."""
+        """Drop the rows without a label that are past their limits."""
         view, record = self.view, self.record
         waiting = set(map(id, [*view.queue, *view.audit_queue]))
         unanswered = [each for each in view.rows if each.label is None]
@@ -189,4 +189,11 @@ class LabelStore:
             else:
                 record.drop([row])
         record.drop([each for each in view.entries if not len(each.values)][:-MOST_WITHDRAWALS])
-        record.drop(sorted(newest_first(view.sent), key=view.stands, reverse=True)[MOST_SENT:])
+
+    def trim_sent(self) -> None:
+        """Drop the labels that came with traffic and are past their limit.
+
+        An upgrade or a merge may leave more of them, which stay until traffic brings new ones.
+        """
+        view = self.view
+        self.record.drop(sorted(newest_first(view.sent), key=view.stands, reverse=True)[MOST_SENT:])

@@ -13,6 +13,7 @@ from streamda.daemon.link import Answer, Command
 from streamda.wire.messages import MAX_HEADER_BYTES, Refusal, as_refusal, ok
 
 MOST_BYTES = 256 << 20  # of all unfinished calls, in which each header counts at its limit
+IN_PARTS = ("label", "teach", "rollout")  # A call of these ops may take several messages.
 
 # To add an op, list a function of its name here, and give it a line in `wire/ops.py`.
 HANDLERS: dict[str, Callable[[Call], Result]] = {
@@ -56,7 +57,7 @@ def carry_out(fleet: Fleet, command: Command) -> Future[Answer]:
         return Answer(command.number, header, payload, applied=True)
 
     if writes:
-        return fleet.saver.thread.submit(confirm)
+        return fleet.saver.afterwards(confirm)
     answer.set_result(confirm())
     return answer
 
@@ -67,7 +68,7 @@ def _joined(command: Command, unfinished: dict[object, list[Command]]) -> Comman
     While more messages are to come, this one is kept in `unfinished` and None is returned.
     """
     last = command.request
-    if not (last.part or last.more):
+    if last.op not in IN_PARTS or not (last.part or last.more):
         return command
     call = last.op, last.stream, last.client, command.key
     parts = [*unfinished.pop(call, [])[: last.part], command]

@@ -1,5 +1,6 @@
-"""The learner's streams: which there are, and who has to hear when one has changed."""
+"""Holds the learner's streams, and passes their changes on to the server and the saver."""
 
+from concurrent.futures import Future
 from contextlib import suppress
 from uuid import uuid4
 
@@ -16,11 +17,11 @@ from streamda.daemon.settings import Settings
 from streamda.daemon.storage.shelf import Shelf
 from streamda.daemon.storage.store import Store
 
-LARGE_FLEET = 2500  # With so many streams, half of their memory moves to the disk.
+LARGE_FLEET = 2500  # From so many streams on, their remembered rows are kept on the shelf.
 
 
 class Fleet:
-    """The streams, and all that works on them. Other threads call `wake` when they finish a job."""
+    """The streams with their models, saver and tunings. Other threads call `wake` after a job."""
 
     def __init__(
         self, store: Store, registry: Registry, settings: Settings, counters: Counters, wake: Wake
@@ -29,18 +30,19 @@ class Fleet:
         self.settings, self.counters = settings, counters
         self.saver = Saver(store, settings.checkpoint_every, wake)
         self.tunings = Tunings(settings, wake)
-        # Under two spellings of its endpoint, a daemon would adopt its own stream and forget it.
+        # Without this, a daemon that is listed under two names would move a stream onto itself.
         self.identity = uuid4().hex
         self.streams: dict[str, Stream] = {}
         self.arriving: dict[str, Stream] = {}  # These are created, and wait to be opened.
         self.to_switch: dict[Stream, None] = {}  # These are not on their planned model.
+        self.switching: dict[Stream, Future[None]] = {}  # the last to switch, until it is saved
         self.unfinished: dict[object, list[Command]] = {}  # the first parts of calls, oldest first
         self._changed: dict[Stream, None] = {}  # since the server last heard
         self._announced = registry.plans
         self._shelf = Shelf(store.folder)
 
     def create(self, order: Open) -> Stream:
-        """Return a stream that is not yet of the fleet. Any thread may call this."""
+        """Return a new stream, without adding it to the fleet. Any thread may call this."""
         source, counts = self.registry.sources[order.source], self.counters.stream(order.slot)
         return Stream(order.name, source, counts, self.tunings.outcomes, self.changed)
 
@@ -62,7 +64,7 @@ class Fleet:
         self.check_model(stream)
         if len(self.streams) >= LARGE_FLEET:
             for each in self.streams.values() if len(self.streams) == LARGE_FLEET else [stream]:
-                each.save_memory(self._shelf)
+                each.use_shelf(self._shelf)
 
     def check_model(self, stream: Stream) -> None:
         """Queue the stream for a switch, unless it is on the model that its plan names."""
@@ -73,7 +75,7 @@ class Fleet:
 
     def pending(self, source: str) -> int:
         """Return how many of the source's streams have yet to switch. Any thread may call this."""
-        return sum(stream.source.name == source for stream in list(self.to_switch))
+        return sum(stream.source.name == source for stream in self.to_switch | self.switching)
 
     def save_plan(self, plan: Plan) -> None:
         stored = self.store.load_plans()
@@ -94,11 +96,11 @@ class Fleet:
     def save_all(self) -> OSError | None:
         """Save all that has changed, at a stop. Returns an error if that failed for any stream."""
         saver = self.saver
-        saver.finish()
+        saver.finish()  # A write that is under way may yet add to `errors`.
         saver.save_all({*saver.soon, *saver.unsaved, *saver.errors}, checkpoint=True)
         if problems := list(saver.errors.values()):
             return OSError(f"{len(problems)} stream(s) go on from older state: {problems[0]}")
-        with suppress(OSError):  # Without the counts, default refs only get a suffix.
+        with suppress(OSError):  # If the counts are lost, default refs merely get a suffix.
             self.store.save_final_counts({k: x.counts[RECEIVED] for k, x in self.streams.items()})
         return None
 

@@ -17,8 +17,9 @@ MOST_UNSAVED = 16_384  # entries of history, which pile up while the disk is ful
 
 
 class Journal:
-    """The main thread adds to `unsaved`, and the thread that saves the history removes from it.
+    """One stream's recent hours and events.
 
+    The main thread adds to `unsaved`, and the thread that saves the history removes from it.
     `times` says when each kind of event last happened, and since when each lasting state has held.
     Other threads read it, so it is replaced whole.
     """
@@ -58,7 +59,13 @@ class Journal:
         self.times = self.times | {kind: time.time()}
         self.unsaved.append(Event(self.times[kind], kind, reason, version, key))
 
-    def compare(self, before: Status, after: Status, stand_in: bool, key: str | None) -> None:
+    def note_state(self, kind: str, holds: bool) -> None:
+        """Keep in `times` since when a lasting state has held, for as long as it does."""
+        if holds != (kind in self.times):
+            others = {each: when for each, when in self.times.items() if each != kind}
+            self.times = others | {kind: time.time()} if holds else others
+
+    def compare(self, before: Status, after: Status, key: str | None) -> None:
         """Note what one change of the adapter did. `key` is that of whoever asked for it."""
         self._hour.compared += after.rows_compared - before.rows_compared
         self._hour.changed += after.rows_changed - before.rows_changed
@@ -67,10 +74,9 @@ class Journal:
             self._hour.rated += after.rows - before.rows
             self._hour.health += (after.rows - before.rows) * after.health
 
-        states = {"drifting": after.drift_score >= 1, "stand-in": stand_in}
-        states |= {"frozen": after.frozen, "observing": after.observe_only}
-        times = dict.fromkeys(states, time.time()) | self.times
-        self.times = {kind: when for kind, when in times.items() if states.get(kind, True)}
+        self.note_state("drifting", after.drift_score >= 1)
+        self.note_state("frozen", after.frozen)
+        self.note_state("observing", after.observe_only)
 
         logged = before.decisions[-1].number if before.decisions else 0
         for each in (each for each in after.decisions if each.number > logged):

@@ -18,7 +18,7 @@ from streamda.daemon.learner.commands import carry_out
 from streamda.daemon.learner.fleet import Fleet
 from streamda.daemon.learner.metrics import scrape, serve_metrics
 from streamda.daemon.learner.restoring import open_registry, restore
-from streamda.daemon.learner.rollouts import switch_next
+from streamda.daemon.learner.rollouts import end_switch, switch_all, switch_next
 from streamda.daemon.learner.stream import Stream
 from streamda.daemon.link import Batch, Command, Link, Notice, Open, Ready, Restored
 from streamda.daemon.settings import Settings
@@ -42,8 +42,8 @@ def learn(link: Link, files: dict[str, Path], settings: Settings, counters: Coun
         fleet = learner.fleet = Fleet(store, registry, settings, counters, learner.wake)
         url = serve_metrics(settings.metrics, partial(scrape, fleet), counters)
         restore(fleet)
-        while replaced and fleet.to_switch:  # A start with a new file gives no old answers.
-            switch_next(fleet)
+        if replaced:  # After a start with a new file, the old model must give no answer.
+            switch_all(fleet)
     except (ValueError, OSError) as error:
         link.send(error)
         return
@@ -58,9 +58,10 @@ def learn(link: Link, files: dict[str, Path], settings: Settings, counters: Coun
 
 
 class Learner:
-    """A second thread reads the server's orders, and answers `status` and `history` itself.
+    """Carries out the server's orders on the main thread.
 
-    Whoever sends holds `_sending`, so a status never tells of a model before the server has it.
+    A second thread reads the orders, and answers `status` and `history` itself. Every thread holds
+    `_sending` while it sends, so a status never tells of a model before the server has it.
     """
 
     fleet: Fleet  # It is set before the server's first order.
@@ -91,23 +92,24 @@ class Learner:
                     break
             self.beat()
             fleet.tunings.advance(fleet.streams.values())
-            wait = min(self._roll_out(), fleet.saver.advance(), IDLE_SECONDS)
+            wait = min(fleet.saver.advance(), self._roll_out(), IDLE_SECONDS)
             self._publish()
             order = None
             with suppress(queue.Empty):
                 order = self._orders.get(timeout=wait)
-                while order is None:  # Word of a finished job must not cost a command a block.
+                while order is None:  # A command behind a wake-up must not wait for a block.
                     order = self._orders.get_nowait()
         self._publish(fleet.save_all() or True)
 
     def _roll_out(self) -> float:
         """Switch a stream's model if it is time, and return the seconds until the next is due."""
-        busy = self._line or self.fleet.counters.daemon[QUEUED_ROWS] or not self._orders.empty()
-        if not self.fleet.to_switch:
+        end_switch(self.fleet)
+        if self.fleet.switching or not self.fleet.to_switch:
             return IDLE_SECONDS
+        busy = self._line or self.fleet.counters.daemon[QUEUED_ROWS] or not self._orders.empty()
         if (now := time.monotonic()) < self._next_switch and busy:
             return self._next_switch - now
-        switch_next(self.fleet, self._publish)
+        switch_next(self.fleet)
         self._next_switch = 2 * time.monotonic() - now  # Waiting rows get as long as this took.
         return 0
 
@@ -127,7 +129,7 @@ class Learner:
                 fleet.changed(streams[name])
             case Notice("evicted", name) if name in streams:
                 (stream := streams[name]).learn_held()
-                fleet.evict(name, stream.source.fingerprint, had_rows=stream.rows > 0)
+                fleet.evict(name, stream.source.fingerprint, had_rows=stream.status.rows > 0)
             case Command(request=request):
                 while self._line and request.op == "sync" and request.stream is None:
                     self._learn_block()
@@ -136,7 +138,7 @@ class Learner:
                 answer = carry_out(fleet, order)
                 self._publish()
                 answer.add_done_callback(lambda done: self._send(done.result()))
-            case "begin":  # Only now, so that a start that fails leaves the counts certain.
+            case "begin":  # A start that fails before this point leaves the counts certain.
                 fleet.store.delete_final_counts()
                 self._send(True)
 
@@ -176,7 +178,7 @@ class Learner:
                 self._link.send(message)
 
     def _read(self) -> None:
-        """However the server ends, the kernel closes its socket, and that ends this process."""
+        """Read orders until the server's socket closes, and then end this process."""
         with suppress(ConnectionError):
             while True:
                 for order in self._link.receive():

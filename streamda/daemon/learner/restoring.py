@@ -25,7 +25,7 @@ _UNCERTAIN = "the daemon did not stop cleanly, or its state was copied"
 def open_registry(
     store: Store, files: dict[str, Path], settings: AdapterSettings
 ) -> tuple[Registry, bool]:
-    """Return the models to serve, given these files and earlier rollouts, and if a file is new."""
+    """Return the models to serve after earlier rollouts, and whether any of the files is new."""
     given = {name: SourceModel.load(path) for name, path in files.items()}
 
     def akin(plan: Plan, name: str) -> bool:
@@ -88,7 +88,7 @@ def restore(fleet: Fleet) -> None:
 
 
 def _restore_from_record(fleet: Fleet, name: str, record: Record) -> None:
-    """This stream had no checkpoint yet at a crash, or else its source is not served now."""
+    """Bring back a stream that had no checkpoint yet at a crash, if its source is served."""
     began = {each.source for each in record.numberings}
     if plans := [plan for plan in fleet.registry.plans.values() if began & set(plan.history)]:
         source = fleet.registry.target(plans[0].name, name)

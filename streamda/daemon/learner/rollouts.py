@@ -4,9 +4,6 @@ A stream has switched once its checkpoint under the new model is on disk. The ch
 old model stays, for a crash before then and for going back. The camera's record is not touched.
 """
 
-from collections.abc import Callable
-from contextlib import suppress
-
 from msgspec.structs import replace
 
 from streamda.daemon import logs
@@ -32,8 +29,8 @@ def start_rollout(fleet: Fleet, source: Source, file: bytes, names: list[str] | 
         fleet.check_model(stream)
 
 
-def switch_next(fleet: Fleet, tell_server: Callable[[], None] = lambda: None) -> None:
-    """Switch the first stream that is not on its planned model, and wait until that is saved."""
+def switch_next(fleet: Fleet) -> None:
+    """Switch the first stream that is not on its planned model, and start to save it."""
     stream, earlier = next(iter(fleet.to_switch)), None
     new = fleet.registry.target(stream.source.name, stream.name)
     plan = fleet.registry.plans[new.name]
@@ -48,10 +45,28 @@ def switch_next(fleet: Fleet, tell_server: Callable[[], None] = lambda: None) ->
         logs.warning("checkpoint not read", stream=stream.name, reason=str(error))
     fleet.tunings.abandon(stream)
     stream.switch(new, earlier)
-    tell_server()
-    if not (fleet.saver.save(stream, checkpoint=True).result() or stream.error):
-        with suppress(OSError):  # These checkpoints do no harm if they stay.
+    write = fleet.saver.save(stream, checkpoint=True)
+
+    def delete_stale() -> None:
+        """Its errors are never read, since these checkpoints do no harm if they stay."""
+        if not (write.result() or stream.error):
             fleet.store.delete(stream.name, stale)
+
+    fleet.switching = {stream: fleet.saver.afterwards(delete_stale)}
     del fleet.to_switch[stream]
-    if not fleet.to_switch:
-        logs.info("rollout finished")
+
+
+def end_switch(fleet: Fleet) -> None:
+    """Count the last switch as done, if its checkpoint has been written."""
+    if any(job.done() for job in fleet.switching.values()):
+        fleet.switching = {}
+        if not fleet.to_switch:
+            logs.info("rollout finished")
+
+
+def switch_all(fleet: Fleet) -> None:
+    """Switch every stream that is not on its planned model, and wait for the disk."""
+    while fleet.to_switch:
+        switch_next(fleet)
+        fleet.saver.finish()
+        end_switch(fleet)

@@ -4,14 +4,17 @@ import time
 from collections.abc import Callable, Iterable
 from concurrent.futures import Future, ThreadPoolExecutor
 from math import inf
+from typing import TypeVar
 
 from streamda.daemon import logs
 from streamda.daemon.learner.stream import Stream
 from streamda.daemon.storage.store import Store
 
 QUIET_PERIODS = 6
+PAUSE_SECONDS = 1.0  # between two writes of a record that no client waits for
 WRITERS_AT_ONCE = 8  # Most of a write is a wait for the disk, which takes several at once.
 
+T = TypeVar("T")
 Wake = Callable[[], None]
 Write = Future[str | None]  # Its result says what went wrong, if anything did.
 
@@ -19,16 +22,20 @@ Write = Future[str | None]  # Its result says what went wrong, if anything did.
 class Saver:
     """Saves a changed record as soon as it can, and a checkpoint once a change is a period old.
 
-    A settled stream that has only seen more of the same waits several periods, to spare the disk.
-    Snapshots are taken on the learner's main thread, and `wake` is called after each write. Writes
-    are queued only while `thread` is idle, so one that a client waits for is never far behind.
+    To spare the disk, a settled stream that has only seen more of the same waits several periods,
+    and labels that come with rows are written about once a second. A failed write is tried again.
+
+    Snapshots are taken on the learner's main thread, and `wake` is called after each write.
+    `advance` waits for the last write to end, so one that a client waits for is never far behind.
     """
 
     def __init__(self, store: Store, every: float, wake: Wake) -> None:
         self._store, self._every, self._wake = store, every, wake
-        self.thread = ThreadPoolExecutor(1, thread_name_prefix="saving")
+        self._thread = ThreadPoolExecutor(1, thread_name_prefix="saving")
         self._last: Write | None = None
         self.soon: dict[Stream, bool] = {}  # records to save, and whether with their checkpoints
+        self._paused: set[Stream] = set()  # Their records stay out of `soon` until `_pause_ends`.
+        self._pause_ends = 0.0
         self.unsaved: dict[Stream, float] = {}  # when each changed after its snapshot, oldest first
         self._unwritten: dict[Stream, float] = {}  # the same, until a snapshot is on disk
         self._quiet: dict[Stream, tuple[float, object]] = {}  # a deadline, and saved `_milestones`
@@ -45,7 +52,7 @@ class Saver:
 
     def changed(self, stream: Stream) -> None:
         self.unsaved.setdefault(stream, time.monotonic())
-        if stream.has_unsaved_record:
+        if stream.has_unsaved_record and stream not in self._paused:
             self.soon.setdefault(stream, False)
 
     def advance(self) -> float:
@@ -53,10 +60,16 @@ class Saver:
         if self._last and not self._last.done():
             return inf
         now = time.monotonic()
-        for stream in list(self.errors):
-            self.unsaved.setdefault(stream, now)
+        if now >= self._pause_ends:
+            waiting = [each for each in self._paused if each.has_unsaved_record]
+            self._paused, self._pause_ends = set(), now + PAUSE_SECONDS
+            for stream in [*waiting, *self.errors]:
+                self.changed(stream)
         if self.soon:
-            self.save(stream := next(iter(self.soon)), self.soon.pop(stream))
+            stream = next(iter(self.soon))
+            if stream.has_unsaved_record and (stream.status.labels or stream in self.errors):
+                self._paused.add(stream)
+            self.save(stream, checkpoint=self.soon.pop(stream))
         while self.unsaved:
             stream, since = next(iter(self.unsaved.items()))
             if now < since + self._every:
@@ -83,9 +96,10 @@ class Saver:
             try:
                 self._store.records.save(stream.name, entries)
                 stream.saved_revision = revision
-                stream.journal.save_to(self._store.records)
                 if state is not None:  # After an error in learning, the last checkpoint stands.
                     self._store.save(model, stream.name, state)
+                if checkpoint or stream.journal.unsaved:
+                    stream.journal.save_to(self._store.records)
             except Exception as error:
                 return self._failed(stream, error)
             if checkpoint:
@@ -94,9 +108,15 @@ class Saver:
                 self._unwritten.pop(stream, None)
             return None
 
-        self._last = (on or self.thread).submit(write)
+        self._last = (on or self._thread).submit(write)
         self._last.add_done_callback(lambda _: self._wake())
         return self._last
+
+    def afterwards(self, job: Callable[[], T]) -> Future[T]:
+        """Run a job on the saving thread, after all writes that have been started."""
+        future = self._thread.submit(job)
+        future.add_done_callback(lambda _: self._wake())
+        return future
 
     def _failed(self, stream: Stream, error: Exception) -> str:
         problem = f"saving in {self._store.folder} failed: {error}"
@@ -108,7 +128,7 @@ class Saver:
         return problem
 
     def save_all(self, streams: Iterable[Stream], checkpoint: bool) -> None:
-        """Write these streams several at a time, and wait for that. `thread` must be idle."""
+        """Write these streams several at a time, and wait. No other write may be under way."""
         writes = []
         with ThreadPoolExecutor(WRITERS_AT_ONCE, thread_name_prefix="saving") as threads:
             for stream in streams:
@@ -119,9 +139,10 @@ class Saver:
 
     def finish(self) -> None:
         """Wait until no file is being written."""
-        self.thread.submit(lambda: None).result()
+        self.afterwards(lambda: None).result()
 
     def abandon(self, stream: Stream) -> None:
+        self._paused.discard(stream)
         for each in self.soon, self.unsaved, self._unwritten, self._quiet, self.errors:
             each.pop(stream, None)
 

@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from copy import copy
 from dataclasses import replace
 from secrets import token_hex
-from typing import TypeVar, cast
+from typing import NamedTuple, TypeVar, cast
 
 import numpy as np
 from msgspec import structs
@@ -30,10 +30,21 @@ from streamda.wire.cameras import VALID_SECONDS, CameraReport
 from streamda.wire.messages import Refusal
 
 DISPOSABLE_ROWS = 64  # A stream that has learned more is worth keeping, even if never aligned.
-HELD_ROWS = 32  # A stream that saves memory holds so many rows, before its adapter packs them.
+# All streams share so many bytes for their held rows, since their blocks may fill in step. A stream
+# that has used up its share gives the rows to its adapter, which packs them.
+HELD_BYTES, FEWEST_HELD_ROWS = 256 << 20, 32
 
 T = TypeVar("T")
 Listener = Callable[["Stream"], None]
+
+
+class Shown(NamedTuple):
+    """A stream as of its last `update`, which is what a status reply describes."""
+
+    status: Status
+    rows: int  # includes held rows, unless they are about to change the status
+    source: Source
+    error: str | None
 
 
 class Stream:
@@ -61,8 +72,7 @@ class Stream:
         self.reported: tuple[CameraReport | None, float] = None, 0.0  # with its time
         self._adapter = adapter_for(source, self.record)
         self._publish()
-        # A status reply describes the stream as of its last `update`.
-        self.shown: tuple[Status, Source, str | None] = self.status, source, None
+        self.shown = Shown(self.status, 0, source, None)
         # The server knows this predictor, and whether it may evict the stream.
         self._sent = self.predictor, True
 
@@ -92,11 +102,11 @@ class Stream:
     @property
     def is_due(self) -> bool:
         """Whether the held rows fill the adapter's block, or cannot wait for that."""
-        room = 1 if self.error else self._adapter.room
-        most = min(room, HELD_ROWS) if self._shelf else room
+        share = HELD_BYTES // (self._adapter.cameras * 4 * self.source.width)
+        most = 1 if self.error else min(self._adapter.room, max(share, FEWEST_HELD_ROWS))
         return self._held.count >= most or self._held.has_labels
 
-    def save_memory(self, shelf: Shelf) -> None:
+    def use_shelf(self, shelf: Shelf) -> None:
         """Keep the rows that the adapter remembers on this shelf from now on."""
         self._shelf = shelf
         self._adapter.shelve_rows(shelf.put)
@@ -113,7 +123,7 @@ class Stream:
         size = len(batch.rows) // (4 * self.source.width)
         self.progress.receipts, self.stand_in = batch.receipts, batch.stand_in
         self._adapter.cameras = cameras
-        self.rows += size
+        self.journal.note_state("stand-in", self.stand_in)
         self.journal.count(size, batch.answers)
         self._held.add(batch, size)
         self.on_change(self)
@@ -199,7 +209,9 @@ class Stream:
 
     def update(self) -> Update | None:
         """Return what the server has to be told, if anything."""
-        self.shown, disposable = (self.status, self.source, self.error), self.disposable
+        rows, disposable = self.status.rows, self.disposable
+        rows = max(rows, self.shown.rows) if self.is_due else rows + self._held.count
+        self.shown = Shown(self.status, rows, self.source, self.error)
         if self._sent[0] is self.predictor and self._sent[1] == disposable:
             return None
         with self._contained():
@@ -248,7 +260,7 @@ class Stream:
             before = self.status
             yield
             self._publish()
-            self.journal.compare(before, self.status, self.stand_in, key)
+            self.journal.compare(before, self.status, key)
             if self.status.drift_events > before.drift_events:
                 self.progress.drifted_at = time.time()
             self._verdicts["promoted"] += self.status.promotions - before.promotions
@@ -275,7 +287,6 @@ class Stream:
 
     def _publish(self) -> None:
         self.status, self.predictor = self._adapter.status(), self._adapter.predictor
-        self.rows = self.status.rows + self._held.count
         if self._shelf:
             self._adapter.shelve_rows(self._shelf.put)
         if self.error is not None:

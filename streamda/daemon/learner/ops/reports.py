@@ -65,9 +65,9 @@ def _streams(call: Call) -> list[Stream]:
 
 def _stream_json(call: Call, stream: Stream) -> Raw:
     """Encode one stream's status at once, since a fleet's dictionaries would take far more room."""
-    status, source, error = stream.shown
+    status, rows, source, error = stream.shown
     fields = asdict(status) | {
-        "rows": stream.rows,
+        "rows": rows,
         "source": source.name,
         "fingerprint": source.fingerprint,
         "last_seen_seconds": _age(stream.counts[LAST_SEEN]),
