@@ -166,10 +166,11 @@ class Pipeline:
         if self._blocks.late:
             self._counts.rows_ignored += self._blocks.late
             self._relabel()
-        sent = self.store.view.sent
-        if len(sent) > MOST_SENT and (self._blocks.late or sent[-1].digest in waiting.digests):
-            self.store.trim_sent()
-            self._take_labels_as_followed()
+        if len(sent := self.store.view.sent) > MOST_SENT:
+            new = waiting.digests[waiting.refs != ""]  # Rows without a ref were stored by 0.1.0.
+            if self._blocks.late or sent[-1].digest in new:
+                self.store.trim_sent()
+                self._take_labels_as_followed()
         self._blocks.begin_next(self._refresher.state.schedule.rows_with_copies)
 
     def _take(self, sent: Rows) -> int:

@@ -114,11 +114,13 @@ def test_a_move_leaves_the_labels_of_0_1_0_that_cannot_be_read_yet(tmp_path):
     assert len(LocalDaemon(kept / "source.sda", state).ask("labels", "gate")[0]["labels"]) > 500
 
 
-def test_an_audit_or_a_new_label_drops_none_of_the_many_labels_of_0_1_0(tmp_path, monkeypatch):
-    monkeypatch.setattr("streamda.adaptation.labels.store.MOST_SENT", 100)
-    kept = KEPT / "format-1"
+def test_traffic_an_audit_or_a_taught_row_drops_no_label_of_0_1_0(tmp_path, monkeypatch):
+    for module in "labels.store", "pipeline":
+        monkeypatch.setattr(f"streamda.adaptation.{module}.MOST_SENT", 100)
+    kept, (rows, _) = KEPT / "format-1", World(16, 3).draw(64, np.random.default_rng(1))
     daemon = LocalDaemon(kept / "source.sda", shutil.copytree(kept / "state", tmp_path / "state"))
     before = len(daemon.ask("labels", "gate")[0]["labels"])
+    daemon.ask("predict", "gate", rows.tobytes(), shape=rows.shape)
     daemon.ask("audit", "gate", n=1)
     daemon.ask("teach", "gate", bytes(64), labels=[0])
     assert len(daemon.ask("labels", "gate")[0]["labels"]) == before + 1 > 500
