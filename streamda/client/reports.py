@@ -12,16 +12,23 @@ from streamda.gain import CameraAudit, pooled
 from streamda.wire.routing import rank
 
 Record = dict[str, Any]
+EARLIER_VERSION = "0.1.0"  # Daemons of 0.2.0 also report this version.
 RECENT_SECONDS = 24 * 3600  # How long a drift alarm keeps a camera above the healthy ones.
 
 
 def merged(replies: dict[str, Record], unreachable: dict[str, str]) -> Record:
-    """Join the replies, given by endpoint. A stream's record is from where it was seen last."""
+    """Join the replies, given by endpoint. A stream's record is from where it was seen last.
+
+    A daemon that has yet to be upgraded counts as unreachable, so that the others are still shown.
+    """
+    old = [at for at, x in replies.items() if x["daemon"]["version"] == EARLIER_VERSION]
+    if len(old) == len(replies):
+        raise ValueError(f"the daemon at {old[0]} is older than 0.3.0: upgrade it first")
+    unreachable = unreachable | dict.fromkeys(old, "it is older than 0.3.0: upgrade it first")
+    replies = {endpoint: reply for endpoint, reply in replies.items() if endpoint not in old}
     streams: dict[str, Record] = {}
     daemons = {endpoint: reply["daemon"] for endpoint, reply in replies.items()}
     for endpoint, reply in replies.items():
-        if reply["daemon"]["version"] == "0.1.0":  # as 0.2.0 also says
-            raise ValueError(f"the daemon at {endpoint} is older than 0.3.0: upgrade it first")
         for name, record in reply["streams"].items():
             age = streams[name]["last_seen_seconds"] if name in streams else inf
             if record["last_seen_seconds"] < age:

@@ -1,4 +1,4 @@
-"""Runs the HTTP server, with limits on the time and the memory that its requests take."""
+"""Runs the HTTP server, with limits on its connections and on their time and memory."""
 
 import asyncio
 import gc
@@ -17,6 +17,7 @@ from streamda.daemon.keyring import Keyring
 from streamda.daemon.link import Link
 from streamda.wire.messages import Refusal
 
+MAX_CONNECTIONS = 8192  # Each holds some memory, even before it has shown a token.
 PATIENCE_SECONDS = 60  # for a request's headers, and again for its body and its reply
 GOODBYE_SECONDS = 1  # for the replies that are still being written when the daemon stops
 LIMIT_BYTES = 256 << 20  # of all requests under way, and of their replies
@@ -54,6 +55,15 @@ def serve_http(
     uvloop.run(serve())
 
 
+class CappedServer(web.Server):
+    """Closes the oldest connection whenever there are too many."""
+
+    def connection_made(self, handler: web.RequestHandler, transport: asyncio.Transport) -> None:
+        super().connection_made(handler, transport)
+        for oldest in self.connections[:-MAX_CONNECTIONS]:
+            oldest.force_close()
+
+
 def limited_server(
     answer: Callable[[web.BaseRequest, Reserve], Awaitable[web.Response]],
 ) -> web.Server:
@@ -85,7 +95,7 @@ def limited_server(
             timer.cancel()
             held_by_all -= held
 
-    return web.Server(
+    return CappedServer(
         handle,
         handler_cancellation=True,
         keepalive_timeout=PATIENCE_SECONDS,

@@ -143,7 +143,7 @@ class Routes:
         as_rows(rows, source.width if rows[0].nbytes > PART_BYTES else None)
         replies = []
         async with self._one_at_a_time:
-            for part in in_parts(pack(request, rows, None, None, PART_ROWS, PART_BYTES)):
+            for part in in_parts(pack(request, rows, None, request.refs, PART_ROWS, PART_BYTES)):
                 started = monotonic()
                 replies.append(await self._backend.ask(part, public_key))
                 if part.request.more and len(replies) >= QUICK_PARTS:

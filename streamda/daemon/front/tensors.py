@@ -12,7 +12,7 @@ from msgspec import Meta, Struct
 from streamda.client.records import Prediction
 from streamda.daemon.registry import Source
 from streamda.wire import messages
-from streamda.wire.messages import DTYPES, Count, Label, Refusal, Request, Rows, encode
+from streamda.wire.messages import DTYPES, Count, Label, Ref, Refusal, Request, Rows, encode
 
 OutputName = Literal["labels", "confidence", "probabilities"]
 Text = Annotated[str, Meta(max_length=4096)]
@@ -20,24 +20,26 @@ Text = Annotated[str, Meta(max_length=4096)]
 OUTPUTS = get_args(OutputName)
 DATATYPES = {name.upper().replace("FLOAT", "FP"): name for name in DTYPES}
 JSON_NUMBER_BYTES = 24  # at most
-MAX_VALUES = messages.MAX_PAYLOAD_BYTES // 4 + 1024  # in the JSON: numbers, and some fields
+MAX_VALUES = messages.MAX_PAYLOAD_BYTES // 4 + 2 * messages.MAX_ROWS  # numbers, refs and fields
 
 
 class Parameters(Struct, frozen=True):
-    """The parameters of a request and of an output. Any others are ignored."""
+    """The parameters of a request, of an input and of an output. Any others are ignored."""
 
     stream: str | None = None
     extractor: Text | None = None
     learn: bool = True
     binary_data_output: bool = False
     binary_data: bool | None = None
+    binary_data_size: Count = 0
 
 
 class Input(Struct):
     name: str
     shape: Annotated[list[Count], Meta(min_length=1, max_length=2)]
     datatype: str
-    data: list[float | list[float]] = []
+    parameters: Parameters | None = None
+    data: list[float | str | list[float]] = []
 
 
 class Output(Struct):
@@ -84,8 +86,9 @@ def read_request(source: Source, content: bytes, json_bytes: str | None) -> Infe
     parameters = body.parameters or _NONE
     if parameters.stream is None:
         raise Refusal("bad_stream", 'name the camera, as in "parameters": {"stream": "gate-3"}')
-    if [tensor.name for tensor in body.inputs] != ["rows"]:
-        raise Refusal("bad_header", 'give one input, named "rows"')
+    if sorted(tensor.name for tensor in body.inputs) not in (["rows"], ["refs", "rows"]):
+        raise Refusal("bad_header", 'give one input named "rows", and optionally one named "refs"')
+    inputs = _with_binaries(body.inputs, memoryview(content)[end:])
     outputs: dict[str, bool] = {}
     for output in body.outputs or map(Output, OUTPUTS):
         is_binary = (output.parameters or _NONE).binary_data
@@ -93,10 +96,33 @@ def read_request(source: Source, content: bytes, json_bytes: str | None) -> Infe
     request = Request(messages.VERSION, "predict", parameters.stream, source=source.name)
     request.learn, request.extractor = parameters.learn, parameters.extractor
     request.probabilities = "probabilities" in outputs
-    return Inference(request, _rows(request, body.inputs[0], content[end:]), outputs, body.id)
+    request.refs = _refs(*inputs["refs"]) if "refs" in inputs else None
+    return Inference(request, _rows(request, *inputs["rows"]), outputs, body.id)
 
 
-def _rows(request: Request, tensor: Input, binary: bytes) -> Rows:
+def _with_binaries(tensors: list[Input], rest: memoryview) -> dict[str, tuple[Input, memoryview]]:
+    """Return each input by name, with its binary data. The last one takes all that is left."""
+    inputs = {}
+    for tensor in tensors[:-1]:
+        size = (tensor.parameters or _NONE).binary_data_size
+        inputs[tensor.name], rest = (tensor, rest[:size]), rest[size:]
+    return inputs | {tensors[-1].name: (tensors[-1], rest)}
+
+
+def _refs(tensor: Input, binary: memoryview) -> list[Any]:
+    """Return the refs from the tensor's JSON or its binary data, where each follows its length."""
+    texts = list(tensor.data)
+    try:
+        while binary and len(texts) <= messages.MAX_ROWS:
+            end = 4 + int.from_bytes(binary[:4], "little")
+            texts.append(str(binary[4:end], "utf-8"))
+            binary = binary[end:]
+        return msgspec.convert(texts, list[Ref])
+    except (UnicodeDecodeError, msgspec.ValidationError) as error:
+        raise Refusal("bad_labels", f'"refs" must hold a text for each row: {error}') from None
+
+
+def _rows(request: Request, tensor: Input, binary: memoryview) -> Rows:
     """Return the rows from the tensor's binary data, or else from its JSON."""
     if tensor.datatype not in DATATYPES:
         raise Refusal("bad_dtype", f'"rows" needs one of the datatypes {", ".join(DATATYPES)}')

@@ -1,6 +1,7 @@
 """The requests that the learner answers, on their way to it and back."""
 
 import time
+from collections import Counter, deque
 from collections.abc import Callable
 from itertools import count
 from math import inf
@@ -14,16 +15,20 @@ from streamda.wire.keys import Key
 from streamda.wire.messages import Frames, Refusal, Request, Rows
 from streamda.wire.ops import OPS
 
-MAX_COMMANDS, MAX_BYTES = 4096, 64 << 20  # that wait at one time
+# Syncs are limited apart from other commands, so that an operator's work never refuses a camera's.
+MOST_WAITING = {"sync": 4096, "command": 256}
+MOST_BYTES = 64 << 20  # of the waiting requests of each kind
 # Under overload a command goes ahead of its stream's rows after this long, or nobody could label.
 FOLLOW_SECONDS = 1.0
+RELEASE_SECONDS = 0.1  # A look at thousands of syncs after every message would hold up replies.
 
 Respond = Callable[[bytes | Refusal, bytes], None]  # with a header and a payload
+Line = tuple[Stream | None, str]  # a stream, or None for the whole fleet, and a kind of request
 
 
 class Waiting(NamedTuple):
     command: Command
-    stream: Stream | None
+    line: Line
     respond: Respond
     size: int
     arrivals: int  # the messages with rows that came before it
@@ -35,57 +40,77 @@ class Commands:
 
     def __init__(self, fleet: Fleet, link: Link) -> None:
         self._fleet, self._link = fleet, link
-        self._numbers, self._bytes = count(), 0
+        self._numbers = count()
+        self._counts, self._bytes = Counter[str](), Counter[str]()  # by kind
         self.unanswered: dict[int, Waiting] = {}
-        self.behind_rows: list[Waiting] = []  # those that have not gone to the learner yet
+        self.behind_rows: dict[Line, deque[Waiting]] = {}  # These have not gone to the learner yet.
+        self._next_release = 0.0
 
     def add(
         self, request: Request, rows: Rows, body: Frames, key: Key | None, respond: Respond
     ) -> None:
         """Take a request for the learner. `respond` is called with its answer."""
-        if len(self.unanswered) >= MAX_COMMANDS or self._bytes > MAX_BYTES:
-            raise Refusal("busy", "too many commands are waiting already; try again shortly")
+        kind = "sync" if request.op == "sync" else "command"
+        if self._counts[kind] >= MOST_WAITING[kind] or self._bytes[kind] > MOST_BYTES:
+            raise Refusal("busy", f"too many {kind}s are waiting already; try again shortly")
         fleet, op = self._fleet, OPS[request.op]
         if op.payload == "rows" or op.opens_stream:
             rows = fleet.admit(request, rows)
         payload = rows.tobytes() if op.payload == "rows" else bytes(body[1]) if op.payload else b""
-        if request.stream:
-            names = [request.stream]
-        else:
-            names = list(fleet.labelled) if request.op == "sync" else fleet.visible(key)
-        if request.op == "sync":  # It waits for the disk only where rows have brought labels.
-            names = [name for name in names if name in fleet.labelled]
         sender = (key.name, key.role) if key else ()
-        command = Command(next(self._numbers), request, names, payload, *sender)
+        command = Command(next(self._numbers), request, self._names(request, key), payload, *sender)
 
         if stream := fleet.streams.get(request.stream):
             stream.commands += 1
             if request.op == "control" and request.action in ("reset", "forget"):
                 fleet.give_up_rows(stream)
-        size = len(body[0]) + len(payload)
-        deadline = inf if request.op == "sync" else time.monotonic() + FOLLOW_SECONDS
-        waiting = Waiting(command, stream, respond, size, fleet.backlog.arrivals, deadline)
+        line, size = (stream, kind), len(body[0]) + len(payload)
+        deadline = inf if kind == "sync" else time.monotonic() + FOLLOW_SECONDS
+        waiting = Waiting(command, line, respond, size, fleet.backlog.arrivals, deadline)
         self.unanswered[command.number] = waiting
-        self._bytes += size
+        self._counts[kind] += 1
+        self._bytes[kind] += size
         if op.follows_rows and (stream or not request.stream):
-            self.behind_rows.append(waiting)
-            self.release()
+            self.behind_rows.setdefault(line, deque()).append(waiting)
+            self._release(line)
         else:
             self._link.send(command)
 
+    def _names(self, request: Request, key: Key | None) -> list[str]:
+        """Return the streams that a request is about. A sync saves only those that got labels."""
+        fleet = self._fleet
+        if request.op != "sync":
+            return [request.stream] if request.stream else fleet.visible(key)
+        if request.stream:
+            return [request.stream] if request.stream in fleet.labelled else []
+        return [name for name in fleet.labelled if key is None or key.reaches(name)]
+
     def release(self) -> None:
         """Pass on the commands whose rows have left the backlog. The learner takes those first."""
-        backlog, behind, self.behind_rows = self._fleet.backlog, self.behind_rows, []
-        for each in behind:
-            if time.monotonic() < each.deadline and backlog.holds(each.arrivals, each.stream):
-                self.behind_rows.append(each)
-            else:
-                self._link.send(each.command)
+        for line in list(self.behind_rows):
+            self._release(line)
+        self._next_release = time.monotonic() + RELEASE_SECONDS
+
+    def release_if_due(self) -> None:
+        """Look now and then for commands whose time is up, or whose rows were skipped."""
+        if self.behind_rows and time.monotonic() >= self._next_release:
+            self.release()
+
+    def _release(self, line: Line) -> None:
+        behind, (stream, _) = self.behind_rows[line], line
+        while behind:
+            has_rows = self._fleet.backlog.holds(behind[0].arrivals, stream)
+            if has_rows and time.monotonic() < behind[0].deadline:
+                return
+            self._link.send(behind.popleft().command)
+        del self.behind_rows[line]
 
     def answered(self, answer: Answer) -> None:
-        command, stream, respond, size, *_ = self.unanswered.pop(answer.number)
+        """Reply with the learner's answer, and remove a stream that the command has left empty."""
+        command, (stream, kind), respond, size, *_ = self.unanswered.pop(answer.number)
         fleet, request = self._fleet, command.request
-        self._bytes -= size
+        self._counts[kind] -= 1
+        self._bytes[kind] -= size
         if stream is not None:
             stream.commands -= 1
             if answer.applied and request.op == "control" and request.action == "forget":

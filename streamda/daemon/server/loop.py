@@ -97,11 +97,11 @@ class Server:
             if (wait := backlog.seconds_until_due()) > 0 and not commands.behind_rows:
                 timeout = min(timeout, wait)
                 break
-            urgent = commands.behind_rows[0].stream if commands.behind_rows else None
+            urgent, _ = next(iter(commands.behind_rows), (None, None))
             self._link.send(backlog.take(urgent))
             self._hand_overs += 1
             commands.release()
-        commands.release()
+        commands.release_if_due()
         self._counters.daemon[counters.QUEUED_ROWS] = backlog.rows
         self._counters.beat(counters.SERVER_HEARTBEAT)
 

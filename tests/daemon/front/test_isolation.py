@@ -56,7 +56,9 @@ def test_the_front_ends_with_the_daemon(model_path, ending):
         assert "Traceback" not in daemon.log
 
 
-def test_connections_are_bounded_in_memory_and_time(monkeypatch):
+def test_connections_are_bounded_in_number_memory_and_time(monkeypatch):
+    monkeypatch.setattr(process, "MAX_CONNECTIONS", 4)
+
     async def answer(request, reserve):
         try:
             reserve(int(request.path[1:]))
@@ -77,6 +79,8 @@ def test_connections_are_bounded_in_memory_and_time(monkeypatch):
             process.limited_server(answer), "127.0.0.1", 0
         ) as server:
             address = server.sockets[0].getsockname()
+            oldest, writer = await asyncio.open_connection(*address)
+            writers.append(writer)
             # This reply is never read, so it holds all the memory, and only small ones pass.
             assert await ask(address, process.LIMIT_BYTES) == 200
             assert await ask(address, 100) == 200
@@ -85,6 +89,8 @@ def test_connections_are_bounded_in_memory_and_time(monkeypatch):
                 writers.append(writer)
                 assert await silent.read() == b""
             assert await ask(address, 1 << 20) == (200 if patience < 60 else 503)
+            assert await ask(address, 100) == 200
+            assert await oldest.read() == b""
             while writers:
                 writers.pop().transport.abort()
 

@@ -68,8 +68,10 @@ def test_tritonclient_infers(
 ):
     from tritonclient.utils import triton_to_np_dtype
 
-    rows = shifted.rows[:3, :8].astype(triton_to_np_dtype(datatype))
-    inputs = [triton.InferInput("rows", [3, 8], datatype).set_data_from_numpy(rows, is_binary)]
+    rows, refs = shifted.rows[:3, :8].astype(triton_to_np_dtype(datatype)), ["a.jpg", "ü", "c"]
+    inputs = [triton.InferInput("refs", [3], "BYTES"), triton.InferInput("rows", [3, 8], datatype)]
+    for tensor, values in zip(inputs, [np.array(refs, object), rows], strict=True):
+        tensor.set_data_from_numpy(values, is_binary)
     wanted = [triton.InferRequestedOutput(x, False) for x in ("probabilities", "labels")]
     result = server.infer(
         "named one",
@@ -88,7 +90,7 @@ def test_tritonclient_infers(
     assert json.loads(classes) == daemon.named.classes.tolist()
     assert (result.as_numpy("confidence") is not None) == is_binary
     assert result.get_response()["id"] == "frame 7"
-    assert record(client, name)["rows"] == 3
+    assert sorted(client.refs(name)) == sorted(refs)
 
 
 def test_tritonclient_raises_the_cause_of_a_refusal(triton, server):
@@ -132,6 +134,11 @@ def test_a_bad_request_gets_the_protocols_error_and_changes_nothing(daemon, clie
     late_nan = np.ones((5000, model.width), np.float32)
     late_nan[-1, 0] = np.nan
     zipped = {"Content-Encoding": "gzip"}
+
+    def with_refs(*refs):
+        tensor = {"name": "refs", "datatype": "BYTES", "shape": [len(refs)], "data": refs}
+        return good | {"inputs": [*good["inputs"], tensor]}
+
     cases = [
         (404, "no source called 'other'", "/v2/models/other/infer", good),
         (404, "there is no POST", "/v2/models/source/versions/1/infer", good),
@@ -152,7 +159,9 @@ def test_a_bad_request_gets_the_protocols_error_and_changes_nothing(daemon, clie
         (400, "the payload has", INFER, inference(name, rows, shape=[3, model.width])),
         (400, "numbers of its shape", INFER, inference(name, rows, data=rows.T.tolist())),
         (400, "the payload has", INFER, inference(name, rows, parameters={})),
-        (400, "got `str`", INFER, inference(name, [["1"] * model.width])),
+        (400, "numbers of its shape", INFER, inference(name, [["1"] * model.width])),
+        (400, "1 refs for", INFER, with_refs("a")),
+        (400, "a text for each row", INFER, with_refs(*["a" * 201] * len(rows))),
         (400, "too large for float32", INFER, inference(name, rows.astype(float) * 1e300)),
         (400, "the model takes", INFER, inference(name, rows[:, :3])),
         (400, "the model takes", INFER, *binary(name, np.ones((1, 1 << 20), np.float32))),
