@@ -1,4 +1,4 @@
-"""Rows and labels as Python programs hold them, in the one form that every entry point uses.
+"""Converts rows and labels, as Python programs hold them, to the one form that streamda uses.
 
 Data frames, tensors and sparse matrices are known by their methods, so only numpy is imported.
 """
@@ -35,7 +35,7 @@ def as_rows(
     columns: Sequence[str] | None = None,
     argument: str = "rows",
 ) -> Matrix:
-    """A finite float32 table, which may share memory with the input. See `as_table`."""
+    """Return a finite float32 table, which may share memory with the input. See `as_table`."""
     with np.errstate(over="ignore"):
         table = as_table(rows, columns, argument).astype(np.float32, copy=False)
     if table.shape == (0, 0):
@@ -55,7 +55,7 @@ def as_rows(
 def as_table(
     rows: Any, columns: Sequence[str] | None = None, argument: str = "rows"
 ) -> NDArray[Any]:
-    """A table of real numbers in the type that they came in, with NaN for a missing one.
+    """Return a table of real numbers in the type that they came in, with NaN for a missing one.
 
     A single vector is one row, and an empty list has the shape (0, 0). Where rows name their
     columns, as a data frame does, they are put in the order of `columns`.
@@ -78,7 +78,7 @@ def as_table(
 
 
 def as_named_table(rows: Any) -> tuple[NDArray[Any], list[int | str] | None]:
-    """A table and its columns' names, to be matched where the model is: see `NamedTable`."""
+    """Return a table and its columns' names, which the daemon matches with its model's."""
     if not (names := column_names(rows)):
         return as_table(rows), None
     keys = [key if type(key) is int else str(key) for key in _column_keys(rows)]
@@ -107,13 +107,13 @@ class NamedTable:
 
 
 def column_names(rows: Any) -> tuple[str, ...] | None:
-    """The names in a data frame or in one row of it. Mere numbers 0, 1, 2... are no names."""
+    """Return the column names of a data frame or of one row. The numbers 0, 1, 2... give None."""
     names = _column_keys(rows)
     return None if names == list(range(len(names))) else tuple(map(str, names))
 
 
 def as_labels(labels: Any, rows: int, argument: str = "labels") -> list[Label | None]:
-    """One label for each of so many rows, or None for a row without one.
+    """Return one label for each of so many rows, or None for a row without one.
 
     Booleans and whole floats are integers: a table with gaps holds its integers as floats.
     """
@@ -132,7 +132,7 @@ def as_labels(labels: Any, rows: int, argument: str = "labels") -> list[Label | 
 
 
 def spellings(classes: Iterable[Label]) -> dict[Any, Label]:
-    """The class that each label means. Booleans in a file are read as the words True and False."""
+    """Map each label to its class. 0 and 1 also mean classes that are called False and True."""
     meant: dict[Any, Label] = {name: name for name in classes}
     words = {str(name).lower(): name for name in meant}
     truths = {truth: words[word] for truth, word in enumerate(("false", "true")) if word in words}
@@ -140,7 +140,7 @@ def spellings(classes: Iterable[Label]) -> dict[Any, Label]:
 
 
 def as_refs(refs: Any, rows: int) -> list[str | None]:
-    """The sender's name for each of so many rows, or None. Numbers and paths become text."""
+    """Return the sender's name for each row, or None. Numbers and paths become text."""
     if refs is None:
         return [None] * rows
     values = as_values(refs, rows, "refs")
@@ -153,7 +153,7 @@ def as_refs(refs: Any, rows: int) -> list[str | None]:
 
 
 def as_values(values: Any, rows: int, argument: str) -> list[Any]:
-    """One plain Python value for each of so many rows, with None for a missing one."""
+    """Return one plain Python value for each of so many rows, with None for a missing one."""
     if isinstance(values, Iterator | ValuesView):
         values = list(values)
     values = _plain(values)
@@ -167,7 +167,7 @@ def as_values(values: Any, rows: int, argument: str) -> list[Any]:
 
 
 def _plain(value: Any) -> Any:
-    """Without the wrapping of numpy, pandas, Arrow, torch or an enumeration."""
+    """Unwrap a value of numpy, pandas, Arrow, torch or an enumeration into a plain one."""
     if isinstance(value, Enum):
         return value.value
     for method in ("to_pylist", "as_py", "tolist"):

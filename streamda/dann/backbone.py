@@ -32,7 +32,7 @@ INT8_COST = 0.005  # in accuracy, at most
 
 
 class Features(nn.Module):
-    """From pictures × height × width × 3 bytes to vectors. It adds faults while it trains."""
+    """The backbone as a module from bytes to vectors. It simulates faults while it trains."""
 
     def __init__(self, model: onnx.ModelProto, job: BackboneJob) -> None:
         super().__init__()
@@ -110,7 +110,7 @@ def _in_int8(model: onnx.ModelProto, pictures: Matrix) -> onnx.ModelProto:
 def _accuracy(
     model: onnx.ModelProto, head: nn.Module, batches: list[Matrix], labels: Indices
 ) -> float:
-    """The mean probability of the true class, which varies less than a count of right answers."""
+    """Return the true class's mean probability, which varies less than a count of hits."""
     session, output = Session(model), model.graph.output[0].name
     vectors = np.concatenate([session.run(batch, output) for batch in batches])
     probabilities = head(_vectors(torch.tensor(vectors))).detach().softmax(1)
@@ -129,7 +129,7 @@ def with_faults(pictures: Tensor) -> Tensor:
         return torch.randn(count, *(shape or (1, 1, 1)), device=pictures.device)
 
     def sometimes(share: float) -> Tensor:
-        """A strength from 0 to 1 for that share of the pictures, and 0 for the others."""
+        """Draw a strength from 0 to 1 for that share of the pictures, and 0 for the others."""
         draws = torch.rand(count, 1, 1, 1, device=pictures.device)
         return (1 - draws / share).clamp(min=0)
 

@@ -11,7 +11,7 @@ from streamda.model.predictor import Predictor
 
 
 def to_onnx(predictor: Predictor, classes: Iterable[object], **metadata: object) -> bytes:
-    """One self-contained ONNX file, from raw `features` to `probabilities`.
+    """Return a self-contained ONNX model, from raw `features` to `probabilities`.
 
     Its metadata holds `classes` (a JSON list, in the order of the columns), `version`, `kind`,
     and as text whatever else is given and is not None.
@@ -37,7 +37,7 @@ def to_onnx(predictor: Predictor, classes: Iterable[object], **metadata: object)
 
 
 def to_arrays(predictor: Predictor, classes: Iterable[object]) -> bytes:
-    """An .npz file for devices without ONNX: softmax((features - centre) @ weights + bias)."""
+    """Return an .npz file, for softmax((features - centre) @ weights + bias) without ONNX."""
     if predictor.network is not None:
         raise ValueError(
             "this stream is served by a tuned network, which plain weight arrays cannot hold; "

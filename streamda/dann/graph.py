@@ -42,7 +42,7 @@ class Graph:
         return str(graph.output[0].name)
 
     def finish(self, result: str, name: str, columns: int, **metadata: str) -> bytes:
-        """The serialised model, whose one output is `result` under the given name."""
+        """Return the serialised model, whose one output is `result` under the given name."""
         graph = helper.make_graph(
             [*self._nodes, helper.make_node("Identity", [result], [name])],
             "streamda",

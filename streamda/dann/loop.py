@@ -44,7 +44,7 @@ def train(
 
 
 def reverse_gradient(values: Tensor, weight: float) -> Tensor:
-    """The same values, through which a gradient passes multiplied by −weight."""
+    """Return the same values, through which a gradient passes multiplied by −weight."""
     fixed = values.detach()
     return fixed + weight * (fixed - values)
 
@@ -59,7 +59,7 @@ def boundary_loss(logits: Tensor) -> Tensor:
 
 
 def _batches(examples: Examples, settings: TuningSettings, seed: int) -> Indices:
-    """For each step, the numbers of its source rows, followed by those of its target rows."""
+    """Draw each step's row numbers: first its source rows, and then its target rows."""
     rng, is_target = np.random.default_rng(seed), examples.domains > 0
     total = settings.rounds * settings.steps
 

@@ -41,7 +41,7 @@ class OnnxNetwork:
 
     @property
     def onnx(self) -> bytes:
-        """The model in one piece again; rebuilt each time, so the weights are held only once."""
+        """The serialised model. It is rebuilt each time, so that the weights are held only once."""
         model = load_from_string(self._skeleton)
         del model.graph.input[1:]
         model.graph.initializer.extend(
@@ -56,7 +56,7 @@ class OnnxNetwork:
 
 
 def open_session(model: bytes) -> onnxruntime.InferenceSession:
-    """A session on the caller's thread: the default pool spins a core between calls."""
+    """Open a session on the caller's thread, since the default pool spins a core between calls."""
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = options.inter_op_num_threads = 1
     options.enable_cpu_mem_arena = False  # an arena never returns what one large batch took

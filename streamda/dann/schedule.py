@@ -1,4 +1,4 @@
-"""When a stream is worth tuning. The daemon counts the period in seconds, a replay in rows."""
+"""Decides when a stream is worth tuning. The daemon counts seconds, and a replay rows."""
 
 from typing import NamedTuple
 
@@ -9,7 +9,7 @@ LONGEST_WAIT = 8  # periods
 
 
 class Mark(NamedTuple):
-    """Where a stream stood when it was last tuned. `Mark()` is a stream that never was."""
+    """A stream's counts at its last tuning. `Mark()` is for a stream that was never tuned."""
 
     rows_learned: int = 0
     scene: int = 0
@@ -17,11 +17,11 @@ class Mark(NamedTuple):
     tries: int = 0  # tunings in a row, that one included, since a promotion or a new scene
 
     def next(self, status: Status) -> "Mark":
-        """The mark of a tuning that starts now."""
+        """Return the mark of a tuning that starts now."""
         return Mark(status.rows_learned, status.scene, status.promotions, self.misses(status) + 1)
 
     def misses(self, status: Status) -> int:
-        """How many tunings in a row have gained nothing."""
+        """Count the tunings in a row that have gained nothing."""
         return self.tries * ((status.promotions, status.scene) == (self.promotions, self.scene))
 
 

@@ -115,7 +115,7 @@ class Trainable(nn.Module):
         return found[self._output]
 
     def check(self, model: onnx.ModelProto, pixels: Tensor) -> None:
-        """`OPERATORS` know only the usual options, so their result is compared with ONNX's own."""
+        """Compare the module's output with ONNX's, since `OPERATORS` know only usual options."""
         with suppress(RuntimeError, TypeError, ValueError):
             expected = Session(model).run(pixels.numpy(), self._output)
             if np.allclose(self(pixels), expected, atol=1e-2 * expected.std()):

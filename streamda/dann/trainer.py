@@ -25,7 +25,7 @@ def run(job: Job | BackboneJob, report: Callable[[int], object] = lambda steps: 
 
 
 def open_network(onnx: bytes) -> Network:
-    """A job's result, ready to serve. Importing ONNX takes a second, so it is put off until now."""
+    """Open a job's result for serving. ONNX is imported only here, since that takes a second."""
     from streamda.dann.runtime import OnnxNetwork
 
     return OnnxNetwork(onnx)

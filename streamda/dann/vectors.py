@@ -27,7 +27,7 @@ class _Noise(nn.Module):
 
 @torch.random.fork_rng([])
 def tune(job: Job) -> bytes:
-    """One stream's network as ONNX, with logits on the scale of its aligned model's."""
+    """Train one stream's network. Return it as ONNX, with logits on its aligned model's scale."""
     given, sources = job.input, len(job.input.source_rows)
     raw = given.target_rows * given.scale + given.centre
     aligned, axes = given.aligned.logits(raw), _axes(given)
@@ -60,7 +60,7 @@ def tune(job: Job) -> bytes:
 
 
 def _offset(given: TuningInput, aligned: Matrix) -> Vector:
-    """How far the stream's rows lie from the source's means of the classes that they were given."""
+    """Return the mean offset of the stream's rows from the source means of their classes."""
     means, answers = class_means(given.source_rows, given.source_labels), aligned.argmax(1)
     known = answers < len(means)
     offset: Vector = (given.target_rows[known] - means[answers[known]]).sum(0) / max(known.sum(), 1)

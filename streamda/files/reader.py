@@ -21,7 +21,7 @@ _CLASSES = ("classes", "classnames", "labelnames", "targetnames")
 
 @dataclass(frozen=True)
 class Layout:
-    """The reading options of `fit`, `send` and `replay`. What is None is taken from the file."""
+    """The reading options of `fit`, `send` and `replay`. An option left at None is detected."""
 
     features: Names | None = None  # names or patterns of the feature columns or array
     labels: str | None = None  # the label column or array, or a file of labels

@@ -38,7 +38,7 @@ class Recording:
         return any(label is not None for label in self.labels)
 
     def class_numbers(self, classes: Sequence[Label]) -> Indices:
-        """Each row's place in `classes`: len(classes) for another class, -1 for no label."""
+        """Return each row's place in `classes`: len(classes) for another class, -1 for no label."""
         places = {fold(str(value)): place for place, value in enumerate(classes)}
         places |= {str(value): place for place, value in enumerate(classes)}  # a beside A
         for labels in (self.labels, self.numbered_labels or []):
@@ -69,12 +69,12 @@ class Recording:
             )
 
     def labels_as(self, classes: Sequence[Label]) -> list[Label]:
-        """The labels as a model spells them, and None where it has no such class."""
+        """Return the labels as a model spells them, and None where it has no such class."""
         spelled = dict(enumerate(classes))
         return [spelled.get(place) for place in self.class_numbers(classes).tolist()]
 
     def feedback(self, classes: Sequence[Label], share: float) -> list[Label] | None:
-        """A share of the labels, as a model spells them, to learn from. None for a share of 0."""
+        """Return a random share of the labels as a model spells them, or None for a share of 0."""
         if share == 0:
             return None
         if not self.labelled:

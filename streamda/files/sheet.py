@@ -110,7 +110,7 @@ def _header(lines: Iterator[str]) -> tuple[int, str, list[str]]:
             names = [fold(cell.strip(' "\r\n')) for cell in line.split(separator)]
             if names.count("ref") == names.count("label") == 1 >= names.count("stream"):
                 return number, separator, names
-    raise Unreadable("it needs one column called `ref` and one called `label`, as a review has")
+    raise Unreadable("it needs one column called `ref` and one called `label`")
 
 
 def _check(line: Line, first: Line) -> None:

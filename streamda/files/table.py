@@ -19,7 +19,7 @@ TEXT = np.dtypes.StringDType()
 
 
 class Unreadable(ValueError):
-    """What is wrong with a file. `blaming` adds the file's name."""
+    """An error in a file's content. `blaming` adds the file's name to the message."""
 
     def __init__(self, problem: str, row: int | None = None) -> None:
         super().__init__(problem)
@@ -51,7 +51,7 @@ class Table:
     texts: Callable[[Sequence[str]], list[Column]] | None = None  # reads a text file's columns
 
     def as_written(self, *names: str) -> list[Column]:
-        """Return columns as the file spells them: as text, 007 is not 7, and 1.234 may be 1234."""
+        """Return columns as the file spells them, so that 007 does not become 7."""
         columns = [self.columns[name] for name in names]
         is_converted = any(column.dtype != TEXT for column in columns)
         return self.texts(names) if self.texts and is_converted else columns
@@ -63,7 +63,7 @@ class Table:
         return column
 
     def row_number(self, index: int) -> int:
-        """The number under which an editor or a spreadsheet shows this row."""
+        """Return the number under which an editor or a spreadsheet shows this row."""
         return self.lines[index] if self.lines else int(index) + 1
 
 
@@ -89,7 +89,7 @@ def squeeze(name: str) -> str:
 
 
 def matching(patterns: Iterable[str], names: Collection[str]) -> list[str]:
-    """The columns that these names or patterns mean, in the patterns' order."""
+    """Return the columns that match these names or patterns, in the patterns' order."""
     found = []
     for pattern in map(fold, patterns):
         exact = [name for name in names if fold(name) == pattern]
@@ -98,7 +98,7 @@ def matching(patterns: Iterable[str], names: Collection[str]) -> list[str]:
 
 
 def listing(names: Iterable[object], most: int = 6) -> str:
-    """A list short enough for one line of a message."""
+    """Join names with commas, and leave out the middle ones if there are many."""
     words = [str(name)[:60] for name in names]
     if len(words) > most:
         return f"{', '.join(words[: most - 2])}, ..., {words[-1]} ({len(words)} in all)"

@@ -1,4 +1,4 @@
-"""The one type for an affine map, and the one way to blend two of them."""
+"""Affine maps from rows to logits, and how two of them are blended."""
 
 from typing import NamedTuple
 
@@ -28,7 +28,7 @@ class Affine(NamedTuple):
         return Affine(factor * self.weights, factor * self.bias)
 
     def blend(self, other: "Affine", share: float) -> "Affine":
-        """The map in which `other` has this share of the logits.
+        """Return the blended map, in which `other` has this share of the logits.
 
         If both maps hold the same array of weights, so does the result, which saves a copy.
         """

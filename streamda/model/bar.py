@@ -1,4 +1,4 @@
-"""The open setting's bar: a row whose best class does not stand out by this much is unknown."""
+"""The open setting's threshold: a row is unknown if its best class stands out by less."""
 
 import numpy as np
 from msgspec import Struct
@@ -10,7 +10,7 @@ FALSE_UNKNOWN = 0.05  # the share of the source's own rows that the open setting
 
 
 class Bar(Struct, frozen=True):
-    """What the best logit is like on rows of known classes."""
+    """How far the best logit stands out from the others on rows of known classes."""
 
     unknown: float  # a row below this is unknown
     typical: float  # the upper quartile, which a stream's unknown rows hardly move
@@ -20,5 +20,5 @@ class Bar(Struct, frozen=True):
         return cls(*np.quantile(top_logits(logits), [FALSE_UNKNOWN, 0.75]).tolist())
 
     def moved_to(self, logits: Matrix) -> float:
-        """The bar for a camera with these logits. Far from the source, classes stand out less."""
+        """Scale the threshold to a camera's logits, which stand out less far from the source."""
         return self.unknown * Bar.of(logits).typical / max(self.typical, 1e-9)

@@ -1,4 +1,4 @@
-"""Folds for cross-validation that hold out what is really new: other cameras, and other times."""
+"""Assigns rows to folds, so that cross-validation holds out other cameras and other times."""
 
 import numpy as np
 

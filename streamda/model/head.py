@@ -110,7 +110,7 @@ def feature_scale(features: Matrix, floor: float) -> Vector:
 
 
 def logistic(rows: Matrix, labels: Indices, weights: Vector, **how: Any) -> tuple[Matrix, Vector]:
-    """A logistic regression's weights and bias. The rows' weights do what scikit-learn's C does."""
+    """Fit a logistic regression. Larger row `weights` regularise less, as a larger C does."""
     with warnings.catch_warnings():
         # Cross-validation judges the result, converged or not, and few rows a class are allowed.
         warnings.simplefilter("ignore", ConvergenceWarning)
@@ -119,7 +119,7 @@ def logistic(rows: Matrix, labels: Indices, weights: Vector, **how: Any) -> tupl
 
 
 def linear_map(regression: Any) -> tuple[Matrix, Vector]:
-    """A classifier's weights and bias, with a column for each class even if there are two."""
+    """Return a classifier's weights and bias, with a column for each class, also for two."""
     weights = regression.coef_.T
     bias = np.broadcast_to(regression.intercept_, weights.shape[1])
     if weights.shape[1] == 1:

@@ -1,4 +1,4 @@
-"""What serves a stream: an immutable map from raw rows to class probabilities."""
+"""The predictor that answers a stream: an immutable map from rows to class probabilities."""
 
 from dataclasses import dataclass
 from math import exp
@@ -59,12 +59,12 @@ class Predictor:
         return softmax(self.logits(rows))
 
     def classify(self, rows: Matrix) -> tuple[list[int], list[float]]:
-        """Each row's most likely output, and its probability."""
+        """Return each row's most likely output, and its probability."""
         probabilities = self.probabilities(rows)
         return probabilities.argmax(1).tolist(), probabilities.max(1).tolist()
 
     def classify_row(self, row: Vector) -> tuple[int, float, list[float] | Vector]:
-        """`classify` for one row, and each output's odds against the best one.
+        """Classify one row, and also return each output's odds against the best one.
 
         One row's cost is that of its calls, so this makes few. numpy may warn of overflow.
         """

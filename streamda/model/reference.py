@@ -1,4 +1,4 @@
-"""What every stream measures itself against, derived once from a classifier and source rows."""
+"""Statistics of the source that streams compare themselves with, computed once for a model."""
 
 import numpy as np
 
@@ -13,7 +13,7 @@ COPY_SHARE, COPY_LIMIT = 0.2, 0.12
 
 
 class Reference:
-    """All rows are standardised. It is never changed, so streams and threads share one."""
+    """The source's statistics, for standardised rows. It never changes, so streams share one."""
 
     def __init__(
         self,
@@ -59,16 +59,16 @@ class Reference:
         return rows @ self.weights + self.bias
 
     def with_classes(self, axes: Matrix) -> Matrix:
-        """An orthonormal basis for the class directions and a stream's orthonormal axes."""
+        """Return an orthonormal basis for the class directions and a stream's orthonormal axes."""
         beyond = axes - self.class_axes @ (self.class_axes.T @ axes)
         return np.concatenate([self.class_axes, span(beyond)], axis=1)
 
     def class_cosines(self, rows: Matrix) -> Matrix:
-        """The cosine between each row and each class's mean, over a source row's to its own."""
+        """Return each row's cosine to each class mean, relative to a source row's to its own."""
         return unit(rows @ self._metric) @ self._prototypes / max(self.own_cosine, 0.05)
 
     def votes(self, rows: Matrix, offset: Vector) -> tuple[Matrix, Matrix]:
-        """Each class's share of the nearest source rows, for the rows and without their offset.
+        """Return each class's share of the nearest source rows, with and without the offset.
 
         Votes follow classes of any shape, so they err in other places than a plane does. The source
         rows are dealt into panels, and the nearest of each panel votes: that is as good as the
@@ -93,7 +93,7 @@ class Reference:
 
 
 def _neighbour_distances(rows: Matrix, classes: int) -> list[float]:
-    """The usual squared distance to a row's nearest neighbour, and to about its tenth."""
+    """Return the median squared distance to a row's nearest neighbour, and to about its tenth."""
     lengths = np.vecdot(rows, rows)
     distances = lengths[:, None] + lengths - 2 * rows @ rows.T
     rank = min(max(len(rows) // classes // 2, 1), 10)
@@ -101,7 +101,7 @@ def _neighbour_distances(rows: Matrix, classes: int) -> list[float]:
 
 
 def _deal(labels: Indices) -> Indices:
-    """Row numbers, a line for each panel. Every class is in every panel, if need be repeatedly."""
+    """Return the row numbers of each panel. Every class is in every panel, repeated if need be."""
     members = np.split(np.argsort(labels, kind="stable"), np.bincount(labels).cumsum()[:-1])
     dealt = [np.resize(rows, -(-len(rows) // VOTERS) * VOTERS) for rows in members]
     return np.concatenate(dealt).reshape(-1, VOTERS).T

@@ -10,7 +10,7 @@ FEW_CLASSES = 32
 
 
 class Answers(NamedTuple):
-    """What one model makes of a block, worked out once for all the parts that watch it."""
+    """One model's answers to a block of rows, computed once for all the monitors that use them."""
 
     outputs: Indices
     classes: Indices  # the same, but the likeliest class where the output is "unknown"
@@ -25,7 +25,7 @@ class Answers(NamedTuple):
 
 
 def by_class(scores: Matrix) -> Matrix:
-    """The same scores, laid out so that numpy is quick to go over a row's: it is slow on a few."""
+    """Lay scores out column by column if there are few classes, which speeds up sums over a row."""
     return np.asfortranarray(scores) if scores.shape[-1] <= FEW_CLASSES else scores
 
 
@@ -35,32 +35,32 @@ def class_means(rows: Matrix, labels: Indices) -> Matrix:
 
 
 def average(rows: Matrix) -> Vector:
-    """The mean row. On a block, `mean` spends most of its time before it starts adding."""
+    """Return the mean row. On a small block, this is faster than `mean`."""
     mean: Vector = np.full(len(rows), 1 / len(rows), rows.dtype) @ rows
     return mean
 
 
 def middle(values: Matrix) -> Vector:
-    """The median along the first axis. On a block, `median` takes five times as long."""
+    """Return the median along the first axis. On a small block, `median` is five times slower."""
     ordered = np.sort(values, axis=0)
     median: Vector = ordered[(len(values) - 1) // 2] / 2 + ordered[len(values) // 2] / 2
     return median
 
 
 def spread(scores: Matrix) -> float:
-    """How far a row's class scores typically lie apart: 1 for one-hot rows."""
+    """Return how far a row's class scores typically lie apart, which is 1 for one-hot rows."""
     apart, (count, classes) = contrasts(scores), scores.shape
     return float(np.sqrt(np.vdot(apart, apart) / count * classes / (classes - 1))) + 1e-9
 
 
 def effective_classes(answers: Indices) -> float:
-    """The perplexity of the answers: 1 if all are the same, k if they spread evenly over k."""
+    """Return the answers' perplexity: 1 if all are the same, k if they spread evenly over k."""
     shares = np.unique(answers, return_counts=True)[1] / len(answers)
     return float(np.exp(-shares @ np.log(shares)))
 
 
 def contrasts(scores: Matrix) -> Matrix:
-    """Class scores without what a row's scores have in common, which decides nothing."""
+    """Subtract each row's mean from its class scores, which changes no answer."""
     apart: Matrix = scores - scores.mean(-1, keepdims=True)
     return apart
 
@@ -71,7 +71,7 @@ def unit(rows: Matrix) -> Matrix:
 
 
 def span(columns: Matrix) -> Matrix:
-    """An orthonormal basis for columns of about unit length, without the redundant ones."""
+    """Return an orthonormal basis for columns of about unit length, without redundant ones."""
     sizes, mixtures = np.linalg.eigh((columns.T @ columns).astype(np.float64))
     real = sizes > 1e-4
     basis: Matrix = columns @ (mixtures[:, real] / np.sqrt(sizes[real])).astype(np.float32)
@@ -79,13 +79,13 @@ def span(columns: Matrix) -> Matrix:
 
 
 def radius(rows: Matrix) -> float:
-    """A bound on the length of centred rows that a few outliers cannot inflate."""
+    """Return the 90th percentile of the centred rows' lengths, which outliers cannot inflate."""
     centred = rows - rows.mean(0)
     lengths = np.sort(np.einsum("ij,ij->i", centred, centred))
     return float(np.sqrt(lengths[int(0.9 * (len(rows) - 1))])) + 1e-12
 
 
 def top_logits(logits: Matrix) -> Vector:
-    """How far each row's best class stands out from its others."""
+    """Return how far each row's best logit lies above the mean of its logits."""
     tops: Vector = logits.max(1) - logits.mean(1)
     return tops

@@ -161,7 +161,7 @@ class SourceModel:
 
     @cached_property
     def bar(self) -> Bar:
-        """For the open setting. Taken from the rows that were fitted, it comes out a bit high."""
+        """The open setting's threshold. Without held-out rows, it comes out a little high."""
         return self.held_out_bar or Bar.of(self.logits(self.sample))
 
     @cached_property
@@ -170,7 +170,7 @@ class SourceModel:
         return source_file.fingerprint(self._fields())
 
     def checked(self, rows: ArrayLike) -> Matrix:
-        """A user's rows as a float32 table in this model's order of columns, or a ValueError."""
+        """Return a user's rows as float32 in this model's order of columns, or raise ValueError."""
         return as_rows(rows, self.width, self.columns)
 
     def standardise(self, rows: Matrix) -> Matrix:
@@ -185,7 +185,7 @@ class SourceModel:
         return standardised @ self.weights + self.bias
 
     def predict_proba(self, rows: ArrayLike) -> Matrix:
-        """One row of probabilities for each row, in the order of `classes`."""
+        """Return each row's class probabilities, in the order of `classes`."""
         return self.predictor.probabilities(self.checked(rows))
 
     def predict(self, rows: ArrayLike) -> NDArray[Any]:

@@ -188,7 +188,7 @@ def _measure(scores: Scores, sample: Matrix) -> Affine:
 
 
 def _gives_scores(found: Affine, scores: Scores, sample: Matrix) -> bool:
-    """The map must also hold far from the source, where a camera may be."""
+    """Whether the map gives the classifier's scores, also on rows far from the source."""
     for rows in (sample.mean(0) - STEP / 8 * (sample - sample.mean(0)), sample):
         true = contrasts(scores(rows))
         if not np.abs(found.logits(rows) - true).max() < TOLERANCE * (true - true.mean(0)).std():

@@ -1,1 +1,1 @@
-"""The front door for pictures and video: backbones, decoding, and watching cameras."""
+"""Turns pictures and videos into vectors, and trains the backbone that does so."""

@@ -1,4 +1,4 @@
-"""Vectors that were made before, so that a second run, or one that was cut short, goes faster."""
+"""Caches vectors on disk, so that a second run need not compute them again."""
 
 import hashlib
 import logging

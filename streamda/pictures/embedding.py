@@ -1,13 +1,14 @@
-"""From pictures and videos to rows: one for each region of each frame."""
+"""Embeds pictures and videos, with one row for each region of each frame."""
 
 import hashlib
 import math
 import os
 from collections.abc import Iterable, Iterator
-from concurrent.futures import Executor, Future, ThreadPoolExecutor
+from concurrent.futures import Executor, ThreadPoolExecutor
 from contextlib import closing, suppress
 from dataclasses import replace
 from functools import partial
+from io import BytesIO
 from itertools import chain, islice
 from pathlib import Path
 from typing import NamedTuple
@@ -16,7 +17,6 @@ import msgspec
 import numpy as np
 from PIL import Image
 
-from streamda.arrays import Matrix
 from streamda.dann.job import Pixels
 from streamda.files.recording import Recording
 from streamda.jobs import Advance
@@ -80,7 +80,8 @@ def embed_files(
             part = [folder / file for file in files[start : start + step]]
             keys = dict(zip(part, pool.map(partial(_key, recipe), part), strict=True))
             stored = {path: entry for path in part if (entry := cache.get(keys[path]))}
-            new = _embed([x for x in part if x not in stored], backbone, sampling, pool, report)
+            missing = [path for path in part if path not in stored]
+            new = _embed(missing, backbone, sampling, pool, cache, report)
             for path in part:
                 rows = new.get(path) or msgspec.msgpack.decode(stored[path], type=_FileRows)
                 if path in stored:
@@ -104,19 +105,24 @@ def embed_files(
 
 
 def as_text(path: str | Path) -> str:
-    """A path as valid Unicode, which a ref and a label must be, but a name on disk need not."""
+    """Return a path as valid Unicode, which a ref or a label must be, but a file name need not."""
     return Path(path).as_posix().encode(errors="replace").decode()
 
 
 def _key(recipe: object, path: Path) -> bytes:
-    """A file's key in the cache. It rests on the content, so that moving a file costs nothing."""
+    """Make a file's key in the cache from its content, so that moving the file costs nothing."""
     with suppress(OSError), path.open("rb") as file:  # The cause is named when it is decoded.
         return key_of(hashlib.file_digest(file, "sha256").digest(), recipe)
     return os.urandom(16)
 
 
 def _embed(
-    paths: list[Path], backbone: Backbone, sampling: Sampling, pool: Executor, report: Advance
+    paths: list[Path],
+    backbone: Backbone,
+    sampling: Sampling,
+    pool: Executor,
+    cache: Cache,
+    report: Advance,
 ) -> dict[Path, _FileRows]:
     """Decode the pictures side by side. Decode a video bit by bit, while the backbone runs."""
     found = {path: _FileRows() for path in paths}
@@ -130,13 +136,32 @@ def _embed(
             found[path].trouble = str(error)
 
     decoded = pool.map(lambda x: list(resized(x)) if is_picture(x) else resized(x), paths)
-    pixels, running = chain.from_iterable(decoded), list[Future[Matrix]]()
-    while batch := list(islice(pixels, BATCH * cores())):
-        if running:
-            running[-1].result()  # so that decoding stays only one batch ahead
-        running.append(pool.submit(backbone.embed, batch))
-        report(len(batch))
-    vectors = chain.from_iterable(each.result() for each in running)
+    # A video takes long, so its batches are cached too, and a run that was cut short goes on.
+    kept = cache if any(map(is_video, paths)) else None
+    vectors = BytesIO(b"".join(_run(chain.from_iterable(decoded), backbone, pool, kept, report)))
     for rows in found.values():
-        rows.vectors = b"".join(islice(vectors, len(rows.fragments)))
+        rows.vectors = vectors.read(len(rows.fragments) * backbone.width * 4)
     return found
+
+
+def _run(
+    pixels: Iterator[Pixels],
+    backbone: Backbone,
+    pool: Executor,
+    cache: Cache | None,
+    report: Advance,
+) -> Iterator[bytes]:
+    """Yield each batch's float32 vectors. The next batch is decoded while the backbone runs."""
+    batch = list(islice(pixels, BATCH * cores()))
+    while batch:
+        digest = hashlib.sha256(np.stack(batch).data).digest() if cache else b""
+        key = key_of(digest, str(backbone.extractor))
+        vectors = (cache and cache.get(key)) or b""
+        running = None if vectors else pool.submit(backbone.embed, batch)
+        report(len(batch))
+        batch = list(islice(pixels, BATCH * cores()))
+        if running:
+            vectors = running.result().tobytes()
+            if cache:
+                cache.put(key, vectors)
+        yield vectors

@@ -1,4 +1,4 @@
-"""What a file holds, by its name. Commands ask this before they import any decoder."""
+"""Tells pictures and videos by their file names, without importing any decoder."""
 
 from pathlib import Path
 

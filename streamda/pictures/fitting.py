@@ -79,10 +79,11 @@ class BackboneFit:
         unlabelled: Sequence[Path],
     ) -> SourceModel:
         """Return `frozen`, or a model on a better backbone, with a note of its source pictures."""
+        where = layout.labels  # a depth, or a file that a refit must find from any folder
         record = SourcePictures(
             folders=tuple(str(each.path.absolute()) for each in recordings),
             start=str(self._start.extractor),
-            labels=x if (x := layout.labels) is None or x.isdecimal() else str(Path(x).absolute()),
+            labels=where if where is None or where.isdecimal() else str(Path(where).absolute()),
             classes=layout.classes,
             rate=self.rate,
             regions=str(self.regions.absolute()) if self.regions else None,
@@ -191,7 +192,7 @@ def choose(credit: dict[str, NDArray[Any]], same_camera: bool) -> str:
 
 
 def with_fault(pixels: NDArray[np.uint8], seed: int) -> NDArray[np.uint8]:
-    """A picture as another camera might see it. A seed gives the same fault at any size.
+    """Alter a picture as another camera might. A seed gives the same fault at any size.
 
     Training has faults of its own. Those would favour the backbone that was trained on them.
     """

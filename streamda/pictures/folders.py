@@ -61,7 +61,7 @@ def in_order_taken(folder: Path, files: list[Path], depth: int = 1) -> tuple[lis
 
 
 def _original(file: Path) -> str:
-    """The stem of the picture of which this is a copy, or else its own."""
+    """Return the stem of the picture of which this is a copy, or else the file's own."""
     stem = _COPY.sub("", file.stem).strip(" _.-")
     # Without a number left, the number was no copy's: gate_rot_7 is a camera's seventh frame.
     return stem if ".rf." in file.stem or re.search(r"\d", stem) else file.stem
@@ -91,7 +91,7 @@ def _shows(name: str) -> bool:
 
 
 def _natural(name: str) -> list[tuple[str, int]]:
-    """A key that sorts frame9 before frame10."""
+    """Return a key that sorts frame9 before frame10."""
     return [(text, int(digits or -1)) for text, digits in re.findall(r"(\D*)(\d*)", name)]
 
 
@@ -116,7 +116,7 @@ def _by_numbers(files: list[Path], depth: int) -> list[Path] | None:
 
 
 def _without_class(file: Path, depth: int) -> str:
-    """A file's stem without its class: _0012 for busy/busy_0012.jpg."""
+    """Return a file's stem without its class, such as _0012 for busy/busy_0012.jpg."""
     folders = file.parts[:-1][max(depth - 1, 0) :]
     stem = _original(file)
     return stem.replace(folders[0], "") if folders and not folders[0].isdigit() else stem

@@ -27,7 +27,7 @@ def is_table(file: Path) -> bool:
 
 
 def labels_in_tables(folder: Path, files: list[Path], others: list[Path]) -> dict[Path, str]:
-    """The labels that tables among `others` give to the pictures beside and below them.
+    """Read the labels that tables among `others` give to the pictures beside and below them.
 
     Roboflow's table always counts. Other tables count only where there are no class folders.
     """
@@ -42,7 +42,7 @@ def labels_in_tables(folder: Path, files: list[Path], others: list[Path]) -> dic
 
 
 def class_depth(path: Path, files: list[Path], classes: Sequence[Label] | None) -> int:
-    """How deep the class folders lie, or 0. A model's `classes` say which folders they are."""
+    """Return how deep the class folders lie, or 0. A model's `classes` name them, if given."""
     if classes is None:
         return _depth_by_layout(path, {file.parts[:-1] for file in files} - {()})
     known = {fold(str(name)) for name in classes}
@@ -52,7 +52,7 @@ def class_depth(path: Path, files: list[Path], classes: Sequence[Label] | None) 
 
 
 def _depth_by_layout(path: Path, chains: set[tuple[str, ...]], depth: int = 1) -> int:
-    """The first depth past splits and wrapping folders. A chain names the folders above a file.
+    """Find the first depth past splits and wrappers. A chain names the folders above a file.
 
     Raises ValueError, with both readings, where the folders may be read in two ways.
     """
@@ -71,17 +71,17 @@ def _depth_by_layout(path: Path, chains: set[tuple[str, ...]], depth: int = 1) -
         inner |= {(chain[depth - 1], chain[at]): at + 1 for at in plain[:1]}
     holders, within = {holder for holder, _ in inner}, {name for _, name in inner}
     is_uneven = len(names) == 1 or (holders != names and _may_be_classes(within))
-    reading = f"{path}: its classes may be the folders {listing(sorted(names))}, or those"
+    reading = f"{path}: its classes may be the folders {listing(sorted(names))}"
     if len(within) < len(inner) or holders & packaging or (is_uneven and len(holders) < len(inner)):
         raise ValueError(
-            f"{reading} within them, {listing(sorted(within))}; say which with --labels {depth} "
-            f"or --labels {min(inner.values())}, or --labels 0 for neither"
+            f"{reading}, or those within them, {listing(sorted(within))}; say which with "
+            f"--labels {depth} or --labels {min(inner.values())}, or --labels 0 for neither"
         )
     # One folder called `train` may stand beside `bus` and `car`.
     if len(packaging) > 1 or any(map(_WRAPPER.fullmatch, packaging)):
         raise ValueError(
-            f"{reading} may be parts of a data set whose labels are elsewhere; say which with "
-            f"--labels {depth} or --labels TABLE.csv, or --labels 0 for no labels"
+            f"{reading}, or those may be parts of a data set whose labels are elsewhere; say "
+            f"which with --labels {depth} or --labels TABLE.csv, or --labels 0 for no labels"
         )
     splits, uses = Counter(x[:-1] for x in folders), Counter(x[-1] for x in folders)
     lone = [x for x in folders if splits[x[:-1]] == uses[x[-1]] == 1]  # such as test/unknown
@@ -94,5 +94,5 @@ def _depth_by_layout(path: Path, chains: set[tuple[str, ...]], depth: int = 1) -
 
 
 def _may_be_classes(names: Collection[str]) -> bool:
-    """False for names such as day1 and 2024-05-01. A short number may well be a class."""
+    """Whether any name may be a class. A short number may, but day1 and 2024-05-01 may not."""
     return any(re.fullmatch(r"\D+|\d{1,3}", name) for name in names)

@@ -1,4 +1,4 @@
-"""Cameras' and regions' names where not every letter may stand: in paths and in topics."""
+"""Makes the names of cameras and regions safe for use in paths and MQTT topics."""
 
 import hashlib
 import re
@@ -15,13 +15,13 @@ def slug(name: str) -> str:
 
 
 def crop_name(camera: str, region: str, utc: datetime, raw: bool = False) -> str:
-    """A region's ref, which is also its path in the crop store. Names sort by time."""
+    """Return a region's ref, which is also its path in the crop store. Refs sort by time."""
     moment = f"{utc:%Y-%m-%dT%H%M%S}.{utc.microsecond // 1000:03}Z"
     return f"{slug(camera)}/{utc:%Y-%m-%d/%H}/{moment}_{slug(region)}.{'tif' if raw else 'jpg'}"
 
 
 def crop_ref(camera_slug: str, name: str) -> str:
-    """The ref of a crop, from the name of its file."""
+    """Return a crop's ref, given the name of its file."""
     return f"{camera_slug}/{name[:10]}/{name[11:13]}/{name}"
 
 
@@ -30,5 +30,5 @@ def is_crop(ref: str) -> bool:
 
 
 def under_camera(ref: str, camera: str) -> str:
-    """Where a crop lies once its camera has been renamed to this. Other refs stay as they are."""
+    """Return a crop's ref once its camera has this new name. Other refs stay as they are."""
     return f"{slug(camera)}/{ref.partition('/')[2]}" if is_crop(ref) else ref

@@ -52,14 +52,14 @@ def decoded(picture: Image.Image) -> Image.Image:
 
 
 def full_range(picture: Image.Image) -> Range:
-    """Black and white of an ordinary photograph that is stored with this type of pixel."""
+    """Return black and white in an ordinary photograph that has this type of pixel."""
     if picture.mode != "F":
         return 0, FULL_COUNT
     return 0, 255 if np.any(np.asarray(picture) > 1) else 1
 
 
 def measure(frames: Iterable[Image.Image]) -> Range | None:
-    """The range for these raw frames, or None if they are ordinary 16-bit photographs or blank."""
+    """Measure the range of raw frames. Return None for blank ones, or 16-bit photographs."""
     found = [(*ends, full_range(frame)[1]) for frame in frames if (ends := _extremes(frame))]
     if not found:
         return None
@@ -74,7 +74,7 @@ def measure(frames: Iterable[Image.Image]) -> Range | None:
 
 
 def _extremes(frame: Image.Image) -> Range | None:
-    """The lowest and highest readings that 2 × 2 pixels reach, so dead pixels do not count."""
+    """Return the lowest and highest readings that 2 × 2 pixels reach, to ignore dead pixels."""
     values = np.array(frame, np.float32)
     values[np.isin(values, NO_READING) | np.isinf(values)] = np.nan
     corners = np.stack([values[:-1, :-1], values[:-1, 1:], values[1:, :-1], values[1:, 1:]])

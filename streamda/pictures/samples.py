@@ -87,7 +87,7 @@ def read(rows: Sequence[Row], backbone: Backbone) -> Pixels:
 
 
 def source_classes(model: SourceModel, classes: ClassList) -> set[Label]:
-    """The classes of the pictures that the first model was fitted on. A refit may add others."""
+    """Return the classes that the first model was fitted on. A refit may have added others."""
     labels = model.sample_labels if model.first_labels is None else model.first_labels
     return {classes.for_model(classes.outputs[label]) for label in np.unique(labels)}
 
@@ -124,5 +124,5 @@ def source_pictures(
 
 
 def numbered(values: Sequence[Label]) -> Indices:
-    """Each value's place among the sorted distinct values."""
+    """Return each value's place among the sorted distinct values."""
     return np.unique(np.array(values), return_inverse=True)[1]

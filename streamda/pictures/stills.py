@@ -46,12 +46,12 @@ def holds_raw(path: Path) -> bool:
 
 
 def checksum(content: bytes) -> str:
-    """What a ref holds to tell a picture from others that were saved under the same name."""
+    """Return the checksum by which a ref tells apart pictures that were saved under one name."""
     return f"{zlib.crc32(content):08x}"
 
 
 def time_taken(path: Path) -> datetime | None:
-    """The time in a picture's EXIF data, on the camera's own clock, if it has one."""
+    """Return the time in a picture's EXIF data, on the camera's own clock, if it has one."""
     with suppress(Unreadable), _opened(path) as picture:
         # Asked for EXIF that its header lacks, a PNG would be decoded in full.
         if picture.format == "PNG" and "exif" not in picture.info:

@@ -87,7 +87,7 @@ def train_model(
 
 
 def calibrated(model: SourceModel, factor: float, accuracy: float, bar: Bar) -> SourceModel:
-    """The model with its logits multiplied by `factor`, and with figures from held-out pictures."""
+    """Multiply a model's logits by `factor`, and give it the figures from held-out pictures."""
     weights, bias = factor * model.weights, factor * model.bias
     return replace(model, weights=weights, bias=bias, accuracy=accuracy, held_out_bar=bar)
 

@@ -27,7 +27,7 @@ FOLLOWED = ("rows", "dims", "max_dims", "tdas", "tdas_unaligned", "drift_score",
 
 @dataclass(frozen=True)
 class PlaybackSettings:
-    """`tune_every` is the number of rows between tunings, or None for no tuning."""
+    """How a replay adapts. `tune_every` is the number of rows between tunings, or None for none."""
 
     adapter: AdapterSettings = field(default_factory=AdapterSettings)
     tuning: TuningSettings = field(default_factory=TuningSettings)
@@ -40,7 +40,7 @@ class PlaybackSettings:
 
 @dataclass(eq=False)
 class Playback:
-    """What a stream was answered, row by row. An answer is a place in `classes`."""
+    """The answers that a stream got, row by row. An answer is a place in `classes`."""
 
     classes: list[Any]
     frozen: Indices  # the source model's answers, under their name in the JSON and the CSV

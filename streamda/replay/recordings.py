@@ -36,8 +36,9 @@ def replay_recording(
     review: int | None = None,
     examples: int = 0,
 ) -> Replay:
-    """`feedback` is the share of the labels that the adapter gets, each after its row's answer.
+    """Play a recording through an adapter, and keep what is needed to score its answers.
 
+    `feedback` is the share of the labels that the adapter gets, each after its row's answer.
     With `review`, the rows are played a second time, and that many are labelled halfway.
     Up to so many `examples` are kept of the last play, for a refit.
     """

@@ -51,7 +51,7 @@ class Plot(NamedTuple):
     lines: dict[str, Vector]  # by name, the main one first
 
     def path(self, values: Vector) -> str:
-        """A line as an SVG path, with x in rows and y from 100 up to 0. NaN leaves a gap."""
+        """Draw a line as an SVG path, with x in rows and y from 100 up to 0. NaN leaves a gap."""
         heights = 100 * (self.high - values) / (self.high - self.low)
         known = np.isfinite(heights)
         joined = np.append(False, known[:-1])
@@ -119,7 +119,7 @@ def write_predictions(path: Path, replays: Sequence[Replay]) -> None:
 
 
 def _inert(value: Label) -> Label:
-    """Text that a spreadsheet would run as a formula gets the apostrophe that marks it as text."""
+    """Put an apostrophe before text that a spreadsheet would run as a formula."""
     if isinstance(value, str) and value.lstrip().startswith(("=", "+", "-", "@")):
         return f"'{value}"
     return value

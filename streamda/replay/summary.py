@@ -49,7 +49,7 @@ def least_accurate(summary: Figures) -> Figures | None:
 
 
 def labelled_basis(summary: Figures) -> str:
-    """What the figures that need labels were measured on: "2 of 5 streams (300 labelled rows)"."""
+    """Say what the accuracies were measured on, such as "2 of 5 streams (300 labelled rows)"."""
     counts = [stream["labelled_rows"] for stream in summary["streams"]]
     part = "" if all(counts) else f"{np.count_nonzero(counts):,} of "
     return f"{part}{counted(len(counts), 'stream')} ({counted(sum(counts), 'labelled row')})"
@@ -113,7 +113,7 @@ def _mean(figures: Sequence[float | None]) -> float | None:
 def describe(
     name: str, model: SourceModel, settings: PlaybackSettings, feedback: float, summary: Figures
 ) -> str:
-    """How a replay was set up, in a few sentences."""
+    """Describe how a replay was set up, in a few sentences."""
     labels = "Labels were used for scoring only"
     if summary["gain"] is None:
         labels = "No row has a label, so this shows what adapting changes, and not whether it helps"
@@ -128,7 +128,7 @@ def describe(
 
 
 def cells(stream: Figures) -> dict[str, str]:
-    """A stream's line in the table, by heading."""
+    """Return a stream's line in the table, by heading."""
     commonest = max(stream["classes"], key=lambda each: each["share"])
     return {
         "rows": f"{stream['rows']:,}",
@@ -149,7 +149,7 @@ def cells(stream: Figures) -> dict[str, str]:
 
 
 def class_cells(summary: Figures, labelled: bool = True) -> dict[str, str]:
-    """A class's line in a table, by heading."""
+    """Return a class's line in a table, by heading."""
     scores = {
         "labels": f"{summary['labelled_rows']:,}",
         "source recall": percent(summary["frozen_recall"]),
@@ -182,7 +182,7 @@ def _effect_cells(name: str, effect: Figures) -> dict[str, str]:
 
 
 def printable(text: str) -> str:
-    """Text that any output can encode: a file's name need not be valid Unicode."""
+    """Escape what an output could not encode, since a file's name need not be valid Unicode."""
     return text.encode(errors="backslashreplace").decode()
 
 

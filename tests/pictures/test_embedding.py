@@ -7,6 +7,7 @@ import pytest
 from harness.pictures import picture, tile, write_folder, write_video
 from streamda.pictures.embedding import Sampling, embed_files
 from streamda.pictures.stills import read_picture
+from streamda.pictures.video import Video
 
 
 def embed(folder, names, backbone, **sampling):
@@ -70,6 +71,30 @@ def test_a_video_gives_its_regions_at_the_rate_and_is_decoded_once(
     assert np.array_equal(
         embed(tmp_path, ["gate.mp4"], backbone, **sampling).features, result.features
     )
+
+
+def test_a_video_that_was_cut_short_is_not_embedded_from_its_start_again(
+    tmp_path, backbone, rng, monkeypatch
+):
+    write_video(tmp_path / "gate.mp4", [picture("busy", rng) for _ in range(20)])
+    embedded, real = [], backbone.embed
+
+    def interrupted_once(batch):
+        embedded.append(len(batch))
+        if len(embedded) == 3:
+            raise KeyboardInterrupt
+        return real(batch)
+
+    monkeypatch.setattr("streamda.pictures.embedding.BATCH", 4)
+    monkeypatch.setattr("streamda.pictures.embedding.cores", lambda: 1)
+    monkeypatch.setattr(backbone, "embed", interrupted_once)
+    with pytest.raises(KeyboardInterrupt):
+        embed(tmp_path, ["gate.mp4"], backbone)
+    result = embed(tmp_path, ["gate.mp4"], backbone)
+
+    assert sum(embedded[3:]) == 12
+    frames = [frame.picture for _, frame in Video(tmp_path / "gate.mp4")]
+    assert np.allclose(result.features, real(list(map(backbone.resize, frames))), atol=1e-5)
 
 
 def test_a_phones_video_comes_out_upright(tmp_path, backbone, rng):

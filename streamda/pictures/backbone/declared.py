@@ -86,7 +86,7 @@ def _pixels(config: Mapping[str, Any], kind: str) -> str:
 
 
 def _share(kept: int, resized: int) -> float:
-    """The share that is kept, rounded down to an extractor's six digits, so no pixel is lost."""
+    """Return the share that is kept, rounded down to six digits, so that no pixel is lost."""
     digits = 10**6 if kept < resized else 10**5
     return kept * digits // resized / digits
 

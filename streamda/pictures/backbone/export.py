@@ -25,7 +25,7 @@ TOLERANCE = 2  # grey levels on average; the library's own two resizers differ b
 
 
 class Pooled(torch.nn.Module):
-    """A model's own summary of a picture, or its class token if it has none."""
+    """Wraps a model to give its pooled output, or its class token if it has none."""
 
     def __init__(self, model: Any, has_pooler: bool, resized: bool) -> None:
         super().__init__()

@@ -1,4 +1,4 @@
-"""From `--backbone` and its options, or from a source model's record, to a backbone that runs."""
+"""Opens the backbone that `--backbone` names, or the one that a source model records."""
 
 import hashlib
 import re
@@ -122,7 +122,7 @@ def _metadata(model: onnx.ModelProto) -> dict[str, str]:
 
 
 def _exported_as(model: onnx.ModelProto) -> Extractor | None:
-    """The extractor that streamda wrote into the file, if the file is one of its own exports."""
+    """Return the extractor that streamda wrote into the file, if it is one of its exports."""
     return Extractor.parse(_metadata(model).get(METADATA_KEY, ""))
 
 
@@ -155,7 +155,7 @@ def _start(model: onnx.ModelProto, path: Path, extractor: Extractor) -> Backbone
 
 
 def _note(extractor: Extractor) -> Path:
-    """This file says where a backbone's file lies, so that later commands need no --backbone."""
+    """Return the file that remembers a backbone's path, so later commands need no --backbone."""
     return cache_folder() / "backbones" / f"{extractor.digest}.path"
 
 

@@ -32,7 +32,10 @@ LEAST_BATCH, BATCH = 4, 16
 POOLED_OUTPUTS = ("pooler_output", "image_embeds")
 FEWEST_GREYS = 4  # A raw frame that is scaled to fewer levels shows nothing.
 
-_FLAT = "A raw frame is one flat grey in the model's range. Fit on its camera, or with --range."
+_FLAT = (
+    "A raw frame is one flat grey in the model's range of values. Fit the model on this camera's "
+    "frames too, or with another --range."
+)
 _LUMA = np.array([[0.299], [0.587], [0.114]], np.float32)
 
 
@@ -118,7 +121,7 @@ class Backbone(Runner):
         self.width = self.embed([noise]).shape[1]
 
     def resize(self, picture: Image.Image) -> NDArray[np.uint8]:
-        """A decoded picture at the input's size, as height × width × 3 bytes."""
+        """Resize a decoded picture to the input's size, as height × width × 3 bytes."""
         pixels = self._steps.resize(picture)
         is_flat = raw.is_raw(picture) and np.ptp(pixels) < FEWEST_GREYS
         if is_flat and not self._has_warned and not (self._steps.range and 0 < pixels.max() < 255):

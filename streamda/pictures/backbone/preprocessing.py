@@ -45,7 +45,7 @@ class Preprocessing:
         _statistics(self.pixels)
 
     def resize(self, picture: Image.Image) -> NDArray[np.uint8]:
-        """A decoded picture at the input's size, as height × width × 3 bytes."""
+        """Resize a decoded picture to the input's size, as height × width × 3 bytes."""
         if raw.is_raw(picture):
             picture = raw.visible(picture, self.range or raw.full_range(picture))
         width, height = self.size
