@@ -56,7 +56,7 @@ def parse(cells: Column, mark: str | None = None) -> Column:
     """Read numbers with this decimal mark, or with either. A cell that holds none becomes NaN."""
     with suppress(ValueError, TypeError):
         if mark != "," or cells.dtype != TEXT:
-            return cells.astype(np.float64)
+            return cells.astype(np.float64, copy=False)
         if not np.strings.count(cells, ".").any():
             return np.strings.replace(cells, ",", ".").astype(np.float64)
     if mark is None:
@@ -67,15 +67,23 @@ def parse(cells: Column, mark: str | None = None) -> Column:
 
 
 def from_columns(table: Table, names: list[str], decimal: str | None) -> Matrix:
-    """Join columns of numbers. Without `decimal`, the mark that fits more cells is taken."""
+    """Join columns of numbers. Without `decimal`, the decimal mark is detected."""
     columns = [table.columns[name] for name in names]
     if any(column.shape != (len(columns[0]),) for column in columns):
         raise Unreadable("the features must be one array of vectors, or columns of equal length")
-    if not (decimal or table.semicolons):
-        with suppress(ValueError, TypeError):  # unless a cell has a comma, no mark is in doubt
-            return _finite(np.array(columns, float).T, table, names)
+    if decimal or table.semicolons or any(map(_has_commas, columns)):
+        return _finite(_read_with_marks(table, names, decimal or ".,"), table, names)
+    return _finite(_read(columns, "."), table, names)
+
+
+def _has_commas(column: Column) -> bool:
+    return column.dtype == TEXT and bool(np.strings.count(column, ",").any())
+
+
+def _read_with_marks(table: Table, names: list[str], marks: str) -> Column:
+    """Read columns with the decimal mark that fits most cells, and stop if two marks fit all."""
     columns = table.as_written(*names)
-    marks, head = decimal or ".,", [column[:_VOTING_ROWS] for column in columns]
+    head = [column[:_VOTING_ROWS] for column in columns]
     fitting = [mark for mark in marks if np.isfinite(_read(head, mark)).all()] or marks
     readings = [_read(columns, mark) for mark in fitting]
     values, other = readings[0], readings[-1]
@@ -86,7 +94,7 @@ def from_columns(table: Table, names: list[str], decimal: str | None) -> Matrix:
             f"{other[index, place]:g}; say which with --decimal . or --decimal ,",
             table.row_number(index),
         )
-    return _finite(min(readings, key=lambda each: np.isnan(each).sum()), table, names)
+    return min(readings, key=lambda each: np.isnan(each).sum())
 
 
 def _read(columns: list[Column], mark: str) -> Column:

@@ -87,6 +87,7 @@ REFUSED = {
     "word": ("Title\n\n" + CSV.replace("0.125", "#N/A"), "row 5: column f1 holds '#N/A'"),
     "nan": (CSV.replace("0.125", "nan"), "row 3: column f1 holds 'nan'"),
     "beyond float32": (CSV.replace("0.125", "1e60"), "row 3: column f1 holds '1e60'"),
+    "beyond float32, beside thousandths": ("a,b\n1e60,1.234\n2,2.345\n", "column a holds '1e60'"),
     "two decimal marks": (GERMAN.replace("0,125", "0.125"), "row 3: column f1 holds '0.125'"),
     "totals": (CSV + "Total,,0.5,3.375,1235,\n", "row 6: 'Total' is a summary"),
     "means": (CSV + "Average,,0.12,0.84,308.75,\n", "row 6: 'Average' is a summary"),
