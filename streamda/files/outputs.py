@@ -66,9 +66,10 @@ def replacing(path: Path) -> Iterator[Path]:
     path = path.resolve()
     with TemporaryDirectory(dir=path.parent, prefix=".") as folder:
         yield (draft := private(Path(folder, path.name)))
-        with draft.open("rb") as file:
+        with draft.open("r+b") as file:
             os.fsync(file.fileno())
         if path.exists():
             shutil.copymode(path, draft)
-            os.chown(draft, path.stat().st_uid, path.stat().st_gid)
+            if hasattr(os, "chown"):  # Windows lacks it.
+                os.chown(draft, path.stat().st_uid, path.stat().st_gid)
         draft.replace(path)

@@ -38,7 +38,8 @@ class Training(NamedTuple):
 
 def lower_priority() -> None:
     """Let a daemon and `watch` on this machine go first. Threads that start later inherit it."""
-    os.nice(NICENESS)
+    if hasattr(os, "nice"):  # Windows lacks it.
+        os.nice(NICENESS)
 
 
 def check_torch(how: str = "with `fit --no-train`") -> None:
