@@ -45,7 +45,7 @@ class Tally(Struct, frozen=True, omit_defaults=True):
     def of(
         cls, rows: float, changed: float, better: int, worse: int, labels: int, skipped: int
     ) -> "Tally":
-        """The tally of one simple random sample of the changed rows."""
+        """Return the tally of one simple random sample of the changed rows."""
         if not labels:
             return cls(rows, changed, unjudged=changed, skipped=skipped)
         each, unjudged = changed / labels, changed * skipped / (labels + skipped)
@@ -57,7 +57,7 @@ class Tally(Struct, frozen=True, omit_defaults=True):
         return cls(*map(sum, zip(*map(astuple, tallies), strict=True)))
 
     def extended(self, later: "Tally") -> "Tally":
-        """The same result, standing also for later answers that nobody has audited.
+        """Return the same result, standing also for later answers that nobody has audited.
 
         It grows no faster than the traffic, nor than the number of changed answers.
         """
@@ -67,7 +67,7 @@ class Tally(Struct, frozen=True, omit_defaults=True):
         return replace(self, rows=self.rows + later.rows, squares=factor**2 * self.squares, **sums)
 
     def _lead(self) -> tuple[float, float, float]:
-        """The served model's lead in accuracy on the changed rows, and its 90% interval.
+        """Return the served model's lead in accuracy on the changed rows, and its 90% interval.
 
         The interval is Agresti and Min's for paired proportions, at Kish's effective sample size.
         """
@@ -80,7 +80,7 @@ class Tally(Struct, frozen=True, omit_defaults=True):
         return lead, min(low, lead), max(high, lead)
 
     def figures(self) -> dict[str, Any]:
-        """The gain's fields in a status, as shares of all rows.
+        """Return the gain's fields in a status, as shares of all rows.
 
         The estimate takes unjudged rows to be like the labelled ones. The interval assumes nothing
         about them, because people skip the hard rows and choose which cameras to audit.
@@ -96,13 +96,13 @@ class Tally(Struct, frozen=True, omit_defaults=True):
 
 
 def in_points(figures: Mapping[str, Any], unit: str = " points") -> str:
-    """A stream's or the fleet's gain and its interval, in words."""
+    """Return a stream's or the fleet's gain and its interval, in words."""
     gain, low, high = (100 * figures[name] for name in ("gain", "gain_low", "gain_high"))
     return f"{gain:+.1f}{unit} ({low:+.1f} to {high:+.1f})"
 
 
 def shows_loss(worse: int, better: int, attempt: int) -> bool:
-    """Whether so many labels for the source model, and for the served one, prove a loss.
+    """Return whether so many labels for the source model, and for the served one, prove a loss.
 
     The test is repeated after every label, so a 90% interval would often lie below zero by chance.
     A likelihood ratio does not: without a loss, it ever reaches x with a chance of at most 1/x.
@@ -121,7 +121,7 @@ class CameraAudit(Struct, frozen=True, omit_defaults=True):
     unaudited: Tally = Tally()
 
     def split(self, number: int) -> tuple[Tally, Tally]:
-        """The answers that this audit of the fleet leaves alone, and those that it samples."""
+        """Return the answers that this audit of the fleet leaves alone, and those it samples."""
         is_dated = self.unaudited.changed > DATED * self.latest.changed
         if self.latest.changed and (self.number == number or not is_dated):
             return self.earlier, self.latest.extended(self.unaudited)
@@ -129,7 +129,7 @@ class CameraAudit(Struct, frozen=True, omit_defaults=True):
 
 
 def next_audit(cameras: Mapping[str, CameraAudit]) -> int:
-    """The number of the fleet's audit that is to go on, or of a new one if that is dated."""
+    """Return the number of the fleet's audit that is to go on, or of a new one if that is dated."""
     number = max((each.number for each in cameras.values()), default=0)
     sampled = [each for each in cameras.values() if each.number == number and each.latest.changed]
     since = sum(each.unaudited.changed for each in sampled)
@@ -153,7 +153,7 @@ def audit_order(cameras: Mapping[str, CameraAudit], left: Mapping[str, int]) -> 
 
 
 def pooled(cameras: Mapping[str, CameraAudit]) -> Tally:
-    """The fleet's tally.
+    """Return the fleet's tally.
 
     A camera with few changed answers gets one label or none, by chance. The labels that the latest
     audit gave to such cameras are therefore one sample, which stands for all of them. A label of
@@ -174,6 +174,6 @@ def pooled(cameras: Mapping[str, CameraAudit]) -> Tally:
 
 
 def _turn(name: str, number: int, tally: Tally, ahead: int = 0) -> float:
-    """When the camera's next row is due, or a later one. Each audit gives it a random start."""
+    """Return when the camera's next row is due, or one `ahead`. Each audit starts at random."""
     start = int.from_bytes(sha256(f"{number} {name}".encode()).digest()[:4], "big") / 2**32
     return (start + tally.labels + tally.skipped + ahead) / tally.changed

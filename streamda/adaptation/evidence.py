@@ -69,7 +69,7 @@ class Evidence:
         return 1 / max(float(np.vdot(self.scatter, self.scatter)), 1 / len(self.scatter))
 
     def support(self, answers: Indices) -> list[float]:
-        """The share of each of the two kinds of `votes` that goes to these answers."""
+        """Return the share of each of the two kinds of `votes` that goes to these answers."""
         return [float(each[np.arange(len(answers)), answers].mean()) for each in self.votes]
 
     @cached_property
@@ -117,5 +117,5 @@ class Evidence:
         return max(self.runs, short) * max(1 - covered / len(self.reference.bias), 0)
 
     def disagreement(self, answers: Indices) -> float:
-        """How often a row's answer differs from that of a row that looks like it."""
+        """Return how often a row's answer differs from that of a row that looks like it."""
         return float(np.vdot(self.links, answers[:, None] != answers)) / len(answers)

@@ -38,7 +38,7 @@ def stream_classes(source: SourceModel, settings: AdapterSettings) -> list[Any]:
 
 
 def labels_by_row(labels: Any, classes: ClassList, rows: int) -> dict[int, Label]:
-    """The class of each row that has a label, by the row's number."""
+    """Return the class of each row that has a label, by the row's number."""
     values = [] if labels is None else as_labels(labels, rows)
     for label in values:
         if label is not None and label not in classes.meant:
@@ -60,7 +60,7 @@ def _open_predictor(source: SourceModel) -> Predictor:
 
 
 def as_predictor(source: SourceModel, model: Affine) -> Predictor:
-    """The same map for raw rows."""
+    """Turn a map of standardised rows into a predictor for raw rows."""
     weights = source.predictor.weights
     if model.weights is not source.weights:
         weights = rounded(model.weights / source.scale[:, None])
@@ -74,7 +74,7 @@ def with_outputs(
     candidate: Candidate,
     share: float,
 ) -> Affine:
-    """The source model with this share of the candidate, in the form in which it would serve."""
+    """Blend this share of the candidate into the source model, and add "unknown" and confidence."""
     model = classes = source.affine.blend(candidate.classes, share)
     if evidence.is_open:
         model = with_unknown(source, evidence, candidate, classes)
@@ -89,7 +89,7 @@ def with_outputs(
 def accuracy_figures(
     evidence: Evidence, served: Indices, proposed: Indices, confidence: float
 ) -> Figures:
-    """The signs of how often the `served` answers are right.
+    """Return the signs of how often the `served` answers are right.
 
     `proposed` are the method's answers, of which the guard may have let only some through, and
     `confidence` is the method's guess at their accuracy.
@@ -107,7 +107,7 @@ def mean_confidence(logits: Matrix) -> float:
 
 
 def sharpness(logits: Matrix, accuracy: float) -> float:
-    """The factor for these logits at which their mean confidence equals the accuracy."""
+    """Return the factor for these logits at which their mean confidence equals the accuracy."""
     # No guess is good enough to call a model certain, or no better than chance.
     chance: float = 1 / logits.shape[1]
     accuracy = chance + (1 - chance) * float(np.clip((accuracy - chance) / (1 - chance), 0.1, 0.99))

@@ -62,7 +62,7 @@ class Schedule(Struct):
 
     @np.errstate(over="ignore", invalid="ignore")
     def is_familiar(self, rows: Matrix) -> bool:
-        """Whether the rows resemble those of the last fit, in both view and class mix."""
+        """Return whether the rows resemble those of the last fit, in both view and class mix."""
         if self.fitted is None or not len(rows):
             return False
         now, then = Moments.of(rows), self.fitted
@@ -76,7 +76,7 @@ class Schedule(Struct):
         self.passed_over = self.passed_over + 1 if passed_over else 0
 
     def puts_off(self, memory: Memory) -> bool:
-        """Whether the refresh that is due can wait, given the latest rows. If so, it is moved."""
+        """Postpone the refresh that is due if the latest rows allow it, and return whether so."""
         resting = self.settled and self.deadline is None and self.rows < self.rest_until
         if waits := resting and self.is_familiar(memory.window().values):
             self.next_refresh = min(self.rows + REST, self.rest_until)

@@ -61,7 +61,7 @@ def with_unknown(
 
 
 def _has_moved(source: SourceModel, evidence: Evidence, passed: Mask) -> bool:
-    """Whether the rows that pass the source's bar only just do, or lie away from their classes."""
+    """Return whether the rows that pass the source's bar barely do, or lie far from their class."""
     if passed.sum() < FEWEST_ROWS:
         return True
     if (
@@ -79,7 +79,7 @@ def _has_moved(source: SourceModel, evidence: Evidence, passed: Mask) -> bool:
 
 
 def _trust(evidence: Evidence, refused: Mask, answers: Indices) -> float:
-    """From 0 to 1, how far the rows that the source's bar refuses look like new classes.
+    """Return how much the rows that the source's bar refuses look like new classes, from 0 to 1.
 
     A new class is a group of look-alike rows beside many rows that pass. A camera that has moved
     has most of its rows refused, or scattered ones.
@@ -91,7 +91,7 @@ def _trust(evidence: Evidence, refused: Mask, answers: Indices) -> float:
 
 
 def _affordable(evidence: Evidence, answers: Indices, leads: Vector, budget: float) -> float:
-    """The share of the least certain rows that may be unknown, if `budget` right ones may be.
+    """Return the share of rows that may become unknown, at a cost of `budget` right answers.
 
     The votes of the nearest source rows stand in for the chance that an answer is right.
     """

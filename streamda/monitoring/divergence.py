@@ -62,7 +62,7 @@ class _Halves:
         self._calibration = cache(self._calibrate)
 
     def tdas(self, rows: Matrix, dims: int, basis: Matrix | None, mix: Vector) -> float:
-        """The share of source-stream pairs with Sim ≥ ε, over that share for held-out rows."""
+        """Return the share of source-stream pairs with Sim ≥ ε, relative to held-out rows'."""
         epsilon, shares = self._calibration(dims, basis is not None)
         close = self._similarities(rows, dims, basis) >= epsilon
         return float(np.count_nonzero(close) / close.size / (shares @ mix))
@@ -79,7 +79,7 @@ class _Halves:
         return epsilon, shares
 
     def _similarities(self, rows: Matrix, dims: int, basis: Matrix | None) -> Matrix:
-        """Sim between source rows and these, in the source's subspace or aligned with `basis`.
+        """Return Sim between source rows and these, in the source's subspace or in `basis`.
 
         Both subspaces include the class directions, which a stream of one class would lack.
         Lengths are divided out, or a stream would come closer just by growing.
@@ -94,7 +94,7 @@ class _Halves:
         return similarities
 
     def hdh(self, rows: Matrix, mix: Vector) -> float:
-        """Held-out accuracy of a nearest-mean rule between the stream and the source.
+        """Return held-out accuracy of a nearest-mean rule between the stream and the source.
 
         It is fitted on one half of the window and tested on the other, both ways round. Alternate
         rows would not do: in a video they are near copies of each other.
@@ -116,7 +116,7 @@ _halves = lru_cache(maxsize=8)(_Halves)
 
 
 def _mean_angle(source_axes: Matrix, basis: Matrix) -> float:
-    """The angle whose squared cosine is the mean of those of the principal angles.
+    """Return the angle whose squared cosine is the mean of those of the principal angles.
 
     The largest principal angle would say little: it is near π/2 for any two estimated subspaces.
     """

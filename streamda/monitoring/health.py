@@ -52,7 +52,7 @@ class Health:
         )
 
     def figures(self, classes: list[Any], *, feed_ok: bool, quiet: bool) -> dict[str, Any]:
-        """Its fields of a `Status`. `classes` names each output, and may name several alike."""
+        """Return the health's fields of a `Status`. `classes` names each output."""
         sums, rows = self.state, float(self.state.answers.sum())
         if rows < FEWEST_ROWS:
             return {"health": None if feed_ok else 0.0, "confidence": None, "class_shares": {}}
@@ -81,7 +81,7 @@ def _cosines(rows: Matrix, directions: Matrix, classes: Indices) -> Vector:
 
 @lru_cache(maxsize=8)
 def _classes(source: SourceModel) -> tuple[Matrix, Vector]:
-    """Each class's direction from the source's centre, and the mean cosine of its rows with it."""
+    """Return each class's direction from the source's centre, and its rows' mean cosine with it."""
     directions, labels = unit(source.class_means), source.sample_labels
     cosines = _cosines(source.sample, directions, labels)
     return directions, np.bincount(labels, cosines) / np.bincount(labels)

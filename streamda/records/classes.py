@@ -29,7 +29,7 @@ Changes = tuple[ClassChange, ...]
 
 
 def merged(*copies: Iterable[ClassChange]) -> Changes:
-    """The union of any copies, oldest first."""
+    """Return the union of any copies, oldest first."""
     union = {change for changes in copies for change in changes}
     return tuple(sorted(union, key=lambda change: (change.stamp, repr(change))))
 
@@ -61,24 +61,24 @@ class ClassList:
         self.meant = {x: self.present(name) for x, name in spellings(self.every_name).items()}
 
     def present(self, name: Label) -> Label:
-        """The class that a label or a model's output of this name has now."""
+        """Return the class that a label or a model's output of this name has now."""
         name = self._typed(name)
         while name in self._into:
             name = self._into[name]
         return name
 
     def for_model(self, name: Label) -> Label:
-        """The present class as a model can hold it: a model's are all integers or all text."""
+        """Return the present class as text, unless all classes are integers, as a model needs."""
         name = self.present(name)
         return name if all(isinstance(each, int) for each in self.names) else str(name)
 
     def numbers(self, names: Iterable[Label]) -> list[int]:
-        """The place in `names` of each of these classes, or −1 for one that is not listed."""
+        """Return the place of each of these classes in `names`, or −1 if it is not listed."""
         places = {name: place for place, name in enumerate(self.names)}
         return [places.get(self.present(name), -1) for name in names]
 
     def renamed(self) -> list[tuple[Label, Label]]:
-        """Each earlier name of any class, with that class's present name."""
+        """Return each earlier name of any class, with that class's present name."""
         return [(each, self.present(each)) for each in self._into]
 
     def earlier_names(self, name: Label) -> list[Label]:
@@ -87,7 +87,7 @@ class ClassList:
     def change(
         self, action: str, names: Sequence[Label], now: float, elsewhere: Iterable[Label] = ()
     ) -> Changes:
-        """The changes after one more: "add" or "split" with one name, "rename" or "merge" with two.
+        """Return the changes with one more. "add" and "split" take one name, the others two.
 
         `elsewhere` holds the classes of other models and of stored labels. Raises ValueError, in
         a user's words, if the change makes no sense.
@@ -149,7 +149,7 @@ class ClassList:
 
 
 def checked_name(name: Label) -> Label:
-    """A new class's name without stray spaces, in the form in which people type it."""
+    """Return a new class's name without stray spaces, in the form in which people type it."""
     text = " ".join(unicodedata.normalize("NFC", str(name)).split())
     if not 0 < len(text) <= NAME_CHARACTERS or "Cc" in map(unicodedata.category, text):
         raise ValueError(f"a class's name is plain text of 1 to {NAME_CHARACTERS} characters")
@@ -159,7 +159,7 @@ def checked_name(name: Label) -> Label:
 
 
 def _find(name: Label, among: Iterable[Label]) -> Label | None:
-    """A command gives an integer as text, and a folder may have given a name in another form."""
+    """Find a name, even if an integer is given as text, or text in another Unicode form."""
     wanted = unicodedata.normalize("NFC", str(name))
     return next((x for x in among if unicodedata.normalize("NFC", str(x)) == wanted), None)
 

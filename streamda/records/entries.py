@@ -35,7 +35,7 @@ class VectorKind(Struct, frozen=True, array_like=True):
         return cls(width, extractor, checksum)
 
     def matches(self, other: "VectorKind") -> bool:
-        """Whether nothing shows that the two kinds come from different extractors."""
+        """Return whether nothing shows that the two kinds come from different extractors."""
         marks = (self.extractor, other.extractor), (self.columns, other.columns)
         return self.width == other.width and all(None in x or x[0] == x[1] for x in marks)
 

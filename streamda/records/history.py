@@ -45,7 +45,7 @@ Naming = Callable[[Label], Label]  # gives a class its present name
 
 
 def merged(entries: Collection[HistoryEntry]) -> list[HistoryEntry]:
-    """The union of any copies, within the bounds. An hour only grows, so its largest entry wins."""
+    """Merge any copies of a history, and cut it to its bounds. An hour's largest entry wins."""
     by_size = sorted((x for x in entries if isinstance(x, Hour)), key=_size)
     latest = {(each.start, each.writer): each for each in by_size}
     hours = [latest[key] for key in sorted(latest)[-MOST_HOURS:]]
@@ -66,7 +66,7 @@ def _size(hour: Hour) -> tuple[int, int, int, str]:
 
 
 def summarise(entries: Collection[HistoryEntry], present: Naming = str) -> dict[str, Any]:
-    """The history as the wire carries it, oldest first, with each class's `present` name."""
+    """Return the history as the wire carries it, oldest first, with each class's `present` name."""
     history = merged(entries)
     hours = groupby((x for x in history if isinstance(x, Hour)), attrgetter("start"))
     return {

@@ -174,3 +174,14 @@ def test_the_streams_of_a_fleet_share_a_budget_for_their_held_rows(model, shifte
 def test_a_command_that_takes_one_message_is_carried_out_whatever_it_says_of_parts(daemon):
     daemon.ask("control", "gate", action="forget", more=True)
     assert not daemon.fleet.streams
+
+
+def test_a_rollback_says_which_labels_it_set_aside_and_which_stay_in_use(daemon, stream, shifted):
+    stream.tell(lambda adapter: adapter.teach(shifted.rows[-3:], [0, 1, 2]))
+    stream.change(lambda adapter: adapter.partial_fit(shifted.rows[400:528]))
+    version = stream.status.version
+    stream.tell(lambda adapter: adapter.teach(shifted.rows[-5:-3], [0, 1]))
+    first, second = (daemon.ask("control", "gate", action="rollback")[0]["message"] for _ in "12")
+    assert f"model {version}," in first and "2 label(s) are set aside" in first
+    assert "3 label(s) stay in use" in first
+    assert "no label was set aside; 3 label(s) stay in use" in second

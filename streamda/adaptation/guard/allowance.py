@@ -14,14 +14,14 @@ INTACT = 0.1  # Classes with a smaller `_misfit` count as arranged like the sour
 
 
 def allowance(evidence: Evidence, answers: Indices, unit: float) -> float:
-    """The share that may change, given the candidate's answers and the calibration's `unit`."""
+    """Return the share of answers that this candidate may change. `unit` is the calibration's."""
     if undoes_an_offset(evidence, answers):
         return 1.0
     return min(unit * room(evidence, answers), hard_limit(evidence, answers))
 
 
 def room(evidence: Evidence, answers: Indices) -> float:
-    """How safe it is to change answers on this stream, on a scale that the calibration sets.
+    """Return how safe it is to change answers on this stream, on a scale that the calibration sets.
 
     Adapting goes wrong by moving a whole group of look-alike rows to a wrong class. Such a group is
     a small part of a stream that has many classes, or whose rows vary in many directions. A right
@@ -34,7 +34,7 @@ def room(evidence: Evidence, answers: Indices) -> float:
 
 
 def hard_limit(evidence: Evidence, answers: Indices) -> float:
-    """The share that may change at most, whatever the calibration says.
+    """Return the largest share of answers that may change, whatever the calibration says.
 
     Changes must be in proportion to the source model's answers that look-alike rows or the nearest
     source rows dispute, and most of them need the backing of those source rows.
@@ -47,7 +47,7 @@ def hard_limit(evidence: Evidence, answers: Indices) -> float:
 
 
 def undoes_an_offset(evidence: Evidence, answers: Indices) -> bool:
-    """Whether these answers find the source's classes whole, where its own answers do not.
+    """Return whether these answers lie as the source's classes do, and the source model's do not.
 
     It takes more than two classes, since the halves of one class can lie as two classes do.
     """
@@ -58,7 +58,7 @@ def undoes_an_offset(evidence: Evidence, answers: Indices) -> bool:
 
 
 def _misfit(evidence: Evidence, answers: Indices) -> float:
-    """How far the classes of these answers are from lying as the source's do, offset aside.
+    """Return how far the classes of these answers are from lying as the source's do, offset aside.
 
     It is 0 for the same shape, and about 1 if they lie on top of each other, as when one class is
     cut in pieces, or if there is only one.

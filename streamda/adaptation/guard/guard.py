@@ -25,7 +25,7 @@ def furthest(
     most: float = 1.0,
     steps: int = STEPS,
 ) -> Verdict:
-    """The verdict at the largest share of the logits whose answers pass, or else at the least."""
+    """Return the verdict at the candidate's largest share that passes, or else at its smallest."""
     for step in range(steps, 0, -1):
         share = most * step / steps
         verdict = check((rival + share * (candidate - rival)).argmax(1))
@@ -53,13 +53,13 @@ def changed_shares(changed: Mask, before: Indices) -> dict[Cause, float]:
 
 
 def least_plausible(changed: Mask) -> float:
-    """A cautious lower bound on the true rate of changed answers, from these few rows."""
+    """Return a cautious lower bound on the true rate of changed answers, from these few rows."""
     share = (np.count_nonzero(changed) - len(changed) ** 0.5) / max(len(changed), 1)
     return float(max(share / 2, 2 * share - 1))
 
 
 def on_labels(labels: Indices, answers: Indices, before: Indices) -> Verdict | None:
-    """A sign test on the labelled rows. None unless one side leads by a standard deviation."""
+    """Run a sign test on the labels. Returns None unless a side leads by a standard deviation."""
     right, right_before = ((each == labels)[labels >= 0] for each in (answers, before))
     lead = int(right.sum() - right_before.sum())
     if lead**2 <= np.count_nonzero(right != right_before):
@@ -69,7 +69,7 @@ def on_labels(labels: Indices, answers: Indices, before: Indices) -> Verdict | N
 
 
 def judge(evidence: Evidence, logits: Matrix, allowed: float) -> Verdict:
-    """The verdict on a candidate that may change this share of the source model's answers."""
+    """Judge a candidate that may change the `allowed` share of the source model's answers."""
     before, steps = evidence.source_answers, most_steps(allowed)
 
     def check(answers: Indices) -> Verdict:
@@ -79,7 +79,7 @@ def judge(evidence: Evidence, logits: Matrix, allowed: float) -> Verdict:
 
 
 def most_steps(allowed: float) -> int:
-    """The most steps of influence that a candidate with this allowance may have.
+    """Return the most steps of influence that a candidate with this allowance may have.
 
     A candidate that changes hardly an answer so far may still ruin a class that comes later.
     """

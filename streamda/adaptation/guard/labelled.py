@@ -19,7 +19,7 @@ UNPROVEN = 0.15
 def judge_labelled(
     evidence: Evidence, rival: Matrix, logits: Matrix, held_out: Matrix, asked: float
 ) -> tuple[Verdict, str]:
-    """How far the candidate may move from its rival, which has seen no label, and the reason.
+    """Judge how far a candidate may move from a rival that has seen no label, and say why.
 
     `held_out` has each labelled row's logits from a fit without that label. `asked` is the share
     of the labels that answer a review, and so were not picked for being errors.
@@ -48,8 +48,9 @@ def judge_labelled(
 
 
 def _allowance(logits: Matrix, labels: Indices, asked: float) -> float:
-    """The allowance that labels earn. A witness confirms an answer, or was not picked as an error.
+    """Return the share of answers that these labels allow to change.
 
+    Most of it comes from witnesses: labels that confirm an answer, or were not picked as errors.
     Errors are mostly doubtful answers. So corrections count only if enough are of sure answers.
     """
     confidence, count = softmax(logits).max(1), int(np.sum(labels >= 0))
@@ -60,7 +61,7 @@ def _allowance(logits: Matrix, labels: Indices, asked: float) -> float:
 
 
 def _labels_of_copies(evidence: Evidence) -> Indices:
-    """For each row, the label of a row that shows the same picture, or −1.
+    """Return for each row the label of a row that shows the same picture, or −1.
 
     An answer that changes to that label is not at stake.
     """

@@ -22,7 +22,7 @@ class Trial(Struct):
     share: float = 0.0
 
     def judge(self, evidence: Evidence, raw: Matrix, rival: Predictor, allowed: float) -> Verdict:
-        """The verdict on the network, given the evidence's raw rows and the model without it."""
+        """Judge the network on the evidence's raw rows, against the model without it."""
         theirs, its = rival.logits(raw), self.network.logits(raw)
         if not np.abs(its).max() <= 1e3 * (np.abs(theirs).max() + 1):
             return Verdict(Cause.OUT_OF_RANGE)

@@ -52,13 +52,13 @@ def of_labels(verdict: Verdict, labels: int, changed: float, right: int, before:
     if not verdict.passes:
         return f"{labels} labelled rows change nothing yet: their correction {verdict.words}"
     return (
-        f"{labels} labelled rows change {changed:.0%} of answers: held out in turn, "
-        f"{right} came out right, against {before}"
+        f"{labels} labelled rows change {changed:.0%} of answers: when each is held out, "
+        f"{right} are answered right, against {before} by the model without labels"
     )
 
 
 def of_tuned(verdict: Verdict) -> str:
-    """The verdict in words, for a network that was serving already."""
+    """Return the verdict in words, for a network that was serving already."""
     return "the tuned model " + (
         "passed again" if verdict.passes else f"is retired: it {verdict.words}"
     )

@@ -50,7 +50,7 @@ class Pool(Struct, frozen=True):
         return len(self.lots)
 
     def after(self, block: Rows, served: Indices, source: Indices, size: int) -> "Pool":
-        """The pool, of at most `size` rows, once it also covers a block with these answers."""
+        """Return this pool with a block's changed rows added, cut down to `size` rows."""
         places = np.flatnonzero(served != source)
         pool = replace(
             self, compared=self.compared + len(block), changed=self.changed + len(places)

@@ -44,7 +44,7 @@ def propose(
     served: Affine,
     influence: float,
 ) -> Proposal:
-    """Corrections of several starting points, averaged by how well they predict held-out labels.
+    """Correct several models to the labels, and average them by how well they predict others.
 
     They start from what serves without labels, from the source model, and from the method's fit to
     the labels. `influence` is the method's share of what serves.
@@ -85,7 +85,7 @@ def propose(
 def _recall_of_source(
     source: SourceModel, evidence: Evidence, served: Affine
 ) -> Callable[[Affine], float]:
-    """A model's accuracy on source rows, with as much of the camera's offset as suits it best."""
+    """Return a function that scores a model on source rows, moved by the offset that suits it."""
     classes, answers = len(source.classes), served.answers(evidence.rows)
     counts = np.bincount(answers, minlength=classes)[:classes].astype(np.float32)
     offset = evidence.mean - counts @ source.class_means / max(counts.sum(), 1)
@@ -103,7 +103,7 @@ def _recall_of_source(
 def _guided(
     source: SourceModel, settings: AdapterSettings, evidence: Evidence, method: Method
 ) -> Proposal | None:
-    """The method's fit to all labels, with held-out logits from its fits to some of them."""
+    """Return the method's fit to all labels, with held-out logits from its fits to some of them."""
     places = np.flatnonzero(evidence.labelled)
     if len(places) < METHOD_FOLDS:
         return None
@@ -120,7 +120,10 @@ def _guided(
 
 
 def _likelihood(logits: Matrix, labels: Indices) -> float:
-    """The labels' log-likelihood at its best share of mistakes, so doubt alone gains nothing."""
+    """Return the labels' log-likelihood, given the share of wrong labels that fits them best.
+
+    A model thus gains nothing merely by being less sure.
+    """
     own, mistaken = softmax(logits)[np.arange(len(labels)), labels], np.c_[[*MISTAKEN]]
     return float(np.log((1 - mistaken) * own + mistaken / logits.shape[1]).sum(1).max())
 
@@ -165,7 +168,7 @@ class Corrector:
         self._curvatures = np.linalg.eigh(self._seen @ self._design / 2)
 
     def correct(self, model: Affine, logits: Matrix, variance: float) -> tuple[Affine, Matrix]:
-        """The corrected model, and each labelled row's logits from the fit without its fold.
+        """Return the corrected model, and each labelled row's logits from the fit without its fold.
 
         `logits` are the model's on the labelled rows, held out if it has used their labels.
         `variance` is the prior's, of the change in a typical row's logits. Each step minimises

@@ -68,7 +68,7 @@ class Refs:
         return f"{self.shown(row.ref)[: REF_CHARACTERS - 9]}#{row.digest:08x}"
 
     def reaches(self, row: KeptRow) -> bool:
-        """Whether every answer for a row's ref would go to that row."""
+        """Return whether every answer for a row's ref would go to that row."""
         meant = (self.find(self.shown(row.ref), answer) for answer in (None, ""))
         return all(each and each.digest == row.digest for each in meant)
 

@@ -93,7 +93,7 @@ def _in_turn(
 def choose(
     rows: Matrix, probabilities: Matrix, weights: Vector, known: Mask, eligible: Mask
 ) -> Iterator[tuple[int, float]]:
-    """The places of eligible rows, best first, each with the share of doubt that it removes.
+    """Return the places of eligible rows, best first, each with the share of doubt that it removes.
 
     The best are doubtful and resemble many other doubtful rows. Errors are taken for a Gaussian
     process over the standardised rows. Each choice removes the most of its variance, weighted by

@@ -77,7 +77,7 @@ def accuracies(scores: list[Score], classes: Sequence[Label], *, observed: bool)
 
 
 def _sender_is_biased(scores: list[Score]) -> bool:
-    """Whether the ranks show that the sender labels its doubtful rows or its errors."""
+    """Return whether the ranks show that the sender labels its doubtful rows or its errors."""
     if not (sent := [(x.rank, x.served != x.label) for x in scores if x.rank is not None]):
         return False
     rank, errors = np.mean(sent, axis=0)

@@ -21,7 +21,7 @@ def vector_kind(model: SourceModel) -> VectorKind:
 
 
 def takes_rows_of(new: SourceModel, old: SourceModel) -> bool:
-    """Whether nothing shows that two models' rows come from different extractors."""
+    """Return whether nothing shows that two models' rows come from different extractors."""
     return vector_kind(new).matches(vector_kind(old))
 
 
@@ -75,7 +75,7 @@ class View:
         return row.label in self.classes.meant and row.stamp > self._reset and not row.set_aside
 
     def needs_answer(self, row: KeptRow) -> bool:
-        """Whether a row was neither skipped nor given a label that is still in force."""
+        """Return whether a row was neither skipped nor given a label that is still in force."""
         return not row.set_aside if row.label is None else row.set_aside or row.stamp < self._reset
 
 

@@ -1,4 +1,4 @@
-"""Rows with their labels, and how rows are cut into blocks whatever batches they came in."""
+"""Cuts a stream's rows into blocks, whatever batches they came in."""
 
 from functools import lru_cache
 
@@ -41,7 +41,7 @@ class Blocks:
             self._sent, self.room, self.late = [state.sent], state.room, state.late
 
     def add(self, batch: Rows, labelled: Indices) -> None:
-        """`labelled` are the places of the rows that came with a label."""
+        """Add rows to the block. `labelled` are the places of those that came with a label."""
         self._sent.append(batch.digests.copy())
         self.room -= len(batch)
         if len(labelled):
@@ -82,6 +82,6 @@ class Blocks:
 
 @lru_cache(maxsize=8)
 def _bears_rounding(source: SourceModel) -> bool:
-    """Whether raw rows can wait at two bytes a value: not if their columns differ much in size."""
+    """Return whether raw rows fit in two bytes a value, which needs columns of like size."""
     step = np.median(pack(source.restore_units(source.sample[:128])).steps)
     return source.width > WIDE and bool(np.linalg.norm(step / source.scale) / 12**0.5 < ROUNDING)

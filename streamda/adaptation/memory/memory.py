@@ -33,11 +33,11 @@ class Memory(Struct):
 
     @classmethod
     def of(cls, older: Rows, passed: int = 0) -> "Memory":
-        """A memory that begins with these earlier rows, which stand for so many."""
+        """Return a memory that begins with these earlier rows, which stand for so many."""
         return cls(packed_rows(older), signatures(older.values), passed=passed)
 
     def which_distinct(self, marks: Matrix, limit: float) -> Mask:
-        """Which rows, given by their signatures, are no near-copies of known ones or each other."""
+        """Return which rows, given as signatures, are near-copies of no known or earlier row."""
         return are_distinct(marks, self.known, limit)
 
     def add(self, block: Rows, distinct: Mask, marks: Matrix) -> None:
@@ -78,12 +78,12 @@ class Memory(Struct):
         self.blocks = tuple(blocks)
 
     def held(self) -> tuple[Rows, Mask]:
-        """All rows, oldest first, and which of them are distinct."""
+        """Return all rows, oldest first, and which of them are distinct."""
         distinct = np.concatenate([np.ones(len(self.older.digests), np.bool_), *self.distinct])
         return Rows.unpacked(self.older, *self.blocks), distinct
 
     def window(self, *, with_copies: bool = False) -> Rows:
-        """The latest distinct rows, oldest first, and if asked for, the near-copies among them."""
+        """Return the latest distinct rows, oldest first, and optionally the copies among them."""
         rows, distinct = self.held()
         places = np.flatnonzero(distinct)[-ROWS:]
         return rows[places[0] :] if with_copies and len(places) else rows[places]
@@ -119,7 +119,7 @@ def signatures(rows: Matrix) -> Matrix:
 
 
 def are_distinct(new: Matrix, known: Matrix, limit: float) -> Mask:
-    """Which new signatures are over this squared distance from the known and from earlier ones."""
+    """Return which new signatures are over a squared distance from all known and earlier ones."""
     if not len(new):
         return np.zeros(0, np.bool_)
     # Distances are taken from a point nearby, or a large offset would cancel their digits.

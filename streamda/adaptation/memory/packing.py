@@ -38,7 +38,7 @@ def unpack(packed: Packed) -> Matrix:
 
 
 def unrounded(matrix: Matrix) -> Packed:
-    """The matrix as a `Packed`, at its full size and precision."""
+    """Return the matrix as a `Packed`, at its full size and precision."""
     return Packed(matrix, np.ones(len(matrix), np.float32))
 
 

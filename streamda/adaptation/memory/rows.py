@@ -56,7 +56,7 @@ class Rows:
         return Rows(self.values[chosen], self.digests[chosen], self.refs[chosen])
 
     def valued(self, values: Matrix) -> "Rows":
-        """The same rows in other units."""
+        """Return the same rows in other units."""
         return Rows(values, self.digests, self.refs)
 
     def stored_as(self, values: Packed) -> StoredRows:
@@ -64,13 +64,13 @@ class Rows:
 
 
 def bounded(source: SourceModel, raw: Matrix) -> Matrix:
-    """Standardised rows that no feed check has seen, with any wild value cut down to size."""
+    """Standardise rows that no feed check has seen, and clip any wild value."""
     with np.errstate(over="ignore"):
         return source.standardise(raw).clip(-WILDEST, WILDEST)
 
 
 def joined_stored(parts: Sequence[StoredRows], places: Indices | None = None) -> StoredRows:
-    """The rows of all the parts, or those at these places."""
+    """Return the rows of all the parts, or those at these places."""
     digests = np.concatenate([each.digests for each in parts])
     values, refs = [each.values for each in parts], "".join(each.refs for each in parts)
     if places is None:
@@ -80,7 +80,7 @@ def joined_stored(parts: Sequence[StoredRows], places: Indices | None = None) ->
 
 
 def refs_of(*parts: StoredRows) -> list[str]:
-    """The refs of stored rows, which costs far less than unpacking the rows."""
+    """Return the refs of stored rows, which costs far less than unpacking the rows."""
     return "".join(each.refs for each in parts).split("\0")[:-1]
 
 

@@ -44,7 +44,7 @@ class LearnedAlignment:
         outputs = Outputs(*(each[0] for each in batch))
 
         def on_rows(weights: Matrix, bias: Matrix) -> Affine:
-            """The map of standardised rows that does what this one does to the network's points."""
+            """Turn a map of the network's points into the same map of standardised rows."""
             carried = evidence.basis @ weights.T / length
             return Affine(carried, bias[:, 0] - evidence.mean @ carried)
 
@@ -62,7 +62,7 @@ class LearnedAlignment:
 
 
 def describe(evidence: Evidence, source_accuracy: float) -> tuple[Inputs, float]:
-    """The network's inputs without their batch axis, and the length that points were divided by."""
+    """Return the network's inputs without a batch axis, and the length that scaled the points."""
     reference, basis = evidence.reference, evidence.basis
     count, dims = evidence.points.shape
     length = float(np.sqrt(np.vdot(evidence.points, evidence.points) / count)) + 1e-9
@@ -108,7 +108,7 @@ def describe(evidence: Evidence, source_accuracy: float) -> tuple[Inputs, float]
 
 
 def _window_figures(evidence: Evidence, logits: Matrix) -> Vector:
-    """Figures of the whole window, each shifted and scaled to lie mostly between −2 and 2."""
+    """Return figures of the whole window, each scaled to lie mostly between −2 and 2."""
     reference, mean, (count, classes) = evidence.reference, evidence.mean, logits.shape
     variance = float(np.vdot(evidence.centred, evidence.centred)) / count + 1e-9
     # Only the part of the mean that lies between the classes can come from the mix of classes.

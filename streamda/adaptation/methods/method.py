@@ -28,11 +28,11 @@ class Method(Protocol):
     """A method keeps nothing of a stream, so one instance serves them all."""
 
     def fit(self, source: SourceModel, evidence: Evidence) -> Candidate | None:
-        """A candidate for this evidence, or None to keep what the stream has."""
+        """Return a candidate for this evidence, or None to keep what the stream has."""
 
 
 def candidate_of(method: Method, source: SourceModel, evidence: Evidence) -> Candidate | None:
-    """The method's candidate, unless its fit has diverged."""
+    """Return the method's candidate, unless its fit has diverged."""
     candidate = method.fit(source, evidence)
     if candidate is None:
         return None

@@ -121,7 +121,7 @@ class Network:
         return self._outputs(state, heads, shift, class_bias, known, row_logits)
 
     def _fixed_experts(self, raw: Array, centred: Array) -> Array:
-        """The scores that do not change from round to round."""
+        """Return the scores that do not change from round to round."""
         inputs, source = self._inputs, self._softmax(8 * raw)
         spread_labels = inputs.labels @ inputs.links.mT
         own = [self._lag(raw), source, source @ inputs.links.mT, self._lag(centred)]
@@ -131,7 +131,7 @@ class Network:
     def _heads(
         self, chances: Array, weights: Array, knobs: Array
     ) -> tuple[list[_Head], Array, Array]:
-        """Three affine experts, the source logits of the class mix, and figures of each class."""
+        """Return three affine experts, the source logits of the class mix, and class figures."""
         xp, inputs, points = self._xp, self._inputs, self._inputs.points
         weighted = chances * weights
         mass = weighted.sum(-1, keepdims=True) + 1e-3
@@ -185,7 +185,7 @@ class Network:
         return heads, inputs.class_logits @ mix, xp.concatenate(figures, -1)
 
     def _head(self, weights: Array, bias: Array) -> _Head:
-        """The expert without what all classes share, and with scores of a standard spread."""
+        """Return an expert whose scores are centred over the classes and have unit spread."""
         weights, bias = (each - each.mean(-2, keepdims=True) for each in (weights, bias))
         scores = weights @ self._inputs.points.mT + bias
         spread = self._spread(scores)
@@ -239,12 +239,12 @@ class Network:
         return Outputs(gain, weights, bias, unknown_weights, bar, accuracies, row_logits, known)
 
     def _spread(self, scores: Array) -> Array:
-        """How far a row's centred scores typically lie apart: 1 for one-hot rows."""
+        """Return how far a row's centred scores typically lie apart: 1 for one-hot rows."""
         power = (scores * scores).mean((-2, -1), keepdims=True)
         return (power * self._classes**2 / (self._classes - 1) + 1e-8) ** 0.5
 
     def _lag(self, scores: Array) -> Array:
-        """How far each class's score is behind the row's best."""
+        """Return how far each class's score is behind the row's best."""
         return (scores - self._xp.amax(scores, -2, keepdims=True)).clip(-1.5)
 
     def _softmax(self, scores: Array) -> Array:

@@ -49,7 +49,7 @@ class PublishedAlignment:
 
 @lru_cache(maxsize=8)
 def _z_scored(source: SourceModel) -> tuple[Matrix, Matrix]:
-    """The source's sample, z-scored on itself, and its principal axes."""
+    """Return the source's sample, z-scored on itself, and its principal axes."""
     rows = (source.sample - source.sample.mean(0)) / _divisors(source.sample.std(0))
     pca = IncrementalPCA(AXES)
     pca.update(rows)
@@ -57,5 +57,5 @@ def _z_scored(source: SourceModel) -> tuple[Matrix, Matrix]:
 
 
 def _divisors(deviations: Matrix) -> Matrix:
-    """Each column's deviation, or the mean one for a constant column, which would blow up."""
+    """Return each column's deviation. A constant column gets the mean one, to avoid a zero."""
     return np.where(deviations > 1e-4 * deviations.mean(), deviations, deviations.mean() + 1e-9)

@@ -48,7 +48,7 @@ def switch_next(fleet: Fleet) -> None:
     write = fleet.saver.save(stream, checkpoint=True)
 
     def delete_stale() -> None:
-        """Its errors are never read, since these checkpoints do no harm if they stay."""
+        """Delete checkpoints that nothing goes back to. If that fails, they do no harm."""
         if not (write.result() or stream.error):
             fleet.store.delete(stream.name, stale)
 

@@ -73,7 +73,7 @@ class Checkpoint(Struct, frozen=True):
 
 
 def with_networks(_: type, value: Any) -> Any:
-    """The hook for msgspec that opens tuned networks, and passes arrays on as they are."""
+    """Open a tuned network for msgspec, and pass an array on as it is."""
     return open_network(value) if isinstance(value, bytes) else value
 
 

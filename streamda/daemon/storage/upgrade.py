@@ -20,7 +20,7 @@ from streamda.monitoring.feed.still import SKETCH, StillState
 
 
 def from_format_2(checkpoint: State) -> State:
-    """The model versions stay, so the stream answers as it did, until its next block or label.
+    """Return a tree of format 3. The stream answers as it did, until its next block or label.
 
     Its rows all count as distinct, until they leave the memory.
     """

@@ -132,7 +132,7 @@ class DriftDetector:
         return True
 
     def _nearest_blend(self, level: Level) -> Level:
-        """The point nearest to `level` on any line that joins two known scenes."""
+        """Return the point nearest to `level` on any line that joins two known scenes."""
         sketch, scenes = self._sketch, self.state.scenes
         moves = np.array([level.offset(sketch) - scene.offset(sketch) for scene in scenes])[:, None]
         lines = moves - moves[:, 0]
@@ -148,7 +148,7 @@ class DriftDetector:
 
 
 def is_lasting(distances: Vector) -> bool:
-    """Whether a stream's latest distances from the start of its scene show a lasting rise.
+    """Return whether a stream's latest distances from the start of its scene show a lasting rise.
 
     river's Page-Hinkley test first gets as many zeros, which is the distance at the start. It has
     no state that can be saved, so a new one reads the stored distances each time.

@@ -55,7 +55,7 @@ class Level(Struct, frozen=True):
     cells: int
 
     def offset(self, sketch: Sketch) -> Vector:
-        """How far it lay from where the source has its classes."""
+        """Return how far this stretch lay from where the source has the same classes."""
         return self.mean - self.mix @ sketch.class_means
 
 
@@ -107,7 +107,7 @@ class History(Struct, frozen=True):
         return Level(average(means), average(mixes), len(means))
 
     def mix_shift(self, before: Level, after: Level) -> float:
-        """Distance between two class mixes beyond sampling noise: 1 from one class to another."""
+        """Return how far two class mixes differ beyond noise. A whole change of class is 1."""
         steps, shift = self.mixes[1:] - self.mixes[:-1], after.mix - before.mix
         chance = np.vdot(steps, steps) / (2 * len(steps)) * (1 / before.cells + 1 / after.cells)
         return min(max(float(shift @ shift - chance) / 2, 0.0) ** 0.5, 1.0)

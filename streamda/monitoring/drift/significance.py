@@ -49,7 +49,7 @@ class SignificanceTest:
         return np.concatenate([part - average(part) for part in parts])
 
     def score(self, before: Level, after: Level) -> float:
-        """0 for a move as long as chance makes, 1 for one that nothing but the camera explains.
+        """Score a move: 0 if chance explains it, and 1 if only a change of the camera does.
 
         A Gaussian vector is rarely longer than its usual length plus a few standard deviations
         of its widest direction. The move's own direction stands in for that one, so a stream
@@ -85,7 +85,7 @@ class SignificanceTest:
         return float(move @ move - familiar) / line
 
     def _allowance(self, before: Level, after: Level, class_error: float) -> float:
-        """The squared move that the change of class mix may cause although it is corrected for."""
+        """Return the squared move that a change of class mix may cause despite the correction."""
         # The distance from the source is the lesser of the two, or a camera that is knocked far
         # away would excuse itself.
         shift = min(float(np.square(at.offset(self._sketch)).sum()) for at in (before, after))
@@ -96,7 +96,7 @@ class SignificanceTest:
         return class_error * swing * self._variance + unseen * shift
 
     def size(self, before: Level, after: Level) -> float:
-        """The squared move beyond chance, without the sketch's weights, over the variance."""
+        """Return the squared move beyond chance, unweighted, as a share of the variance."""
         sketch = self._sketch
         move = (after.offset(sketch) - before.offset(sketch)) / sketch.weights
         chance = Noise(self._scatter / sketch.weights).of_difference(before, after)
@@ -104,14 +104,14 @@ class SignificanceTest:
 
 
 def _likeliest_step(cells: Matrix) -> int:
-    """The cell at which a step explains most: the peak of the standardised CUSUM."""
+    """Return the cell at which a step explains most: the peak of the standardised CUSUM."""
     sums = _cusum(len(cells)) @ cells
     return 1 + int(np.vecdot(sums, sums).argmax())
 
 
 @cache
 def _cusum(count: int) -> Matrix:
-    """For each place of a step, each cell's weight in its centred and standardised sum."""
+    """Return each cell's weight in the standardised CUSUM, for each place of a step."""
     before = np.arange(1, count)[:, None]
     weights = (np.tri(count - 1, count) - before / count) / np.sqrt(before * (count - before))
     return np.asarray(weights, np.float32)
@@ -132,11 +132,11 @@ class Noise:
         self.freedom = max((count - 2) * (1 - squared) / (1 + squared), 4)
 
     def of_difference(self, before: Level, after: Level) -> float:
-        """The expected squared distance between the means of two stretches."""
+        """Return the expected squared distance between the means of two stretches."""
         return self._variance * (self._share(before.cells) + self._share(after.cells))
 
     def _share(self, cells: float) -> float:
-        """How much of one cell's variance is left in the mean of several."""
+        """Return how much of one cell's variance is left in the mean of several."""
         rho = self._correlation
         ends = 2 * rho * (1 - float(rho**cells)) / (cells * (1 - rho) ** 2)
         return ((1 + rho) / (1 - rho) - ends) / cells

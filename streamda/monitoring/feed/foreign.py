@@ -54,7 +54,7 @@ def _compare_lengths(state: ForeignState, raw: Matrix, own: "_Lengths") -> str |
 
 
 def _compare_columns(state: ForeignState, rows: Matrix, own: "_Pattern") -> ForeignState:
-    """The cheapest evidence comes first, and most cameras pass by their means alone."""
+    """Test whether the columns resemble the source's. Most cameras pass by their means alone."""
     rows = np.concatenate([state.rows, rows])[-WINDOW:]
     plain, mean = CHANCE * MARGIN, average(rows)
     resemblance = _agreement(own.means, mean)
@@ -76,7 +76,7 @@ def _are_unit(lengths: Vector, tolerance: float) -> bool:
 
 
 def _agreement(ranks: Vector, values: Vector) -> float:
-    """Spearman's correlation over the columns, as a z-score against shuffling them."""
+    """Return Spearman's correlation over the columns, as a z-score against shuffling them."""
     return max(float(ranks @ _ranks(values)), 0) * sqrt(len(ranks))
 
 
@@ -103,7 +103,7 @@ class _Correlations(NamedTuple):
         return unsized._replace(size=sqrt(unsized._off_diagonal_product(unsized)) + 1e-9)
 
     def overlap(self, other: "_Correlations") -> float:
-        """Divided by the other's size, a z-score against shuffling the columns."""
+        """Return the overlap. Divided by the other's size, it is a z-score against shuffling."""
         width: int = self.rows.shape[1]
         return self._off_diagonal_product(other) / self.size * width / sqrt(2)
 

@@ -26,7 +26,7 @@ class RepeatsState(Struct, frozen=True):
 
 
 def check_repeats(state: RepeatsState, rows: Matrix) -> tuple[RepeatsState, Mask]:
-    """The next state, and which rows of a standardised block are neither wild nor repeats.
+    """Return the next state, and which rows of a standardised block are neither wild nor repeats.
 
     The repeats of a stuck feed are let through, so that they can be given labels.
     """
@@ -53,7 +53,7 @@ def check_repeats(state: RepeatsState, rows: Matrix) -> tuple[RepeatsState, Mask
 
 
 def _are_new(points: Matrix, count: int, limit: float) -> Mask:
-    """Which of the last points have no earlier one within this squared distance.
+    """Return which of the last points have no earlier one within this squared distance.
 
     Only those that lie close to another along the first axis can have one, and few do.
     """
@@ -76,6 +76,6 @@ def squared_distances(rows: Matrix, others: Matrix) -> Matrix:
 
 @cache
 def directions(width: int, count: int) -> Matrix:
-    """A few random projections, which keep distances well enough at a fraction of the cost."""
+    """Return random directions. Projecting onto a few keeps distances roughly, at little cost."""
     # RandomState's numbers never change between numpy versions, and signatures are stored.
     return np.random.RandomState(0).standard_normal((width, count)).astype(np.float32)

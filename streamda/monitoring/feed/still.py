@@ -53,7 +53,7 @@ def check_still(state: StillState, rows: Matrix, source: SourceModel) -> StillSt
 
 
 def _is_blind(state: StillState, rows: Matrix, noise: float, source: SourceModel) -> bool:
-    """Whether the picture of these rows is featureless, or unlike the source's and earlier rows.
+    """Return whether these rows show a featureless picture, or one unlike all that are known.
 
     A healthy camera can be as far from the source as a black frame is. So one whose rows have never
     varied is blind only if its picture is farther from every source row than two of those are.

@@ -16,7 +16,7 @@ MOST_CHANGES = 1024
 
 
 def classes(call: Call) -> Result:
-    """A labeller may add a class. Every other change alters answers, and is an operator's."""
+    """List a source's classes, after any change. A labeller may only add a class."""
     request, registry = call.request, call.fleet.registry
     plan = registry.plan(request.source)
     if call.role == "labeller" and request.action not in (None, "add"):

@@ -1,5 +1,7 @@
-"""The ops that describe streams. `status` and `history` read only what is replaced whole, since
-they run beside the learner's main thread."""
+"""The ops that describe streams.
+
+`status` and `history` run beside the learner's main thread, and read only what it replaces whole.
+"""
 
 import time
 from typing import Any

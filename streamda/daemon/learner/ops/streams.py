@@ -53,6 +53,10 @@ def control(call: Call) -> Result:
     message = done.format(stream.status.version)
     if (aside := stream.status.labels_set_aside - aside) > 0:
         message += f"; {aside:,} label(s) are set aside until they are given again"
+    left = stream.status.labels - stream.status.labels_set_aside
+    if left and call.request.action == "rollback":
+        message += "" if aside else "; no label was set aside"
+        message += f"; {left:,} label(s) stay in use, so correct any that are wrong"
     return Result({"message": message}, saved=[stream], checkpoint=True)
 
 
