@@ -62,7 +62,11 @@ def _find_table(path: Path, header: bool | None, separators: str) -> tuple[Table
 
 def _fill(table: Table, header: list[str], content: bytes) -> None:
     """Give a table its columns: numbers where each cell is a finite one, and otherwise text."""
-    columns = dict(enumerate(map(_converted, _split(content, len(header)))))
+    has_hex = b"0x" in content or b"0X" in content  # pyarrow takes an id like 0x1F for an integer.
+    columns = {
+        place: None if has_hex and column.type == "int64" else _converted(column)
+        for place, column in enumerate(_split(content, len(header)))
+    }
     others = [place for place, column in columns.items() if column is None]
     columns |= zip(others, _texts(content, len(header), others), strict=True)
     places: dict[str, int] = {}

@@ -36,6 +36,7 @@ def cells(change, text=CSV):
 
 SAME = {
     "plain": CSV,
+    "hexadecimal tags": cells(lambda row: [*row, "tag" if row[0] == "id" else hex(int(row[0]))]),
     "byte-order mark": "\ufeff" + cells(lambda row: row[2:]),
     "windows line ends": CSV.replace("\n", "\r\n"),
     "old mac line ends": CSV.replace("\n", "\r"),
