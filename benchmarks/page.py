@@ -68,7 +68,7 @@ requestAnimationFrame(check);
 class LongLived(Client):
     """A client whose cameras have the longest history that a daemon keeps."""
 
-    def history(self, stream):
+    def history(self, stream: str):
         rng, now = np.random.default_rng(0), time.time() // 3600 * 3600
         shares = rng.dirichlet(np.full(CLASSES, 0.1))
         hours = []

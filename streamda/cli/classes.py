@@ -11,9 +11,10 @@ Action = Literal["add", "rename", "merge", "split"]
 def classes(
     client: connecting.Connected,
     action: Annotated[
-        Action | None, argument("[ACTION]", "One of those above; else only list.")
+        Action | None,
+        argument("ACTION", "One of those above. Without one, the classes are listed."),
     ] = None,
-    names: Annotated[list[str] | None, argument("[NAME...]", "The classes' names.")] = None,
+    names: Annotated[list[str] | None, argument("NAME", "The classes' names.")] = None,
     source: connecting.Source = None,
 ) -> None:
     """List, add, rename or merge classes. Every label is kept.

@@ -21,12 +21,15 @@ from streamda.fleet.sources import streams_of, whole_fleet
 
 def review(
     client: connecting.Connected,
-    id: Annotated[str | None, argument("[ID]", "One stream, in place of the whole fleet.")] = None,
+    id: Annotated[str | None, argument("ID", "One stream, in place of the whole fleet.")] = None,
     n: Annotated[int, option("-n N", "How many rows to ask about.", min=1)] = 20,
-    audit: Annotated[bool, option("--audit", "Draw rows that measure the gain.")] = False,
+    audit: Annotated[
+        bool, option("--audit", "Ask about random changed answers, to measure what adapting gains.")
+    ] = False,
     output: Annotated[Path | None, output_option("CSV", "Write a file, and open no page.")] = None,
     pictures: Annotated[
-        Path | None, option("--pictures DIR", "Where the refs lead.", exists=True, file_okay=False)
+        Path | None,
+        option("--pictures DIR", "The folder of the rows' pictures.", exists=True, file_okay=False),
     ] = None,
     port: Annotated[int, option("--port", "The page's port.", min=0, max=65_535)] = 8755,
     no_browser: Annotated[bool, option("--no-browser", "Only print the link.")] = False,
@@ -95,7 +98,9 @@ def _read(file: Path, stream: str | None = None) -> dict[str, list[sheet.Line]]:
 def label(
     client: connecting.Connected,
     file: Annotated[Path, argument("FILE", "A CSV file with `stream`, `ref` and `label`.")],
-    stream: Annotated[str | None, option("--stream ID", "For rows that name no stream.")] = None,
+    stream: Annotated[
+        str | None, option("--stream ID", "The stream of rows that name none.")
+    ] = None,
 ) -> None:
     """Send the labels in a file from `streamda review -o` or `streamda labelled -o`.
 
@@ -147,8 +152,10 @@ def _send(client: Client, stream: str, lines: list[sheet.Line]) -> list[str]:
 
 def labelled(
     client: connecting.Connected,
-    output: Annotated[Path | None, output_option("OUT", "A .csv or a .npz file.")] = None,
-    ids: Annotated[list[str] | None, argument("[ID]...", "Some streams, in place of all.")] = None,
+    output: Annotated[
+        Path | None, output_option("OUT", "Write a .csv to correct, or a .npz to fit on.")
+    ] = None,
+    ids: Annotated[list[str] | None, argument("ID", "Some streams, in place of all.")] = None,
     source: connecting.Source = None,
     set_aside: Annotated[bool, option("--set-aside", "Export labels that are set aside.")] = False,
 ) -> None:

@@ -19,7 +19,10 @@ project = typer.Typer(
     add_completion=False,
     no_args_is_help=True,
 )
-Folder = Annotated[Path, typer.Argument(exists=True, file_okay=False, help="`start`'s folder.")]
+Folder = Annotated[
+    Path,
+    typer.Argument(exists=True, file_okay=False, help="The folder that `streamda start` runs on."),
+]
 Pictures = Annotated[list[Path], typer.Argument(exists=True, help="Groups' folders, or crops.")]
 
 
@@ -30,8 +33,12 @@ def add_camera(
     source: str,
     replace: Annotated[bool, typer.Option("--replace", help="Change a camera's source.")] = False,
 ) -> None:
-    """Add an address, a video, a folder or `simulated`. Write a password as ${VARIABLE}."""
-    if source != "simulated" and os.path.exists(source):  # noqa: PTH110, as Path's may quote it
+    """Add a camera, once it has given a picture.
+
+    SOURCE is an address, a video, a folder or `simulated`. Write a password as ${VARIABLE}.
+    """
+    # Path.exists could raise an error that quotes the address, with its password.
+    if source != "simulated" and os.path.exists(source):  # noqa: PTH110
         source = str(Path(source).absolute())
     Cameras(Project(folder)).add(camera, source, replace=replace)
     say(f"{camera} gives pictures.")
@@ -49,9 +56,12 @@ def set_region(
     camera: str,
     region: str,
     box: Annotated[tuple[float, float, float, float], typer.Argument(metavar="L T R B")],
-    was: Annotated[str | None, typer.Option(metavar="NAME", help="Its name until now.")] = None,
+    was: Annotated[str | None, typer.Option(metavar="NAME", help="Its old name.")] = None,
 ) -> None:
-    """Add, move or rename a region. Its sides are pixels, or shares of the frame."""
+    """Add, move or rename a region.
+
+    Its left, top, right and bottom are in pixels, or in shares of the frame from 0 to 1.
+    """
     Cameras(Project(folder)).set_region(camera, region, box, was)
 
 
@@ -78,9 +88,13 @@ def show(folder: Folder) -> None:
 def groups(
     folder: Folder,
     camera: Annotated[str | None, typer.Option(help="Only this camera's crops.")] = None,
-    split: Annotated[Path | None, typer.Option(metavar="GROUP", help="Split this one.")] = None,
+    split: Annotated[Path | None, typer.Option(metavar="GROUP", help="Split a group.")] = None,
 ) -> None:
-    """Fill FOLDER/groups with links to look-alike crops. Delete strays there, then use `name`."""
+    """Gather look-alike crops into groups.
+
+    Each group is a folder of links in FOLDER/groups. Delete the links that do not belong, then
+    run `streamda project name` on the group.
+    """
     from streamda.project.groups import Groups  # which takes a second to import
 
     opened = Project(folder)
@@ -113,14 +127,16 @@ def name(folder: Folder, name: str, pictures: Pictures) -> None:
 @project.command()
 def train(
     folder: Folder,
-    network: Annotated[bool, typer.Option("--network", help="Train one; needs torch.")] = False,
+    network: Annotated[
+        bool, typer.Option("--network", help="Train a neural network, which needs torch.")
+    ] = False,
 ) -> None:
     """Train the first model on the named crops. A running `start` then serves it."""
     train_first_model(Project(folder), network, TERMINAL)
 
 
 def _refs(opened: Project, paths: list[Path]) -> list[str]:
-    """The refs of the crops at these paths, which may be links or copies under `labelled`."""
+    """Return the crops' refs. The paths may be links, or copies under `labelled`."""
     files, refs = [path / x for path in paths for x in contents(path).files], []
     for file in map(Path.resolve, (*files, *filter(Path.is_file, paths))):
         place = next(filter(file.is_relative_to, (opened.crops.resolve(), opened.labelled)), None)

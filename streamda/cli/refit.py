@@ -12,11 +12,19 @@ from streamda.files.outputs import check_outputs
 def refit(
     client: connecting.Connected,
     output: Annotated[Path, output_option("MODEL", "Where to write the model.")],
-    folders: Annotated[list[Path] | None, argument("[FOLDER...]", "The source, if moved.")] = None,
-    pictures: Annotated[Path | None, option("--pictures DIR", "The crops.", exists=True)] = None,
+    folders: Annotated[
+        list[Path] | None,
+        argument("FOLDER", "The pictures that `fit` read, if they have moved since."),
+    ] = None,
+    pictures: Annotated[
+        Path | None,
+        option("--pictures DIR", "The cameras' crops, to train the backbone on.", exists=True),
+    ] = None,
     backbone: embedding.Backbone = None,
     roll_out: Annotated[bool, option("--roll-out", "Roll it out if it proves better.")] = False,
-    new_labels: Annotated[int, option("--new-labels N", "Needs N labels newer than MODEL.")] = 0,
+    new_labels: Annotated[
+        int, option("--new-labels N", "Do nothing unless N labels are newer than the file MODEL.")
+    ] = 0,
     source: connecting.Source = None,
     setting: embedding.TrainingSetting = "closed",
     seed: embedding.Seed = 0,

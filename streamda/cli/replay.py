@@ -1,7 +1,7 @@
 """`streamda replay`: what adaptation would have done on recorded streams."""
 
 import json
-from collections import Counter
+from collections import Counter, defaultdict
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -11,9 +11,10 @@ from threadpoolctl import threadpool_limits
 from streamda.adaptation.settings import Setting
 from streamda.cli.options import argument, embedding, option, reading
 from streamda.cli.serve import Config
-from streamda.cli.views.output import counting, errors, say, table
+from streamda.cli.views.output import console, counting, errors, say, table
 from streamda.daemon.settings import read_settings
 from streamda.files.outputs import check_outputs
+from streamda.files.table import listing
 from streamda.pictures.endings import stream_name
 
 TUNE_EVERY = 500
@@ -24,7 +25,7 @@ def replay(
     files: Annotated[list[Path], argument("FILE|FOLDER...", "Each stream's vectors or pictures.")],
     layout: reading.Options,
     setting: Annotated[Setting | None, option("--setting", embedding.SETTING_HELP)] = None,
-    method: Annotated[str | None, option("--method NAME", "learned, sa or offset.")] = None,
+    method: Annotated[str | None, option("--method NAME", "Use learned, sa or offset.")] = None,
     config: Config = None,
     tune: Annotated[bool, option("--tune", f"Tune every {TUNE_EVERY} rows; needs torch.")] = False,
     tune_every: Annotated[
@@ -82,8 +83,13 @@ def replay(
                 leave_out_in_turn(source, replays, again, settings, feedback, advance)
     summary = summarise(replays)
 
+    streams_by_note = defaultdict(list)
     for stream in summary["streams"]:
-        say(*(f"{stream['name']}: {note}" for note in stream["notes"]), to=errors, style="dim")
+        for note in stream["notes"]:
+            streams_by_note[note].append(stream["name"])
+    say(
+        *(f"{listing(x, 4)}: {note}" for note, x in streams_by_note.items()), to=errors, style="dim"
+    )
     if as_json:
         print(json.dumps(msgspec.to_builtins(summary), indent=2))
     else:
@@ -102,7 +108,8 @@ def _print_tables(summary: dict[str, Any], tuned: bool) -> None:
     streams, worst = summary["streams"], least_accurate(summary)
     shown = ["rows", *(["source", "adapted", "gain"] if worst else []), "health", "agree"]
     shown += ["TDAS", "drift", "alarms", *(["promoted"] if tuned else []), "serving"]
-    say(*table([{"stream": x["name"]} | {key: cells(x)[key] for key in shown} for x in streams]))
+    rows = [{"stream": x["name"]} | {key: cells(x)[key] for key in shown} for x in streams]
+    say(*table(rows, spare=("TDAS", "rows", "drift", "agree") if console.is_terminal else ()))
     for heading, rows in tables(summary):
         say("", heading, *table(rows))
     if worst is None:

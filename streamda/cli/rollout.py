@@ -14,10 +14,12 @@ from streamda.fleet.rollout import Rollout
 def rollout(
     client: connecting.Connected,
     model: Annotated[Path | None, typer.Argument(help="The new source model.")] = None,
-    stream: Annotated[list[str] | None, option("--stream ID", "Only this one; repeatable.")] = None,
+    stream: Annotated[
+        list[str] | None, option("--stream ID", "Switch only this stream; repeatable.")
+    ] = None,
     source: connecting.Source = None,
     back: Annotated[bool, option("--back", "Undo the last rollout.")] = False,
-    dry_run: Annotated[bool, option("--dry-run", "Compare, and stop.")] = False,
+    dry_run: Annotated[bool, option("--dry-run", "Only compare the two models.")] = False,
     force: Annotated[bool, option("--force", "Go on even if it is unproven or worse.")] = False,
 ) -> None:
     """Hand a new source model to running daemons. Each stream keeps its rows and labels."""

@@ -18,10 +18,15 @@ def send(
     file: Annotated[Path, argument("FILE", "Vectors in the order in which they were seen.")],
     stream: Annotated[str, option("--stream ID", "The stream to send them to.")],
     layout: reading.Options,
-    batch: Annotated[int, option("--batch ROWS", "Rows a message.", min=1)] = 8,
-    rate: Annotated[float | None, option("--rate ROWS", "Rows a second.", min=0.001)] = None,
+    batch: Annotated[int, option("--batch ROWS", "Rows in each message.", min=1)] = 8,
+    rate: Annotated[
+        float | None,
+        option("--rate ROWS", "Rows a second. By default, as fast as they are learned.", min=0.001),
+    ] = None,
     feedback: reading.Feedback = 0.0,
-    extractor: Annotated[str | None, option("--extractor NAME", "What made the vectors.")] = None,
+    extractor: Annotated[
+        str | None, option("--extractor NAME", "What made the vectors, for the daemon to check.")
+    ] = None,
     source: connecting.Source = None,
 ) -> None:
     """Send a file's vectors to a stream, and score the answers if the file has labels."""

@@ -13,7 +13,7 @@ from streamda.client.reports import Record
 
 def status(
     client: connecting.Connected,
-    id: Annotated[str | None, argument("[ID]", "One stream, with its history.")] = None,
+    id: Annotated[str | None, argument("ID", "One stream, with its history.")] = None,
     watch: Annotated[bool, option("--watch", "Refresh every 2 seconds, until Ctrl-C.")] = False,
     as_json: Annotated[bool, option("--json", "Print every figure as JSON.")] = False,
 ) -> None:

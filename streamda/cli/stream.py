@@ -62,7 +62,7 @@ def _point_to_watch(options: list[str]) -> None:
 def rebalance(
     client: connecting.Connected,
     leaving: Annotated[
-        list[str] | None, option("--leaving ENDPOINT", "One of --to to empty; repeatable.")
+        list[str] | None, option("--leaving ENDPOINT", "A daemon to empty; repeatable.")
     ] = None,
     dry_run: Annotated[bool, option("--dry-run", "List the moves, and stop.")] = False,
 ) -> None:

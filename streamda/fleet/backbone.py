@@ -115,8 +115,9 @@ def refit_backbone(
     backbone: str | None = None,
     how: training.Training = training.Training(),
 ) -> Refit:
-    """`folders` and `backbone` name the source pictures and `fit`'s network, if they have moved.
+    """Train and judge the next backbone on the source's pictures and the cameras' `crops`.
 
+    `folders` and `backbone` name the source pictures and `fit`'s network, if they have moved.
     A camera that the old backbone serves badly has most to teach, so its health is no test here.
     """
     if not how.dask:

@@ -42,7 +42,7 @@ class Rollout:
         self._scores = {name: x for each in trials for name, x in each["scores"].items()}
 
     def changes(self) -> Iterator[str]:
-        """A sentence for each thing that the rollout would change."""
+        """Yield a sentence for each thing that the rollout would change."""
         yield f"{self._streams:,} stream{'s' * (self._streams != 1)} will switch."
         if added := [name for name in self._new_classes if name not in self._old_classes]:
             yield f"Classes added: {listing(added)}."
@@ -52,7 +52,7 @@ class Rollout:
             yield "The backbone changes. `watch` follows it, and embeds the labelled crops again."
 
     def comparison(self) -> Iterator[str]:
-        """Both models' accuracy on the labels of the streams that lose most, and on all labels."""
+        """Yield both models' accuracy for the streams that lose most, and then for all."""
         if not (scores := [(name, x) for name, x in self._scores.items() if x["labels"]]):
             return
         yield "Before adaptation, on the cameras' labels (which flatter a model fitted on them):"
@@ -64,7 +64,7 @@ class Rollout:
             yield f"  {both}  {each['labels']:6,} labels  {name}"
 
     def doubts(self) -> Iterator[str]:
-        """A sentence for each reason to think that the rollout would do harm."""
+        """Yield a sentence for each reason to think that the rollout would do harm."""
         if sum(each["new"] - each["old"] for each in self._scores.values()) < 0:
             which = "new" if self._new else "earlier"
             yield f"The {which} model scores worse on the cameras' labels than the one in use."
@@ -94,7 +94,7 @@ class Rollout:
             yield "The model is unproven: streamda 0.2.0 refitted it, and saved no verdict."
 
     def carry_out(self, progress: Progress) -> None:
-        """Start it on every daemon and wait for all streams. It is safe to repeat."""
+        """Start the rollout on every daemon, and wait for all streams. It is safe to repeat."""
         try:
             self._send(dry_run=False)
             with progress.counting("Switching streams", left := self._pending()) as advance:
@@ -114,7 +114,10 @@ class Rollout:
 
 
 def earlier_model(plans: Sequence[Record], streams: Sequence[str] = ()) -> str:
-    """Streams or daemons that went first return to the others' model. Else all go back a step."""
+    """Return the fingerprint of the model that `--back` restores.
+
+    If only some streams or daemons have the new model, it is the model that the others still have.
+    """
     for plan in plans:
         ahead = {name for name, model in plan["exceptions"].items() if model != plan["previous"]}
         if ahead.intersection(streams or ahead):
@@ -127,7 +130,7 @@ def earlier_model(plans: Sequence[Record], streams: Sequence[str] = ()) -> str:
 def _source(
     report: Record, streams: Sequence[str], named: str | None, file: Path | None
 ) -> str | None:
-    """The source that is named. The streams, or else the file's name, may also tell which."""
+    """Return the source that `named` or the streams indicate, or else the file's namesake."""
     if unknown := [name for name in streams if name not in report["streams"]]:
         raise ValueError(f"there is no stream called {unknown[0]!r}; `streamda status` lists them")
     names = {report["streams"][name]["source"] for name in streams} | ({named} if named else set())

@@ -11,7 +11,7 @@ from streamda.client.reports import Record
 
 
 def whole_fleet(client: Client) -> Record:
-    """The status, for work that must not miss a daemon."""
+    """Return the fleet's status, or raise TimeoutError if any daemon does not answer."""
     report = client.status()
     for endpoint, reason in report["unreachable"].items():
         raise TimeoutError(f"nothing was done, since {endpoint} does not answer ({reason})")
@@ -19,7 +19,7 @@ def whole_fleet(client: Client) -> Record:
 
 
 def plans_of(report: Record, source: str | None) -> dict[str, Record]:
-    """What each daemon that serves this source says of it, by endpoint."""
+    """Return the source's present and previous models on each daemon, by endpoint."""
     return {
         endpoint: plan
         for endpoint, daemon in report["daemons"].items()
@@ -33,14 +33,14 @@ def streams_of(report: Record, source: str | None) -> dict[str, Record]:
 
 
 def source_choices(report: Record) -> list[str]:
-    """The sources to choose among, or none if all share a name or a model, and so are one."""
+    """Return the sources' names, or none if they share a name or a model and so count as one."""
     served = [each for daemon in report["daemons"].values() for each in daemon["sources"].items()]
     marks = ({name, plan["fingerprint"], plan["previous"] or name} for name, plan in served)
     return [] if set.intersection(*marks) else sorted(dict(served))
 
 
 def one_source(report: Record, named: Collection[str]) -> str | None:
-    """The source that is meant by these names, of which there may be none."""
+    """Return the one source in `named`, which may be empty if there is no choice of sources."""
     served = {name for daemon in report["daemons"].values() for name in daemon["sources"]}
     choices = source_choices(report)
     if not served.issuperset(named) or (choices and len(named) != 1):
@@ -50,7 +50,7 @@ def one_source(report: Record, named: Collection[str]) -> str | None:
 
 
 def chosen_source(report: Record, named: str | None, camera: str | None = None) -> str | None:
-    """The source of this camera, or the one that is named, or else the first of several."""
+    """Return the source of this camera, or the one that is named, or else the first of several."""
     choices = source_choices(report)
     named = report["streams"][camera]["source"] if camera else named
     return named if named in choices else min(choices, default=None)

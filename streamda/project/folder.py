@@ -61,7 +61,7 @@ class Project:
         return list(filter(is_picture, self.labelled.glob("*/*/[!.]*")))
 
     def cameras(self) -> dict[str, Camera]:
-        """The cameras as the file has them, so their variables are not filled in."""
+        """Return the cameras as the file has them, without their variables filled in."""
         file = self.cameras_file
         return _cameras(file, file.read_bytes()) if read_toml(file).get("cameras") else {}
 

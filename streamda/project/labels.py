@@ -28,7 +28,7 @@ NAME_BYTES = 200  # of a class, whose name is a folder's
 
 
 class Labels:
-    """`training` is the job that trains the first model, during which no name may change."""
+    """Names crops, and takes names back. No name may change while the job `training` runs."""
 
     def __init__(self, project: Project) -> None:
         self._project, self._client = project, Client(project.endpoint)
@@ -41,7 +41,7 @@ class Labels:
         return {crop_ref(file.parts[-3], file.name): file for file in files}
 
     def given(self, sources: dict[str, Path] | None = None) -> dict[str, str]:
-        """Each named crop's class, by its present name. `sources` saves listing them again."""
+        """Return each named crop's present class. `sources` is a result of `source_files`."""
         given = {ref: file.parts[-2] for ref, file in (sources or self.source_files()).items()}
         if not self._project.model.exists():
             return given
@@ -108,7 +108,7 @@ class Labels:
         self.name([ref for ref, name in self.given().items() if name == old], new, instead_of=old)
 
     def _has_model(self) -> bool:
-        """Raises ValueError during the first training, since its model would miss the change."""
+        """Whether there is a model. Raises during its training, which would miss a change."""
         if self.training.state().status == "running":
             raise ValueError("names cannot change during the first training; wait, or stop it")
         return self._project.model.exists()

@@ -80,7 +80,10 @@ def _pooled_head(old: SourceModel, outputs: Indices, pool: Pool) -> PoolHead:
 
 
 def _old_share(old: SourceModel, pool: Pool, importance: Vector) -> float:
-    """The old classifier may know far more rows than its file holds, as a user's own does."""
+    """Return the old classifier's share of the blend, by the rows that only it has seen.
+
+    It may know far more rows than its file holds, as a user's own classifier does.
+    """
     unseen = np.inf if old.taken_over else old.rows - np.sum(pool.cameras == SOURCE)
     weight = OLD_WEIGHT + min(unseen, OLD_CLASS_WEIGHT * len(old.classes))
     return float(weight / (weight + importance[pool.cameras != SOURCE].sum()))

@@ -53,7 +53,7 @@ def examples_of(model: SourceModel, adapters: Adapters) -> dict[str, Examples]:
 
 
 def judged_refit(old: SourceModel, cameras: Mapping[str, Examples], changes: Changes = ()) -> Refit:
-    """The next model has the classes as these `changes` leave them, if it has rows of each."""
+    """Fit and judge the next model. Its classes follow the `changes`, if it has rows of each."""
     classes = ClassList(old.classes.tolist(), changes)
     refused = left_out(old, cameras, classes)
     names = [name for name in cameras if name not in refused]
@@ -93,7 +93,7 @@ def _held_out_scores(old: SourceModel, before: PoolHead, pool: Pool) -> dict[str
 
 
 def _folds(pool: Pool) -> Indices:
-    """Each row's fold, or −1. Only cameras with labels are held out, and never the only camera."""
+    """Return each row's fold, or −1. Only labelled cameras are held out, and never a lone one."""
     fleet = pool.cameras != SOURCE
     of_camera = np.full(pool.cameras.max() + 1, -1)
     if np.ptp(pool.cameras[fleet]):

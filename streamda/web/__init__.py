@@ -1,1 +1,1 @@
-"""The page of `streamda review`: a client of the daemons, served to the operator's browser."""
+"""The page of `streamda start` and `streamda review`, which is a client of the daemons."""

@@ -35,7 +35,10 @@ class Answer(msgspec.Struct):
 
 @dataclass
 class Fleet:
-    """A browser files its unsent answers under `name`, which by default lists the endpoints."""
+    """Answers the page's requests about cameras and their labels.
+
+    A browser stores its unsent labels under `name`, which by default lists the endpoints.
+    """
 
     client: Client
     pictures: PictureFolder | None

@@ -2,7 +2,7 @@
 
 import atexit
 import json
-from functools import partial
+from functools import lru_cache, partial
 from pathlib import Path
 
 from flask import Blueprint
@@ -38,7 +38,7 @@ class Models:
         report = self._client.status()
         source = chosen_source(report, source)
         plans, streams = plans_of(report, source).values(), streams_of(report, source).values()
-        classes = self._client.classes(source)
+        classes, file = self._client.classes(source), self._file(source)
         return {
             "sources": source_choices(report),
             "source": source,
@@ -49,7 +49,7 @@ class Models:
             "added": [(json.dumps(x.name), x.labels) for x in classes if not x.in_model],
             "can_go_back": any(plan["previous"] or plan["exceptions"] for plan in plans),
             "backbone_needs": self._backbone_needs(),
-            "next": _summary(file) if (file := self._file(source)).exists() else None,
+            "next": _summary(file, file.stat().st_mtime) if file.exists() else None,
         }
 
     def progress(self) -> JobState:
@@ -62,12 +62,12 @@ class Models:
         self._job.start("train", partial(_train, self._client, source, self._file(source), crops))
 
     def check(self, source: str | None, back: bool) -> Json:
-        """What a rollout would change, and the reasons against it."""
+        """Return what a rollout would change, and the reasons against it."""
         checked = Rollout(self._client, None if back else self._file(source), source)
         return {"changes": list(checked.changes()), "doubts": list(checked.doubts())}
 
     def rollout(self, source: str | None, back: bool, doubts: list[str]) -> None:
-        """`doubts` are those that the user has read and overruled."""
+        """Start a rollout, unless there is a doubt besides the `doubts` that the user overruled."""
         checked = Rollout(self._client, None if back else self._file(source), source)
         if unread := [doubt for doubt in checked.doubts() if doubt not in doubts]:
             raise ValueError(f"nothing was rolled out. {unread[0]}")
@@ -82,8 +82,12 @@ class Models:
         return self._folder / (f"next-{stem_of(source)}.sda" if source else "next.sda")
 
 
-def _summary(file: Path) -> Json:
-    model, time = SourceModel.load(file), file.stat().st_mtime
+@lru_cache(4)  # The page asks every few seconds, and a model may hold a large backbone.
+def _summary(file: Path, time: float) -> Json | None:
+    try:
+        model = SourceModel.load(file)
+    except ValueError:  # The view must still open, so that a new training can replace the file.
+        return None
     return {"fingerprint": model.fingerprint, "time": time, "judgement": model.refit_verdict}
 
 

@@ -23,7 +23,7 @@ from streamda.web.server import Json, part
 
 
 class ProjectViews:
-    """`parts` are the project's processes, whose troubles the page shows."""
+    """Answers the page's requests about a project, and reports why any of its `parts` died."""
 
     def __init__(self, project: Project, parts: Sequence[Part] = ()) -> None:
         self._project, self._parts, self._cameras = project, parts, Cameras(project)
@@ -46,7 +46,7 @@ class ProjectViews:
         return part("project", reads, [*edits, *naming, self.train, labels.training.stop])
 
     def overview(self, camera: str | None = None) -> Json:
-        """Every camera, or the one that is named."""
+        """Describe every camera, or only the one that is named."""
         troubles = {each.name: trouble for each in self._parts if (trouble := each.trouble)}
         return {
             "cameras": self._cameras.describe(camera, is_watched="cameras" not in troubles),

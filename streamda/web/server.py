@@ -76,7 +76,7 @@ def part(name: str, reads: Iterable[View], changes: Iterable[View]) -> Blueprint
 
 
 def _answer(view: View) -> Response:
-    """Raises ValueError unless the request's arguments have the types that the view declares."""
+    """Call the view with the request's arguments. Raises ValueError if a type is wrong."""
     is_post = request.method == "POST"
     given = msgspec.json.decode(request.get_data(), type=Json) if is_post else request.args
     arguments = {}

@@ -8,6 +8,7 @@ from harness.browser import serving_page
 from harness.daemons import wait_for
 from harness.projects import command_of
 from harness.synthetic import World
+from streamda.web.models import Models
 from tests.web.operating import ENTER, TAB, running_review, serving
 
 NAMES = np.array(["bus", "car", "<i>van</i>", "bike"])
@@ -107,3 +108,8 @@ def test_a_model_is_trained_rolled_out_and_undone_although_processes_are_killed(
         for view in "classes", "models":
             browser.open(f"{link}#view={view}")
             browser.wait_for_text(".failed", "Try again")
+
+
+def test_a_damaged_next_model_does_not_block_training_another(site, tmp_path):
+    (tmp_path / "next.sda").write_bytes(b"cut short")
+    assert Models(site.client, tmp_path, None).state()["next"] is None

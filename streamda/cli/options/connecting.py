@@ -14,7 +14,12 @@ def _option(usage: str, help: str, **more: Any) -> Any:
 
 
 To = Annotated[
-    list[str] | None, _option("--to ENDPOINT", "Repeat for a fleet.", show_default=DEFAULT_ENDPOINT)
+    list[str] | None,
+    _option(
+        "--to ENDPOINT",
+        "The daemon's address; repeat it for a fleet.",
+        show_default=DEFAULT_ENDPOINT,
+    ),
 ]
 Key = Annotated[Path | None, _option("--key FILE", "Your NAME.key_secret.")]
 ServerKey = Annotated[Path | None, _option("--server-key FILE", "The daemon's daemon.key.")]

@@ -52,22 +52,28 @@ def folded(start: str, text: str) -> list[str]:
     return [(indent if number else start) + line for number, line in enumerate(lines)]
 
 
-def table(rows: Sequence[Mapping[str, object]]) -> list[str]:
+def table(rows: Sequence[Mapping[str, object]], spare: Sequence[str] = ()) -> list[str]:
     """Return the headings, a rule and the rows' lines. rich's own tables are slow for a fleet.
 
-    Figures are aligned to the right, and long text in the last column is folded.
+    Figures are aligned to the right. To fit the terminal, the `spare` columns are left out in
+    their order, and long text in the last column is folded.
     """
-    columns = []
+    columns = {}
     for heading in rows[0] if rows else ():
         cells = [printable(row.get(heading, "")) for row in rows]
         width = min(max(map(cell_len, [heading, *cells])), WIDEST)
         align = str.rjust if all(map(FIGURE.fullmatch, cells)) else str.ljust
         cells = [heading, "-" * width, *cells]
-        columns.append([align(cell, width + len(cell) - cell_len(cell)) for cell in cells])
+        columns[heading] = [align(cell, width + len(cell) - cell_len(cell)) for cell in cells]
+    for heading in spare:
+        if len("  ".join(column[0] for column in columns.values())) > console.width:
+            columns.pop(heading, None)
     lines = []
-    for *first, last in zip(*columns, strict=True):
+    for *first, last in zip(*columns.values(), strict=True):
         lines += folded("".join(f"{cell}  " for cell in first), last.rstrip())
-    return [line[: console.width] if number == 1 else line for number, line in enumerate(lines)]
+    if lines and console.is_terminal:
+        lines[1] = lines[1][: console.width]  # The rule cannot be folded.
+    return lines
 
 
 def figure(value: float | None, form: str = ".2f") -> str:

@@ -8,7 +8,7 @@ from math import degrees
 import msgspec
 from rich.text import Text
 
-from streamda.cli.views.output import console, figure, folded, moment, plain, table
+from streamda.cli.views.output import figure, folded, moment, plain, table
 from streamda.client.reports import Record, of_camera, warnings, worst_first
 from streamda.gain import in_points
 from streamda.wire.cameras import CameraReport
@@ -42,16 +42,11 @@ def _fleet(report: Record) -> Iterator[Text]:
     if pooled["audit_labels"]:
         yield plain(f"Fleet: {gain_in_words(pooled)}")
 
-    rows = [_cells(name, record) for name, record in streams.items()]
-    widths = {key: 2 + max(len(key), *(len(row[key]) for row in rows)) for key in rows[0]}
-    if not pooled["audit_labels"]:
-        del widths["gain"]
+    hidden = set() if pooled["audit_labels"] else {"gain"}
     if len({record["fingerprint"] for record in streams.values()}) == 1:
-        del widths["source"]
-    for key in SPARE:
-        if sum(widths.values()) - 2 > console.width:
-            del widths[key]
-    lines = table([{key: row[key] for key in widths} for row in rows])
+        hidden.add("source")
+    rows = [_cells(name, record) for name, record in streams.items()]
+    lines = table([{key: row[key] for key in row if key not in hidden} for row in rows], SPARE)
     yield from map(plain, lines, ["bold", "", *(each.style for each in conditions)])
     yield plain(f"Tuning: {report['daemon']['tuning']}", "dim")
     if providers := {of_camera(record, "provider") for record in streams.values()} - {None}:
