@@ -63,7 +63,7 @@ def _find_table(path: Path, header: bool | None, separators: str) -> tuple[Table
 def _fill(table: Table, header: list[str], content: bytes) -> None:
     """Give a table its columns: numbers where each cell is a finite one, and otherwise text."""
     has_hex = b"0x" in content or b"0X" in content  # pyarrow takes an id like 0x1F for an integer.
-    columns = {
+    columns: dict[int, Any] = {
         place: None if has_hex and column.type == "int64" else _converted(column)
         for place, column in enumerate(_split(content, len(header)))
     }
