@@ -12,7 +12,6 @@ from streamda.gain import CameraAudit, pooled
 from streamda.wire.routing import rank
 
 Record = dict[str, Any]
-EARLIER_VERSION = "0.1.0"  # Daemons of 0.2.0 also report this version.
 RECENT_SECONDS = 24 * 3600  # How long a drift alarm keeps a camera above the healthy ones.
 
 
@@ -21,7 +20,8 @@ def merged(replies: dict[str, Record], unreachable: dict[str, str]) -> Record:
 
     A daemon that has yet to be upgraded counts as unreachable, so that the others are still shown.
     """
-    old = [at for at, x in replies.items() if x["daemon"]["version"] == EARLIER_VERSION]
+    # An old daemon's `version` cannot tell, since it is that of whichever package is installed.
+    old = [at for at, reply in replies.items() if "label_classes" not in reply["daemon"]]
     if len(old) == len(replies):
         raise ValueError(f"the daemon at {old[0]} is older than 0.3.0: upgrade it first")
     unreachable = unreachable | dict.fromkeys(old, "it is older than 0.3.0: upgrade it first")

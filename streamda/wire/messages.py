@@ -123,6 +123,18 @@ class Request(msgspec.Struct, omit_defaults=True, gc=False):
     probabilities: bool = False
 
 
+class Answers(msgspec.Struct, omit_defaults=True, gc=False):
+    """The header of a reply to `predict`. It is encoded in half the time that `ok` takes."""
+
+    v: int
+    ok: bool
+    labels: list[Label]
+    confidence: list[float]
+    model: int
+    classes: list[Label] | None = None
+    id: RequestId | None = None
+
+
 class Message(NamedTuple):
     request: Request
     payload: bytes = b""

@@ -7,7 +7,7 @@ from streamda import Client
 from streamda.client.reports import merged, worst_first
 from tests.deploy.shipped import ROOT
 
-OLD_REPLY = {"streams": {}, "daemon": {"version": "0.1.0", "classes": [0, 1]}}
+OLD_REPLY = {"streams": {}, "daemon": {"version": "0.3.0", "classes": [0, 1]}}
 
 
 def test_the_command_and_the_daemon_give_the_changelogs_newest_version(streamda, model_path):

@@ -13,7 +13,17 @@ from streamda.daemon.server.backlog import Queue
 from streamda.inputs import NamedTable, as_rows
 from streamda.model.predictor import Predictor
 from streamda.wire.keys import Key
-from streamda.wire.messages import NO_ROWS, Label, Refusal, Request, Rows, SentLabel, ok
+from streamda.wire.messages import (
+    NO_ROWS,
+    VERSION,
+    Answers,
+    Label,
+    Refusal,
+    Request,
+    Rows,
+    SentLabel,
+    encode,
+)
 
 MAX_CLIENTS = 32  # whose retries a stream recognises; the one longest unheard makes room
 
@@ -57,7 +67,7 @@ def answer(
     request: Request, rows: Matrix, source: Source, predictor: Predictor
 ) -> tuple[list[Label], bytes, bytes]:
     """Return the labels of these rows, and the header and the payload of their reply."""
-    classes, version = source.classes, predictor.version
+    classes = source.classes
     if len(rows) == 1 and source.merging is None:
         output, probability, odds = predictor.classify_row(rows[0])
         labels, confidence = [classes[output]], [probability]
@@ -67,10 +77,11 @@ def answer(
         if source.merging is not None:
             table = np.minimum(table @ source.merging, 1)
         labels, confidence = [classes[x] for x in table.argmax(1).tolist()], table.max(1).tolist()
+    header = Answers(VERSION, True, labels, confidence, predictor.version, None, request.id)
     if not request.probabilities:
-        return labels, ok(request.id, labels=labels, confidence=confidence, model=version), b""
-    header = ok(request.id, labels=labels, confidence=confidence, model=version, classes=classes)
-    return labels, header, table.astype("<f4", copy=False).tobytes()
+        return labels, encode(header), b""
+    header.classes = classes
+    return labels, encode(header), table.astype("<f4", copy=False).tobytes()
 
 
 def checked_rows(request: Request, sent: Rows, source: Source) -> Matrix:
