@@ -1,4 +1,4 @@
-"""Finding where a daemon can be reached, without making anybody wait."""
+"""Resolves a daemon's host name on a thread, so that no call waits for DNS."""
 
 import re
 import socket
@@ -13,7 +13,7 @@ _NUMERIC = re.compile(r"tcp://\[?([^;\]]+)\]?:(\d+)")
 
 
 class Address:
-    """`current` is the endpoint in numbers, or None while nothing accepts a connection there.
+    """A daemon's address. `current` is its numeric endpoint, or None while it takes no connection.
 
     ZeroMQ is never given a name. It would resolve it on the one thread that moves every daemon's
     bytes, in one address family, and try only the first address.

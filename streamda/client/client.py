@@ -296,7 +296,7 @@ class Client:
         return self._daemons.ask_one(endpoint, message).accepted()[:2]
 
     def ask_serving(self, op: str, stream: str, **fields: Any) -> tuple[dict[str, Any], bytes]:
-        """As `ask`, of the daemon that would answer the stream's rows now."""
+        """Send any request to the daemon that would answer the stream's rows now."""
         return self._daemons.ask(Message(new_request(op, stream, source=self.source, **fields)))[:2]
 
     def ask_holder(self, op: str, stream: str, **fields: Any) -> Reply:
@@ -304,7 +304,7 @@ class Client:
         return self._at_holder(Message(new_request(op, stream, **fields)))
 
     def _at_holder(self, message: Message) -> Reply:
-        """No stand-in is asked: there a ref may mean another row, and labels would stay behind."""
+        """Ask the daemon that holds the stream, and never a stand-in, whose refs differ."""
         for endpoint in rank(self.endpoints, str(message.request.stream)):
             if not (reply := self._daemons.ask_one(endpoint, message)).lacks_stream:
                 break

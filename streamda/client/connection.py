@@ -192,7 +192,7 @@ class Connection:
         return self._last_id
 
     def _take(self, reply: Reply) -> None:
-        """A daemon takes rows in order, so a reply also accounts for all rows sent before it."""
+        """Settle a reply's request, and all rows before it, since a daemon takes rows in order."""
         answered, self.sources = reply.header["id"], reply.header.get("hello", self.sources)
         while self._held and self._held[0][0] <= answered:
             id, message = self._held.popleft()

@@ -182,7 +182,7 @@ class Failover:
                 self.shared.drop(message.request, "full", f"{BUFFER_BYTES >> 20} MiB are waiting")
 
     def _check_sources(self, deadline: float) -> None:
-        """A daemon that has yet to say what it serves may be the one that ties the others."""
+        """Raise if the daemons serve unrelated models, once all live ones have named theirs."""
         while self.sources.conflict and monotonic() < deadline:
             if all(each.sources for each in self.all if each.up):
                 break
@@ -190,7 +190,7 @@ class Failover:
         self.sources.check()
 
     def _move(self, message: Message, away_from: Connection) -> None:
-        """Rows only move down their stream's ranking, so they reach no daemon twice."""
+        """Give rows to the next live daemon in their stream's ranking, so none gets them twice."""
         ranked = self._ranked(message.request.stream)
         if stand_in := next((x for x in ranked[ranked.index(away_from) + 1 :] if x.up), None):
             message.request.stand_in = True

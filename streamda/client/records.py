@@ -20,13 +20,15 @@ def from_fields(kind: type[T], fields: dict[str, Any], **others: Any) -> T:
 
 
 class Reply(NamedTuple):
+    """A daemon's reply, with its refusal if it is an error."""
+
     header: dict[str, Any]
     payload: bytes
     refusal: Refusal | None
 
     @classmethod
     def read(cls, frames: list[bytes]) -> "Reply | None":
-        """None unless the frames answer a numbered request, since anything may listen on a port."""
+        """Parse a reply. Return None for other frames, since any program may listen on a port."""
         with suppress(msgspec.DecodeError, UnicodeDecodeError, LookupError):
             header = _parse(frames[-2])
             error = None if header["ok"] else header["error"]
@@ -37,7 +39,7 @@ class Reply(NamedTuple):
         return None
 
     def accepted(self) -> "Reply":
-        """This reply, unless it is a refusal, which is raised."""
+        """Return this reply, or raise its refusal."""
         if self.refusal:
             raise self.refusal
         return self

@@ -100,7 +100,7 @@ ADVICE = {
 
 
 def worst_first(report: Record) -> dict[str, Record]:
-    """Each stream's record with its `condition`, `since` and `advice`, troubles first."""
+    """Return each stream's record with its `condition`, `since` and `advice`, troubles first."""
     records = {name: _with_condition(name, x, report) for name, x in report["streams"].items()}
     order = sorted(records, key=lambda name: (*_urgency(records[name]), name))
     return {name: records[name] for name in order}
@@ -139,7 +139,7 @@ def _with_condition(name: str, record: Record, report: Record) -> Record:
 
 
 def of_camera(record: Record, field: str) -> Any:
-    """A field of the report that `watch` gives of the stream's camera, if it gives one."""
+    """Return a field of what `watch` has reported of the stream's camera, or None."""
     return (record["camera"] or {}).get(field)
 
 

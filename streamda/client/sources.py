@@ -24,7 +24,10 @@ class Sources:
         self.conflict: str | None = None
 
     def update(self, endpoint: str, sources: dict[str, list[str]] | None) -> None:
-        """Each source's present model comes last. The name of a daemon's only source is no tie."""
+        """Take a daemon's `hello`, in which each source's present model comes last.
+
+        Sources are also compared by name, but only between daemons that serve several.
+        """
         if sources is None or sources == self._said.get(endpoint):
             return
         self._said[endpoint] = sources

@@ -16,7 +16,7 @@ Ask = Callable[..., tuple[dict[str, Any], bytes]]  # `Client.ask`, perhaps with 
 
 
 def download(ask: Ask) -> tuple[dict[str, Any], bytes]:
-    """The first reply's header, and the whole file."""
+    """Fetch a file in parts. Return the first reply's header, and the whole file."""
     first, part = ask(offset=0)
     parts = [part]
     for offset in range(PART_BYTES, first["size"], PART_BYTES):
@@ -28,7 +28,7 @@ def download(ask: Ask) -> tuple[dict[str, Any], bytes]:
 
 
 def upload(ask: Ask, file: bytes) -> dict[str, Any]:
-    """The header of the last reply. The daemon acts only once it has all parts."""
+    """Send a file in parts, and return the last reply's header, which covers them all."""
     call = uuid4().hex
     for part, offset in enumerate(range(0, max(len(file), 1), PART_BYTES)):
         end = offset + PART_BYTES
@@ -37,7 +37,7 @@ def upload(ask: Ask, file: bytes) -> dict[str, Any]:
 
 
 def move(ask: Ask, name: str, holder: str, home: str, new_name: str | None = None) -> None:
-    """The old copy is deleted only once the new one is on disk, and only if it has not changed."""
+    """Copy a stream to its home. Once that is on disk, delete the old copy if it is unchanged."""
     old_name = name if new_name else None
     for attempt in range(1, ATTEMPTS + 1):
         copy, file = ask(holder, "checkpoint", name)

@@ -10,7 +10,7 @@ T = TypeVar("T")
 
 
 def on_cluster(address: str, job: Callable[[], T]) -> T:
-    """The TLS files are named by the daemon's variables, such as STREAMDA_DASK_TLS_CA."""
+    """Return the job's result. Variables such as STREAMDA_DASK_TLS_CA name any TLS files."""
     from streamda.daemon.settings import read_settings
     from streamda.dann.cluster import DaskTrainer  # an optional extra
 

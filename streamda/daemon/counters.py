@@ -31,7 +31,7 @@ CODES = (
 
 
 class Counters:
-    """A process that is forked after these were made sees the same numbers."""
+    """The counts of the daemon and of each stream. A process that is forked later shares them."""
 
     def __init__(self, max_streams: int) -> None:
         sizes = (_PER_DAEMON, len(REPLY_BOUNDS) + 1, len(CODES), max_streams * _PER_STREAM)

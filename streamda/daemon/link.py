@@ -40,7 +40,7 @@ class Open(Struct):
 
 
 class Notice(Struct):
-    """A disposable stream has made room, or its sender has sent more rows than have come here."""
+    """A stream was evicted, or its sender has sent more rows than this daemon has received."""
 
     event: Literal["evicted", "count lost"]
     name: str
@@ -95,13 +95,17 @@ class Update(Struct):
 
 
 class Ready(Struct):
-    streams: int  # each follows on its own, so that their models are never all in transit
+    """The learner has started, and says how many `Restored` messages follow."""
+
+    streams: int  # They come one by one, so that their models are never all in transit.
     metrics_url: str
     tuning: str
     registry: Registry
 
 
 class Restored(Struct):
+    """A stream that the learner has read from the state folder."""
+
     opened: Open
     receipts: Receipts
     update: Update | None

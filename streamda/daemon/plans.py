@@ -14,6 +14,8 @@ STARTS_REMEMBERED = 8
 
 
 class Plan(Struct, frozen=True):
+    """The model that one source serves, its exceptions, and the models that came before."""
+
     name: str
     file: str  # the model that `serve` was last given, by which a new file is told from a restart
     model: str
@@ -37,7 +39,7 @@ class Plan(Struct, frozen=True):
         return {model for each in plans for model in (*each.needed, each.previous) if model}
 
     def rolled_out(self, model: str, streams: Sequence[str] | None = None) -> "Plan":
-        """The plan that puts these streams, or all, on this model. A repeat changes nothing."""
+        """Return the plan that puts these streams, or all, on this model."""
         plan = replace(
             self,
             held=tuple(dict.fromkeys([*self.held, model])),
@@ -51,9 +53,9 @@ class Plan(Struct, frozen=True):
         return replace(plan, model=model, exceptions={})
 
     def commanded(self, model: str, streams: Sequence[str] | None, *, is_file: bool) -> "Plan":
-        """The plan after `streamda rollout`, which no later restart may overrule.
+        """Return the plan after `streamda rollout`, which no later restart may overrule.
 
-        Without a file it goes back, and going back cannot itself be undone.
+        A rollout without a file goes back to an earlier model, and cannot itself be undone.
         """
         plan = replace(self.rolled_out(model, streams), before_starts=())
         if is_file:
@@ -61,7 +63,10 @@ class Plan(Struct, frozen=True):
         return replace(plan, previous=None) if plan.model == self.previous else plan
 
     def started_with(self, file: str) -> "Plan":
-        """A start rolls out a model that is new to it, and the earlier file undoes that whole."""
+        """Return the plan after the daemon starts with this model file.
+
+        A new file is rolled out. A file of an earlier start restores the plan as it was then.
+        """
         if file == self.file:
             return self
         for place, before in enumerate(self.before_starts):
@@ -78,7 +83,7 @@ class Plan(Struct, frozen=True):
 def plans_for(
     files: dict[str, str], stored: list[Plan], akin: Callable[[Plan, str], bool]
 ) -> list[Plan]:
-    """The plans after a start with these models, by name.
+    """Return the plans after a start with these models, which are given by name.
 
     A source is known again by its model, or else by its name. If just one has gone and one has
     come, the new one takes its place, provided it is the only one or `akin` to the old.

@@ -38,11 +38,13 @@ class Source:
             self.merging = np.eye(len(listed.answers), dtype=np.float32)[places]
 
     def __getstate__(self) -> dict[str, Any]:
-        """The server does without the model, whose megabytes would hold up its replies."""
+        """Leave the model out of the server's copy, since its megabytes would hold up replies."""
         return {name: value for name, value in vars(self).items() if name != "model"}
 
 
 class Registry:
+    """The source models, and each source's plan of which model its streams should be on."""
+
     def __init__(self, plans: dict[str, Plan], sources: dict[str, Source]) -> None:
         self.plans, self.sources = plans, sources  # by name, and by fingerprint
 
@@ -56,7 +58,7 @@ class Registry:
         return self.plans[name]
 
     def target(self, name: str | None, stream: str | None = None) -> Source:
-        """The model that a stream of this source should be on."""
+        """Return the model that a stream of this source should be on."""
         plan = self.plan(name)
         return self.sources[plan.exceptions.get(stream or "", plan.model)]
 
@@ -75,6 +77,7 @@ class Registry:
         return self.target(request.source, request.stream)
 
     def holding(self, fingerprint: str | None) -> Source:
+        """Return the model with this fingerprint, or raise a Refusal if it is not held."""
         if fingerprint not in self.sources:
             raise Refusal(
                 "bad_source",
@@ -83,7 +86,7 @@ class Registry:
         return self.sources[fingerprint]
 
     def hello(self) -> dict[str, list[str]]:
-        """Each source's short fingerprints, with that of its present model last."""
+        """Return each source's short fingerprints, with that of its present model last."""
         return {
             name: [each[:16] for each in sorted(plan.history, key=plan.model.__eq__)]
             for name, plan in self.plans.items()

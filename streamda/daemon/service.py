@@ -155,7 +155,7 @@ def _serve(
 
 
 def _abandon_start(*_: object) -> None:
-    """Nothing has been learned yet. An exception from here could be swallowed by an import."""
+    """Exit at once on a signal during the start, where an import could swallow an exception."""
     _kill_children()
     os._exit(0)
 
@@ -170,6 +170,6 @@ def _kill_children() -> None:
 
 
 def _exit_with_thread(failure: threading.ExceptHookArgs) -> None:
-    """A daemon that lacks one of its threads would look healthy while failing at its job."""
+    """Exit when a thread dies, or the daemon would look healthy while failing at its job."""
     logs.error("thread died", failure.exc_value, thread=failure.thread and failure.thread.name)
     os._exit(1)

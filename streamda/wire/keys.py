@@ -40,7 +40,7 @@ class Key(msgspec.Struct, frozen=True, rename="kebab", forbid_unknown_fields=Tru
     name: str | None = None  # the daemon names a key after its file
 
     def reaches(self, stream: str) -> bool:
-        """A labeller's key that lists no stream reaches all."""
+        """Whether the key may use this stream. A labeller's key that lists none reaches all."""
         everywhere = self.role == "operator" or (self.role == "labeller" and not self.streams)
         return everywhere or stream in self.streams
 
@@ -86,7 +86,7 @@ def create(
 
 
 def public_key_of_token(token: str) -> str:
-    """The token's SHA-256, in the Z85 of a public key."""
+    """Return the token's SHA-256, encoded in Z85 as a public key is."""
     return str(z85.encode(sha256(token.encode(errors="replace")).digest()), "ascii")
 
 

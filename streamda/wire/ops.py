@@ -6,11 +6,13 @@ Role = Literal["camera", "labeller", "operator", "daemon"]
 
 
 class Op(NamedTuple):
-    roles: tuple[Role, ...] = ()  # that may ask it, beside an operator
+    """Who may ask for an op, what it carries, and how the server treats it."""
+
+    roles: tuple[Role, ...] = ()  # An operator may ask for any op.
     needs_stream: bool = True
     payload: Literal["rows", "model", "checkpoint"] | None = None
     follows_rows: bool = False  # whether it waits for the earlier rows to be learned
-    opens_stream: bool = False  # if the daemon does not hold the stream
+    opens_stream: bool = False  # whether it creates a stream that the daemon does not hold
 
 
 _CAMERA: tuple[Role, ...] = ("camera",)

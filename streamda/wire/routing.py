@@ -5,12 +5,12 @@ from hashlib import sha256
 
 
 def score(endpoint: str, stream: str) -> int:
-    """The first eight bytes of SHA-256(endpoint, a zero byte, stream), read big-endian."""
+    """Return the first eight bytes of SHA-256(endpoint, a zero byte, stream), read big-endian."""
     return int.from_bytes(sha256(f"{endpoint}\0{stream}".encode()).digest()[:8], "big")
 
 
 def rank(endpoints: Iterable[str], stream: str) -> list[str]:
-    """The stream's home first, then the daemons that stand in for it, in order.
+    """Return the stream's home, and then the daemons that stand in for it, in order.
 
     A score does not depend on the other endpoints, so a new daemon takes its share of streams
     and moves none between the old ones.

@@ -334,3 +334,9 @@ def test_head_gets_the_headers_and_no_body(daemon, path):
         headers, _, body = web.makefile("rb").read().partition(b"\r\n\r\n")
     assert headers.startswith(b"HTTP/1.0 200") and b"Content-Type: text/plain" in headers
     assert body == b""
+
+
+def test_a_reset_does_not_count_rows_that_were_only_gathering_as_skipped(client, name, camera):
+    client.send(name, camera[0][:3])
+    client.control(name, "reset")
+    assert record(client, name)["rows_skipped"] == 0

@@ -85,7 +85,7 @@ class Backlog:
             self._shed()
 
     def seconds_until_due(self) -> float:
-        """How much longer rows should gather before the next hand-over."""
+        """Return how much longer rows should gather before the next hand-over."""
         streams, since = len(self._line), next(iter(self._line.values()), inf)
         if self.rows >= max(HAND_OVER_ROWS, GATHERED_ROWS * streams):
             return 0

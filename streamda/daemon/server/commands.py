@@ -27,12 +27,14 @@ Line = tuple[Stream | None, str]  # a stream, or None for the whole fleet, and a
 
 
 class Waiting(NamedTuple):
+    """A request that the learner has not answered yet."""
+
     command: Command
     line: Line
     respond: Respond
     size: int
-    arrivals: int  # the messages with rows that came before it
-    deadline: float  # until which it waits for those rows
+    arrivals: int  # how many messages with rows came before it
+    deadline: float  # when it stops waiting for those rows
 
 
 class Commands:
@@ -62,8 +64,6 @@ class Commands:
 
         if stream := fleet.streams.get(request.stream):
             stream.commands += 1
-            if request.op == "control" and request.action in ("reset", "forget"):
-                fleet.give_up_rows(stream)
         line, size = (stream, kind), len(body[0]) + len(payload)
         deadline = inf if kind == "sync" else time.monotonic() + FOLLOW_SECONDS
         waiting = Waiting(command, line, respond, size, fleet.backlog.arrivals, deadline)
@@ -99,9 +99,12 @@ class Commands:
     def _release(self, line: Line) -> None:
         behind, (stream, _) = self.behind_rows[line], line
         while behind:
-            has_rows = self._fleet.backlog.holds(behind[0].arrivals, stream)
-            if has_rows and time.monotonic() < behind[0].deadline:
-                return
+            if self._fleet.backlog.holds(behind[0].arrivals, stream):
+                if time.monotonic() < behind[0].deadline:
+                    return
+                request = behind[0].command.request
+                if stream and request.op == "control" and request.action in ("reset", "forget"):
+                    self._fleet.give_up_rows(stream)  # They must not be learned after it.
             self._link.send(behind.popleft().command)
         del self.behind_rows[line]
 

@@ -15,9 +15,8 @@ from streamda.wire.keys import Key
 from streamda.wire.messages import Refusal, Request, Rows, ok, unknown_stream
 from streamda.wire.ops import OPS
 
-SEARCH_PAUSE_SECONDS = (
-    0.25  # after finding no stream to evict, so that a flood of names costs little
-)
+# A search that finds no stream to evict is not repeated at once, so a flood of names costs little.
+SEARCH_PAUSE_SECONDS = 0.25
 
 
 class Fleet:
@@ -112,6 +111,7 @@ class Fleet:
         request.source = source
 
     def visible(self, key: Key | None) -> list[str]:
+        """Return the names of the streams that this key reaches."""
         return [
             stream.name
             for stream in self.streams.values()
@@ -142,6 +142,7 @@ class Fleet:
             self._link.send(batch)
 
     def remove(self, stream: Stream, *, evicted: bool = False) -> None:
+        """Drop a stream with its waiting rows. The learner is told only of an eviction."""
         if self.streams.get(stream.name) is stream:
             self.backlog.skip(stream)
             del self.streams[stream.name]

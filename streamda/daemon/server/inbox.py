@@ -36,7 +36,7 @@ class Inbox:
     def take(self) -> list[Incoming]:
         """Return a burst of requests in the order of arrival, or none if none is waiting."""
         burst, burst_bytes = list[Incoming](), 0
-        # After a pause, the first request does not wait for a look that would find no second.
+        # After a pause, a request is usually alone, so it is answered before looking for more.
         while len(burst) < (1 if self._was_idle else BURST_REQUESTS) and burst_bytes < BURST_BYTES:
             if self._waiting:
                 request, size = self._waiting.popleft()
@@ -58,7 +58,7 @@ class Inbox:
         return burst
 
     def public_key(self, envelope: Frames, body: Frames) -> Any:
-        """The key that the request's sender proved in the CURVE handshake."""
+        """Return the key that the request's sender proved in the CURVE handshake."""
         return body[-1].get("User-Id")
 
     def _empty_queues(self) -> None:
@@ -89,7 +89,7 @@ class Front:
             return []
 
     def close(self) -> None:
-        """Close the link, on which the front refuses what is under way, and leaves."""
+        """Close the link. The front then refuses the requests that are under way, and exits."""
         with self.link.connection, suppress(ConnectionError):
             self.link.flush()
 

@@ -16,7 +16,7 @@ from streamda.daemon.server.router import Router
 from streamda.wire import messages
 from streamda.wire.messages import Frames, Refusal, Request, RequestId, Rows
 
-ANSWER_SECONDS = 0.001  # of answering at one door, before the other and the learner get a look
+ANSWER_SECONDS = 0.001  # ZeroMQ and HTTP take turns of this length, and the learner comes between.
 HAND_OVERS_AHEAD = 2  # The learner holds a second one, so that it need not pause for the next.
 IDLE_SECONDS = 0.25  # the longest wait before a signal is noticed
 LAST_REQUESTS_SECONDS = 0.2  # A stop answers what has arrived, but a flood must not hold it up.

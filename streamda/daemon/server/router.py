@@ -14,7 +14,7 @@ from streamda.daemon.keyring import Keyring
 from streamda.wire.messages import MAX_FRAME_BYTES, Frames
 
 LIMIT_BYTES = 64 << 20  # as much as a `Client` has under way
-SHARE_BYTES = 32 << 10
+SHARE_BYTES = 32 << 10  # what a peer may hold even past that limit
 
 # What ZeroMQ holds for each peer. Past the first it stops reading from that peer, who then waits;
 # past the second, replies to a peer that does not read them are dropped and counted.
@@ -65,7 +65,7 @@ class Router:
     """
 
     def __init__(self, endpoint: str, keyring: Keyring | None, closing: ExitStack) -> None:
-        # A peer's next request may come before the word that its last reply has left.
+        # A peer's next request may come before ZeroMQ reports that its last reply has left.
         self._unread = Budget(messages_per_peer=2)
         self._departed: deque[tuple[bytes, int]] = deque()  # a peer, and the size of its reply
         context: zmq.Context[zmq.Socket[bytes]] = closing.enter_context(zmq.Context())
@@ -91,7 +91,7 @@ class Router:
         self._send, self._receive = MethodType(zmq.backend.Socket.send, router), router.recv
 
     def receive(self) -> Frames | None:
-        """The next message's frames, not copied, or None if there is none."""
+        """Return the next message's frames without copying them, or None if none is waiting."""
         receive = self._receive
         try:
             frames: Frames = [receive(_NOW)]  # the routing id, which is never alone

@@ -25,7 +25,7 @@ from streamda.wire.messages import (
     encode,
 )
 
-MAX_CLIENTS = 32  # whose retries a stream recognises; the one longest unheard makes room
+MAX_CLIENTS = 32  # A stream recognises the retries of its latest so many clients.
 
 
 class Stream(Queue):
@@ -39,7 +39,7 @@ class Stream(Queue):
         # What served it before its extractor last changed, by the source model's fingerprint.
         self.earlier: dict[str, Predictor] = {}
         self.pinned: Predictor | None = None  # for the remaining parts of one request
-        self.commands = 0  # that are not answered yet, and may be about to make it worth keeping
+        self.commands = 0  # A stream with unanswered commands is never evicted.
         self.count_lost = False
 
     @property
@@ -47,13 +47,13 @@ class Stream(Queue):
         return time.time() - self.counts[LAST_SEEN]
 
     def predictor_of_part(self, request: Request) -> Predictor:
-        """One version answers all parts of a request, though the first may be learned meanwhile."""
+        """Return the model that answered a request's first part, so one version answers all."""
         predictor = (request.part and self.pinned) or self.predictor
         self.pinned = predictor if request.more else None
         return predictor
 
     def is_retry(self, request: Request) -> bool:
-        """Whether this request was accepted before. From now on, it was."""
+        """Return whether this request was accepted before, and remember it as accepted."""
         if request.client is None or request.seq is None:
             return False
         highest = self.receipts.pop(client := str(request.client), -1)
