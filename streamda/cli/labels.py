@@ -71,6 +71,9 @@ def _write_review(client: Client, id: str | None, n: int, output: Path, audit: b
         return
     written = f"Wrote {len(streams):,} rows of {len(set(streams)):,} stream(s) to {output}."
     say(f"{written} Fill in its `label` column, then run `streamda label` on it.")
+    if len(streams) < n:
+        kind = "whose answer adapting changed" if audit else "to ask about"
+        say(f"That is fewer than {n:,}, because the daemon holds no more unlabelled rows {kind}.")
 
 
 def _check_sent(client: Client, file: Path) -> None:

@@ -16,7 +16,7 @@ from rich.text import Text
 from streamda import jobs
 
 LOG_SECONDS = 10  # between two lines of progress, where there is no terminal for a bar
-WIDEST = 48  # A longer cell shifts the rest of its own line, and does not widen its column.
+WIDEST = 100  # A longer cell shifts the rest of its own line, and does not widen its column.
 NARROWEST = 20  # Text is not folded into fewer columns than this.
 FIGURE = re.compile(r"[-+]?[\d.,]*[%smhd]?")
 
