@@ -12,6 +12,7 @@ from typing import NamedTuple
 from streamda.cameras.crops import mark_labelled
 from streamda.cameras.outputs import Output
 from streamda.client.client import Client
+from streamda.client.records import KeptPicture
 from streamda.client.transfers import download
 from streamda.daemon import logs
 from streamda.pictures.backbone.loading import backbone_for
@@ -41,6 +42,24 @@ def served_for(client: Client, stream: str, known: Iterable[Served], given: str 
         header, carried = download(ask)
         backbone = backbone_for(header["extractor"], given, carried)
     return Served(header["fingerprint"], header["extractor"], backbone)
+
+
+def embed_again(
+    client: Client, stream: str, kept: list[KeptPicture], backbone: Backbone, folder: Path
+) -> int:
+    """Give kept rows the vectors of a new backbone, and return how many labels lack a picture."""
+    waiting, missing = [row for row in kept if not row.embedded], 0
+    for start in range(0, len(waiting), AT_ONCE):
+        found = {}
+        for row in waiting[start : start + AT_ONCE]:
+            if picture := PictureFolder(folder).read_kept(stream, row):
+                found[row.key] = backbone.resize(picture)
+            elif row.labelled:
+                missing += 1
+        if found:
+            rows = backbone.embed(list(found.values()))
+            client.embed(stream, rows, list(found), str(backbone.extractor))
+    return missing
 
 
 class Follower(Output):
@@ -115,21 +134,10 @@ class Follower(Output):
         if crops:
             labelled = {row.ref for row in kept if row.labelled}
             mark_labelled(folder, camera, {row.ref: row.ref in labelled for row in kept})
-        if not (served := self.served.get(camera)):
-            return
-        waiting, missing = [row for row in kept if not row.embedded], 0
-        for start in range(0, len(waiting), AT_ONCE):
-            found = {}
-            for row in waiting[start : start + AT_ONCE]:
-                if picture := PictureFolder(folder).read_kept(camera, row):
-                    found[row.key] = served.backbone.resize(picture)
-                elif row.labelled:
-                    missing += 1
-            if found:
-                rows = served.backbone.embed(list(found.values()))
-                self._client.embed(camera, rows, list(found), str(served.backbone.extractor))
-        cause = f"{missing:,} are kept, but this backbone cannot use them"
-        self._warn("labels without a picture", camera, cause if missing else "")
+        if served := self.served.get(camera):
+            missing = embed_again(self._client, camera, kept, served.backbone, folder)
+            cause = f"{missing:,} are kept, but this backbone cannot use them"
+            self._warn("labels without a picture", camera, cause if missing else "")
 
     def _send_report(self, camera: str) -> None:
         if (report := self._reports.get(camera)) and report != self._sent.get(camera):

@@ -21,6 +21,13 @@ def rollout(
     back: Annotated[bool, option("--back", "Undo the last rollout.")] = False,
     dry_run: Annotated[bool, option("--dry-run", "Only compare the two models.")] = False,
     force: Annotated[bool, option("--force", "Go on even if it is unproven or worse.")] = False,
+    pictures: Annotated[
+        Path | None,
+        option("--pictures DIR", "The labelled crops, to embed for a new backbone.", exists=True),
+    ] = None,
+    backbone: Annotated[
+        str | None, option("--backbone FILE", "That backbone, unless the model carries it.")
+    ] = None,
 ) -> None:
     """Hand a new source model to running daemons. Each stream keeps its rows and labels."""
     if back == (model is not None):
@@ -36,4 +43,6 @@ def rollout(
         typer.confirm("Roll it out all the same?", abort=True)
     if not dry_run:
         checked.carry_out(TERMINAL)
+        if pictures:
+            say(*checked.embed_labels(pictures, backbone))
         say("Gone back." if back else "Rolled out. `streamda rollout --back` undoes it.")

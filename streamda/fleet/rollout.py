@@ -49,7 +49,10 @@ class Rollout:
         if removed := [name for name in self._old_classes if name not in self._new_classes]:
             yield f"Classes removed: {listing(removed)}. Their labels are kept."
         if self._without_rows and (self._new is None or self._new.backbone):
-            yield "The backbone changes. `watch` follows it, and embeds the labelled crops again."
+            yield (
+                "The backbone changes. `watch` follows it, and embeds the labelled crops again. "
+                "Without `watch`, `rollout --pictures DIR` embeds them."
+            )
 
     def comparison(self) -> Iterator[str]:
         """Yield both models' accuracy for the streams that lose most, and then for all."""
@@ -103,6 +106,20 @@ class Rollout:
                     advance(left - (left := self._pending()))
         except (ValueError, TimeoutError) as error:
             raise ValueError(f"{error}. Repeat the rollout to finish it") from None
+
+    def embed_labels(self, crops: Path, backbone: str | None) -> Iterator[str]:
+        """Embed the labelled crops again where the backbone has changed, and yield the outcome."""
+        from streamda.cameras.following import Served, embed_again, served_for
+
+        client, served, waiting, missing = self._client, dict[str, Served](), 0, 0
+        for name, stream in client.status()["streams"].items():
+            if stream["labels_unembedded"]:
+                own = served[name] = served_for(client, name, served.values(), backbone)
+                missing += embed_again(client, name, client.kept(name), own.backbone, crops)
+                waiting += stream["labels_unembedded"]
+        yield f"Embedded the pictures of {waiting - missing:,} label(s)."
+        if missing:
+            yield f"{missing:,} label(s) are kept unused, since {crops} lacks their pictures."
 
     def _send(self, dry_run: bool) -> list[Record]:
         ask = partial(self._client.ask, op="rollout", dry_run=dry_run, **self._request)

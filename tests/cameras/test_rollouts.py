@@ -123,6 +123,9 @@ def test_without_watch_a_rollout_keeps_the_labels_and_the_earlier_model_still_an
     old, _, folder = models
     (new := model_with_backbone(Path("graph"), -1)).save("new.sda")
     pictures, refs = [picture("busy", rng) for _ in range(3)], ["0.png", "1.png", "gone.png"]
+    Path("frames/gate").mkdir(parents=True)
+    for each, ref in zip(pictures, refs[:2], strict=False):
+        each.save(f"frames/gate/{ref}")
     with (
         running_daemon(folder / "old.sda") as daemon,
         Client(daemon.endpoint, 60, extractor=old.extractor) as client,
@@ -134,6 +137,9 @@ def test_without_watch_a_rollout_keeps_the_labels_and_the_earlier_model_still_an
         assert "embeds the labelled crops again" in streamda(*command, "--force").out
         export = streamda("labelled", "-o", "labels.npz", *command[2:])
         assert "Left out 3 labels that wait" in export.out and "no label is in use" in export.err
+        said = streamda(*command, "--pictures", "frames").out
+        assert "pictures of 2 label(s)" in said and "1 label(s) are kept unused" in said
+        assert np.allclose(client.labelled("gate").rows, embedded(new, pictures[:2]), atol=1e-4)
         assert len(client.labels("gate")) == 3
 
         with pytest.raises(Refusal, match="these rows come from"):
