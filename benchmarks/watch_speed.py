@@ -3,7 +3,8 @@
 python -m benchmarks.watch_speed DATA_FOLDER [--keep FOLDER] [--regions 10] [--key-seconds 1]
 
 `watch` reads several cameras from mediamtx in real time. The loops read the same video from its
-file, which spares them the network's cost.
+file, which spares them the network's cost. Since `watch` gains most by decoding only key frames,
+one of the loops does that too.
 """
 
 import argparse
@@ -13,8 +14,9 @@ import re
 import signal
 import time
 import zipfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack
+from functools import partial
 from itertools import pairwise, product
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -137,15 +139,18 @@ def classifier(network: Path):
     return lambda crops: classify(crops, best)
 
 
-def run_loop(video: Path, boxes: list, classify, motion: MotionTest | None) -> Cost:
-    """Decode every frame, and convert only those that have a region to classify."""
-    runs, answering, began = 0, 0.0, time.process_time()
+def run_loop(
+    video: Path, boxes: list, classify, motion: MotionTest | None, only_keys: bool = False
+) -> Cost:
+    """Answer one decoded frame a second, and convert it only if it has a region to classify."""
+    answers, runs, answering, began = 0, 0, 0.0, time.process_time()
     with av.open(video) as container:
         container.streams.video[0].thread_count = 1
-        for number, frame in enumerate(container.decode(video=0)):
-            if number % FRAME_RATE:
+        packets = (x for x in container.demux(video=0) if x.is_keyframe or not only_keys)
+        for frame in (frame for packet in packets for frame in packet.decode()):
+            if round(frame.time * FRAME_RATE) % FRAME_RATE:
                 continue
-            decoded = time.process_time()
+            answers, decoded = answers + len(boxes), time.process_time()
             if due := motion.moving(frame, boxes) if motion else boxes:
                 picture = Image.fromarray(frame.to_ndarray(format="rgb24", threads=1))
                 crops = (picture.resize((SIDE, SIDE), Image.Resampling.BILINEAR, x) for x in due)
@@ -153,11 +158,13 @@ def run_loop(video: Path, boxes: list, classify, motion: MotionTest | None) -> C
             runs += len(due)
             answering += time.process_time() - decoded
     seconds = time.process_time() - began
-    return Cost(SECONDS * len(boxes), runs, seconds, seconds - answering, SECONDS)
+    return Cost(answers, runs, seconds, seconds - answering, SECONDS)
 
 
-def run_watch(video: Path, boxes: list, model: Path, cameras: int, seconds: int) -> Cost:
-    """Measure `watch` with its defaults and a daemon of its own, once both have warmed up."""
+def run_watch(
+    video: Path, boxes: list, model: Path, cameras: int, seconds: int, setting: str = ""
+) -> Cost:
+    """Measure `watch` and a daemon of its own, once both have warmed up."""
 
     def reading() -> np.ndarray:
         """The time, the CPU time of all processes, and the CPU time of decoding."""
@@ -179,7 +186,7 @@ def run_watch(video: Path, boxes: list, model: Path, cameras: int, seconds: int)
         for name, began in starts.items():
             stack.enter_context(live.RtspCamera(video, port, name, began))
             address = f"rtsp://{live.USER}:${{PASSWORD}}@127.0.0.1:{port}/{name}"
-            lines += [f"[cameras.{name}]", f'source = "{address}"']
+            lines += [f"[cameras.{name}]", f'source = "{address}"', setting]
             lines += [f"regions.slot{slot} = {list(box)}" for slot, box in enumerate(boxes)]
         (config := folder / "cameras.toml").write_text("\n".join(lines))
         (results := folder / "results.jsonl").touch()
@@ -209,8 +216,8 @@ def delays(results: list[dict], starts: dict[str, float]) -> Iterator[float]:
                 yield (seconds_of(after["time"]) + after["lag"] - happened) % SECONDS
 
 
-def describe(cost: Cost, plain: Cost, gated: Cost, regions: int) -> list[str]:
-    own, *peers = (each.answers / each.seconds for each in (cost, plain, gated))
+def describe(cost: Cost, loops: Iterable[Cost], regions: int) -> list[str]:
+    own, *peers = (each.answers / each.seconds for each in (cost, *loops))
     return [
         f"{cost.answers / regions / cost.camera_seconds:.2f}",
         f"{cost.runs / cost.answers:.0%}",
@@ -245,17 +252,24 @@ def main() -> None:
                 options = {"crf": "23", "maxrate": bits, "bufsize": bits, "sc_threshold": "0"}
                 write_video(video, film(pictures, size, kind), FRAME_RATE, key_every, **options)
             boxes = slots(size)[: arguments.regions]
-            plain = run_loop(video, boxes, classify, None)
-            gated = run_loop(video, boxes, classify, MotionTest())
-            own = run_watch(video, boxes, model, arguments.cameras, arguments.seconds)
+            loops = {
+                "plain loop": run_loop(video, boxes, classify, None),
+                "gated loop": run_loop(video, boxes, classify, MotionTest()),
+                "gated, key frames": run_loop(video, boxes, classify, MotionTest(), only_keys=True),
+            }
+            measure = partial(run_watch, video, boxes, model, arguments.cameras, arguments.seconds)
+            ways = loops | {"`watch`": (own := measure())}
+            if kind == "quiet" and arguments.key_seconds > 1:  # By default, it then skips turns.
+                ways["`watch`, `rate = 1`"] = measure("rate = 1")
             if kind == "quiet":
                 true = 2 * arguments.cameras * arguments.seconds // SECONDS
                 shown = f"{len(own.delays)} of {true} changes of state"
                 print(f"{stream}: {shown}, after at most {max(own.delays, default=np.nan):.1f} s")
-            for way, cost in {"plain loop": plain, "gated loop": gated, "`watch`": own}.items():
-                rows.append([f"{stream}, {kind}", way, *describe(cost, plain, gated, len(boxes))])
-    heads = "frames a second", "network runs", "regions a CPU-second", "× plain", "× gated"
-    print_table(["video", "", *heads, "cameras on two cores", "decoding"], rows)
+            for way, cost in ways.items():
+                rows.append([f"{stream}, {kind}", way, *describe(cost, loops.values(), len(boxes))])
+    heads = "frames answered a second", "network runs", "regions a CPU-second"
+    ratios = "× plain", "× gated", "× key frames"
+    print_table(["video", "", *heads, *ratios, "cameras on two cores", "decoding"], rows)
 
 
 if __name__ == "__main__":

@@ -17,6 +17,7 @@ from streamda.wire.messages import check_stream_name
 
 MAX_REGIONS = 1024  # of one camera
 TIMEOUT = 10.0  # seconds without a good frame, after which a camera is offline
+DEFAULT_RATE = 1.0  # frames a second
 SCHEMES = ("rtsp", "rtsps", "rtmp", "rtmps", "http", "https")
 PORTS = {"mqtt": 1883, "mqtts": 8883}
 
@@ -34,7 +35,7 @@ class StateSettings(msgspec.Struct, forbid_unknown_fields=True, frozen=True):
 
 class Camera(msgspec.Struct, forbid_unknown_fields=True):
     source: Text  # an address, a device, a video file or a folder
-    rate: Annotated[float, msgspec.Meta(ge=1e-5, le=1000)] = 1.0  # frames a second, at most
+    rate: Annotated[float, msgspec.Meta(ge=1e-5, le=1000)] | None = None  # frames a second
     regions: dict[str, Box] = {}
     size: tuple[Side, Side] | None = None  # of the frame on which the regions were drawn
     timeout: Annotated[float, msgspec.Meta(ge=0.1, le=1e6)] = TIMEOUT
@@ -47,6 +48,11 @@ class Camera(msgspec.Struct, forbid_unknown_fields=True):
     def state_of(self, region: str) -> StateSettings:
         settings = msgspec.structs.asdict(self.state) | self.states.get(region, {})
         return msgspec.convert(settings, StateSettings)
+
+    @property
+    def interval(self) -> float:
+        """The seconds between two frames that get answers."""
+        return 1 / (self.rate or DEFAULT_RATE)
 
     @property
     def is_address(self) -> bool:

@@ -123,9 +123,11 @@ class Decoder:
     def __init__(self, stream: av.VideoStream) -> None:
         self.dropped = 0  # frames that were damaged, or were built on a damaged one
         self.is_waiting = True  # for a key frame
+        # With intra refresh, a key frame only begins to renew the picture, which takes seconds.
+        self.has_whole_keys = True
         self._stream, self._context = stream, stream.codec_context
         self._codec = self._context.name
-        self._has_begun = self._was_damaged = False
+        self._has_begun = self._was_damaged = self._awaits_first = False
         self._context.options = dict(_OPTIONS.get(self._codec, _STRICT))
         self._context.thread_count = 1  # With more, H.264's decoder does not mark what it patched.
         is_h264 = self._codec == "h264"
@@ -166,10 +168,13 @@ class Decoder:
             with suppress(av.FFmpegError):
                 self._context.decode(key_packet)
             self._context.flush_buffers()
-        self.is_waiting, self._has_begun, self._was_damaged = False, True, False
+        self.is_waiting = self._was_damaged = False
+        self._has_begun = self._awaits_first = True
 
     def _proven(self, frames: list[av.VideoFrame], packet: Packet) -> list[Shown]:
         """Return the frames that can be trusted. A B-frame waits for the frame it is built on."""
+        if frames and self._awaits_first:
+            self._awaits_first, self.has_whole_keys = False, frames[0].pict_type != PictureType.P
         aspect = self._context.sample_aspect_ratio
         aspect = self._stated_aspect if aspect == self._first_aspect else aspect
         self._unproven += [Shown(frame, float(aspect or 1)) for frame in frames]

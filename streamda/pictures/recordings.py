@@ -20,7 +20,7 @@ from streamda.model.source import even_sample
 from streamda.pictures import folders, layouts, raw, stills
 from streamda.pictures.backbone.loading import Choice
 from streamda.pictures.backbone.network import Backbone
-from streamda.pictures.cameras_file import read_cameras
+from streamda.pictures.cameras_file import DEFAULT_RATE, read_cameras
 from streamda.pictures.embedding import Sampling, as_text, embed_files
 from streamda.pictures.endings import is_picture, stream_name
 from streamda.pictures.regions import in_shares
@@ -40,7 +40,7 @@ def sampling_for(path: Path, rate: float | None, cameras_file: Path | None) -> S
     regions = camera.regions
     if camera.size:  # Shares follow the scene at any resolution.
         regions = {region: in_shares(box, camera.size) for region, box in regions.items()}
-    return Sampling(rate or camera.rate, regions or None)
+    return Sampling(rate or camera.rate or DEFAULT_RATE, regions or None)
 
 
 def with_range(choice: Choice, paths: Sequence[Path]) -> Choice:

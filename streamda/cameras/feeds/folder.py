@@ -24,11 +24,11 @@ class FolderFeed(Feed):
     """Looks for the picture that came last. It polls, since network drives send no events."""
 
     def _read(self) -> None:
-        folder, interval = Path(self._camera.source), 1 / self._camera.rate
+        folder, interval = Path(self._camera.source), self._camera.interval
         # The files of the last two looks, since one look may miss a file that is being moved.
         known: list[set[tuple[int, ...]]] = [set(), set()]
         dates: list[float] = []
-        looked_at, pause = -math.inf, 0.0
+        looked_at, pause, retried = -math.inf, 0.0, None
         while not self._stopping.wait(pause):
             began, files = time.monotonic(), _pictures(folder)
             pause = max(min(interval, 1) / 2, (time.monotonic() - began) / SCANNING_SHARE)
@@ -39,10 +39,16 @@ class FolderFeed(Feed):
             pace = _usual_wait(dates) if self._camera.timeout == TIMEOUT else 0
             self._patience = max(self._camera.timeout, 2 * max(interval, pause, pace))
             # The very newest file may be half written, and then the one before it serves.
-            for path in sorted(new, key=lambda x: (new[x].st_ctime_ns, x), reverse=True)[:2]:
+            newest = sorted(new, key=lambda x: (new[x].st_ctime_ns, x), reverse=True)[:2]
+            for path in newest:
                 if self._read_picture(path, new[path].st_mtime, looked_at):
                     pause = max(pause, began + interval - time.monotonic())
                     break
+                if path == newest[0] and _identity(new[path]) != retried:
+                    retried = _identity(new[path])
+                    known[-1].remove(retried)  # It counts as damaged only if it stays so.
+                else:
+                    self.dropped += 1
             looked_at = began
 
     def _read_picture(self, path: Path, date: float, looked_at: float) -> bool:
@@ -50,7 +56,7 @@ class FolderFeed(Feed):
         try:
             still = Still(Path(self._camera.source, path).read_bytes(), path.as_posix())
         except (OSError, Unreadable) as error:
-            self._drop(f"{path}: {getattr(error, 'strerror', error)}")
+            self._drop(f"{path}: {getattr(error, 'strerror', error)}", 0)
             return False
         # It came after the last look, whatever the drive's clock says.
         arrived = max(time.monotonic() - max(time.time() - date, 0), looked_at)

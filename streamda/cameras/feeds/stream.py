@@ -6,7 +6,7 @@ from bisect import bisect_right
 from contextlib import AbstractContextManager
 from functools import cached_property
 from pathlib import Path
-from threading import Event, Lock
+from threading import Event, Lock, Timer
 
 import av
 from av.container import InputContainer
@@ -23,6 +23,7 @@ from streamda.pictures.stills import Unreadable
 STALE_SECONDS = 3.0  # the age at which a frame of a live stream is no longer worth an answer
 LATE_SECONDS = 0.5  # For so long, the frame of a turn serves, and newer ones need no decoding.
 OPENING_SECONDS = 0.2  # in which a server may send old frames, back to its last key frame
+BURST_SECONDS = 0.3  # in which a playlist's part arrives, of which the last frame is wanted
 HELD_PACKETS = 256  # without a key frame, after which they are decoded whether wanted or not
 
 _TIMED_FORMATS = ("rtsp", "mpegts", "flv", "live_flv")  # in which the camera stamps each packet
@@ -47,7 +48,9 @@ class StreamFeed(Feed):
         super().__init__(camera, news)
         self._is_file = not camera.is_address and Path(camera.source).is_file()
         self._is_live = False  # whether it is a stream, rather than a file or snapshots
-        self._turns, self._turn_at = Turns(camera.rate), math.inf  # of a turn that lacks its frame
+        self._comes_in_bursts = False  # whether a packet's arrival says nothing about its age
+        self._turns = Turns(camera.interval)
+        self._turn_at = math.inf  # the time of a turn that still lacks its frame
         self._holding, self._decoding = Lock(), Lock()
         self._packets: list[tuple[Packet, float]] = []
         self._skipped = False  # whether packets before those were never decoded
@@ -97,7 +100,7 @@ class StreamFeed(Feed):
 
     def _read_snapshot(self, snapshot: Snapshot, asked_at: float) -> float:
         """Return the seconds from this request to the next."""
-        interval = 1 / self._camera.rate
+        interval = self._camera.interval
         self._patience = max(self._camera.timeout, 2 * interval)
         try:
             if snapshot.age > self._patience:
@@ -135,7 +138,7 @@ class StreamFeed(Feed):
         """Receive a live stream. Return when it should be opened again at once."""
         timing, is_timed = Timing(), container.format.name in _TIMED_FORMATS
         opened_at = heard_at = time.monotonic()
-        opening = 0 if container.format.name == "hls" else OPENING_SECONDS
+        self._comes_in_bursts = not (is_timed or stream.codec_context.codec.intra_only)
         after_gap: tuple[Packet, float] | None = None
         for packet in container.demux():  # Sound too, or it would hide that the video has died.
             now = time.monotonic()
@@ -163,22 +166,32 @@ class StreamFeed(Feed):
             if timing.has_gap and not packet.is_keyframe:
                 after_gap = packet, now - timing.delay
             else:
-                self._hold(packet, now - timing.delay, may_offer=now - opened_at >= opening)
+                self._hold(packet, now - timing.delay, may_offer=now - opened_at >= OPENING_SECONDS)
         raise Unreadable("it ended the stream")
 
     def _hold(self, packet: Packet, arrived: float, *, may_offer: bool = True) -> None:
+        assert self._decoder is not None
+        is_key = packet.is_keyframe and self._decoder.has_whole_keys
         with self._holding:
-            if packet.is_keyframe:
+            if is_key:
                 self._packets, self._skipped = [], self._skipped or bool(self._packets)
             self._packets.append((packet, arrived))
         # Even if nobody takes frames, one is decoded now and then to see that they are good.
-        check_after = self._patience / (4 if packet.is_keyframe else 2)
+        check_after = self._patience / (4 if is_key else 2)
         if time.monotonic() - self._good_at > check_after or len(self._packets) > HELD_PACKETS:
             self._catch_up()
-        if self._turns.is_due(arrived, packet.is_keyframe, self.is_calm):
-            self._turn_at = arrived
+        may_skip = self.is_calm and not self._camera.rate  # A rate that the user set is kept.
+        if self._turns.is_due(arrived, is_key, may_skip):
+            if self._comes_in_bursts:
+                Timer(BURST_SECONDS, self._begin_turn).start()
+            else:
+                self._turn_at = arrived
         if self._turn_at < math.inf and may_offer:
             self._offer()
+
+    def _begin_turn(self) -> None:
+        self._turn_at = time.monotonic()
+        self._offer()
 
     def _catch_up(self, until: float = math.inf) -> None:
         """Decode the packets that are held, if they had arrived by that time."""
@@ -191,6 +204,7 @@ class StreamFeed(Feed):
                 return
             if skipped:
                 decoder.restart()
+                self._newest = None  # It is seconds old, and the key frame may be held back.
             for packet, arrived in packets:
                 dropped = decoder.dropped
                 for shown in decoder.decode(packet):

@@ -7,7 +7,7 @@ BEHIND_SECONDS = 2.0  # A stream that stays this far behind for this long is ope
 # long, and this many times the step before it.
 GAP_SECONDS, GAP_STEPS = 0.4, 4
 SLACK_SECONDS = 0.08  # by which a frame may miss its time
-CALM_SECONDS = 0.5  # the further time, at most, for which a calm camera waits for a key frame
+PULL = 0.01  # the share by which the turns may speed up or slow down, to meet the key frames
 
 
 class Timing:
@@ -36,28 +36,42 @@ class Timing:
 
 
 class Turns:
-    """Picks frames at a rate, and in step with the key frames, where decoding costs least.
+    """Picks frames at a rate, and prefers key frames, which cost the least to decode.
 
-    A frame needs all frames since the last key frame to be decoded. So the frames between the last
-    turn and the next key frame cost nothing, and a turn waits for a key frame that is due soon.
+    Any other frame needs all frames since the last key frame to be decoded. So a turn moves to a
+    key frame that is up to half an interval away. The turns keep their beat, and so their rate.
 
-    >>> turns = Turns(rate=1)
-    >>> [n / 25 for n in range(175) if turns.is_due(n / 25, n % 50 == 0, is_calm=n > 100)]
-    [0.0, 0.92, 1.92, 2.92, 4.0, 6.0]
+    >>> turns = Turns(interval=1)
+    >>> [n / 25 for n in range(150) if turns.is_due(n / 25, is_key=n % 20 == 0)]
+    [0.0, 0.8, 1.6, 3.2, 4.0, 4.8, 5.6]
     """
 
-    def __init__(self, rate: float) -> None:
-        self._interval = 1 / rate
-        self._due = self._key_at = self._next_key_at = -math.inf
+    def __init__(self, interval: float) -> None:
+        self._interval = interval
+        self._due = self._key_at = -math.inf
+        self._key_interval = math.inf
 
-    def is_due(self, moment: float, is_key: bool, is_calm: bool) -> bool:
-        """Return whether the frame of this moment gets a turn."""
-        wait = self._interval - 2 * SLACK_SECONDS + is_calm * min(self._interval / 2, CALM_SECONDS)
+    def is_due(self, moment: float, is_key: bool, may_skip: bool = False) -> bool:
+        """Return whether the frame of this moment gets a turn.
+
+        With `may_skip`, a whole turn may be left out to wait for a key frame.
+        """
+        half, late = self._interval / 2, moment - self._due
         if is_key:
-            self._key_at, self._next_key_at = moment, 2 * moment - self._key_at
-        elif -SLACK_SECONDS < self._next_key_at - moment < wait:
+            self._key_at, self._key_interval = moment, moment - self._key_at
+        elif self._key_at == -math.inf:  # No frame can be decoded before the first key frame.
             return False
-        if moment < self._due - is_key * 2 * SLACK_SECONDS:
+        else:
+            to_next_key = self._key_at + self._key_interval - moment
+            longest_wait = half + may_skip * self._interval
+            if to_next_key > -SLACK_SECONDS and late + max(to_next_key, 0) < longest_wait:
+                return False
+        if late < -SLACK_SECONDS - is_key * min(half, self._key_interval / 2):
             return False
-        self._due = max(self._due, moment - SLACK_SECONDS) + self._interval
+        if late > self._interval + half or (may_skip and late > half):
+            self._due = moment  # Turns that were missed are not made up for.
+        elif is_key:
+            pull = PULL * self._interval
+            self._due += min(max(late, -pull), pull)
+        self._due = max(self._due, moment - half) + self._interval
         return True
