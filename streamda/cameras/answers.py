@@ -1,4 +1,4 @@
-"""Gets each frame its answers and steady states, and runs the backbone only where it must."""
+"""Answers a frame's regions, and runs the backbone only on those that have changed."""
 
 import time
 from datetime import datetime, timedelta
@@ -38,7 +38,7 @@ class Tracker:
         self._name, self._max_ages = name, [each.max_age for each in settings.values()]
         self._states = {region: SteadyState(each) for region, each in settings.items()}
         self._since: dict[str, datetime] = {}
-        self._layout: object = None  # for which the change detector was made
+        self._layout: object = None  # the size, boxes and backbone that the detector was made for
         self._vectors: dict[str, Matrix] = {}
         self._refs: dict[str, str] = {}
         self.served: Served | None = None
@@ -51,9 +51,9 @@ class Tracker:
     def look(
         self, frame: Frame, boxes: dict[str, Pixels], served: Served | None
     ) -> dict[str, Image.Image]:
-        """Return the crops that need a new vector, and embed them for the model that is `served`.
+        """Crop the regions that need a new vector, embed them for `served`, and return the crops.
 
-        A region whose state is in doubt needs one too, since noise may be all that changed.
+        A region whose state is in doubt gets a new vector too, since noise may have misled it.
         """
         layout = frame.size, boxes, served and served.backbone
         if layout != self._layout:
@@ -78,7 +78,7 @@ class Tracker:
         self._refs |= shot.refs
         refs = list(shot.refs.values())
         answers = self._ask(client, follower, list(shot.crops), refs) if refs else {}
-        # Kept vectors go to the daemon too. That shows a new model, and a daemon that is away.
+        # Unchanged regions are sent too, so that a new model or an absent daemon shows at once.
         if kept := [region for region in self._states if region not in shot.crops]:
             answers |= self._ask(client, follower, kept)
 

@@ -1,4 +1,4 @@
-"""Takes each camera's frames, in turn if the machine is slow, and keeps the camera's report."""
+"""Takes the cameras' frames as fast as the machine allows, and reports each camera's problems."""
 
 import time
 from collections.abc import Generator, Mapping, Sequence
@@ -39,7 +39,7 @@ class Watched:
         self._config, self._outputs = config, outputs
         self._moves = MoveDetector(camera, view_folder(config, name)) if camera.fixed else None
         self._fault: str | None = None  # why its last frame could not be cut into crops
-        self._dropped = 0  # frames that the outputs have been told of
+        self._dropped = 0  # the dropped frames that the outputs have already counted
 
     def shoot(self, served: Served | None) -> Shot | None:
         """Take the newest frame, and crop and embed the regions that need a new answer."""
@@ -51,7 +51,7 @@ class Watched:
             return None
 
     def check(self) -> None:
-        """Tell the outputs of dropped frames, and of a camera that gives no good ones."""
+        """Count the feed's dropped frames, and report the camera if it has gone offline."""
         if frames := self.feed.dropped - self._dropped:
             self._dropped += frames
             for output in self._outputs:
@@ -68,6 +68,7 @@ class Watched:
             self._report(None, None)
 
     def unanswered(self, cause: str) -> None:
+        """Report that the last frame has got no answers, and why."""
         self.tracker.start_over()
         self._report("unanswered", cause)
 
@@ -77,7 +78,7 @@ class Watched:
             self._camera = replace(self._config.cameras[self.name], regions=regions)
         if not (frame := self.feed.take()):
             return None
-        boxes, self._fault = place_regions(self._camera, frame.size), None
+        boxes, self._fault = place_regions(self.name, self._camera, frame.size), None
         moment = datetime.now(UTC) - timedelta(seconds=time.monotonic() - frame.arrived)
         if self._moves:
             self._moves.look(frame, boxes, moment.timestamp())
@@ -113,7 +114,7 @@ class Watched:
 
 
 def _folder_ref(frame: Frame, box: Pixels) -> str | None:
-    """Name a region within the camera's own folder, or return None if no ref can.
+    """Return a ref to a region of a picture in the camera's own folder, or None if there is none.
 
     The checksum keeps a review from showing a later picture of the same name.
     """

@@ -24,7 +24,9 @@ _DOWN, _ACROSS = (_CELLS + np.random.default_rng(0).random((2, GRID**2, SAMPLES)
 
 
 class ChangeDetector:
-    """`boxes` are in shares of the frame. A region is due after its `max_age` in any case.
+    """Says which regions are due for the backbone: those that changed, or are `max_age` old.
+
+    `boxes` are in shares of the frame.
 
     A frame is compared with the one in which the region was last due, and not with the frame
     before, so that a slow change adds up. After a change, the region is due twice more as it
@@ -40,7 +42,7 @@ class ChangeDetector:
 
     @property
     def is_calm(self) -> bool:
-        """Whether every region may skip frames, and none has changed in the last one."""
+        """Whether no region changed in the last frame, and all may skip the backbone."""
         return bool(self._quiet.all() and self._max_age.all())
 
     def due(

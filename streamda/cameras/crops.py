@@ -25,7 +25,7 @@ from streamda.wire.messages import Refusal
 
 LONGEST_SIDE = 640
 WAITING_FRAMES = 32  # for a slow disk, after which crops are dropped
-LEFT_BY_A_SWEEP = 0.9  # of a camera's share
+LEFT_BY_A_SWEEP = 0.9  # A full share is cut down to this part of its size.
 THUMBNAIL, REMEMBERED = (8, 8), 256  # A crop is compared with so many of its region's thumbnails.
 COPY_LEVELS = 12  # If no pixel of one differs by so many grey levels, the crop is a copy.
 COPIES = 128  # that are written before the daemon is asked which of them it still needs
@@ -37,7 +37,7 @@ WRITABLE, LABELLED = 0o640, 0o440  # The folder may be open to all. Its group ma
 class CropStore:
     """Gives each camera an equal share of a folder, which a thread writes to.
 
-    `client` says which crops have labels. Without its answer, a full share takes no more crops.
+    `client` asks the daemon which crops have labels. If it cannot, a full share takes no more.
     """
 
     def __init__(self, settings: Crops, cameras: Collection[str], client: Client | None) -> None:
@@ -59,7 +59,7 @@ class CropStore:
     def add(
         self, camera: str, refs: Iterable[str], crops: Iterable[Image.Image], *, sent: bool = True
     ) -> None:
-        """Unless their refs were `sent` to a daemon, only distinct crops are written."""
+        """Queue crops for the disk. A copy is written only if its ref was `sent` to a daemon."""
         try:
             if small := dict(zip(refs, map(_small, crops), strict=True)):
                 self._waiting.put_nowait((camera, small, sent))
@@ -108,7 +108,7 @@ class _Share:
             self._copies = [path for path in self._copies if path.name in wanted]
 
     def _novelty(self, ref: str, crop: Image.Image) -> int:
-        """Return the grey levels by which it differs from the most similar crop, 0 for a copy."""
+        """Return the grey levels between a crop and the most similar one, or 0 for a copy."""
         if raw.is_raw(crop) and (own := raw.measure([crop])):
             low, high = self._range or own
             self._range = min(low, own[0]), max(high, own[1])

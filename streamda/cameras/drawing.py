@@ -1,4 +1,4 @@
-"""Each camera's regions on one of its frames, for a person to check."""
+"""Draws each camera's regions on one of its frames, so that a person can check them."""
 
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
@@ -27,7 +27,7 @@ def _draw(folder: Path, name: str, camera: Camera) -> tuple[str, bool]:
         return f"{name}: no frame, since {error}", False
     path = private(folder / f"{slug(name)}.regions.jpg")
     try:
-        boxes = place_regions(camera, picture.size)
+        boxes = place_regions(name, camera, picture.size)
     except Unreadable as error:
         draw(picture, camera.regions).save(path, quality=90)
         return f"{name}: {path}, but {error}", False

@@ -1,4 +1,4 @@
-"""Keeps each camera on its model's backbone, its labels usable, and its status in the daemon."""
+"""Fetches new backbones, embeds labelled crops again for them, and sends the cameras' reports."""
 
 import time
 from collections.abc import Callable, Iterable
@@ -63,7 +63,7 @@ def embed_again(
 
 
 class Follower(Output):
-    """A thread does all the talking to the daemon for which no frame should wait."""
+    """Talks to the daemon on a thread of its own, so that no frame waits for it."""
 
     def __init__(self, config: Config, client: Client) -> None:
         self._config, self._client = config, client
@@ -96,6 +96,7 @@ class Follower(Output):
         self._reports[camera] = report
 
     def look_soon(self) -> None:
+        """Ask the daemon for its models now, rather than at the next regular time."""
         self._look_at = self._retry_at
 
     def close(self) -> None:

@@ -1,4 +1,4 @@
-"""What `watch` has written of a camera that was retired or renamed: crops, results and topics."""
+"""Deletes or renames the crops, results and topics of a camera that was retired or renamed."""
 
 from collections.abc import Iterator
 from contextlib import suppress
@@ -15,9 +15,10 @@ from streamda.wire.messages import check_stream_name
 
 
 def tidy(config: Config, camera: str, new: str | None) -> Iterator[str]:
-    """Move all of it to the `new` name, or delete it. It can be repeated after a failure.
+    """Move a camera's crops and results to the `new` name, or delete them if there is none.
 
-    Yields a line about each step. Topics are deleted either way, since `watch` sends new ones.
+    Yields a line about each step, and can be repeated after a failure. Topics are deleted either
+    way, since `watch` sends new ones.
     """
     folder = view_folder(config, check_stream_name(camera))
     if new is None:

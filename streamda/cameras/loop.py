@@ -1,4 +1,4 @@
-"""The life of a frame: its regions go through the backbone to the daemon, and answers go out."""
+"""The main loop of `watch`, which sends regions to the daemon and its answers to the outputs."""
 
 import math
 import time
@@ -28,7 +28,7 @@ def watch(
     stopping: Event,
     others: Sequence[Output] = (),
 ) -> None:
-    """Answer the cameras until `stopping` is set. The `others` get results too."""
+    """Answer the cameras until `stopping` is set. `others` are outputs beside the file's."""
     with ExitStack() as stack:
         # Each thread has a client of its own, so that its questions delay no frame.
         clients = (stack.enter_context(connect()) for _ in range(3))
@@ -57,7 +57,7 @@ def watch(
             try:
                 if not camera.tracker.served:
                     cause = _NO_BACKBONE
-                elif shot.frame.arrived < away_at:  # One time-out tells for all frames that waited.
+                elif shot.frame.arrived < away_at:  # It waited while another frame timed out.
                     cause = away
                 else:
                     results, changes = camera.tracker.answer(shot, client, follower)

@@ -30,9 +30,10 @@ _ATTRIBUTES = "{{ {'since': value_json.since, 'confidence': value_json.confidenc
 
 
 class Publisher(Output):
-    """States are retained, and no message is queued for a broker that is away.
+    """Publishes the regions' states and the cameras' availability as retained messages.
 
-    The newest one of each topic is kept instead, and sent again whenever the broker is back.
+    Nothing is queued for a broker that is away. The newest message of each topic is kept instead,
+    and is sent again whenever the broker is back.
     """
 
     def __init__(self, settings: Mqtt, regions: Mapping[str, Sequence[str]]) -> None:
@@ -141,7 +142,10 @@ class Publisher(Output):
             return candidates - states - self._newest.keys()
 
     def _sensor(self, camera: str, region: str) -> tuple[str, bytes]:
-        """It is a plain text sensor, since an enum would ignore a class that a rollout brings."""
+        """Return the topic and the message by which Home Assistant discovers a region's sensor.
+
+        It is a plain text sensor, since an enum would ignore a class that a rollout brings.
+        """
         node, state = _node(self._settings, camera), self._topic(camera, region, "state")
         sensor = {
             "name": region,
@@ -225,11 +229,9 @@ def _wait(client: Client, is_done: Callable[[], bool], cause_of_silence: str) ->
 
 
 def _new_client(settings: Mqtt) -> Client:
-    """With an id, a reconnect ends the old connection, whose will would otherwise come later."""
-    client, url = (
-        Client(CallbackAPIVersion.VERSION2, f"streamda{secrets.token_hex(7)}"),
-        settings.url,
-    )
+    # With an id, a reconnect ends the old connection, whose will would otherwise come later.
+    client = Client(CallbackAPIVersion.VERSION2, f"streamda{secrets.token_hex(7)}")
+    url = settings.url
     if url.username:
         client.username_pw_set(unquote(url.username), url.password and unquote(url.password))
     if url.scheme == "mqtts":

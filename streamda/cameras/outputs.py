@@ -50,7 +50,7 @@ class Output:
 
 
 class JsonLines(Output):
-    """The file is opened for each frame, so that it can be rotated or removed at any time."""
+    """Prints results, or appends them to a file, which may be rotated or removed at any time."""
 
     def __init__(self, path: Path | None) -> None:
         self._path, self._failing = path, False
@@ -74,6 +74,8 @@ class JsonLines(Output):
 
 
 class Metrics(Output):
+    """Serves each camera's state and counts to Prometheus."""
+
     def __init__(self, address: str, cameras: Collection[str]) -> None:
         registry = CollectorRegistry()
 

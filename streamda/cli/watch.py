@@ -22,7 +22,7 @@ def watch(
         list[str] | None, option("--forget ID", "Only delete a camera's crops, results and topics.")
     ] = None,
     rename: Annotated[
-        tuple[str, str] | None, option("--rename OLD NEW", "Only move its crops and results.")
+        tuple[str, str] | None, option("--rename OLD NEW", "Only rename a camera's files.")
     ] = None,
     realign: Annotated[
         str | None, option("--realign ID", "Only move the regions of a camera that has moved.")

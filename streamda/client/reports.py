@@ -81,7 +81,7 @@ CONDITIONS = (
 )
 ADVICE = {
     "error": "Learning has failed, so the source model answers. Reset the stream.",
-    "offline": "It gives no pictures: {cause}. Check its power, its network and its address.",
+    "offline": "It gives no usable pictures: {cause}. Check the camera and its settings.",
     "unanswered": "Its frames get no answers: {cause}. Check the daemon.",
     "silent": "It has sent nothing. Check the camera, and the program that sends for it.",
     "blind": "It sees nothing. Check the lens and the light; labels will not help.",

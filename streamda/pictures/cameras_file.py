@@ -1,4 +1,4 @@
-"""The cameras' file. No message from here quotes an address, which may hold a password."""
+"""Reads cameras.toml. No message from here quotes an address, which may hold a password."""
 
 import os
 import re
@@ -220,7 +220,7 @@ def _fill_in(address: str) -> str:
 
 
 def _check_address(address: str) -> None:
-    """A password with /, ? or # would end the address early, and the user be called as a host."""
+    """Refuse an address that a password's /, ? or # cuts short, making the user name its host."""
     with suppress(ValueError):
         url = urlsplit(address)
         if url.hostname and url.port != 0 and "@" not in url.fragment:

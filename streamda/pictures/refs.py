@@ -1,4 +1,4 @@
-"""From a ref, which any camera may have written, to a picture under one folder."""
+"""Finds the picture that a ref names under one folder. Any camera may have written the ref."""
 
 import re
 from collections.abc import Callable
@@ -67,7 +67,7 @@ class PictureFolder:
         return None
 
     def read_kept(self, stream: str, row: KeptPicture) -> Image.Image | None:
-        """A camera that reuses refs may have put another picture in the labelled one's place."""
+        """Return a kept row's picture, unless a camera that reuses refs has replaced it since."""
         may_differ = row.ref_reused and not is_crop(row.ref)
         return self.read(stream, row.ref, before=row.time or 0 if may_differ else inf)
 
@@ -99,7 +99,7 @@ class PictureFolder:
         return f"{path} cannot be shown: {self.damaged.get(file, 'the ref names no picture in it')}"
 
     def _find(self, stream: str, path: str) -> Path:
-        """The stream's own subfolder comes first, since cameras often name their files alike."""
+        """Look in the stream's own subfolder first, since cameras often name their files alike."""
         for candidate in (Path(stream, path), path, under_camera(path, stream)):
             with suppress(OSError):  # a stream's name may be too long for a folder's
                 file = (self._folder / candidate).resolve()

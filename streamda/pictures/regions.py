@@ -31,7 +31,7 @@ def check_box(box: Box) -> None:
 
 
 def fragment(box: Box) -> str:
-    """The region as a media fragment, by which a ref says what to show of a picture."""
+    """Return the region as a media fragment, by which a ref names a part of a picture."""
     left, top, right, bottom = box
     unit, scale = ("percent:", 100) if max(box) <= 1 else ("", 1)
     sides = left, top, right - left, bottom - top

@@ -24,7 +24,7 @@ def open_container(source: Any, options: dict[str, str], **more: Any) -> InputCo
 
 
 def open_file(path: Path) -> InputContainer:
-    """A playlist under a video's name must not make FFmpeg call other machines."""
+    """Open a video file. If it is really a playlist, FFmpeg may not call other machines."""
     try:
         options = {**LIMITS, "protocol_whitelist": "file"}
         return open_container(f"file:{path}", options)

@@ -64,9 +64,21 @@ def test_a_camera_is_calm_only_while_its_regions_may_be_skipped(tmp_path, watche
 def test_two_channels_of_one_recorder_have_a_frame_size_each():
     def boxes(channel, size):
         source = f"rtsp://recorder.example/cam?channel={channel}&key=secret"
-        return place_regions(Camera(source, regions={"door": (0, 0, 50, 50)}), size)
+        return place_regions(
+            f"channel-{channel}", Camera(source, regions={"door": (0, 0, 50, 50)}), size
+        )
 
     assert boxes(1, (640, 480)) == boxes(2, (1280, 960))
+
+
+def test_unchanged_regions_keep_their_frame_size_at_a_new_address_and_under_a_new_name():
+    def boxes(name, host, size):
+        camera = Camera(f"rtsp://{host}.example/main", regions={"door": (0, 0, 60, 50)})
+        return place_regions(name, camera, size)
+
+    assert boxes("gate", "old", (640, 480)) == {"door": (0, 0, 60, 50)}
+    assert boxes("gate", "new", (1280, 960)) == {"door": (0, 0, 120, 100)}
+    assert boxes("north-gate", "new", (1280, 960)) == {"door": (0, 0, 120, 100)}
 
 
 @pytest.mark.parametrize("regions", [{}, {"bay": (8, 8, 40, 40)}])

@@ -21,6 +21,7 @@ from harness.daemons import wait_for
 from harness.pictures import write_video
 from streamda.cameras.feeds import connecting, first_frame, open_feed
 from streamda.cameras.feeds import feed as feed_module
+from streamda.cameras.feeds.stream import StreamFeed
 from streamda.cameras.feeds.timing import Timing, Turns
 from streamda.pictures import folders
 from streamda.pictures.cameras_file import Camera, resolved
@@ -59,6 +60,16 @@ def started(monkeypatch):
     yield start
     for feed in running:
         feed.stop()
+
+
+@contextmanager
+def fed_by_hand(path, rate, frames, key_every, **options):
+    """Yield a feed without a thread, and packets for it. Their picture turns bright at frame 20."""
+    write_video(path, ([grey(10)] * 20 + [grey(200)] * frames)[:frames], 10, key_every, **options)
+    feed = StreamFeed(Camera(str(path), rate, timeout=1000), Event())
+    with av.open(path) as container:
+        feed._decoder = Decoder(container.streams.video[0])
+        yield feed, [packet for packet in container.demux() if packet.size]
 
 
 def streaming(packet_at, rate=20, sound=False):
@@ -116,36 +127,83 @@ def test_frames_between_key_frames_are_not_decoded_if_those_suffice(tmp_path, st
     assert len(decoded) < 250
 
 
-@pytest.mark.parametrize("is_calm", [False, True])
-@pytest.mark.parametrize("key_every", [1, 12, 25, 37, 50, 100, 10**6])
+@pytest.mark.parametrize("keys", [1, 12, 24, 25, 37, 50, 300, 10**6, "irregular"])
 @pytest.mark.parametrize("rate", [0.2, 0.5, 1, 2, 10, 20])
-def test_turns_never_exceed_the_rate_and_wait_for_a_key_frame_only_briefly(
-    rate, key_every, is_calm
-):
-    turns, moments = Turns(rate), np.arange(5000) / 25
+def test_turns_keep_their_rate_whenever_key_frames_come(rate, keys):
+    turns, rng = Turns(1 / rate), np.random.default_rng(0)
+    is_key = rng.random(5000) < 0.02 if keys == "irregular" else np.arange(5000) % keys == 0
+    is_key[0], moments = True, np.arange(5000) / 25 + rng.normal(0, 0.005, 5000)
 
-    taken = [x for n, x in enumerate(moments) if turns.is_due(x, n % key_every == 0, is_calm)]
+    frames = zip(moments.tolist(), is_key.tolist(), strict=True)
+    taken = [moment for moment, key in frames if turns.is_due(moment, key)]
 
-    assert len(taken) <= 200.2 * rate + 1
-    assert np.diff([*taken, 200]).max() <= 2 / rate + 0.5 * is_calm
-
-
-@pytest.mark.parametrize("first", range(25))
-def test_turns_settle_on_the_key_frames_wherever_they_begin(first):
-    turns = Turns(rate=1)
-
-    taken = [n for n in range(first, 500) if turns.is_due(n / 25, n % 25 == 0, is_calm=False)]
-
-    assert taken[-10:] == list(range(250, 500, 25))
+    assert len(taken) == pytest.approx(200 * rate, rel=0.015, abs=1)
+    assert np.diff([*taken, 200]).max() <= 2 / rate + 0.2
 
 
-@pytest.mark.parametrize(("is_calm", "expected"), [(False, [0, 23]), (True, [0])])
-def test_turns_leave_the_frames_before_a_key_frame_undecoded(is_calm, expected):
-    turns = Turns(rate=1)
+def test_turns_settle_on_key_frames_that_come_out_of_step():
+    turns, is_key = Turns(1), lambda n: n == 0 or n % 25 == 12
 
-    taken = [n for n in range(1000) if turns.is_due(n / 25, n % 50 == 0, is_calm)]
+    taken = [n for n in range(500) if turns.is_due(n / 25, is_key(n))]
 
-    assert taken[-len(expected) :] == pytest.approx(950 + np.array(expected), abs=1)
+    assert taken[-10:] == list(range(262, 500, 25))
+
+
+@pytest.mark.parametrize(("key_every", "longest"), [(25, 1), (50, 2), (60, 2.4), (300, 2.5)])
+def test_turns_that_may_be_skipped_wait_for_a_key_frame_only_briefly(key_every, longest):
+    turns = Turns(1)
+
+    taken = [n for n in range(3000) if turns.is_due(n / 25, n % key_every == 0, may_skip=True)]
+
+    assert np.diff(taken[6:]).max() / 25 <= longest
+    assert key_every > 60 or set(np.diff(taken[6:])) == {key_every}
+
+
+@pytest.mark.parametrize(("rate", "expected"), [(None, [0, 1, 2, 4, 6]), (1, range(7))])
+def test_only_a_calm_camera_without_a_rate_skips_turns(tmp_path, rate, expected):
+    began, turns = time.monotonic() + 1000, []  # No frame is late, however slow the test is.
+
+    with fed_by_hand(tmp_path / "a.mp4", rate, 65, 20) as (feed, packets):
+        feed.is_calm = True
+        for number, packet in enumerate(packets):
+            feed._hold(packet, began + number / 10)
+            if feed.fresh:
+                turns.append(round(feed.take().arrived - began))
+
+    assert turns == list(expected)
+
+
+def test_an_old_frame_does_not_stand_in_for_a_key_frame_that_the_decoder_holds_back(tmp_path):
+    with fed_by_hand(tmp_path / "a.mp4", 1000, 24, 20, bf="2", b_strategy="0") as (feed, packets):
+        for number, packet in enumerate(packets):
+            feed._hold(packet, time.monotonic())
+            if number == 8:
+                feed._catch_up()  # as the feed does now and then, to see that the frames are good
+            elif number >= 20 and (frame := feed.take()):
+                break
+
+    assert level_of(frame) == 200
+
+
+def test_a_stream_with_intra_refresh_is_decoded_without_a_break(tmp_path):
+    """Its key frames do not stand alone, so a decoder that skips to one gives nothing for long."""
+    options, frames = {"intra-refresh": "1"}, []
+
+    with fed_by_hand(tmp_path / "a.mp4", 1000, 100, 10, **options) as (feed, packets):
+        for number, packet in enumerate(packets):
+            feed._hold(packet, time.monotonic())
+            if number % 4 == 0:
+                frames.append(feed.take())
+
+    assert all(frames[-12:])
+
+
+def test_a_playlist_gives_the_last_frames_of_its_newest_part(tmp_path, started):
+    part = write_video(tmp_path / "a.ts", [grey(10)] * 10 + [grey(200)] * 10, 10, 100).read_bytes()
+    playlist = b"#EXTM3U\n#EXT-X-TARGETDURATION:9\n#EXTINF:9,\npart.ts\n"
+
+    with web_camera(lambda r: r.reply(part if "part" in r.path else playlist)) as address:
+        assert level_of(first_frame(Camera(address))) == 200
 
 
 @pytest.mark.parametrize("has_length", [True, False])
@@ -331,6 +389,21 @@ def test_a_folder_gives_its_newest_picture_once_that_is_whole(tmp_path, started)
 
     (tmp_path / "day/late.jpg").write_bytes(whole)
     assert level_of(wait_for(feed.take)) == 200
+
+
+def test_a_picture_that_is_still_being_written_is_not_counted_as_dropped(
+    tmp_path, started, monkeypatch
+):
+    def look(folder):
+        (folder / "latest.jpg").write_bytes(whole[: next(sizes)])
+        return contents(folder)
+
+    whole, sizes, contents = jpeg(grey(200)), count(700, 200), folders.contents
+    monkeypatch.setattr(folders, "contents", look)
+    feed = started(tmp_path, rate=50)
+
+    assert level_of(wait_for(feed.take)) == 200
+    assert not feed.dropped
 
 
 def test_a_folder_is_online_only_while_pictures_arrive(tmp_path, started):

@@ -119,7 +119,7 @@ def test_an_offline_or_moved_camera_shows_its_cause_and_its_frames(browser, yard
         "report", camera, camera=CameraReport("offline", "<i>no route</i>", since)
     )
     browser.open(yard.link_to("overview", camera=camera))
-    browser.wait_for_text(".trouble", "<i>no route</i>. Check its power")
+    browser.wait_for_text(".trouble", "<i>no route</i>. Check the camera")
     assert browser.each(".trouble time", "node.title") == ["2 hours ago"]
 
     (folder := yard.pictures / slug(camera)).mkdir()

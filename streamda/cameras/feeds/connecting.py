@@ -25,7 +25,7 @@ _TLS_PORTS = {"rtsps": 322, "rtmps": 443}
 
 
 def tls_context(camera: Camera) -> ssl.SSLContext:
-    """A pinned certificate is trusted whatever host it names, since cameras rarely name theirs."""
+    """Return a context that trusts the camera's CA, or its pinned certificate for any host."""
     context = ssl.create_default_context(cafile=camera.certificate or camera.ca)
     context.verify_flags = ssl.VERIFY_X509_PARTIAL_CHAIN
     context.check_hostname = not camera.certificate

@@ -1,4 +1,4 @@
-"""What all feeds share: the thread, the calls after a failure, and when a camera is offline."""
+"""The base of all feeds, which retries after a failure and knows when a camera is offline."""
 
 import socket
 import ssl
@@ -43,7 +43,7 @@ class Feed(ABC):
         self.fresh = False  # whether a frame is on offer
         self.ended = False
         self.dropped = 0  # frames that were damaged, built on a damaged one, or too late
-        self.is_calm = False  # The taker sets this while nothing changes in the frames.
+        self.is_calm = False  # The caller sets this while nothing changes in the frames.
         self._camera, self._news, self._stopping = camera, news, Event()
         self._patience = camera.timeout  # the seconds that may pass between two good frames
         self._good_at = time.monotonic()  # when the last good frame arrived

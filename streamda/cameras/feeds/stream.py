@@ -21,9 +21,9 @@ from streamda.pictures.decoding import LIMITS, Decoder, Frame, Packet, Still
 from streamda.pictures.stills import Unreadable
 
 STALE_SECONDS = 3.0  # the age at which a frame of a live stream is no longer worth an answer
-LATE_SECONDS = 0.5  # For so long, the frame of a turn serves, and newer ones need no decoding.
+LATE_SECONDS = 0.5  # Until a turn's frame is so old, newer frames are not decoded in its place.
 OPENING_SECONDS = 0.2  # in which a server may send old frames, back to its last key frame
-BURST_SECONDS = 0.3  # in which a playlist's part arrives, of which the last frame is wanted
+BURST_SECONDS = 0.3  # the wait for the rest of a playlist's part, whose last frame is wanted
 HELD_PACKETS = 256  # without a key frame, after which they are decoded whether wanted or not
 
 _TIMED_FORMATS = ("rtsp", "mpegts", "flv", "live_flv")  # in which the camera stamps each packet
@@ -38,7 +38,7 @@ _OPTIONS = {
 
 
 class StreamFeed(Feed):
-    """Its thread reads packets, and keeps those since the last key frame.
+    """Reads packets on its thread, and keeps those since the last key frame.
 
     Decoding waits until a frame is taken. So a busy machine drops whole stretches of video at no
     cost, where a thread that decoded it all would fall behind and leave them in the socket.

@@ -11,7 +11,7 @@ PULL = 0.01  # the share by which the turns may speed up or slow down, to meet t
 
 
 class Timing:
-    """After a stall, or over a slow link, packets that arrive now were taken long ago."""
+    """Measures how late packets arrive, as after a stall, and notices gaps between them."""
 
     def __init__(self) -> None:
         self.delay = 0.0  # of the last packet, in seconds more than the least that any has had
@@ -70,7 +70,7 @@ class Turns:
             return False
         if late > self._interval + half or (may_skip and late > half):
             self._due = moment  # Turns that were missed are not made up for.
-        elif is_key:
+        elif is_key and self._key_interval > self._interval + half:
             pull = PULL * self._interval
             self._due += min(max(late, -pull), pull)
         self._due = max(self._due, moment - half) + self._interval
