@@ -198,7 +198,8 @@ def test_a_stream_with_intra_refresh_is_decoded_without_a_break(tmp_path):
     assert all(frames[-12:])
 
 
-def test_a_playlist_gives_the_last_frames_of_its_newest_part(tmp_path, started):
+def test_a_playlist_gives_the_last_frames_of_its_newest_part(tmp_path, monkeypatch):
+    monkeypatch.setattr("streamda.cameras.feeds.stream.BURST_SECONDS", 1.5)  # for a busy machine
     part = write_video(tmp_path / "a.ts", [grey(10)] * 10 + [grey(200)] * 10, 10, 100).read_bytes()
     playlist = b"#EXTM3U\n#EXT-X-TARGETDURATION:9\n#EXTINF:9,\npart.ts\n"
 

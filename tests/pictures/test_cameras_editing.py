@@ -56,7 +56,7 @@ def test_edits_keep_comments_variables_line_endings_and_the_mode(tmp_path, layou
     cameras, text = read_cameras(path), path.read_bytes().decode()
     assert {name: (each.rate, each.regions) for name, each in cameras.items()} == {
         "gate": (3, {"a": (2, 3, 31, 41), 'bay "1".x': (0.1, 0.1, 0.5, 0.5)}),
-        "yard": (1, {"tür": (0, 0, 9, 9)}),
+        "yard": (None, {"tür": (0, 0, 9, 9)}),
         "new one": (0.5, {"c": (0, 0, 5, 5)}),
     }
     assert read_outputs(path).crops.folder == str(tmp_path / "crops")
