@@ -25,3 +25,9 @@ def daemon_model(backbone_path, tmp_path_factory):
 def daemon(daemon_model):
     with running_daemon(daemon_model) as running:
         yield running
+
+
+@pytest.fixture(autouse=True)
+def own_cache(tmp_path_factory, monkeypatch):
+    """Cameras of the same name in other tests must not have left their frame sizes and views."""
+    monkeypatch.setenv("STREAMDA_CACHE", str(tmp_path_factory.mktemp("cache")))
