@@ -1,4 +1,4 @@
-"""Reads CSV and its relatives: finds the table among a file's lines, and has pyarrow split it."""
+"""Reads CSV and its relatives: finds the table among a file's lines, and has numpy split it."""
 
 import csv
 from collections.abc import Iterator, Sequence
@@ -6,7 +6,6 @@ from io import BytesIO
 from itertools import chain, dropwhile, islice
 from pathlib import Path
 from statistics import mode
-from typing import Any
 
 import numpy as np
 
@@ -62,22 +61,18 @@ def _find_table(path: Path, header: bool | None, separators: str) -> tuple[Table
 
 def _fill(table: Table, header: list[str], content: bytes) -> None:
     """Give a table its columns: numbers where each cell is a finite one, and otherwise text."""
-    has_hex = b"0x" in content or b"0X" in content  # pyarrow takes an id like 0x1F for an integer.
-    columns: dict[int, Any] = {
-        place: None if has_hex and column.type == "int64" else _converted(column)
-        for place, column in enumerate(_split(content, len(header)))
-    }
-    others = [place for place, column in columns.items() if column is None]
-    columns |= zip(others, _texts(content, len(header), others), strict=True)
+    numbers = _numbers(content)
+    others = [place for place in range(len(header)) if place not in numbers]
+    columns = numbers | dict(zip(others, _texts(content, others), strict=True))
     places: dict[str, int] = {}
-    for place, column in columns.items():
+    for place, column in sorted(columns.items()):
         if header[place] or column.dtype != TEXT or any(column):  # not after a trailing separator
             name = header[place].removeprefix("# ") or f"unnamed column {place + 1}"
             name = name if table.named else str(place + 1)
             if places.setdefault(name, place) != place:
                 raise Unreadable(f"two columns are called {name!r:.60}; rename one")
             table.columns[name] = column
-    table.texts = lambda names: _texts(content, len(header), [places[name] for name in names])
+    table.texts = lambda names: _texts(content, [places[name] for name in names])
 
 
 def _rows(path: Path, separator: str) -> Iterator[tuple[int, str]]:
@@ -112,35 +107,27 @@ def _head(path: Path, separator: str) -> list[list[str]]:
     return [_cells(row) for _, row in islice(_rows(path, separator), _HEAD)]
 
 
-def _split(content: bytes, width: int, as_text: Sequence[int] = ()) -> Any:
-    """Have pyarrow read every column in the type that fits it, or only some columns as text."""
-    import pyarrow.csv
-
-    # A block must hold the longest row. Larger ones are slower.
-    block = min(2**22 + max(map(len, BytesIO(content))), 2**30)
-    names, chosen = list(map(str, range(width))), dict.fromkeys(map(str, as_text), "string")
-    return pyarrow.csv.read_csv(
-        pyarrow.BufferReader(content),
-        pyarrow.csv.ReadOptions(column_names=names, block_size=block, use_threads=False),
-        pyarrow.csv.ParseOptions(delimiter=_GAP, quote_char=False),
-        pyarrow.csv.ConvertOptions(column_types=chosen, include_columns=chosen, null_values=[]),
-        memory_pool=pyarrow.system_memory_pool(),  # so that numpy can use what pyarrow has freed
-    ).columns
+def _split(content: bytes, places: Sequence[int], kind: type) -> Column:
+    """Return the columns at these places, as the rows of an array."""
+    if not places:
+        return np.zeros((0, 0))
+    file = BytesIO(content)
+    return np.loadtxt(file, kind, None, _GAP, usecols=places, ndmin=2, encoding="utf-8").T
 
 
-def _converted(column: Any) -> Any:
-    """Return pyarrow's column as numpy's, or None if it is neither text nor finite numbers."""
-    if column.type == "string":
-        return np.fromiter(map(_text, column.to_pylist()), "T")
-    if column.type not in ("double", "int64"):
-        return None
-    # Unlike to_numpy(), this does not import pandas, which takes as long as a large file does.
-    numbers = np.concatenate(list(map(np.from_dlpack, column.chunks)), dtype=float)
-    return numbers if np.isfinite(numbers).all() else None
+def _numbers(content: bytes) -> dict[int, Column]:
+    """Return the columns of finite numbers by their places, or none if one has a gap or a word."""
+    first = _cells(BytesIO(content).readline().decode())
+    places = np.flatnonzero(np.isfinite(parse(np.array(first, TEXT), "."))).tolist()
+    try:
+        columns = dict(zip(places, _split(content, places, float), strict=True))
+    except ValueError:
+        return {}
+    return {place: column for place, column in columns.items() if np.isfinite(column).all()}
 
 
-def _texts(content: bytes, width: int, places: Sequence[int]) -> list[Column]:
-    return list(map(_converted, _split(content, width, places))) if places else []
+def _texts(content: bytes, places: Sequence[int]) -> list[Column]:
+    return [np.fromiter(map(_text, column), "T") for column in _split(content, places, object)]
 
 
 def _sense(path: Path, separator: str) -> tuple[int, int]:
@@ -184,7 +171,7 @@ def _is_header(first: Column, body: list[bytes], line: int) -> bool:
     second = np.array(_cells(body[0].decode()), TEXT) if body else first
     if not any(map(is_value, first)) and (not body or any(map(is_value, second))):
         return True
-    under = _texts(b"".join(body), len(first), list(words)) if body else []
+    under = _texts(b"".join(body), list(words)) if body else []
     if any(word in column for word, column in zip(words.values(), under, strict=False)):
         return False  # later rows have this class too
     numeric = [is_number(cell) for cell in first]

@@ -37,7 +37,7 @@ def read_table(path: Path, header: bool | None = None, separators: str = ",;\t| 
         with warnings.catch_warnings(action="ignore"):
             table = _READERS[ending](path)
         table.columns = {name: _column(cells) for name, cells in table.columns.items()}
-    except Unreadable:
+    except (Unreadable, ImportError):
         raise
     except Exception as error:  # none of these libraries has one error for a damaged file
         cause = str(error) or "it ends early"
