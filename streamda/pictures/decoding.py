@@ -23,6 +23,8 @@ LIMITS = {"max_pixels": str(MAX_PIXELS)}
 # After damage, frames are held back until this many in a row were whole, because a damaged frame
 # now and then decodes without an error, and damage tends to last.
 PROVING_FRAMES = 4
+# A damaged H.265 key frame passes half of the time, so one that follows skipped frames waits too.
+HEVC_PROVING_FRAMES = 3
 MARKED_AFTER = 6  # frames, by when an H.265 decoder has usually let go of a frame's buffer
 
 _PLANAR = ("yuv420p", "yuvj420p", "yuv422p", "yuvj422p", "yuv444p", "yuvj444p")
@@ -141,6 +143,8 @@ class Decoder:
     def restart(self) -> None:
         """Forget all earlier frames, and wait for a key frame."""
         self.is_waiting, self._unproven = True, []
+        if self._codec == "hevc":
+            self._to_prove = max(self._to_prove, HEVC_PROVING_FRAMES)
         if self._numbers:
             self._numbers.restart()
 

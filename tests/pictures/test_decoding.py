@@ -7,7 +7,7 @@ from PIL import Image
 
 from harness.cameras import encoded, jpeg
 from harness.pictures import write_video
-from streamda.pictures.decoding import Still
+from streamda.pictures.decoding import Decoder, Still
 from streamda.pictures.stills import Unreadable
 from streamda.pictures.video import Video
 
@@ -85,6 +85,18 @@ def test_a_frame_of_hevc_that_ends_early_or_is_lost_is_noticed(tmp_path, harm):
     frames, _ = pixels_of(tmp_path / "a.hevc", packets)
 
     assert numbers_of(frames, whole) == [*range(10), 12, 13]
+
+
+def test_a_key_frame_of_hevc_after_skipped_frames_is_not_trusted_by_itself(tmp_path):
+    packets = encoded(scenes(4), "libx265", preset="ultrafast")
+    (tmp_path / "a.hevc").write_bytes(b"".join(content for content, _ in packets))
+
+    with av.open(tmp_path / "a.hevc") as container:
+        decoder = Decoder(container.streams.video[0])
+        decoder.restart()
+        counts = [len(decoder.decode(packet)) for packet in container.demux() if packet.size]
+
+    assert counts == [0, 0, 3, 1]
 
 
 def test_a_key_frame_amid_damage_is_not_trusted_by_itself(tmp_path):
