@@ -199,19 +199,23 @@ def run_watch(
         time.sleep(seconds)
         last = reading()
         time.sleep(1)  # for the last frames' answers
-        written = map(json.loads, results.read_text().split("\n")[:-1])
+        written = list(map(json.loads, results.read_text().split("\n")[:-1]))
         own = [each for each in written if first[0] <= seconds_of(each["time"]) < last[0]]
     elapsed, spent, decoding = last - first
     runs = sum(not each["kept"] for each in own)
-    return Cost(len(own), runs, spent, decoding, cameras * elapsed, list(delays(own, starts)))
+    shown = list(delays(written, starts, first[0], last[0]))
+    return Cost(len(own), runs, spent, decoding, cameras * elapsed, shown)
 
 
-def delays(results: list[dict], starts: dict[str, float]) -> Iterator[float]:
+def delays(
+    results: list[dict], starts: dict[str, float], first: float, last: float
+) -> Iterator[float]:
     """Yield the seconds from each arrival or departure of the quiet video's car to its state."""
     for name, began in starts.items():
         own = (x for x in results if (x["camera"], x["region"]) == (name, "slot0"))
         for before, after in pairwise(own):
-            if before["state"] != after["state"] != "unsure":
+            is_measured = first <= seconds_of(after["time"]) < last
+            if is_measured and before["state"] != after["state"] != "unsure":
                 happened = began + (ARRIVAL if after["state"] == "busy" else DEPARTURE)
                 yield (seconds_of(after["time"]) + after["lag"] - happened) % SECONDS
 
