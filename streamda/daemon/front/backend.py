@@ -11,13 +11,14 @@ from streamda.wire.messages import Message, Refusal, encode
 
 
 class Backend:
-    """Sends the server wire messages. A write may wait, since the server never stops reading."""
+    """Sends wire messages to the server, and hands each reply to the request that waits for it."""
 
     def __init__(self, link: Link, registry: Registry) -> None:
         self.registry, self.closed = registry, asyncio.Event()
         self._link, self._loop = link, asyncio.get_running_loop()
         self._ids = count(1)
         self._waiting: dict[int, asyncio.Future[Reply]] = {}
+        link.connection.setblocking(False)
         self._loop.add_reader(link.connection, self._read)
 
     async def ask(self, message: Message, public_key: str | None) -> Reply:
@@ -25,7 +26,7 @@ class Backend:
         message.request.id = id = next(self._ids)
         self._waiting[id] = self._loop.create_future()
         try:
-            self._link.send(([public_key], [encode(message.request), message.payload]))
+            self._send(([public_key], [encode(message.request), message.payload]))
             return (await self._waiting[id]).accepted()
         except ConnectionError:
             raise Refusal("busy", "the daemon is stopping") from None
@@ -35,7 +36,19 @@ class Backend:
     def report(self, refusal: Refusal) -> None:
         """Have the server count and log a refusal that the front made, as it does its own."""
         with suppress(ConnectionError):
-            self._link.send(([None], refusal))
+            self._send(([None], refusal))
+
+    def _send(self, message: object) -> None:
+        self._link.send(message)
+        if self._link.unsent:
+            self._loop.add_writer(self._link.connection, self._write_rest)
+
+    def _write_rest(self) -> None:
+        with suppress(ConnectionError):  # `_read` reports that the server has gone.
+            self._link.flush()
+            if self._link.unsent:
+                return
+        self._loop.remove_writer(self._link.connection)
 
     def _read(self) -> None:
         try:

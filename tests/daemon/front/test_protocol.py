@@ -4,12 +4,14 @@ import gzip
 import json
 import shutil
 import subprocess
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
 
-from streamda import Adapter, __version__
-from tests.daemon.front.web import INFER, binary, call, inference
+from harness.daemons import running_daemon
+from streamda import Adapter, SourceModel, __version__
+from tests.daemon.front.web import HTTP, INFER, binary, call, inference
 from tests.daemon.requests import exported, record
 
 
@@ -126,6 +128,16 @@ def test_one_version_answers_the_largest_request(daemon, client, name, model, wo
     )
     status = record(client, name)
     assert (status["rows"], status["serving"]) == (16_384, "aligned")
+
+
+def test_requests_that_overfill_the_link_to_the_server_are_all_answered(tmp_path, rng):
+    rows = rng.normal(size=(256, 1024)).astype(np.float32)
+    SourceModel.fit(rows, (rows[:, 0] > 0).astype(int)).save(tmp_path / "source.sda")
+    with running_daemon(tmp_path / "source.sda", *HTTP) as daemon, ThreadPoolExecutor(8) as pool:
+        sizes = [256] + [64] * 7
+        responses = pool.map(lambda n: call(daemon, INFER, *binary("gate", rows[:n])), sizes)
+        for size, response in zip(sizes, responses, strict=True):
+            assert response.output("probabilities").shape == (size, 2)
 
 
 def test_a_bad_request_gets_the_protocols_error_and_changes_nothing(daemon, client, name, model):
