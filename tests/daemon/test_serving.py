@@ -2,7 +2,6 @@
 
 import io
 import json
-import os
 import shutil
 import subprocess
 from functools import partial
@@ -341,10 +340,3 @@ def test_a_reset_does_not_count_rows_that_were_only_gathering_as_skipped(client,
     client.send(name, camera[0][:3])
     client.control(name, "reset")
     assert record(client, name)["rows_skipped"] == 0
-
-
-@pytest.mark.skipif(not hasattr(os, "SCHED_BATCH"), reason="needs Linux")
-def test_zeromqs_threads_do_not_interrupt_the_server(daemon):
-    server = daemon.processes()["server"]
-    assert os.sched_getscheduler(server.pid) == os.sched_getscheduler(0)
-    assert any(os.sched_getscheduler(each.id) != os.SCHED_OTHER for each in server.threads())

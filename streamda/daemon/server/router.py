@@ -1,12 +1,9 @@
 """The public socket: a ZeroMQ ROUTER that never blocks."""
 
-import os
 import socket
-import sys
 import weakref
 from collections import Counter, deque
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack
 from pathlib import Path
 from types import MethodType
 
@@ -72,8 +69,7 @@ class Router:
         self._unread = Budget(messages_per_peer=2)
         self._departed: deque[tuple[bytes, int]] = deque()  # a peer, and the size of its reply
         context: zmq.Context[zmq.Socket[bytes]] = closing.enter_context(zmq.Context())
-        with _batch_scheduling():  # ZeroMQ starts its threads with the first socket.
-            router = self._socket = closing.enter_context(context.socket(zmq.ROUTER))
+        router = self._socket = closing.enter_context(context.socket(zmq.ROUTER))
         router.router_mandatory = True  # or a dropped reply would go unnoticed
         # This lets a camera with a fixed routing id reconnect at once. Between keys it would let
         # one camera take over another's replies.
@@ -132,22 +128,6 @@ class Router:
         while self._departed:
             self._unread.remove(*self._departed.popleft())
         return self._unread.admits(peer)
-
-
-@contextmanager
-def _batch_scheduling() -> Iterator[None]:
-    """Keep the threads that start meanwhile from interrupting others when they wake up.
-
-    Otherwise ZeroMQ's thread takes the server's core for the first reply of a burst, and sends the
-    replies one by one. Its priority stays the same. ZeroMQ's own option for this would abort the
-    process wherever the system forbids the change.
-    """
-    with ExitStack() as undo:
-        with suppress(OSError):
-            if sys.platform == "linux" and os.sched_getscheduler(0) == os.SCHED_OTHER:
-                os.sched_setscheduler(0, os.SCHED_BATCH, os.sched_param(0))
-                undo.callback(os.sched_setscheduler, 0, os.SCHED_OTHER, os.sched_param(0))
-        yield
 
 
 def _bind(router: zmq.Socket[bytes], endpoint: str) -> None:
