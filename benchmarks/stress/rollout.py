@@ -172,8 +172,12 @@ def run_kills(rig: Rig, kills: int, streams: int) -> list[Check]:
                 thread.join()
                 daemons[side] = start(side)
                 copies, places = _copies(client), _places(client)
-                whole.append(copies <= known and len({name for name, *_ in copies}) == streams)
+                # A new home saves the record first, so its copy may hold only the labels so far.
+                partial_copies = {(name, *labels) for name, _, *labels, _ in copies - known}
+                told = {(name, *labels) for name, _, *labels, _ in known if kind == "moves"}
+                is_kept = len({name for name, *_ in copies & known}) == streams
                 command(client, turn)
+                whole.append(is_kept and partial_copies <= told and _copies(client) <= known)
                 midway += places not in (before, _places(client))
             checks += [
                 Check(f"kills in {kind}", f"{kills}, of which {midway} left it half done", True),
