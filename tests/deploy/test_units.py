@@ -13,9 +13,10 @@ import psutil
 import pytest
 
 from harness.daemons import Daemon, fetch, wait_for
-from harness.pictures import picture, write_folder
 from streamda.project.folder import DAEMON_PORTS, free_port
 from tests.deploy.shipped import DEPLOY, ROOT, image_instructions
+
+pictures = pytest.importorskip("harness.pictures", reason="needs the watch extra")
 
 
 def within(root, text):
@@ -64,7 +65,7 @@ def test_the_daemon_watch_and_the_refit_work_together_when_they_start_at_once(
     pytest.importorskip("av", reason="needs the watch extra")
     site, frames = tmp_path / "etc/streamda", tmp_path / "frames"
     (site / "watch").mkdir(parents=True)
-    write_folder(tmp_path / "labelled", 6, rng)
+    pictures.write_folder(tmp_path / "labelled", 6, rng)
     assert streamda("fit", "labelled", "--backbone", "builtin", "-o", site / "source.sda")[0] == 0
     settings = (DEPLOY / "systemd/streamda.toml").read_text()
     (site / "streamda.toml").write_text(within(tmp_path, settings))
@@ -87,7 +88,7 @@ def test_the_daemon_watch_and_the_refit_work_together_when_they_start_at_once(
         assert Daemon(serve, tmp_path / "streamda").probe("/readyz") == 200
 
         def answers():
-            picture(label, rng, (640, 480)).save(frames / ".next", "JPEG")
+            pictures.picture(label, rng, (640, 480)).save(frames / ".next", "JPEG")
             (frames / ".next").replace(frames / "frame.jpg")
             log = (tmp_path / "streamda-watch").read_text()
             assert watch.poll() is None, log
