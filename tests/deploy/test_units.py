@@ -62,7 +62,6 @@ def running_unit(root, name, *flags, **variables):
 def test_the_daemon_watch_and_the_refit_work_together_when_they_start_at_once(
     tmp_path, streamda, rng
 ):
-    pytest.importorskip("av", reason="needs the watch extra")
     site, frames = tmp_path / "etc/streamda", tmp_path / "frames"
     (site / "watch").mkdir(parents=True)
     pictures.write_folder(tmp_path / "labelled", 6, rng)
