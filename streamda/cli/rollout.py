@@ -32,6 +32,8 @@ def rollout(
     """Hand a new source model to running daemons. Each stream keeps its rows and labels."""
     if back == (model is not None):
         raise ValueError("name the new model's file, or pass --back")
+    if backbone and not pictures:
+        raise ValueError("--backbone embeds the labelled crops again; add --pictures DIR")
     checked = Rollout(client, model, source, stream or ())
     say(*checked.changes(), *checked.comparison())
     doubts = list(checked.doubts())

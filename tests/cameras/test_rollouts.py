@@ -137,6 +137,7 @@ def test_without_watch_a_rollout_keeps_the_labels_and_the_earlier_model_still_an
         assert "embeds the labelled crops again" in streamda(*command, "--force").out
         export = streamda("labelled", "-o", "labels.npz", *command[2:])
         assert "Left out 3 labels that wait" in export.out and "no label is in use" in export.err
+        assert "add --pictures DIR" in streamda(*command, "--backbone", "graph").err
         said = streamda(*command, "--pictures", "frames").out
         assert "pictures of 2 label(s)" in said and "1 label(s) are kept unused" in said
         assert np.allclose(client.labelled("gate").rows, embedded(new, pictures[:2]), atol=1e-4)
