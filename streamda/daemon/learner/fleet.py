@@ -62,9 +62,11 @@ class Fleet:
         self.arriving.pop(stream.name, None)
         self.saver.soon[stream] = False
         self.check_model(stream)
-        if len(self.streams) >= LARGE_FLEET:
-            for each in self.streams.values() if len(self.streams) == LARGE_FLEET else [stream]:
+        if len(self.streams) == LARGE_FLEET:
+            for each in self.streams.values():
                 each.use_shelf(self._shelf)
+        elif len(self.streams) > LARGE_FLEET:
+            stream.use_shelf(self._shelf)
 
     def check_model(self, stream: Stream) -> None:
         """Queue the stream for a switch, unless it is on the model that its plan names."""

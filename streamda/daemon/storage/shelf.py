@@ -27,9 +27,10 @@ class Shelved:
 
 
 class Shelf:
-    """The file has no name, so it ends with the process. Checkpoints hold the rows that last.
+    """A scratch file that holds arrays in place of the process's memory.
 
-    The system caches the file while it has memory to spare, and gives that memory up when needed.
+    The file has no name, so the system deletes it when the process ends; checkpoints hold the
+    lasting copy of the rows. The system caches the file only while it has memory to spare.
     """
 
     def __init__(self, folder: Path) -> None:
