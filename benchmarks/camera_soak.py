@@ -24,8 +24,7 @@ import numpy as np
 import psutil
 from prometheus_client.parser import text_string_to_metric_families
 
-from benchmarks.stress.rig import Check, all_of, none_of, some_of
-from benchmarks.tables import print_table
+from benchmarks.stress.rig import Check, all_of, none_of, print_checks, some_of
 from harness import live
 from harness.daemons import fetch, running_daemon, wait_for
 from harness.links import Link
@@ -289,9 +288,7 @@ def main() -> int:
         site = Site(stack, folder, options.cameras, options.seed)
         checks = soak(site, options.minutes)
         checks = judge_answers(folder / "results.jsonl", site) + checks
-    rows = [(what, figure, "ok" if passed else "FAILED") for what, figure, passed in checks]
-    print_table(["what", "figure", "check"], rows)
-    return int(not all(check.passed for check in checks))
+    return int(print_checks("what", checks))
 
 
 if __name__ == "__main__":

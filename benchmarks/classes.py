@@ -9,7 +9,7 @@ from threadpoolctl import threadpool_limits
 from benchmarks.tables import print_table
 from harness.fleets import Fleet, accuracy, fleets
 from harness.suites import SUITES
-from streamda import Adapter, SourceModel
+from streamda import SourceModel
 from streamda.records.classes import ClassList
 from streamda.refitting.fleet import examples_of, judged_refit
 
@@ -32,7 +32,7 @@ def measure(fleet: Fleet) -> list[float] | None:
         order = np.random.default_rng(0).permutation(min(len(camera.labels), ROWS))
         is_added = camera.labels[order] == added
         told = np.r_[order[~is_added][:LABELS], order[is_added][:ADDED_LABELS]]
-        peers.append(Adapter(old).partial_fit(camera.features[:ROWS]))
+        peers.append(fleet.adapter(old).partial_fit(camera.features[:ROWS]))
         peers[-1].record.class_changes = changes
         peers[-1].teach(camera.features[told], camera.labels[told])
     new = judged_refit(old, examples_of(old, peers), changes).model

@@ -314,7 +314,8 @@ def steps(data: Path, trials: int = 55) -> None:
             offset *= np.sqrt(size * rows.var(0).sum()) / np.linalg.norm(offset)
             features[start:] += offset * model.scale
             for row, change in islice(changes(Stream.of(model, features, LARGE_BLOCK)).items(), 1):
-                found.append((row - start, change.size))
+                if row > start:  # An alarm before the step is a false one, and no catch.
+                    found.append((row - start, change.size))
         cells = map(spread, np.transpose(found), (".0f", ".2f")) if found else ["-", "-"]
         return [correlation, size, f"{len(found) / trials:.0%}", *cells]
 

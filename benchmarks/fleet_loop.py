@@ -227,7 +227,8 @@ def measure_live(pictures: Path, model: Path, _: argparse.Namespace) -> None:
         moments.append(time.time())
 
     results = list(map(json.loads, (pictures / "results.jsonl").read_text().splitlines()))
-    results = [each for each in results if (crops / each["ref"]).exists()]
+    written, results = len(results), [x for x in results if (crops / x["ref"]).exists()]
+    print(f"{written - len(results)} of {written:,} answers have no crop, and are left out.\n")
     matching = matching_pairs([SourceModel.load(x) for x in (model, new)], frames, results, place)
     answered = np.array([datetime.fromisoformat(x["time"]).timestamp() + x["lag"] for x in results])
     cameras = np.array([each["camera"] for each in results])

@@ -10,7 +10,6 @@ from threadpoolctl import threadpool_limits
 from benchmarks.tables import print_table
 from harness.fleets import Fleet, accuracy, answers, fleets
 from harness.suites import SUITES
-from streamda import Adapter
 
 FIGURES = "health", "confidence", "tdas"
 FEWEST_CAMERAS = 3
@@ -20,7 +19,7 @@ def correlations(fleet: Fleet) -> np.ndarray:
     """Spearman's, between each figure at a stream's last row and the accuracy over all its rows."""
     model, table = fleet.fit(), []
     for camera in fleet.cameras():
-        adapter = Adapter(model)
+        adapter = fleet.adapter(model)
         right = accuracy(answers(adapter, camera.features), camera.labels)
         table.append([right, *(getattr(adapter.status(), name) or 0 for name in FIGURES)])
     return spearmanr(table).statistic[0, 1:]

@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import cache, partial
 from pathlib import Path
+from statistics import fmean
 
 import numpy as np
 from scipy.stats import ortho_group
@@ -16,7 +17,7 @@ from benchmarks.tables import print_table
 from harness.fleets import Fleet, accuracy, answers, fleets
 from harness.suites import SUITES, Domain
 from harness.synthetic import Camera, World
-from streamda import Adapter, SourceModel
+from streamda import SourceModel
 from streamda.adaptation.examples import MOST_EXAMPLES, Examples
 from streamda.model.scores import spread
 from streamda.records.classes import ClassList
@@ -47,9 +48,10 @@ def splits(fleet: Fleet) -> Iterator[tuple[Cameras, Cameras]]:
         yield tuple(numbers[numbers % turns != turn]), tuple(numbers[numbers % turns == turn])
 
 
-def taught_by(model: SourceModel, camera: Domain, labels: int) -> Examples:
-    """After its whole stream, and then so many chosen labels."""
-    adapter = Adapter(model).partial_fit(camera.features, camera.labels if labels == ALL else None)
+def taught_by(fleet: Fleet, model: SourceModel, camera: Domain, labels: int) -> Examples:
+    """Return a camera's examples after it has played its stream and got so many chosen labels."""
+    adapter = fleet.adapter(model)
+    adapter.partial_fit(camera.features, camera.labels if labels == ALL else None)
     if labels > 0:
         adapter.label({item.ref: camera.labels[int(item.ref)] for item in adapter.review(labels)})
     return adapter.examples(model, MOST_EXAMPLES)
@@ -57,7 +59,7 @@ def taught_by(model: SourceModel, camera: Domain, labels: int) -> Examples:
 
 @cache
 def peer(fleet: Fleet, model: SourceModel, number: int, labels: int) -> Examples:
-    return taught_by(model, cameras(fleet)[number], labels)
+    return taught_by(fleet, model, cameras(fleet)[number], labels)
 
 
 @cache
@@ -69,7 +71,7 @@ def refitted(fleet: Fleet, model: SourceModel, peers: Cameras, labels: int) -> S
 def adapted(fleet: Fleet, model: SourceModel, new: Cameras) -> float:
     """The mean accuracy of cameras that adapt without labels, from their first row on."""
     played = (cameras(fleet)[number] for number in new)
-    return np.mean([accuracy(answers(Adapter(model), c.features), c.labels) for c in played])
+    return fmean(accuracy(answers(fleet.adapter(model), c.features), c.labels) for c in played)
 
 
 def gains(fleet: Fleet, peers: Cameras, new: Cameras, counts: Sequence[int]) -> list[float]:
@@ -95,15 +97,17 @@ def faults(fleet: Fleet, peers: Cameras, new: Cameras) -> Iterator[float]:
     rotation = ortho_group.rvs(model.width, random_state=rng)
     rotated = bad._replace(features=bad.features @ rotation)
     permuted = bad._replace(features=rng.permutation(bad.features, axis=1))
-    before = adapted(fleet, refitted(fleet, model, peers[1:], LABELS), new)
+    without = refitted(fleet, model, peers[1:], LABELS)
     for camera, labels in (
         (shuffled, LABELS),
         (shuffled, ALL),
         (rotated, LABELS),
         (permuted, LABELS),
     ):
-        result = judged_refit(model, sound | {"bad": taught_by(model, camera, labels)})
-        yield 0.0 if "bad" in result.left_out else adapted(fleet, result.model, new) - before
+        found = judged_refit(model, sound | {"bad": taught_by(fleet, model, camera, labels)}).model
+        if found.fingerprint == without.fingerprint:  # The same model need not be played again.
+            found = without
+        yield adapted(fleet, found, new) - adapted(fleet, without, new)
 
 
 def rivals(fleet: Fleet, peers: Cameras, new: Cameras, labels: int) -> Iterator[float]:

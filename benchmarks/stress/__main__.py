@@ -9,8 +9,7 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 from benchmarks.stress import keys, kills, labels, malformed, memory, restart, rollout, soak, stop
-from benchmarks.stress.rig import Rig
-from benchmarks.tables import print_table
+from benchmarks.stress.rig import Rig, print_checks
 from harness.synthetic import World
 from streamda import SourceModel
 
@@ -64,9 +63,7 @@ def main() -> int:
         with tempfile.TemporaryDirectory() as scratch:
             model.save(model_path := Path(scratch, "source.sda"))
             checks = SECTIONS[section](Rig(world, model_path, Path(scratch), size.seed), size)
-        rows = [(what, figure, "ok" if passed else "FAILED") for what, figure, passed in checks]
-        print_table([section, "figure", "check"], rows)
-        failed |= not all(check.passed for check in checks)
+        failed |= print_checks(section, checks)
     return int(failed)
 
 

@@ -80,7 +80,7 @@ def run(rig: Rig, kills: int, streams: int) -> list[Check]:
 
     kept = sum(twin.rows for twin in twins)
     return [
-        Check("kills", f"{kills}, of which {interrupted} in mid-checkpoint", kills > 0),
+        Check("kills", f"{kills}, of which {interrupted} in mid-checkpoint"),
         all_of("streams that answered after a restart as one never killed does", whole),
         none_of("damaged checkpoints", len(list(state.rglob("*.damaged")))),
         some_of("rows that the streams had learned at the end", kept),

@@ -10,6 +10,7 @@ from typing import NamedTuple
 import numpy as np
 import psutil
 
+from benchmarks.tables import print_table
 from harness.daemons import wait_for
 from harness.synthetic import Camera, World
 
@@ -20,7 +21,15 @@ VICTIMS = (["server"], ["learner"], ["learner", "server"])
 class Check(NamedTuple):
     what: str
     figure: str
-    passed: bool
+    passed: bool | None = None  # None if the figure is only reported, and nothing is checked
+
+
+def print_checks(title: str, checks: list[Check]) -> bool:
+    """Print the checks as a table, and return whether any of them has failed."""
+    words = {True: "ok", False: "FAILED", None: ""}
+    rows = [(what, figure, words[passed]) for what, figure, passed in checks]
+    print_table([title, "figure", "check"], rows)
+    return any(word == "FAILED" for *_, word in rows)
 
 
 def all_of(what: str, outcomes: list[bool]) -> Check:

@@ -93,13 +93,14 @@ def run_under_load(rig: Rig, streams: int, *, timed: bool) -> list[Check]:
     before, after = (1000 * np.percentile(trips, 99) for trips in (calm, during))
     return [
         none_of("exit status", process.returncode),
-        Check("requests in the rollout, all answered", f"{len(during):,} in {seconds:.0f} s", True),
+        some_of("requests answered in the rollout", len(during)),
+        Check("its seconds", f"{seconds:.0f}"),
         Check(
             "p99 in ms, calm and then",
             f"{before:.1f}, {after:.1f}",
             after <= 3 * before or not timed,
         ),
-        Check("rows queued at its end, and skipped", f"{queued:.0f}, {skipped:.0f}", True),
+        Check("rows queued at its end, and skipped", f"{queued:.0f}, {skipped:.0f}"),
         Check("accuracy, and the twins'", f"{ours:.1f}, {twin:.1f}", ours >= twin - 1),
         Check("without adaptation", f"{unadapted:.1f}", unadapted < twin - 1),
     ]
@@ -121,7 +122,7 @@ def run_second_model(rig: Rig) -> list[Check]:
             sizes.append(sum(each.memory_info().rss for each in processes) / 1e6)
     cost, file = sizes[1] - sizes[0], second.stat().st_size / 1e6
     return [
-        Check("MB with one model", f"{sizes[0]:.0f}", True),
+        Check("MB with one model", f"{sizes[0]:.0f}"),
         Check(
             "MB more with a second, and its file's", f"{cost:.1f}, {file:.1f}", cost < 3 * file + 5
         ),
@@ -180,7 +181,7 @@ def run_kills(rig: Rig, kills: int, streams: int) -> list[Check]:
                 whole.append(is_kept and partial_copies <= told and _copies(client) <= known)
                 midway += places not in (before, _places(client))
             checks += [
-                Check(f"kills in {kind}", f"{kills}, of which {midway} left it half done", True),
+                Check(f"kills in {kind}", f"{kills}, of which {midway} left it half done"),
                 all_of("after which every stream had its rows, labels and old or new model", whole),
             ]
         copies = len(_places(client))

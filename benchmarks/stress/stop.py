@@ -59,8 +59,8 @@ def run(rig: Rig, streams: int, batches: int) -> list[Check]:
 
     saved = sum(record["rows"] == (batches + LOAD) * Camera.ROWS for record in restored)
     checks = [
-        Check("rows queued at the signal", f"{stopping['queued_rows']:,}", True),
-        Check("seconds to stop, and to start again", f"{seconds:.0f}, {restart:.0f}", True),
+        Check("rows queued at the signal", f"{stopping['queued_rows']:,}"),
+        Check("seconds to stop, and to start again", f"{seconds:.0f}, {restart:.0f}"),
         none_of("exit status", status),
         none_of("rows skipped", sum(record["rows_skipped"] for record in restored)),
         Check("streams saved with every row", f"{saved:,} of {streams:,}", saved == streams),
