@@ -6,17 +6,16 @@ product's sampler with new lots, and gives the drawn rows their true labels.
 
 import argparse
 from collections import Counter
-from concurrent.futures import ProcessPoolExecutor
 from functools import cache, partial
-from itertools import chain, islice
+from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
 from unittest.mock import patch
 
 import numpy as np
 from msgspec.structs import replace
-from threadpoolctl import threadpool_limits
 
+from benchmarks.processes import over_fleets
 from benchmarks.tables import print_table
 from harness.fleets import Fleet, answers, fleets
 from harness.suites import ALL_SUITES, SUITES, Domain
@@ -129,8 +128,7 @@ def main() -> None:
 
     chosen = fleets(options.data, *options.suites)
     job = partial(results, audits=-(-options.audits // len(chosen)), labels=options.labels)
-    with ProcessPoolExecutor(options.jobs, initializer=threadpool_limits, initargs=(1,)) as pool:
-        found = list(chain.from_iterable(pool.map(job, chosen)))
+    found = over_fleets(job, chosen, options.jobs)
     rows = [summary(name, [x for x in found if x.suite == name]) for name in options.suites]
     heads = "suite", "audits", "true gain", "estimate", "covers", "width"
     peer = "all traffic: covers", "width", "ratio"

@@ -10,7 +10,6 @@ import re
 import subprocess
 import sys
 import time
-import zipfile
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
@@ -23,6 +22,7 @@ import numpy as np
 from PIL import Image, ImageEnhance
 
 from benchmarks.tables import print_table
+from harness.archives import unpack
 from streamda import SourceModel
 from streamda.dann.backbone import SETTINGS
 from streamda.files.reader import Layout
@@ -168,8 +168,7 @@ def main() -> None:
     with TemporaryDirectory() as scratch:
         fleets = []
         for name in arguments.sets:
-            with zipfile.ZipFile(arguments.data / f"{name}_pictures.zip") as archive:
-                archive.extractall(folder := Path(scratch, name))
+            folder = unpack(arguments.data, name, Path(scratch, name))
             fleets.append(Fleet(name, *(sorted(folder.glob(each)) for each in SETS[name])))
         parts[arguments.part](fleets, Path(scratch), arguments)
 

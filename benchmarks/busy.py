@@ -1,22 +1,27 @@
 """What parking cameras gain through the daemon while other work keeps every core busy."""
 
+import argparse
 import subprocess
 import sys
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import numpy as np
 import psutil
+from threadpoolctl import threadpool_limits
 
-from benchmarks.parking import prepared, send
 from benchmarks.tables import print_table
 from harness.daemons import running_daemon
 from harness.fleets import accuracy
-from harness.suites import Domain
+from harness.suites import Domain, domains
 from streamda import Client, SourceModel
+from streamda.arrays import Indices, Matrix
+from streamda.replay.playback import BATCH
 
+SOURCE = "cameraB"
 TUNING_SECONDS = 90
 
 
@@ -31,6 +36,18 @@ def other_work(processes: int) -> Iterator[None]:
         for process in started:
             process.kill()
             process.wait()
+
+
+def send(client: Client, name: str, rows: Matrix, interval: float) -> tuple[Indices, list[float]]:
+    """The labels that came back, and each round trip. Nothing waits for learning."""
+    labels, trips, due = [], [], time.perf_counter()
+    for start in range(0, len(rows), BATCH):
+        time.sleep(max(due - time.perf_counter(), 0))
+        sent = time.perf_counter()
+        labels += client.predict(name, rows[start : start + BATCH]).labels
+        trips.append(time.perf_counter() - sent)
+        due += interval
+    return np.array(labels), trips
 
 
 def run(path: Path, cameras: list[Domain], interval: float, processes: int) -> list[object]:
@@ -56,11 +73,17 @@ def run(path: Path, cameras: list[Domain], interval: float, processes: int) -> l
 
 
 def main() -> None:
-    cores = len(psutil.Process().cpu_affinity())
-    with prepared(__doc__) as (path, cameras, interval):
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("data", type=Path)
+    parser.add_argument("--interval", type=float, default=4, help="milliseconds between messages")
+    options, cores = parser.parse_args(), len(psutil.Process().cpu_affinity())
+    cameras = {camera.name: camera for camera in domains(options.data, "parking")}
+    _, features, labels = cameras.pop(SOURCE)
+    with threadpool_limits(1), TemporaryDirectory() as folder:
+        SourceModel.fit(features, labels).save(path := Path(folder, "model"))
         print_table(
             ["busy processes", "gain", "a tuning", "round trip, ms", "p99"],
-            (run(path, cameras, interval, processes) for processes in (0, cores)),
+            (run(path, list(cameras.values()), options.interval / 1000, n) for n in (0, cores)),
         )
 
 

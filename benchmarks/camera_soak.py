@@ -15,7 +15,6 @@ import tempfile
 import time
 from collections import defaultdict
 from contextlib import ExitStack, closing, contextmanager, suppress
-from datetime import datetime
 from functools import partial
 from itertools import cycle
 from pathlib import Path
@@ -56,7 +55,7 @@ class Site:
         for part in self.ports:
             self._start(part)
         regions = ", ".join(f"{number} = {box}" for number, box in enumerate(boxes))
-        server = f"rtsp://{live.USER}:${{PASSWORD}}@127.0.0.1:{self.links['cameras'].port}"
+        source = partial(live.rtsp_address, self.links["cameras"].port)
         (folder / "cameras.toml").write_text(
             f'backbone = "tiny.onnx"\nresults = "results.jsonl"\n'
             f'metrics = "127.0.0.1:{self._metrics_port}"\n'
@@ -64,7 +63,7 @@ class Site:
             f'mqtt.broker = "127.0.0.1:{self.links["broker"].port}"\n'
             # Half of the cameras are read at their key frames alone, and half between them too.
             + "".join(
-                f'[cameras.{name}]\nsource = "{server}/{name}"\nrate = {1 + number % 2}\n'
+                f'[cameras.{name}]\nsource = "{source(name)}"\nrate = {1 + number % 2}\n'
                 f"regions = {{{regions}}}\n"
                 for number, name in enumerate(self.names)
             )
@@ -158,7 +157,9 @@ class Site:
             last = {message.topic: message.text for message in list(messages)}
             available = [text for topic, text in last.items() if topic.endswith("/availability")]
             states = [json.loads(text) for topic, text in last.items() if topic.endswith("/state")]
-            changed = {state["camera"] for state in states if _seconds(state["time"]) > began}
+            changed = {
+                state["camera"] for state in states if live.seconds_of(state["time"]) > began
+            }
             is_available = available == ["online"] * (len(self.names) + 1)
             return is_available and (frames > before + 1).all() and changed == set(self.names)
 
@@ -184,10 +185,6 @@ def _write_inputs(folder: Path, rng: np.random.Generator) -> tuple[list[tuple], 
     return patterns, scenes[0][1]
 
 
-def _seconds(moment: str) -> float:
-    return datetime.fromisoformat(moment).timestamp()
-
-
 def judge_answers(results: Path, site: Site) -> list[Check]:
     frames, lags = defaultdict(dict), {}
     with results.open() as lines:
@@ -202,7 +199,7 @@ def judge_answers(results: Path, site: Site) -> list[Check]:
             broken += 1
             continue
         # The time since the camera last showed that pattern, which is under 0 while it shows it.
-        since = (_seconds(key[1]) - site.began - second_of[pattern] + 1) % LOOP_SECONDS - 1.7
+        since = (live.seconds_of(key[1]) - site.began - second_of[pattern] + 1) % LOOP_SECONDS - 1.7
         stale += since > DATING_SECONDS
         ages.append(since + lags[key])
     return [

@@ -6,11 +6,7 @@ python -m benchmarks.fleet_loop DATA_FOLDER refit | live
 import argparse
 import json
 import os
-import subprocess
-import sys
 import time
-import zipfile
-from datetime import datetime
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -23,8 +19,10 @@ from torch import nn
 from torch.nn import functional
 from transformers import AutoModel
 
+from benchmarks.processes import run_streamda
 from benchmarks.tables import print_table
 from harness import live
+from harness.archives import in_order, unpack
 from harness.daemons import running_daemon, wait_for
 from streamda import Client, SourceModel
 from streamda.pictures.backbone.loading import backbone_for
@@ -33,14 +31,6 @@ from streamda.pictures.stills import read_picture
 LABELS, EARLIER = 20, 0.6  # a camera, among this share of its pictures
 PEER, PEER_STEPS = "microsoft/resnet-18", 500
 LIVE_CAMERAS, LIVE_PICTURES, RATE = 4, 100, 5
-
-
-def streamda(*arguments: object) -> None:
-    subprocess.run([sys.executable, "-m", "streamda", *map(str, arguments)], check=True)
-
-
-def in_order(folder: Path) -> list[Path]:
-    return sorted(folder.glob("*/*.jpg"), key=lambda path: path.name)
 
 
 def classes_of(files: list[Path]) -> np.ndarray:
@@ -93,9 +83,9 @@ def measure_refit(pictures: Path, model: Path, arguments: argparse.Namespace) ->
             if refit:
                 new, began = pictures / "next.sda", sum(os.times()[2:4])
                 crops, to = pictures / "cameras", ("--to", daemon.endpoint, "--timeout", 60)
-                streamda("refit", "-o", new, "--seed", arguments.seed, "--pictures", crops, *to)
+                run_streamda("refit", "-o", new, "--seed", arguments.seed, "--pictures", crops, *to)
                 print(f"The refit took {sum(os.times()[2:4]) - began:.0f} CPU-seconds.")
-                streamda("rollout", new, "--force", *to)  # whatever the verdict, it is scored
+                run_streamda("rollout", new, "--force", *to)  # whatever the verdict, it is scored
                 served = SourceModel.load(new)
                 embed_labels(client, crops, served)
             scores[name] = [play(client, camera, files, served) for camera, files in later.items()]
@@ -217,10 +207,10 @@ def measure_live(pictures: Path, model: Path, _: argparse.Namespace) -> None:
             client.label(camera, {x: files[camera][place(camera, x)].parent.name for x in refs})
         given, kept, moments = labels(), [], [time.time()]
         to = "--to", daemon.endpoint, "--timeout", 60
-        streamda("refit", "--pictures", crops, "-o", new, *to)
+        run_streamda("refit", "--pictures", crops, "-o", new, *to)
         for command in (new, "--force"), ("--back",):
             moments.append(time.time())
-            streamda("rollout", *command, *to)
+            run_streamda("rollout", *command, *to)
             wait_for(lambda: not any(each["labels_unembedded"] for each in streams()))
             time.sleep(10)
             kept.append(f"{len(labels() & given)} of {len(given)}")
@@ -230,7 +220,7 @@ def measure_live(pictures: Path, model: Path, _: argparse.Namespace) -> None:
     written, results = len(results), [x for x in results if (crops / x["ref"]).exists()]
     print(f"{written - len(results)} of {written:,} answers have no crop, and are left out.\n")
     matching = matching_pairs([SourceModel.load(x) for x in (model, new)], frames, results, place)
-    answered = np.array([datetime.fromisoformat(x["time"]).timestamp() + x["lag"] for x in results])
+    answered = np.array([live.seconds_of(x["time"]) + x["lag"] for x in results])
     cameras = np.array([each["camera"] for each in results])
 
     def row(name: str, began: float, ended: float, survivors: str) -> list[object]:
@@ -278,12 +268,10 @@ def main() -> None:
     parser.add_argument("--no-peers", dest="peers", action="store_false")
     arguments = parser.parse_args()
     with TemporaryDirectory() as scratch:
-        with zipfile.ZipFile(arguments.data / "meters_pictures.zip") as archive:
-            archive.extractall(pictures := Path(scratch))
+        pictures = unpack(arguments.data, "meters", Path(scratch))
         if not (model := arguments.model):
-            streamda(
-                "fit", *sorted(pictures.glob("source/*")), "-o", model := pictures / "model.sda"
-            )
+            model = pictures / "model.sda"
+            run_streamda("fit", *sorted(pictures.glob("source/*")), "-o", model)
         parts[arguments.part](pictures, model, arguments)
 
 

@@ -3,16 +3,15 @@
 import argparse
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
-from concurrent.futures import ProcessPoolExecutor
 from functools import partial
-from itertools import chain, product
+from itertools import product
 from pathlib import Path
 from typing import NamedTuple
 from unittest.mock import patch
 
 import numpy as np
-from threadpoolctl import threadpool_limits
 
+from benchmarks.processes import over_fleets
 from benchmarks.tables import print_table
 from harness.fleets import Fleet, accuracy, answers, fleets
 from harness.suites import ALL_SUITES, SUITES, Domain
@@ -131,8 +130,7 @@ def main() -> None:
 
     ways = WAYS if options.all_ways else WAYS[:1]
     job = partial(results, seed=options.seed, ways=ways, budgets=options.labels)
-    with ProcessPoolExecutor(options.jobs, initializer=threadpool_limits, initargs=(1,)) as pool:
-        found = list(chain.from_iterable(pool.map(job, fleets(options.data, *options.suites))))
+    found = over_fleets(job, fleets(options.data, *options.suites), options.jobs)
     print_report(found, ways, options.labels)
 
 

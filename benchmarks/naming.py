@@ -6,7 +6,6 @@ python -m benchmarks.naming DATA_FOLDER [--network]
 import argparse
 import os
 import shutil
-import zipfile
 from collections import Counter
 from collections.abc import Callable
 from datetime import UTC, datetime, timedelta
@@ -17,6 +16,7 @@ from typing import NamedTuple
 import numpy as np
 
 from benchmarks.tables import print_table
+from harness.archives import in_order, unpack
 from streamda import SourceModel
 from streamda.jobs import Progress
 from streamda.pictures.backbone.loading import backbone_for
@@ -50,7 +50,7 @@ def lay_out(folders: list[Path], root: Path) -> Cameras:
     project, truth, later = Project(root), {}, []
     project.cameras_file.write_text("".join(f"cameras.'{x.name}'.source = '.'\n" for x in folders))
     for folder in folders:
-        files = sorted(folder.glob("*/*.jpg"), key=lambda file: file.name)  # in order of time
+        files = in_order(folder)
         cut = round(EARLIER * len(files))
         later += files[cut:]
         for number, file in enumerate(files[:cut]):
@@ -129,9 +129,8 @@ def main() -> None:
     for name in arguments.sets:
         archive, patterns, actions = SETS[name]
         with TemporaryDirectory() as scratch:
-            with zipfile.ZipFile(arguments.data / f"{archive}_pictures.zip") as pictures:
-                pictures.extractall(scratch)
-            folders = sorted(x for pattern in patterns for x in Path(scratch).glob(pattern))
+            pictures = unpack(arguments.data, archive, Path(scratch))
+            folders = sorted(x for pattern in patterns for x in pictures.glob(pattern))
             cameras = lay_out(folders, Path(scratch, "project"))
             rows.append([name, *measure(cameras, actions, arguments.network)])
     heads = ["cameras", "actions", "groups, cards, strays, splits", "pictures named", "accuracy"]

@@ -13,14 +13,14 @@ import shutil
 import sys
 import tempfile
 import time
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
 import numpy as np
-import psutil
 from PIL import Image
 
+from benchmarks.processes import children_cpu_seconds
 from harness.browser import running_browser, serving_page
 from harness.cameras import jpeg
 from harness.daemons import running_daemon
@@ -128,12 +128,8 @@ def lay_out(project, endpoint, rng):
 
 
 def cpu_seconds():
-    """Of the page's server, the daemon and the browser together."""
-    total, server = 0, psutil.Process()
-    for process in (server, *server.children(recursive=True)):
-        with suppress(psutil.NoSuchProcess):
-            total += sum(process.cpu_times()[:4])
-    return total
+    """Return the CPU time of the page's server, the daemon and the browser together."""
+    return time.process_time() + children_cpu_seconds()
 
 
 def time_until_usable(browser, link, selector):

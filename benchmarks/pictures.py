@@ -7,10 +7,7 @@ import argparse
 import csv
 import json
 import os
-import subprocess
-import sys
 import time
-import zipfile
 from collections import defaultdict
 from contextlib import ExitStack
 from dataclasses import replace
@@ -24,11 +21,14 @@ import onnxruntime
 import psutil
 from PIL import Image
 
+from benchmarks.processes import run_streamda
 from benchmarks.tables import print_table
 from harness import live
+from harness.archives import PARKING_CAMERAS, PARKING_SOURCE, unpack
 from harness.daemons import running_daemon
+from harness.films import parking_lot
 from harness.fleets import accuracy, answers
-from harness.pictures import tile, write_video
+from harness.pictures import write_video
 from streamda import Adapter, SourceModel
 from streamda.pictures import folders
 from streamda.pictures.backbone import hub
@@ -38,7 +38,6 @@ from streamda.pictures.backbone.preprocessing import read_size
 from streamda.pictures.embedding import Sampling, embed_files
 from streamda.pictures.stills import read_picture
 
-SOURCE, CAMERAS = "cameraB", ("camera3", "camera5", "camera9")
 BACKBONES = (DEFAULT, replace(DEFAULT, size="56"), Choice("microsoft/resnet-50"))
 FRAMES_A_SECOND, SCENE_SECONDS, SCENES = 10, 2, 60
 OUTAGE = (40, 70)  # seconds, for the first camera
@@ -52,17 +51,12 @@ Backbone.embed = lambda self, pictures: time.sleep({} * len(pictures)) or embed(
 """
 
 
-def streamda(*arguments: object) -> str:
-    command = [sys.executable, "-m", "streamda", *map(str, arguments)]
-    return subprocess.run(command, check=True, stdout=subprocess.PIPE, text=True).stdout
-
-
 def compare_backbones(pictures: Path, _: argparse.Namespace) -> None:
     """Each camera as the source of the other three."""
 
     def row(choice: Choice) -> list[object]:
         backbone, domains = open_backbone(choice), []
-        for folder in (pictures / name for name in (SOURCE, *CAMERAS)):
+        for folder in (pictures / name for name in (PARKING_SOURCE, *PARKING_CAMERAS)):
             files, _ = folders.in_order_taken(folder, folders.contents(folder).files)
             embedded = embed_files(folder, files, backbone, Sampling())
             domains.append((embedded.features, np.array([f.parent.name for f in embedded.files])))
@@ -102,7 +96,7 @@ def time_embed(pictures: Path, _: argparse.Namespace) -> None:
 
     def command() -> float:
         began = time.perf_counter()
-        streamda("embed", pictures, "--backbone", path, "--whole", "--labels", 2, "-o", output)
+        run_streamda("embed", pictures, "--backbone", path, "--whole", "--labels", 2, "-o", output)
         return len(files) / (time.perf_counter() - began)
 
     output = pictures.parent / "all.npz"
@@ -117,22 +111,18 @@ def time_embed(pictures: Path, _: argparse.Namespace) -> None:
 
 def film(folder: Path) -> tuple[dict[str, list[int]], list[list[str]]]:
     """A video of a camera's slots side by side. Returns their boxes, and each scene's labels."""
-    scenes = defaultdict(list)
-    for path in sorted(folder.glob("*/*.jpg"), key=lambda path: path.name):
-        scenes[path.stem.rpartition("_")[0]].append(path)
-    tiled = [tile([read_picture(path) for path in paths], 5) for paths in scenes.values()]
+    lot = parking_lot(folder)
 
     def frame(number: int) -> Image.Image:
-        picture = tiled[number // (SCENE_SECONDS * FRAMES_A_SECOND)][0].copy()
+        picture = lot.scenes[number // (SCENE_SECONDS * FRAMES_A_SECOND)].copy()
         bits = np.array([[255 * (number >> bit & 1) for bit in range(BITS)]], np.uint8)
         picture.paste(Image.fromarray(bits).resize((BITS * BIT_SIZE[0], BIT_SIZE[1]), 0))
         return picture
 
-    frames = map(frame, range(len(tiled) * SCENE_SECONDS * FRAMES_A_SECOND))
+    frames = map(frame, range(len(lot.scenes) * SCENE_SECONDS * FRAMES_A_SECOND))
     write_video(folder.with_suffix(".mp4"), frames, FRAMES_A_SECOND)
-    labels = [[path.parent.name for path in paths] for paths in scenes.values()]
-    folder.with_suffix(".labels.txt").write_text("\n".join(np.ravel(labels)))
-    return {f"slot{n}": box for n, box in enumerate(tiled[0][1])}, labels
+    folder.with_suffix(".labels.txt").write_text("\n".join(lot.labels.ravel()))
+    return lot.boxes, lot.labels.tolist()
 
 
 def frame_number(crop: Path) -> int:
@@ -144,21 +134,16 @@ def frame_number(crop: Path) -> int:
 def run_watch(pictures: Path, arguments: argparse.Namespace) -> None:
     """Lag runs from a frame's leaving the camera to its answer's leaving the broker."""
     model, config = pictures / "model.sda", pictures / "cameras.toml"
-    streamda("fit", pictures / SOURCE, "--size", arguments.size, "-o", model)
-    films = {name: film(pictures / name) for name in CAMERAS}
-    videos = [pictures / f"{name}.mp4" for name in CAMERAS]
+    run_streamda("fit", pictures / PARKING_SOURCE, "--size", arguments.size, "-o", model)
+    films = {name: film(pictures / name) for name in PARKING_CAMERAS}
+    videos = [pictures / f"{name}.mp4" for name in PARKING_CAMERAS]
     memory = []
 
     def configure(port: int, broker: int, rate: float) -> Path:
         lines = [f'mqtt.broker = "127.0.0.1:{broker}"', "mqtt.raw = true", 'crops.folder = "crops"']
         for name, (boxes, _) in films.items():
-            address = f"rtsp://{live.USER}:${{PASSWORD}}@127.0.0.1:{port}/{name}"
-            lines += [
-                f"[cameras.{name}]",
-                f'source = "{address}"',
-                f"rate = {rate}",
-                "state.max_age = 0",
-            ]
+            lines += [f"[cameras.{name}]", f'source = "{live.rtsp_address(port, name)}"']
+            lines += [f"rate = {rate}", "state.max_age = 0"]
             lines += [f"regions.{slot} = {box}" for slot, box in boxes.items()]
         config.write_text("\n".join(lines))
         return config
@@ -188,12 +173,18 @@ def run_watch(pictures: Path, arguments: argparse.Namespace) -> None:
         process.terminate()
         process.wait(60)
 
-    seen = {name: answered(messages, name, films[name][1], began, pictures) for name in CAMERAS}
+    seen = {
+        name: answered(messages, name, films[name][1], began, pictures) for name in PARKING_CAMERAS
+    }
     configure(0, 0, 1 / SCENE_SECONDS)
-    streamda("replay", model, *videos, "--regions", config, "--predictions", pictures / "out.csv")
+    run_streamda(
+        "replay", model, *videos, "--regions", config, "--predictions", pictures / "out.csv"
+    )
     with (pictures / "out.csv").open(encoding="utf-8-sig") as file:
         right = [row["label"] == row["adapted"] for row in csv.DictReader(file)]
-    replayed = dict(zip(CAMERAS, np.reshape(right, (len(CAMERAS), SCENES, -1)), strict=True))
+    replayed = dict(
+        zip(PARKING_CAMERAS, np.reshape(right, (len(PARKING_CAMERAS), SCENES, -1)), strict=True)
+    )
 
     def row(name: str) -> list[object]:
         """Accuracy on the scenes of the first pass, since replay sees the video only once."""
@@ -203,7 +194,9 @@ def run_watch(pictures: Path, arguments: argparse.Namespace) -> None:
         gap = np.diff(times).max()
         return [name, len(times), *(f"{score:.1%}" for score in scores), f"{gap:.1f}"]
 
-    print_table(["camera", "frames", "`watch`", "replay", "longest gap, s"], map(row, CAMERAS))
+    print_table(
+        ["camera", "frames", "`watch`", "replay", "longest gap, s"], map(row, PARKING_CAMERAS)
+    )
     times, lags, *_ = np.concatenate(list(seen.values()), axis=1)
     print_table(
         ["minute", "frames", "median lag, s", "longest lag, s", "memory, MB"],
@@ -244,9 +237,8 @@ def main() -> None:
     parser.add_argument("--slowed", type=float, default=0, help="seconds more for each picture")
     arguments = parser.parse_args()
     with TemporaryDirectory() as scratch:
-        with zipfile.ZipFile(arguments.data / "cnrpark_pictures.zip") as archive:
-            archive.extractall(Path(scratch, "pictures"))
-        parts[arguments.part](Path(scratch, "pictures"), arguments)
+        pictures = unpack(arguments.data, "cnrpark", Path(scratch, "pictures"))
+        parts[arguments.part](pictures, arguments)
 
 
 if __name__ == "__main__":

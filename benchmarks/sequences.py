@@ -8,7 +8,8 @@ import tempfile
 from collections import Counter
 from pathlib import Path
 
-from harness.sequences import KINDS, run
+from harness.daemon_pairs import KINDS
+from harness.sequences import run
 
 AT_A_TIME = 25  # sequences for one pair of state folders
 

@@ -10,13 +10,11 @@ import argparse
 import json
 import re
 import time
-import zipfile
 from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import ExitStack, closing
 from datetime import UTC, datetime
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from threading import Event
 from typing import NamedTuple
 
@@ -24,7 +22,7 @@ import av
 import numpy as np
 from PIL import Image
 
-from benchmarks.pictures import SOURCE, streamda
+from benchmarks import car_park
 from benchmarks.tables import print_table
 from harness import live
 from harness.daemons import running_daemon
@@ -38,7 +36,7 @@ from streamda.pictures.cameras_file import read_config
 from streamda.pictures.decoding import Shown
 
 SCORED = ("camera5", "camera9")  # The defaults were chosen on camera3.
-RATE, KEY_EVERY, NOISE = 2, 4, 8  # frames a second; frames; the sensor's deviation in grey levels
+RATE, KEY_EVERY = 2, 4  # the frames in a second, and those from one key frame to the next
 BUMP, BUMP_FRAMES, BUMP_SCENE_FRAMES, TRIALS = 0.05, 16, 4, 20
 STILL_SECONDS, SLOW_SECONDS = 30, 120  # before and after a slow change, and during it
 TICK = 0.1  # seconds between the moments at which answers are compared with the truth
@@ -114,7 +112,7 @@ def play_live(
         port = stack.enter_context(live.rtsp_server(folder))
         broker = stack.enter_context(live.broker(folder))
         messages = stack.enter_context(live.subscriber(broker))
-        sources = {x: f"rtsp://{live.USER}:${{PASSWORD}}@127.0.0.1:{port}/{x}" for x in videos}
+        sources = {x: live.rtsp_address(port, x) for x in videos}
         outputs = f'mqtt = {{broker = "127.0.0.1:{broker}", raw = true}}\ncrops.folder = "crops"'
         stack.enter_context(
             live.running_watch(write_config(folder, sources, lots, outputs), endpoint)
@@ -131,22 +129,16 @@ def play_live(
     for message in messages:
         if message.topic.endswith(("/raw", "/state")):
             result = json.loads(message.text)
-            own = seen[result["camera"]]
+            own, length = seen[result["camera"]], lengths[result["camera"].removesuffix("-every")]
             if message.topic.endswith("/state"):
                 own.states[result["region"]].append((message.time - began, result["label"]))
-            elif (second := seconds_of(result["time"]) - began) < lengths[
-                result["camera"].removesuffix("-every")
-            ]:
+            elif (second := live.seconds_of(result["time"]) - began) < length:
                 own.raw[result["region"]].append((second, result["label"]))
                 own.runs.append(not result["kept"])
     log = (folder / "watch.log").read_text()
     for moment, name in re.findall(r'^(\S+) .*camera moved camera="(.*?)"', log, re.MULTILINE):
-        seen[name].moves.append(seconds_of(moment) - began)
+        seen[name].moves.append(live.seconds_of(moment) - began)
     return seen
-
-
-def seconds_of(moment: str) -> float:
-    return datetime.fromisoformat(moment).timestamp()
 
 
 def play_fast(
@@ -275,21 +267,16 @@ def report_moves(seen: dict[str, Seen], lots: dict[str, Lot]) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("data", type=Path)
+    car_park.add_arguments(parser)
     parser.add_argument("--cameras", nargs="+", default=SCORED)
     parser.add_argument("--parts", nargs="+", default=["states", "slow", "moves"])
     parser.add_argument("--seconds", type=int, default=10, help="for which each scene is held")
     parser.add_argument("--fast", action="store_true", help="without the servers and the waits")
     parser.add_argument("--observe-only", action="store_true", help="one model answers both ways")
-    parser.add_argument("--keep", type=Path, help="a folder for the model and videos, to use again")
     arguments = parser.parse_args()
-    with TemporaryDirectory() as scratch:
-        kept, parts = arguments.keep or Path(scratch), arguments.parts
-        with zipfile.ZipFile(arguments.data / "cnrpark_pictures.zip") as archive:
-            archive.extractall(pictures := Path(scratch, "pictures"))
-        if not (model := kept / "model.sda").exists():
-            streamda("fit", pictures / SOURCE, "-o", model)
-        lots = {name: parking_lot(pictures / name) for name in arguments.cameras}
+    parts = arguments.parts
+    with car_park.prepared(arguments.data, arguments.keep) as park:
+        lots = {name: parking_lot(park.pictures / name) for name in arguments.cameras}
         films = {}
         for name, lot in lots.items():
             if "states" in parts:
@@ -298,16 +285,15 @@ def main() -> None:
                 films |= {f"{name}-{kind}": slow(lot, kind) for kind in ("dusk", "creep")}
             if "moves" in parts:
                 films[f"{name}-knocked"] = knocked(lot)
-        videos = {name: kept.resolve() / f"{name}.mp4" for name in films}
+        videos = {name: park.videos / f"{name}.mp4" for name in films}
         for name, path in videos.items():
             if not path.exists():
                 rng = np.random.default_rng(0)
-                write_video(
-                    path, (noisy(x, rng, NOISE) for x in films[name]), RATE, KEY_EVERY, crf="23"
-                )
-        with running_daemon(model, *["--observe-only"] * arguments.observe_only) as daemon:
+                frames = (noisy(frame, rng, car_park.NOISE) for frame in films[name])
+                write_video(path, frames, RATE, KEY_EVERY, crf="23")
+        with running_daemon(park.model, *["--observe-only"] * arguments.observe_only) as daemon:
             play = play_fast if arguments.fast else play_live
-            seen = play(videos, lots, daemon.endpoint, Path(scratch))
+            seen = play(videos, lots, daemon.endpoint, park.scratch)
     if "states" in parts:
         report_states(seen, lots, arguments.seconds)
     if "slow" in parts:

@@ -13,7 +13,6 @@ import os
 import re
 import signal
 import time
-import zipfile
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack
 from functools import partial
@@ -30,10 +29,10 @@ import onnxruntime
 import psutil
 from PIL import Image
 
-from benchmarks.pictures import CAMERAS, SOURCE, streamda
-from benchmarks.states import NOISE, seconds_of
+from benchmarks import car_park
 from benchmarks.tables import print_table
 from harness import live
+from harness.archives import PARKING_CAMERAS
 from harness.daemons import running_daemon, wait_for
 from harness.films import parking_lot
 from harness.mobilenet import SIDE, write_mobilenet
@@ -77,7 +76,8 @@ def film(pictures: Path, size: tuple[int, int], kind: str) -> Iterator[Image.Ima
 
     In the quiet video one car comes and goes. In the other, each second fades into another scene.
     """
-    lots, rng = [parking_lot(pictures / name) for name in CAMERAS], np.random.default_rng(0)
+    lots = [parking_lot(pictures / name) for name in PARKING_CAMERAS]
+    rng = np.random.default_rng(0)
 
     def scene(number: int) -> Image.Image:
         return tile([lot.scenes[number] for lot in lots], 1)[0].resize(size)
@@ -87,7 +87,7 @@ def film(pictures: Path, size: tuple[int, int], kind: str) -> Iterator[Image.Ima
     parked.paste(full.crop(slots(size)[0]))
     scenes = [scene(number) for number in rng.permutation(len(lots[0].scenes))[:SECONDS]]
     values = 3 * size[0] * size[1]
-    noise = np.rint(NOISE * rng.standard_normal(2 * values)).astype(np.int16)
+    noise = np.rint(car_park.NOISE * rng.standard_normal(2 * values)).astype(np.int16)
     for number in range(SECONDS * FRAME_RATE):
         second, part = divmod(number, FRAME_RATE)
         if kind == "quiet":
@@ -185,8 +185,7 @@ def run_watch(
         starts = {f"lot{n}": time.time() - n * SECONDS / (cameras + 0.3) for n in range(cameras)}
         for name, began in starts.items():
             stack.enter_context(live.RtspCamera(video, port, name, began))
-            address = f"rtsp://{live.USER}:${{PASSWORD}}@127.0.0.1:{port}/{name}"
-            lines += [f"[cameras.{name}]", f'source = "{address}"', setting]
+            lines += [f"[cameras.{name}]", f'source = "{live.rtsp_address(port, name)}"', setting]
             lines += [f"regions.slot{slot} = {list(box)}" for slot, box in enumerate(boxes)]
         (config := folder / "cameras.toml").write_text("\n".join(lines))
         (results := folder / "results.jsonl").touch()
@@ -200,7 +199,7 @@ def run_watch(
         last = reading()
         time.sleep(1)  # for the last frames' answers
         written = list(map(json.loads, results.read_text().split("\n")[:-1]))
-        own = [each for each in written if first[0] <= seconds_of(each["time"]) < last[0]]
+        own = [each for each in written if first[0] <= live.seconds_of(each["time"]) < last[0]]
     elapsed, spent, decoding = last - first
     runs = sum(not each["kept"] for each in own)
     shown = list(delays(written, starts, first[0], last[0]))
@@ -214,10 +213,10 @@ def delays(
     for name, began in starts.items():
         own = (x for x in results if (x["camera"], x["region"]) == (name, "slot0"))
         for before, after in pairwise(own):
-            is_measured = first <= seconds_of(after["time"]) < last
+            is_measured = first <= live.seconds_of(after["time"]) < last
             if is_measured and before["state"] != after["state"] != "unsure":
                 happened = began + (ARRIVAL if after["state"] == "busy" else DEPARTURE)
-                yield (seconds_of(after["time"]) + after["lag"] - happened) % SECONDS
+                yield (live.seconds_of(after["time"]) + after["lag"] - happened) % SECONDS
 
 
 def describe(cost: Cost, loops: Iterable[Cost], regions: int) -> list[str]:
@@ -234,34 +233,32 @@ def describe(cost: Cost, loops: Iterable[Cost], regions: int) -> list[str]:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("data", type=Path)
+    car_park.add_arguments(parser)
     parser.add_argument("--streams", nargs="+", default=list(STREAMS), choices=STREAMS)
     parser.add_argument("--videos", nargs="+", default=["quiet", "changing"])
     parser.add_argument("--key-seconds", type=int, default=2, help="between two key frames")
     parser.add_argument("--regions", type=int, default=COLUMNS * ROWS, help="of each camera")
     parser.add_argument("--cameras", type=int, default=4, help="that `watch` reads at once")
     parser.add_argument("--seconds", type=int, default=2 * SECONDS, help="for which it is measured")
-    parser.add_argument("--keep", type=Path, help="a folder for the model and videos, to use again")
     arguments, rows = parser.parse_args(), []
-    with TemporaryDirectory() as scratch:
-        kept = (arguments.keep or Path(scratch)).resolve()
-        with zipfile.ZipFile(arguments.data / "cnrpark_pictures.zip") as archive:
-            archive.extractall(pictures := Path(scratch, "pictures"))
-        if not (model := kept / "model.sda").exists():
-            streamda("fit", pictures / SOURCE, "-o", model)
-        classify = classifier(write_mobilenet(Path(scratch, "mobilenet.onnx")))
+    with car_park.prepared(arguments.data, arguments.keep) as park:
+        classify = classifier(write_mobilenet(park.scratch / "mobilenet.onnx"))
         for stream, kind in product(arguments.streams, arguments.videos):
             (size, bits), key_every = STREAMS[stream], arguments.key_seconds * FRAME_RATE
-            if not (video := kept / f"{stream}-{kind}-{key_every}.mp4").exists():
+            if not (video := park.videos / f"{stream}-{kind}-{key_every}.mp4").exists():
                 options = {"crf": "23", "maxrate": bits, "bufsize": bits, "sc_threshold": "0"}
-                write_video(video, film(pictures, size, kind), FRAME_RATE, key_every, **options)
+                write_video(
+                    video, film(park.pictures, size, kind), FRAME_RATE, key_every, **options
+                )
             boxes = slots(size)[: arguments.regions]
             loops = {
                 "plain loop": run_loop(video, boxes, classify, None),
                 "gated loop": run_loop(video, boxes, classify, MotionTest()),
                 "gated, key frames": run_loop(video, boxes, classify, MotionTest(), only_keys=True),
             }
-            measure = partial(run_watch, video, boxes, model, arguments.cameras, arguments.seconds)
+            measure = partial(
+                run_watch, video, boxes, park.model, arguments.cameras, arguments.seconds
+            )
             ways = loops | {"`watch`": (own := measure())}
             if kind == "quiet" and arguments.key_seconds > 1:  # By default, it then skips turns.
                 ways["`watch`, `rate = 1`"] = measure("rate = 1")

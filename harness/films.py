@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from PIL import Image
 
+from harness.archives import in_order
 from harness.pictures import tile
 from streamda.pictures.stills import read_picture
 
@@ -20,7 +21,7 @@ class Lot(NamedTuple):
 
 def parking_lot(folder):
     by_time = defaultdict(list)
-    for path in sorted(folder.glob("*/*.jpg"), key=lambda path: path.name):
+    for path in in_order(folder):
         by_time[path.stem.rpartition("_")[0]].append(path)
     tiled = [tile([read_picture(path) for path in paths], 5) for paths in by_time.values()]
     labels = np.array([[path.parent.name for path in paths] for paths in by_time.values()])

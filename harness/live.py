@@ -8,6 +8,7 @@ import subprocess
 import sys
 import time
 from contextlib import contextmanager, suppress
+from datetime import datetime
 from itertools import count
 from pathlib import Path
 from threading import Event, Thread
@@ -92,6 +93,11 @@ def rtsp_server(folder, port=None, **more):
     return _server([find_program("mediamtx"), "mediamtx.yml"], port, folder)
 
 
+def rtsp_address(port, name):
+    """Return a camera's `source`, whose password `running_watch` puts in the environment."""
+    return f"rtsp://{USER}:${{PASSWORD}}@127.0.0.1:{port}/{name}"
+
+
 def broker(folder, port=None, settings=""):
     """Yields its port. `settings` are more lines for mosquitto.conf."""
     port = port or free_port()
@@ -171,6 +177,11 @@ def subscriber(port):
     finally:
         client.disconnect()
         client.loop_stop()
+
+
+def seconds_of(moment):
+    """Return the Unix time of a moment, as `watch` writes it in its results and its log."""
+    return datetime.fromisoformat(moment).timestamp()
 
 
 @contextmanager

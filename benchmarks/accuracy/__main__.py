@@ -13,18 +13,16 @@ methods:
 """
 
 import argparse
-from concurrent.futures import ProcessPoolExecutor
 from functools import partial
-from itertools import chain
 from pathlib import Path
 
 import msgspec
-from threadpoolctl import threadpool_limits
 
 from benchmarks.accuracy.heads import HEADS
 from benchmarks.accuracy.peers import PEERS
 from benchmarks.accuracy.report import print_report
 from benchmarks.accuracy.scoring import METHODS, results
+from benchmarks.processes import over_fleets
 from harness.fleets import ORDERS, fleets
 from harness.suites import ALL_SUITES, SUITES
 
@@ -52,8 +50,7 @@ def main() -> None:
         names=options.methods,
         head=options.head,
     )
-    with ProcessPoolExecutor(options.jobs, initializer=threadpool_limits, initargs=(1,)) as pool:
-        found = list(chain.from_iterable(pool.map(job, fleets(options.data, *options.suites))))
+    found = over_fleets(job, fleets(options.data, *options.suites), options.jobs)
     print_report(found)
     if options.json:
         options.json.write_bytes(msgspec.json.encode([result._asdict() for result in found]))

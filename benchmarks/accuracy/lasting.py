@@ -6,15 +6,14 @@ natural order and with fresh noise, and the second half is another camera's.
 
 import argparse
 from collections.abc import Iterator
-from concurrent.futures import ProcessPoolExecutor
-from itertools import chain, islice
+from itertools import islice
 from pathlib import Path
 from statistics import fmean
 from typing import NamedTuple
 
 import numpy as np
-from threadpoolctl import threadpool_limits
 
+from benchmarks.processes import over_fleets
 from benchmarks.tables import print_table
 from harness.fleets import Fleet, accuracy, answers, fleets
 from harness.scenes import NOISE
@@ -86,8 +85,7 @@ def main() -> None:
     parser.add_argument("--suites", nargs="+", choices=SUITES, default=list(SUITES))
     parser.add_argument("--jobs", type=int, help="processes; by default, one for each core")
     options = parser.parse_args()
-    with ProcessPoolExecutor(options.jobs, initializer=threadpool_limits, initargs=(1,)) as pool:
-        print_report([*chain(*pool.map(results, fleets(options.data, *options.suites)))])
+    print_report(over_fleets(results, fleets(options.data, *options.suites), options.jobs))
 
 
 if __name__ == "__main__":

@@ -3,7 +3,8 @@
 `python -m benchmarks.sequences` plays many more.
 """
 
-from harness.sequences import KINDS, STEPS, run
+from harness.daemon_pairs import KINDS
+from harness.sequences import STEPS, run
 
 
 def test_random_sequences_lose_misplace_and_revive_nothing(tmp_path):

@@ -1,0 +1,1 @@
+"""What every command costs at its usual size, and at ten times that."""

@@ -1,0 +1,1 @@
+"""The drift detector's false alarms and catches on real cameras."""
