@@ -15,26 +15,19 @@ os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 import numpy as np
 import torch
 from PIL import Image
-from torch import nn
-from torch.nn import functional
-from transformers import AutoModel
 
+from benchmarks.fleet_loop_peers import frozen_peer, tuned_peer
 from benchmarks.processes import run_streamda
 from benchmarks.tables import print_table
 from harness import live
-from harness.archives import in_order, unpack
+from harness.archives import classes_of, in_order, unpack
 from harness.daemons import running_daemon, wait_for
 from streamda import Client, SourceModel
 from streamda.pictures.backbone.loading import backbone_for
 from streamda.pictures.stills import read_picture
 
 LABELS, EARLIER = 20, 0.6  # a camera, among this share of its pictures
-PEER, PEER_STEPS = "microsoft/resnet-18", 500
 LIVE_CAMERAS, LIVE_PICTURES, RATE = 4, 100, 5
-
-
-def classes_of(files: list[Path]) -> np.ndarray:
-    return np.array([file.parent.name for file in files])
 
 
 def embedder(model: SourceModel):
@@ -106,71 +99,6 @@ def measure_refit(pictures: Path, model: Path, arguments: argparse.Namespace) ->
         return [name, *(f"{figure:.1f}" for figure in figures)]
 
     print_table(["", "mean of cameras", "all pictures", "worst camera"], map(row, scores))
-
-
-def tensor(files: list[Path], side: int) -> torch.Tensor:
-    pixels = np.stack([read_picture(x).resize((side, side), Image.BICUBIC) for x in files])
-    return torch.from_numpy(pixels).permute(0, 3, 1, 2) / 255
-
-
-def features(network: nn.Module, pictures: torch.Tensor) -> torch.Tensor:
-    mean, deviation = torch.tensor([[0.485, 0.456, 0.406], [0.229, 0.224, 0.225]])[..., None, None]
-    inputs = ((pictures - mean) / deviation).contiguous(memory_format=torch.channels_last)
-    with torch.autocast("cpu", enabled=torch.ops.mkldnn._is_mkldnn_bf16_supported()):
-        return network(inputs).pooler_output.flatten(1).float()
-
-
-def frozen_peer(source: list[Path], drawn: list[Path]):
-    """Frigate's recipe: a frozen network at 224 pixels, and two new layers for 50 epochs."""
-    network = AutoModel.from_pretrained(PEER).eval()
-
-    @torch.no_grad()
-    def embed(files: list[Path]) -> torch.Tensor:
-        batches = (files[start : start + 16] for start in range(0, len(files), 16))
-        return torch.cat([features(network, tensor(batch, 224)) for batch in batches])
-
-    classes, labels = np.unique(classes_of(source + drawn), return_inverse=True)
-    rows, labels = embed(source + drawn), torch.from_numpy(labels)
-    layers = nn.Linear(512, 128), nn.ReLU(), nn.Dropout(0.3), nn.Linear(128, len(classes))
-    head = nn.Sequential(*layers)
-    optimiser = torch.optim.Adam(head.parameters(), 1e-3)
-    for _ in range(50):
-        for batch in torch.randperm(len(rows)).split(16):
-            optimiser.zero_grad()
-            functional.cross_entropy(head(rows[batch]), labels[batch]).backward()
-            optimiser.step()
-    return lambda files: classes[head.eval()(embed(files)).argmax(1).numpy()]
-
-
-def tuned_peer(source: list[Path], drawn: list[Path]):
-    """A stronger peer: all layers learn, at streamda's size, from augmented pictures."""
-    network = AutoModel.from_pretrained(PEER).to(memory_format=torch.channels_last).train()
-    classes, labels = np.unique(classes_of(source + drawn), return_inverse=True)
-    pictures, labels = tensor(source + drawn, 64), torch.from_numpy(labels)
-    head = nn.Linear(512, len(classes))
-    groups = [{"params": network.parameters()}, {"params": head.parameters()}]
-    optimiser = torch.optim.AdamW(groups, fused=True)
-    schedule = torch.optim.lr_scheduler.OneCycleLR(optimiser, [1e-3, 3e-3], PEER_STEPS)
-    for _ in range(PEER_STEPS):  # A quarter of each batch is the cameras' own pictures.
-        batch = torch.cat(
-            [torch.randint(len(source), [24]), len(source) + torch.randint(len(drawn), [8])]
-        )
-        warps = torch.eye(2, 3) + torch.randn(32, 2, 3) * torch.tensor([0.06, 0.04, 0.07])
-        grid = functional.affine_grid(warps, [32, 3, 64, 64], align_corners=False)
-        moved = functional.grid_sample(pictures[batch], grid, "bilinear", "border", False)
-        contrast, brightness = torch.exp(0.25 * torch.randn(2, 32, 1, 1, 1))
-        mean = moved.mean((1, 2, 3), keepdim=True)
-        lit = ((moved - mean) * contrast + mean * brightness).clamp(0, 1)
-        optimiser.zero_grad()
-        functional.cross_entropy(head(features(network, lit)), labels[batch]).backward()
-        optimiser.step()
-        schedule.step()
-
-    @torch.no_grad()
-    def answer(files: list[Path]) -> np.ndarray:
-        return classes[head(features(network.eval(), tensor(files, 64))).argmax(1).numpy()]
-
-    return answer
 
 
 def measure_live(pictures: Path, model: Path, _: argparse.Namespace) -> None:

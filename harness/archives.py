@@ -3,6 +3,8 @@
 import zipfile
 from pathlib import Path
 
+import numpy as np
+
 # The folders of the archive "cnrpark".
 PARKING_SOURCE, PARKING_CAMERAS = "cameraB", ("camera3", "camera5", "camera9")
 
@@ -17,3 +19,8 @@ def unpack(data: Path, name: str, folder: Path) -> Path:
 def in_order(camera: Path) -> list[Path]:
     """Return a camera's pictures of all classes in the order of time, which their names give."""
     return sorted(camera.glob("*/*.jpg"), key=lambda file: file.name)
+
+
+def classes_of(files: list[Path]) -> np.ndarray:
+    """Return each picture's class, which is the name of its folder."""
+    return np.array([file.parent.name for file in files])
