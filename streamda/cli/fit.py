@@ -18,7 +18,7 @@ def fit(
     output: Annotated[Path, output_option("MODEL", "Where to write the model.")],
     options: embedding.Options,
     layout: reading.Options,
-    groups: Annotated[str | None, option("--groups COLUMN", "The column of cameras.")] = None,
+    groups: Annotated[str | None, option("--groups COLUMN", "The cameras' column.")] = None,
     extractor: Annotated[str | None, option("--extractor NAME", "What made the vectors.")] = None,
     classifier: Annotated[
         Path | None, option("--classifier FILE", "Your own classifier: ONNX, or class embeddings.")
@@ -59,7 +59,7 @@ def fit(
         train = can_train and bool(cameras or dask or not chosen)
     if train and not can_train:
         raise ValueError("--train needs pictures alone, without --classifier and --extractor")
-    trainer, frozen = None, None
+    trainer = None
     if train:
         from streamda.pictures.fitting import BackboneFit
         from streamda.pictures.training import Training, lower_priority
@@ -68,8 +68,7 @@ def fit(
         embedding.show_downloads()
         job = Training(seed, dask, setting)
         trainer = BackboneFit(options.choice(files), job, TERMINAL, options.rate, options.regions)
-        frozen = trainer.frozen
-    recordings = []
+    recordings, frozen = [], trainer.frozen if trainer else None
     for recording in embedding.read_inputs(files, layout, options, None, extractor, cut, frozen):
         if needs_a_backbone(recording.path) and not (recording.labelled or classifier):
             raise ValueError(

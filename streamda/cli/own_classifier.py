@@ -7,14 +7,14 @@ from statistics import fmean
 
 from streamda.cli.views.output import headed
 from streamda.files.formats import ENDINGS, read_table
-from streamda.files.reader import Layout, read_recording
+from streamda.files.reader import CLASSES, Layout, read_recording
 from streamda.files.recording import Source
 from streamda.files.table import listing, squeeze
 from streamda.model.classifier import Classifier, read_classifier
 from streamda.model.source import SourceModel
 from streamda.model.takeover import FEWEST_CLASS_ROWS
 
-_NAME_LISTS = {"classes", "classnames", "labelnames", "targetnames", "name", "names", "prompts"}
+_NAME_LISTS = {*CLASSES, "name", "names", "prompts"}
 
 
 def read_onnx(path: Path | None, layout: Layout) -> Classifier | None:
@@ -22,7 +22,7 @@ def read_onnx(path: Path | None, layout: Layout) -> Classifier | None:
     if path is None or path.suffix.lower() in ENDINGS:
         return None
     theirs = read_classifier(path)
-    return theirs._replace(names=_given_names(layout) or theirs.names)
+    return theirs._replace(names=layout.class_names or theirs.names)
 
 
 def read_embeddings(
@@ -33,7 +33,7 @@ def read_embeddings(
     vectors, embeddings = table.features, defaultdict(list)
     if table.columns and sorted(table.columns) == sorted(columns or ()):
         vectors = vectors[:, list(map(table.columns.index, columns or ()))]
-    names = table.labels if table.labelled else _given_names(layout) or _names_beside(path)
+    names = table.labels if table.labelled else layout.class_names or _names_beside(path)
     if None in names:
         raise ValueError(f"{path}: row {list(names).index(None) + 1} names no class")
     if names and len(names) != len(vectors):
@@ -45,10 +45,6 @@ def read_embeddings(
         return theirs
     # Names that only go by position are checked against the labelled rows, as an ONNX file's are.
     return theirs._replace(classes=None, names=theirs.classes if names else None)
-
-
-def _given_names(layout: Layout) -> list[str]:
-    return [name.strip() for name in layout.classes.split(",")] if layout.classes else []
 
 
 def _names_beside(path: Path) -> list[str]:
@@ -71,8 +67,7 @@ def report(model: SourceModel, source: Source) -> None:
         headed("Accuracy", f"{accuracy:.1%} on the labelled rows, all classes counted alike")
     else:
         headed("Classes", listing(model.classes, 12))
-    counts = Counter(
-        x if y is None else str(y) for x, y in zip(answers, source.labels, strict=True)
-    )
+    pairs = zip(source.labels, answers, strict=True)
+    counts = Counter(answer if label is None else str(label) for label, answer in pairs)
     if few := [x for x in model.classes.astype(str) if counts[x] < FEWEST_CLASS_ROWS]:
         headed("Unchecked", f"These classes have too few rows to know well: {listing(few)}")

@@ -87,9 +87,8 @@ def replay(
     for stream in summary["streams"]:
         for note in stream["notes"]:
             streams_by_note[note].append(stream["name"])
-    say(
-        *(f"{listing(x, 4)}: {note}" for note, x in streams_by_note.items()), to=errors, style="dim"
-    )
+    for note, streams in streams_by_note.items():
+        say(f"{listing(streams, 4)}: {note}", to=errors, style="dim")
     if as_json:
         print(json.dumps(msgspec.to_builtins(summary), indent=2))
     else:

@@ -114,9 +114,8 @@ class _Training:
         )
         for step, rows in enumerate(self._batches):
             if step and step % settings.steps == 0 and len(rows) > settings.batch:
-                self._guess(
-                    np.unique(self._batches[step : step + settings.steps, settings.batch :])
-                )
+                next_targets = self._batches[step : step + settings.steps, settings.batch :]
+                self._guess(np.unique(next_targets))
             self._network.train()
             optimiser.zero_grad()
             torch.autograd.backward(self._loss(rows, step / total))

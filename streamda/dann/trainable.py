@@ -72,6 +72,12 @@ OPERATORS: dict[str, Callable[..., Tensor]] = {
 }
 
 
+def _tensors(graph: onnx.GraphProto) -> dict[str, onnx.TensorProto]:
+    """Return a graph's weights by name. Some exporters keep them in Constant nodes."""
+    constants = {n.output[0]: n.attribute[0].t for n in graph.node if n.op_type == "Constant"}
+    return {tensor.name: tensor for tensor in graph.initializer} | constants
+
+
 class Trainable(nn.Module):
     """Computes the model's first output.
 
@@ -81,12 +87,10 @@ class Trainable(nn.Module):
 
     def __init__(self, model: onnx.ModelProto) -> None:
         super().__init__()
-        graph = model.graph
+        graph, tensors = model.graph, _tensors(model.graph)
         self._nodes = [node for node in graph.node if node.op_type != "Constant"]
         if unknown := sorted({node.op_type for node in self._nodes} - set(OPERATORS)):
             raise ValueError(f"{REFUSAL} uses {', '.join(unknown)}")
-        tensors = {tensor.name: tensor for tensor in graph.initializer}
-        tensors |= {n.output[0]: n.attribute[0].t for n in graph.node if n.op_type == "Constant"}
         self._input = next(given.name for given in graph.input if given.name not in tensors)
         self._output, self._names = graph.output[0].name, list(tensors)
         layers = [node for node in self._nodes if node.op_type == "Conv"]
@@ -125,6 +129,5 @@ class Trainable(nn.Module):
     def write_into(self, model: onnx.ModelProto) -> None:
         """Replace the weights of the model that this module was made from."""
         weights = self.weights()
-        for tensor in model.graph.initializer:
-            values = weights[tensor.name].detach().numpy()
-            tensor.CopyFrom(numpy_helper.from_array(values, tensor.name))
+        for name, tensor in _tensors(model.graph).items():
+            tensor.CopyFrom(numpy_helper.from_array(weights[name].detach().numpy(), tensor.name))

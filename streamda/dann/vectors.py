@@ -68,7 +68,7 @@ def _offset(given: TuningInput, aligned: Matrix) -> Vector:
 
 
 def _axes(given: TuningInput) -> Matrix:
-    """Leading axes and class directions, with those that vary most within a class turned down.
+    """Return leading axes and class directions, and shrink those that vary most within a class.
 
     Full whitening would blow up the faint ones, in which a camera differs most from the source.
     """

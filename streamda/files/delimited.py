@@ -2,7 +2,6 @@
 
 import csv
 from collections.abc import Iterator, Sequence
-from io import BytesIO
 from itertools import chain, dropwhile, islice
 from pathlib import Path
 from statistics import mode
@@ -14,22 +13,16 @@ from streamda.files.numbers import holds_numbers, is_number, is_value, parse
 from streamda.files.table import TEXT, Column, Table, Unreadable, fold, squeeze
 
 _HEAD = 40  # rows that decide the separator and the width
+_BLOCK = 256  # rows that are split at once, since a cell takes 60 bytes as a Python string
 _TOTALS, _MEANS = {"total", "totals", "grand total", "sum"}, {"mean", "average"}
-_AXIS = 8  # so many measurements stand in order once in 20,000 rows
-# These stand between a row's cells, and for a line break within a cell. Both count as white space.
+_AXIS = 8  # So many sorted numbers may be a header; data is sorted in 1 row of 20,000.
+# A row is kept as one string, with these for a separator and for a line break within a cell.
+# Python counts both as white space.
 _GAP, _BREAK = "\x1f", "\x1e"
 
 
 def read_delimited(path: Path, header: bool | None, separators: str) -> Table:
     """Read a text file's table. `header` and `separators` are as `read_table` has them."""
-    table, names, content = _find_table(path, header, separators)
-    _fill(table, names, content)
-    _refuse_summary(table)
-    return table
-
-
-def _find_table(path: Path, header: bool | None, separators: str) -> tuple[Table, list[str], bytes]:
-    """Return a table without columns, the cells of the first row, and the rows for `_split`."""
     separator = max(separators, key=lambda candidate: _sense(path, candidate))
     head = _head(path, separator)
     width = mode(map(len, [row for row in head if any(map(is_value, row))] or head or [[]]))
@@ -46,24 +39,26 @@ def _find_table(path: Path, header: bool | None, separators: str) -> tuple[Table
         used = count - row.count(_GAP, len(filled))
         if not used <= len(names) <= count:
             raise Unreadable(f"{count} values, but row {top} has {len(names)}", number)
-        lines[number] = f"{filled}{_GAP * (len(names) - used)}\n".encode()
+        lines[number] = filled + _GAP * (len(names) - used)
 
     # A header recurs in files that were joined.
     body = {number: row for number, row in lines.items() if row != lines[top]}
     named = _is_header(np.array(names, TEXT), [*body.values()], top) if header is None else header
     if not (lines := body if named else lines):
-        raise Unreadable("it has no rows of numbers")
+        raise Unreadable("it has a header, but no rows")
     table = Table({}, named, list(lines), semicolons=separator == ";")
     if top > 1:
         table.notes.append(f"the table begins at row {top}")
-    return table, names, b"".join(lines.values())
+    _fill(table, names, list(lines.values()))
+    _refuse_summary(table)
+    return table
 
 
-def _fill(table: Table, header: list[str], content: bytes) -> None:
+def _fill(table: Table, header: list[str], rows: list[str]) -> None:
     """Give a table its columns: numbers where each cell is a finite one, and otherwise text."""
-    numbers = _numbers(content)
+    numbers = _numbers(rows)
     others = [place for place in range(len(header)) if place not in numbers]
-    columns = numbers | dict(zip(others, _texts(content, others), strict=True))
+    columns = numbers | dict(zip(others, _texts(rows, others), strict=True))
     places: dict[str, int] = {}
     for place, column in sorted(columns.items()):
         if header[place] or column.dtype != TEXT or any(column):  # not after a trailing separator
@@ -72,7 +67,7 @@ def _fill(table: Table, header: list[str], content: bytes) -> None:
             if places.setdefault(name, place) != place:
                 raise Unreadable(f"two columns are called {name!r:.60}; rename one")
             table.columns[name] = column
-    table.texts = lambda names: _texts(content, [places[name] for name in names])
+    table.texts = lambda names: _texts(rows, [places[name] for name in names])
 
 
 def _rows(path: Path, separator: str) -> Iterator[tuple[int, str]]:
@@ -107,27 +102,27 @@ def _head(path: Path, separator: str) -> list[list[str]]:
     return [_cells(row) for _, row in islice(_rows(path, separator), _HEAD)]
 
 
-def _split(content: bytes, places: Sequence[int], kind: type) -> Column:
+def _split(rows: list[str], places: Sequence[int], kind: type) -> Column:
     """Return the columns at these places, as the rows of an array."""
-    if not places:
-        return np.zeros((0, 0))
-    file = BytesIO(content)
-    return np.loadtxt(file, kind, None, _GAP, usecols=places, ndmin=2, encoding="utf-8").T
+    return np.loadtxt(rows, kind, None, _GAP, usecols=places, ndmin=2).T
 
 
-def _numbers(content: bytes) -> dict[int, Column]:
+def _numbers(rows: list[str]) -> dict[int, Column]:
     """Return the columns of finite numbers by their places, or none if one has a gap or a word."""
-    first = _cells(BytesIO(content).readline().decode())
-    places = np.flatnonzero(np.isfinite(parse(np.array(first, TEXT), "."))).tolist()
+    places = np.flatnonzero(np.isfinite(parse(np.array(_cells(rows[0]), TEXT), "."))).tolist()
     try:
-        columns = dict(zip(places, _split(content, places, float), strict=True))
+        columns = dict(zip(places, _split(rows, places, float), strict=True))
     except ValueError:
         return {}
     return {place: column for place, column in columns.items() if np.isfinite(column).all()}
 
 
-def _texts(content: bytes, places: Sequence[int]) -> list[Column]:
-    return [np.fromiter(map(_text, column), "T") for column in _split(content, places, object)]
+def _texts(rows: list[str], places: Sequence[int]) -> list[Column]:
+    texts = np.empty((len(places), len(rows)), TEXT)
+    for start in range(0, len(rows), _BLOCK):
+        block = slice(start, start + _BLOCK)
+        texts[:, block] = np.frompyfunc(_text, 1, 1)(_split(rows[block], places, object))
+    return list(texts)
 
 
 def _sense(path: Path, separator: str) -> tuple[int, int]:
@@ -165,14 +160,14 @@ def _ends_in_means(table: Table) -> bool:
     return 2 * sum(abs(x[-1] - x.mean()) <= x.std() / 10 for x in columns) > len(columns)
 
 
-def _is_header(first: Column, body: list[bytes], line: int) -> bool:
+def _is_header(first: Column, body: list[str], line: int) -> bool:
     """Whether the first row names the columns, perhaps by number: 0, 1, 2, or wavelengths."""
     words = {place: cell for place, cell in enumerate(first) if cell and not is_value(cell)}
-    second = np.array(_cells(body[0].decode()), TEXT) if body else first
+    second = np.array(_cells(body[0]), TEXT) if body else first
     if not any(map(is_value, first)) and (not body or any(map(is_value, second))):
         return True
-    under = _texts(b"".join(body), list(words)) if body else []
-    if any(word in column for word, column in zip(words.values(), under, strict=False)):
+    under = _texts(body, list(words))
+    if any(word in column for word, column in zip(words.values(), under, strict=True)):
         return False  # later rows have this class too
     numeric = [is_number(cell) for cell in first]
     numbers = parse(first[numeric])

@@ -111,7 +111,7 @@ def _mat_variables(path: Path) -> dict[str, Column]:
 
 
 def _read_parquet(path: Path) -> Table:
-    from pyarrow import parquet, types
+    from pyarrow import duration, parquet, timestamp, types
 
     file = parquet.ParquetFile(path)
     groups = [file.metadata.row_group(number) for number in range(file.num_row_groups)]
@@ -121,6 +121,10 @@ def _read_parquet(path: Path) -> Table:
     content.validate(full=True)
     table = Table({})
     for name, cells in zip(content.column_names, content.columns, strict=True):
+        if types.is_timestamp(cells.type):  # Without pandas, Python's times have no nanoseconds.
+            cells = cells.cast(timestamp("us", cells.type.tz), safe=False)
+        elif types.is_duration(cells.type):
+            cells = cells.cast(duration("us"), safe=False)
         # to_numpy() is fast, but drops a time's zone, and gives a categorical's nulls a category.
         plain = not cells.null_count and not types.is_temporal(cells.type)
         table.columns[name] = cells.to_numpy() if plain else np.fromiter(cells.to_pylist(), object)
@@ -156,7 +160,8 @@ def _read_libsvm(path: Path) -> Table:
 
     features, labels = load_svmlight_file(path, dtype=np.float32)
     check_size(features.shape)
-    return Table({"features": features.toarray(), "labels": labels})
+    hint = "; libsvm omits zeros, so write the first and the last index in one row even if 0"
+    return Table({"features": features.toarray(), "labels": labels}, hint=hint)
 
 
 def _read_arff(path: Path) -> Table:

@@ -55,7 +55,7 @@ def read_labels_file(path: Path, rows: int) -> list[Label]:
             usual = LABELS[0] if number > 1 else set().union(*LABELS)
             if usual & set(map(squeeze, _SEPARATOR.split(line))) and lines.count(line) == 1:
                 header = number
-        if lines and not (_SEPARATOR.search(lines[header - 1]) if header else _has_columns(lines)):
+        if lines and not _has_columns(lines, header):
             rest = enumerate(lines[header:], header + 1)
             cells = {number: line.lstrip(' "').rstrip(' ",;\t') for number, line in rest}
             # An empty line is a row without a label, unless the file then has too many.
@@ -73,9 +73,13 @@ def read_labels_file(path: Path, rows: int) -> list[Label]:
         return read_labels(table.take(names[0]), table)
 
 
-def _has_columns(lines: list[str]) -> bool:
-    """Whether the commas of a file without a header separate columns, or belong to labels."""
-    lines = list(filter(str.strip, lines))
+def _has_columns(lines: list[str], header: int) -> bool:
+    """Whether commas separate columns, or belong to labels. `header` is a line's number, or 0."""
+    lines = list(filter(str.strip, lines[max(header - 1, 0) :]))
+    if not any(_SEPARATOR.search(line.rstrip(" ,;\t")) for line in lines):
+        return False  # A spreadsheet may end every line with a separator.
+    if header:
+        return bool(_SEPARATOR.search(lines[0]))
     # A comma in a name has a space after it, and one that a program wrote between columns has not.
     if all(re.search("\t|,(?! )", line) for line in lines):
         return True
@@ -90,7 +94,6 @@ def name_labels(
     labels: list[Label], classes: Sequence[str], counts_from: int
 ) -> tuple[list[Label], list[Label]]:
     """Return the labels as names and as numbers, given the names of the classes in order."""
-    classes = [name.strip() for name in classes]
     if any(isinstance(label, str) for label in labels):
         numbers = {fold(name): number for number, name in enumerate(classes, counts_from)}
         return labels, [label and numbers.get(fold(str(label)), label) for label in labels]

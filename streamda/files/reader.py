@@ -16,7 +16,7 @@ from streamda.files.table import TEXT, Table, Unreadable, blaming, listing, matc
 
 Names: TypeAlias = Sequence[str]
 
-_CLASSES = ("classes", "classnames", "labelnames", "targetnames")
+CLASSES = ("classes", "classnames", "labelnames", "targetnames")
 
 
 @dataclass(frozen=True)
@@ -35,6 +35,10 @@ class Layout:
         if self.decimal not in (None, ".", ","):
             raise ValueError(f"--decimal takes '.' or ',', not {self.decimal!r}")
 
+    @property
+    def class_names(self) -> list[str]:
+        return [name.strip() for name in self.classes.split(",")] if self.classes else []
+
 
 def read_recording(
     path: Path, layout: Layout | None = None, width: int | None = None, columns: Names | None = None
@@ -52,7 +56,7 @@ def read_recording(
         refs, extractors = _take_texts(table, "refs"), set(_take_texts(table, "extractor") or ())
         if len(extractors) > 1:
             raise Unreadable(f"it mixes the extractors {listing(sorted(extractors))}; split it")
-        classes = layout.classes.split(",") if layout.classes else _take_classes(table)
+        classes = layout.class_names or _take_classes(table)
         place = _find_labels(path, table, layout, columns or ())
         labels = read_labels(table.take(place), table) if isinstance(place, str) else []
 
@@ -71,7 +75,7 @@ def read_recording(
         if features.size == 0 or values == 1 != width:
             raise Unreadable("the features must be a table, with one vector a row")
         if width not in (None, values):
-            hint = "" if whole else "; name the other columns with --labels or --ignore"
+            hint = table.hint if whole else "; name the other columns with --labels or --ignore"
             problem = f"{values} values, but the model takes {width}{hint}"
             raise Unreadable(problem, table.row_number(0))
         for role, entries in {f"labels in {place}": labels, "groups": groups, "refs": refs}.items():
@@ -111,8 +115,8 @@ def _take_groups(table: Table, wanted: str) -> list[str]:
 def _take_classes(table: Table) -> list[str]:
     """Take an array of class names, but not a column of labels that is called `classes`."""
     for name, cells in table.columns.items():
-        if squeeze(name) in _CLASSES and cells.dtype == TEXT and len(set(cells.flat)) == cells.size:
-            return list(table.columns.pop(name).flat)
+        if squeeze(name) in CLASSES and cells.dtype == TEXT and len(set(cells.flat)) == cells.size:
+            return list(map(str.strip, table.columns.pop(name).flat))
     return []
 
 

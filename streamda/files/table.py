@@ -47,6 +47,7 @@ class Table:
     lines: Sequence[int] = ()  # where each row stands in a text file
     semicolons: bool = False  # the separator of countries where a point may mark thousands
     counts_from: int = 0  # the format's number for a first class
+    hint: str = ""  # why vectors of this format may have another width than the model's
     notes: list[str] = field(default_factory=list)
     texts: Callable[[Sequence[str]], list[Column]] | None = None  # reads a text file's columns
 

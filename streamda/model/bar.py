@@ -1,4 +1,4 @@
-"""The open setting's threshold: a row is unknown if its best class stands out by less."""
+"""The open setting's threshold: a row is unknown if its best logit stands out too little."""
 
 import numpy as np
 from msgspec import Struct
@@ -20,5 +20,5 @@ class Bar(Struct, frozen=True):
         return cls(*np.quantile(top_logits(logits), [FALSE_UNKNOWN, 0.75]).tolist())
 
     def moved_to(self, logits: Matrix) -> float:
-        """Scale the threshold to a camera's logits, which stand out less far from the source."""
+        """Scale the threshold to a camera's logits, which shrink as it moves from the source."""
         return self.unknown * Bar.of(logits).typical / max(self.typical, 1e-9)

@@ -126,7 +126,7 @@ def last_linear_layer(model: onnx.ModelProto) -> LinearLayer | None:
     if varying.intersection(layer.input) != {layer.input[0]}:
         return None
     scores = layer.output[-1]
-    # Its bias, a temperature and the like. A sign that is turned for a sigmoid is not among them.
+    # Follow the layer through its bias and its temperature, but not into a sigmoid's negation.
     while len(after := _takers(nodes, scores)) == 1 and after[0].op_type in _AFTER_LINEAR:
         others = varying.intersection(after[0].input) - {scores}
         if others or any(node.op_type == "Exp" for node in _takers(nodes, after[0].output[0])):

@@ -128,7 +128,7 @@ def linear_map(regression: Any) -> tuple[Matrix, Vector]:
 
 
 def _prototypes(rows: Matrix, labels: Indices) -> Matrix:
-    """Class directions, whitened by the shrunken within-class covariance, all of equal length."""
+    """Return class directions of equal length, whitened by a shrunken within-class covariance."""
     means = class_means(rows, labels)
     residuals = (rows - means[labels]) / np.float32(np.sqrt(len(rows)))
     ridge = 4 * np.square(residuals).sum() / rows.shape[1] + 1e-9

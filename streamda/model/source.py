@@ -251,7 +251,7 @@ def _number_groups(groups: ArrayLike | None, rows: int) -> Indices:
 
 
 def even_sample(labels: Indices, size: int) -> Indices:
-    """Row numbers in random order, taking the classes in turn so that a small one keeps its all."""
+    """Return shuffled row numbers. The classes take turns, so a small class keeps all its rows."""
     rng = np.random.default_rng(0)
     grouped = np.lexsort((rng.random(len(labels)), labels))
     turn = np.arange(len(labels)) - np.searchsorted(labels[grouped], labels[grouped])

@@ -95,7 +95,7 @@ def embed_files(
                 paths += [path] * len(rows.fragments)
                 notes += [f"skipped {name}: {rows.trouble}"] if rows.trouble else []
     if not refs:
-        raise ValueError(f"nothing can be read in {folder}; {notes[0]}")
+        raise ValueError(f"nothing can be read in {folder.absolute()}; {notes[0]}")
     origin = f"backbone: {backbone.extractor}"
     origin += f", on {backbone.provider}" if backbone.provider != "CPU" else ""
     origin += f"; rows from the cache: {reused:,}" if reused else ""

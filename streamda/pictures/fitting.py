@@ -1,4 +1,4 @@
-"""The first source model from pictures: trains a backbone, and keeps it if a test says so."""
+"""Fits the first source model on pictures, with a trained backbone if that wins a test."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -23,7 +23,7 @@ from streamda.pictures import training
 from streamda.pictures.backbone import loading
 from streamda.pictures.backbone.loading import Choice
 from streamda.pictures.backbone.network import Backbone
-from streamda.pictures.embedding import Sampling
+from streamda.pictures.embedding import Sampling, as_text
 from streamda.pictures.recordings import read_pictures, sampling_for, with_range
 from streamda.pictures.samples import Row, numbered, read, read_sample, rows_of
 from streamda.pictures.training import TEST_STEPS, Training, calibrated, fitted
@@ -67,7 +67,8 @@ class BackboneFit:
     def read(self, path: Path, backbone: Backbone, layout: Layout = Layout()) -> Recording:
         with self.progress.counting(f"Reading {path}") as report:
             read = read_pictures(path, backbone, self._sampling(path), layout, report=report)
-        self.progress.say(f"Read      {path}: {len(read.labels):,} pictures", *read.notes)
+        notes = (f"          {note}" for note in read.notes)
+        self.progress.say(f"Read      {path}: {len(read.labels):,} pictures", *notes)
         return read
 
     def better_model(
@@ -81,12 +82,12 @@ class BackboneFit:
         """Return `frozen`, or a model on a better backbone, with a note of its source pictures."""
         where = layout.labels  # a depth, or a file that a refit must find from any folder
         record = SourcePictures(
-            folders=tuple(str(each.path.absolute()) for each in recordings),
+            folders=tuple(as_text(each.path.absolute()) for each in recordings),
             start=str(self._start.extractor),
-            labels=where if where is None or where.isdecimal() else str(Path(where).absolute()),
+            labels=where if where is None or where.isdecimal() else as_text(Path.cwd() / where),
             classes=layout.classes,
             rate=self.rate,
-            regions=str(self.regions.absolute()) if self.regions else None,
+            regions=as_text(self.regions.absolute()) if self.regions else None,
         )
         found, labels = self._rows(recordings), zip(source.rows, source.labels, strict=True)
         rows = [found[number]._replace(label=label) for number, label in labels]
@@ -194,7 +195,7 @@ def choose(credit: dict[str, NDArray[Any]], same_camera: bool) -> str:
 def with_fault(pixels: NDArray[np.uint8], seed: int) -> NDArray[np.uint8]:
     """Alter a picture as another camera might. A seed gives the same fault at any size.
 
-    Training has faults of its own. Those would favour the backbone that was trained on them.
+    These faults differ from those of training, which would favour the trained backbone.
     """
     rng, picture = np.random.default_rng(seed), Image.fromarray(pixels)
     picture = picture.rotate(rng.uniform(-12, 12), Image.Resampling.BILINEAR, fillcolor="grey")

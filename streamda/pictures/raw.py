@@ -86,10 +86,8 @@ def _extremes(frame: Image.Image) -> Range | None:
 
 
 def read_range(text: str) -> Range:
-    try:
+    with suppress(ValueError):
         low, high = (float(f"{float(end):.7g}") for end in text.split(","))
         if low < high and isfinite(high - low):
             return low, high
-    except ValueError:
-        pass
     raise ValueError(f"a range is the values of black and white, such as 7800,8400; not {text!r}")

@@ -1,4 +1,4 @@
-"""A folder of pictures or a video as a recording, with the labels that its folders give."""
+"""Reads a folder of pictures or a video as a recording, and finds its labels."""
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
@@ -80,7 +80,7 @@ def read_pictures(
     `layout.labels` is a file of labels, or how deep the class folders lie: 1 for CLASS/a.jpg.
     By default, the class folders are those that have the names of a model's `classes`.
     """
-    given, named = layout.labels, layout.classes.split(",") if layout.classes else []
+    given, named = layout.labels, layout.class_names
     if classes is not None and named:
         classes = [*classes, *range(len(named) + 1)]  # which may count from 0 or from 1
     if given and not (given.isdecimal() or Path(given).is_file()):
@@ -115,12 +115,11 @@ def _read_folder(
     elif not depth and any(len(file.parts) > 1 for file in files):
         notes.append("its subfolders are not taken as classes, so it has no labels")
     if others := [file for file in others if not (listed and layouts.is_table(file))]:
-        notes.append(f"left out what is no picture or video: {listing(sorted(others))}")
+        notes.append(f"left out files that are not pictures or videos: {listing(sorted(others))}")
 
     files, order = folders.in_order_taken(path, files, depth)
-    listed |= {
-        file: as_text(file.parts[depth - 1]) for file in files if 0 < depth < len(file.parts)
-    }
+    in_classes = (file for file in files if 0 < depth < len(file.parts))
+    listed |= {file: as_text(file.parts[depth - 1]) for file in in_classes}
     read = embed(path, files)
     files = [file.relative_to(path) for file in read.files or ()]
     with blaming(path):

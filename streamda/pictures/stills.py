@@ -15,10 +15,10 @@ from PIL import ExifTags, Image, ImageFile, ImageOps, UnidentifiedImageError
 from streamda.pictures.raw import decoded, is_raw
 
 MAX_PIXELS = 120_000_000  # over what phones and panoramic cameras save
-# Pillow knows more, and hands some of those to outside programs.
+# Pillow knows more formats, and hands some of those to outside programs.
 FORMATS = ("JPEG", "PNG", "WEBP", "AVIF", "BMP", "GIF", "TIFF", "PPM")
 
-# Each of these becomes a refusal below, or is about metadata that is not needed.
+# Each of Pillow's warnings becomes a refusal below, or is about metadata that is not needed.
 warnings.filterwarnings("ignore", module=r"PIL\.")
 
 
@@ -65,10 +65,9 @@ def time_taken(path: Path) -> datetime | None:
 
 @contextmanager
 def _opened(file: Path | bytes) -> Iterator[ImageFile.ImageFile]:
+    source = BytesIO(file) if isinstance(file, bytes) else file
     try:
-        with Image.open(
-            BytesIO(file) if isinstance(file, bytes) else file, formats=FORMATS
-        ) as picture:
+        with Image.open(source, formats=FORMATS) as picture:
             if picture.width * picture.height > MAX_PIXELS:
                 raise Image.DecompressionBombError
             yield picture

@@ -38,7 +38,7 @@ def head_of(model: SourceModel) -> Head:
 
 
 def fit_pool(old: SourceModel, outputs: Indices, pool: Pool) -> tuple[PoolHead, Pool]:
-    """The next head, and the rows that it learned from. `outputs` are the old model's labels.
+    """Return the next head and the rows that it learned from. `outputs` are the old labels.
 
     The old model has answered every row of an added class with one of its own classes. So the
     answers for rows that a fit to the true labels takes for an added class are left out.
@@ -50,7 +50,7 @@ def fit_pool(old: SourceModel, outputs: Indices, pool: Pool) -> tuple[PoolHead, 
 
 
 def _pooled_head(old: SourceModel, outputs: Indices, pool: Pool) -> PoolHead:
-    """The mean of a logistic regression and whitened prototypes, blended with the old classifier.
+    """Average a logistic regression and whitened prototypes, and blend in the old classifier.
 
     All classes count alike. It is as confident as the old one: a few labels, chosen for being
     hard, could not calibrate it.
@@ -111,7 +111,7 @@ def _prototypes(residuals: Matrix, means: Matrix, importance: Vector) -> Matrix:
 
 
 def model_around(fitted: PoolHead, old: SourceModel, pool: Pool, names: list[Label]) -> SourceModel:
-    """The source model with this head. `names` has the class of each of the pool's labels."""
+    """Build a source model with this head. `names` has the class of each of the pool's labels."""
     head, labels = fitted.head, np.searchsorted(fitted.labels, pool.labels)
     rows = (pool.rows - head.centre) / head.scale
     first, kept = pool.cameras == SOURCE, even_sample(labels, SAMPLE_ROWS)
@@ -135,7 +135,7 @@ def model_around(fitted: PoolHead, old: SourceModel, pool: Pool, names: list[Lab
 
 
 def _carried_bar(old: SourceModel, rows: Matrix, logits: Matrix) -> Bar:
-    """The old bar, moved as far as the same quantiles of the source's rows have moved."""
+    """Move the old threshold as far as the same quantiles of the source's logits have moved."""
     before, after = Bar.of(head_of(old).logits(rows)), Bar.of(logits)
     return Bar(
         old.bar.unknown * after.unknown / max(before.unknown, 1e-9),

@@ -35,7 +35,7 @@ class NothingToLearn(ValueError):
 
 
 def refit(model: SourceModel, adapters: Adapters) -> SourceModel:
-    """The next source model, from what these cameras have seen and been told. None is changed.
+    """Fit the next source model to the adapters' rows and labels. No adapter is changed.
 
     It warns unless labels show the new model to be better. The model keeps that verdict and its
     figures as `refit_verdict`, which `streamda rollout` checks.
@@ -47,7 +47,7 @@ def refit(model: SourceModel, adapters: Adapters) -> SourceModel:
 
 
 def examples_of(model: SourceModel, adapters: Adapters) -> dict[str, Examples]:
-    """A bounded sample of each camera, by its name or else by its number from 0."""
+    """Return a bounded sample of each camera, by its name or else by its number from 0."""
     named = dict(adapters.items() if isinstance(adapters, Mapping) else enumerate(adapters))
     return {str(name): each.examples(model, quota(len(named))) for name, each in named.items()}
 

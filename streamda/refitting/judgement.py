@@ -42,7 +42,7 @@ def compare_parts(
 def decide(
     scores: dict[str, Comparison], lost: Collection[Label], margin: float = 1
 ) -> tuple[Verdict, str]:
-    """The verdict and its reason. `lost` holds the old model's classes that the new one lacks.
+    """Return the verdict and its reason. `lost` holds the classes that only the old model has.
 
     The first score must gain `margin` standard errors, and no other may lose more than one.
     """
@@ -63,7 +63,7 @@ def decide(
 
 
 def to_hold_out_apart(folds: Indices, labels: Indices, among: Mask) -> Mask:
-    """The rows to move to another fold, so that every trial can learn every added class.
+    """Mark the rows to move to another fold, so that every trial can learn every added class.
 
     `among` marks the rows of added classes. If a class lies in one fold, half of its rows move.
     """

@@ -36,12 +36,12 @@ class Pool(NamedTuple):
 
 
 def quota(cameras: int) -> int:
-    """How many rows to ask of each of so many cameras, and how many labels."""
+    """Return how many rows, and how many labels, to ask of each camera in a fleet of this size."""
     return min(max(FLEET_ROWS // max(cameras, 1), FEWEST_ROWS), MOST_EXAMPLES)
 
 
 def pooled(model: SourceModel, cameras: Sequence[Examples], classes: ClassList) -> Pool:
-    """The first source's rows, and then the cameras'.
+    """Pool the rows of the first model's source with the cameras' rows.
 
     No earlier refit's rows are among them, or its mistakes would return as labels.
     """
@@ -53,16 +53,15 @@ def pooled(model: SourceModel, cameras: Sequence[Examples], classes: ClassList) 
     for number, examples in enumerate(cameras, SOURCE + 1):
         parts.append(_weighed(model, examples, classes, number, quota(len(cameras))))
     pool = Pool(*map(np.concatenate, zip(*parts, strict=True)))
-    pool = pool.only(
-        ~pool.beyond_source | (np.bincount(pool.labels)[pool.labels] >= FEWEST_OF_CLASS)
-    )
+    has_enough = np.bincount(pool.labels)[pool.labels] >= FEWEST_OF_CLASS
+    pool = pool.only(has_enough | ~pool.beyond_source)
     fleet, most = pool.cameras != SOURCE, FLEET_WEIGHT
     pool.weights[fleet] *= most / max(pool.weights[fleet].sum(), most)
     return pool
 
 
 def capped(pool: Pool) -> Vector:
-    """The weights, lowered so that in no class of the source one camera outweighs the rest."""
+    """Lower the weights, so that no camera outweighs all other rows in a class of the source."""
     totals = np.zeros((pool.cameras.max() + 1, pool.labels.max() + 1))
     np.add.at(totals, (pool.cameras, pool.labels), pool.weights)
     factors = np.minimum((totals.sum(0) - totals) / (totals + 1e-9), 1)
@@ -74,7 +73,7 @@ def capped(pool: Pool) -> Vector:
 def _weighed(
     model: SourceModel, examples: Examples, classes: ClassList, camera: int, asked: int
 ) -> Pool:
-    """One camera's usable rows. All its labels together weigh no more than its answers can."""
+    """Weigh one camera's usable rows. Its labels together weigh no more than its answers can."""
     labels = np.array(classes.numbers(examples.labels), np.int64)
     told = np.arange(len(labels)) < examples.told
     of_label = min(LABEL_WEIGHT, MOST_EXAMPLES / max(examples.told, 1))

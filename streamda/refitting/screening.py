@@ -16,7 +16,7 @@ UNHEALTHY = 2 / 3  # of the fleet's median health, as in the alert
 FEWEST_TESTED = 16  # labels of a camera, before they can be said to be arbitrary
 # Agreement is measured in standard deviations of the agreement that chance gives.
 SIGNIFICANT = 1.5
-GROWTH = 1 / 3  # or this many times √labels: many can do more harm, and can show more
+GROWTH = 1 / 3  # n labels must also reach this many times √n, since they can do more harm
 CLEARLY = 1.0  # by so much, arbitrary labels fall short of half of the best possible agreement
 ARBITRARY = "its labels fit neither the model nor each other"
 
@@ -24,7 +24,7 @@ ARBITRARY = "its labels fit neither the model nor each other"
 def left_out(
     model: SourceModel, cameras: Mapping[str, Examples], classes: ClassList
 ) -> dict[str, str]:
-    """The cameras that a refit on vectors must not learn from, each with the reason."""
+    """Return the cameras that a refit on vectors must not learn from, each with the reason."""
     healths = [each.health for each in cameras.values() if each.health is not None]
     lowest, reasons = UNHEALTHY * median(healths or [0]), {}
     for name, examples in cameras.items():

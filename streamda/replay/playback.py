@@ -16,7 +16,6 @@ from streamda.dann.job import Job, TuningSettings
 from streamda.dann.schedule import Mark, is_due
 from streamda.dann.trainer import open_network, run
 from streamda.extras import TRAIN, install_command, torch_installed
-from streamda.inputs import as_rows
 from streamda.model.source import SourceModel
 
 BATCH = 8
@@ -68,10 +67,10 @@ def play(
     """Predict each batch of rows, then learn from it.
 
     `feedback` has a label or None for each row. `halfway` gets the adapter before the second half
-    of the rows. Labels reach it in no other way. `advance` hears how many rows each batch had.
+    of the rows. Labels reach it in no other way. `advance` is called with each batch's size.
     """
     settings = settings or PlaybackSettings()
-    table = as_rows(rows, model.width)
+    table = model.checked(rows)
     adapter = Adapter(model, settings.adapter)
     tuned, tuned_at, tunings, failures = Mark(), 0, 0, []
 

@@ -96,9 +96,8 @@ def _summarise_classes(replays: Sequence[Replay]) -> list[Figures]:
         }
         for number in sorted(answers | labels)
     ]
-    return sorted(
-        classes, key=lambda c: (not c["labelled_rows"], c["adapted_recall"] or 0, -c["share"])
-    )
+    classes.sort(key=lambda c: (not c["labelled_rows"], c["adapted_recall"] or 0, -c["share"]))
+    return classes
 
 
 def _gain(before: float | None, after: float | None) -> float | None:

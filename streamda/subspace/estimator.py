@@ -97,15 +97,13 @@ class SubspaceAlignment(BaseEstimator):  # type: ignore[misc]
         target: ArrayLike | Subspace,
         target_labels: ArrayLike | None = None,
     ) -> Self:
-        """Labelled target rows, if any, join the training set.
+        """Align the domains, and train on the labelled rows of both.
 
         A row whose label is None shapes its domain's subspace only. A domain that takes part in
         many fits can be given as a `Subspace`, which saves its PCA.
         """
-        if self.classifier not in get_args(Classifier):
-            raise ValueError(
-                f"classifier is one of {get_args(Classifier)}, not {self.classifier!r}"
-            )
+        if self.classifier not in (known := get_args(Classifier)):
+            raise ValueError(f"classifier is one of {known}, not {self.classifier!r}")
         source = source if isinstance(source, Subspace) else Subspace.fit(source)
         target = target if isinstance(target, Subspace) else Subspace.fit(target)
         if len(source.axes) != len(target.axes):

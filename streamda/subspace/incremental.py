@@ -7,7 +7,7 @@ from streamda.arrays import Matrix, State, Vector
 
 # The Gram matrix of a step grows with the square of its rows, so a longer block takes several.
 _STEP_ROWS = 128
-# Behind so many rows, a step moves the axes little.
+# Once so many rows have been learned, a step moves the axes little.
 _MATURE_ROWS = 16 * _STEP_ROWS
 # Below this share of the largest variance, float32 products hold mostly rounding error.
 _NEGLIGIBLE = 1e-6
@@ -137,7 +137,7 @@ class IncrementalPCA:
 
 
 def _compress(stack: Matrix, rank: int, *, mature: bool) -> Matrix:
-    """Fewer rows with nearly the same leading axes: Q' stack, for an orthonormal Q.
+    """Return fewer rows with nearly the same leading axes: Q' stack, for an orthonormal Q.
 
     The best Q holds the leading eigenvectors of the stack's Gram matrix. The old factor, on top of
     the stack, is nearly the answer already, so two steps of subspace iteration from there come
@@ -156,7 +156,7 @@ def _compress(stack: Matrix, rank: int, *, mature: bool) -> Matrix:
 
 
 def _orthonormal(columns: Matrix) -> Matrix:
-    """By Cholesky, at a third of the cost, unless the columns are too nearly dependent for it."""
+    """Orthonormalise by Cholesky, at a third of QR's cost, unless the columns are too alike."""
     products = columns.T @ columns
     triangle, failed = dpotrf(products)
     if not failed:

@@ -50,6 +50,15 @@ def test_the_trained_weights_reach_the_onnx(job):
     assert separation(run(job), job) > 2 * separation(job.graph, job)
 
 
+def test_weights_in_constant_nodes_are_trained_too(job):
+    graph = (model := onnx.load_from_string(job.graph)).graph
+    for tensor in graph.initializer:
+        graph.node.insert(0, onnx.helper.make_node("Constant", [], [tensor.name], value=tensor))
+    del graph.initializer[:]
+    trained = run(job._replace(graph=model.SerializeToString()))
+    assert separation(trained, job) > 2 * separation(job.graph, job)
+
+
 @pytest.mark.parametrize(("allowed", "quantised"), [(0.5, True), (-0.5, False)])
 def test_int8_is_kept_only_if_it_costs_little(job, monkeypatch, allowed, quantised):
     monkeypatch.setattr("streamda.dann.backbone.INT8_COST", allowed)

@@ -134,6 +134,12 @@ def test_a_source_that_is_too_small_says_that_it_ignores_unlabelled_pictures(fit
     assert "not used" in streamda("fit", "tiny", "--unlabelled", "gate", "-o", "model.sda").out
 
 
+def test_a_folder_whose_name_is_not_utf_8_does_not_cost_the_trained_model(fit, jobs):
+    Path("caf\udce9").symlink_to("yard")
+    assert not fit("caf\udce9").status
+    assert SourceModel.load("model.sda").pictures.folders[-1].endswith("caf?")
+
+
 def test_a_seed_repeats_a_fit(fit, jobs):
     for name, seed in ("a", 1), ("b", 1), ("c", 2):
         fit("--seed", seed, output=name)

@@ -1,6 +1,9 @@
 """Playing rows through an adapter, with and without tuning."""
 
+from dataclasses import replace
+
 import numpy as np
+import pandas as pd
 import pytest
 
 from streamda import Adapter
@@ -25,6 +28,12 @@ def test_each_batch_is_answered_before_it_is_learned_from(model, shifted):
     assert played.frozen.tolist() == model.predict(rows).tolist()
     assert played.versions.tolist() == versions
     assert sum(batches) == played.moments[-1]["rows"] == 403
+
+
+def test_a_data_frame_meets_the_models_columns_by_name(model, shifted):
+    frame = pd.DataFrame(shifted.rows[:40]).add_prefix("f")
+    played = play(replace(model, columns=tuple(frame)), frame.iloc[:, ::-1])
+    assert played.frozen.tolist() == model.predict(shifted.rows[:40]).tolist()
 
 
 def test_a_long_stream_keeps_every_decision_and_a_bounded_number_of_moments(model, world):

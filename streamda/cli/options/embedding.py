@@ -1,4 +1,4 @@
-"""The options for pictures and video, and the one way in for all that `fit` and `replay` take."""
+"""Declares the options for pictures and video, and reads the inputs of `fit` and `replay`."""
 
 import logging
 from collections.abc import Iterator, Sequence
@@ -23,9 +23,9 @@ _option = partial(option, rich_help_panel="Pictures and video")
 
 Backbone = Annotated[str | None, _option("--backbone FILE|NAME", "An ONNX or Hugging Face model.")]
 Rate = Annotated[float | None, _option("--rate N", "Video frames a second.", min=1e-5, max=1e3)]
-Regions = Annotated[Path | None, _option("--regions CAMERAS.toml", "Cut out this file's regions.")]
+Regions = Annotated[Path | None, _option("--regions CAMERAS.toml", "Use its regions and its rate.")]
 TrainingSetting = Annotated[Setting, _option("--setting", SETTING_HELP)]
-Seed = Annotated[int, _option("--seed", "The random seed of the backbone's training.", min=0)]
+Seed = Annotated[int, _option("--seed N", "The random seed of the backbone's training.", min=0)]
 Dask = Annotated[str | None, option("--dask ADDRESS", "Train on this Dask scheduler's cluster.")]
 
 
@@ -38,7 +38,7 @@ class Embedding:
         _option("--pixels SCALING", "imagenet, unit, signed, raw, caffe, or means/deviations."),
     ] = None
     whole: Annotated[bool, _option("--whole", "Stretch pictures, and never crop them.")] = False
-    range: Annotated[str | None, _option("--range LOW,HIGH", "Raw frames' black and white.")] = None
+    range: Annotated[str | None, _option("--range LOW,HIGH", "Thermal frames' value range.")] = None
     rate: Rate = None
     regions: Regions = None
 

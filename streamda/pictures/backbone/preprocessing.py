@@ -1,6 +1,7 @@
 """How a picture becomes a backbone's input."""
 
 import re
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from math import floor
@@ -102,13 +103,11 @@ def spell_pixels(mean: Any, deviation: Any, blue_first: bool = False) -> str:
 
 
 def _statistics(pixels: str) -> Matrix:
-    try:
+    with suppress(ValueError):
         halves = PIXELS.get(pixels, pixels).removesuffix("/bgr").split("/")
         values = np.array([half.split(",") for half in halves], np.float32)
         if values.shape == (2, 3) and np.isfinite(values).all() and (values[1] > 0).all():
             return values
-    except ValueError:
-        pass
     raise ValueError(
         f"--pixels is {', '.join(PIXELS)}, or three means and deviations such as "
         f"{PIXELS['imagenet']}, perhaps with /bgr; not {pixels!r}"
