@@ -39,7 +39,7 @@ Action = Literal["freeze", "resume", "reset", "rollback", "tune", "forget"]
 Format = Literal["onnx", "arrays"]
 # Short, because the daemon keeps a client's name, and queues an id with each unread reply.
 ShortText = Annotated[str, msgspec.Meta(max_length=MAX_NAME_LENGTH)]
-Count = Annotated[int, msgspec.Meta(ge=0)]
+Count = Annotated[int, msgspec.Meta(ge=0, le=2**63 - 1)]  # A larger one could not be saved.
 RequestId = int | float | ShortText
 Ref = Annotated[str, msgspec.Meta(max_length=REF_CHARACTERS, pattern=r"^[^\x00]*$")]
 SentLabel = Label | bool | float | None
@@ -94,7 +94,7 @@ class Request(msgspec.Struct, omit_defaults=True, gc=False):
     labels: list[SentLabel] | None = None
     refs: list[Ref | int | None] | None = None
     client: ShortText | int | None = None
-    seq: Annotated[int, msgspec.Meta(ge=0, le=2**63 - 1)] | None = None
+    seq: Count | None = None
     extractor: str | None = None
     source: ShortText | None = None
     action: str | None = None

@@ -48,6 +48,8 @@ def test_a_stream_belongs_to_the_source_that_it_first_names_or_the_only_one_that
         report = plain.status("hall")
         assert (report["streams"]["hall"]["source"], report["daemon"]["width"]) == ("lamps", 2)
         assert list(report["daemon"]["sources"]) == ["source", "doors", "lamps"]
+        plain.source = ""
+        assert code(plain.status) == code(typo.status) == "bad_source"
     assert connect.daemon.metric("streamda_source_info", stream="front", source="doors") == 1
 
 
@@ -58,6 +60,8 @@ def test_a_key_for_one_source_opens_and_reaches_only_its_streams(connect):
         assert code(door.predict, "yard", WIDE) == code(porter.review, "yard") == "forbidden"
         assert list(door.status()["streams"]) == ["back"]
         assert list(door.status()["daemon"]["sources"]) == ["doors"]
+        roles = [each.status()["daemon"]["role"] for each in (admin, door, porter)]
+        assert roles == ["operator", "camera", "labeller"]
         assert {each["source"] for each in porter.status()["streams"].values()} == {"doors"}
         assert porter.label("back", {0: "open"}).accepted == 1
         assert code(porter.ask, porter.endpoints[0], "rollout") == "forbidden"

@@ -81,6 +81,7 @@ def test_the_routing_id_and_the_delimiter_always_stay_in_the_envelope(frames, en
         (body(labels=["a"]), "bad_labels", "1 labels for 2 rows"),
         (body(client="c" * 257), "bad_header", "client"),
         (body(seq=-1), "bad_header", "seq"),
+        (body(number=2**64), "bad_header", "number"),
         (body(op="control", action="explode"), "bad_action", "freeze"),
         (body(op="export", format="pickle"), "bad_format", "onnx, arrays"),
     ],

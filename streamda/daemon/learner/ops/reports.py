@@ -31,9 +31,10 @@ def status(call: Call) -> Result:
         for name, plan in registry.plans.items()
         if request.source in (None, name)
     }
-    first = registry.target(request.source or next(iter(sources)))
+    first = registry.target(next(iter(sources), request.source))  # This refuses an unknown name.
     daemon = _source_fields(streams[0].source if request.stream else first) | {
         "version": __version__,
+        "role": call.role,
         "sources": sources,
         "tuning": fleet.tunings.words,
         "stale_after": fleet.settings.stale_after,
