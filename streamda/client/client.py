@@ -17,7 +17,7 @@ import numpy as np
 from streamda import labelling
 from streamda.client import records, reports, reviews, transfers
 from streamda.client.failover import Failover
-from streamda.client.packing import in_parts, new_request, pack, pack_answers, unpack
+from streamda.client.packing import digest_of, in_parts, new_request, pack, pack_answers, unpack
 from streamda.client.records import Reply, from_fields
 from streamda.wire import keys, messages
 from streamda.wire.messages import DEFAULT_ENDPOINT, Action, Format, Label, Message, Refusal
@@ -59,15 +59,10 @@ class Client:
         secure = None
         if key is not None and server_key is not None:
             secure = partial(keys.secure_client, key_file=key, server_key_file=server_key)
-        named: Any = {
-            "key": key,
-            "server_key": server_key,
-            "extractor": extractor,
-            "source": source,
-        }
-        self._reopen = partial(Client, self.endpoints, timeout, **named)
+        self._reopen = partial(Client, self.endpoints, timeout, key=key, server_key=server_key)
         self._name = uuid4().hex[:16]
-        self._timed_out: dict[str, list[Message]] = {}  # each stream's last call, if it timed out
+        # This holds the digest and the headers of each stream's last `predict`, if that timed out.
+        self._timed_out: dict[str, tuple[bytes, list[messages.Request]]] = {}
         self._daemons = Failover(self.endpoints, float(timeout), secure)
         # A program that ends without `close` still delivers its last rows.
         self._close = weakref.finalize(self, self._daemons.close)
@@ -84,7 +79,7 @@ class Client:
 
     def __reduce__(self) -> tuple[Any, ...]:
         """A pickled client becomes a new connection to the same daemons."""
-        return self._reopen, ()
+        return partial(self._reopen, extractor=self.extractor, source=self.source), ()
 
     def predict(
         self,
@@ -101,20 +96,20 @@ class Client:
         After a time-out, it is safe to call again with the same rows: they are learned once.
         With `probabilities`, the answer also holds each row's probability of every class.
         """
-        probabilities = bool(probabilities)
+        probabilities = bool(probabilities)  # The wire takes no other truth value.
         packed = self._pack("predict", stream, rows, labels, refs, probabilities=probabilities)
-        earlier = self._timed_out.pop(stream, None)
-        if earlier and list(map(_content, earlier)) == list(map(_content, packed)):
-            for (request, _), (tried, _) in zip(packed, earlier, strict=True):
+        digest, earlier = self._timed_out.pop(stream, (None, []))
+        if digest and digest == digest_of(packed):
+            for (request, _), tried in zip(packed, earlier, strict=True):
                 request.seq, request.first_row = tried.seq, tried.first_row
         try:
             return unpack([self._daemons.ask(message) for message in packed])
         except TimeoutError:
-            self._timed_out[stream] = packed
+            self._timed_out[stream] = digest_of(packed), [each.request for each in packed]
             raise
 
     def predict_with(self, fingerprint: str | None, stream: str, rows: Any) -> records.Prediction:
-        """Classify rows without learning, by the present model or one that the stream has left."""
+        """Classify rows without learning, with an earlier source model or (None) the present."""
         packed = self._pack("predict", stream, rows, fingerprint=fingerprint, learn=False)
         return unpack([self._daemons.ask(message) for message in packed])
 
@@ -230,7 +225,7 @@ class Client:
 
         def offers(name: str, count: int, keep: bool = True) -> list[labelling.ReviewItem]:
             items = self.ask_holder("review", name, n=count, keep=keep).header["items"]
-            return [from_fields(labelling.ReviewItem, item, stream=name) for item in items]
+            return [from_fields(labelling.ReviewItem, item) for item in items]
 
         if stream is None:
             return reviews.fleet_review(self.status(), _row_count(n), offers)
@@ -245,9 +240,7 @@ class Client:
 
         def draw(name: str, count: int, number: int = 0) -> list[labelling.AuditItem]:
             items = self.ask_holder("audit", name, n=count, number=number).header["items"]
-            return [
-                labelling.AuditItem(name, x["ref"], x["id"], tuple(x["choices"])) for x in items
-            ]
+            return [from_fields(labelling.AuditItem, x, choices=tuple(x["choices"])) for x in items]
 
         if stream is None:
             return reviews.fleet_audit(self.status(), _row_count(n), draw)
@@ -270,7 +263,7 @@ class Client:
     def labels(self, stream: str) -> list[labelling.GivenLabel]:
         """List the labels in the stream's record, oldest first, with when and how each came."""
         listed = self.ask_holder("labels", stream).header["labels"]
-        return [from_fields(labelling.GivenLabel, each, stream=stream) for each in listed]
+        return [from_fields(labelling.GivenLabel, each) for each in listed]
 
     def refs(self, stream: str) -> list[str]:
         """List the refs that can still take a label, apart from rows that overload holds up."""
@@ -349,10 +342,6 @@ class Client:
         union = {tuple(change) for header in headers.values() for change in header["changes"]}
         agree = all(len(header["changes"]) == len(union) for header in headers.values())
         return headers if agree else ask_all(list(union))
-
-
-def _content(message: Message) -> tuple[Any, ...]:
-    return message.payload, message.request.labels, message.request.refs
 
 
 def _row_count(n: int) -> int:

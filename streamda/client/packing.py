@@ -1,6 +1,7 @@
 """Turns a caller's rows and labels into messages within the wire's limits, and back."""
 
 from collections.abc import Iterable, Iterator
+from hashlib import sha256
 from typing import Any
 from uuid import uuid4
 
@@ -69,6 +70,15 @@ def in_parts(parts: Iterable[Message]) -> list[Message]:
     for number, (request, _) in enumerate(parts):
         request.client, request.part, request.more = call, number, number + 1 < len(parts)
     return parts
+
+
+def digest_of(call: Iterable[Message]) -> bytes:
+    """Return a digest of a call's rows, labels and refs, by which a retry is recognised."""
+    digest = sha256()
+    for sent, payload in call:
+        digest.update(encode((sent.shape, sent.dtype, sent.columns, sent.labels, sent.refs)))
+        digest.update(payload)
+    return digest.digest()
 
 
 def unpack(replies: list[Reply]) -> Prediction:

@@ -32,10 +32,9 @@ class Reply(NamedTuple):
         with suppress(msgspec.DecodeError, UnicodeDecodeError, LookupError):
             header = _parse(frames[-2])
             error = None if header["ok"] else header["error"]
-            if isinstance(id := header["id"], int):
-                return cls(
-                    header, frames[-1], error and Refusal(error["code"], error["message"], id)
-                )
+            refusal = error and Refusal(error["code"], error["message"], header["id"])
+            if isinstance(header["id"], int):
+                return cls(header, frames[-1], refusal)
         return None
 
     def accepted(self) -> "Reply":

@@ -1,3 +1,4 @@
+import pickle
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
@@ -113,6 +114,26 @@ def test_only_the_callers_retry_after_a_time_out_repeats_a_seq():
         client.predict("gate", ROWS)
     first, retry, later = (request["seq"] for request in daemon.requests)
     assert first == retry < later
+
+
+@pytest.mark.parametrize("other", [ROWS.reshape(1, -1), ROWS.view(np.int32)])
+def test_other_rows_with_the_bytes_of_a_call_that_timed_out_are_no_retry(other):
+    with ScriptedDaemon(silence) as daemon, Client(daemon.endpoint, timeout=1) as client:
+        with pytest.raises(TimeoutError):
+            client.predict("gate", ROWS)
+        daemon.script = lambda request: [answer(request)]
+        client.predict("gate", other)
+    first, second = daemon.requests
+    assert first["payload"] == second["payload"] and first["seq"] < second["seq"]
+
+
+def test_a_pickled_client_names_the_extractor_and_source_that_it_was_last_given():
+    with ScriptedDaemon() as daemon, Client(daemon.endpoint, source="doors") as client:
+        client.extractor = "next"
+        with pickle.loads(pickle.dumps(client)) as twin:
+            twin.predict("gate", ROWS)
+    (request,) = daemon.requests
+    assert (request["source"], request["extractor"]) == ("doors", "next")
 
 
 def test_a_request_that_a_restart_swallowed_is_repeated_under_the_same_seq():
