@@ -86,7 +86,7 @@ def adopt(call: Call) -> Result:
     except ValueError as error:
         raise Refusal("bad_payload", f"the checkpoint was not taken: {error}") from None
     if source.name != stream.source.name or not source.kind.matches(stream.source.kind):
-        raise Refusal("wrong_source", "here, a stream of this name is for other vectors")
+        raise Refusal("wrong_source", "this daemon's stream of that name takes other vectors")
 
     take_changes(fleet, source.name, tuple(ClassChange(*each) for each in request.changes or ()))
     plan = fleet.registry.plans[source.name]
@@ -119,15 +119,15 @@ def _forget(call: Call) -> Result:
     """Delete a stream. One that has moved is deleted only if its record is as it was copied."""
     name, has_moved = call.names[0], call.request.have is not None
     if has_moved and call.request.have != _digest(call.stream):
-        problem = "the stream was given labels while it was copied, or a command"
-        raise Refusal("busy", f"{problem}; move it again")
-    if not call.fleet.forget(name, moved=has_moved):
-        raise unknown_stream(name)
+        raise Refusal("busy", "the stream got a label or a command during its move; move it again")
+    # The plan is saved first, because the server keeps the stream if anything here fails.
     for plan in call.fleet.registry.plans.values():
         # A stream that has only moved may come back, and keeps any model that it alone was given.
         if name in plan.exceptions and (call.request.old_name or not has_moved):
             others = {each: model for each, model in plan.exceptions.items() if each != name}
             call.fleet.save_plan(replace(plan, exceptions=others))
+    if not call.fleet.forget(name, moved=has_moved):
+        raise unknown_stream(name)
     logs.info("stream forgotten", stream=name)
     return Result({"message": "forgotten: its rows, labels, history and metrics are deleted"})
 
@@ -138,11 +138,20 @@ def _digest(stream: Stream) -> str:
 
 
 def _merit(state: StreamState, record: Record) -> tuple[int, ...]:
-    """Rank a fitted state first by the operator's decisions that it follows, then by its rows."""
+    """Rank a fitted state first by the operator's decisions that it follows, then by its rows.
+
+    A move that was cut short can leave a frozen copy that has learned nothing, and it never wins.
+    """
     adapter, follows_reset = state.adapter, state.adapter.followed.reset >= record.stamp_of("reset")
     stays_frozen = record.hold.frozen and adapter.versions.frozen
     same_freeze = stays_frozen and adapter.followed.hold == record.hold.since
-    return same_freeze, stays_frozen, follows_reset, adapter.counts.rows
+    return (
+        same_freeze,
+        stays_frozen,
+        follows_reset,
+        adapter.counts.rows_learned > 0,
+        adapter.counts.rows,
+    )
 
 
 def _state(stream: Stream) -> StreamState:
