@@ -37,6 +37,13 @@ def test_on_a_full_disk_an_array_stays_in_memory(tmp_path, monkeypatch):
         assert Shelf(tmp_path).put(array) is array
 
 
+def test_a_folder_that_takes_no_file_leaves_arrays_in_memory_until_it_does(tmp_path):
+    shelf, array = Shelf(tmp_path / "later"), np.ones((64, WIDTH), np.int8)
+    assert shelf.put(array) is array
+    (tmp_path / "later").mkdir()
+    assert isinstance(shelved := shelf.put(array), Shelved) and np.array_equal(shelved, array)
+
+
 @pytest.fixture
 def play(tmp_path, rng):
     world = World(WIDTH, 3)

@@ -34,8 +34,8 @@ class Shelf:
     """
 
     def __init__(self, folder: Path) -> None:
-        self._file = TemporaryFile(dir=folder, buffering=0)  # noqa: SIM115
-        self._end = 0
+        self._folder, self._end = folder, 0
+        self._file: IO[bytes] | None = None  # A small fleet never needs it.
         self._free: dict[int, list[int]] = defaultdict(list)  # the offsets of each size of slot
 
     def put(self, array: NDArray[Any] | Shelved) -> NDArray[Any] | Shelved:
@@ -47,10 +47,10 @@ class Shelf:
         if not free:
             free.append(self._end)
             self._end += size
-        offset = free.pop()
-        shelved = Shelved(self._file, offset, array)
-        weakref.finalize(shelved, free.append, offset)
         try:
+            self._file = self._file or TemporaryFile(dir=self._folder, buffering=0)  # noqa: SIM115
+            shelved = Shelved(self._file, offset := free.pop(), array)
+            weakref.finalize(shelved, free.append, offset)
             written = os.pwrite(self._file.fileno(), array.tobytes(), offset)
         except OSError:
             return array
