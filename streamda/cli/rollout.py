@@ -45,6 +45,6 @@ def rollout(
         typer.confirm("Roll it out all the same?", abort=True)
     if not dry_run:
         checked.carry_out(TERMINAL)
+        say(checked.outcome())
         if pictures:
             say(*checked.embed_labels(pictures, backbone))
-        say("Gone back." if back else "Rolled out. `streamda rollout --back` undoes it.")

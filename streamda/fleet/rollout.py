@@ -9,7 +9,7 @@ from streamda.client.client import Client
 from streamda.client.reports import Record
 from streamda.client.transfers import upload
 from streamda.files.table import listing
-from streamda.fleet.sources import one_source, plans_of, source_choices, whole_fleet
+from streamda.fleet.sources import one_source, plans_of, source_choices, streams_of, whole_fleet
 from streamda.jobs import Progress
 from streamda.model.source import SourceModel
 from streamda.wire.messages import MAX_MODEL_BYTES, check_file_size
@@ -50,8 +50,8 @@ class Rollout:
             yield f"Classes removed: {listing(removed)}. Their labels are kept."
         if self._without_rows and (self._new is None or self._new.backbone):
             yield (
-                "The backbone changes. `watch` follows it, and embeds the labelled crops again. "
-                "Without `watch`, `rollout --pictures DIR` embeds them."
+                "The backbone changes, so the cameras must send its vectors. `watch` follows it, "
+                "and embeds the labelled crops again; otherwise `rollout --pictures DIR` does."
             )
 
     def comparison(self) -> Iterator[str]:
@@ -107,12 +107,24 @@ class Rollout:
         except (ValueError, TimeoutError) as error:
             raise ValueError(f"{error}. Repeat the rollout to finish it") from None
 
+    def outcome(self) -> str:
+        """Return what the rollout has done. It mentions `--back` only if that would undo it."""
+        model = self._new.fingerprint if self._new else self._request["fingerprint"]
+        named, plans = self._request["streams"], self._plans
+        is_new = any(plan["fingerprint"] != model for plan in plans)
+        if not self._streams and (named or not is_new):
+            return "Nothing has changed, because that model was in use already."
+        if not self._new:
+            return "Gone back."
+        is_undone = is_new and not (named and any(plan["previous"] == model for plan in plans))
+        return "Rolled out. `streamda rollout --back` undoes it." if is_undone else "Rolled out."
+
     def embed_labels(self, crops: Path, backbone: str | None) -> Iterator[str]:
         """Embed the labelled crops again where the backbone has changed, and yield the outcome."""
         from streamda.cameras.following import Served, embed_again, served_for
 
         client, served, waiting, missing = self._client, dict[str, Served](), 0, 0
-        for name, stream in client.status()["streams"].items():
+        for name, stream in streams_of(client.status(), self._source).items():
             if stream["labels_unembedded"]:
                 own = served[name] = served_for(client, name, served.values(), backbone)
                 missing += embed_again(client, name, client.kept(name), own.backbone, crops)

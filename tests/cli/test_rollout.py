@@ -69,7 +69,13 @@ def test_a_rollout_goes_to_one_then_all_outlasts_a_kill_and_is_undone(
         assert new.fingerprint[:6] in streamda("status", *to).out
         expected = twin.carried_to(new).predict(shifted.rows[600:]).tolist()
         assert client.predict("gate", shifted.rows[600:]).labels == expected
-        assert streamda("rollout", "new.sda", *to).status == 0
+        assert "--back` undoes it" in streamda("rollout", "new.sda", *to).out
+        again = streamda("rollout", "new.sda", *to).out
+        assert "Nothing has changed" in again and "--back" not in again
+        # After either of these, `--back` would take the whole fleet to the first model.
+        for file in model_path, "new.sda":
+            said = streamda("rollout", file, "--stream", "gate", "--force", *to).out
+            assert said.endswith("Rolled out.\n")
         for process in daemon.processes().values():
             process.kill()
 
@@ -231,7 +237,7 @@ def test_streams_move_home_with_the_labels_of_both_copies_and_back_from_a_leavin
         with pytest.raises(Refusal, match="not taken"):
             after.ask(added, "adopt", quiet, file[:-1], fingerprint=copy["fingerprint"])
         before.teach(quiet, shifted.rows[-1], [0])
-        with pytest.raises(Refusal, match="given labels while it was copied"):
+        with pytest.raises(Refusal, match="got a label or a command during its move"):
             after.ask(old, "control", quiet, action="forget", have=copy["have"])
         assert {each["endpoint"] for each in after.status()["streams"].values()} == {old}
         assert not after.ask(added, "status")[0]["streams"]

@@ -110,10 +110,10 @@ def _scores(stream: Stream, new: Source) -> dict[str, int]:
 
     Neither is adapted, since the adapted model has learned these very labels.
     """
-    rows, labels, _ = stream.ask(lambda adapter: adapter.labelled(set_aside=False))
-    shared = np.array([label in new.classes for label in labels], bool)
-    truth, scores = np.array(labels, object)[shared], {"labels": int(shared.sum())}
+    store = stream.ask(lambda adapter: adapter.store)
+    rows = [row for row in store.view.standing if row.label in new.classes]
+    truth, scores = np.array([row.label for row in rows], object), {"labels": len(rows)}
     for side, source in ("old", stream.source), ("new", new):
-        outputs, _ = source.predictor.classify(rows[shared])
+        outputs, _ = source.predictor.classify(store.values(rows))
         scores[side] = int((np.array(source.class_list.of_output, object)[outputs] == truth).sum())
     return scores
