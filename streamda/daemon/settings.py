@@ -28,11 +28,18 @@ def _host_and_port(address: object) -> tuple[str, int] | None:
     if address is None:
         return None
     host, _, port = str(address).rpartition(":")
-    if not host or not port.isdecimal() or int(port) > 65_535:
+    if not host or "/" in host or not port.isdecimal() or int(port) > 65_535:
         raise ValueError("give HOST:PORT, such as 127.0.0.1:9555")
     return host.strip("[]"), int(port)
 
 
+def _with_transport(endpoint: str) -> str:
+    if "://" not in endpoint:
+        raise ValueError(f"give a transport too, as in {DEFAULT_ENDPOINT} or ipc://PATH")
+    return endpoint
+
+
+Endpoint = Annotated[str, AfterValidator(_with_transport)]
 Address = Annotated[tuple[str, int], NoDecode, BeforeValidator(_host_and_port)]
 OptionalAddress = Annotated[tuple[str, int] | None, NoDecode, BeforeValidator(_host_and_port)]
 Place = Annotated[Path, AfterValidator(Path.expanduser)]  # no shell does that for a TOML file
@@ -59,20 +66,20 @@ class Settings(BaseSettings):
         allow_inf_nan=False,
     )
 
-    bind: str = _network(DEFAULT_ENDPOINT, "ENDPOINT", "Where cameras connect; port 0 takes any.")
-    metrics: Address = _network("127.0.0.1:9555", "HOST:PORT", "For /metrics and the probes.")
+    bind: Endpoint = _network(DEFAULT_ENDPOINT, "ENDPOINT", "Listen here; port 0 takes a free one.")
+    metrics: Address = _network("127.0.0.1:9555", "HOST:PORT", "Serve /metrics and probes here.")
     http: OptionalAddress = _network(None, "HOST:PORT", "Also serve the Open Inference Protocol.")
-    http_tls_cert: Place | None = _network(None, "FILE", "Serve it over TLS with this certificate.")
-    http_tls_key: Place | None = _network(None, "FILE", "That certificate's key.")
+    http_tls_cert: Place | None = _network(None, "FILE", "Serve HTTPS with this certificate.")
+    http_tls_key: Place | None = _network(None, "FILE", "The key of the HTTPS certificate.")
     keys: Place | None = _network(None, "DIR", "Admit only the keys in this folder, and encrypt.")
     insecure: bool = _network(False, "", "Go beyond loopback without keys, or HTTP without TLS.")
 
-    state: Place = _running(user_state_path("streamda"), "DIR", "Where checkpoints go.")
-    checkpoint_every: PositiveFloat = _running(300, "SECONDS", "How long a change stays unsaved.")
+    state: Place = _running(user_state_path("streamda"), "DIR", "Keep labels and state here.")
+    checkpoint_every: PositiveFloat = _running(300, "SECONDS", "Save changed streams this often.")
     max_streams: StreamCount = _running(6000, "N", "New streams past this many are refused.")
-    queue_memory: PositiveFloat = _running(256, "MB", "For rows that wait to be learned.")
+    queue_memory: PositiveFloat = _running(256, "MB", "Limit the rows that wait to be learned.")
     stale_after: PositiveFloat = _running(
-        300, "SECONDS", "A stream this long silent loses its gauges, and may be evicted if empty."
+        300, "SECONDS", "After this long without rows, a stream is silent and loses its gauges."
     )
     log_format: LogFormat = _running("text", "text|json", "How to log.")
 
@@ -81,23 +88,25 @@ class Settings(BaseSettings):
     )
     method: str = _adaptation("learned", "NAME", "How to adapt: learned, sa or offset.")
     observe_only: bool = _adaptation(False, "", "Learn, but answer with the source model.")
-    gamma: float = _adaptation(AdapterSettings.gamma, "X", "What the eigengap rule tolerates.")
-    delta: float = _adaptation(AdapterSettings.delta, "P", "The chance that its bound fails.")
-    half_life: float = _adaptation(AdapterSettings.half_life, "ROWS", "Until a row counts half.")
+    gamma: float = _adaptation(AdapterSettings.gamma, "X", "The eigengap rule's error bound.")
+    delta: float = _adaptation(AdapterSettings.delta, "P", "The chance that this bound fails.")
+    half_life: float = _adaptation(
+        AdapterSettings.half_life, "ROWS", "Halve a row's weight so often."
+    )
     sampling: bool = _adaptation(True, "", "Let a settled stream learn from a sample of its rows.")
 
-    tune_every: NonNegativeFloat = _tuning(3600, "SECONDS", "Between a stream's tunings; 0 is off.")
-    tune_time_limit: PositiveFloat = _tuning(120, "SECONDS", "A job is killed after this long.")
-    tune_cpu_share: Share = _tuning(0.5, "SHARE", "Of one core, for the trainer.")
+    tune_every: NonNegativeFloat = _tuning(3600, "SECONDS", "Tune this often, or never if 0.")
+    tune_time_limit: PositiveFloat = _tuning(120, "SECONDS", "Kill a tuning after this long.")
+    tune_cpu_share: Share = _tuning(0.5, "SHARE", "Give the trainer this share of one core.")
     tune_rounds: PositiveInt = _tuning(TuningSettings.rounds, "N", "Rounds of pseudo-labels.")
-    tune_threshold: Share = _tuning(TuningSettings.threshold, "P", "A pseudo-label's confidence.")
+    tune_threshold: Share = _tuning(TuningSettings.threshold, "P", "Skip pseudo-labels below this.")
     tune_adversarial: NonNegativeFloat = _tuning(
         TuningSettings.adversarial, "X", "The domain loss's weight."
     )
     dask: str | None = _tuning(None, "ADDRESS", "Train on this Dask scheduler's cluster.")
     dask_tls_ca: Place | None = _tuning(None, "FILE", "The cluster's certificate authority.")
     dask_tls_cert: Place | None = _tuning(None, "FILE", "This daemon's certificate.")
-    dask_tls_key: Place | None = _tuning(None, "FILE", "That certificate's key.")
+    dask_tls_key: Place | None = _tuning(None, "FILE", "The key of that certificate.")
 
     def adaptation(self) -> AdapterSettings:
         return AdapterSettings(**self.model_dump(include={x.name for x in fields(AdapterSettings)}))

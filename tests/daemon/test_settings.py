@@ -43,6 +43,8 @@ def test_a_file_may_have_a_byte_order_mark_and_a_home_folder(config):
         ("tune_adversarial = nan", "", {}, "adversarial"),
         ("", "many", {}, "STREAMDA_MAX_STREAMS is 'many'"),
         ("", "", {"metrics": "9555"}, "--metrics is '9555': give HOST:PORT"),
+        ("", "", {"http": "http://127.0.0.1:8000"}, "--http is .*: give HOST:PORT"),
+        ("", "", {"bind": "127.0.0.1:5555"}, "--bind is .*: give .* tcp://127.0.0.1:5555"),
         ("", "", {"queue_memory": float("nan")}, "--queue-memory is nan"),
     ],
 )
