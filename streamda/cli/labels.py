@@ -16,7 +16,7 @@ from streamda.client.reports import Record, warnings
 from streamda.files import sheet
 from streamda.files.outputs import check_outputs, private
 from streamda.files.table import listing
-from streamda.fleet.sources import streams_of, whole_fleet
+from streamda.fleet.sources import streams_of
 
 
 def review(
@@ -168,7 +168,7 @@ def labelled(
     """
     if output and output.suffix not in (".npz", ".csv"):
         raise ValueError(f"{output}: end the name in .csv or .npz")
-    streams = streams_of(whole_fleet(client), source)
+    streams = streams_of(client.complete_status(), source)
     if unknown := set(ids or ()).difference(streams):
         raise ValueError(f"there is no stream called {min(unknown)!r}")
     streams = {name: streams[name] for name in ids or streams}

@@ -11,7 +11,6 @@ from streamda.cli.options import argument, connecting, option, output_option
 from streamda.cli.views.output import errors, say
 from streamda.client.transfers import move
 from streamda.files.outputs import check_outputs
-from streamda.fleet.sources import whole_fleet
 from streamda.wire.messages import Action, Refusal
 from streamda.wire.routing import rank
 
@@ -73,7 +72,7 @@ def rebalance(
     staying = set(client.endpoints).difference(leaving or ())
     if not staying or not set(client.endpoints).issuperset(leaving or ()):
         raise ValueError("list every daemon with --to, and some of them with --leaving")
-    whole_fleet(client)
+    client.complete_status()  # This raises unless every daemon can take part.
     moves = [
         (name, endpoint, home)
         for endpoint in client.endpoints

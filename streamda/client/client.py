@@ -158,6 +158,12 @@ class Client:
         holders, missed = self._ask_holders("status", stream, source=self.source)
         return reports.merged({at: reply.header for at, reply in holders.items()}, missed)
 
+    def complete_status(self, stream: str | None = None) -> dict[str, Any]:
+        """Return the status, or raise TimeoutError if any daemon is missing from it."""
+        for endpoint, reason in (report := self.status(stream))["unreachable"].items():
+            raise TimeoutError(f"nothing was done, since {endpoint} is not available ({reason})")
+        return report
+
     def history(self, stream: str) -> dict[str, Any]:
         """Return the stream's `hours` and `events`, oldest first."""
         header = next(iter(self._ask_holders("history", stream)[0].values())).header
@@ -191,10 +197,7 @@ class Client:
         """
         if messages.check_stream_name(old) == messages.check_stream_name(new):
             raise ValueError(f"the stream is called {new!r} already")
-        holders, missed = self._ask_holders("status", old)
-        if missed:
-            raise TimeoutError(f"nothing was done, since {', '.join(missed)} did not answer")
-        for holder in holders:
+        for holder in self.complete_status(old)["daemons"]:
             transfers.move(self.ask, old, holder, rank(self.endpoints, new)[0], new)
         self._daemons.rows_sent[old] = 0
         return f"renamed to {new}, with its labels, decisions, history and model"

@@ -41,8 +41,6 @@ def move(ask: Ask, name: str, holder: str, home: str, new_name: str | None = Non
     old_name = name if new_name else None
     for attempt in range(1, ATTEMPTS + 1):
         copy, file = ask(holder, "checkpoint", name)
-        if "changes" not in copy:  # Its checkpoint would leave some labels behind.
-            raise ValueError(f"the daemon at {holder} is older than 0.3.0: upgrade it first")
         origin = {"fingerprint": copy["fingerprint"], "have": copy["daemon"]}
         origin["changes"] = copy["changes"]  # of the classes, which give its labels their names
         ask(home, "adopt", new_name or name, file, old_name=old_name, **origin)

@@ -11,7 +11,7 @@ from streamda.adaptation.examples import Examples
 from streamda.client.client import Client
 from streamda.daemon.cluster_job import on_cluster
 from streamda.files.table import listing
-from streamda.fleet.sources import one_source, plans_of, streams_of, whole_fleet
+from streamda.fleet.sources import one_source, plans_of, streams_of
 from streamda.jobs import Progress
 from streamda.model.source import SourceModel
 from streamda.records.classes import ClassChange, ClassList
@@ -25,7 +25,7 @@ class FleetSample:
     def __init__(self, client: Client, source: str | None, progress: Progress) -> None:
         with suppress(TimeoutError):  # A daemon that lags behind still has rows enough.
             client.sync()
-        self.client, self.progress, report = client, progress, whole_fleet(client)
+        self.client, self.progress, report = client, progress, client.complete_status()
         source = one_source(report, [source] if source else [])
         plans, streams = plans_of(report, source), streams_of(report, source)
         if len({plan["fingerprint"] for plan in plans.values()}) > 1:

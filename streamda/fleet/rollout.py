@@ -9,7 +9,7 @@ from streamda.client.client import Client
 from streamda.client.reports import Record
 from streamda.client.transfers import upload
 from streamda.files.table import listing
-from streamda.fleet.sources import one_source, plans_of, source_choices, streams_of, whole_fleet
+from streamda.fleet.sources import one_source, plans_of, source_choices, streams_of
 from streamda.jobs import Progress
 from streamda.model.source import SourceModel
 from streamda.wire.messages import MAX_MODEL_BYTES, check_file_size
@@ -28,7 +28,7 @@ class Rollout:
             check_file_size(file.stat().st_size, MAX_MODEL_BYTES)
         self._new = SourceModel.load(file) if file else None
         self._client, self._content = client, file.read_bytes() if file else b""
-        report = whole_fleet(client)
+        report = client.complete_status()
         self._source = _source(report, streams, source, file)
         client.classes(self._source)  # which gives every daemon the changes of the others
         self._plans = list(plans_of(report, self._source).values())

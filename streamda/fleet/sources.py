@@ -1,4 +1,4 @@
-"""Finds the source that a refit or a rollout is for, on daemons that all answer.
+"""Finds the source that a refit or a rollout is for.
 
 The source None means each daemon's only one. Its name comes from the file that the daemon was
 started with, so it may differ from one daemon to the next.
@@ -6,16 +6,7 @@ started with, so it may differ from one daemon to the next.
 
 from collections.abc import Collection
 
-from streamda.client.client import Client
 from streamda.client.reports import Record
-
-
-def whole_fleet(client: Client) -> Record:
-    """Return the fleet's status, or raise TimeoutError if any daemon does not answer."""
-    report = client.status()
-    for endpoint, reason in report["unreachable"].items():
-        raise TimeoutError(f"nothing was done, since {endpoint} does not answer ({reason})")
-    return report
 
 
 def plans_of(report: Record, source: str | None) -> dict[str, Record]:

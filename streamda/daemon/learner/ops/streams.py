@@ -142,16 +142,11 @@ def _merit(state: StreamState, record: Record) -> tuple[int, ...]:
 
     A move that was cut short can leave a frozen copy that has learned nothing, and it never wins.
     """
-    adapter, follows_reset = state.adapter, state.adapter.followed.reset >= record.stamp_of("reset")
+    adapter, counts = state.adapter, state.adapter.counts
+    follows_reset = adapter.followed.reset >= record.stamp_of("reset")
     stays_frozen = record.hold.frozen and adapter.versions.frozen
     same_freeze = stays_frozen and adapter.followed.hold == record.hold.since
-    return (
-        same_freeze,
-        stays_frozen,
-        follows_reset,
-        adapter.counts.rows_learned > 0,
-        adapter.counts.rows,
-    )
+    return same_freeze, stays_frozen, follows_reset, counts.rows_learned > 0, counts.rows
 
 
 def _state(stream: Stream) -> StreamState:
