@@ -149,7 +149,7 @@ def _send(client: Client, stream: str, lines: list[sheet.Line]) -> list[str]:
         elif id in unknown_refs:
             problems.append(f"row {number}: {stream} holds no row with the ref {ref!r}")
         elif text in result.unknown_classes:
-            problems.append(f"row {number}: {text!r:.80} is none of the classes {listing(classes)}")
+            problems.append(f"row {number}: {text!r:.80} is not a class; use {listing(classes)}")
     return problems
 
 

@@ -186,7 +186,7 @@ class Connection:
         if request.shape and request.seq is None:
             request.seq = next(self._shared.seqs)
         self._waiting_since = self._waiting_since or monotonic()
-        # A socket that was turned away, or has no address, has no queue. `maintain` sees to it.
+        # A socket that was turned away, or has no address, takes nothing. `maintain` resends it.
         with suppress(zmq.Again):
             self._socket.send_multipart((encode(request), payload), zmq.DONTWAIT)
         return self._last_id

@@ -105,7 +105,7 @@ class Keyring:
             except (OSError, ValueError) as error:
                 log.warning("A key file grants nothing: %s", error)
                 if not isinstance(error, PermissionError | ValueError):
-                    del stamps[path]  # A lack of file descriptors, say, passes without an edit.
+                    del stamps[path]  # It is read again, since such an error may pass.
         copies, admitted = Counter(key.public_key for key in found), dict[str | None, Key]()
         for key in found:
             if copies[key.public_key] > 1:

@@ -35,13 +35,6 @@ def configure(log_format: LogFormat) -> None:
     sys.unraisablehook = lambda failure: error("error ignored", failure.exc_value)
 
 
-def adopt(library: str) -> None:
-    """Take over the log of a library that gave itself a handler as it was imported."""
-    logger = logging.getLogger(library)
-    logger.handlers.clear()
-    logger.propagate = True
-
-
 class _Stderr(logging.Handler):
     """Drops lines while nobody reads them, since a full pipe would stall every camera."""
 

@@ -144,7 +144,7 @@ def _serve(
             state=settings.state,
             tuning=ready.tuning,
         )
-        # Once it has freed a block, glibc keeps twice as much for reuse. Else it would give back
+        # Once it has freed a block, glibc keeps twice as much for reuse. Otherwise it would return
         # and fault in again the memory of every hand-over, which doubles the cost of a batch.
         bytes(REUSED_BYTES // 2)
         gc.freeze()  # A full collection over every module's objects would stall replies.

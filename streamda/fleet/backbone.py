@@ -88,7 +88,7 @@ def trained_refit(
 
 
 def _folds(cameras: NDArray[np.str_], scored: Mask) -> tuple[Indices, Mask]:
-    """The trial that must not see each picture, or −1; and whether its whole camera is held out.
+    """Return the trial that must not see each picture, or −1, and whether its camera is held out.
 
     Every second camera with labels to score is held out whole, by each trial in turn. Of any other
     camera, one trial misses the first half of those labels, and the other trial the second half.
@@ -104,7 +104,7 @@ def _folds(cameras: NDArray[np.str_], scored: Mask) -> tuple[Indices, Mask]:
 
 
 def _accuracy(model: SourceModel) -> float:
-    """A model's accuracy on the training rows that it holds, where a failed training shows."""
+    """Return a model's accuracy on the training rows that it holds, to show a failed training."""
     return float(np.mean(model.logits(model.sample).argmax(1) == model.sample_labels))
 
 

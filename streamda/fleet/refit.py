@@ -1,4 +1,4 @@
-"""The next source model, from what the streams of running daemons have seen and been told."""
+"""Fits the next source model to what the streams of running daemons have seen and been told."""
 
 from contextlib import suppress
 from functools import partial

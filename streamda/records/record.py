@@ -134,7 +134,7 @@ class Record:
         return Summary(self.stamp_of("reset"), self.hold.since, self.hold.rollback, labels % 2**63)
 
     def freeze(self) -> None:
-        """Add a freeze. The first stays, and the last too in case another copy has resumed."""
+        """Add a freeze. The first and the last are kept, as a merge may put a resume between."""
         self.drop([each for each in self._freezes()[1:] if not each.rollback])
         self.add(Freeze())
 

@@ -1,4 +1,4 @@
-"""CURVE key files: NAME.key is public and says what its holder may do; NAME.key_secret is not.
+"""CURVE key files. The public NAME.key says what the holder of NAME.key_secret may do.
 
 Both are TOML that `zmq.auth.load_certificate` also reads, so that a sender needs only pyzmq.
 

@@ -28,7 +28,7 @@ def test_a_review_goes_out_as_csv_comes_back_as_labels_and_can_be_fitted_on(
             csv.writer(file, delimiter=";").writerows([header, *slips, *rows[1:]])
         outcome = streamda("label", "review.csv")
         assert outcome.status == 1
-        for problem in "row 2: 'lorry' is none", "no row with the ref 'gone'", "called 'nobody'":
+        for problem in "row 2: 'lorry' is not", "no row with the ref 'gone'", "called 'nobody'":
             assert problem in outcome.err
         assert sum(each["labels"] for each in client.status()["streams"].values()) == 39
         assert "held" in streamda("status", "007").out

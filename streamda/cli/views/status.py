@@ -89,7 +89,7 @@ def _stream(report: Record, name: str) -> Iterator[Text]:
 
 def _facts(r: Record) -> Iterator[tuple[str, str | None]]:
     """Yield each heading of a stream's record, with its text or None."""
-    camera = msgspec.convert(r.get("camera") or {}, CameraReport)
+    camera = msgspec.convert(r["camera"] or {}, CameraReport)
     yield "Since", r["since"] and moment(r["since"])
     yield "Advice", r["advice"]
     yield "Error", r["error"]

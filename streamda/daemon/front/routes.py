@@ -21,17 +21,11 @@ from streamda.daemon.front.backend import Backend
 from streamda.daemon.keyring import Keyring
 from streamda.daemon.registry import Source
 from streamda.inputs import as_rows
+from streamda.wire import messages
 from streamda.wire.keys import Key, public_key_of_token
-from streamda.wire.messages import (
-    MAX_HEADER_BYTES,
-    MAX_PAYLOAD_BYTES,
-    Message,
-    Refusal,
-    as_refusal,
-    encode,
-)
+from streamda.wire.messages import Message, Refusal, as_refusal, encode
 
-MAX_BODY_BYTES = MAX_PAYLOAD_BYTES + MAX_HEADER_BYTES
+MAX_BODY_BYTES = messages.MAX_PAYLOAD_BYTES + messages.MAX_HEADER_BYTES
 # A larger request reaches the server in parts, between which it answers its other cameras.
 PART_ROWS, PART_BYTES = 512, 256 << 10
 # After its first parts, a huge request pauses so many times as long as each part took.

@@ -82,7 +82,7 @@ def read_request(source: Source, content: bytes, json_bytes: str | None) -> Infe
         body = _parse_body(content[:end].removeprefix(codecs.BOM_UTF8))
     except (ValueError, RecursionError, msgspec.DecodeError) as error:
         code = error.code if isinstance(error, Refusal) else "bad_header"
-        raise Refusal(code, f"this is no valid inference request: {error}") from None
+        raise Refusal(code, f"this is not a valid inference request: {error}") from None
     parameters = body.parameters or _NONE
     if parameters.stream is None:
         raise Refusal("bad_stream", 'name the camera, as in "parameters": {"stream": "gate-3"}')

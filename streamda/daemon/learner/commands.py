@@ -12,7 +12,7 @@ from streamda.daemon.learner.ops.call import Call, Result
 from streamda.daemon.link import Answer, Command
 from streamda.wire.messages import MAX_HEADER_BYTES, Refusal, as_refusal, ok
 
-MOST_BYTES = 256 << 20  # of all unfinished calls, in which each header counts at its limit
+MOST_BYTES = 256 << 20  # This limits all unfinished calls. A header counts as 1 MiB.
 IN_PARTS = ("label", "teach", "rollout")  # A call of these ops may take several messages.
 
 # To add an op, list a function of its name here, and give it a line in `wire/ops.py`.
@@ -51,8 +51,7 @@ def carry_out(fleet: Fleet, command: Command) -> Future[Answer]:
 
     def confirm() -> Answer:
         if problem := next(filter(None, map(Future.result, writes)), None):
-            done = "labels" if request.op == "sync" else request.action or request.op
-            words = f"the {done} took effect, but a restart would undo that: {problem}"
+            words = f"the request took effect, but a restart would undo that: {problem}"
             return Answer(command.number, Refusal("not_saved", words), applied=True)
         return Answer(command.number, header, payload, applied=True)
 

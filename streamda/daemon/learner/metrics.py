@@ -19,15 +19,7 @@ from waitress.server import create_server
 from streamda import __version__
 from streamda.daemon import counters, logs
 from streamda.daemon.access import listen
-from streamda.daemon.counters import (
-    LAST_SEEN,
-    LEARNER_HEARTBEAT,
-    RECEIVED,
-    SERVER_HEARTBEAT,
-    SERVING,
-    UNKNOWN,
-    Counters,
-)
+from streamda.daemon.counters import LAST_SEEN, RECEIVED, UNKNOWN, Counters
 from streamda.daemon.learner.fleet import Fleet
 from streamda.daemon.learner.stream import Stream
 from streamda.gain import pooled
@@ -38,7 +30,7 @@ Metrics = dict[str, tuple[str, str | Callable[[Stream], float | None]]]
 LASTING: Metrics = {
     "rows_total": ("Rows received.", lambda stream: stream.counts[RECEIVED]),
     "rows_learned_total": ("Rows learned from.", "status.rows_learned"),
-    "rows_sampled_out_total": ("Rows that a settled stream left out.", "status.rows_sampled_out"),
+    "rows_sampled_out_total": ("Near-copies and other unneeded rows.", "status.rows_sampled_out"),
     "rows_skipped_total": ("Rows that learning had to pass over.", "rows_skipped"),
     "unknown_rows_total": ("Rows answered with unknown.", lambda stream: stream.counts[UNKNOWN]),
     "alignment_refreshes_total": ("Refreshes of the alignment.", "status.refreshes"),
@@ -72,12 +64,15 @@ LIVE: Metrics = {
     "accuracy_ratio": ("Accuracy on labelled rows drawn at random.", "status.accuracy"),
     "accuracy_low_ratio": ("The low end of the accuracy's 90% interval.", "status.accuracy_low"),
     "accuracy_high_ratio": ("The high end of the accuracy's 90% interval.", "status.accuracy_high"),
-    "frozen_accuracy_ratio": ("The source model's on the same rows.", "status.frozen_accuracy"),
-    "adapted_accuracy_ratio": ("The adapted model's, served or not.", "status.adapted_accuracy"),
+    "frozen_accuracy_ratio": ("The source model's accuracy.", "status.frozen_accuracy"),
+    "adapted_accuracy_ratio": ("The adapted model's accuracy.", "status.adapted_accuracy"),
     "feed_stuck": ("1 while rows repeat exactly.", lambda stream: stream.status.feed == "stuck"),
     "feed_blind": ("1 while rows show nothing.", lambda stream: stream.status.feed == "blind"),
     "feed_foreign": ("1 while rows are foreign.", lambda stream: stream.status.feed == "foreign"),
-    "camera_moved": ("1 if regions are off.", lambda x: bool(x.camera.moved) if x.camera else None),
+    "camera_moved": (
+        "1 if the camera moved.",
+        lambda x: bool(x.camera.moved) if x.camera else None,
+    ),
     "stand_in": ("1 while this daemon answers in place of another.", "stand_in"),
     "learning_frozen": ("1 while an operator has frozen the stream.", "status.frozen"),
 }
@@ -178,7 +173,7 @@ def _label(name: str, value: str) -> str:
     return f'{name}="{escaped}"'
 
 
-def serve_metrics(address: tuple[str, int], scrape: Callable[[], bytes], counters: Counters) -> str:
+def serve_metrics(address: tuple[str, int], scrape: Callable[[], bytes], shared: Counters) -> str:
     """Serve from other threads until the process ends, and return the URL of the metrics."""
     app = Flask(__name__, static_folder=None)
 
@@ -196,9 +191,10 @@ def serve_metrics(address: tuple[str, int], scrape: Callable[[], bytes], counter
 
     @app.get("/<any(healthz, readyz):name>")
     def probe(name: str) -> Response:
-        """Both fail once either process's loop has hung. Starting may take its time."""
-        silence = max(map(counters.seconds_since, (SERVER_HEARTBEAT, LEARNER_HEARTBEAT)))
-        passes = silence < HUNG_SECONDS if counters.daemon[SERVING] else name == "healthz"
+        """Fail once either process has hung. At a start or a stop, only /healthz passes."""
+        heartbeats = counters.SERVER_HEARTBEAT, counters.LEARNER_HEARTBEAT
+        silence = max(map(shared.seconds_since, heartbeats))
+        passes = silence < HUNG_SECONDS if shared.daemon[counters.SERVING] else name == "healthz"
         status = HTTPStatus.OK if passes else HTTPStatus.SERVICE_UNAVAILABLE
         return Response(f"{status.phrase}\n", status, mimetype="text/plain")
 

@@ -1,5 +1,6 @@
 """Chooses which stream is tuned next: one that was asked for, or whichever has waited longest."""
 
+import logging
 import time
 from collections import Counter
 from collections.abc import Callable, Collection
@@ -29,7 +30,9 @@ def open_trainer(settings: Settings) -> tuple[Trainer | None, str]:
     if settings.dask is not None:
         from streamda.dann.cluster import DaskTrainer  # an optional extra
 
-        logs.adopt("distributed")
+        dask_log = logging.getLogger("distributed")  # Its own handler would bypass our format.
+        dask_log.handlers.clear()
+        dask_log.propagate = True
         tls = settings.dask_tls_ca, settings.dask_tls_cert, settings.dask_tls_key
         return DaskTrainer(settings.dask, settings.tune_time_limit, *tls), f"on Dask, {every}"
     if not torch_installed():
@@ -58,7 +61,7 @@ class Tunings:
             self._states[stream], self._next_look = WAITING, 0
 
     def abandon(self, stream: Stream) -> None:
-        """Keep whatever is being trained on the stream's past from reaching it."""
+        """Drop the stream's request for a tuning, and the result of any that is under way."""
         self._states.pop(stream, None)
 
     def describe(self, stream: Stream) -> str:

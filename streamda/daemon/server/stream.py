@@ -25,7 +25,7 @@ from streamda.wire.messages import (
     encode,
 )
 
-MAX_CLIENTS = 32  # A stream recognises the retries of its latest so many clients.
+MAX_CLIENTS = 32  # A stream recognises retries from this many of its latest clients.
 
 
 class Stream(Queue):

@@ -54,11 +54,9 @@ def _record_of(state: StreamState, source: Source, earlier: State) -> Record:
     entries: list[Entry] = [Numbering(stamp=1, suffix="", source=source.fingerprint)]
     for stamp, fields in enumerate(_rows(earlier, source), first):
         row = convert(fields | {"stamp": stamp, "kind": source.kind}, KeptRow)
-        answered, offered = (
-            row.label is not None or row.set_aside,
-            row.origin in ("chosen", "drawn"),
-        )
-        entries.append(replace(row, answered=answered, offered=stamp if offered else 0))
+        answered = row.label is not None or row.set_aside
+        offered = stamp if row.origin in ("chosen", "drawn") else 0
+        entries.append(replace(row, answered=answered, offered=offered))
     if (versions := state.adapter.versions).frozen:
         # Which labels a rollback undid is not known, so a new source model may use none of them.
         undone = versions.reason.startswith("an operator rolled back") and len(entries) > 1

@@ -1,5 +1,4 @@
-"""A frame is a checksummed header and a body in MessagePack. A checkpoint is one frame, and a log
-is a series of them."""
+"""Reads and writes the checksummed frames of which checkpoints and logs consist."""
 
 import hashlib
 import struct

@@ -13,17 +13,9 @@ import msgspec
 from msgspec.structs import replace
 
 from streamda.daemon.plans import Plan
-from streamda.daemon.storage import checkpoint
+from streamda.daemon.storage import checkpoint, files
 from streamda.daemon.storage.checkpoint import StreamState
-from streamda.daemon.storage.files import (
-    DAMAGED,
-    PARTIAL,
-    delete_all,
-    open_private,
-    stem_of,
-    sync_folder,
-    write_whole,
-)
+from streamda.daemon.storage.files import DAMAGED, PARTIAL, delete_all, stem_of, write_whole
 from streamda.daemon.storage.records import RecordFolder
 from streamda.model.source import SourceModel
 
@@ -46,7 +38,7 @@ class Store:
         for path in [*folder.glob(f"*{PARTIAL}"), *folder.glob(f"*/*{PARTIAL}")]:
             path.unlink()
         self.records = RecordFolder(folder / "records")
-        sync_folder(folder)
+        files.sync_folder(folder)
 
     def close(self) -> None:
         self._lock.close()
@@ -148,7 +140,7 @@ class Store:
 
 def _take_lock(folder: Path) -> IO[bytes]:
     """Lock the folder. The kernel releases the lock when its process dies, so it is never stale."""
-    lock, deadline = open_private(folder / "lock", "ab"), time.monotonic() + LOCK_SECONDS
+    lock, deadline = files.open_private(folder / "lock", "ab"), time.monotonic() + LOCK_SECONDS
     while time.monotonic() < deadline:
         with suppress(BlockingIOError):
             fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)

@@ -1,4 +1,4 @@
-"""The ops for reviews and labels. These are not traffic, so they pass no backlog or counter."""
+"""The ops for reviews and labels. Their rows are not traffic, and are not queued or counted."""
 
 from collections.abc import Callable
 from typing import Any

@@ -1,4 +1,4 @@
-"""The ops that hand out models and what a refit starts from, and take the model for a rollout."""
+"""The ops that send out models, backbones and a refit's examples, or start a rollout."""
 
 from hashlib import sha256
 from pathlib import Path
