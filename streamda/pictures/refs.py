@@ -20,8 +20,6 @@ from streamda.pictures.regions import check_box, crop
 from streamda.pictures.stills import Unreadable, checksum, read_picture
 
 SMALL_SIDE, LARGE_SIDE = 480, 2048  # of a picture for the review page
-TIME_TOLERANCE = 0.002  # seconds; a ref's time is rounded to a millisecond
-SEEK_EARLY = (0, 10)  # seconds; a file without an index may land past the key frame
 
 # A path, and perhaps a time in a video, a region and a checksum, as `embed` and `watch` write them.
 _REF = re.compile(
@@ -32,7 +30,7 @@ _REF = re.compile(
 
 
 class PictureFolder:
-    """The pictures of any streams' refs. No ref leads out of the folder, not even by a link."""
+    """Reads the pictures that refs name. No ref leads out of the folder, not even by a link."""
 
     def __init__(self, folder: Path) -> None:
         self._folder = folder.resolve()
@@ -52,7 +50,9 @@ class PictureFolder:
                 return None
             try:
                 if is_video(file) and parts["seconds"]:
-                    frame = _video_frame(file, float(parts["seconds"]))
+                    from streamda.pictures.video import Video
+
+                    frame = Video(file).picture_at(float(parts["seconds"]))
                 elif is_picture(file):
                     content = file.read_bytes() if parts["crc"] else None
                     if content is not None and checksum(content) != parts["crc"]:
@@ -120,23 +120,3 @@ def _region(frame: Image.Image, xywh: str, in_percent: bool) -> Image.Image:
     left, top, right, bottom = [min(side / 100, 1) for side in box] if in_percent else box
     check_box((left, top, right, bottom))
     return crop(frame, {xywh: (left, top, right, bottom)})[0]
-
-
-def _video_frame(file: Path, seconds: float) -> Image.Image:
-    """Return the frame of exactly that time, since a neighbour could be given the wrong label."""
-    from av import FFmpegError, time_base
-
-    from streamda.pictures import video
-    from streamda.pictures.decoding import Shown
-
-    with suppress(FFmpegError, StopIteration), video.open_file(file) as container:
-        stream = video.video_stream(container)
-        wanted = (next(container.decode(stream)).time or 0) + seconds
-        for early in SEEK_EARLY:
-            container.seek(round((wanted - early) * time_base))
-            for frame in container.decode(stream):
-                if frame.time is None or frame.time > wanted + TIME_TOLERANCE:
-                    break
-                if frame.time > wanted - TIME_TOLERANCE:
-                    return Shown(frame, float(stream.sample_aspect_ratio or 1)).picture
-    raise Unreadable("it has no frame at that time")

@@ -7,6 +7,7 @@ from typing import Any
 
 import av
 from av.container import InputContainer
+from PIL import Image
 
 from streamda.pictures.decoding import LIMITS, Decoder, Shown
 from streamda.pictures.regions import same_shape
@@ -14,6 +15,8 @@ from streamda.pictures.stills import Unreadable
 
 PYAV = int(av.__version__.partition(".")[0])
 USUAL_RATE = 25  # frames a second, for a file that keeps no times
+TIME_TOLERANCE = 0.002  # seconds, since a ref's time is rounded to a millisecond
+SEEK_EARLY = (0, 10)  # seconds, since a seek in a file without an index may land too late
 
 
 def open_container(source: Any, options: dict[str, str], **more: Any) -> InputContainer:
@@ -26,8 +29,7 @@ def open_container(source: Any, options: dict[str, str], **more: Any) -> InputCo
 def open_file(path: Path) -> InputContainer:
     """Open a video file. If it is really a playlist, FFmpeg may not call other machines."""
     try:
-        options = {**LIMITS, "protocol_whitelist": "file"}
-        return open_container(f"file:{path}", options)
+        return open_container(f"file:{path}", {**LIMITS, "protocol_whitelist": "file"})
     except av.FFmpegError as error:
         raise Unreadable(f"it is damaged, or not a video: {error.strerror}") from None
 
@@ -40,7 +42,7 @@ def video_stream(container: InputContainer) -> av.VideoStream:
 
 
 class Video:
-    """A file's frames, each with its seconds from the start. Damaged frames are left out.
+    """Yields a file's whole frames, each with its seconds since the first of them.
 
     If the resolution changes, later frames are scaled to the first one's, so that regions follow.
     """
@@ -76,6 +78,22 @@ class Video:
                     yield seconds, shown
             if start is None:
                 raise Unreadable("it has no frame that can be decoded")
+
+    def picture_at(self, seconds: float) -> Image.Image:
+        """Return the frame of exactly that time, since a neighbour could get the wrong label."""
+        _, first = next(iter(self))
+        wanted = (first.frame.time or 0) + seconds
+        with suppress(av.FFmpegError), open_file(self._path) as container:
+            for early in SEEK_EARLY:
+                container.seek(round((wanted - early) * av.time_base))
+                for frame in container.decode(video_stream(container)):
+                    if frame.time is None or frame.time > wanted + TIME_TOLERANCE:
+                        break
+                    if frame.time > wanted - TIME_TOLERANCE:
+                        shown = Shown(frame)
+                        shown.size = first.size
+                        return shown.picture
+        raise Unreadable("it has no frame at that time")
 
     def _decoded(self, container: InputContainer, stream: av.VideoStream) -> Iterator[Shown]:
         decoder = Decoder(stream)

@@ -1,4 +1,5 @@
 import os
+from fractions import Fraction
 from io import BytesIO
 
 import numpy as np
@@ -110,3 +111,28 @@ def test_a_time_in_a_video_leads_to_that_very_frame(folder, name):
     for number in (0, 5, 13, 19):
         assert grey_of(shown(folder, f"{name}#t={number / 30:.3f}&xywh=8,8,32,32")) == 12 * number
     assert shown(folder, f"{name}#t=9.000") is None
+
+
+def test_a_ref_shows_its_rows_pixels_after_a_damaged_start_and_a_new_resolution(folder):
+    av = pytest.importorskip("av", reason="needs the pictures extra")
+    from harness.cameras import encoded
+    from streamda.pictures.video import Video
+
+    rng, packets = np.random.default_rng(0), []
+    for size in (64, 48), (128, 96):
+        frames = [Image.fromarray(rng.integers(0, 255, (3, 4, 3), np.uint8)) for _ in range(15)]
+        packets += encoded([frame.resize(size) for frame in frames], key_every=5)
+    packets[0] = packets[0][0][:-20], True
+    with av.open(folder / "clip.ts", "w") as container:
+        stream = container.add_stream("libx264", 10, width=64, height=48)
+        for number, (content, is_keyframe) in enumerate(packets):
+            packet = av.Packet(content)
+            packet.stream, packet.time_base = stream, Fraction(1, 10)
+            packet.pts, packet.dts, packet.is_keyframe = number, number, is_keyframe
+            container.mux(packet)
+    rows = {seconds: frame.crop((8, 8, 40, 40)) for seconds, frame in Video(folder / "clip.ts")}
+
+    assert len(rows) == 25
+    for seconds, row in rows.items():
+        picture = PictureFolder(folder).read("gate", f"clip.ts#t={seconds:.3f}&xywh=8,8,32,32")
+        assert picture.tobytes() == row.tobytes()
