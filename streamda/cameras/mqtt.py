@@ -1,4 +1,4 @@
-"""Steady states on MQTT, with a Home Assistant sensor for each region."""
+"""Publishes steady states on MQTT, with a Home Assistant sensor for each region."""
 
 import hashlib
 import secrets
@@ -6,7 +6,7 @@ import sys
 import time
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
-from threading import Event, Lock
+from threading import Event, Lock, Thread
 from typing import Any
 from urllib.parse import unquote
 
@@ -42,7 +42,7 @@ class Publisher(Output):
         own = hashlib.sha256(repr(sorted(regions)).encode()).hexdigest()[:8]
         self._status = self._topic(f"watch-{own}", "availability")
         self._lock, self._tried = Lock(), Event()
-        self._has_warned = self._has_tidied = False
+        self._has_warned, self._tidying = False, Thread(target=self._tidy, daemon=True)
         self._newest = {self._topic(camera, "availability"): OFFLINE for camera in regions}
         if settings.discovery:
             self._newest |= dict(self._sensor(x, name) for x in regions for name in regions[x])
@@ -91,12 +91,10 @@ class Publisher(Output):
             self._warn(f"it refused us: {reason}")
             return
         logs.info("broker connected", host=client.host)
-        if not self._has_tidied:  # This comes first, while the sensors are an earlier run's.
-            try:
-                _delete_retained(self._settings, self._outdated)
-            except OSError as error:
-                logs.warning("old topics not deleted", cause=str(error))
-        self._has_warned, self._has_tidied = False, True
+        if not self._tidying.ident:  # This comes first, while the sensors are an earlier run's.
+            self._tidying.start()
+            self._tidying.join(START_SECONDS)  # A user who may only write never gets the list.
+        self._has_warned = False
         client.subscribe(self._status)
         with self._lock:  # The status goes last, so that no sensor shows an earlier run's state.
             for topic in sorted(self._newest, key=lambda topic: topic == self._status):
@@ -118,6 +116,12 @@ class Publisher(Output):
             logs.warning("no broker", host=self._client.host, cause=cause)
         self._has_warned = True
         self._tried.set()
+
+    def _tidy(self) -> None:
+        try:
+            _delete_retained(self._settings, self._outdated)
+        except OSError as error:
+            logs.warning("old topics not deleted", cause=str(error))
 
     def _outdated(self, found: dict[str, bytes]) -> set[str]:
         """Return the topics of regions and cameras that have left the file.

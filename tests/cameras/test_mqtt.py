@@ -56,6 +56,19 @@ def test_a_broker_takes_a_password_with_any_signs(tmp_path):
         assert clear_topics(Mqtt(f"mqtt://me:p%40ss%2F%231@127.0.0.1:{port}"), "gate") == 0
 
 
+def test_a_user_who_may_not_list_old_topics_does_not_wait_for_them(tmp_path, monkeypatch):
+    monkeypatch.setattr("streamda.cameras.mqtt.START_SECONDS", 0.1)
+    monkeypatch.setattr("streamda.cameras.mqtt.ANSWER_SECONDS", 600)
+    (tmp_path / "rights").write_text("topic read #\nuser me\ntopic write #\n")
+    settings = f"user {getuser()}\nacl_file rights\n"
+
+    with live.broker(tmp_path, settings=settings) as port, live.subscriber(port) as messages:
+        publisher = Publisher(Mqtt(f"me@127.0.0.1:{port}"), {"gate": ["door"]})
+        publisher.report("gate", CameraReport())
+        wait_for(lambda: last(messages, "streamda/gate/availability") == "online", 30)
+        publisher.close()
+
+
 def test_cameras_are_offline_once_watch_has_stopped(port):
     with live.subscriber(port) as messages:
         with running(port, {"gate": ["door"]}) as publisher:
