@@ -140,6 +140,11 @@ class Decoder:
         self._to_prove = 0  # whole frames that must still come before any is trusted
         self._recent: deque[av.VideoFrame] = deque()
 
+    @property
+    def packets_for_a_frame(self) -> int:
+        """How many packets, from a key frame on, it takes to get a frame after a `restart`."""
+        return (HEVC_PROVING_FRAMES if self._codec == "hevc" else 1) + self._context.reorder_depth
+
     def restart(self) -> None:
         """Forget all earlier frames, and wait for a key frame."""
         self.is_waiting, self._unproven = True, []

@@ -11,7 +11,7 @@ from streamda.cameras.cameras import Watched, take_shots
 from streamda.cameras.views import place_regions
 from streamda.pictures.cameras_file import Camera, Config, StateSettings
 from streamda.pictures.refs import PictureFolder
-from tests.cameras.test_feeds import grey, save
+from tests.cameras.feeds.sources import grey, save
 
 
 @pytest.fixture

@@ -1,9 +1,9 @@
-"""A thread for each camera that keeps its newest good frame at hand, and nothing older."""
+"""Each camera has a feed, whose thread keeps the newest good frame and nothing older."""
 
 import math
 import time
 from pathlib import Path
-from threading import Event
+from threading import Event, Thread
 
 from msgspec.structs import replace
 
@@ -16,9 +16,9 @@ from streamda.pictures.stills import Unreadable
 
 
 def open_feed(camera: Camera, news: Event) -> Feed:
-    """Start a camera's thread. `news` is set whenever the feed has something to say."""
+    """Start a camera's thread. `news` is set whenever it has a frame, fails or ends."""
     feed = (FolderFeed if _is_folder(camera) else StreamFeed)(camera, news)
-    feed.start()
+    Thread(target=feed.run, daemon=True).start()
     return feed
 
 

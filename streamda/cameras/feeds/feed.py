@@ -4,7 +4,7 @@ import socket
 import ssl
 import time
 from abc import ABC, abstractmethod
-from threading import Event, Thread
+from threading import Event
 
 import av
 
@@ -40,7 +40,7 @@ class Feed(ABC):
     """Keeps a camera's newest good frame at hand, and offers one at the camera's rate."""
 
     def __init__(self, camera: Camera, news: Event) -> None:
-        self.fresh = False  # whether a frame is on offer
+        self.fresh = False  # whether a frame is waiting to be taken
         self.ended = False
         self.dropped = 0  # frames that were damaged, built on a damaged one, or too late
         self.is_calm = False  # The caller sets this while nothing changes in the frames.
@@ -49,7 +49,7 @@ class Feed(ABC):
         self._good_at = time.monotonic()  # when the last good frame arrived
         self._newest: Frame | None = None
         self._failure: str | None = None  # why the source cannot be read
-        self._flaw: str | None = None  # why what it sent since the last good frame was of no use
+        self._flaw: str | None = None  # why its data since the last good frame was unusable
         self._refusals, self._has_worked = 0, False
 
     @property
@@ -61,8 +61,13 @@ class Feed(ABC):
             return f"it sent no good frame for {self._patience:g} s: {self._flaw}"
         return f"it sent nothing for {self._patience:g} s"
 
-    def start(self) -> None:
-        Thread(target=self._run, daemon=True).start()
+    def run(self) -> None:
+        while not (self.ended or self._stopping.is_set()):
+            try:
+                self._read()
+            except Exception as error:  # Whatever it is, it must not stop the other cameras.
+                self._stopping.wait(self._fail(error))
+        self._news.set()
 
     def stop(self) -> None:
         """Stop without waiting, because the thread may be stuck on a camera that says nothing."""
@@ -80,14 +85,6 @@ class Feed(ABC):
 
     def _is_stale(self, frame: Frame) -> bool:
         return time.monotonic() - frame.arrived > self._patience and not self.ended
-
-    def _run(self) -> None:
-        while not (self.ended or self._stopping.is_set()):
-            try:
-                self._read()
-            except Exception as error:  # Whatever it is, it must not stop the other cameras.
-                self._stopping.wait(self._fail(error))
-        self._news.set()
 
     def _fail(self, error: Exception) -> float:
         """Go offline, and return the seconds to wait before the next call."""

@@ -16,8 +16,8 @@ from streamda.pictures.endings import is_picture
 from streamda.pictures.stills import Unreadable
 
 SCANNING_SHARE = 0.05  # of the time, at most, however many files a folder holds
-PACE_PICTURES = 9  # The camera's own pace is taken from the dates of so many pictures,
-SLOWEST_PACE = 900  # and may be up to so many seconds.
+PACE_PICTURES = 9  # The usual wait between pictures is taken from the dates of this many.
+SLOWEST_PACE = 900  # A wait of more seconds than this counts as an outage.
 
 
 class FolderFeed(Feed):

@@ -3,6 +3,7 @@
 import math
 import time
 from bisect import bisect_right
+from collections import deque
 from contextlib import AbstractContextManager
 from functools import cached_property
 from pathlib import Path
@@ -54,11 +55,12 @@ class StreamFeed(Feed):
         self._holding, self._decoding = Lock(), Lock()
         self._packets: list[tuple[Packet, float]] = []
         self._skipped = False  # whether packets before those were never decoded
+        self._were_keys = deque([False] * HELD_PACKETS, HELD_PACKETS)  # for the latest packets
         self._decoder: Decoder | None = None
 
     def take(self) -> Frame | None:
         self._catch_up(until=max(self._turn_at, time.monotonic() - LATE_SECONDS))
-        if self._good_at < self._turn_at:  # The turn's own frame is damaged, or is held back.
+        if not self._newest or self._good_at < self._turn_at:  # Its frame is damaged or held back.
             self._catch_up()
         if frame := super().take():
             self._turn_at = math.inf
@@ -171,11 +173,14 @@ class StreamFeed(Feed):
 
     def _hold(self, packet: Packet, arrived: float, *, may_offer: bool = True) -> None:
         assert self._decoder is not None
-        is_key = packet.is_keyframe and self._decoder.has_whole_keys
+        # A key frame counts only once the packets have come that the decoder needs to give it.
+        self._were_keys.append(packet.is_keyframe)
+        needed = self._decoder.packets_for_a_frame
+        is_key = self._were_keys[-needed] and self._decoder.has_whole_keys
         with self._holding:
-            if is_key:
-                self._packets, self._skipped = [], self._skipped or bool(self._packets)
             self._packets.append((packet, arrived))
+            if is_key and len(self._packets) > needed:
+                self._packets, self._skipped = self._packets[-needed:], True
         # Even if nobody takes frames, one is decoded now and then to see that they are good.
         check_after = self._patience / (4 if is_key else 2)
         if time.monotonic() - self._good_at > check_after or len(self._packets) > HELD_PACKETS:
@@ -204,7 +209,7 @@ class StreamFeed(Feed):
                 return
             if skipped:
                 decoder.restart()
-                self._newest = None  # It is seconds old, and the key frame may be held back.
+                self._newest = None  # It is seconds old, and the key frame may be damaged.
             for packet, arrived in packets:
                 dropped = decoder.dropped
                 for shown in decoder.decode(packet):

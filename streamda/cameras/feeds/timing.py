@@ -1,4 +1,4 @@
-"""What the times of a stream's packets tell: its delay, its gaps, and which frames to decode."""
+"""Uses the times of a stream's packets to find its delay, its gaps and the frames to decode."""
 
 import math
 
@@ -36,10 +36,10 @@ class Timing:
 
 
 class Turns:
-    """Picks frames at a rate, and prefers key frames, which cost the least to decode.
+    """Picks a frame in each interval, which is called a turn, and prefers key frames.
 
     Any other frame needs all frames since the last key frame to be decoded. So a turn moves to a
-    key frame that is up to half an interval away. The turns keep their beat, and so their rate.
+    key frame that is up to half an interval away. That does not shift the later turns.
 
     >>> turns = Turns(interval=1)
     >>> [n / 25 for n in range(150) if turns.is_due(n / 25, is_key=n % 20 == 0)]
