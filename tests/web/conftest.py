@@ -8,7 +8,7 @@ from PIL import Image
 
 from harness.browser import serving_page
 from harness.synthetic import World
-from tests.web.operating import CLASSES, running_review, serving
+from tests.web.operating import CLASSES, look_at_cards, running_review, serving
 
 
 def draw_slots(folder):
@@ -80,3 +80,10 @@ def camera(yard, request, rng):
     yard.client.predict(name, yard.world.draw(256, rng)[0], refs=refs)
     yard.client.sync()
     return name
+
+
+@pytest.fixture
+def sheet(browser, yard, camera):
+    """The refs and classes on the first sheet of a new camera's review."""
+    browser.open(yard.link_to("review", camera=camera))
+    return look_at_cards(browser)

@@ -82,3 +82,7 @@ def wait_until_saved(browser):
 def poll_now(browser):
     """Makes the page ask again at once, as it does when its tab comes back to the front."""
     browser.each("html", "document.dispatchEvent(new Event('visibilitychange'))")
+
+
+def other_than(label):
+    return next(each for each in CLASSES if each != label)
