@@ -30,7 +30,7 @@ from streamda.pictures.names import crop_name
 from streamda.pictures.regions import crop
 from streamda.project import simulated
 from streamda.project.folder import Project
-from streamda.project.live import Live, LiveFiles, RegionState
+from streamda.project.live import Live, LiveFiles
 from streamda.web.project import ProjectViews
 from streamda.wire.cameras import CameraReport
 
@@ -111,7 +111,7 @@ def lay_out(project, endpoint, rng):
     project.settings_file.write_text(f"bind = '{endpoint}'")
     frames = [simulated.draw(["car", "free", "car"], [n, n + 100, n + 200]) for n in range(40)]
     crops = [jpeg(each) for frame in frames for each in crop(frame, bays)]
-    states = {bay: RegionState("class 0", 0.9) for bay in bays}
+    states = dict.fromkeys(bays, "class 0")
     for number, name in enumerate(NAMES):
         files = LiveFiles(project.live, name)
         files.write(Live(CameraReport(), states, simulated.SIZE))

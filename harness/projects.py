@@ -36,9 +36,8 @@ class Started:
         return json.load(fetch(request, timeout=120))
 
     def states(self):
-        """Of the first camera, by region."""
-        states = self.get("overview")["cameras"][0]["states"]
-        return {region: each["state"] for region, each in states.items()}
+        """Return the first camera's states, by region."""
+        return self.get("overview")["cameras"][0]["states"]
 
     def family(self):
         """The living processes of all that it has been seen to start."""

@@ -1,1 +1,1 @@
-"""`streamda watch`: from live cameras, through the daemon, to JSON Lines and MQTT."""
+"""`streamda watch` has the daemon classify live cameras, and writes JSON Lines or MQTT."""

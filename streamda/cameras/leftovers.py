@@ -26,7 +26,7 @@ def tidy(config: Config, camera: str, new: str | None) -> Iterator[str]:
         for path in crops:
             delete_crop(path)
         delete_view(folder)
-        with suppress(OSError):  # It is not there, or it holds someone's own files.
+        with suppress(OSError):  # It is not there, or it holds a user's own files.
             folder.rmdir()
         yield f"Deleted its view and {len(crops):,} crop(s) from {folder}."
     elif check_stream_name(new) == camera:
@@ -38,7 +38,7 @@ def tidy(config: Config, camera: str, new: str | None) -> Iterator[str]:
         _merge(folder, target)
         yield f"Moved the pictures from {folder} to {target}."
     if folder.exists():
-        yield f"{folder} stays: its files are someone's own, or their new paths are taken."
+        yield f"{folder} stays: `watch` did not write its files, or their new paths are taken."
     if config.results:
         count = _rewrite_results(Path(config.results), camera, new)
         done = "Renamed the camera in" if new else "Deleted"
@@ -47,7 +47,7 @@ def tidy(config: Config, camera: str, new: str | None) -> Iterator[str]:
         count = clear_topics(config.mqtt, camera)
         yield f"Deleted {count:,} retained topic(s) and Home Assistant sensor(s) from the broker."
     if camera in config.cameras:
-        yield "The file still names this camera, so `watch` will write of it again."
+        yield "The file still names this camera, so `watch` will create its data again."
 
 
 def _merge(folder: Path, target: Path) -> None:

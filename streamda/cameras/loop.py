@@ -28,11 +28,10 @@ def watch(
     stopping: Event,
     others: Sequence[Output] = (),
 ) -> None:
-    """Answer the cameras until `stopping` is set. `others` are outputs beside the file's."""
+    """Answer the cameras until `stopping` is set. `others` are further outputs."""
     with ExitStack() as stack:
         # Each thread has a client of its own, so that its questions delay no frame.
-        clients = (stack.enter_context(connect()) for _ in range(3))
-        client, for_store, for_follower = clients
+        client, for_store, for_follower = (stack.enter_context(connect()) for _ in range(3))
         client.source = for_follower.source = source
         follower = stack.enter_context(closing(Follower(config, for_follower)))
         outputs = [*others, follower]

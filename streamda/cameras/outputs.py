@@ -1,4 +1,4 @@
-"""What `watch` says of each region and camera, and the outputs that need no broker."""
+"""The results of `watch`, the base class of its outputs, and the JSON and Prometheus outputs."""
 
 import sys
 from collections.abc import Collection, Sequence
@@ -31,7 +31,7 @@ class Result(msgspec.Struct):
 
 
 class Output:
-    """Where results go. No method may wait for the network."""
+    """Receives results and reports. No method may wait for the network."""
 
     def show(self, camera: str, frame: Frame) -> None:
         """Take a frame, which may or may not get answers."""

@@ -26,18 +26,18 @@ class Reference(Struct):
     grey: bytes  # of the view's working size
     picture: bytes  # a JPEG with the regions drawn
     motion: Motion  # of the scene, since the regions were drawn
-    matched: float  # when it last did, as a Unix time
+    matched: float  # when a frame last matched it, as a Unix time
 
 
 class View(Struct):
-    source: bytes  # a digest
+    source: bytes  # a digest of the camera's address
     regions: dict[str, Box]  # as in the cameras' file
     shares: dict[str, Box] = {}  # the same, in shares of the frame
     size: Size = (1, 1)  # of the latest frame
     working_size: Size | None = None
     references: list[Reference] = []  # the oldest first
     motion: Motion = Motion()  # of the scene now
-    rest: Motion = Motion()  # the last one that was too small to report
+    rest: Motion = Motion()  # the last motion that was too small to report
     move: Move | None = None
 
     def slide(self, box: Box, since: Motion = Motion()) -> complex:

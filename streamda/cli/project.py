@@ -78,9 +78,8 @@ def show(folder: Folder) -> None:
     for camera in Cameras(Project(folder)).describe(None, is_watched=True):
         cause, states = camera["report"] and camera["report"].cause, camera["states"]
         for region in [each["name"] for each in camera["regions"]] or ["frame"]:
-            state = cause or (states[region].state if region in states else "-")
             place = {"camera": camera["name"], "source": camera["source"], "region": region}
-            rows.append(place | {"state": state})
+            rows.append(place | {"state": cause or states.get(region, "-")})
     say(*table(rows) or ["There are no cameras yet. `streamda project add-camera` adds one."])
 
 

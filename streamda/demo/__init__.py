@@ -1,1 +1,1 @@
-"""What `streamda demo` plays: simulated cameras, a real daemon, and the score between them."""
+"""The simulated cameras and the temporary daemon of `streamda demo`."""

@@ -1,4 +1,4 @@
-"""Simulated cameras, each with its own view of scikit-learn's digits, played at a daemon."""
+"""Simulated cameras, each of which sends a daemon its own view of scikit-learn's digits."""
 
 import time
 from collections import deque

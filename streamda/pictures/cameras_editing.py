@@ -69,7 +69,7 @@ def _merged(table: Any, changes: Any, new_table: Callable[[], Any] = dict) -> An
 
 
 def _filled(value: Any) -> Any:
-    """The value without its empty tables, which dotted keys cannot express."""
+    """Return the value without its empty tables, which dotted keys cannot express."""
     if not isinstance(value, dict):
         return value
     return {key: filled for key, each in value.items() if (filled := _filled(each)) != {}}

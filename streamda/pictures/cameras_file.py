@@ -235,7 +235,7 @@ def _existing(folder: Path, source: str, written: str) -> str:
     """Return the path that a source names. Errors quote it as `written`, with its variables."""
     if os.path.exists(found := _within(folder, source)):  # noqa: PTH110, as Path's may quote the name
         return found
-    if re.search(r"[:@=?]", source):  # perhaps a mistyped address
-        schemes = ", ".join(f"{scheme}://" for scheme in SCHEMES)
-        raise ValueError(f"its source is no file or folder, and starts with none of {schemes}")
-    raise ValueError(f"there is no file or folder {_within(folder, written)}")
+    schemes = ", ".join(f"{scheme}://" for scheme in SCHEMES)
+    # A mistyped address may hold a password.
+    path = "of that name" if re.search(r"[:@=?]", source) else _within(folder, written)
+    raise ValueError(f"its source starts with none of {schemes}; there is no file or folder {path}")

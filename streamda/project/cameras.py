@@ -29,7 +29,7 @@ def missing_libraries() -> str | None:
 
 
 class Cameras:
-    """Each edit goes into the cameras' file, which keeps its comments."""
+    """Edits the cameras and regions in a project's cameras.toml, and keeps its comments."""
 
     def __init__(self, project: Project) -> None:
         self._project = project
@@ -88,9 +88,7 @@ class Cameras:
                 self._take_out(file, camera, was)
                 file.set_camera(camera, states={region: old.states.get(was)})
             file.set_camera(camera, regions={region: _rounded(box)})
-        if (
-            was and not self._project.model.exists()
-        ):  # Later, the daemon knows crops by their paths.
+        if was and not self._project.model.exists():  # Later, a crop's path is its ref.
             self._rename_crops(camera, was, region)
 
     def _rename_crops(self, camera: str, was: str, region: str) -> None:
@@ -118,7 +116,7 @@ class Cameras:
         file.set_camera(camera, regions={region: None}, states={region: None})
 
     def describe(self, only: str | None, is_watched: bool) -> list[dict[str, Any]]:
-        """Return each camera's regions as shares of its frame, and `watch`'s last word on it."""
+        """Return each camera's regions as shares of its frame, and its last report and states."""
         project, found = self._project, []
         for name, camera in ({only: project.camera(only)} if only else project.cameras()).items():
             live = LiveFiles(project.live, name).read()

@@ -1,4 +1,4 @@
-"""Where each thing lies in a project's folder. All of them are files that other commands read."""
+"""The paths in a project's folder, which holds only files that other commands can read too."""
 
 import os
 import random

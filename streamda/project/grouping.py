@@ -1,4 +1,4 @@
-"""Which crops look alike, and which of them are most worth a name."""
+"""Finds which crops look alike, and which of them are most worth a name."""
 
 from typing import NamedTuple
 
@@ -28,7 +28,7 @@ class Question(NamedTuple):
 def questions(
     vectors: Matrix, cameras: Indices, classes: Indices, known: Mask | None = None
 ) -> list[Question]:
-    """Groups and then cards, with no crop in two of them. A crop without a name has class −1.
+    """Return groups and then cards, which share no crop. A crop without a name has class −1.
 
     Each is centred on the crop that brings the most doubtful crops nearer to a named one, which is
     the greedy step for a weighted k-medoids. `known` crops are those that a model began with.
@@ -81,7 +81,7 @@ def _without_cameras(vectors: Matrix, cameras: Indices) -> Matrix:
 def _guess(
     to_named: Matrix, classes: Indices, named: Indices, waiting: Indices
 ) -> tuple[Indices, Vector]:
-    """Each waiting crop's class by a kernel ridge, and its doubt: 1 minus that class's lead."""
+    """Return each waiting crop's class by a kernel ridge, and 1 minus that class's lead."""
     if len(present := np.unique(classes[named])) < 2:
         return np.full(len(waiting), -1), np.ones(len(waiting), np.float32)
     kernel = np.exp(-np.square(to_named))
@@ -92,7 +92,7 @@ def _guess(
 
 
 def _novelty(vectors: Matrix, distances: Matrix, known: Mask) -> Vector:
-    """A score that exceeds 1 if a crop is far from every known crop and from their main axes.
+    """Return a score over 1 if a crop is far from every known crop and from their main axes.
 
     Both are needed: each new car is far from every known crop, and a rare class is off the axes.
     """

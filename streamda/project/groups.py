@@ -42,7 +42,7 @@ class Groups:
         self._vector = lru_cache(4 * (WAITING_CROPS + NAMED_CROPS))(self._embed)
 
     def ask(self, camera: str | None = None, skipped: Sequence[str] = ()) -> list[Group]:
-        """The groups and the single crops that are most worth a name, of one camera or of all."""
+        """Return the groups and single crops that are most worth a name, of one camera or all."""
         project, sources = self._project, self._labels.source_files()
         given = dict(sorted(self._labels.given(sources).items()))
         cameras = {camera: project.camera(camera)} if camera else project.cameras()
@@ -75,7 +75,7 @@ class Groups:
         return [Group([refs[number] for number in half]) for half in halves(vectors)]
 
     def _vectors(self, files: dict[str, Path]) -> tuple[list[str], Matrix]:
-        """The refs whose pictures can be read, and their vectors."""
+        """Return the refs whose pictures can be read, and their vectors."""
         found = {}
         for ref, file in files.items():
             with suppress(Unreadable, OSError):  # It was deleted, or is still being written.
@@ -100,7 +100,7 @@ def _waiting(folder: Path, camera: Camera, passed: set[str], most: int) -> list[
 
 
 def _sample(names: list[str], most: int) -> list[str]:
-    """At most `most` names. Half are the newest, and the rest change little from call to call."""
+    """Return up to `most` names. Half are the newest, and the rest change little between calls."""
     names = sorted(names, reverse=True)
     newest, older = names[: most // 2], names[most // 2 :]
     return newest + sorted(older, key=lambda name: crc32(name[-64:].encode()))[: most - most // 2]

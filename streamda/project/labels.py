@@ -33,10 +33,10 @@ class Labels:
     def __init__(self, project: Project) -> None:
         self._project, self._client = project, Client(project.endpoint)
         self.training = Job(project.models / "first-job.json")
-        self._served: list[Any] = []  # the last one, so that its backbone is loaded once
+        self._served: list[Any] = []  # the last model used, so that its backbone is loaded once
 
     def source_files(self) -> dict[str, Path]:
-        """The crops among the source pictures, by ref."""
+        """Return the crops that are among the source pictures, by ref."""
         files = (file for file in self._project.source_pictures() if CROP.fullmatch(file.name))
         return {crop_ref(file.parts[-3], file.name): file for file in files}
 
@@ -54,7 +54,7 @@ class Labels:
         return given
 
     def classes(self) -> dict[str, int]:
-        """Each class with its number of named pictures."""
+        """Return each class with its number of named pictures."""
         first = Counter(file.parts[-2] for file in self._project.source_pictures())
         if not self._project.model.exists():
             return dict(sorted(first.items()))

@@ -1,4 +1,4 @@
-"""Each camera's last frame, states and report, as files from `watch`'s process to the page's."""
+"""The files through which `watch` gives the page each camera's last frame, states and report."""
 
 from contextlib import suppress
 from io import BytesIO
@@ -13,14 +13,9 @@ from streamda.wire.cameras import CameraReport
 LONGEST_SIDE = 1280
 
 
-class RegionState(msgspec.Struct):
-    state: str
-    confidence: float
-
-
 class Live(msgspec.Struct):
     report: CameraReport | None = None
-    states: dict[str, RegionState] = {}
+    states: dict[str, str] = {}  # by region
     size: tuple[int, int] | None = None  # of the camera's own frames
 
 
@@ -49,7 +44,7 @@ class LiveFiles:
 
 
 def _replace(file: Path, content: bytes) -> None:
-    """In one step, but without waiting for the disk: these files need not outlast a power cut."""
+    """Replace a file in one step. It need not outlast a power cut, so this does not sync it."""
     draft = file.with_name(f".{file.name}")
     with suppress(OSError):  # A full disk leaves the page stale, and stops no camera.
         draft.write_bytes(content)

@@ -29,7 +29,7 @@ def save_frame(project: Project) -> None:
 
 
 def draw(states: Sequence[str], seeds: Sequence[int]) -> Image.Image:
-    """The car park with "free", "car" or "cones" in each bay. A bay's seed decides its details."""
+    """Draw the car park with "free", "car" or "cones" in each bay, varied by the bay's seed."""
     frame = Image.new("RGB", SIZE, "#585c63")
     pen = ImageDraw.Draw(frame, "RGBA")
     pen.rectangle((0, 0, WIDTH, 56), "#5d8a48")

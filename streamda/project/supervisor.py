@@ -47,10 +47,10 @@ def running_parts(project: Project) -> Iterator[list[Part]]:
     """Run the daemon once there is a model, and the cameras once there are any."""
     watched: object = None
 
-    def of_daemon() -> float | None:
+    def daemon_inputs() -> float | None:
         return project.model.stat().st_mtime if project.model.exists() else None
 
-    def of_cameras() -> object:
+    def camera_inputs() -> object:
         nonlocal watched
         # The page says what is wrong with a file, and the cameras go on as they were meanwhile.
         with suppress(ValueError):
@@ -66,10 +66,9 @@ def running_parts(project: Project) -> Iterator[list[Part]]:
             raise OSError(f"{project.endpoint} is in use; change `bind` in streamda.toml")
         time.sleep(TICK_SECONDS)
     serve = ["streamda", "serve", project.model.name, "--config", project.settings_file.name]
+    watch = ["streamda.project.watching"]
     with (
-        closing(Part("daemon", serve, project.root, of_daemon)) as daemon,
-        closing(
-            Part("cameras", ["streamda.project.watching"], project.root, of_cameras)
-        ) as cameras,
+        closing(Part("daemon", serve, project.root, daemon_inputs)) as daemon,
+        closing(Part("cameras", watch, project.root, camera_inputs)) as cameras,
     ):
         yield [daemon, cameras]

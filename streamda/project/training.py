@@ -1,4 +1,4 @@
-"""A project's first model, from its named crops."""
+"""Trains a project's first model on its named crops."""
 
 from streamda.jobs import Progress
 from streamda.project.folder import Project
@@ -24,5 +24,7 @@ def train_first_model(project: Project, network: bool, progress: Progress) -> No
     model = fit_folders(folders, choice=choice, progress=progress, train=network)
     if lost := classes - set(map(str, model.classes)):
         raise ValueError(f"the name {min(lost)!r} is not read as a class beside the others")
+    for later in project.models.glob("next*.sda"):  # It was trained from a model that is deleted.
+        later.unlink()
     model.save(project.model)
     progress.say(f"Trained on {len(files):,} pictures of {len(classes)} classes.")

@@ -1,4 +1,4 @@
-"""`watch` for the project in the working folder. Until there is a model, it only keeps crops."""
+"""Runs `watch` on the working folder's project. Until there is a model, it only keeps crops."""
 
 import signal
 import sys
@@ -18,7 +18,7 @@ from streamda.pictures.decoding import Frame
 from streamda.pictures.raw import visible
 from streamda.project import simulated
 from streamda.project.folder import Project
-from streamda.project.live import Live, LiveFiles, RegionState
+from streamda.project.live import Live, LiveFiles
 from streamda.wire.cameras import CameraReport
 
 SELDOM_SECONDS = 5  # If frames come less often, each is saved, whether or not the page asks.
@@ -44,8 +44,7 @@ class ToPage(Output):
 
     def change(self, results: Sequence[Result]) -> None:
         live = self._live[camera := results[0].camera]
-        for x in results:
-            live.states[x.region] = RegionState(x.state, x.confidence)
+        live.states |= {result.region: result.state for result in results}
         self._files[camera].write(live)
 
     def report(self, camera: str, report: CameraReport) -> None:

@@ -12,7 +12,7 @@ from streamda.web.server import Json, part
 
 @dataclass(frozen=True)
 class Classes:
-    """Each request is about the classes of a source, which a camera's name may stand for."""
+    """Lists and changes the classes of a source model, which is named itself or by a camera."""
 
     client: Client
 

@@ -1,4 +1,4 @@
-"""What the views of a fleet and of its cameras ask, answered by the daemons.
+"""The page's requests about a fleet and its cameras, which the daemons answer.
 
 A class travels as its JSON text, so that a browser rounds no integer and confuses no 1 with "1".
 """
@@ -56,7 +56,7 @@ class Fleet:
         return {"name": name, "pictures": self.pictures is not None, "sheet_size": self.sheet_size}
 
     def cameras(self) -> Json:
-        """Every camera, worst first. Those that were seen on an absent daemon stay, at the top."""
+        """List every camera, worst first. Those of a daemon that has gone down come on top."""
         try:
             report = self.client.status()
         except TimeoutError as error:
@@ -89,7 +89,7 @@ class Fleet:
         }
 
     def effects(self, stream: str) -> list[Json]:
-        """What the latest labels changed, newest first, and what has been done to them since."""
+        """Return the latest events about labels and commands, newest first."""
         events = self.client.history(stream)["events"]
         events = [event for event in events if event["kind"] in ("labels", "control")]
         return events[::-1][:EFFECTS_SHOWN] if any(x["kind"] == "labels" for x in events) else []
@@ -132,11 +132,8 @@ class Fleet:
 
 
 def _row(name: str, record: Json) -> Json:
-    row = {
-        "name": name,
-        "state": record["condition"].name,
-        "tone": TONES[record["condition"].style],
-    }
+    condition = record["condition"]
+    row = {"name": name, "state": condition.name, "tone": TONES[condition.style]}
     return row | {figure: record[figure] for figure in FIGURES}
 
 

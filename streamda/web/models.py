@@ -19,9 +19,9 @@ from streamda.web.server import Json, part
 
 
 class Models:
-    """`folder` keeps the next models and the job's state over a restart. Refs lead into `crops`.
+    """Runs trainings and rollouts as jobs. `crops` is the folder of the cameras' pictures.
 
-    Without a folder, each set of daemons has one in the user's state folder.
+    `folder` keeps the next models and the job's state. By default it is in the user's state folder.
     """
 
     def __init__(self, client: Client, folder: Path | None, crops: Path | None) -> None:

@@ -1,16 +1,14 @@
-"""What the page of `streamda start` asks about its folder: cameras, regions, groups, training."""
+"""The page's requests about the folder of `streamda start`: cameras, groups and training."""
 
 import atexit
 from collections.abc import Sequence
 from contextlib import suppress
 from functools import partial
 from threading import Thread
-from typing import Literal
 
 from flask import Blueprint, abort
 
 from streamda.extras import PICTURES, install_command, torch_installed
-from streamda.pictures.names import slug
 from streamda.pictures.refs import PictureFolder
 from streamda.project.cameras import Cameras, missing_libraries
 from streamda.project.children import Part
@@ -39,7 +37,7 @@ class ProjectViews:
 
     def routes(self) -> Blueprint:
         cameras, groups, labels = self._cameras, self._groups, self._labels
-        reads = self.overview, self.frame, self.moved, self.picture, self.named, self.training
+        reads = self.overview, self.frame, self.picture, self.named, self.training
         regions = cameras.set_region, cameras.remove_region, cameras.realign
         edits = cameras.add, cameras.remove, *regions
         naming = groups.ask, groups.split, labels.name, labels.withdraw, labels.rename
@@ -56,24 +54,19 @@ class ProjectViews:
         }
 
     def frame(self, camera: str) -> bytes:
-        """A camera's last saved frame. The request also makes `watch` save the next one."""
+        """Return a camera's last saved frame. This also makes `watch` save the next one."""
         files = LiveFiles(self._project.live, camera)
         files.wanted.touch()
         return files.frame.read_bytes() if files.frame.exists() else abort(404)
 
-    def moved(self, camera: str, when: Literal["before", "after"]) -> bytes:
-        """Return a frame from before or after a camera moved, with its regions drawn on it."""
-        ref = f"{slug(camera)}/moved-{when}.jpg"
-        return PictureFolder(self._project.crops).jpeg("", ref, large=True) or abort(404)
-
-    def picture(self, ref: str, name: str | None = None) -> bytes:
-        """A crop, or its copy among the source pictures if `name` gives its class."""
+    def picture(self, ref: str, name: str | None = None, large: bool = False) -> bytes:
+        """Return a picture of the crop store, or its named copy if `name` gives its class."""
         copy = f"{ref.partition('/')[0]}/{name}/{ref.rpartition('/')[2]}"
         folder, path = (self._project.labelled, copy) if name else (self._project.crops, ref)
-        return PictureFolder(folder).jpeg("", path, large=False) or abort(404)
+        return PictureFolder(folder).jpeg("", path, large=large) or abort(404)
 
     def named(self, name: str | None = None) -> Json:
-        """Each class with its number of pictures, and the refs of the class `name`."""
+        """Return each class with its number of pictures, and the refs of the class `name`."""
         given = self._labels.given() if name else {}
         return {
             "classes": list(self._labels.classes().items()),

@@ -72,8 +72,9 @@ def test_a_finger_draws_moves_and_resizes_a_region_on_a_phone(project, browser):
 
 
 def test_a_moved_camera_shows_before_and_after_and_a_button_moves_its_regions(project, browser):
-    regions, move = project.camera("lot").regions, Move(0.05, 0, 0.05, since=1)
     (folder := project.crops / "lot").mkdir(parents=True)
+    move = Move(0.05, 0, 0.05, 1, before=str(folder / BEFORE), after=str(folder / AFTER))
+    regions = project.camera("lot").regions
     View(b"", regions, regions, simulated.SIZE, motion=Motion(shift=0.05 + 0j), move=move).save(
         folder
     )

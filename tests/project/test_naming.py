@@ -122,7 +122,10 @@ def test_commands_lead_from_groups_to_a_model_that_fit_makes_too(project, stream
     assert all(state[file.name] == file.parent.name for file in project.labelled.glob("*/*/*"))
     assert len(list(project.crops.rglob("*.jpg"))) == 60
 
+    project.models.mkdir(exist_ok=True)
+    (project.models / "next.sda").touch()  # as if an earlier first model had been deleted
     assert "Trained on" in streamda("project", "train", project.root).out
+    assert not list(project.models.glob("*.sda"))
     assert "already" in streamda("project", "train", project.root).err
     streamda("fit", project.labelled / "gate", "--backbone", "builtin", "-o", "again.sda")
     first, again = SourceModel.load(project.model), SourceModel.load("again.sda")

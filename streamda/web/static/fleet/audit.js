@@ -66,7 +66,7 @@ export function openAudit(page) {
   const stream = page.params.camera;
   const nothing = ui.empty(
     "There is nothing to audit",
-    "No frame waits on which adapting has changed the source model's answer.",
+    "An audit needs unlabelled frames on which adapting has changed the source model's answer.",
   );
   const desk = new Desk(page, "audit", nothing);
   const trouble = el("div", { className: "stack trouble" });

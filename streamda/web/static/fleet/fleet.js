@@ -88,7 +88,7 @@ export function openFleet(page) {
   );
   const [warnings, nothing] = [el("div", { className: "stack" }), el("div", { role: "status" })];
   const legend =
-    "Health ranks cameras without labels. Accuracy is a 90% interval, " +
+    "Health ranks the cameras, and needs no labels. Accuracy is a 90% interval, " +
     "from labelled frames that were drawn at random.";
   const footnote = el("p", { className: "quiet" }, legend);
   const content = el("div", { className: "stack" }, warnings, nothing, table, more, footnote);

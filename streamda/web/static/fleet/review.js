@@ -41,7 +41,7 @@ const figuresOf = (camera) =>
 export function openReview(page) {
   const stream = page.params.camera;
   const filter = el("select", { id: "filter" });
-  const orders = [new Option("by worth", ""), new Option("by class", "class")];
+  const orders = [new Option("most useful first", ""), new Option("by class", "class")];
   const order = el("select", { id: "order", value: page.params.order ?? "" }, ...orders);
 
   /**

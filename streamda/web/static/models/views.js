@@ -123,7 +123,7 @@ function open(page) {
       title: back ? "Go back to the previous model?" : "Roll out the next model?",
       text: el("span", {}, ...withCode([...changes, "Every camera keeps its labels."].join(" "))),
       fields: doubts.map((doubt) => el("p", { className: "error" }, ...withCode(doubt))),
-      confirm: back ? "Go back" : risky ? "Roll out all the same" : "Roll out",
+      confirm: back ? "Go back" : risky ? "Roll out anyway" : "Roll out",
       danger: risky,
       action: () => start("models/rollout", { back, doubts }),
     });

@@ -4,15 +4,15 @@ import { badge, el, fill, name, urlOf } from "../shell/index.js";
 
 /**
  * @typedef {[number, number, number, number]} Box left, top, right and bottom, as shares
- * @typedef {{state: string, confidence: number}} State
+ * @typedef {{since: number, before: string, after: string}} Move with the paths of two pictures
  * @typedef {object} Camera
  * @property {string} name
  * @property {string} source without any password
  * @property {{name: string, box: Box}[]} regions
- * @property {Record<string, State>} states
+ * @property {Record<string, string>} states
  * @property {[number, number]} size
  * @property {{problem: string | null, cause: string | null, since: number | null,
- *   moved: {since: number} | null} | null} report
+ *   moved: Move | null} | null} report
  * @typedef {{cameras: Camera[], has_model: boolean, missing: string | null, troubles: Record<string, string>}} Overview
  */
 
@@ -70,14 +70,14 @@ const hues = new Map();
  * Writes a region's name and state into its box. Each state keeps one colour.
  * @param {HTMLElement} node
  * @param {string | null} region
- * @param {State | null} state
+ * @param {string | null} state
  */
 export function caption(node, region, state) {
-  const label = state?.state === "unsure" ? undefined : state?.state;
+  const label = state === "unsure" ? null : state;
   if (label && !hues.has(label)) hues.set(label, HUES[hues.size % HUES.length]);
   node.style.setProperty("--ink", label ? `oklch(0.82 0.16 ${hues.get(label)})` : "white");
   const tag = node.querySelector(".tag") ?? node.appendChild(el("span", { className: "tag" }));
-  fill(tag, region && name(region), state && el("strong", {}, name(state.state)));
+  fill(tag, region && name(region), state && el("strong", {}, name(state)));
 }
 
 /** @param {Camera} camera */

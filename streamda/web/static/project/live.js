@@ -12,7 +12,6 @@ import {
   list,
   name,
   panel,
-  percent,
   post,
   sentence,
   toast,
@@ -24,7 +23,7 @@ import { stateOf, statusBadge } from "./frame.js";
 import { askForSource } from "./source.js";
 
 /** @import { Page } from "../shell/index.js" */
-/** @import { Camera, Overview } from "./frame.js" */
+/** @import { Camera, Move, Overview } from "./frame.js" */
 
 const HOW =
   "Drag on the picture to draw a region. Drag a region to move it, and its corner to resize it. Arrow keys move the chosen region, and with Shift resize it.";
@@ -94,7 +93,7 @@ export function openLive(page) {
       const since = report?.since ? ` It began ${ago(report.since)}.` : "";
       const cause = report?.cause && banner("bad", el("p", {}, sentence(report.cause) + since));
       fill(advice, cause, ...troubles(data));
-      list(move, report?.moved ? [report.moved.since] : [], String, (at) => movedPanel(camera, at));
+      list(move, report?.moved ? [report.moved] : [], String, (each) => movedPanel(camera, each));
       fill(about, statusBadge(shown), el("span", { className: "quiet" }, name(shown.source)));
       list(
         regions,
@@ -109,22 +108,14 @@ export function openLive(page) {
 
 /** @param {Camera} camera */
 const rowsOf = (camera) =>
-  camera.regions.map(({ name: region }) => {
-    const state = stateOf(camera, region);
-    return { region, state: state?.state, detail: state && `${percent(state.confidence)} sure` };
-  });
+  camera.regions.map(({ name: region }) => ({ region, state: stateOf(camera, region) }));
 
 /**
  * @param {ReturnType<typeof rowsOf>[number]} row
  * @param {Editor} editor
  */
-function regionRow({ region, state, detail }, editor) {
-  const title = el(
-    "span",
-    {},
-    name(region),
-    state && el("strong", { title: detail ?? "" }, name(state)),
-  );
+function regionRow({ region, state }, editor) {
+  const title = el("span", {}, name(region), state && el("strong", {}, name(state)));
   const rename = button("Rename…", () => void editor.rename(region), {
     ariaLabel: `Rename ${region}`,
   });
@@ -134,12 +125,12 @@ function regionRow({ region, state, detail }, editor) {
 
 /**
  * @param {string} camera
- * @param {number} since
+ * @param {Move} move
  */
-function movedPanel(camera, since) {
-  const figures = ["before", "after"].map((when) => {
-    const src = urlOf("project/moved", { camera, when, since });
-    const text = when === "before" ? "Before" : "Now";
+function movedPanel(camera, { since, before, after }) {
+  const figures = Object.entries({ Before: before, Now: after }).map(([text, path]) => {
+    const ref = path.split("/").slice(-2).join("/"); // within the crop store
+    const src = urlOf("project/picture", { ref, large: true, since });
     return el(
       "figure",
       {},

@@ -143,7 +143,7 @@ export function openNaming(page) {
       fill(
         classes,
         ...rows,
-        !rows.length && el("li", { className: "quiet" }, "Name a group to make the first."),
+        !rows.length && el("li", { className: "quiet" }, "Name a group to make the first class."),
       );
     },
     { into: classes },
@@ -173,7 +173,7 @@ async function editClass(label) {
     title: label,
     text: "Click the pictures that do not show this class.",
     fields: [grid.node, rename],
-    confirm: "Take their name back",
+    confirm: "Remove them from the class",
     action: () => post("project/withdraw", { refs: grid.among(true) }),
   });
 }
