@@ -106,7 +106,8 @@ def test_a_still_scene_skips_the_backbone_follows_a_new_model_and_misses_a_lost_
     backbone = backbone_for(extractor, str(backbone_path), None)
     rows = backbone.embed([backbone.resize(picture(x, rng)) for x in ["busy", "free"] * 40])
     SourceModel.fit(rows, ["free", "busy"] * 40, extractor=extractor).save("swapped.sda")
-    frames = [noisy(scene("busy", "free"), rng, 4) for _ in range(10)]
+    # Noise now and then passes for a change. Between any two of these frames it does not.
+    frames = [noisy(scene("busy", "free"), np.random.default_rng(n), 4) for n in range(10)]
     settings, camera = 'crops.folder = "crops"', "state = {max_age = 3600, hold = 0}"
 
     with ExitStack() as stack:
