@@ -23,7 +23,8 @@ class Classes:
         report = self.client.status(camera)
         source = chosen_source(report, source, camera)
         classes = [x._asdict() | {"name": json.dumps(x.name)} for x in self.client.classes(source)]
-        return {"sources": source_choices(report), "source": source, "classes": classes}
+        sources, role = source_choices(report), report["daemon"]["role"]
+        return {"sources": sources, "source": source, "role": role, "classes": classes}
 
     def change(
         self, action: str, names: list[str], source: str | None = None, camera: str | None = None

@@ -82,6 +82,7 @@ class Fleet:
         return {
             **_row(stream, record),
             **{detail: record[detail] for detail in DETAILS},
+            "role": daemon["role"],
             "moved": [f"{slug(stream)}/moved-{when}.jpg" for when in moved],
             "classes": list(map(json.dumps, daemon["label_classes"])),
             "renamed": {json.dumps(x): json.dumps(y) for x, y in daemon["renamed_classes"]},

@@ -42,6 +42,7 @@ class Models:
         return {
             "sources": source_choices(report),
             "source": source,
+            "role": report["daemon"]["role"],
             "served": sorted({each["fingerprint"] for each in (*plans, *streams)}),
             "cameras": len(streams),
             "labels": sum(each.labels for each in classes),

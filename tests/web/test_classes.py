@@ -5,11 +5,13 @@ import psutil
 import pytest
 
 from harness.browser import serving_page
-from harness.daemons import wait_for
+from harness.daemons import running_daemon, wait_for
 from harness.projects import command_of
 from harness.synthetic import World
+from streamda import Client
 from streamda.web.models import Models
-from tests.web.operating import ENTER, TAB, running_review, serving
+from streamda.wire import keys
+from tests.web.operating import ENTER, TAB, look_at_cards, running_review, serving
 
 NAMES = np.array(["bus", "car", "<i>van</i>", "bike"])
 WORLD = World(classes=4, separation=8)
@@ -113,3 +115,27 @@ def test_a_model_is_trained_rolled_out_and_undone_although_processes_are_killed(
 def test_a_damaged_next_model_does_not_block_training_another(site, tmp_path):
     (tmp_path / "next.sda").write_bytes(b"cut short")
     assert Models(site.client, tmp_path, None).state()["next"] is None
+
+
+def test_a_labeller_is_offered_no_button_that_needs_an_operator(
+    browser, model_path, tmp_path, shifted
+):
+    server_key, _ = keys.create(tmp_path, "daemon", "daemon")
+    _, labeller = keys.create(tmp_path, "porter", "labeller")
+    _, camera = keys.create(tmp_path, "gate", "camera", ["gate"])
+    with (
+        running_daemon(model_path, "--keys", tmp_path) as daemon,
+        Client(daemon.endpoint, 60, key=camera, server_key=server_key) as sender,
+        Client(daemon.endpoint, 60, key=labeller, server_key=server_key) as client,
+        serving_page(client) as link,
+    ):
+        sender.predict("gate", shifted.rows[:128])
+        sender.sync()
+        for view, enabled in ("overview", ""), ("models", ""), ("classes", "Add a class…"):
+            browser.open(f"{link}#view={view}&camera=gate")
+            browser.wait_for_text("main", "need an operator's key")
+            assert browser.text("main button:enabled").strip() == enabled
+        browser.open(f"{link}#view=review&camera=gate")
+        look_at_cards(browser)
+        browser.click("[name=other]", 0)
+        assert wait_for(lambda: browser.each(".picker button")) == ["Cancel"]

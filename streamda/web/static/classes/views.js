@@ -16,6 +16,7 @@ import {
   list,
   name,
   nameOf,
+  operatorHint,
   search,
   setText,
   stylesheet,
@@ -24,7 +25,7 @@ import {
 import { addClass, mergeClass, renameClass, sourceMenu, splitClass } from "./editing.js";
 
 /** @typedef {{name: string, labels: number, in_model: boolean, earlier_names: (string | number)[]}} Class */
-/** @typedef {{sources: string[], source: string | null, classes: Class[]}} Listing */
+/** @typedef {{sources: string[], source: string | null, role: string, classes: Class[]}} Listing */
 
 stylesheet(new URL("classes.css", import.meta.url));
 
@@ -34,7 +35,7 @@ function open(page) {
   let listing;
   const summary = el("span");
   const menu = el("span");
-  const hint = el("p", { className: "quiet" });
+  const hint = el("div", { className: "quiet" });
   const rows = el("tbody");
   const filter = el("input", { type: "search", ariaLabel: "Find a class", oninput: showRows });
   filter.placeholder = "Find a class";
@@ -75,6 +76,7 @@ function open(page) {
       hint,
       waits &&
         el("span", {}, "To teach an added class, label a few of its pictures and ", train, ". "),
+      operatorHint(listing.role),
     );
     hint.hidden = !hint.textContent;
     showRows();
@@ -100,7 +102,7 @@ function open(page) {
       await refresh();
       if (document.activeElement === document.body) filter.focus();
     }
-    return button(text, run, { ariaLabel });
+    return button(text, run, { ariaLabel, disabled: listing.role !== "operator" });
   }
 
   /** @param {Class} each */

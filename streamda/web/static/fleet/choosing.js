@@ -29,7 +29,7 @@ export async function chooseClass(frame, sheet, typed) {
 
   /** @type {(verb: string, change: "renameClass" | "mergeClass") => HTMLElement[]} */
   const control = (verb, change) => {
-    if (shown === null) return [];
+    if (shown === null || !sheet.isOperator) return [];
     const node = ui.button(`${verb} “${ui.nameOf(shown)}”…`, () => {
       node.closest("dialog")?.close();
       return edit(change, shown);

@@ -92,7 +92,9 @@ export function openOverview(page) {
     () => getCamera(stream),
     (camera) => {
       ui.fill(trouble, ...troubleOf(camera), movedFrames(camera));
-      ui.fill(facts, ...factsOf(camera));
+      ui.fill(facts, ...factsOf(camera), ui.operatorHint(camera.role));
+      for (const each of [resume, freeze, rollBack, reset])
+        each.disabled = camera.role !== "operator";
       ui.fill(gain, gainFigure(camera));
       const hadFocus = [freeze, resume].some((button) => button === document.activeElement);
       freeze.hidden = camera.frozen;

@@ -36,6 +36,7 @@ import { get } from "../shell/index.js";
  * @property {boolean | null} audit_loss
  * @property {string} source
  * @property {string} endpoint
+ * @property {string} role of the key that the page uses
  * @property {string[]} moved the refs of the frames before and after a move
  * @property {string[]} classes
  * @property {Record<string, string>} renamed each earlier name of a class, with the present one

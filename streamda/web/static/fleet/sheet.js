@@ -40,6 +40,7 @@ export class Sheet extends EventTarget {
   earlier = [];
   /** @type {Record<string, string[]>} the classes of each stream */
   classes = Object.create(null);
+  isOperator = false; // whether the page's key may rename and merge classes
   #key;
   #edits = 0;
 
@@ -129,7 +130,8 @@ export class Sheet extends EventTarget {
    * Takes a camera's classes, and gives the classes on its frames their present names.
    * @param {Camera} camera
    */
-  noteCamera({ name, classes, renamed }) {
+  noteCamera({ name, classes, renamed, role }) {
+    this.isOperator = role === "operator";
     this.classes[name] = classes;
     const present = (/** @type {string} */ label) =>
       classes.includes(label) ? label : (renamed[label] ?? label);

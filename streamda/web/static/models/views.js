@@ -16,6 +16,7 @@ import {
   moment,
   name,
   nameOf,
+  operatorHint,
   panel,
   post,
   sentence,
@@ -42,6 +43,7 @@ import { jobPanel } from "./job.js";
  * @typedef {object} State
  * @property {string[]} sources
  * @property {string | null} source
+ * @property {string} role of the key that the page uses
  * @property {string[]} served the fingerprints of the models in use
  * @property {number} cameras
  * @property {number} labels
@@ -136,7 +138,8 @@ function open(page) {
    * @param {{className?: string, disabled?: boolean}} [props]
    */
   function control(text, action, { className = "", disabled = false } = {}) {
-    return button(text, action, { className, disabled: disabled || running });
+    disabled ||= running || state?.role !== "operator";
+    return button(text, action, { className, disabled });
   }
 
   /** @param {State} loaded */
@@ -145,7 +148,7 @@ function open(page) {
     fill(menu, sourceMenu("models", state));
     const aside = el("div", { className: "stack" }, inUse(state));
     const main = el("div", { className: "stack" }, nextModel(state), training(state));
-    fill(content, el("div", { className: "columns" }, main, aside));
+    fill(content, operatorHint(state.role), el("div", { className: "columns" }, main, aside));
   }
 
   /** @param {State} state */

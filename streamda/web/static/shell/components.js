@@ -74,6 +74,14 @@ export function empty(title, text, ...controls) {
   return el("div", { className: "message empty" }, ...lines);
 }
 
+/**
+ * Says why an operator's buttons are disabled, unless the page's key is an operator's.
+ * @param {string} role of that key
+ */
+export const operatorHint = (role) =>
+  role !== "operator" &&
+  el("p", { className: "quiet" }, `The disabled buttons need an operator's key, not a ${role}'s.`);
+
 /** @param {Child} [text] */
 export const waiting = (text = "Loading…") =>
   el("p", { className: "message waiting", role: "status" }, text);
