@@ -36,6 +36,7 @@ def seed_state(folder, model, rows, ages):
     with closing(Store(folder)) as store:
         if list(store.load_streams([model.fingerprint])):
             raise ValueError(f"{folder} holds streams already")
+        store.save_model(model.fingerprint, model.to_bytes())
         for name, age in ages.items():
             stream.hold(Batch(name, rows[seen:age].tobytes(), None, {}, first=seen), len(ages))
             store.save(model.fingerprint, name, stream.state())

@@ -44,6 +44,7 @@ def run_under_load(rig: Rig, streams: int, *, timed: bool) -> list[Check]:
     for (rows, _), towards in zip(scenes, itertools.cycle(rig.world.means)):
         rows += 0.6 * (towards - rig.world.means.mean(0))  # so that there is something to lose
     with closing(Store(state)) as store:
+        store.save_model(old.fingerprint, old.to_bytes())
         for first, (rows, _) in enumerate(scenes):
             (stream := lone_stream(old)).hold(Batch("", rows[:WARM_UP].tobytes(), None, {}))
             for number in range(first, streams, SCENES):

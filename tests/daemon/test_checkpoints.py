@@ -32,6 +32,7 @@ def test_only_a_settled_stream_with_no_news_waits_for_its_checkpoint(
     monkeypatch.setattr(saving, "time", clock)
     rows, stream, now = world.draw(age + 1, rng)[0], lone_stream(model, "gate"), 0
     with closing(Store(tmp_path)) as store:
+        store.save_model(model.fingerprint, b"a model")
         saver = Saver(store, PERIOD, lambda: None)
         feed(stream, Batch("gate", rows[:age].tobytes(), None, {}))
         saver.save(stream, checkpoint=True)
@@ -56,6 +57,7 @@ def test_a_flood_of_labelled_rows_is_written_once_a_pause_and_its_last_label_too
     stream, now = lone_stream(model, "gate"), 0.0
     full = OSError(errno.ENOSPC, "No space left on device") if is_full else None
     with closing(Store(tmp_path)) as store:
+        store.save_model(model.fingerprint, b"a model")
         saver = Saver(store, PERIOD, lambda: None)
         stream.on_change = saver.changed
         with patch.object(store.records, "save", side_effect=full or store.records.save) as save:

@@ -30,6 +30,8 @@ STATE = lone_stream(SourceModel.fit([[0, 1], [0, 2], [5, 1], [6, 2]], [0, 0, 1, 
 def store(tmp_path):
     with closing(Store(tmp_path / "state")) as store:
         assert steps(store) == {}
+        for model in MODEL, OTHER_MODEL:
+            (store.folder / f"model-{model[:16]}").mkdir()
         yield store
 
 
@@ -103,11 +105,17 @@ def test_stream_names_never_act_as_paths(store, tmp_path):
     assert parents == {store.folder / f"model-{MODEL[:16]}"}
 
 
+def test_no_checkpoint_counts_as_saved_once_its_models_folder_has_gone(store):
+    save_twice(store)[0].parent.rename(store.folder / "away")
+    with pytest.raises(FileNotFoundError):
+        save(store, "gate", 3)
+
+
 def test_only_the_owner_can_read_the_state_whatever_the_umask(tmp_path):
     umask = os.umask(0)
     try:
         with closing(Store(tmp_path / "state")) as store:
-            steps(store)
+            store.save_model(MODEL, b"a model")
             save_twice(store)
     finally:
         os.umask(umask)

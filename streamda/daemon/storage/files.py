@@ -22,9 +22,6 @@ def open_private(path: Path, mode: str = "wb") -> IO[bytes]:
 
 def write_whole(path: Path, pieces: Iterable[bytes], keep_old_as: Path | None = None) -> None:
     """Replace a file in one step. On OSError the old one still stands."""
-    if not path.parent.exists():
-        path.parent.mkdir(mode=0o700, exist_ok=True)
-        sync_folder(path.parent.parent)
     partial = path.with_suffix(PARTIAL)
     try:
         with open_private(partial) as file:

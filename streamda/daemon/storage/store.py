@@ -110,7 +110,9 @@ class Store:
         return None
 
     def save_model(self, model: str, file: bytes) -> None:
-        """Keep a copy of the model, since its streams' rows are stored in its units."""
+        """Make a model's folder, with a copy of the model, in whose units the rows are stored."""
+        self._folder_of(model).mkdir(mode=0o700, exist_ok=True)
+        files.sync_folder(self.folder)
         write_whole(self._folder_of(model) / _MODEL, [file])
 
     def remove_if_empty(self, model: str) -> bool:
