@@ -228,7 +228,7 @@ class Client:
 
         def offers(name: str, count: int, keep: bool = True) -> list[labelling.ReviewItem]:
             items = self.ask_holder("review", name, n=count, keep=keep).header["items"]
-            return [from_fields(labelling.ReviewItem, item) for item in items]
+            return [from_fields(labelling.ReviewItem, item, stream=name) for item in items]
 
         if stream is None:
             return reviews.fleet_review(self.status(), _row_count(n), offers)

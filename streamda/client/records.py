@@ -16,7 +16,8 @@ T = TypeVar("T", bound=NamedTuple)
 
 def from_fields(kind: type[T], fields: dict[str, Any], **others: Any) -> T:
     """Make a record from a reply's fields, of which it ignores the unknown ones."""
-    return kind._make((fields | others)[name] for name in kind._fields)
+    known = kind._field_defaults | fields | others
+    return kind._make(known[name] for name in kind._fields)
 
 
 class Reply(NamedTuple):

@@ -18,14 +18,11 @@ RECENT_SECONDS = 24 * 3600  # How long a drift alarm keeps a camera above the he
 def merged(replies: dict[str, Record], unreachable: dict[str, str]) -> Record:
     """Join the replies, given by endpoint. A stream's record is from where it was seen last.
 
-    A daemon that has yet to be upgraded counts as unreachable, so that the others are still shown.
+    In a fleet that is half upgraded, the old daemons count as unreachable.
     """
-    # An old daemon's `version` cannot tell, since it is that of whichever package is installed.
-    old = [at for at, reply in replies.items() if "label_classes" not in reply["daemon"]]
-    if len(old) == len(replies):
-        raise ValueError(f"the daemon at {old[0]} is older than 0.3.0: upgrade it first")
-    unreachable = unreachable | dict.fromkeys(old, "it is older than 0.3.0: upgrade it first")
-    replies = {endpoint: reply for endpoint, reply in replies.items() if endpoint not in old}
+    if current := {at: reply for at, reply in replies.items() if is_current(reply)}:
+        old = dict.fromkeys(replies.keys() - current, "it is older than 0.3.0: upgrade it first")
+        replies, unreachable = current, unreachable | old
     streams: dict[str, Record] = {}
     daemons = {endpoint: reply["daemon"] for endpoint, reply in replies.items()}
     for endpoint, reply in replies.items():
@@ -33,7 +30,7 @@ def merged(replies: dict[str, Record], unreachable: dict[str, str]) -> Record:
             age = streams[name]["last_seen_seconds"] if name in streams else inf
             if record["last_seen_seconds"] < age:
                 home = rank([*replies, *unreachable], name)[0] if unreachable else None
-                stand_in = record["stand_in"] or home in unreachable
+                stand_in = record.get("stand_in") or home in unreachable
                 streams[name] = record | {"endpoint": endpoint, "stand_in": stand_in}
     return {
         "streams": streams,
@@ -44,8 +41,13 @@ def merged(replies: dict[str, Record], unreachable: dict[str, str]) -> Record:
     }
 
 
+def is_current(report: Record) -> bool:
+    """Whether the daemon runs 0.3.0 or later. An old one may report a newer package's version."""
+    return "label_classes" in report["daemon"]
+
+
 def audits(streams: dict[str, Record]) -> dict[str, CameraAudit]:
-    return {name: convert(record["audit"], CameraAudit) for name, record in streams.items()}
+    return {name: convert(each.get("audit", {}), CameraAudit) for name, each in streams.items()}
 
 
 class Condition(NamedTuple):

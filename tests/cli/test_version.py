@@ -1,10 +1,9 @@
 import re
 
-import pytest
-
 from harness.daemons import running_daemon
 from streamda import Client
-from streamda.client.reports import merged, worst_first
+from streamda.client.reports import merged
+from tests.client.scripted import ScriptedDaemon, answer
 from tests.deploy.shipped import ROOT
 
 OLD_REPLY = {"streams": {}, "daemon": {"version": "0.3.0", "classes": [0, 1]}}
@@ -24,6 +23,13 @@ def test_the_command_and_the_daemon_give_the_changelogs_newest_version(streamda,
     assert "upgrade it" in report["unreachable"]["tcp://old:5555"]
 
 
-def test_the_status_of_a_daemon_of_the_first_release_says_to_upgrade_it():
-    with pytest.raises(ValueError, match=r"tcp://old:5555 is older than 0\.3\.0: upgrade it"):
-        worst_first(merged({"tcp://old:5555": OLD_REPLY}, {}))
+def test_commands_say_to_upgrade_an_earlier_daemon_and_a_program_can_still_use_it(streamda):
+    item = {"ref": "7", "label": 1, "confidence": 0.6, "worth": 0.1}
+    reply = OLD_REPLY | {"streams": {"gate": {"last_seen_seconds": 1.0}}, "items": [item]}
+    with ScriptedDaemon(lambda request: [answer(request) | reply]) as daemon:
+        for command in "status", "labelled", "rebalance":
+            said = streamda(command, "--to", daemon.endpoint, "--timeout", 60).err
+            assert f"{daemon.endpoint} is older than 0.3.0: upgrade it" in said
+        with Client(daemon.endpoint, 60) as client:
+            assert list(client.status()["streams"]) == ["gate"]
+            assert client.review("gate", 1) == [("gate", "7", 1, 0.6, 0.1, "")]

@@ -5,6 +5,7 @@ from typing import Annotated, Any
 
 from streamda.cli.options import Group, option
 from streamda.client.client import Client
+from streamda.client.reports import Record, is_current
 from streamda.wire.messages import DEFAULT_ENDPOINT
 
 
@@ -27,11 +28,20 @@ Timeout = Annotated[float, _option("--timeout SECONDS", "How long to wait for an
 Source = Annotated[str | None, option("--source NAME", "The source model, if there are several.")]
 
 
+class _CommandClient(Client):
+    def status(self, stream: str | None = None) -> Record:
+        """Refuse a daemon of an earlier release, whose status lacks what the commands need."""
+        if not is_current(report := super().status(stream)):
+            daemons = ", ".join(report["daemons"])
+            raise ValueError(f"the daemon at {daemons} is older than 0.3.0: upgrade it first")
+        return report
+
+
 def connect(
     *, to: To = None, key: Key = None, server_key: ServerKey = None, timeout: Timeout = 5.0
 ) -> Client:
     endpoints = " ".join(to or ()).replace(",", " ").split()
-    return Client(endpoints or DEFAULT_ENDPOINT, timeout, key=key, server_key=server_key)
+    return _CommandClient(endpoints or DEFAULT_ENDPOINT, timeout, key=key, server_key=server_key)
 
 
 Connected = Annotated[Client, Group(connect)]
