@@ -10,20 +10,11 @@ from streamda.daemon.counters import LAST_SEEN, Counts
 from streamda.daemon.link import Labels, Receipts
 from streamda.daemon.registry import Source
 from streamda.daemon.server.backlog import Queue
-from streamda.inputs import NamedTable, as_rows
+from streamda.inputs import Label, NamedTable, as_rows
 from streamda.model.predictor import Predictor
+from streamda.wire import messages
 from streamda.wire.keys import Key
-from streamda.wire.messages import (
-    NO_ROWS,
-    VERSION,
-    Answers,
-    Label,
-    Refusal,
-    Request,
-    Rows,
-    SentLabel,
-    encode,
-)
+from streamda.wire.messages import NO_ROWS, VERSION, Answers, Refusal, Request, Rows, encode
 
 MAX_CLIENTS = 32  # A stream recognises retries from this many of its latest clients.
 
@@ -107,7 +98,7 @@ def checked_rows(request: Request, sent: Rows, source: Source) -> Matrix:
     return as_rows(table, source.width, source.columns)
 
 
-def checked_labels(labels: list[SentLabel], source: Source, key: Key | None) -> Labels:
+def checked_labels(labels: list[messages.SentLabel], source: Source, key: Key | None) -> Labels:
     """Return the class that each label means, with its sender's name, or None if there is none."""
     try:
         classes = [source.meant[label] for label in labels]
