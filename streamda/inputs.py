@@ -113,7 +113,7 @@ def column_names(rows: Any) -> tuple[str, ...] | None:
 
 
 def as_labels(labels: Any, rows: int, argument: str = "labels") -> list[Label | None]:
-    """Return one label for each of so many rows, or None for a row without one.
+    """Return a list of `rows` labels, with None for a row without one.
 
     Booleans and whole floats are integers: a table with gaps holds its integers as floats.
     """
@@ -153,7 +153,7 @@ def as_refs(refs: Any, rows: int) -> list[str | None]:
 
 
 def as_values(values: Any, rows: int, argument: str) -> list[Any]:
-    """Return one plain Python value for each of so many rows, with None for a missing one."""
+    """Return a list of `rows` plain Python values, with None for a missing one."""
     if isinstance(values, Iterator | ValuesView):
         values = list(values)
     values = _plain(values)

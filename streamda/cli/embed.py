@@ -32,8 +32,9 @@ def embed(
     check_outputs({"file from `streamda embed`": output})
     if model and (options.size or options.pixels or options.whole or options.range):
         raise ValueError("--model fixes the preprocessing; drop --size, --pixels, --whole, --range")
+    embedding.check_options([path], layout := Layout(labels=labels), options)
     source = SourceModel.load(model) if model else None
-    (read,) = embedding.read_inputs([path], Layout(labels=labels), options, source)
+    (read,) = embedding.read_inputs([path], layout, options, source)
 
     arrays: dict[str, Any] = {"features": read.features, "refs": read.refs}
     if read.labelled:

@@ -34,8 +34,11 @@ def refit(
     from streamda.fleet.refit import FleetSample
 
     check_outputs({"source model": output})
-    if (folders or backbone) and not pictures:
-        raise ValueError("training a backbone also needs the cameras' crops; add --pictures DIR")
+    if (folders or backbone or seed or setting != "closed") and not pictures:
+        raise ValueError(
+            "FOLDER, --backbone, --seed and --setting are for training a backbone, which also "
+            "needs the cameras' crops; add --pictures DIR"
+        )
     fleet = FleetSample(client, source, TERMINAL)
     written = output.stat().st_mtime if output.exists() else -1
     if new_labels and (given := fleet.labels_since(written)) < new_labels:

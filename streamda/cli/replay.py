@@ -66,6 +66,7 @@ def replay(
 
     names = Counter(map(stream_name, files))
     options = embedding.Embedding(backbone, rate=rate, regions=regions)
+    embedding.check_options(files, layout, options)
     replays: list[Replay] = []
     kept = quota(len(files) - 1) if refit else 0
     # One file in memory at a time, and one thread, as in the daemon: blocks are too small for more.

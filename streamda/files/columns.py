@@ -30,7 +30,7 @@ _DETECTION = re.compile(  # a word of the name of what a detector adds to a vect
 )
 _DATE = re.compile(r"\d+[-/.:]\d")
 _FEWEST_NUMBERED = 3  # x1 and x2 are a box's corners, not the start of a vector
-_COUNTER_ROWS = 12  # A measurement rises so often in a row by chance in 1 of 479 million files.
+_COUNTER_ROWS = 12  # rises in a row that mark a counter; by chance, 1 file in 479 million has them
 
 
 def repeats(column: Column) -> bool:

@@ -1,7 +1,8 @@
 """Reads CSV and its relatives: finds the table among a file's lines, and has numpy split it."""
 
 import csv
-from collections.abc import Iterator, Sequence
+import re
+from collections.abc import Generator, Iterator, Sequence
 from itertools import chain, dropwhile, islice
 from pathlib import Path
 from statistics import mode
@@ -15,7 +16,8 @@ from streamda.files.table import TEXT, Column, Table, Unreadable, fold, squeeze
 _HEAD = 40  # rows that decide the separator and the width
 _BLOCK = 256  # rows that are split at once, since a cell takes 60 bytes as a Python string
 _TOTALS, _MEANS = {"total", "totals", "grand total", "sum"}, {"mean", "average"}
-_AXIS = 8  # So many sorted numbers may be a header; data is sorted in 1 row of 20,000.
+_AXIS = 8  # the fewest sorted numbers that look like a header; 1 data row in 20,000 is sorted too
+_COMMENT = re.compile(r"#*(\s|$)")  # or a blank line; #1 may be a label
 # A row is kept as one string, with these for a separator and for a line break within a cell.
 # Python counts both as white space.
 _GAP, _BREAK = "\x1f", "\x1e"
@@ -75,7 +77,7 @@ def _rows(path: Path, separator: str) -> Iterator[tuple[int, str]]:
     with path.open(encoding="utf-8") as file:
         lines = (line.removeprefix("\ufeff") for line in file)  # Joined files have a mark each.
         if separator == " ":
-            lines = (line.removeprefix("# ").strip() for line in lines)
+            lines = _without_comments(map(str.strip, lines))
         number = 1
         for line in lines:
             reader = csv.reader(chain([line], lines), delimiter=separator, skipinitialspace=True)
@@ -88,6 +90,21 @@ def _rows(path: Path, separator: str) -> Iterator[tuple[int, str]]:
             if row.lstrip():
                 yield number, row.rstrip("\n").replace("\n", _BREAK)
             number += reader.line_num or 1
+
+
+def _without_comments(lines: Iterator[str]) -> Generator[str, None, None]:
+    """Blank the comments of a space-separated file, except the header that numpy writes as one."""
+    above, first = [], ""
+    for first in lines:
+        if not _COMMENT.match(first):
+            break
+        above.append(first.lstrip("# "))
+    # A header has a word for each column, and unlike a row that was commented out, other values.
+    values = [is_value(cell) for cell in re.findall(r'"[^"]*"|\S+', first)]
+    fitting = [line for line in above if len(line.split()) == len(values)]
+    headers = [line for line in fitting if list(map(is_value, line.split())) != values]
+    yield from (line if any(values) and line in headers[-1:] else "" for line in above)
+    yield from ("" if _COMMENT.match(line) else line for line in chain([first], lines))
 
 
 def _cells(row: str) -> list[str]:

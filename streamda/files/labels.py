@@ -18,43 +18,49 @@ Label: TypeAlias = int | str | None  # None: the row has no label
 _NUMBER = re.compile(r"[-+]?(0|[1-9]\d{0,17}|\d*[.,]\d+([eE][-+]?\d+)?)\.?")  # 007 is a name
 _SEPARATOR = re.compile(r"[,;\t]")
 _TITLE_LINES = 8
+_ABSENT = {fold(text) for text in MISSING | MAYBE_MISSING} - {"-1"}  # among numbers
 
 
 def read_labels(column: Column, table: Table) -> list[Label]:
-    """Return all integers or all text, whichever way the format stored them."""
+    """Return all integers or all text, whichever way the format stored them.
+
+    Fractions, such as doses, are names. They must recur unless they were saved as text, since a
+    column of measurements is otherwise the likelier reading.
+    """
     if column.ndim == 2 and np.isin(column, (0, 1)).all() and (column.sum(1) <= 1).all():
         column = np.where(column.any(1), column.argmax(1) + table.counts_from, np.nan)  # one-hot
     if column.ndim > 1 or column.dtype.kind == "O":
         raise Unreadable("its labels are lists, but a row takes one label")
     cells = (str(cell).replace("\u00a0", " ") for cell in column.tolist())
     texts = [normalize("NFC", cell).strip("\0").strip() for cell in cells]
-    absent = {fold(text) for text in MISSING | MAYBE_MISSING} - {"-1"}
-    real = [text for text in dict.fromkeys(texts) if fold(text) not in absent]
-    if not all(map(_NUMBER.fullmatch, real)):
+    real = [text for text in dict.fromkeys(texts) if fold(text) not in _ABSENT]
+    if not all(map(is_numeral, real)):
         return [None if text in MISSING else text for text in texts]
-    numbers = {}
-    for text in real:
-        value = int(text) if text.isdecimal() else float(text.replace(",", ".").rstrip("."))
-        if value % 1 != 0:
-            raise Unreadable(
-                f"the label {text:.40} is neither a whole number nor a name; "
-                "if the labels are elsewhere, say so with --labels",
-                table.row_number(texts.index(text)),
-            )
-        numbers[text] = int(value)
-    return [numbers.get(text) for text in texts]
+    values = {x: int(x) if x.isdecimal() else float(x.replace(",", ".").rstrip(".")) for x in real}
+    whole = {text: int(value) for text, value in values.items() if value % 1 == 0}
+    if not (fractions := [text for text in texts if text in values and text not in whole]):
+        return [whole.get(text) for text in texts]
+    is_float = column.dtype.kind == "f"
+    if (is_float or table.lines) and not repeats(np.array(fractions)):
+        raise Unreadable(
+            f"the label {fractions[0]:.40} is neither a whole number nor a name that recurs; "
+            "if the labels are elsewhere, say so with --labels",
+            table.row_number(texts.index(fractions[0])),
+        )
+    # A float32 is named by its own shortest digits: 0.1, and not 0.10000000149.
+    names = {x: str(whole.get(x, column.dtype.type(x) if is_float else x)) for x in real}
+    return [names.get(text) for text in texts]
+
+
+def is_numeral(text: str) -> bool:
+    return bool(_NUMBER.fullmatch(text))
 
 
 def read_labels_file(path: Path, rows: int) -> list[Label]:
     """Read the labels of `rows` rows, from a file with one on each line or in a column."""
     with blaming(path):
         lines = path.read_text("utf-8-sig").splitlines() if path.suffix.lower() in DELIMITED else []
-        header = 0
-        for number, line in enumerate(lines[:_TITLE_LINES], 1):
-            # Past the first line, only the plainest word is a header: `target` may be a class.
-            usual = LABELS[0] if number > 1 else set().union(*LABELS)
-            if usual & set(map(squeeze, _SEPARATOR.split(line))) and lines.count(line) == 1:
-                header = number
+        header = _header_line(lines, rows)
         if lines and not _has_columns(lines, header):
             rest = enumerate(lines[header:], header + 1)
             cells = {number: line.lstrip(' "').rstrip(' ",;\t') for number, line in rest}
@@ -71,6 +77,24 @@ def read_labels_file(path: Path, rows: int) -> list[Label]:
         if len(names) != 1:
             raise Unreadable("no column is clearly the label; give that one the header `label`")
         return read_labels(table.take(names[0]), table)
+
+
+def _header_line(lines: list[str], rows: int) -> int:
+    """Return the number of the line that is the header of a file of labels, or 0."""
+    cells = [line.strip(' ",;\t') for line in lines]
+    numbers = {n for n, cell in enumerate(cells, 1) if is_numeral(cell) and "," not in cell}
+    words = {n for n, cell in enumerate(cells, 1) if fold(cell) not in _ABSENT} - numbers
+    # Any word above nothing but numbers is a header, if the file has too many lines with it.
+    last_word = max(words, default=0)
+    heads_numbers = last_word < min(numbers, default=0) and any(cells[rows:])
+    header = 0
+    for number, line in enumerate(lines[:_TITLE_LINES], 1):
+        # Past the first line, only the plainest word is a header: `target` may be a class.
+        usual = LABELS[0] if number > 1 else set().union(*LABELS)
+        is_usual = not usual.isdisjoint(map(squeeze, _SEPARATOR.split(line)))
+        if (is_usual or (heads_numbers and number == last_word)) and lines.count(line) == 1:
+            header = number
+    return header
 
 
 def _has_columns(lines: list[str], header: int) -> bool:

@@ -7,8 +7,8 @@ import numpy as np
 
 from streamda.files.columns import LABELS, label_column
 from streamda.files.formats import read_table
-from streamda.files.numbers import parse
-from streamda.files.table import Table, Unreadable, blaming, fold, listing, squeeze
+from streamda.files.numbers import MISSING, is_number, parse
+from streamda.files.table import Column, Table, Unreadable, blaming, fold, listing, squeeze
 
 _SEPARATORS = ",;\t|"  # not a space, which a picture's name may hold
 
@@ -45,6 +45,8 @@ def read_named_labels(path: Path, files: Sequence[Path], required: bool = True) 
             return {}
         table.columns = dict(zip(table.columns, table.as_written(*table.columns), strict=True))
         pictures = list(map(meant, table.take(max(table.columns, key=likeness))))
+        if any(pictures) and not pictures[0]:
+            _refuse_second_header(table)
         labels = _labels(table, required) if any(pictures) else []
         if required and not labels:
             raise Unreadable(
@@ -70,11 +72,22 @@ def _is_index(name: str) -> bool:
     return fold(name) == "index" or fold(name).startswith("unnamed")
 
 
+def _are_flags(values: Column) -> bool:
+    return set() < set(values[~np.isnan(values)]) <= {0, 1}
+
+
+def _refuse_second_header(table: Table) -> None:
+    """Stop at words above columns of zeros and ones, since either row may name the classes."""
+    tops = (str(cells[0]) for cells in table.columns.values() if _are_flags(parse(cells[1:])))
+    if len(words := [top for top in tops if top not in MISSING and not is_number(top)]) > 1:
+        problem = f"{listing(words)} is a second header; keep only the row that names the classes"
+        raise Unreadable(problem, table.row_number(0))
+
+
 def _labels(table: Table, required: bool) -> list[str]:
     """Read the labels from one column, or from a column of zeros and ones for each class."""
     values = {name: parse(cells) for name, cells in table.columns.items() if not _is_index(name)}
-    flags = [name for name, x in values.items() if set() < set(x[~np.isnan(x)]) <= {0, 1}]
-    marks = {name: values[name] == 1 for name in flags}
+    marks = {name: x == 1 for name, x in values.items() if _are_flags(x)}
     # Among columns for classes, `target` and `Y` are classes too.
     only_classes = len(marks) == len(values) > 1 and LABELS[0].isdisjoint(map(squeeze, marks))
     column = [] if only_classes else label_column(table)

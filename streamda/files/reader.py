@@ -50,6 +50,8 @@ def read_recording(
     layout = layout or Layout()
     with blaming(path):
         table = read_table(path, layout.header)
+        if unmatched := [x for x in layout.ignore or () if not matching([x], table.columns)]:
+            table.notes.append(f"--ignore {listing(unmatched)} matches none of its columns")
         for name in matching(layout.ignore or (), table.columns):
             del table.columns[name]
         groups = _take_groups(table, layout.groups) if layout.groups else None

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from streamda.arrays import Indices, Matrix
-from streamda.files.labels import Label
+from streamda.files.labels import Label, is_numeral
 from streamda.files.numbers import MAYBE_MISSING
 from streamda.files.table import fold, listing
 
@@ -50,10 +50,11 @@ class Recording:
                 found = absent | found
                 return np.array([found.get(label, len(classes)) for label in labels])
         used = sorted(set(self.labels) - {None}, key=str)
+        without = "--labels 0" if self.files else "--ignore NAME"
         raise ValueError(
             f"{self.path}: none of its labels ({listing(used)}) is a class of the model "
             f"({listing(classes)}); name the classes 0, 1, ... in order with "
-            "--classes A,B,..., or leave the labels out with --ignore NAME"
+            f"--classes A,B,..., or leave the labels out with {without}"
         )
 
     def _check_numbering(self, labels: list[Label], classes: Sequence[Label]) -> None:
@@ -113,6 +114,9 @@ def join(
                 "file with --labels (a column by its number, if there is no header)"
             )
     labels = [label for recording in recordings for label in recording.labels]
+    names = {label for label in labels if isinstance(label, str)}
+    if names and all(map(is_numeral, names)):  # Beside the class 0.5, another file's 1 is a name.
+        labels = [None if label is None else str(label) for label in labels]
     counts = Counter(label for label in labels if label is not None)
     for label in _meaning_none(counts, unlabelled):
         del counts[label]

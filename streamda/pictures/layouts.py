@@ -45,7 +45,7 @@ def class_depth(path: Path, files: list[Path], classes: Sequence[Label] | None) 
     """Return how deep the class folders lie, or 0. A model's `classes` name them, if given."""
     if classes is None:
         return _depth_by_layout(path, {file.parts[:-1] for file in files} - {()})
-    known = {fold(str(name)) for name in classes}
+    known = {fold(f"{name}{end}") for name in classes for end in ("", ".0")}  # 2.0 is the class 2
     levels = (level for file in files for level in enumerate(file.parts[:-1], 1))
     depths = Counter(depth for depth, name in levels if fold(name) in known)
     return max(depths, key=depths.__getitem__, default=0)

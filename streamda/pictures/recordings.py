@@ -135,8 +135,9 @@ def _read_folder(
 
 def _read_video(path: Path, given: str | None, embed: Callable[..., Recording]) -> Recording:
     read = embed(path.parent, [Path(path.name)])
-    places = [Path(given)] if given else map(path.with_suffix, (".labels.txt", ".labels.csv"))
-    if not (file := next(filter(Path.is_file, places), None)):
+    beside = map(path.with_suffix, (".labels.txt", ".labels.csv"))
+    places = [Path(given)] if given and not given.isdecimal() else beside  # A depth is for folders.
+    if given == "0" or not (file := next(filter(Path.is_file, places), None)):
         return read
     labels = read_labels_file(file, rows := len(read.features))
     if len(labels) != rows:

@@ -17,7 +17,7 @@ FEWEST_TESTED = 16  # labels of a camera, before they can be said to be arbitrar
 # Agreement is measured in standard deviations of the agreement that chance gives.
 SIGNIFICANT = 1.5
 GROWTH = 1 / 3  # n labels must also reach this many times √n, since they can do more harm
-CLEARLY = 1.0  # by so much, arbitrary labels fall short of half of the best possible agreement
+CLEARLY = 1.0  # the margin by which arbitrary labels miss half of the best possible agreement
 ARBITRARY = "its labels fit neither the model nor each other"
 
 

@@ -40,7 +40,7 @@ def replay_recording(
 
     `feedback` is the share of the labels that the adapter gets, each after its row's answer.
     With `review`, the rows are played a second time, and that many are labelled halfway.
-    Up to so many `examples` are kept of the last play, for a refit.
+    `examples` is the most rows of the last play to keep for a refit.
     """
     classes = model.classes.tolist()
     truth, told = recording.class_numbers(classes), recording.feedback(classes, feedback)
@@ -106,7 +106,7 @@ def leave_out_in_turn(
 def _effect(
     labels: int, replay: Replay, again: Playback, rows: slice = slice(None)
 ) -> dict[str, float]:
-    """Compare a replay with a second play of its recording, which so many labels helped."""
+    """Compare a replay with a second play of its recording, which had the help of labels."""
     before, after = (accuracy(x.adapted[rows], replay.truth[rows]) or 0.0 for x in (replay, again))
     gain = after - before
     return {"labels": labels, "accuracy_without": before, "accuracy_with": after, "gain": gain}

@@ -7,7 +7,7 @@ from streamda.arrays import Matrix, State, Vector
 
 # The Gram matrix of a step grows with the square of its rows, so a longer block takes several.
 _STEP_ROWS = 128
-# Once so many rows have been learned, a step moves the axes little.
+# The number of learned rows after which one step moves the axes only a little.
 _MATURE_ROWS = 16 * _STEP_ROWS
 # Below this share of the largest variance, float32 products hold mostly rounding error.
 _NEGLIGIBLE = 1e-6

@@ -44,6 +44,12 @@ def test_rows_without_a_label_are_left_out_and_counted(streamda, values, classes
     assert (f"without a label: {np.count_nonzero(NUMBERS == 0)}" in out) == left_out
 
 
+def test_an_ignore_that_matches_no_column_is_pointed_out(streamda, frame):
+    frame.to_csv("source.csv")
+    out = streamda("fit", "source.csv", "-o", "model", "--ignore", "f9", "--ignore", "f1").out
+    assert "--ignore f9 matches none" in out
+
+
 def test_a_class_of_one_row_is_pointed_out(streamda, frame):
     frame.loc[0, "label"] = "cra"
     frame.to_csv("source.csv")
@@ -60,6 +66,11 @@ def test_a_class_of_one_row_is_pointed_out(streamda, frame):
         ("source.csv -o other.csv", "is not a source model"),
         ("source.csv -o nowhere/model", "no folder"),
         ("source.csv -o model --groups site", "--groups site is not one of"),
+        ("source.csv -o model --seed 3", "--seed applies only to training a backbone"),
+        ("source.csv -o model --dask tcp://127.0.0.1:1", "--dask applies only to training"),
+        ("source.csv -o model --setting open", "--setting applies only to training"),
+        ("source.csv -o model --size 64", "--size applies only to pictures"),
+        ("source.csv -o model --backbone builtin --rate 2", "--rate applies only to video"),
         ("absent.csv -o model", "absent.csv"),
     ],
 )

@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 
 from streamda.files.reader import Layout
+from streamda.files.recording import join
 from tests.files.arrays import NAMES, NUMBERS, VALUES
 
 
@@ -44,6 +45,21 @@ def test_a_class_that_the_model_lacks_differs_from_no_label(npz):
 )
 def test_a_missing_label_that_was_saved_as_text_is_no_class(npz, labels):
     assert npz(features=VALUES, labels=labels).labels == ["busy", None, "free", None]
+
+
+@pytest.mark.parametrize("kind", [np.float32, np.float64, str])
+def test_fractions_that_recur_are_names_and_so_are_the_whole_numbers_beside_them(npz, kind):
+    doses = npz(features=VALUES, labels=np.array([0.1, 1.0, np.nan, 0.1]).astype(kind))
+    whole = npz(features=VALUES, labels=[1, 2, 2, 1])
+    assert doses.labels == ["0.1", "1", None, "0.1"]
+    assert join([doses, whole]).labels == ["0.1", "1", "0.1", "1", "2", "2", "1"]
+
+
+def test_measurements_are_not_taken_for_labels(npz, read):
+    with pytest.raises(ValueError, match=r"row 2: the label 0\.5 is neither"):
+        npz(features=VALUES, labels=[1, 0.5, 0.25, 1])
+    with pytest.raises(ValueError, match=r"row 3: the label 0\.5 is neither"):
+        read("a,b,label\n0.5,2.5,1\n0.25,1.5,0.5\n1.5,0.5,0\n")
 
 
 def test_a_one_hot_row_of_zeros_has_no_label(npz):

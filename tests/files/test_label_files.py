@@ -71,6 +71,17 @@ def test_an_empty_line_is_a_missing_label_only_if_the_lines_then_match_the_rows(
         read_recording(tmp_path / "gate.npy")
 
 
+@pytest.mark.parametrize("end", ["", ",", ";;"])
+@pytest.mark.parametrize("top", [["digit"], ["Gate", "", "digit"]])
+def test_any_word_above_numbers_is_a_header_if_it_is_a_line_too_many(tmp_path, top, end):
+    np.save(tmp_path / "gate.npy", VALUES)
+    file = tmp_path / "gate.labels.csv"
+    file.write_text("".join(f"{cell}{end}\n" for cell in [*top, 7, "", 3, 7]))
+    assert read_recording(tmp_path / "gate.npy").labels == [7, None, 3, 7]
+    file.write_text("".join(f"{cell}{end}\n" for cell in ["blank", 7, 3, 7]))
+    assert read_recording(tmp_path / "gate.npy").labels == ["blank", "7", "3", "7"]
+
+
 def test_numbers_beside_paths_in_a_labels_file_need_no_header(tmp_path):
     np.save(tmp_path / "gate.npy", VALUES)
     lines = (f"{label},photos/{row}.jpg\n" for row, label in enumerate(NUMBERS))

@@ -16,6 +16,7 @@ def cells(change, text=CSV):
     return "".join(",".join(change(line.split(","))) + "\n" for line in text.splitlines())
 
 
+SPACED = cells(lambda row: row[2:]).replace(",", " ")
 SAME = {
     "plain": CSV,
     "hexadecimal tags": cells(lambda row: [*row, "tag" if row[0] == "id" else hex(int(row[0]))]),
@@ -35,6 +36,10 @@ SAME = {
     "title padded by a spreadsheet": "Lobby camera,,,,,\n,,,,,\n" + CSV,
     "excel's separator line": "sep=;\n" + GERMAN,
     "comments": "# exported on Monday\n" + HEADER + FIRST + "# lunch\n" + "".join(REST),
+    "spaces and comments": "# on Monday at noon\n# gain 1.5\n"
+    + SPACED.replace("free\n", "free\n# 1 2 3 busy\n#\n## lunch\n"),
+    "spaces and numpy's header": "# on Monday at noon\n# " + SPACED + "# the end of it\n",
+    "spaces and a first row commented out": "# 1 2 3 free\n" + SPACED.partition("\n")[2],
     "two files joined": HEADER + FIRST + HEADER + "".join(REST),
     "two marked files joined": "\ufeff" + HEADER + FIRST + "\ufeff" + HEADER + "".join(REST),
     "separators at the end of some lines": HEADER + FIRST.replace("\n", ",,\n") + "".join(REST),

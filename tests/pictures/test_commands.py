@@ -112,6 +112,43 @@ def test_numbered_folders_and_a_videos_numbers_take_their_names_from_classes(str
     assert [(x["labelled_rows"], x["adapted_accuracy"]) for x in streams] == [(60, 1), (3, 1)]
 
 
+def test_a_depth_leaves_a_video_its_labels_unless_it_is_0(streamda, fitted, rng):
+    write_video(Path("gate.mp4"), [picture("busy", rng) for _ in range(3)])
+    Path("gate.labels.txt").write_text("busy\n" * 3)
+
+    for depth, labelled in (1, [60, 3]), (0, [0, 0]):
+        streams = replayed(streamda, fitted, "photos", "gate.mp4", "--labels", depth)
+        assert [stream["labelled_rows"] for stream in streams] == labelled
+
+
+def test_class_folders_may_be_named_by_fractions(streamda, photos, backbone_path, rng):
+    Path("photos/free").rename("photos/0.25")
+    Path("photos/busy").rename("photos/1.0")
+    Path("yard/1.0").mkdir(parents=True)
+    picture("busy", rng).save("yard/1.0/a.jpg")
+    streamda("embed", "photos", "--backbone", backbone_path, "-o", "photos.npz")
+
+    streamda("fit", "photos.npz", "yard", "--backbone", backbone_path, "-o", "model.sda")
+
+    assert SourceModel.load("model.sda").classes.tolist() == ["0.25", "1"]
+    streams = replayed(streamda, "model.sda", "photos", "yard")
+    assert [(x["labelled_rows"], x["adapted_accuracy"]) for x in streams] == [(60, 1), (1, 1)]
+
+
+def test_an_option_that_no_input_can_use_is_refused(streamda, fitted, backbone_path):
+    streamda("embed", "photos", "--model", fitted, "-o", "photos.npz")
+    for command, unused in [
+        (f"fit photos --backbone {backbone_path} -o new.sda", "--groups camera"),
+        (f"fit photos --backbone {backbone_path} -o new.sda", "--seed 1"),
+        ("embed photos --model model.sda -o new.npz", "--rate 2"),
+        ("replay model.sda photos", "--ignore label"),
+        ("replay model.sda photos.npz", "--no-header"),
+        ("replay model.sda photos.npz", "--regions cameras.toml"),
+    ]:
+        outcome = streamda(*command.split(), *unused.split())
+        assert outcome.status == 1 and f"{unused.split()[0]} applies only to" in outcome.err
+
+
 def test_a_folder_that_may_not_be_read_is_named(streamda, photos, backbone_path, monkeypatch):
     def scandir(path, real=os.scandir):
         if path == "photos/busy":

@@ -99,6 +99,8 @@ def test_row_numbers_and_flags_are_not_taken_for_pictures_or_classes(tmp_path, t
     [
         ("filename,busy,wet\na.jpg,1,1\n", "row 2: its picture has the classes busy, wet"),
         ("filename,label\na.jpg,busy\na.jpg,free\n", "row 3: it gives a.jpg a second label"),
+        ("Details,Values,\nfilename,busy,free\na.jpg,0,1\n", "row 2: busy, free is a second head"),
+        ("filename,class,\n,busy,free\na.jpg,0,1\n", "row 2: busy, free is a second header"),
         ("filename,label\nother.jpg,busy\n", "needs a column with the pictures' names"),
     ],
 )

@@ -23,6 +23,12 @@ def output_option(metavar: str, help: str) -> Any:
     return typer.Option("--output", "-o", metavar=metavar, help=help)
 
 
+def refuse_unused(purpose: str, **given: object) -> None:
+    """Raise if one of these options was given, since the command would otherwise ignore it."""
+    for name in filter(given.get, given):
+        raise ValueError(f"--{name.replace('_', '-')} applies only to {purpose}; leave it out")
+
+
 class Group(NamedTuple):
     """In `Annotated[T, Group(build)]`, the options are the parameters of `build`, which gives T."""
 

@@ -8,11 +8,12 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 from streamda.adaptation.settings import Setting
-from streamda.cli.options import Group, option
+from streamda.cli.options import Group, option, refuse_unused
 from streamda.cli.views.output import counting
+from streamda.files.formats import DELIMITED
 from streamda.files.reader import Layout, read_recording
 from streamda.files.recording import Recording
-from streamda.pictures.endings import needs_a_backbone
+from streamda.pictures.endings import is_video, needs_a_backbone
 
 if TYPE_CHECKING:
     from streamda.model.source import SourceModel
@@ -56,6 +57,31 @@ class Embedding:
 Options = Annotated[Embedding, Group(Embedding)]
 
 
+def check_options(paths: Sequence[Path], layout: Layout, options: Embedding) -> None:
+    """Refuse an input that is missing, and an option that applies to none of the inputs."""
+    for path in paths:
+        path.stat()  # A misspelt last name should not cost the whole run.
+    pictures = list(filter(needs_a_backbone, paths))
+    if len(pictures) == len(paths):
+        refuse_unused("feature files", features=layout.features, ignore=layout.ignore)
+        refuse_unused("feature files", decimal=layout.decimal)
+        refuse_unused("feature files (each folder of pictures is a camera)", groups=layout.groups)
+    if not any(path.suffix.lower() in DELIMITED for path in paths):
+        refuse_unused("text tables", header=layout.header, no_header=layout.header is False)
+    if not (pictures or options.backbone):  # With vectors, a backbone names their extractor.
+        refuse_unused("pictures and video", **vars(options))
+    if not pictures:
+        refuse_unused("pictures and video", regions=options.regions)
+    if options.rate and not any(map(_holds_video, pictures)):
+        refuse_unused("video", rate=options.rate)
+
+
+def _holds_video(path: Path) -> bool:
+    from streamda.pictures.folders import contents
+
+    return any(map(is_video, contents(path).files if path.is_dir() else [path]))
+
+
 def read_inputs(
     paths: Sequence[Path],
     layout: Layout,
@@ -66,8 +92,6 @@ def read_inputs(
     backbone: "network.Backbone | None" = None,
 ) -> Iterator[Recording]:
     """Yield each feature file, folder or video in turn, and refuse those of another extractor."""
-    for path in paths:
-        path.stat()  # A misspelt last name should not cost the whole run.
     if len(paths) > 1 and layout.labels and Path(layout.labels).is_file():
         raise ValueError(
             f"{layout.labels} cannot label {len(paths)} recordings; put a folder's labels in it as "
