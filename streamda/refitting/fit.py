@@ -18,7 +18,7 @@ from streamda.refitting.pool import SOURCE, Pool, capped
 FLOOR = 0.1  # no feature's variance counts as less than this share of the mean
 STRENGTH = 30.0  # scikit-learn's C
 RIDGE, RIDGE_GROWTH = 0.1, 2.0  # of the mean variance in classes, and more for each feature per row
-# The old classifier's weight in rows, and the most that is added for a class only it has seen.
+# The old classifier's weight in rows, and the most that rows only it has seen add for each class.
 OLD_WEIGHT, OLD_CLASS_WEIGHT = 128.0, 32.0
 
 
