@@ -1,1 +1,1 @@
-"""One stream: its adapter, and the parts that fit, judge and keep its models."""
+"""The adapter of one stream, and the parts that fit, judge and store its models."""

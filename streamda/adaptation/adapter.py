@@ -1,4 +1,4 @@
-"""One stream: predicts its rows, learns from them, and says what it is doing."""
+"""The adapter: predicts one stream's rows, learns from them, and reports what it is doing."""
 
 import sys
 from collections.abc import Mapping
@@ -39,8 +39,8 @@ class Adapter(Controlled):
     """Keeps a source model accurate on one stream. Keywords are those of `AdapterSettings`.
 
     It has no threads, files or clock, and cuts rows into blocks by count: the same rows in the
-    same order give the same state, however they were batched. Memory is O(width), under 1 MB at
-    width 768, and so is the time for a row.
+    same order give the same state, however they were batched. Memory and the time for a row are
+    both O(width). At width 768, memory is under 1 MB.
 
     >>> model = SourceModel.fit([[0, 1], [0, 2], [5, 1], [6, 2]], ["free", "free", "busy", "busy"])
     >>> adapter = Adapter(model)
@@ -88,9 +88,9 @@ class Adapter(Controlled):
         )
 
     def review(self, n: int, *, keep: bool = True) -> list[ReviewItem]:
-        """Return up to n rows that are worth a label. They are offered again until answered.
+        """Return up to n rows that are worth a label. They are offered again until labelled.
 
-        Without `keep` nothing changes, so that a fleet can compare its streams' offers first.
+        With `keep=False` the offers are not recorded, so a fleet can first compare its streams'.
         """
         store, refs, n = self.store, self._refs(), min(max(n, 0), MOST_UNANSWERED)
         waiting = store.view.queue
@@ -109,7 +109,7 @@ class Adapter(Controlled):
         """Return up to n rows, drawn at random among those whose answer adapting has changed.
 
         Their labels, given to `label`, measure `status().gain`. Unanswered rows come again first.
-        `number` tells one audit of a whole fleet from the next.
+        `number` identifies the audit when all streams of a fleet are audited together.
         """
         refs, n, items = self._refs(), min(max(n, 0), MOST_UNANSWERED), []
         self._audit.draw(n, number, refs.reaches)
@@ -133,7 +133,7 @@ class Adapter(Controlled):
     def teach(
         self, rows: ArrayLike, labels: ArrayLike, refs: ArrayLike | None = None
     ) -> LabelResult:
-        """Learn from labelled rows that are not traffic, and refit."""
+        """Learn from labelled rows that are not part of the live stream, and refit."""
         table, store, finder = self.model.checked(rows), self.store, self._refs()
         taught = Rows.sent(table, [ref or "" for ref in as_refs(refs, len(table))])
         names = map(store.meant, as_labels(labels, len(table)))
@@ -157,7 +157,7 @@ class Adapter(Controlled):
         return result._replace(changed=int(np.sum(old != new)) / max(len(rows), 1))
 
     def labelled(self, *, set_aside: bool = True) -> LabelledRows:
-        """Return every label that suits the source model's extractor, with its raw row and its ref.
+        """Return the labelled raw rows that the model's extractor made, with labels and refs.
 
         Where a ref has come to mean another row, the row's id stands in its place. Without
         `set_aside`, the labels that a reset or a rollback put out of use are left out.
@@ -205,14 +205,14 @@ class Adapter(Controlled):
             self._reused_refs = distrusted(ref for ref, _ in self._known_refs())
 
     def sample(self, n: int) -> Matrix:
-        """Return up to n distinct raw rows without labels, drawn at random from the scene."""
+        """Return up to n distinct, unlabelled raw rows, drawn at random from the present scene."""
         rows, distinct = self._memory.held()
         labelled = np.isin(rows.digests, [each.digest for each in self.store.view.labelled])
         rows = rows[distinct & ~labelled]
         return self.model.restore_units(rows.values[np.argsort(rows.digests)[: max(n, 0)]])
 
     def examples(self, model: SourceModel, n: int) -> Examples:
-        """Return up to n rows with a label and as many with an answer, to refit this model."""
+        """Return up to n labelled rows and n pseudo-labelled ones, for a refit of `model`."""
         if not takes_rows_of(model, self.model):
             return Examples.refused("its rows are another extractor's")
         if self._feed.feed != "ok":
@@ -247,7 +247,7 @@ class Adapter(Controlled):
         )
 
     def offer(self, network: Network, scene: int) -> None:
-        """Queue a tuned network for the guard. `scene` is that of the input it was trained on."""
+        """Queue a tuned network for the guard. `scene` comes from the network's `TuningInput`."""
         if self._refresher.state.shadow:
             self._refuse_network("a newer one took its place")
         if stale := scene != self._counts.scene:

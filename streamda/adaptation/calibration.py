@@ -1,4 +1,4 @@
-"""The numbers that `training/` fits to streams whose outcome it knows."""
+"""The constants that `training/` fits on streams with known labels."""
 
 from pathlib import Path
 from typing import TypeAlias
@@ -12,7 +12,7 @@ CALIBRATION = TRAINED / "calibration.json"
 
 
 class Calibration(Struct, frozen=True):
-    """The fitted scale of the guard's allowance, and the weights of the guess at accuracy.
+    """The fitted scale of the guard's allowance, and the weights of the accuracy estimate.
 
     allowance: the share of answers that may change for each unit of a stream's `room`.
     accuracy: a coefficient for each of the `accuracy_figures`.

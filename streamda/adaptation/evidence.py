@@ -1,4 +1,4 @@
-"""What one stream knows at a refresh. Every method fits its candidate to this alone."""
+"""What is known of one stream at a refresh. A method sees nothing else of the stream."""
 
 from copy import copy
 from functools import cached_property
@@ -11,7 +11,7 @@ from streamda.model.scores import unit
 from streamda.subspace.incremental import IncrementalPCA
 
 MOST_AXES = 48
-NEIGHBOURS = 10  # A row is linked to so many others, or to one in 16 of a small window.
+NEIGHBOURS = 10  # in the nearest-neighbour graph; a small window uses a 16th of its rows
 
 
 class Evidence:
@@ -26,7 +26,7 @@ class Evidence:
     class_covariance: the source's covariance within classes, aligned to `basis`.
     points, scatter: the centred rows in `basis`, and their covariance scaled to a trace of 1.
 
-    The other parts need rows, and are computed on first use.
+    The properties need at least one row, and are computed when they are used.
     """
 
     def __init__(
@@ -65,11 +65,11 @@ class Evidence:
 
     @property
     def effective_dims(self) -> float:
-        """In how many directions the rows vary: d, if they do so equally in d and in no others."""
+        """The participation ratio of the rows' covariance: d, if they vary equally on d axes."""
         return 1 / max(float(np.vdot(self.scatter, self.scatter)), 1 / len(self.scatter))
 
     def support(self, answers: Indices) -> list[float]:
-        """Return the share of each of the two kinds of `votes` that goes to these answers."""
+        """Return the mean vote that these answers get, for each of the two kinds of `votes`."""
         return [float(each[np.arange(len(answers)), answers].mean()) for each in self.votes]
 
     @cached_property
@@ -79,13 +79,13 @@ class Evidence:
 
     @cached_property
     def directions(self) -> Matrix:
-        """Unit rows whose dot product says how alike two rows look."""
+        """The rows as unit vectors, whose dot product measures how similar two rows are."""
         # Rows are half whitened, or the leading axes, often light or pose, would decide alone.
         return unit(self.points / (np.sqrt(self.points.std(0)) + 1e-9))
 
     @cached_property
     def links(self) -> Matrix:
-        """For each row, weights over its nearest rows that add up to 1. Mutual ones count most."""
+        """The nearest-neighbour graph. Each row's weights sum to 1; mutual neighbours get more."""
         similarity = self.directions @ self.directions.T
         np.fill_diagonal(similarity, -2)
         count = min(max(len(similarity) // 16, 1), NEIGHBOURS)
@@ -96,26 +96,26 @@ class Evidence:
 
     @cached_property
     def closeness(self) -> Vector:
-        """How alike each row and its nearest rows look, up to 1."""
+        """Each row's mean cosine similarity with its nearest neighbours."""
         closeness: Vector = np.vecdot(self.links @ self.directions, self.directions)
         return closeness
 
     @property
     def runs(self) -> float:
-        """0 if rows come in random order, and 1 if each follows one of its nearest rows."""
+        """Correlation in time: 0 for rows in random order, 1 if each follows a near neighbour."""
         in_time = np.vecdot(self.directions[1:], self.directions[:-1]).sum()
         in_time /= max(len(self.rows) - 1, 1)
         return float(np.clip(in_time / max(self.closeness.mean(), 0.05), 0, 1))
 
     @property
     def exposure(self) -> float:
-        """From 0 to 1, how likely the stream is to move on to classes that have hardly a label."""
+        """The risk, from 0 to 1, that the stream will show classes that have under two labels."""
         covered = np.count_nonzero(np.bincount(self.labels[self.labelled]) > 1)
-        # Neither rows that come in runs nor a few dozen rows have shown all of a camera's classes.
+        # A stream may have more classes to show if its rows come in runs, or are still few.
         # A quiet scene, whose gate stays closed, has few rows because it has nothing more to show.
         short = min(32 / len(self.rows), 1) ** 2 if self.max_dims else 0
         return max(self.runs, short) * max(1 - covered / len(self.reference.bias), 0)
 
     def disagreement(self, answers: Indices) -> float:
-        """Return how often a row's answer differs from that of a row that looks like it."""
+        """Return how often a row's answer differs from those of its nearest neighbours."""
         return float(np.vdot(self.links, answers[:, None] != answers)) / len(answers)

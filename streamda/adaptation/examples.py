@@ -1,4 +1,4 @@
-"""What a stream can teach the next source model."""
+"""The sample of a stream from which a refit learns the next source model."""
 
 from operator import attrgetter
 from typing import NamedTuple
@@ -12,7 +12,7 @@ from streamda.inputs import Label
 from streamda.model.predictor import Predictor
 from streamda.model.scores import top_logits
 
-MOST_EXAMPLES = 256  # A refit takes so many of a stream's rows with a label, and so many without.
+MOST_EXAMPLES = 256  # the most labelled rows, and unlabelled ones, that a refit takes of a stream
 
 
 class Examples(NamedTuple):
@@ -28,9 +28,9 @@ class Examples(NamedTuple):
     def of(
         cls, store: LabelStore, served: Predictor, sample: Matrix, n: int, health: float | None
     ) -> "Examples":
-        """Return a random n of the labels, and the sampled rows that are not answered as unknown.
+        """Return n random labelled rows, and the sampled rows that are not answered as unknown.
 
-        The classes take turns among the labels, so that one that was just added is not missed.
+        The labelled rows are drawn from each class in turn, so that a new class is not missed.
         """
         model = store.source
         classes = store.classes.of_output[: len(model.classes)]

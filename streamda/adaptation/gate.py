@@ -1,4 +1,4 @@
-"""Whether a stream's basis is known well enough to align to."""
+"""Decides whether a stream's principal axes are known well enough to align the source to."""
 
 import numpy as np
 from msgspec import Struct
@@ -10,24 +10,24 @@ from streamda.model.source import SourceModel
 from streamda.subspace.eigengap import deviation_bound, max_dims
 from streamda.subspace.incremental import IncrementalPCA
 
-RANK = 64  # A stream's basis has at most so many axes.
+RANK = 64  # the most axes in a stream's basis
 FEWEST_ROWS = 16
 SURPRISE = 12.0  # Pure noise passes the test with a chance under e^−12 for each dimension.
-RECALL = 256  # The test remembers the evidence of about so many unseen rows.
+RECALL = 256  # about the number of unseen rows that the test remembers
 WAITING = f"waiting for the first {FEWEST_ROWS} distinct rows"
 
 
 class EigengapGate(Struct):
-    """The eigengap rule, and beside it a measured test, since the bound alone certifies little.
+    """Applies the eigengap rule and, since its bound certifies little, a test on unseen rows.
 
-    The test is whether some leading axes capture more of unseen rows than random ones would.
+    The test asks whether some leading axes capture more of those rows' variance than random ones.
     """
 
     max_dims: int = 0
     bound: float | None = None
     closed: str | None = WAITING  # the reason, or None while the gate is open
-    # For each number of axes: the unseen rows that they were tested on, and the sum of those rows'
-    # captured shares over a random basis's.
+    # For each number of axes: how many unseen rows they were tested on, and the sum over those
+    # rows of the variance that they captured, divided by what random axes would capture.
     tested: Vector = np.zeros(RANK)
     ratios: Vector = np.zeros(RANK)
 

@@ -1,6 +1,6 @@
 """A stream's outputs: the source's classes, the open setting's "unknown", and their confidence.
 
-The logits are scaled so that their mean confidence equals a guess at the stream's accuracy.
+The logits are scaled so that their mean confidence equals an estimate of the stream's accuracy.
 """
 
 from dataclasses import replace
@@ -48,7 +48,7 @@ def labels_by_row(labels: Any, classes: ClassList, rows: int) -> dict[int, Label
 
 
 def source_predictor(source: SourceModel, settings: AdapterSettings) -> Predictor:
-    """Return what answers a stream before anything is learned. All streams share it."""
+    """Return the predictor of a stream that has learned nothing. All streams share it."""
     return _open_predictor(source) if settings.setting == "open" else source.predictor
 
 
@@ -60,7 +60,7 @@ def _open_predictor(source: SourceModel) -> Predictor:
 
 
 def as_predictor(source: SourceModel, model: Affine) -> Predictor:
-    """Turn a map of standardised rows into a predictor for raw rows."""
+    """Turn an affine classifier of standardised rows into a predictor for raw rows."""
     weights = source.predictor.weights
     if model.weights is not source.weights:
         weights = rounded(model.weights / source.scale[:, None])
@@ -74,7 +74,7 @@ def with_outputs(
     candidate: Candidate,
     share: float,
 ) -> Affine:
-    """Blend this share of the candidate into the source model, and add "unknown" and confidence."""
+    """Blend a share of the candidate into the source model, add "unknown", and calibrate it."""
     model = classes = source.affine.blend(candidate.classes, share)
     if evidence.is_open:
         model = with_unknown(source, evidence, candidate, classes)
@@ -89,10 +89,10 @@ def with_outputs(
 def accuracy_figures(
     evidence: Evidence, served: Indices, proposed: Indices, confidence: float
 ) -> Figures:
-    """Return the signs of how often the `served` answers are right.
+    """Return the features from which the accuracy of the `served` answers is estimated.
 
     `proposed` are the method's answers, of which the guard may have let only some through, and
-    `confidence` is the method's guess at their accuracy.
+    `confidence` is the method's estimate of their accuracy.
     """
     return {
         "confidence": confidence,
@@ -107,8 +107,8 @@ def mean_confidence(logits: Matrix) -> float:
 
 
 def sharpness(logits: Matrix, accuracy: float) -> float:
-    """Return the factor for these logits at which their mean confidence equals the accuracy."""
-    # No guess is good enough to call a model certain, or no better than chance.
+    """Return the inverse temperature at which the logits' mean confidence equals the accuracy."""
+    # The estimate is too rough to call a model certain, or no better than chance.
     chance: float = 1 / logits.shape[1]
     accuracy = chance + (1 - chance) * float(np.clip((accuracy - chance) / (1 - chance), 0.1, 0.99))
 

@@ -34,7 +34,7 @@ from streamda.records.record import Record, Summary
 
 
 class Pipeline:
-    """Predicts rows and learns from them. `Adapter` adds what happens apart from the traffic."""
+    """Predicts rows and learns from them. `Adapter` adds reviews, labels, tuning and status."""
 
     def __init__(
         self,
@@ -50,7 +50,7 @@ class Pipeline:
         self.cameras = 1  # The more streams a daemon has, the fewer rows each keeps for an audit.
         self._unadapted = source_predictor(model, self.settings)
         self._counts, self._versions = Counts(), Versions(self._unadapted)
-        # A reset from before this adapter began has nothing to undo here.
+        # A reset that was recorded before this adapter existed need not be carried out.
         self._followed = Summary(reset=self.record.latest)
         self._number_offset, self._ref_suffix = 0, ""
         self._reused_refs: Digests | None = None
@@ -117,14 +117,14 @@ class Pipeline:
         return self
 
     def keep_labels(self, rows: ArrayLike, labels: ArrayLike, refs: ArrayLike | None) -> None:
-        """Put the labels of some traffic in the record, and learn nothing."""
+        """Save the labels that came with these rows in the record, without learning the rows."""
         sent, given = self._checked(rows, labels, refs)
         labelled = sent[np.array(list(given), np.int64)]
         self.store.take_sent(labelled, list(given.values()), self._models)
         self.store.trim_sent()
 
     def number_rows(self, first: int, suffix: str) -> None:
-        """Give the next row this number, and end default refs in the suffix of a numbering."""
+        """Give the next row the number `first`, and add `suffix` to later rows' default refs."""
         self._number_offset, self._ref_suffix = first - self._counts.rows, suffix
 
     def _checked(
@@ -144,11 +144,11 @@ class Pipeline:
         return not self._versions.frozen and self._feed.feed != "foreign"
 
     def _take_labels_as_followed(self) -> None:
-        """Let labels that came with traffic reach the model at a refresh, and not at once."""
+        """Mark the record's labels as seen, so that those sent with rows wait for a refresh."""
         self._followed = structs.replace(self._followed, labels=self.record.summary().labels)
 
     def _known_refs(self) -> list[tuple[str, int]]:
-        """Return the ref and the digest of every row that a label could reach."""
+        """Return the ref and the digest of every row that can still be labelled."""
         pools, memory = (self._audit.drawing.rows, self._audit.latest.rows), self._memory
         parts = *pools, memory.older, *memory.blocks
         digests = np.concatenate([each.digests for each in parts]).tolist()
@@ -174,7 +174,7 @@ class Pipeline:
         self._blocks.begin_next(self._refresher.state.schedule.rows_with_copies)
 
     def _take(self, sent: Rows) -> int:
-        """Pass a block through the feed checks and drift, and return how many rows it learned."""
+        """Check a block for feed faults and drift, and return how many of its rows were kept."""
         with np.errstate(over="ignore"):
             block = sent.valued(self.model.standardise(sent.values))
         feed_before, raw, state = self._feed.feed, sent.values, self._refresher.state
@@ -208,8 +208,8 @@ class Pipeline:
     ) -> Mask | None:
         """Compare the served model's answers with the source model's.
 
-        The audit sees every block. A `thorough` look also updates the agreement and the health,
-        and returns which rows' classes differ.
+        The audit sees every block. With `thorough`, this also updates the agreement and the
+        health, and returns a mask of the rows on whose class the two models differ.
         """
         versions, classes = self._versions, len(self.model.classes)
         if len(self.classes) > classes:
@@ -245,7 +245,7 @@ class Pipeline:
 
     def _refresh_if_due(self) -> None:
         refresher, state = self._refresher, self._refresher.state
-        # A network is judged before a refresh gives its rival the new labels.
+        # Judge a waiting network first, or a refresh would show its rival the labels of the test.
         if state.shadow and state.shadow.unseen >= SHADOW_ROWS:
             trial, state.shadow, stored = state.shadow, None, Stored.of(self._memory, self.store)
             self._follow_outcome(refresher.judge_shadow(trial, stored, self._versions.current))
@@ -271,7 +271,7 @@ class Pipeline:
         self._refresher.state.schedule.doubted()
 
     def _follow_drift(self, change: Change, unlearned: int) -> None:
-        """Drop tuned models at a change of scene, and at a large one all earlier rows too."""
+        """Drop tuned models at a change of scene. At a large change, drop earlier rows too."""
         self._counts.drift_events += change.new
         self._drop_networks("the scene changed")
         rows_ago = change.rows_ago - unlearned
@@ -307,7 +307,7 @@ class Pipeline:
         self._versions.serve(self._counts.rows, kind, reason, model, self.record.used_until)
 
     def _drop_networks(self, why: str) -> None:
-        """Drop tuned networks. The new scene number also refuses one that is in training."""
+        """Drop tuned networks. One still in training is refused later, by its scene number."""
         state = self._refresher.state
         if state.shadow:
             self._refuse_network(f"{why} while it waited")

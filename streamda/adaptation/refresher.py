@@ -1,7 +1,7 @@
-"""Fits candidates to one scene, and offers for service only what has passed the guard.
+"""Fits candidates to one scene, and returns only those that have passed the guard.
 
-All that it holds is derived from a camera's rows and one source model. For another scene or
-another source model, make a new one and let it `learn` the rows that still apply.
+A `Refresher` holds only what it derives from a camera's rows and one source model. For another
+scene or another source model, make a new one and let it `learn` the rows that still apply.
 """
 
 from dataclasses import replace
@@ -33,7 +33,7 @@ from streamda.model.source import SourceModel
 from streamda.monitoring.divergence import measure
 from streamda.subspace.incremental import IncrementalPCA
 
-COMPARED_ROWS = 128  # So many of the latest rows are compared with the source's.
+COMPARED_ROWS = 128  # the number of latest rows whose distance from the source is measured
 
 
 class Outcome(NamedTuple):
@@ -53,7 +53,7 @@ class PackedBasis(Struct, frozen=True):
 
 
 class Fit(Struct):
-    """What the guard let through without labels. Labels build on it until the next refresh."""
+    """The unsupervised fit, as the guard allowed it. Labels correct it until the next refresh."""
 
     reason: str = "not adapted to this camera yet"
     share: float = 0.0  # the method's share of the logits
@@ -70,14 +70,14 @@ class RefresherState(Struct):
     basis: PackedBasis | None = None
     fit: Fit = field(default_factory=Fit)
     adapted: bool = False  # whether the guard lets a method or labels change answers in this scene
-    influence: float = 0.0  # the method's share of what serves
+    influence: float = 0.0  # the method's share of the served logits, after labels
     changed: float = 0.0  # the share of the source model's answers that the served one changes
     shadow: Trial | None = None  # a tuned network that waits for its first verdict
     promoted: Trial | None = None
 
 
 class Refresher:
-    """Works on one scene's `state`. All rows that it takes are standardised."""
+    """Updates one scene's basis and fits its models. All rows that it takes are standardised."""
 
     def __init__(self, source: SourceModel, settings: AdapterSettings) -> None:
         self._source, self._settings, self.state = source, settings, RefresherState()
@@ -91,7 +91,7 @@ class Refresher:
         return pca
 
     def learn(self, distinct: Matrix, rows: int, *, needed: bool) -> bool:
-        """Take the distinct ones of a block's rows. Returns False if the basis passed them over."""
+        """Update the basis with a block's distinct rows. Returns False if it skipped them."""
         state, schedule = self.state, self.state.schedule
         wanted = needed or state.shadow or schedule.wants_block or not self._settings.sampling
         schedule.count(len(distinct), rows, passed_over=not wanted)
@@ -103,14 +103,14 @@ class Refresher:
         if state.gate.closed or schedule.due:
             state.gate.test(pca, distinct)
         pca.update(distinct)
-        # A byte a value costs wide rows under 1% of the variance that the basis captures.
+        # For wide rows, rounding the basis to int8 loses under 1% of the variance it captures.
         parts = pca.state()
         parts["factor"] = pack(parts["factor"], np.int8 if self._source.width > WIDE else np.int16)
         state.basis = PackedBasis(**parts)
         return True
 
     def refresh(self, stored: Stored) -> Outcome | None:
-        """Fit the method, then any labels. Returns None if there is nothing to judge yet."""
+        """Fit the method, then add any labels. Returns None if there is nothing to judge yet."""
         state, source, rows = self.state, self._source, stored.rows[stored.window]
         pca, earlier, last = self.basis(), self._fitted(), state.fit
         state.gate.check(source, self._settings, pca, rows)
@@ -136,7 +136,7 @@ class Refresher:
         return self._approved(evidence, stored.asked)
 
     def relabel(self, stored: Stored) -> Outcome:
-        """Fit the labels again after they have changed, on top of the fit without labels."""
+        """Correct the unsupervised fit again, after the labels have changed."""
         is_unfitted = self.state.schedule.fitted is None and len(stored.rows[stored.window])
         if is_unfitted and (outcome := self.refresh(stored)):
             return outcome
@@ -166,13 +166,13 @@ class Refresher:
         latest = evidence.rows[-COMPARED_ROWS:]
         distance = measure(source, latest, latest - offset, evidence.axes, mix)._asdict()
         fit = Fit(words.of_adapting(verdict), verdict.share, candidate.dims, distance, allowed)
-        if verdict.passes or self._is_open:  # An open stream's bar moves anyway.
+        if verdict.passes or self._is_open:  # The threshold for "unknown" moves anyway.
             weights, fit.bias = with_outputs(source, settings, evidence, candidate, verdict.share)
             fit.weights = None if weights is source.weights else pack(weights)
         return fit
 
     def _approved(self, evidence: Evidence, asked: float) -> Outcome:
-        """Build on the fit without labels: first with the labels, then with a promoted network."""
+        """Correct the unsupervised fit with any labels, and blend in any promoted network."""
         state, source, model = self.state, self._source, self._fitted()
         reason, state.influence = state.fit.reason, state.fit.share
         state.adapted = state.fit.bias is not None
@@ -191,12 +191,12 @@ class Refresher:
             state.promoted = state.promoted if verdict.passes else None
             reason += f"; {words.of_tuned(verdict)}"
         if self._is_open and served:
-            reason += '; the bar for "unknown" is this camera\'s own'
+            reason += '; the threshold for "unknown" is fitted to this camera'
         self._expect(evidence, served)
         return Outcome("refresh", reason, served)
 
     def judge_shadow(self, trial: Trial, stored: Stored, current: Predictor) -> Outcome:
-        """Promote or refuse a network that has waited, given the model that serves."""
+        """Promote or refuse a waiting network, by comparing it with the model that serves."""
         evidence = self._evidence(stored.rows, stored.labels, self.basis())
         verdict, served = self._tried(trial, evidence, self.without_network(current))
         if not verdict.passes:

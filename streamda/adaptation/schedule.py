@@ -7,15 +7,15 @@ from streamda.adaptation.memory.memory import Memory
 from streamda.arrays import Matrix, Vector
 from streamda.model.scores import average
 
-SHORTEST, LONGEST = 8, 512  # An unsettled scene has so many distinct rows between two refreshes.
+SHORTEST, LONGEST = 8, 512  # distinct rows between two refreshes, until the scene has settled
 GROWTH = 0.4  # A scene must grow by this share to be worth a new fit.
-PATIENCE = 64  # A label that came with traffic is used within so many rows.
+PATIENCE = 64  # the rows that may pass before a label that was sent with its row is used
 # A scene settles after REST rows. Its next fit then waits until it would change about
 # CHANGED_ANSWERS answers, judging by the last fit. Every REST rows, the rows must look familiar.
 REST, CHANGED_ANSWERS, LONGEST_REST = 2048, 160, 16_384
-SPARSEST = 16  # A settled basis learns from at least one block in so many.
-CHECK_EVERY = 4  # One familiar block in so many gets every check.
-MOVE, SPREAD = 0.02, 1.5  # Familiar rows' mean and variance have changed by less than these.
+SPARSEST = 16  # A settled basis learns from at least one block in this many.
+CHECK_EVERY = 4  # While rows look familiar, one block in this many gets every check.
+MOVE, SPREAD = 0.02, 1.5  # how far familiar rows' mean may move, and their variance may scale
 
 
 class Moments(Struct, frozen=True):
@@ -38,7 +38,7 @@ class Schedule(Struct):
     last_refresh: int = 0
     deadline: int | None = None  # The next refresh comes by this count of `rows_with_copies`.
     changed_at: int | None = None  # the count of rows at which the scene last changed
-    sample: int = 1  # The basis learns from one block in so many.
+    sample: int = 1  # The basis learns from one block in this many.
     passed_over: int = 0  # the blocks since the last one that the basis learned from
     rest_until: int = 0  # Until this count, a refresh is put off if the rows are familiar.
     fitted: Moments | None = None  # the moments of the rows of the last fit
@@ -76,14 +76,14 @@ class Schedule(Struct):
         self.passed_over = self.passed_over + 1 if passed_over else 0
 
     def puts_off(self, memory: Memory) -> bool:
-        """Postpone the refresh that is due if the latest rows allow it, and return whether so."""
+        """Postpone the refresh that is due if the rows look familiar. Returns True if it did."""
         resting = self.settled and self.deadline is None and self.rows < self.rest_until
         if waits := resting and self.is_familiar(memory.window().values):
             self.next_refresh = min(self.rows + REST, self.rest_until)
         return waits
 
     def refreshed(self, rows: Matrix, changed: float) -> None:
-        """Note a fit to these rows, which changed this share of the answers of the one before."""
+        """Plan the next refresh after a fit to `rows`, which changed a share of their answers."""
         wait, self.sample = min(max(int(GROWTH * self.rows), SHORTEST), LONGEST), 1
         if self.rows - (self.changed_at or 0) >= REST:
             wait = max(wait, int(min(CHANGED_ANSWERS / max(changed, 1e-9), LONGEST_REST)))
@@ -92,14 +92,14 @@ class Schedule(Struct):
         self.fitted, self.deadline, self.last_refresh = Moments.of(rows), None, self.rows
 
     def labelled(self, held: int) -> None:
-        """Plan a refresh for a label that came with traffic: the later, the more are `held`."""
+        """Plan a refresh for a label sent with its row. With more labels `held`, wait longer."""
         deadline = self.rows_with_copies + min(max(held, PATIENCE), LONGEST)
         self.deadline = deadline if self.deadline is None else min(self.deadline, deadline)
 
     def objected(self) -> None:
-        """Answers have changed more than the guard expected, so a refresh comes soon."""
+        """Bring the refresh forward, since more answers have changed than the guard expected."""
         self.next_refresh, self.sample = min(self.next_refresh, self.last_refresh + PATIENCE), 1
 
     def doubted(self) -> None:
-        """What serves may no longer be right, so the next block brings a refresh."""
+        """Refresh at the next block, since the served model may no longer be right."""
         self.deadline, self.sample = 0, 1

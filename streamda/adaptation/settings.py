@@ -13,15 +13,16 @@ Setting = Literal["closed", "partial", "open"]
 
 @dataclass(frozen=True)
 class AdapterSettings:
-    """
+    """The keywords of an `Adapter`.
+
     setting: whether a stream holds all of the source's classes, some of them, or others too.
     method: how candidates are fitted: "learned", "sa", "offset", or a `Method` of your own.
     observe_only: the source model answers, and status shows what adaptation would have changed.
     gamma: the deviation that the eigengap rule tolerates, for rows scaled into the unit ball.
     delta: the chance that the deviation bound does not hold.
     half_life: after this many rows, a row counts half in the stream's basis.
-    sampling: a settled stream gives only a sample of its rows to its basis and costlier checks.
-    guarded, calibration: the benchmarks and the training vary these, and they may change.
+    sampling: a settled stream runs its PCA and its costlier checks on only a sample of its rows.
+    guarded, calibration: for the benchmarks and `training/` only; a release may change them.
     """
 
     setting: Setting = "closed"
@@ -36,7 +37,7 @@ class AdapterSettings:
 
     @property
     def fitter(self) -> "Method":
-        """The method itself. It needs scipy, which a command's `--help` should not wait for."""
+        """The method's instance. It is imported late, so that `--help` need not wait for scipy."""
         from streamda.adaptation.methods.table import METHODS
 
         if isinstance(self.method, str) and self.method not in METHODS:

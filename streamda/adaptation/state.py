@@ -31,7 +31,7 @@ class AdapterState(Struct, kw_only=True):
     blocks: BlocksState
     memory: Memory
     reused_refs: dict[str, int] | None = None  # see `note_reuse`; None if the sender gives no refs
-    # What was made of that with one source model.
+    # What the adapter has derived from those rows, under one source model.
     feed: FeedState
     drift: DriftState
     scorecard: Scorecard
@@ -39,7 +39,7 @@ class AdapterState(Struct, kw_only=True):
     versions: VersionsState
     health: HealthState | None = None
     pools: tuple[Pool, Pool] | None = None  # `Audit.latest` and `Audit.drawing`
-    # How far the adapter has followed the camera's record, and the record unless it is kept apart.
+    # How much of the camera's record has been applied, and the record unless a daemon stores it.
     followed: Summary
     scene_began: int = 0
     record: tuple[Entry, ...] = ()

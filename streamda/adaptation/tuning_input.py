@@ -1,4 +1,4 @@
-"""What a trainer gets to see of a stream."""
+"""The data of one stream that a trainer needs to tune a network."""
 
 from dataclasses import dataclass
 
@@ -7,7 +7,7 @@ from streamda.arrays import Indices, Matrix, Vector
 from streamda.model.predictor import Predictor
 
 TRAINING_ROWS = 64  # the fewest distinct rows that a network is trained on
-ROWS_AFTER_CHANGE = 256  # After a change of scene, so many must have come since the change.
+ROWS_AFTER_CHANGE = 256  # the fewest distinct rows since the last change of scene
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,5 +26,5 @@ class TuningInput:
     source_labels: Indices
     source_axes: Matrix  # the leading axes first
     target_rows: Matrix
-    target_labels: Indices  # labelled feedback as an output's number, or −1
+    target_labels: Indices  # the number of each row's output, or −1 without a label
     target_axes: Matrix

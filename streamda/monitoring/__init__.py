@@ -1,1 +1,1 @@
-"""What is said of a feed: repeats, foreign vectors, drift and distance from the source."""
+"""Monitors a stream: faults of its feed, drift, health and distance from the source."""

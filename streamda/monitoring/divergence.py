@@ -1,4 +1,4 @@
-"""How far a stream's recent rows are from the source, in figures that compare across streams."""
+"""Measures a stream's distance from the source, in figures that can be compared across streams."""
 
 from functools import cache, lru_cache
 from typing import NamedTuple
@@ -18,8 +18,8 @@ TINY = 1e-12
 
 class Divergence(NamedTuple):
     tdas: float  # 1: as close to the source as its own held-out rows; 0: nowhere near
-    tdas_unaligned: float  # the same, of the rows as they came
-    hdh: float  # 0.5: a linear rule cannot tell corrected rows from the source's; 1: it always can
+    tdas_unaligned: float  # the same measure, on the rows before any correction
+    hdh: float  # a linear classifier's accuracy at telling corrected rows from the source's
     angle: float  # radians: 0 for the same subspace, π/2 for orthogonal ones
 
 
@@ -41,10 +41,10 @@ def measure(
 
 
 class _Halves:
-    """What the measures need of one source, shared by all its streams.
+    """Holds what the measures need of one source. All streams of that source share it.
 
-    One half of the source's sample plays the source and the other a stream. Each half has axes
-    of its own: the model's axes were fitted on both, so that no row would be held out from them.
+    One half of the source's sample stands for the source, and the other for a held-out stream. Each
+    half gets its own axes, because the model's axes were fitted on both halves.
     """
 
     def __init__(self, source: SourceModel) -> None:
@@ -56,24 +56,24 @@ class _Halves:
         self.class_means = source.class_means
         self.class_axes = _principal_axes(source.class_means, CLASS_AXES)
         self.axes = np.linalg.qr(np.c_[self.class_axes, _principal_axes(own, AXES)])[0]
-        compared = min(half, SOURCE_ROWS // 2)  # every refresh pays for these
+        compared = min(half, SOURCE_ROWS // 2)  # Each refresh costs time for each of these rows.
         self.rows, self.labels = own[:compared], source.sample_labels[:compared]
         self.points = self.rows @ self.axes
         self._calibration = cache(self._calibrate)
 
     def tdas(self, rows: Matrix, dims: int, basis: Matrix | None, mix: Vector) -> float:
-        """Return the share of source-stream pairs with Sim ≥ ε, relative to held-out rows'."""
+        """Return the share of source-stream pairs with Sim ≥ ε, over that of held-out rows."""
         epsilon, shares = self._calibration(dims, basis is not None)
         close = self._similarities(rows, dims, basis) >= epsilon
         return float(np.count_nonzero(close) / close.size / (shares @ mix))
 
     def _calibrate(self, dims: int, aligned: bool) -> tuple[float, Vector]:
-        """ε, and for each class the share of source rows that are close to a held-out row of it."""
+        """Return ε, and each class's share of pairs that reach it among held-out rows."""
         basis = self.held_out_axes[:, :dims] if aligned else None
         similarities = self._similarities(self.held_out, dims, basis)
         epsilon = float(np.quantile(similarities, 1 - CLOSE))
         close, classes = (similarities >= epsilon).mean(0), len(self.class_means)
-        # One made-up average row in each class keeps a rare class's share away from zero.
+        # A pseudo-count of one average row keeps a rare class's share away from zero.
         shares = np.bincount(self.held_out_labels, close, classes) + CLOSE
         shares /= np.bincount(self.held_out_labels, minlength=classes) + 1
         return epsilon, shares
@@ -82,7 +82,7 @@ class _Halves:
         """Return Sim between source rows and these, in the source's subspace or in `basis`.
 
         Both subspaces include the class directions, which a stream of one class would lack.
-        Lengths are divided out, or a stream would come closer just by growing.
+        Rows are normalised, or a stream would seem closer just because its vectors are longer.
         """
         kept = self.class_axes.shape[1] + dims
         points, axes = self.points[:, :kept], self.axes[:, :kept]
@@ -96,8 +96,8 @@ class _Halves:
     def hdh(self, rows: Matrix, mix: Vector) -> float:
         """Return held-out accuracy of a nearest-mean rule between the stream and the source.
 
-        It is fitted on one half of the window and tested on the other, both ways round. Alternate
-        rows would not do: in a video they are near copies of each other.
+        It is fitted on one half of the window and tested on the other, both ways round. Odd and
+        even rows would not do: in a video they are near copies of each other.
         """
         centre = mix.astype(np.float32) @ self.class_means
         weights = (mix[self.labels] + TINY) / np.bincount(self.labels)[self.labels]
@@ -108,7 +108,7 @@ class _Halves:
             boundary = (centre + direction / 2) @ direction
             accuracy += np.mean(tested @ direction > boundary) / 4
             accuracy += (self.rows @ direction <= boundary) @ weights / weights.sum() / 4
-        # Below chance is an echo of the offset having been estimated on these very rows.
+        # The accuracy can fall below chance, since the offset was estimated on these same rows.
         return float(np.clip(accuracy, 0.5, 1))
 
 

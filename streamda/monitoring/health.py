@@ -11,25 +11,25 @@ from streamda.model.scores import Answers, unit
 from streamda.model.source import SourceModel
 
 FEWEST_ROWS = 64
-RECENT_ROWS = 1024  # after so many a row counts for 1/e; shorter spans often hold a single class
+RECENT_ROWS = 1024  # the averages' time constant; shorter spans often hold a single class
 CLASSES_SHOWN = 5
 
 
 class HealthState(Struct, frozen=True):
-    """Sums over rows, in which the older count for less."""
+    """Sums over rows, with exponential forgetting."""
 
-    answers: Vector  # of each output
+    answers: Vector  # the count of each output
     confidence: float
-    cosine: float  # of a row with its class
-    own_cosine: float  # what a source row of that class would have had
+    cosine: float  # between each row and the mean of its predicted class
+    own_cosine: float  # the same cosine for the source's own rows of those classes
 
 
 class Health:
-    """The mean of three signs, each from 0 to 1, which mislead on different cameras.
+    """The mean of three indicators from 0 to 1, each of which misleads on different cameras.
 
     - Confidence falls where rows lie between classes, but is high for rows far from all of them.
     - Evenness, the entropy of the answers, falls where one class swallows the others, but also
-      where a camera honestly sees just one. It is left out for a quiet scene.
+      where a camera really sees just one. It is left out for a quiet scene.
     - Likeness falls where rows point less towards their class than the source's own do.
 
     A row costs O(width + classes).
@@ -41,7 +41,7 @@ class Health:
         self.state = state or HealthState(np.zeros(outputs), 0.0, 0.0, 0.0)
 
     def update(self, rows: Matrix, answers: Answers) -> None:
-        """Take usable, standardised rows, and what they were answered."""
+        """Take usable, standardised rows, and the answers that they got."""
         old, kept = self.state, float(np.exp(-len(rows) / RECENT_ROWS))
         nearest = answers.classes  # "unknown" has no direction
         self.state = HealthState(

@@ -89,9 +89,7 @@ def test_a_network_that_cuts_a_cameras_only_class_in_pieces_is_refused(world, rn
     )
     status = adapter.partial_fit(rows[600:]).status()
     assert (status.promotions, status.refusals) == (0, 1)
-    assert any(
-        "different answers no less often" in decision.reason for decision in status.decisions
-    )
+    assert any("not clearly more consistent" in decision.reason for decision in status.decisions)
 
 
 def test_a_tidy_network_that_overrules_an_unmoved_camera_is_refused(model, good):

@@ -1,1 +1,1 @@
-"""What a candidate must pass before it changes an answer."""
+"""The checks that a candidate model must pass before it changes an answer."""

@@ -1,4 +1,4 @@
-"""How many of the source model's answers a candidate that has seen no label may change."""
+"""The allowance: the share of answers that a candidate fitted without labels may change."""
 
 import numpy as np
 
@@ -14,7 +14,7 @@ INTACT = 0.1  # Classes with a smaller `_misfit` count as arranged like the sour
 
 
 def allowance(evidence: Evidence, answers: Indices, unit: float) -> float:
-    """Return the share of answers that this candidate may change. `unit` is the calibration's."""
+    """Return the share of answers that this candidate may change. `unit` scales its `room`."""
     if undoes_an_offset(evidence, answers):
         return 1.0
     return min(unit * room(evidence, answers), hard_limit(evidence, answers))
@@ -36,8 +36,8 @@ def room(evidence: Evidence, answers: Indices) -> float:
 def hard_limit(evidence: Evidence, answers: Indices) -> float:
     """Return the largest share of answers that may change, whatever the calibration says.
 
-    Changes must be in proportion to the source model's answers that look-alike rows or the nearest
-    source rows dispute, and most of them need the backing of those source rows.
+    The limit grows with the share of the source model's answers that similar rows or the nearest
+    source rows dispute. Most of it is granted only if those source rows vote for the changes.
     """
     before = evidence.source_answers
     votes, votes_before = evidence.support(answers), evidence.support(before)
@@ -47,9 +47,9 @@ def hard_limit(evidence: Evidence, answers: Indices) -> float:
 
 
 def undoes_an_offset(evidence: Evidence, answers: Indices) -> bool:
-    """Return whether these answers lie as the source's classes do, and the source model's do not.
+    """Return whether these answers, unlike the source model's, have the source's class geometry.
 
-    It takes more than two classes, since the halves of one class can lie as two classes do.
+    That needs over two classes, since two halves of one class can be arranged like two classes.
     """
     if effective_classes(answers) <= 2.2:
         return False
@@ -58,10 +58,10 @@ def undoes_an_offset(evidence: Evidence, answers: Indices) -> bool:
 
 
 def _misfit(evidence: Evidence, answers: Indices) -> float:
-    """Return how far the classes of these answers are from lying as the source's do, offset aside.
+    """Return how much the answers' class means differ from the source's, apart from an offset.
 
-    It is 0 for the same shape, and about 1 if they lie on top of each other, as when one class is
-    cut in pieces, or if there is only one.
+    It is 0 for the same arrangement. It is about 1 if the means coincide, as when one class is cut
+    in pieces, or if there is only one class.
     """
     own = evidence.reference.class_logits
     present, places, counts = np.unique(answers, return_inverse=True, return_counts=True)

@@ -1,7 +1,7 @@
-"""The one guard. Whatever proposed a candidate, this decides how far it may change answers.
+"""The guard, which decides how far a candidate may change answers, whatever method proposed it.
 
 A candidate can lose no more accuracy than the share of answers that it changes. So it gets an
-allowance of such answers, and the largest share of the logits that stays within it.
+allowance of changed answers, and its logits are blended in as far as that allowance permits.
 """
 
 from collections.abc import Callable
@@ -12,10 +12,10 @@ from streamda.adaptation.evidence import Evidence
 from streamda.adaptation.guard.verdict import Cause, Verdict
 from streamda.arrays import Indices, Mask, Matrix
 
-STEPS = 10  # So many shares of the logits are tried.
-FULL_ALLOWANCE = 0.1  # A candidate with a smaller allowance gets that much less of the logits.
+STEPS = 10  # the number of blending weights that are tried
+FULL_ALLOWANCE = 0.1  # Below this allowance, a candidate's largest weight shrinks in proportion.
 LATEST_ROWS = 32
-RARE_ROWS = 5  # Each class counts so many more rows, so that a stray answer is no class.
+RARE_ROWS = 5  # added to each class's count, so that a stray answer does not weigh as a class
 
 
 def furthest(
@@ -25,7 +25,7 @@ def furthest(
     most: float = 1.0,
     steps: int = STEPS,
 ) -> Verdict:
-    """Return the verdict at the candidate's largest share that passes, or else at its smallest."""
+    """Return the verdict on the largest blend that passes, or on the smallest if none does."""
     for step in range(steps, 0, -1):
         share = most * step / steps
         verdict = check((rival + share * (candidate - rival)).argmax(1))
@@ -43,7 +43,7 @@ def within(allowed: float, changed: Mask, before: Indices) -> Verdict:
 
 
 def changed_shares(changed: Mask, before: Indices) -> dict[Cause, float]:
-    """Return the shares that an allowance bounds, since few changes can wipe out a rare class."""
+    """Return the share of changed answers overall, in an average class, and in the latest rows."""
     weights = 1 / (np.bincount(before) + RARE_ROWS)[before]
     return {
         Cause.TOO_MANY: float(changed.mean()),
@@ -79,8 +79,8 @@ def judge(evidence: Evidence, logits: Matrix, allowed: float) -> Verdict:
 
 
 def most_steps(allowed: float) -> int:
-    """Return the most steps of influence that a candidate with this allowance may have.
+    """Return the largest blending weight, in steps, for a candidate with this allowance.
 
-    A candidate that changes hardly an answer so far may still ruin a class that comes later.
+    A candidate that has changed few answers so far may still ruin a class that comes later.
     """
     return int(np.clip(np.ceil(STEPS * allowed / FULL_ALLOWANCE), 1, STEPS))

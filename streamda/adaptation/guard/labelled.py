@@ -10,8 +10,8 @@ from streamda.arrays import Indices, Matrix
 from streamda.model.predictor import softmax
 from streamda.monitoring.feed.repeats import squared_distances
 
-EACH_LABEL = 0.004  # The second to the sixth label each add so much to the allowance.
-EACH_WITNESS = 0.04  # After the first two, each label that could have shown harm adds so much.
+EACH_LABEL = 0.004  # what each label from the second to the sixth adds to the allowance
+EACH_WITNESS = 0.04  # what each label that could show harm adds, from the third such label on
 # This share of answers may change without a gain on labels, given FULL_ROWS rows in random order.
 UNPROVEN = 0.15
 
@@ -51,7 +51,7 @@ def _allowance(logits: Matrix, labels: Indices, asked: float) -> float:
     """Return the share of answers that these labels allow to change.
 
     Most of it comes from witnesses: labels that confirm an answer, or were not picked as errors.
-    Errors are mostly doubtful answers. So corrections count only if enough are of sure answers.
+    Picked errors mostly have low confidence, so corrections count only if enough have a high one.
     """
     confidence, count = softmax(logits).max(1), int(np.sum(labels >= 0))
     sure = (confidence >= np.median(confidence))[labels >= 0]
@@ -63,7 +63,7 @@ def _allowance(logits: Matrix, labels: Indices, asked: float) -> float:
 def _labels_of_copies(evidence: Evidence) -> Indices:
     """Return for each row the label of a row that shows the same picture, or −1.
 
-    An answer that changes to that label is not at stake.
+    An answer that changes to that label is known to be right, so it costs no allowance.
     """
     apart = squared_distances(evidence.centred, evidence.centred[evidence.labelled])
     nearest = evidence.labels[evidence.labelled][apart.argmin(1)]

@@ -11,9 +11,9 @@ from streamda.arrays import Indices, Matrix
 from streamda.model.bar import FALSE_UNKNOWN
 from streamda.model.predictor import Network, Predictor
 
-SHADOW_ROWS = 32  # A network's first verdict waits for so many rows that it was not trained on.
+SHADOW_ROWS = 32  # the number of unseen rows that a network's first verdict waits for
 MOST_SHARE = 0.25  # A network gets at most this share of the logits.
-MARGIN = 0.02  # A network must be this much more consistent to be promoted, or less to be retired.
+MARGIN = 0.02  # the relative gain in consistency that promotes a network; such a loss retires it
 
 
 class Trial(Struct):
@@ -28,7 +28,7 @@ class Trial(Struct):
             return Verdict(Cause.OUT_OF_RANGE)
         before, source = theirs.argmax(1), evidence.source_answers
         classes, inconsistent = evidence.source_logits.shape[1], evidence.disagreement(before)
-        # Labels may have taken the rival beyond what the evidence allows, and that stands.
+        # Labels may have let the rival exceed the allowance. The network is not blamed for that.
         used = max(changed_shares((before != source) & (before < classes), source).values())
         new = np.where(np.arange(len(raw)) >= len(raw) - self.unseen, evidence.labels, -1)
 
@@ -38,14 +38,14 @@ class Trial(Struct):
             return passed if verdict.passes else verdict
 
         def check(answers: Indices) -> Verdict:
-            """Labels decide where they can. Otherwise it must be more consistent than its rival."""
+            """Judge by labels if they decide, and otherwise by consistency among similar rows."""
             if on_new := on_labels(new, answers, before):
                 lead = int(np.sum(answers == new) - np.sum(before == new))
                 return bounded(on_new, answers, EACH_WITNESS * lead) if on_new.passes else on_new
             right = [float(np.mean(each == evidence.labels)) for each in (answers, before)]
             if right[0] < right[1]:
                 return Verdict(Cause.WORSE_ON_LABELS, *np.divide(right, evidence.labelled.mean()))
-            # Look-alike rows agree as well when a new class is claimed whole as when it is refused.
+            # Consistency is the same whether all of a new class is called known or unknown.
             moved = float(np.mean((answers == classes) != (before == classes)))
             if moved > (movable := min(FALSE_UNKNOWN, float(np.mean(before == classes)) / 4)):
                 return Verdict(Cause.MOVES_UNKNOWN, moved, movable)

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 
 class Cause(Enum):
-    """Each sentence lacks its subject, the candidate. A verdict's two figures fill its gaps."""
+    """Why a candidate passes or fails. Each text completes a sentence about the candidate."""
 
     WITHIN_ALLOWANCE = "changes {} of answers, where the evidence allows {}"
     TOO_MANY = "would change {} of answers, where the evidence allows {}"
@@ -16,10 +16,10 @@ class Cause(Enum):
     WORSE_ON_LABELS = "did worse on labelled rows ({} right, against {} without it)"
     BETTER_ON_LABELS = "did better on new labelled rows ({} right, against {} without it)"
     MORE_CONSISTENT = "gave look-alike frames different answers less often ({} against {})"
-    NO_MORE_CONSISTENT = "gave look-alike frames different answers no less often ({} against {})"
+    NO_MORE_CONSISTENT = "was not clearly more consistent ({} of look-alikes differ, against {})"
     NEEDS_LABELS = "cannot be judged without labels: {} of look-alike frames differ in class here"
     MOVES_UNKNOWN = "would move {} of answers to or from unknown, where {} may move"
-    OUT_OF_RANGE = "gave outputs out of all range"
+    OUT_OF_RANGE = "gave outputs that are far too large, or not numbers"
 
 
 PASSING = (Cause.WITHIN_ALLOWANCE, Cause.BETTER_ON_LABELS, Cause.MORE_CONSISTENT)

@@ -1,1 +1,1 @@
-"""How a stream holds rows: as they wait for a block, and as the memory of a scene."""
+"""Holds a stream's rows: those that wait to fill a block, and those remembered of a scene."""

@@ -12,8 +12,8 @@ from streamda.model.source import SourceModel
 
 # Small blocks adapt a quiet camera after tens of rows, and large ones cost less a row.
 SMALLEST, LARGEST = 8, 128
-RECOGNISED = 4096  # A row that comes again with a label, within so many rows, is not traffic.
-ROUNDING = 2e-4  # A waiting row may move so far: a fifth of the distance between repeats.
+RECOGNISED = 4096  # A row that is sent again with a label within this many rows is learned once.
+ROUNDING = 2e-4  # the rounding error allowed in a waiting row: a fifth of `REPEAT_DISTANCE`
 
 
 class BlocksState(Struct, frozen=True):
@@ -26,7 +26,7 @@ class BlocksState(Struct, frozen=True):
 class Blocks:
     """Holds raw rows until there is a block of them. `room` is how many are still missing.
 
-    A row that is sent again to bring its label takes up room, but is left out. `late` counts those.
+    A row that is sent again with its label uses up room, but is not added. `late` counts such rows.
     """
 
     def __init__(self, source: SourceModel, state: BlocksState | None = None) -> None:
@@ -82,6 +82,6 @@ class Blocks:
 
 @lru_cache(maxsize=8)
 def _bears_rounding(source: SourceModel) -> bool:
-    """Return whether raw rows fit in two bytes a value, which needs columns of like size."""
+    """Return whether raw rows may be rounded to int16, which needs columns of similar scale."""
     step = np.median(pack(source.restore_units(source.sample[:128])).steps)
     return source.width > WIDE and bool(np.linalg.norm(step / source.scale) / 12**0.5 < ROUNDING)

@@ -1,4 +1,4 @@
-"""A scene's rows: the latest as they came, and the distinct ones that models are fitted to."""
+"""Remembers a scene's latest rows for labelling, and its distinct rows for fitting models."""
 
 from collections.abc import Callable
 from typing import Any
@@ -11,33 +11,33 @@ from streamda.adaptation.memory.rows import Rows, StoredRows, joined_stored, ref
 from streamda.arrays import Indices, Mask, Matrix
 from streamda.monitoring.feed.repeats import directions
 
-ROWS = 512  # So many of the latest rows can be labelled, and a fit uses so many distinct ones.
-SAMPLE_ROWS = 128  # So many older distinct rows are kept, as a random sample.
+ROWS = 512  # the number of latest rows that can be labelled, and of distinct rows in a fit
+SAMPLE_ROWS = 128  # the size of the random sample of older distinct rows
 ROUNDING = 1e-3  # Wide rows may lose this share of their variance to save a byte a value.
-SIGNATURE = 24  # So many random projections of a row keep squared distances to about 30%.
+SIGNATURE = 24  # the number of random projections; they keep squared distances to about 30%
 STILL_COPY = 0.35  # In a still feed, copies lie within this share of the scene's variance.
 
 
 class Memory(Struct):
-    """Standardised rows. A near-copy stays only while it is among the latest, for its ref.
+    """Holds standardised rows. A near-copy is kept only while it is recent, so it can be labelled.
 
-    Distinct rows that leave the latest join `older`. It keeps a random sample of them, and also
-    the newest, as far as copies have taken their place. So copies never crowd out distinct rows.
+    Distinct rows that are no longer recent move to `older`, which keeps a random sample of them.
+    Where copies fill the recent rows, it also keeps its newest, so that a fit has enough rows.
     """
 
     older: StoredRows  # oldest first
     known: Matrix  # the signatures of the latest distinct rows
     blocks: tuple[StoredRows, ...] = ()
     distinct: tuple[Mask, ...] = ()  # for each block
-    passed: int = 0  # the distinct rows that `older` stands for
+    passed: int = 0  # the number of distinct rows of which `older` is a sample
 
     @classmethod
     def of(cls, older: Rows, passed: int = 0) -> "Memory":
-        """Return a memory that begins with these earlier rows, which stand for so many."""
+        """Return a memory that begins with these earlier rows, a sample of `passed` rows."""
         return cls(packed_rows(older), signatures(older.values), passed=passed)
 
     def which_distinct(self, marks: Matrix, limit: float) -> Mask:
-        """Return which rows, given as signatures, are near-copies of no known or earlier row."""
+        """Return which rows, given as signatures, are not near-copies of an earlier row."""
         return are_distinct(marks, self.known, limit)
 
     def add(self, block: Rows, distinct: Mask, marks: Matrix) -> None:
@@ -62,13 +62,13 @@ class Memory(Struct):
             self.older = _narrowed(joined_stored([self.older, block], places[kept]))
 
     def release(self, digests: Indices) -> None:
-        """Drop rows that the record now keeps from the sample, if enough remain for a fit."""
+        """Drop these rows from `older`, since the record has them, if enough remain for a fit."""
         places = np.flatnonzero(~np.isin(self.older.digests, digests))
         if len(places) + sum(map(np.count_nonzero, self.distinct)) >= ROWS // 2:
             self.older = joined_stored([self.older], places)
 
     def shelve(self, put: Callable[[Any], Any]) -> None:
-        """Let `put` replace each array of values by anything that numpy can read as that array."""
+        """Replace each array of values by `put(array)`, which numpy must read as that array."""
         self.older, *blocks = (
             StoredRows(
                 Packed(put(each.values.multiples), each.values.steps), each.digests, each.refs
@@ -119,10 +119,10 @@ def signatures(rows: Matrix) -> Matrix:
 
 
 def are_distinct(new: Matrix, known: Matrix, limit: float) -> Mask:
-    """Return which new signatures are over a squared distance from all known and earlier ones."""
+    """Return which new signatures have a squared distance over `limit` to all earlier ones."""
     if not len(new):
         return np.zeros(0, np.bool_)
-    # Distances are taken from a point nearby, or a large offset would cancel their digits.
+    # The points are centred on one of them, or a large offset would cost their distances' digits.
     points = np.concatenate([known, new]) - new[0]
     halves = np.vecdot(points, points)[:, None] / 2
     # With two more columns, one product gives half of each pair's squared distance.

@@ -1,6 +1,6 @@
-"""Matrices at one or two bytes a value, as a stream holds them between uses.
+"""Quantises matrices to one or two bytes a value, to save memory between uses.
 
-They are integers, since numpy takes several times as long to make float16.
+The values are integers, since numpy takes several times as long to convert to float16.
 """
 
 from collections.abc import Sequence
@@ -16,7 +16,7 @@ WIDE = 512  # Wider rows are packed more coarsely, since their rounding errors a
 
 
 class Packed(Struct, frozen=True):
-    """A matrix, each row as multiples of its step. The multiples may be on a daemon's shelf."""
+    """A matrix as multiples of one step for each row. A daemon may keep the multiples on disk."""
 
     multiples: NDArray[Any]
     steps: Vector
@@ -54,7 +54,7 @@ def pack_exactly(weights: Matrix) -> Packed:
 
 
 def _truncated(matrix: Matrix) -> Packed:
-    """Pack with powers of two as steps, towards zero, so that packing again changes nothing."""
+    """Round towards zero, in steps that are powers of two, so packing again changes nothing."""
     exponents = np.frexp(np.maximum(np.abs(matrix).max(1), 2.0**-100))[1]
     steps = np.ldexp(np.float32(1), exponents - 15)
     return Packed((matrix / steps[:, None]).astype(np.int16, order="C"), steps)

@@ -13,7 +13,7 @@ from streamda.adaptation.memory.packing import Packed, stacked, unpack
 from streamda.arrays import Indices, Mask, Matrix
 from streamda.model.source import SourceModel
 
-WILDEST = 1e3  # Standardised values are cut off here. A source row has a length of about 1.
+WILDEST = 1e3  # the bound on standardised values; a source row has a length of about 1
 
 
 class StoredRows(Struct, frozen=True):

@@ -23,7 +23,7 @@ MOST_CLASSES, NARROWEST = 100, 12
 
 
 class LearnedAlignment:
-    """Outside its range of classes and widths, this is `OffsetRemoval`."""
+    """Runs the network, or `OffsetRemoval` if there are too many classes or too few features."""
 
     def __init__(self, weights: Path = WEIGHTS) -> None:
         self._path = weights
@@ -44,7 +44,7 @@ class LearnedAlignment:
         outputs = Outputs(*(each[0] for each in batch))
 
         def on_rows(weights: Matrix, bias: Matrix) -> Affine:
-            """Turn a map of the network's points into the same map of standardised rows."""
+            """Turn an affine map of the network's points into one of standardised rows."""
             carried = evidence.basis @ weights.T / length
             return Affine(carried, bias[:, 0] - evidence.mean @ carried)
 
@@ -108,7 +108,7 @@ def describe(evidence: Evidence, source_accuracy: float) -> tuple[Inputs, float]
 
 
 def _window_figures(evidence: Evidence, logits: Matrix) -> Vector:
-    """Return figures of the whole window, each scaled to lie mostly between −2 and 2."""
+    """Return statistics of the whole window, each scaled to lie mostly between −2 and 2."""
     reference, mean, (count, classes) = evidence.reference, evidence.mean, logits.shape
     variance = float(np.vdot(evidence.centred, evidence.centred)) / count + 1e-9
     # Only the part of the mean that lies between the classes can come from the mix of classes.

@@ -1,4 +1,4 @@
-"""What a method is, and what it returns."""
+"""The interface of an adaptation method, and the candidate that it returns."""
 
 from typing import NamedTuple, Protocol
 
@@ -13,9 +13,9 @@ class Candidate(NamedTuple):
     """A classifier that a method proposes for a stream. The guard decides how much of it serves.
 
     `classes` has an output for each of the source's classes, with logits about as far apart as the
-    source model's. `confidence` is the method's guess at its accuracy on this stream; without one,
-    the logits keep their scale. `unknown` is the open setting's further output. Without
-    it, the source model's bar is moved to the stream.
+    source model's. `confidence` is the method's estimate of its accuracy on this stream; without
+    one, the logits keep their scale. `unknown` is the open setting's extra output. Without it, the
+    source model's threshold for "unknown" is scaled to the stream's logits.
     """
 
     classes: Affine
@@ -25,7 +25,7 @@ class Candidate(NamedTuple):
 
 
 class Method(Protocol):
-    """A method keeps nothing of a stream, so one instance serves them all."""
+    """A method keeps no state, so one instance serves all streams."""
 
     def fit(self, source: SourceModel, evidence: Evidence) -> Candidate | None:
         """Return a candidate for this evidence, or None to keep what the stream has."""

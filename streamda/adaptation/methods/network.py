@@ -1,8 +1,8 @@
 """The network that weighs a stream's evidence. It is written once, for numpy and for torch.
 
-It never sees a row's own values, and it is blind to the order of classes and to the width. In each
+It never sees a row's own values, and does not depend on the width or the order of classes. In each
 of a few rounds it holds a probability for every row and class. From those, closed-form *experts*
-score each row: discriminants in the stream's basis, the votes of look-alike rows, and others. Small
+score each row: discriminants in the stream's basis, the votes of similar rows, and others. Small
 layers that summarise each row, each class and the whole window then decide how far to trust each
 expert. The last round mixes the experts that are affine, which gives the result.
 
@@ -20,22 +20,22 @@ HIDDEN = 32
 
 
 class Inputs(NamedTuple):
-    """For n rows, k classes and a basis of r axes, in which rows have a mean length of about 1."""
+    """The inputs for n rows, k classes and a basis of r axes. Rows have a length of about 1."""
 
     points: Array  # n × r: the centred rows
     mean: Array  # 1 × r: their mean
     anchors: Array  # k × r: the source's class means
-    covariance: Array  # r × r: the source's, within classes
+    covariance: Array  # r × r: the source's covariance within classes
     dims: Array  # 1 × 1: r, before any padding
     projector: Array  # n × r: turns scores of the rows into the weights of their ridge regression
-    links: Array  # n × n: each row's weights over its look-alikes
+    links: Array  # n × n: each row's weights over its nearest neighbours
     runs: Array  # 1 × 1: how much rows resemble their neighbours in time
-    logits: Array  # k × n: the source model's
-    class_logits: Array  # k × k: the same of each class's mean, one class a column
+    logits: Array  # k × n: the source model's logits
+    class_logits: Array  # k × k: its logits for each class's mean, one class a column
     opinions: Array  # 4 × k × n: votes of source rows and cosines to classes, raw and centred
     labels: Array  # k × n: one-hot, or zeros for a row without a known class
-    row_figures: Array  # several × n; the first two mark rows labelled at all and as "unknown"
-    figures: Array  # 1 × several, about the whole window
+    row_figures: Array  # several × n; the first marks labelled rows, the second "unknown" ones
+    figures: Array  # 1 × several: statistics of the whole window
 
 
 class Outputs(NamedTuple):
@@ -44,9 +44,9 @@ class Outputs(NamedTuple):
     source_gain: Array  # 1 × 1
     weights: Array  # k × r
     bias: Array  # k × 1
-    unknown_weights: Array  # 1 × r, with `unknown_bias` the logit of "unknown"
+    unknown_weights: Array  # 1 × r: with `unknown_bias`, it gives the logit of "unknown"
     unknown_bias: Array  # 1 × 1
-    accuracies: Array  # 1 × 2: a guess at the accuracy of the source model, and of this one
+    accuracies: Array  # 1 × 2: the estimated accuracy of the source model, and of this one
     row_logits: list[Array]  # k × n for each round, which only training reads
     known: Array  # 1 × n: the chance that a row is of a source class
 
@@ -60,7 +60,7 @@ class _Head(NamedTuple):
 
 
 class Network:
-    """`xp` is the module numpy or torch, and `layer` applies the weights."""
+    """One forward pass. `xp` is the module numpy or torch, and `layer` applies a linear layer."""
 
     def __init__(self, xp: Any, layer: Layer, inputs: Inputs) -> None:
         self._xp, self._layer, self._inputs = xp, layer, inputs
@@ -89,7 +89,7 @@ class Network:
             heads, shift, class_figures = self._heads(chances, weights, knobs)
             experts = self._experts(chances, heads, shift)
 
-            # What each expert thinks of the classes that a row is now believed to have.
+            # Each expert's score for a row, averaged over the row's present probabilities.
             agreement = [(each * chances[:, None]).sum(-2) for each in (fixed, experts)]
             rows = layer(f"rows{turn}", xp.concatenate(agreement, 1).mT, HIDDEN)
             row_state = (rows + row_state + layer(f"tell_rows{turn}", state, HIDDEN)).clip(0)
@@ -138,7 +138,7 @@ class Network:
         total = mass.sum(-2, keepdims=True)
         mix, sums = mass / total, weighted @ points
 
-        # The source's class means hold the stream's in place, with or without the camera's offset.
+        # The stream's class means shrink to the source's, with or without the camera's offset.
         middle = mix.mT @ inputs.anchors
         apart, unmoved = inputs.anchors - middle, self._sigmoid(2 * knobs[..., :1])
         anchors = self._factor(knobs[..., 4:5] / 2) * apart + unmoved * (middle - inputs.mean)
@@ -160,7 +160,7 @@ class Network:
         bias = -directions @ centre.mT
         targets = weighted - mix * weights
         regression = targets @ inputs.projector
-        # Each row is scored by the regression that the other rows give.
+        # Each row gets its leave-one-out score.
         left_out = regression @ points.mT - self._leverage * targets
         heads = [
             self._head(directions / sizes**0.5, bias / sizes**0.5),
@@ -221,7 +221,7 @@ class Network:
         bias = bias - bias.mean(-2, keepdims=True)
         logits = gain * inputs.logits + weights @ inputs.points.mT + bias
 
-        # "Unknown" wins below a bar among the best logits, which rises towards doubted rows.
+        # "Unknown" wins if a row's best logit is under a threshold, which rises for doubted rows.
         best = xp.amax(logits, -2, keepdims=True)
         level = best.mean(-1, keepdims=True)
         scatter = (((best - level) ** 2).mean(-1, keepdims=True) + 1e-6) ** 0.5

@@ -1,4 +1,4 @@
-"""The plain method: the source model, on rows from which the camera's offset is taken off."""
+"""The simplest method: subtracts the camera's offset from the rows before the source model."""
 
 import numpy as np
 
@@ -13,8 +13,8 @@ DECISIVE = 0.04  # This gain in agreement with the nearest source rows earns the
 class OffsetRemoval:
     """Works for any number of classes, and shares the source model's weights.
 
-    A stream's mean moves with the camera, but also with the mix of classes. So it is taken off only
-    as far as the nearest source rows then agree more often with the source model.
+    A stream's mean moves with the camera, but also with the mix of classes. So it is subtracted
+    only as far as the nearest source rows then agree more often with the source model.
     """
 
     def fit(self, source: SourceModel, evidence: Evidence) -> Candidate:

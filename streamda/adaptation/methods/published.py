@@ -39,7 +39,7 @@ class PublishedAlignment:
         points = np.vstack([aligned, (evidence.rows[taught] - pca.mean) @ projection])
         length = float(np.sqrt(np.square(points).sum(1).mean())) + 1e-9
         labels = np.concatenate([source.sample_labels, evidence.labels[taught]])
-        # One plane a class, to stay affine. This C matches the paper's SVM of one plane a pair.
+        # One-vs-rest keeps the model affine. This C matches the paper's one-vs-one SVM.
         weights, bias = linear_map(LinearSVC(C=0.1, dual=False).fit(points / length, labels))
         weights = (projection @ weights / length).astype(np.float32)
         found = Affine(weights, (bias - pca.mean @ weights).astype(np.float32))

@@ -1,1 +1,1 @@
-"""Tells when a camera has changed, as opposed to what passes in front of it."""
+"""Detects a change in a camera itself, as opposed to what passes in front of it."""

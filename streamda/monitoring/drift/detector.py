@@ -1,4 +1,4 @@
-"""Tells when a camera has changed, as opposed to what passes in front of it."""
+"""The drift detector: tests for sudden and slow changes, and remembers known scenes."""
 
 from typing import NamedTuple
 
@@ -10,12 +10,12 @@ from streamda.model.source import SourceModel
 from streamda.monitoring.drift.history import CELL, CELLS, History, Level, sketch_of
 from streamda.monitoring.drift.significance import TINY, SignificanceTest
 
-SHORTEST_SCENE = 4  # cells. A test is made this often, and anything briefer is just passing by.
-LARGE_SIZE = 0.1  # weather stays under it, and another camera's view mostly reaches it
-SLOW_THRESHOLD = 40.0  # of the Page-Hinkley test, on distances that are 1 at the alarm line
-TESTS = 2 * CELLS  # whose distances from the start of the scene are kept
-KNOWN_SCENES = 16  # that are remembered
-SAME_SCENE = 1 / 3  # a known scene is at most this far off, as a share of the move
+SHORTEST_SCENE = 4  # in cells; a test runs this often, and a shorter change is ignored
+LARGE_SIZE = 0.1  # the size of a large change; weather stays below it, and most new views reach it
+SLOW_THRESHOLD = 40.0  # the Page-Hinkley threshold, for distances that are 1 at an alarm
+TESTS = 2 * CELLS  # the number of tests whose distances from the scene's start are kept
+KNOWN_SCENES = 16  # the number of scenes that are remembered
+SAME_SCENE = 1 / 3  # how far a scene may be from a known one, as a share of the change's size
 
 
 class Change(NamedTuple):
@@ -30,10 +30,10 @@ class DriftState(Struct):
     history: History
     score: float = 0.0  # near 0 on a stationary stream, and at least 1 with a `Change`
     mix_shift: float = 0.0  # the recent change in class mix, from 0 to 1, which raises no alarm
-    copies: float = 0.0  # the most of late
+    copies: float = 0.0  # the recent peak of `update`'s `copies`, which fades
     untested: int = 0  # cells since the last test
     anchor: Level | None = None  # the start of the scene
-    distances: Vector | None = None  # from the anchor at the latest tests, 1 at the alarm line
+    distances: Vector | None = None  # from the anchor at the latest tests; 1 is the alarm threshold
     scenes: tuple[Level, ...] = ()
 
 
@@ -59,7 +59,7 @@ class DriftDetector:
         state = self.state
         state.untested += (len(state.history.waiting_rows) + len(rows)) // CELL
         state.history = history = state.history.extended(rows, probabilities, self._sketch)
-        # What repeated a moment ago is still in the history.
+        # Earlier copies are still in the history, so their figure fades only as they leave it.
         state.copies = max(copies, state.copies * 0.5 ** (len(rows) / (CELLS * CELL)))
         if history.cells < 2 * (SHORTEST_SCENE + 1):  # a scene and a mixed cell on each side
             state.score = state.mix_shift = 0.0
@@ -92,13 +92,13 @@ class DriftDetector:
         return self._leave(before, after, test, "a sudden change")
 
     def _slow_drift(self, test: SignificanceTest, now: Level, periods: int) -> Change | None:
-        """Passing spells take a camera from where its scene began too, but do not keep it there."""
+        """Test whether the stream stays far from its scene's start, as passing weather does not."""
         state = self.state
         if state.history.cells < CELLS:
             return None
         state.anchor = anchor = state.anchor or state.history.level(0)
-        # By now all k objects in view have been replaced, which alone makes a size of 2/k, and
-        # by chance half as much again.
+        # By now all k objects in view may have been replaced. That alone gives a size of 2/k, or
+        # by chance 3/k, and `copies` is 1/k.
         beyond_usual = max(test.size(anchor, now) - 3 * state.copies, 0) / LARGE_SIZE
         distance = min(test.score(anchor, now), beyond_usual, 1)
         earlier = np.zeros(TESTS) if state.distances is None else state.distances
@@ -121,7 +121,7 @@ class DriftDetector:
         return Change(new, size >= LARGE_SIZE, size, rows_ago, reason)
 
     def _remember(self, level: Level, test: SignificanceTest, size: float) -> bool:
-        """Keep a scene if it is new: neither at a known one, nor between two as dusk is."""
+        """Keep a scene and return True, unless it is known or, like dusk, blends two known ones."""
         state = self.state
         if state.scenes:
             nearest = self._nearest_blend(level)
@@ -143,15 +143,15 @@ class DriftDetector:
         return Level(
             first.mean + share * (second.mean - first.mean),
             first.mix + share * (second.mix - first.mix),
-            round(1 / ((1 - share) ** 2 / first.cells + share**2 / second.cells)),  # as precise
+            round(1 / ((1 - share) ** 2 / first.cells + share**2 / second.cells)),  # its precision
         )
 
 
 def is_lasting(distances: Vector) -> bool:
     """Return whether a stream's latest distances from the start of its scene show a lasting rise.
 
-    river's Page-Hinkley test first gets as many zeros, which is the distance at the start. It has
-    no state that can be saved, so a new one reads the stored distances each time.
+    river's Page-Hinkley test first gets one zero for each distance, as a baseline. Its state
+    cannot be saved, so each call makes a new test and feeds it the stored distances.
     """
     from river.drift import PageHinkley  # takes a second to import, and most streams never need it
 

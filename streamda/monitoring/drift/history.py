@@ -1,4 +1,4 @@
-"""What drift detection remembers of a stream: sketched means of its recent cells of rows."""
+"""The drift detector's memory. It keeps the projected mean of each cell, a run of 16 rows."""
 
 from functools import lru_cache
 from typing import Self
@@ -11,7 +11,7 @@ from streamda.arrays import Matrix, Vector
 from streamda.model.scores import average
 from streamda.model.source import SourceModel
 
-SKETCH = 128  # coordinates kept of a row, whatever its width
+SKETCH = 128  # the number of coordinates that a row is projected to, whatever its width
 CELL = 16  # rows
 CELLS = 64
 
@@ -21,9 +21,9 @@ _AVERAGE = np.full(CELL, 1 / CELL, np.float32)
 class Sketch:
     """A projection that keeps lengths about the same, and a weight for each of its coordinates.
 
-    Up to a quarter of the coordinates are the class directions, as many are the source's leading
-    axes, and random directions stand for the rest. Weights turn down the directions in which source
-    rows vary much anyway.
+    Up to a quarter of the coordinates are the class directions, another quarter are the source's
+    leading axes, and the rest are random directions. The weights shrink the directions in which
+    the source's own rows vary most.
     """
 
     def __init__(self, source: SourceModel) -> None:
@@ -41,21 +41,21 @@ class Sketch:
         self.projection: Matrix = axes.astype(np.float32) * self.weights
         self.class_means: Matrix = source.class_means @ self.projection
         residuals = source.sample @ self.projection - self.class_means[source.sample_labels]
-        self.within = float(residuals.var(0).sum())  # the variance of a class
+        self.within = float(residuals.var(0).sum())  # the variance within classes
 
 
 sketch_of = lru_cache(maxsize=8)(Sketch)  # shared by all streams of a source model
 
 
 class Level(Struct, frozen=True):
-    """Where a stretch of a stream lay."""
+    """The mean and the class mix of a run of cells."""
 
     mean: Vector  # sketched
     mix: Vector  # each class's share
     cells: int
 
     def offset(self, sketch: Sketch) -> Vector:
-        """Return how far this stretch lay from where the source has the same classes."""
+        """Return the mean of these cells, less the source's mean at the same class mix."""
         return self.mean - self.mix @ sketch.class_means
 
 

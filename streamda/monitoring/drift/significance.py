@@ -1,4 +1,4 @@
-"""How far a stream has moved, against what chance and its classes explain.
+"""Tests whether a stream's mean has moved further than chance and its class mix explain.
 
 A change's size is the squared move of the mean, as a share of the stream's variance.
 """
@@ -12,36 +12,36 @@ from streamda.arrays import Matrix
 from streamda.model.scores import average
 from streamda.monitoring.drift.history import History, Level, Sketch
 
-RISK = 1e-6  # the tail of Student's t at which the alarm line is drawn
+RISK = 1e-6  # the tail probability of Student's t at the alarm threshold
 # When one class gives way wholly to another, the corrected mean may still move by this size, since
 # no class is quite where the source has it.
 CLASS_ERROR = 0.3
-# It may move further on a camera far from the source, where the source model sees only a part of
-# the swing: by this multiple of the camera's squared distance from the source.
+# On a camera far from the source, the source model sees only a part of such a change of class. The
+# mean may then move further, by this multiple of the camera's squared distance from the source.
 SHIFT_ERROR = 16.0
 MOST_CORRELATION = 0.95  # between cells, which is about 0.995 between rows
-# The test of novelty needs this many cells to learn how a camera wanders, and this many after them.
+# The cells that the test of novelty needs before a step, to learn the usual scatter, and after it.
 LEARNED_CELLS, NOVEL_CELLS = 24, 8
 RIDGE = 0.002  # a direction is novel if it holds much less than this share of the scatter
 TINY = 1e-20
 
 
 class SignificanceTest:
-    """Measures moves by the scatter of the cells around a trend.
+    """Measures a move of the mean against the scatter of the cells around a trend.
 
-    The trend has a `step` at the likeliest cell, or a change would pass for its own noise.
+    The trend has a `step` at the likeliest cell, or a change would inflate the estimate of noise.
     """
 
     def __init__(self, history: History, sketch: Sketch, copies: float) -> None:
         self._history, self._sketch = history, sketch
-        residuals = history.means - history.mixes @ sketch.class_means  # the classes taken out
+        residuals = history.means - history.mixes @ sketch.class_means  # less the class means
         self.step = _likeliest_step(residuals)
         self._scatter = self._around_trend(residuals)
         self._noise = Noise(self._scatter)
         between = self._around_trend(history.means) / sketch.weights
         self._variance = float(history.variances.sum() + np.vdot(between, between)) / history.cells
         # With k objects in view, `copies` is 1/k, and each one that is replaced moves the mean by
-        # two variances over k². All of them are allowed for, and two more by chance.
+        # two variances over k². The test allows for k replacements, and for two more by chance.
         self._turnover = 2 * sketch.within * (copies + 2 * copies**2)
 
     def _around_trend(self, cells: Matrix) -> Matrix:
@@ -53,7 +53,7 @@ class SignificanceTest:
 
         A Gaussian vector is rarely longer than its usual length plus a few standard deviations
         of its widest direction. The move's own direction stands in for that one, so a stream
-        must go further along a direction in which it wanders anyway.
+        must move further along a direction in which it often varies.
         """
         move = after.offset(self._sketch) - before.offset(self._sketch)
         squared = float(move @ move)
@@ -66,11 +66,11 @@ class SignificanceTest:
         return max(squared - chance, 0) / (line - chance)
 
     def novelty(self, before: Level, after: Level) -> float:
-        """Score the part of a move that lies in directions in which the camera has not wandered.
+        """Score the part of a move that lies in directions in which the camera has not varied.
 
         Weather and daylight move a real camera so far that `score` misses a swap for a similar
-        camera, but they keep to a few directions. The result is 1 at the alarm line, whose factors
-        put it just above everything that the drift benchmark's unchanged cameras reach.
+        camera, but they keep to a few directions. A result of 1 raises an alarm. The factors
+        put that threshold just above all scores of the drift benchmark's unchanged cameras.
         """
         move, scatter = after.offset(self._sketch) - before.offset(self._sketch), self._scatter
         total = float(np.vdot(scatter, scatter)) + TINY
@@ -86,8 +86,7 @@ class SignificanceTest:
 
     def _allowance(self, before: Level, after: Level, class_error: float) -> float:
         """Return the squared move that a change of class mix may cause despite the correction."""
-        # The distance from the source is the lesser of the two, or a camera that is knocked far
-        # away would excuse itself.
+        # The smaller offset counts, or a camera that is knocked far away would raise its threshold.
         shift = min(float(np.square(at.offset(self._sketch)).sum()) for at in (before, after))
         swing = self._history.mix_shift(before, after) ** 2
         # While both stretches hold all the classes evenly, no class can be new to the camera.
@@ -124,8 +123,8 @@ class Noise:
         count = len(scatter)
         total = float(np.vdot(scatter, scatter)) + TINY
         seen = float(np.vdot(scatter[1:], scatter[:-1])) / total
-        # Fitting the trend takes away some of the correlation and of the variance; in a short
-        # history, much of it. Both are put back.
+        # Fitting the trend biases the correlation and the variance downwards, most of all in a
+        # short history. Both are corrected for that.
         self._correlation = min(max(seen + (2 + 6 * seen) / count, 0), MOST_CORRELATION)
         self._variance = total / count / (1 - self._share(count / 2))
         squared = self._correlation**2

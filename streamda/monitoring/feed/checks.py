@@ -13,7 +13,7 @@ from streamda.monitoring.feed.still import SKETCH, StillState, check_still
 
 Feed = Literal["ok", "stuck", "blind", "foreign"]
 
-QUIET_ROWS = 256  # after so many, a row counts for 1/e in the share of rows that were still
+QUIET_ROWS = 256  # the time constant, in rows, of the moving average `quiet_share`
 _FOREIGN = "the vectors are far from the source's: "
 
 
@@ -23,7 +23,7 @@ class FeedState(Struct):
     repeats: RepeatsState
     still: StillState
     foreign: ForeignState
-    quiet_share: float = 0.0  # of recent rows, which came while the feed was still or stuck
+    quiet_share: float = 0.0  # the share of recent rows that came while the feed was still or stuck
 
 
 class FeedChecks:
@@ -64,7 +64,7 @@ class FeedChecks:
 
     @property
     def quiet(self) -> bool:
-        """Whether over a quarter of recent rows were `still`, which would mislead a fit to them."""
+        """Whether over a quarter of recent rows were `still`, too many to fit a model to."""
         return self.still or self.state.quiet_share > 1 / 4
 
     @property
@@ -91,7 +91,7 @@ class FeedChecks:
                 "has the picture frozen?"
             )
         if state.repeats.far:
-            return "foreign", _FOREIGN + "they are out of all range"
+            return "foreign", _FOREIGN + "their values are far too large"
         if state.still.blind:
             return "blind", (
                 "the camera is blind: every row shows the same thing, and nothing that the source "

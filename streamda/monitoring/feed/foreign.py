@@ -1,4 +1,4 @@
-"""Recognises vectors that were not made as the source's were."""
+"""Recognises vectors that come from another extractor or preprocessing than the source's."""
 
 from functools import lru_cache
 from math import sqrt
@@ -14,15 +14,15 @@ from streamda.model.source import SourceModel
 from streamda.monitoring.feed.repeats import WINDOW
 from streamda.monitoring.feed.still import MARGIN, SOURCE_ROWS
 
-LENGTH_FACTOR = 4.0  # beyond the source's longest row or shortest, a row is rescaled
+LENGTH_FACTOR = 4.0  # Rows this many times longer or shorter than all source rows were rescaled.
 CHANCE = 6.0  # Resemblance to the source is a sum of three z-scores, which chance keeps under this.
-KEPT_RESEMBLANCE = 1 / 3  # of the source's to itself, which a camera surely keeps
+KEPT_RESEMBLANCE = 1 / 3  # the share of the source's resemblance to itself that any camera keeps
 
 
 class ForeignState(Struct, frozen=True):
     rescaled: str | None  # what is wrong with the rows' lengths
     unrelated: bool  # whether their columns match the source's no better than chance
-    rows: Matrix  # of unit length, since the last that plainly resembled the source
+    rows: Matrix  # normalised rows since the last block that clearly resembled the source
 
 
 def check_foreign(
@@ -30,9 +30,9 @@ def check_foreign(
 ) -> ForeignState:
     """Compare a block with the source: the lengths of all its rows, and the usable ones' columns.
 
-    A camera shifts and bends the vectors, but which columns are high, which vary and which move
-    together is mostly the extractor's doing. A source with too little of such a pattern, as with
-    a few columns or independent ones, calls no feed unrelated.
+    A camera distorts the vectors, but the columns' means, variances and correlations depend mostly
+    on the extractor. If the source has too little of such a pattern, as with few columns or
+    independent ones, no feed is called unrelated.
     """
     own, raw = _pattern(source), source.restore_units(rows)
     if len(latest := np.flatnonzero(usable)[-WINDOW:]):
@@ -42,7 +42,7 @@ def check_foreign(
 
 def _compare_lengths(state: ForeignState, raw: Matrix, own: "_Lengths") -> str | None:
     lengths = np.sqrt(np.vecdot(raw, raw))
-    if _are_unit(lengths, 1e-3) and not own.are_unit:  # half precision rounds so far
+    if _are_unit(lengths, 1e-3) and not own.are_unit:  # the rounding error of float16
         return "they have unit length and the source's do not; is the sender normalising them?"
     length, limit = float(middle(lengths)), LENGTH_FACTOR * own.ratio
     limit /= MARGIN if state.rescaled else 1
@@ -81,7 +81,7 @@ def _agreement(ranks: Vector, values: Vector) -> float:
 
 
 def _ranks(values: Vector) -> Vector:
-    """Centred, and of unit length."""
+    """Return the values' ranks, centred and scaled to unit length."""
     count, ranks = len(values), np.empty(len(values))
     ranks[np.argsort(values)] = np.arange((1 - count) / 2, count / 2)
     return ranks / (sqrt((count**3 - count) / 12) + 1e-9)
@@ -98,12 +98,12 @@ class _Correlations(NamedTuple):
     def of(cls, rows: Matrix) -> "_Correlations":
         scaled = rows - average(rows)
         scaled /= np.sqrt(np.einsum("ij,ij->j", scaled, scaled)) + 1e-9
-        scaled -= average(scaled.T)[:, None]  # what all columns share survives a shuffle
+        scaled -= average(scaled.T)[:, None]  # What all columns share says nothing of their order.
         unsized = cls(scaled, np.einsum("ij,ij->j", scaled, scaled), 0.0)
         return unsized._replace(size=sqrt(unsized._off_diagonal_product(unsized)) + 1e-9)
 
     def overlap(self, other: "_Correlations") -> float:
-        """Return the overlap. Divided by the other's size, it is a z-score against shuffling."""
+        """Return the matrices' inner product. Over `other.size`, it is a permutation z-score."""
         width: int = self.rows.shape[1]
         return self._off_diagonal_product(other) / self.size * width / sqrt(2)
 
@@ -116,8 +116,8 @@ class _Lengths(NamedTuple):
     least: float
     typical: float
     most: float
-    ratio: float  # of a long row to a short one; where it is large, cameras differ too
-    are_unit: bool  # so nearly that normalising changes next to nothing
+    ratio: float  # of a long row's length to a short one's; if it is large, cameras differ too
+    are_unit: bool  # whether the lengths are so near 1 that normalising changes little
 
     @classmethod
     def of(cls, rows: Matrix) -> "_Lengths":
@@ -128,13 +128,13 @@ class _Lengths(NamedTuple):
 
 
 class _Pattern(NamedTuple):
-    """What the source's raw rows are like."""
+    """Statistics of the source's raw rows."""
 
     lengths: _Lengths
-    means: Vector  # these two as ranks
+    means: Vector  # the columns' means as ranks, and likewise their spreads
     spreads: Vector
     correlations: _Correlations
-    # What held-out source rows score, were they all of one class.
+    # The scores that held-out source rows would get if they were all of one class.
     agreement: float
     overlap: float
 

@@ -1,4 +1,4 @@
-"""Keeps repeated and wild rows away from everything that learns."""
+"""Finds repeated rows and extreme outliers ("wild" rows), so that nothing learns from them."""
 
 from functools import cache
 
@@ -8,17 +8,17 @@ from msgspec import Struct
 from streamda.arrays import Mask, Matrix
 from streamda.model.scores import middle
 
-WINDOW = 64  # Each check looks at so many of the latest rows: a frame's objects come in a cycle.
+WINDOW = 64  # the number of latest rows that a check sees, since a frame's objects come in a cycle
 REPEAT_DISTANCE = 1e-3  # in standard deviations, for an extractor that is not bit-exact
-WILD_DISTANCE = 6.0  # times the typical distance from the middle of the row's block
-FARTHEST = 1e4  # from the source; the squares of anything nearer can be summed safely
+WILD_DISTANCE = 6.0  # in multiples of the typical distance from the median of the row's block
+FARTHEST = 1e4  # the largest distance from the source at which squares can be summed safely
 SIGNATURE = 8  # random directions, along which a row is compared with earlier ones
 
 
 class RepeatsState(Struct, frozen=True):
     signatures: Matrix  # of the latest rows
     repeats: int = 0  # rows since the last one that was new
-    far: bool = False  # whether most of the last block was out of all range
+    far: bool = False  # whether most of the last block was beyond FARTHEST
 
     @property
     def stuck(self) -> bool:
@@ -55,7 +55,7 @@ def check_repeats(state: RepeatsState, rows: Matrix) -> tuple[RepeatsState, Mask
 def _are_new(points: Matrix, count: int, limit: float) -> Mask:
     """Return which of the last points have no earlier one within this squared distance.
 
-    Only those that lie close to another along the first axis can have one, and few do.
+    Only points that are close along the first axis are compared in full, which saves most pairs.
     """
     order = points[:, 0].argsort()
     close = np.square(points[order[1:], 0] - points[order[:-1], 0]) < limit

@@ -11,13 +11,13 @@ from streamda.arrays import Matrix
 from streamda.model.source import SourceModel
 from streamda.monitoring.feed.repeats import WINDOW, directions, squared_distances
 
-SOURCE_ROWS = 512  # that stand for the source when a stream is compared with it
-COPY_DISTANCE = 0.2  # of the squared distance within a class; nearer is the same object
-# A feed must clear a line by this factor to recover, or it would flap. A picture must clear it
-# likewise to be called blind on its distance from the source alone.
+SOURCE_ROWS = 512  # the number of source rows that a stream is compared with
+COPY_DISTANCE = 0.2  # Rows nearer than this share of a class's squared distances show one object.
+# Hysteresis: a feed must pass a threshold by this factor to recover. A picture needs the same
+# margin to be called blind on its distance from the source alone.
 MARGIN = 1.3
-SKETCH = 32  # random directions keep a squared distance to within a quarter
-STILL = 0.45  # of pairs of rows are alike: two pictures always make a half, and three seldom do
+SKETCH = 32  # the number of random directions; they keep squared distances to about 25%
+STILL = 0.45  # a still feed's share of near-equal pairs; two pictures give 1/2, three about 1/3
 
 
 class StillState(Struct, frozen=True):
@@ -32,8 +32,8 @@ def check_still(state: StillState, rows: Matrix, source: SourceModel) -> StillSt
     """Compare the distances among a stream's latest rows with those among the source's.
 
     A stream is `still` while one or two pictures make up its rows, apart from noise. That is no
-    fault: a door stays shut for hours. A source whose own rows come very close, as those of a
-    sensor at rest do, allows its streams the same.
+    fault: a door stays shut for hours. If the source's own rows lie very close together, as those
+    of a sensor at rest do, a stream's rows must lie closer still.
     """
     own, rows = _distances(source), rows[-WINDOW:]
     sketches = np.concatenate([state.sketches, _sketch(rows)])[-WINDOW:].copy()
@@ -42,7 +42,7 @@ def check_still(state: StillState, rows: Matrix, source: SourceModel) -> StillSt
     apart = squared_distances(sketches, sketches) / SKETCH
     np.fill_diagonal(apart, np.inf)
     copies = np.count_nonzero(apart < COPY_DISTANCE * own.within) / apart.size
-    # Twice the distance of a copy, since an extractor makes much of the noise in a dark picture.
+    # Twice the distance of a copy, since an extractor amplifies the noise in a dark picture.
     noise = 2 * min(COPY_DISTANCE * own.tightest, own.closest)
     noise *= MARGIN if state.still else 1
     alike = np.count_nonzero(apart < noise) / apart.size
@@ -55,8 +55,8 @@ def check_still(state: StillState, rows: Matrix, source: SourceModel) -> StillSt
 def _is_blind(state: StillState, rows: Matrix, noise: float, source: SourceModel) -> bool:
     """Return whether these rows show a featureless picture, or one unlike all that are known.
 
-    A healthy camera can be as far from the source as a black frame is. So one whose rows have never
-    varied is blind only if its picture is farther from every source row than two of those are.
+    A healthy camera can be as far from the source as a black frame is. So a camera whose rows have
+    never varied is blind only if it is farther from all source rows than they are from each other.
     """
     own = _distances(source)
     picture, slack = np.median(rows, axis=0, keepdims=True), MARGIN if state.blind else 1
@@ -79,11 +79,11 @@ def _sketch(rows: Matrix) -> Matrix:
 class _Distances(NamedTuple):
     """Squared distances between source rows."""
 
-    closest: float  # a tenth of them have a look-alike so near, among a stream's window of others
+    closest: float  # the 10% quantile of a row's distance to the nearest of `WINDOW` others
     within: float  # a typical pair of one class
     tightest: float  # the same, in the class whose rows are most alike
     typical: float  # a typical pair
-    far: float  # a nearest row so far off is more of a stranger than a look-alike
+    far: float  # A row whose nearest neighbour is farther than this is an outlier.
     flattest: float  # the least variance among the raw values of one row
 
 
