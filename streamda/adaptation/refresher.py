@@ -191,7 +191,7 @@ class Refresher:
             state.promoted = state.promoted if verdict.passes else None
             reason += f"; {words.of_tuned(verdict)}"
         if self._is_open and served:
-            reason += '; the threshold for "unknown" is fitted to this camera'
+            reason += '; the threshold for "unknown" is this camera\'s own'
         self._expect(evidence, served)
         return Outcome("refresh", reason, served)
 

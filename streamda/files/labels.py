@@ -81,20 +81,17 @@ def read_labels_file(path: Path, rows: int) -> list[Label]:
 
 def _header_line(lines: list[str], rows: int) -> int:
     """Return the number of the line that is the header of a file of labels, or 0."""
+    for number, line in reversed(list(enumerate(lines[:_TITLE_LINES], 1))):
+        # Past the first line, only the plainest word is a header: `target` may be a class.
+        usual = LABELS[0] if number > 1 else set().union(*LABELS)
+        if usual & set(map(squeeze, _SEPARATOR.split(line))) and lines.count(line) == 1:
+            return number
+    # Any other word is a header if only numbers follow it, and those suffice for all rows.
     cells = [line.strip(' ",;\t') for line in lines]
     numbers = {n for n, cell in enumerate(cells, 1) if is_numeral(cell) and "," not in cell}
     words = {n for n, cell in enumerate(cells, 1) if fold(cell) not in _ABSENT} - numbers
-    # Any word above nothing but numbers is a header, if the file has too many lines with it.
-    last_word = max(words, default=0)
-    heads_numbers = last_word < min(numbers, default=0) and any(cells[rows:])
-    header = 0
-    for number, line in enumerate(lines[:_TITLE_LINES], 1):
-        # Past the first line, only the plainest word is a header: `target` may be a class.
-        usual = LABELS[0] if number > 1 else set().union(*LABELS)
-        is_usual = not usual.isdisjoint(map(squeeze, _SEPARATOR.split(line)))
-        if (is_usual or (heads_numbers and number == last_word)) and lines.count(line) == 1:
-            header = number
-    return header
+    last = max(words, default=0)
+    return last if numbers and last < min(numbers) and max(numbers) >= last + rows else 0
 
 
 def _has_columns(lines: list[str], header: int) -> bool:

@@ -78,8 +78,9 @@ def test_any_word_above_numbers_is_a_header_if_it_is_a_line_too_many(tmp_path, t
     file = tmp_path / "gate.labels.csv"
     file.write_text("".join(f"{cell}{end}\n" for cell in [*top, 7, "", 3, 7]))
     assert read_recording(tmp_path / "gate.npy").labels == [7, None, 3, 7]
-    file.write_text("".join(f"{cell}{end}\n" for cell in ["blank", 7, 3, 7]))
-    assert read_recording(tmp_path / "gate.npy").labels == ["blank", "7", "3", "7"]
+    for header in [], ["label"]:
+        file.write_text("".join(f"{cell}{end}\n" for cell in [*header, "blank", 7, 3, 7, ""]))
+        assert read_recording(tmp_path / "gate.npy").labels == ["blank", "7", "3", "7"]
 
 
 def test_numbers_beside_paths_in_a_labels_file_need_no_header(tmp_path):
