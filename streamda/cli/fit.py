@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 from streamda.adaptation.settings import Setting
-from streamda.cli.options import argument, embedding, option, output_option, reading, refuse_unused
+from streamda.cli.options import argument, embedding, note_unused, option, output_option, reading
 from streamda.cli.views.output import TERMINAL, console, headed
 from streamda.files.outputs import check_outputs
 from streamda.files.recording import Recording, Source, join
@@ -65,9 +65,9 @@ def fit(
     if train and not can_train:
         raise ValueError("--train needs pictures alone, without --classifier and --extractor")
     if not train:
-        refuse_unused("training a backbone, and none is trained here", seed=seed, dask=dask)
+        note_unused("training a backbone, and none is trained here", seed=seed, dask=dask)
     if not cameras:
-        refuse_unused("training on --unlabelled pictures", setting=setting != "closed")
+        note_unused("training on --unlabelled pictures", setting=setting != "closed")
     trainer = _start_trainer(files, options, seed, dask, setting) if train else None
 
     frozen = trainer.frozen if trainer else None

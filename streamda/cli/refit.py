@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Annotated
 
-from streamda.cli.options import argument, connecting, embedding, option, output_option
+from streamda.cli.options import argument, connecting, embedding, note_unused, option, output_option
 from streamda.cli.rollout import rollout
 from streamda.cli.views.output import TERMINAL, say
 from streamda.files.outputs import check_outputs
@@ -34,11 +34,10 @@ def refit(
     from streamda.fleet.refit import FleetSample
 
     check_outputs({"source model": output})
-    if (folders or backbone or seed or setting != "closed") and not pictures:
-        raise ValueError(
-            "FOLDER, --backbone, --seed and --setting are for training a backbone, which also "
-            "needs the cameras' crops; add --pictures DIR"
-        )
+    if not pictures:
+        if folders or backbone:
+            raise ValueError("training a backbone also needs the crops; add --pictures DIR")
+        note_unused("training with --pictures", seed=seed, setting=setting != "closed")
     fleet = FleetSample(client, source, TERMINAL)
     written = output.stat().st_mtime if output.exists() else -1
     if new_labels and (given := fleet.labels_since(written)) < new_labels:

@@ -50,6 +50,13 @@ def test_an_ignore_that_matches_no_column_is_pointed_out(streamda, frame):
     assert "--ignore f9 matches none" in out
 
 
+def test_options_for_pictures_are_pointed_out_and_do_not_stop_a_fit_on_vectors(streamda, frame):
+    frame.to_csv("source.csv")
+    unused = {"--seed": 3, "--dask": "tcp://127.0.0.1:1", "--setting": "open", "--size": 64}
+    status, _, err = streamda("fit", "source.csv", "-o", "model", *sum(unused.items(), ()))
+    assert status == 0 and all(f"{flag} has no effect" in err for flag in unused)
+
+
 def test_a_class_of_one_row_is_pointed_out(streamda, frame):
     frame.loc[0, "label"] = "cra"
     frame.to_csv("source.csv")
@@ -66,11 +73,6 @@ def test_a_class_of_one_row_is_pointed_out(streamda, frame):
         ("source.csv -o other.csv", "is not a source model"),
         ("source.csv -o nowhere/model", "no folder"),
         ("source.csv -o model --groups site", "--groups site is not one of"),
-        ("source.csv -o model --seed 3", "--seed applies only to training a backbone"),
-        ("source.csv -o model --dask tcp://127.0.0.1:1", "--dask applies only to training"),
-        ("source.csv -o model --setting open", "--setting applies only to training"),
-        ("source.csv -o model --size 64", "--size applies only to pictures"),
-        ("source.csv -o model --backbone builtin --rate 2", "--rate applies only to video"),
         ("absent.csv -o model", "absent.csv"),
     ],
 )

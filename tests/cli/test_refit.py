@@ -13,7 +13,7 @@ def test_two_daemons_cameras_teach_a_model_that_rolls_out(streamda, model, model
         endpoints, twins = [one.endpoint, other.endpoint], []
         to = "--to", ",".join(endpoints), "--timeout", 60
         assert "no camera to learn from" in streamda("refit", "-o", "new.sda", *to).err
-        assert "add --pictures DIR" in streamda("refit", "-o", "new.sda", "--seed", 1, *to).err
+        assert "--seed has no effect" in streamda("refit", "-o", "new.sda", "--seed", 1, *to).err
         assert "--source: source" in streamda("refit", "-o", "new.sda", "--source", "x", *to).err
         for number in range(4):
             rows, labels = (each[200 * number :][:200] for each in shifted)

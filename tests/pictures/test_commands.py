@@ -135,7 +135,7 @@ def test_class_folders_may_be_named_by_fractions(streamda, photos, backbone_path
     assert [(x["labelled_rows"], x["adapted_accuracy"]) for x in streams] == [(60, 1), (1, 1)]
 
 
-def test_an_option_that_no_input_can_use_is_refused(streamda, fitted, backbone_path):
+def test_an_option_that_no_input_can_use_is_pointed_out(streamda, fitted, backbone_path):
     streamda("embed", "photos", "--model", fitted, "-o", "photos.npz")
     for command, unused in [
         (f"fit photos --backbone {backbone_path} -o new.sda", "--groups camera"),
@@ -146,7 +146,7 @@ def test_an_option_that_no_input_can_use_is_refused(streamda, fitted, backbone_p
         ("replay model.sda photos.npz", "--regions cameras.toml"),
     ]:
         outcome = streamda(*command.split(), *unused.split())
-        assert outcome.status == 1 and f"{unused.split()[0]} applies only to" in outcome.err
+        assert outcome.status == 0 and f"{unused.split()[0]} has no effect" in outcome.err
 
 
 def test_a_folder_that_may_not_be_read_is_named(streamda, photos, backbone_path, monkeypatch):

@@ -8,6 +8,8 @@ from typing import Any, NamedTuple, get_args
 
 import typer
 
+from streamda.cli.views.output import errors, say
+
 
 def argument(metavar: str, help: str) -> Any:
     return typer.Argument(metavar=metavar, help=help)
@@ -23,10 +25,10 @@ def output_option(metavar: str, help: str) -> Any:
     return typer.Option("--output", "-o", metavar=metavar, help=help)
 
 
-def refuse_unused(purpose: str, **given: object) -> None:
-    """Raise if one of these options was given, since the command would otherwise ignore it."""
+def note_unused(purpose: str, **given: object) -> None:
+    """Say which of these options were given in vain. A script may pass them to every input."""
     for name in filter(given.get, given):
-        raise ValueError(f"--{name.replace('_', '-')} applies only to {purpose}; leave it out")
+        say(f"--{name.replace('_', '-')} has no effect: it applies only to {purpose}.", to=errors)
 
 
 class Group(NamedTuple):

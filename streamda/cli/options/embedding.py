@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 from streamda.adaptation.settings import Setting
-from streamda.cli.options import Group, option, refuse_unused
+from streamda.cli.options import Group, note_unused, option
 from streamda.cli.views.output import counting
 from streamda.files.formats import DELIMITED
 from streamda.files.reader import Layout, read_recording
@@ -58,22 +58,22 @@ Options = Annotated[Embedding, Group(Embedding)]
 
 
 def check_options(paths: Sequence[Path], layout: Layout, options: Embedding) -> None:
-    """Refuse an input that is missing, and an option that applies to none of the inputs."""
+    """Refuse a missing input, and point out an option that applies to none of the inputs."""
     for path in paths:
         path.stat()  # A misspelt last name should not cost the whole run.
     pictures = list(filter(needs_a_backbone, paths))
     if len(pictures) == len(paths):
-        refuse_unused("feature files", features=layout.features, ignore=layout.ignore)
-        refuse_unused("feature files", decimal=layout.decimal)
-        refuse_unused("feature files (each folder of pictures is a camera)", groups=layout.groups)
+        note_unused("feature files", features=layout.features, ignore=layout.ignore)
+        note_unused("feature files", decimal=layout.decimal)
+        note_unused("feature files (each folder of pictures is a camera)", groups=layout.groups)
     if not any(path.suffix.lower() in DELIMITED for path in paths):
-        refuse_unused("text tables", header=layout.header, no_header=layout.header is False)
+        note_unused("text tables", header=layout.header, no_header=layout.header is False)
     if not (pictures or options.backbone):  # With vectors, a backbone names their extractor.
-        refuse_unused("pictures and video", **vars(options))
-    if not pictures:
-        refuse_unused("pictures and video", regions=options.regions)
-    if options.rate and not any(map(_holds_video, pictures)):
-        refuse_unused("video", rate=options.rate)
+        note_unused("pictures and video", **vars(options))
+    elif not pictures:
+        note_unused("pictures and video", regions=options.regions, rate=options.rate)
+    elif options.rate and not any(map(_holds_video, pictures)):
+        note_unused("video", rate=options.rate)
 
 
 def _holds_video(path: Path) -> bool:
