@@ -14,9 +14,9 @@ from typing import Any
 from msgspec import Struct
 from msgspec.structs import astuple, replace
 
-Z = 1.645  # A normal estimate lies within so many standard errors 90% of the time.
-DATED = 1 / 8  # A sample is dated once so many more answers have changed, as a share of its own.
-ODDS = 10  # A loss must explain the labels so many times better than chance does.
+Z = 1.645  # A normal estimate lies within this many standard errors 90% of the time.
+DATED = 1 / 8  # A sample is dated once this many more answers have changed, as a share of its own.
+ODDS = 10  # A loss must explain the labels this many times better than chance does.
 # Under a loss, a label that tells the models apart sides with the source model at such a rate.
 _LOSS_RATES = 0.55, 0.65, 0.75, 0.85, 0.95
 
@@ -102,7 +102,7 @@ def in_points(figures: Mapping[str, Any], unit: str = " points") -> str:
 
 
 def shows_loss(worse: int, better: int, attempt: int) -> bool:
-    """Return whether so many labels for the source model, and for the served one, prove a loss.
+    """Return whether the counts of labels that side with each model prove a loss.
 
     The test is repeated after every label, so a 90% interval would often lie below zero by chance.
     A likelihood ratio does not: without a loss, it ever reaches x with a chance of at most 1/x.

@@ -9,7 +9,7 @@ from streamda.adaptation.status import Decision, DecisionKind
 from streamda.arrays import Vector
 from streamda.model.predictor import Kind, Network, Predictor
 
-EARLIER_VERSIONS = 2  # A rollback can reach so many.
+EARLIER_VERSIONS = 2  # A rollback can go back this many versions.
 DECISIONS = 32
 
 

@@ -14,7 +14,7 @@ from streamda.arrays import Mask, Matrix
 from streamda.pictures.regions import Box
 
 GRID, SAMPLES = 8, 32  # cells along a region's side, and pixels that are read in each cell
-NOISE_FACTOR = 7.5  # A cell has changed if it differs by so many times the typical cell's noise,
+NOISE_FACTOR = 7.5  # A cell has changed if it differs by this many times the typical cell's noise,
 LEAST, MOST = 5, 16  # kept within these grey levels.
 LATER_LOOKS = (3, 10)  # frames after a change
 

@@ -26,8 +26,8 @@ from streamda.wire.messages import Refusal
 LONGEST_SIDE = 640
 WAITING_FRAMES = 32  # for a slow disk, after which crops are dropped
 LEFT_BY_A_SWEEP = 0.9  # A full share is cut down to this part of its size.
-THUMBNAIL, REMEMBERED = (8, 8), 256  # A crop is compared with so many of its region's thumbnails.
-COPY_LEVELS = 12  # If no pixel of one differs by so many grey levels, the crop is a copy.
+THUMBNAIL, REMEMBERED = (8, 8), 256  # A crop is compared with this many of its region's thumbnails.
+COPY_LEVELS = 12  # If no pixel of one differs by this many grey levels, the crop is a copy.
 COPIES = 128  # that are written before the daemon is asked which of them it still needs
 BLOCK = 4096  # A file takes up whole blocks of the disk.
 QUIET_SECONDS = 60  # between two warnings

@@ -24,7 +24,7 @@ BUMP, SWAY = 0.025, 0.04  # shares of the side of a square as large as the frame
 STEP = 0.005  # of the frame's width: motions that are closer count as the same
 SIGHTINGS = 4  # frames that must show the same new motion, so that a shake passes
 EVERY_FRAMES, QUIET_SECONDS = 3, 30  # between two looks, while the picture changes or does not
-REFERENCE_SECONDS, REFERENCES = 60, 6  # A frame is compared so often with so many references,
+REFERENCE_SECONDS, REFERENCES = 60, 6  # A frame is compared this often with this many references,
 CLEAR_SUPPORT = 0.6  # and becomes one if it matches none so well.
 SHOWN_SIDE = 1280  # of the pictures before and after
 

@@ -6,8 +6,8 @@ from streamda.inputs import Label
 from streamda.pictures.cameras_file import StateSettings
 
 UNSURE = "unsure"
-DOUBT_FACTOR = 2  # A state that no answer supports for so many times `hold` becomes unsure.
-AGAINST_FACTOR = 3  # A vote against a change counts so many times as much as one for it.
+DOUBT_FACTOR = 2  # A state that no answer supports for this many times `hold` becomes unsure.
+AGAINST_FACTOR = 3  # A vote against a change counts this many times as much as one for it.
 LONG_GAP_SECONDS = 5  # After such a gap, the next frame may be as long in coming, so one decides.
 JITTER = 0.9  # Frames that are meant to be a second apart may come a little sooner.
 

@@ -91,7 +91,7 @@ class Settings(BaseSettings):
     gamma: float = _adaptation(AdapterSettings.gamma, "X", "The eigengap rule's error bound.")
     delta: float = _adaptation(AdapterSettings.delta, "P", "The chance that this bound fails.")
     half_life: float = _adaptation(
-        AdapterSettings.half_life, "ROWS", "Halve a row's weight so often."
+        AdapterSettings.half_life, "ROWS", "A row counts half after this many more."
     )
     sampling: bool = _adaptation(True, "", "Let a settled stream learn from a sample of its rows.")
 

@@ -17,7 +17,7 @@ from streamda.model.source import SourceModel
 Optics = Callable[[Matrix], Matrix]  # from images to images, each 8 x 8 and from 0 to 1
 
 SENSOR_NOISE = 0.05  # Every camera has it, the source's too.
-BATCH, TICK_SECONDS = 8, 0.05  # Each camera sends so many rows so often.
+BATCH, TICK_SECONDS = 8, 0.05  # Each camera sends this many rows this often.
 WINDOW = 500  # rows over which accuracy is taken
 
 

@@ -9,8 +9,8 @@ from sklearn.metrics import euclidean_distances
 from streamda.arrays import Indices, Mask, Matrix, Vector
 
 GROUP_SIZE = 24  # The most pictures that a person can check at a glance.
-GROUPS, CARDS = 4, 2  # So many groups and single crops are asked about at once.
-NEW_GROUPS = 2  # At most so many groups are of new looks, or a dark night would fill them all.
+GROUPS, CARDS = 4, 2  # This many groups and single crops are asked about at once.
+NEW_GROUPS = 2  # At most this many groups are of new looks, or a dark night would fill them all.
 SPREAD, NEIGHBOURS = 1.4, 3  # A group's radius is 1.4 times that of its centre's 3 neighbours.
 FEW_CROPS = 4  # With so few crops, only half of a camera's mean is taken out.
 RIDGE, LEAST_DOUBT = 0.1, 0.02

@@ -25,8 +25,8 @@ from streamda.project.folder import Project
 from streamda.project.grouping import halves, questions
 from streamda.project.labels import Labels, crop_file
 
-WAITING_CROPS, NAMED_CROPS = 1000, 500  # At most so many are compared at once.
-HOURS = 48  # At most so many of a camera's hourly folders are listed.
+WAITING_CROPS, NAMED_CROPS = 1000, 500  # At most this many are compared at once.
+HOURS = 48  # At most this many of a camera's hourly folders are listed.
 
 
 class Group(Struct):

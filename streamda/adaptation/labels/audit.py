@@ -111,7 +111,7 @@ class Audit:
         return self.latest.changed - before
 
     def draw(self, count: int, number: int, reachable: Callable[[KeptRow], bool]) -> None:
-        """Put drawn rows in the record until so many wait for a label, or none are left.
+        """Put drawn rows in the record until `count` wait for a label, or none are left.
 
         A row that is not `reachable` has lost its ref, and with it its picture, to a later row.
         It counts as skipped. `number` is that of the fleet's audit, or 0 to keep the last one.

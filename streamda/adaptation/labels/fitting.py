@@ -14,7 +14,7 @@ from streamda.model.affine import Affine
 from streamda.model.predictor import softmax
 from streamda.model.source import SourceModel
 
-METHOD_FOLDS = 3  # The method is fitted so many more times, each without some of the labels.
+METHOD_FOLDS = 3  # The method is fitted this many more times, each without some of the labels.
 VARIANCES = (0, 2, 10, 50)  # A correction is tried with each of these prior variances.
 FACTORS = (0.5, 1, 2, 4)  # The logits are tried at each of these scales.
 MISTAKEN = (0.05, 0.2, 0.4, 0.7)  # These shares of the labels may be random.
@@ -23,7 +23,7 @@ MISTAKEN = (0.05, 0.2, 0.4, 0.7)  # These shares of the labels may be random.
 # may move on to such classes. The price has a limit, since a camera may really differ that much.
 FORGETTING_PRICE, HIGHEST_PRICE = 250.0, 22.0
 SOURCE_ROWS, BLUR = 384, 0.4
-PRIOR = 3.0  # The method's fit gains so many nats, and a start from the source model loses them.
+PRIOR = 3.0  # The method's fit gains this many nats, and a start from the source model loses them.
 STEPS = 30
 BIAS = 0.05  # The bias's share of the prior variance. More would favour the labelled classes.
 DOUBTED = 0.005  # A label counts half if the fit gives it this probability.

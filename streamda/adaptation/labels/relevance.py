@@ -10,7 +10,7 @@ from streamda.adaptation.memory.memory import Memory
 from streamda.adaptation.memory.rows import bounded
 from streamda.arrays import Indices, Mask, Matrix, Vector
 
-TRIED, USED = 1024, 256  # Of older labels, so many are tested against the scene, and fitted.
+TRIED, USED = 1024, 256  # Of older labels, this many are tested against the scene, and fitted.
 FEWEST_ROWS = 16  # Any row fits a scene with fewer rows than this.
 COMPARED_ROWS = 256
 NEAR = 0.1  # This share of the compared rows are a row's neighbours. Its near-copies are fewer.

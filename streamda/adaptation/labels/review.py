@@ -15,8 +15,8 @@ from streamda.model.predictor import Predictor
 from streamda.model.scores import unit
 from streamda.records.entries import KeptRow, Origin
 
-KNOWN_ROWS = 384  # Look-alikes of so many of the newest labels and offers are worth less.
-RANDOM_EVERY = 5  # One offer in so many is drawn at random, to measure the accuracy.
+KNOWN_ROWS = 384  # Look-alikes of this many of the newest labels and offers are worth less.
+RANDOM_EVERY = 5  # One offer in this many is drawn at random, to measure the accuracy.
 NOISE = 0.15  # A label has this variance, where the prior has 1.
 
 
@@ -75,7 +75,7 @@ def _free(rows: Rows, store: LabelStore, refs: Refs) -> Mask:
 def _in_turn(
     chosen: Iterator[tuple[int, float]], drawn: Iterator[int], before: int
 ) -> Iterator[tuple[int, Origin, float]]:
-    """Put a drawn row among the chosen ones at every so many offers, `before` included.
+    """Put a drawn row among the chosen ones once in RANDOM_EVERY offers, `before` included.
 
     It gets the worth of the next chosen row, so that a review of the fleet keeps the proportion.
     """

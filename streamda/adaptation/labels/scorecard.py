@@ -13,8 +13,8 @@ from streamda.model.predictor import Predictor
 from streamda.model.scores import Answers
 from streamda.records.entries import KeptRow
 
-LABELLED_ROWS = 256  # The accuracies rest on so many of the latest labels.
-AGREEMENT_ROWS = 128  # The agreement rests on about so many of the latest rows.
+LABELLED_ROWS = 256  # The accuracies rest on this many of the latest labels.
+AGREEMENT_ROWS = 128  # The agreement rests on about this many of the latest rows.
 TAIL = 0.05  # The accuracy lies beyond one end of its interval with this chance.
 LEAN = 0.1  # A mean rank this far from a half, beyond chance, shows a biased choice of rows.
 

@@ -19,9 +19,9 @@ from streamda.records.entries import Embedding, KeptRow, Origin, VectorKind
 from streamda.records.record import Record
 
 MOST_TOLD = 4096  # A stream refuses more labels in use from `label` and `teach`.
-MOST_SENT = 512  # It keeps so many labels that came with traffic,
-MOST_UNANSWERED = 256  # so many rows without a label that can still take one,
-MOST_WITHDRAWALS = 65_536  # and so many withdrawn labels without their rows.
+MOST_SENT = 512  # It keeps this many labels that came with traffic,
+MOST_UNANSWERED = 256  # this many rows without a label that can still take one,
+MOST_WITHDRAWALS = 65_536  # and this many withdrawn labels without their rows.
 SAME_ROW = 1e-3  # A standardised row that comes back from an export differs by far less.
 ROUNDED_ROW = 0.1  # The memory's copy of a row differs by far less.
 

@@ -28,7 +28,7 @@ from streamda.wire.messages import Message, Refusal, as_refusal, encode
 MAX_BODY_BYTES = messages.MAX_PAYLOAD_BYTES + messages.MAX_HEADER_BYTES
 # A larger request reaches the server in parts, between which it answers its other cameras.
 PART_ROWS, PART_BYTES = 512, 256 << 10
-# After its first parts, a huge request pauses so many times as long as each part took.
+# After its first parts, a huge request pauses this many times as long as each part took.
 QUICK_PARTS, PAUSE_FACTOR = 4, 3
 HUNG_SECONDS = 60
 JSON_LENGTH = "Inference-Header-Content-Length"

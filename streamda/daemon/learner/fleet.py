@@ -17,7 +17,7 @@ from streamda.daemon.settings import Settings
 from streamda.daemon.storage.shelf import Shelf
 from streamda.daemon.storage.store import Store
 
-LARGE_FLEET = 2500  # From so many streams on, their remembered rows are kept on the shelf.
+LARGE_FLEET = 2500  # From this many streams on, their remembered rows are kept on the shelf.
 
 
 class Fleet:

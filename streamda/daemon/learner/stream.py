@@ -30,7 +30,7 @@ from streamda.wire.cameras import VALID_SECONDS, CameraReport
 from streamda.wire.messages import Refusal
 
 DISPOSABLE_ROWS = 64  # A stream that has learned more is worth keeping, even if never aligned.
-# All streams share so many bytes for their held rows, since their blocks may fill in step. A stream
+# All streams share HELD_BYTES for their held rows, since their blocks may fill in step. A stream
 # that has used up its share gives the rows to its adapter, which packs them.
 HELD_BYTES, FEWEST_HELD_ROWS = 256 << 20, 32
 
