@@ -103,10 +103,13 @@ class Client:
             for (request, _), tried in zip(packed, earlier, strict=True):
                 request.seq, request.first_row = tried.seq, tried.first_row
         try:
-            return unpack([self._daemons.ask(message) for message in packed])
+            replies = [self._daemons.ask(message) for message in packed]
         except TimeoutError:
             self._timed_out[stream] = digest_of(packed), [each.request for each in packed]
             raise
+        if probabilities and not all("classes" in reply.header for reply in replies):
+            raise ValueError(f"the daemon gave no probabilities, because it {reports.TOO_OLD}")
+        return unpack(replies)
 
     def predict_with(self, fingerprint: str | None, stream: str, rows: Any) -> records.Prediction:
         """Classify rows without learning, with an earlier source model or (None) the present."""
@@ -159,10 +162,10 @@ class Client:
         return reports.merged({at: reply.header for at, reply in holders.items()}, missed)
 
     def complete_status(self, stream: str | None = None) -> dict[str, Any]:
-        """Return the status, or raise TimeoutError if any daemon is missing from it."""
+        """Return the status, or raise if any daemon is missing from it or is too old."""
         for endpoint, reason in (report := self.status(stream))["unreachable"].items():
             raise TimeoutError(f"nothing was done, since {endpoint} is not available ({reason})")
-        return report
+        return reports.of_current_daemons(report)
 
     def history(self, stream: str) -> dict[str, Any]:
         """Return the stream's `hours` and `events`, oldest first."""
@@ -246,7 +249,9 @@ class Client:
             return [from_fields(labelling.AuditItem, x, choices=tuple(x["choices"])) for x in items]
 
         if stream is None:
-            return reviews.fleet_audit(self.status(), _row_count(n), draw)
+            return reviews.fleet_audit(
+                reports.of_current_daemons(self.status()), _row_count(n), draw
+            )
         return draw(stream, _row_count(n))
 
     def label(self, stream: str, answers: Mapping[Any, Label | None]) -> labelling.LabelResult:

@@ -30,9 +30,11 @@ class Reply(NamedTuple):
     @classmethod
     def read(cls, frames: list[bytes]) -> "Reply | None":
         """Parse a reply. Return None for other frames, since any program may listen on a port."""
-        with suppress(msgspec.DecodeError, UnicodeDecodeError, LookupError):
+        with suppress(msgspec.DecodeError, UnicodeDecodeError, LookupError, TypeError):
             header = _parse(frames[-2])
             error = None if header["ok"] else header["error"]
+            if error and error["code"] == "bad_op":
+                error["message"] += ". If the daemon is older than this client, upgrade it first"
             refusal = error and Refusal(error["code"], error["message"], header["id"])
             if isinstance(header["id"], int):
                 return cls(header, frames[-1], refusal)

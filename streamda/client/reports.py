@@ -13,6 +13,7 @@ from streamda.wire.routing import rank
 
 Record = dict[str, Any]
 RECENT_SECONDS = 24 * 3600  # How long a drift alarm keeps a camera above the healthy ones.
+TOO_OLD = "is older than 0.3.0: upgrade it first"
 
 
 def merged(replies: dict[str, Record], unreachable: dict[str, str]) -> Record:
@@ -20,8 +21,8 @@ def merged(replies: dict[str, Record], unreachable: dict[str, str]) -> Record:
 
     In a fleet that is half upgraded, the old daemons count as unreachable.
     """
-    if current := {at: reply for at, reply in replies.items() if is_current(reply)}:
-        old = dict.fromkeys(replies.keys() - current, "it is older than 0.3.0: upgrade it first")
+    if current := {at: reply for at, reply in replies.items() if _is_current(reply)}:
+        old = dict.fromkeys(replies.keys() - current, f"it {TOO_OLD}")
         replies, unreachable = current, unreachable | old
     streams: dict[str, Record] = {}
     daemons = {endpoint: reply["daemon"] for endpoint, reply in replies.items()}
@@ -41,7 +42,14 @@ def merged(replies: dict[str, Record], unreachable: dict[str, str]) -> Record:
     }
 
 
-def is_current(report: Record) -> bool:
+def of_current_daemons(report: Record) -> Record:
+    """Return the report, or raise ValueError if it is from daemons of an earlier release."""
+    if not _is_current(report):
+        raise ValueError(f"the daemon at {', '.join(report['daemons'])} {TOO_OLD}")
+    return report
+
+
+def _is_current(report: Record) -> bool:
     """Whether the daemon runs 0.3.0 or later. An old one may report a newer package's version."""
     return "label_classes" in report["daemon"]
 

@@ -5,7 +5,7 @@ from typing import Annotated, Any
 
 from streamda.cli.options import Group, option
 from streamda.client.client import Client
-from streamda.client.reports import Record, is_current
+from streamda.client.reports import Record, of_current_daemons
 from streamda.wire.messages import DEFAULT_ENDPOINT
 
 
@@ -31,10 +31,7 @@ Source = Annotated[str | None, option("--source NAME", "The source model, if the
 class _CommandClient(Client):
     def status(self, stream: str | None = None) -> Record:
         """Refuse a daemon of an earlier release, whose status lacks what the commands need."""
-        if not is_current(report := super().status(stream)):
-            daemons = ", ".join(report["daemons"])
-            raise ValueError(f"the daemon at {daemons} is older than 0.3.0: upgrade it first")
-        return report
+        return of_current_daemons(super().status(stream))
 
 
 def connect(
