@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 from streamda.adaptation.control import Controlled
 from streamda.adaptation.examples import Examples
 from streamda.adaptation.guard.trials import Trial
-from streamda.adaptation.labels.refs import Refs, distrusted, note_reuse
+from streamda.adaptation.labels.refs import Refs, note_reuse
 from streamda.adaptation.labels.relevance import Stored
 from streamda.adaptation.labels.review import Scene, offers
 from streamda.adaptation.labels.scorecard import accuracies
@@ -188,21 +188,6 @@ class Adapter(Controlled):
     def refs(self) -> list[str]:
         """Return the refs of all rows that can still take a label."""
         return self._refs().all()
-
-    def missed_rows(self, other: "Adapter | None" = None) -> None:
-        """Note that the camera has sent rows that this adapter has not seen, as before a crash.
-
-        If it reuses refs, any of them may have a newer row now, so only ids find the older rows.
-        `other` is another copy of the stream, which has seen some of those rows.
-        """
-        unseen = other._scene().rows if other else self._blocks.waiting()
-        rows = {*self._known_refs(), *zip(unseen.refs, unseen.digests.tolist(), strict=True)}
-        named = [ref for ref, _ in rows if ref]
-        if len(set(named)) < len(named) or self.record.stamp_of("refs reused"):
-            self.record.note_once("refs reused")
-            if self._blocks.waiting():
-                self._end_block()
-            self._reused_refs = distrusted(ref for ref, _ in self._known_refs())
 
     def sample(self, n: int) -> Matrix:
         """Return up to n distinct, unlabelled raw rows, drawn at random from the present scene."""

@@ -10,6 +10,7 @@ import numpy as np
 from msgspec import structs
 
 from streamda.adaptation.labels.audit import Audit
+from streamda.adaptation.labels.refs import distrusted
 from streamda.adaptation.labels.store import LabelStore
 from streamda.adaptation.labels.view import takes_rows_of
 from streamda.adaptation.memory.blocks import LARGEST, Blocks
@@ -161,6 +162,7 @@ class Controlled(Pipeline):
         This adapter is new, or else the stream is `returning` to it, and it catches up.
         """
         same_rows = takes_rows_of(self.model, old.model)
+        has_gap = (returning or not same_rows) and old._counts.rows > self._counts.rows
         if same_rows and old.model.extractor is None and self.model.extractor is not None:
             self.record.add(NamedExtractor(kind=self.store.kind))
         if returning and self._followed.reset >= self.record.stamp_of("reset"):
@@ -179,6 +181,26 @@ class Controlled(Pipeline):
             self.store.scene_began = old.store.scene_began
         self._counts = structs.replace(old._counts, scene=old._counts.scene + 1)
         self.store.scorecard.labelled_rows = old.store.scorecard.labelled_rows
+        if has_gap:
+            self.missed_rows(old)
+
+    def missed_rows(self, other: "Controlled | None" = None) -> None:
+        """Note that the camera has sent rows that this adapter has not seen, as before a crash.
+
+        If it reuses refs, any of them may have a newer row now, so only ids find the older rows.
+        `other` is another copy of the stream, which has seen some of those rows.
+        """
+        rows, parts = set(self._known_refs()), [self._blocks.waiting()]
+        if other:
+            parts += other._memory.held()[0], other._blocks.waiting()
+        for part in parts:
+            rows.update(zip(part.refs, part.digests.tolist(), strict=True))
+        named = [ref for ref, _ in rows if ref]
+        if len(set(named)) < len(named) or self.record.stamp_of("refs reused"):
+            self.record.note_once("refs reused")
+            if self._blocks.waiting():
+                self._end_block()
+            self._reused_refs = distrusted(ref for ref, _ in self._known_refs())
 
     def _catch_up(self, old: "Controlled", *, same_rows: bool) -> None:
         """Serve as before, and remember the rows that came meanwhile for the next refresh."""

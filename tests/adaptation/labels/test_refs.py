@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from streamda import Adapter
+from streamda import Adapter, SourceModel
 
 NAMES = [f"frame-{number}.jpg" for number in range(400)]
 
@@ -62,6 +62,24 @@ def test_a_label_for_a_row_that_is_gone_never_lands_on_an_older_row_of_its_name(
     adapter.partial_fit(rows[400:800], refs=NAMES).partial_fit(rows[800:])
     adapter.label(dict.fromkeys(NAMES, 0))
     assert all(400 <= place < 800 for place in places(adapter, rows))
+
+
+@pytest.mark.parametrize("returning", [False, True])
+@pytest.mark.parametrize("reused", [False, True])
+def test_a_ref_that_was_reused_under_another_extractor_does_not_reach_its_older_row(
+    model, world, rows, rng, returning, reused
+):
+    source, labels = world.draw(200, rng)
+    first = Adapter(model).partial_fit(rows[:40], refs=NAMES[:40])
+    first.label({NAMES[3]: 0})
+    between = first.carried_to(SourceModel.fit(source[:, :8], labels))
+    between.partial_fit(rows[40:80, :8], refs=NAMES[:40] if reused else NAMES[40:80])
+
+    last = first if returning else Adapter(model, record=between.record)
+    last.take_over(between, returning=returning)
+
+    assert last.label({NAMES[3]: 1}).unknown_refs == ([NAMES[3]] if reused else [])
+    assert places(last, rows) == {3: 0 if reused else 1}
 
 
 def test_two_rows_with_one_checksum_keep_a_label_each(model, rows, monkeypatch):
