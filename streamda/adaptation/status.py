@@ -51,7 +51,7 @@ class Status(Counts, frozen=True, kw_only=True):  # type: ignore[misc]  # msgspe
 
     settled: bool  # whether refits change so little that they are rare, and rows may be sampled
     dims: int  # axes of the stream that the last fit used
-    max_dims: int  # axes that the eigengap rule certifies; only the method "sa" keeps to them
+    max_dims: int  # axes that the eigengap rule permits; only the method "sa" keeps to them
     bound: float | None  # the deviation bound at `max_dims`, to compare with gamma
     influence: float  # the adapted model's weight in the served logits, from 0 to 1
 

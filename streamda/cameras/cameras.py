@@ -13,7 +13,8 @@ from streamda.cameras.feeds import open_feed
 from streamda.cameras.following import Served
 from streamda.cameras.moves import MoveDetector
 from streamda.cameras.outputs import Output
-from streamda.cameras.views import place_regions, view_folder
+from streamda.cameras.placing import place_regions
+from streamda.cameras.views import view_folder
 from streamda.daemon import logs
 from streamda.inputs import REF_CHARACTERS
 from streamda.pictures.backbone.network import cores

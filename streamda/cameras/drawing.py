@@ -5,7 +5,7 @@ from functools import partial
 from pathlib import Path
 
 from streamda.cameras.feeds import first_frame
-from streamda.cameras.views import place_regions
+from streamda.cameras.placing import place_regions
 from streamda.files.outputs import private
 from streamda.pictures.cameras_file import Camera
 from streamda.pictures.names import slug

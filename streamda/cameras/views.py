@@ -12,11 +12,11 @@ from msgspec import Struct
 
 from streamda.cameras.registration import Motion
 from streamda.files.outputs import replacing
-from streamda.pictures.cache import cache_folder, key_of
+from streamda.pictures.cache import cache_folder
 from streamda.pictures.cameras_editing import editing
-from streamda.pictures.cameras_file import Camera, Config, read_cameras, read_outputs
+from streamda.pictures.cameras_file import Config, read_cameras, read_outputs
 from streamda.pictures.names import slug
-from streamda.pictures.regions import WHOLE_FRAME, Box, Pixels, Size, in_pixels, place
+from streamda.pictures.regions import Box, Size, in_pixels
 from streamda.wire.cameras import Move
 
 VIEW, BEFORE, AFTER = "view", "moved-before.jpg", "moved-after.jpg"
@@ -51,40 +51,6 @@ class View(Struct):
     def save(self, folder: Path) -> None:
         with replacing(folder / VIEW) as draft:
             draft.write_bytes(msgspec.msgpack.encode(self, enc_hook=lambda z: (z.real, z.imag)))
-
-
-def place_regions(name: str, camera: Camera, size: Size) -> dict[str, Pixels]:
-    """Return each region's pixels in a frame of this size, or raise `Unreadable`.
-
-    A camera without a `size` gets that of the first frame in which its regions fit.
-    """
-    if not camera.regions:
-        return place(WHOLE_FRAME, size)
-    camera.size = camera.size or _first_size(name, camera, size)
-    return place(camera.regions, size, camera.size)
-
-
-def _first_size(name: str, camera: Camera, size: Size) -> Size:
-    """Return the size at which these regions were first used, and keep it in the cache.
-
-    It is kept under the camera's source, and for regions in pixels also under its name. So it
-    outlasts a restart, and a new name or a new address, until the regions change.
-    """
-    regions = sorted(camera.regions.items())
-    keys = [key_of(camera.identity, regions)]
-    if any(max(box) > 1 for _, box in regions):
-        keys.append(key_of(name, regions))
-    files = [cache_folder() / "frame-sizes" / key.hex() for key in keys]
-    for file in files:
-        with suppress(OSError, msgspec.DecodeError):
-            size = msgspec.json.decode(file.read_bytes(), type=Size)
-            break
-    place(camera.regions, size)
-    for file in files:
-        with suppress(OSError):
-            file.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-            file.write_bytes(msgspec.json.encode(size))
-    return size
 
 
 def load_view(folder: Path) -> View | None:

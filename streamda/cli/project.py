@@ -114,7 +114,7 @@ def groups(
 
 @project.command()
 def name(folder: Folder, name: str, pictures: Pictures) -> None:
-    """Give crops a class, which may be new. The name - takes their names back."""
+    """Give crops a class, which may be new. The class `-` removes their class."""
     opened = Project(folder)
     labels, refs = Labels(opened), _refs(opened, pictures)
     if name == "-":

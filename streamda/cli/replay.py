@@ -35,7 +35,7 @@ def replay(
     review: Annotated[
         int | None, option("--review N", "Show what N chosen labels a stream would gain.", min=1)
     ] = None,
-    refit: Annotated[bool, option("--refit", "Show what a refit on the others gains.")] = False,
+    refit: Annotated[bool, option("--refit", "Score a refit on the other streams.")] = False,
     as_json: Annotated[bool, option("--json", "Print JSON in place of the tables.")] = False,
     predictions: Annotated[Path | None, option("--predictions CSV", "Write every answer.")] = None,
     report: Annotated[Path | None, option("--report HTML", "Write a page with plots.")] = None,

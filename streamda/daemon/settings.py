@@ -72,14 +72,14 @@ class Settings(BaseSettings):
     http_tls_cert: Place | None = _network(None, "FILE", "Serve HTTPS with this certificate.")
     http_tls_key: Place | None = _network(None, "FILE", "The key of the HTTPS certificate.")
     keys: Place | None = _network(None, "DIR", "Admit only the keys in this folder, and encrypt.")
-    insecure: bool = _network(False, "", "Go beyond loopback without keys, or HTTP without TLS.")
+    insecure: bool = _network(False, "", "Listen beyond loopback without keys or TLS.")
 
     state: Place = _running(user_state_path("streamda"), "DIR", "Keep labels and state here.")
     checkpoint_every: PositiveFloat = _running(300, "SECONDS", "Save changed streams this often.")
     max_streams: StreamCount = _running(6000, "N", "New streams past this many are refused.")
     queue_memory: PositiveFloat = _running(256, "MB", "Limit the rows that wait to be learned.")
     stale_after: PositiveFloat = _running(
-        300, "SECONDS", "After this long without rows, a stream is silent and loses its gauges."
+        300, "SECONDS", "A stream stops reporting its gauges after this long without rows."
     )
     log_format: LogFormat = _running("text", "text|json", "How to log.")
 

@@ -5,8 +5,8 @@ from typing import Annotated, Literal
 from msgspec import Meta, Struct
 
 WORDS_CHARACTERS = 1000
-REPEAT_SECONDS = 30  # A sender repeats its report so often, since a daemon does not save it.
-VALID_SECONDS = 300  # A daemon drops a report after so long, since its sender must have stopped.
+REPEAT_SECONDS = 30  # A sender repeats its report this often, since a daemon does not save it.
+VALID_SECONDS = 300  # A daemon drops a report after this long, since its sender must have stopped.
 
 Words = Annotated[str, Meta(max_length=WORDS_CHARACTERS)]
 UnixTime = Annotated[float, Meta(ge=0, le=1e10)]

@@ -8,9 +8,10 @@ from PIL import Image
 from harness.daemons import wait_for
 from harness.pictures import write_video
 from streamda.cameras.cameras import Watched, take_shots
-from streamda.cameras.views import place_regions
+from streamda.cameras.placing import place_regions
 from streamda.pictures.cameras_file import Camera, Config, StateSettings
 from streamda.pictures.refs import PictureFolder
+from streamda.pictures.stills import Unreadable
 from tests.cameras.feeds.sources import grey, save
 
 
@@ -79,6 +80,22 @@ def test_unchanged_regions_keep_their_frame_size_at_a_new_address_and_under_a_ne
     assert boxes("gate", "old", (640, 480)) == {"door": (0, 0, 60, 50)}
     assert boxes("gate", "new", (1280, 960)) == {"door": (0, 0, 120, 100)}
     assert boxes("north-gate", "new", (1280, 960)) == {"door": (0, 0, 120, 100)}
+
+
+def test_editing_one_region_after_a_change_of_resolution_does_not_shift_the_others():
+    def boxes(frame, size=None, **regions):
+        camera = Camera("rtsp://yard.example/main", size=size, regions=regions)
+        return place_regions("yard", camera, frame)
+
+    door, bay, wider_bay = (0, 0, 60, 50), (60, 0, 90, 50), (60, 0, 100, 50)
+    boxes((640, 480), door=door, bay=wider_bay)
+    assert boxes((640, 480), door=door, bay=bay)["door"] == door
+    assert boxes((1280, 960), door=door, bay=bay)["door"] == (0, 0, 120, 100)
+
+    with pytest.raises(Unreadable, match=r"size = \[640, 480\]"):
+        boxes((1280, 960), door=door, bay=(120, 0, 200, 100))
+    assert boxes((1280, 960), (640, 480), door=door, bay=(60, 0, 95, 50))["door"][2] == 120
+    assert boxes((1280, 960), door=(0, 0, 120, 100), bay=(120, 0, 200, 100))["door"][2] == 120
 
 
 @pytest.mark.parametrize("regions", [{}, {"bay": (8, 8, 40, 40)}])

@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 SETTING_HELP = "Whether cameras show the source's classes, some of them, or others too."
 _option = partial(option, rich_help_panel="Pictures and video")
 
-Backbone = Annotated[str | None, _option("--backbone FILE|NAME", "An ONNX or Hugging Face model.")]
+Backbone = Annotated[str | None, _option("--backbone FILE|NAME", "ONNX, Hugging Face or builtin.")]
 Rate = Annotated[float | None, _option("--rate N", "Video frames a second.", min=1e-5, max=1e3)]
 Regions = Annotated[Path | None, _option("--regions CAMERAS.toml", "Use its regions and its rate.")]
 TrainingSetting = Annotated[Setting, _option("--setting", SETTING_HELP)]

@@ -109,9 +109,9 @@ def _facts(r: Record) -> Iterator[tuple[str, str | None]]:
     yield "Answers", ", ".join(f"{name} {share:.0%}" for name, share in r["class_shares"].items())
     fates = "answered", "learned", "sampled_out", "ignored", "skipped"
     yield "Rows", ", ".join(f"{r[f'rows_{x}']:,} {x.replace('_', ' ')}" for x in fates)
-    yield "Subspace", f"{r['dims']} dimensions; the eigengap rule certifies {r['max_dims']}"
+    yield "Subspace", f"{r['dims']} dimensions; the eigengap rule permits {r['max_dims']}"
     agreement = f"{figure(r['agreement'], '.0%')} of answers agree with the source model"
-    yield "Guard", f"adapting counts for {r['influence']:.0%}; {agreement}"
+    yield "Guard", f"the adapted model has {r['influence']:.0%} of the weight; {agreement}"
     if r["tdas"] is not None:
         angle = figure(r["angle"] and degrees(r["angle"]), ".0f")
         yield "Distance", f"TDAS {r['tdas']:.2f}, HΔH {figure(r['hdh'], '.0%')}, angle {angle}°"

@@ -52,7 +52,7 @@ LIVE: Metrics = {
     "health": ("Ranks cameras, from 0 to 1; it is not accuracy.", "status.health"),
     "confidence_ratio": ("Mean confidence of recent answers.", "status.confidence"),
     "subspace_dims": ("The stream's axes that the last fit used.", "status.dims"),
-    "subspace_max_dims": ("Axes that the eigengap rule certifies.", "status.max_dims"),
+    "subspace_max_dims": ("Axes that the eigengap rule permits.", "status.max_dims"),
     "subspace_angle_radians": ("Angle between source and stream subspaces.", "status.angle"),
     "tdas": ("Closeness to the source once aligned; 1 is as held-out source.", "status.tdas"),
     "tdas_unaligned": ("Closeness to the source before alignment.", "status.tdas_unaligned"),

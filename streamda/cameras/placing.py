@@ -1,0 +1,65 @@
+"""Places a camera's regions in its frames, and remembers the resolution that they are for."""
+
+from contextlib import suppress
+from pathlib import Path
+
+import msgspec
+from msgspec import Struct
+
+from streamda.pictures.cache import cache_folder, key_of
+from streamda.pictures.cameras_file import Camera
+from streamda.pictures.regions import WHOLE_FRAME, Box, Pixels, Size, place
+from streamda.pictures.stills import Unreadable
+
+
+def place_regions(name: str, camera: Camera, size: Size) -> dict[str, Pixels]:
+    """Return each region's pixels in a frame of this size, or raise `Unreadable`.
+
+    A camera without a `size` gets that of the first frame in which its regions fit.
+    """
+    if not camera.regions:
+        return place(WHOLE_FRAME, size)
+    camera.size = camera.size or _first_size(name, camera, size)
+    return place(camera.regions, size, camera.size)
+
+
+def _first_size(name: str, camera: Camera, size: Size) -> Size:
+    """Return the size at which these regions were first used, and keep it in the cache.
+
+    It is kept under the camera's source, and for regions in pixels also under its name. So it
+    outlasts a restart, and a new name or a new address. If only some regions in pixels were edited
+    after the resolution changed, they may be meant for either resolution, and are refused.
+    """
+    regions = sorted(camera.regions.items())
+    pixels = {region: box for region, box in regions if max(box) > 1}
+    keys = [key_of(camera.identity, regions), *([key_of(name, regions)] if pixels else [])]
+    latest = key_of(name, camera.identity)
+    if known := next(filter(None, map(_load_size, keys)), None):
+        size = known.size
+    elif (old := _load_size(latest)) and old.size != size and old.pixels.items() & pixels.items():
+        raise Unreadable(
+            f"its frame is {size[0]} x {size[1]}, and the regions that were not edited were drawn "
+            f"on {old.size[0]} x {old.size[1]}; give all regions for one resolution, and set it, "
+            f"as in size = {list(old.size)}"
+        )
+    place(camera.regions, size)
+    for file in map(_size_file, [*keys, latest]):
+        with suppress(OSError):
+            file.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+            file.write_bytes(msgspec.json.encode(_DrawnOn(size, pixels)))
+    return size
+
+
+class _DrawnOn(Struct):
+    size: Size
+    pixels: dict[str, Box]  # the regions that depend on it
+
+
+def _size_file(key: bytes) -> Path:
+    return cache_folder() / "frame-sizes" / key.hex()
+
+
+def _load_size(key: bytes) -> _DrawnOn | None:
+    with suppress(OSError, msgspec.DecodeError):
+        return msgspec.json.decode(_size_file(key).read_bytes(), type=_DrawnOn)
+    return None
