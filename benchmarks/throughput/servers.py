@@ -54,7 +54,13 @@ class Streamda(Server):
 
     def saved_since(self, moment: float) -> int:
         """How many streams have had a checkpoint written since this Unix time."""
-        return sum(path.stat().st_mtime > moment for path in self.state.rglob("*.state"))
+        saved = 0
+        for path in self.state.rglob("*.state"):
+            try:
+                saved += path.stat().st_mtime > moment
+            except FileNotFoundError:  # A new checkpoint is replacing it at this moment.
+                saved += 1
+        return saved
 
 
 @contextmanager
