@@ -31,12 +31,14 @@ def _first_size(name: str, camera: Camera, size: Size) -> Size:
     after the resolution changed, they may be meant for either resolution, and are refused.
     """
     regions = sorted(camera.regions.items())
-    pixels = {region: box for region, box in regions if max(box) > 1}
+    pixels = {box for _, box in regions if max(box) > 1}
     keys = [key_of(camera.identity, regions), *([key_of(name, regions)] if pixels else [])]
-    latest = key_of(name, camera.identity)
+    latest = key_of(name)
     if known := next(filter(None, map(_load_size, keys)), None):
         size = known.size
-    elif (old := _load_size(latest)) and old.size != size and old.pixels.items() & pixels.items():
+    elif (old := _load_size(latest)) and pixels and pixels <= old.pixels:
+        size = old.size  # Regions were only renamed or removed.
+    elif old and old.size != size and pixels & old.pixels:
         raise Unreadable(
             f"its frame is {size[0]} x {size[1]}, and the regions that were not edited were drawn "
             f"on {old.size[0]} x {old.size[1]}; give all regions for one resolution, and set it, "
@@ -52,7 +54,7 @@ def _first_size(name: str, camera: Camera, size: Size) -> Size:
 
 class _DrawnOn(Struct):
     size: Size
-    pixels: dict[str, Box]  # the regions that depend on it
+    pixels: set[Box]  # the regions that depend on it
 
 
 def _size_file(key: bytes) -> Path:

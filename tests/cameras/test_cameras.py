@@ -94,6 +94,7 @@ def test_editing_one_region_after_a_change_of_resolution_does_not_shift_the_othe
 
     with pytest.raises(Unreadable, match=r"size = \[640, 480\]"):
         boxes((1280, 960), door=door, bay=(120, 0, 200, 100))
+    assert boxes((1280, 960), gate=door) == {"gate": (0, 0, 120, 100)}
     assert boxes((1280, 960), (640, 480), door=door, bay=(60, 0, 95, 50))["door"][2] == 120
     assert boxes((1280, 960), door=(0, 0, 120, 100), bay=(120, 0, 200, 100))["door"][2] == 120
 
