@@ -26,17 +26,18 @@ def place_regions(name: str, camera: Camera, size: Size) -> dict[str, Pixels]:
 def _first_size(name: str, camera: Camera, size: Size) -> Size:
     """Return the size at which these regions were first used, and keep it in the cache.
 
-    It is kept under the camera's source, and for regions in pixels also under its name. So it
-    outlasts a restart, and a new name or a new address. If only some regions in pixels were edited
-    after the resolution changed, they may be meant for either resolution, and are refused.
+    The size is kept under the camera's address and under its name, so it outlasts a change of
+    either. If only some regions in pixels were edited after the resolution changed, they may be
+    meant for either resolution, and this raises `Unreadable`.
     """
     regions = sorted(camera.regions.items())
     pixels = {box for _, box in regions if max(box) > 1}
     keys = [key_of(camera.identity, regions), *([key_of(name, regions)] if pixels else [])]
-    latest = key_of(name)
-    if known := next(filter(None, map(_load_size, keys)), None):
+    known = next(filter(None, map(_load_size, keys)), None)
+    old = _load_size(key_of(name))  # what this camera had last, whatever its regions were
+    if known:
         size = known.size
-    elif (old := _load_size(latest)) and pixels and pixels <= old.pixels:
+    elif old and pixels and pixels <= old.pixels:
         size = old.size  # Regions were only renamed or removed.
     elif old and old.size != size and pixels & old.pixels:
         raise Unreadable(
@@ -45,7 +46,7 @@ def _first_size(name: str, camera: Camera, size: Size) -> Size:
             f"as in size = {list(old.size)}"
         )
     place(camera.regions, size)
-    for file in map(_size_file, [*keys, latest]):
+    for file in map(_size_file, [*keys, key_of(name)]):
         with suppress(OSError):
             file.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
             file.write_bytes(msgspec.json.encode(_DrawnOn(size, pixels)))
@@ -53,8 +54,10 @@ def _first_size(name: str, camera: Camera, size: Size) -> Size:
 
 
 class _DrawnOn(Struct):
+    """A frame's size, and the regions in pixels that were measured on it."""
+
     size: Size
-    pixels: set[Box]  # the regions that depend on it
+    pixels: set[Box]
 
 
 def _size_file(key: bytes) -> Path:
